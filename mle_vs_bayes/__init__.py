@@ -1,0 +1,44 @@
+"""What do the data alone say, and what did the prior add?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mle_vs_bayes.errors import InputError
+
+if TYPE_CHECKING:
+    from mle_vs_bayes.annotation import annotate
+    from mle_vs_bayes.comparison import Comparison, compare, fit_mle, load
+    from mle_vs_bayes.fit.surgery import flatten
+    from mle_vs_bayes.inputs.model_files import build
+
+# PyMC takes seconds to import, so each name loads on first use and --help answers at once.
+_HOMES = {
+    "Comparison": "comparison",
+    "annotate": "annotation",
+    "build": "inputs.model_files",
+    "compare": "comparison",
+    "fit_mle": "comparison",
+    "flatten": "fit.surgery",
+    "load": "comparison",
+}
+
+__all__ = [
+    "Comparison",
+    "InputError",
+    "annotate",
+    "build",
+    "compare",
+    "fit_mle",
+    "flatten",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

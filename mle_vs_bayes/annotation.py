@@ -1,0 +1,99 @@
+"""What a model's graph cannot say about itself: its names, its data's story, how to predict."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+_ATTRIBUTE = "_mle_vs_bayes_annotation"
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """How a model predicts new rows.
+
+    Attributes
+    ----------
+    rows
+        The predictor columns of the rows that were fitted. Numeric columns are drawn as
+        continuous, all others as categories.
+    response
+        The name of what is predicted.
+    observed
+        Its value in each of `rows`, on the scale of `expected`; with `classes`, the class's index.
+    encode
+        Turns a table with the columns of `rows` into values for the model's `pm.Data`.
+    expected
+        The `pm.Deterministic` that holds each row's expected response. With `classes` it holds
+        log(class share x density of the row in that class), one column per class.
+    outcome
+        The observed variable, where a new observation of it is on the scale of `expected`.
+    classes
+        The labels, if the model is a classifier.
+    contrast
+        A label and another `pm.Deterministic` like `expected`, drawn at the MLE for comparison.
+    """
+
+    rows: pd.DataFrame
+    response: str
+    observed: np.ndarray
+    encode: Callable[[pd.DataFrame], Mapping[str, np.ndarray]]
+    expected: str
+    outcome: str | None = None
+    classes: tuple[str, ...] = ()
+    contrast: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """Everything that `annotate` can attach to a model.
+
+    Attributes
+    ----------
+    title, intro, source
+        The report's heading, its opening paragraphs, and the credit for the data.
+    notes
+        Sentences about how the data were read, such as which label is the event.
+    rows_used, rows_dropped
+        Rows that both fits use, and rows left out for missing values.
+    labels
+        For a variable, the names of its rows in the table (in C order), in place of ``name[i]``.
+        For an observed variable, one name: what its figure calls it.
+    var_names
+        The variables that get rows, in order. By default, every free variable.
+    potentials
+        For each `pm.Potential`, ``"prior"`` or ``"likelihood"``.
+    priors_from_data
+        Whether the priors' scales were taken from the data.
+    predictor
+        How to predict new rows.
+    recipe
+        The arguments of ``mle-vs-bayes report`` that build this model.
+    """
+
+    title: str = ""
+    intro: str = ""
+    source: str = ""
+    notes: Sequence[str] = ()
+    rows_used: int | None = None
+    rows_dropped: int = 0
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    var_names: Sequence[str] | None = None
+    potentials: Mapping[str, str] = field(default_factory=dict)
+    priors_from_data: bool = False
+    predictor: Predictor | None = None
+    recipe: Sequence[str] = ()
+
+
+def annotate(model: pm.Model, **fields: Any) -> pm.Model:
+    """Attach fields of `Annotation` to a model, keeping those already there, and return it."""
+    setattr(model, _ATTRIBUTE, replace(annotation_of(model), **fields))
+    return model
+
+
+def annotation_of(model: pm.Model) -> Annotation:
+    """Return what was attached to a model, which may be nothing."""
+    return vars(model).get(_ATTRIBUTE, Annotation())

@@ -1,0 +1,1 @@
+"""What users hand us: table files, formulas, prior text and model files."""

@@ -1,0 +1,1 @@
+"""The lessons: a small site whose every number comes from the fits."""

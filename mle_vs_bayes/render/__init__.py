@@ -1,0 +1,1 @@
+"""Results as sentences, tables, figures and files. Nothing here fits."""

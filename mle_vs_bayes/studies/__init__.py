@@ -1,0 +1,1 @@
+"""Repeated sampling: simulate from a model, refit both ways, and count."""
