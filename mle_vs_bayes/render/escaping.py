@@ -1,0 +1,74 @@
+"""Text that stays text in each format that we write.
+
+Sentences are plain strings. The only markup in them is `name`, which sets a user's name apart
+between Unicode's invisible isolates; each format turns those into its own emphasis.
+"""
+
+import re
+
+from markupsafe import Markup, escape
+
+_NAME = re.compile("\u2068([^\u2068\u2069]+)\u2069")
+_ISOLATES = re.compile("[\u2068\u2069]")
+# Control codes would steer a terminal, and XML forbids most of them.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=\w+:)")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+_LATEX = str.maketrans(
+    {character: rf"\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # Or a preceding \\ would take them.
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "−": "$-$",
+        "–": "--",
+        "∞": r"$\infty$",
+    }
+)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def _one_line(text: str) -> str:
+    return _CONTROLS.sub(" ", text).strip()
+
+
+def name(text: str) -> str:
+    """Mark a name inside a sentence, to be set in italics where the format has them."""
+    return f"\u2068{plain(text)}\u2069"
+
+
+def plain(text: str) -> str:
+    """Return one line of text with no markup and no control codes."""
+    return _one_line(_ISOLATES.sub("", text))
+
+
+def html(text: str) -> Markup:
+    """Escape text for the content of an HTML element."""
+    return Markup(_NAME.sub(r"<var>\1</var>", str(escape(_one_line(text)))))
+
+
+def markdown(text: str) -> str:
+    """Escape text for a paragraph, heading or table cell of GitHub's Markdown."""
+    escaped = _LIST_NUMBER.sub(r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", _one_line(text)))
+    return _ISOLATES.sub("", _NAME.sub(r"*\1*", escaped))
+
+
+def markdown_code(text: str) -> str:
+    """Return a Markdown code block, which is indented so that nothing inside can end it."""
+    return "\n".join(f"    {line}" for line in text.splitlines())
+
+
+def latex(text: str) -> str:
+    """Escape text for LaTeX."""
+    return plain(text).translate(_LATEX)
+
+
+def spreadsheet(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
+        return cell
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,115 @@
+"""Numbers as text, with the digits that their uncertainty calls for."""
+
+import math
+from dataclasses import dataclass
+
+MISSING = "–"
+_MOST_DIGITS = 15
+_PLAIN_EXPONENTS = range(-4, 9)
+
+
+def _exponent(value: float) -> int:
+    return int(f"{value:.14e}".partition("e")[2])
+
+
+def _write(value: float, place: int, *, scientific: bool) -> str:
+    """Write a value down to the digit worth 10**place."""
+    if math.isnan(value):
+        return MISSING
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if value:
+        place = max(place, _exponent(value) - _MOST_DIGITS + 1)
+    if not scientific:
+        return f"{value:z.{max(-place, 0)}f}".replace("-", "−")
+    rounded = round(float(value), -place)
+    if rounded == 0:
+        return "0"
+    mantissa, _, power = f"{rounded:.{max(_exponent(rounded) - place, 0)}e}".partition("e")
+    return f"{mantissa}e{int(power)}".replace("-", "−")
+
+
+def significant(value: float, digits: int = 3) -> str:
+    """Write a value to some significant digits; whole numbers below a billion are kept whole."""
+    if not math.isfinite(value) or value == 0:
+        return _write(value, 0, scientific=False)
+    exponent = _exponent(value)
+    return _write(value, exponent - digits + 1, scientific=exponent not in _PLAIN_EXPONENTS)
+
+
+def exact(value: float, digits: int = 10) -> str:
+    """Write a value that has no uncertainty, such as a bound or a tick, without trailing zeros."""
+    mantissa, e, power = significant(value, digits).partition("e")
+    return (mantissa.rstrip("0").rstrip(".") if "." in mantissa else mantissa) + e + power
+
+
+def fixed(value: float, decimals: int = 2, *, signed: bool = False) -> str:
+    """Write a value that has no units, such as a shift in standard errors, to fixed decimals."""
+    large = math.isfinite(value) and abs(value) >= 1000
+    text = significant(value) if large else _write(value, -decimals, scientific=False)
+    return f"+{text}" if signed and round(value, decimals) > 0 else text
+
+
+def percent(share: float) -> str:
+    """Write a stated level, such as 0.95 or 0.975, as a percentage."""
+    return f"{exact(100 * share)}%"
+
+
+def probability(value: float) -> str:
+    """Write a probability without rounding it to an impossibility or a certainty."""
+    return "> 0.999" if 0.9995 <= value < 1 else significant(value)
+
+
+@dataclass(frozen=True)
+class Precision:
+    """One way of writing all the numbers that describe one quantity.
+
+    Attributes
+    ----------
+    place
+        The last digit shown is worth ``10**place``. None if nothing tells the uncertainty.
+    scientific
+        Whether to write powers of ten.
+    one_signed
+        Whether zero is ruled out, so that a small value must not be rounded to it.
+    """
+
+    place: int | None = None
+    scientific: bool = False
+    one_signed: bool = False
+
+    @classmethod
+    def of(cls, *intervals: tuple[float, float]) -> "Precision":
+        """Choose the digits that show the narrowest interval's width to three figures."""
+        finite = [(a, b) for a, b in intervals if math.isfinite(b - a)]
+        # A width at the level of rounding error is no width.
+        widths = [b - a for a, b in finite if b - a > 1e-14 * max(abs(a), abs(b))]
+        if not widths:
+            return cls()
+        size = min(max(abs(a), abs(b)) for a, b in finite if b > a)
+        return cls(
+            place=_exponent(min(widths)) - 2,
+            scientific=_exponent(size) not in _PLAIN_EXPONENTS,
+            one_signed=not any(a < 0 < b for a, b in intervals),
+        )
+
+    def number(self, value: float) -> str:
+        """Write one value."""
+        if self.place is None:
+            return exact(value, 6)
+        if value and math.isfinite(value):
+            if _exponent(value) >= _PLAIN_EXPONENTS.stop and not self.scientific:
+                return significant(value)
+            if self.one_signed and _exponent(value) <= self.place:
+                return significant(value, 2)
+        return _write(value, self.place, scientific=self.scientific)
+
+    def spread(self, value: float) -> str:
+        """Write a standard error or SD, which is never rounded to zero."""
+        return Precision(self.place, self.scientific, one_signed=True).number(value)
+
+    def interval(self, lower: float, upper: float) -> str:
+        """Write an interval; an end whose search failed is a question mark."""
+        if math.isnan(lower) and math.isnan(upper):
+            return MISSING
+        return " to ".join("?" if math.isnan(end) else self.number(end) for end in (lower, upper))
