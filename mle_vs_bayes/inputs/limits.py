@@ -1,0 +1,18 @@
+"""The largest inputs that are accepted. Anything larger is refused before it can fill memory."""
+
+from mle_vs_bayes.errors import InputError
+
+MOST_BYTES = 2 * 1024**3
+MOST_ROWS = 20_000_000
+MOST_COLUMNS = 10_000
+MOST_LEVELS = 500
+MOST_TERMS = 1000
+MOST_DESIGN_CELLS = 250_000_000
+
+
+def check_shape(*, rows: int = 0, columns: int = 0) -> None:
+    """Refuse a table with too many rows or columns."""
+    if rows > MOST_ROWS:
+        raise InputError(f"The table has {rows:,} rows, and the limit is {MOST_ROWS:,}.")
+    if columns > MOST_COLUMNS:
+        raise InputError(f"The table has {columns:,} columns, and the limit is {MOST_COLUMNS:,}.")

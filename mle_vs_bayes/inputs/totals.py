@@ -1,0 +1,141 @@
+"""Noticing rows that sum up the others, which would otherwise be fitted as data."""
+
+import numpy as np
+import pandas as pd
+
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.inputs import numerals
+
+_TOTAL = (
+    r"(?:(?:grand|sub)[ -]?)?tota(?:ls?|le|al|ux)|sum(?:me|ma|a)?|somme|soma|(?:ins)?gesamt"
+    r"|(?:gesamt|zwischen)summe|razem|celkem|toplam|итого|всего|合计|总计|合計|總計|小计|小計|합계"
+)
+_STATISTIC = (
+    r"all|overall|mean|average|avg|median|sd|se|stdev|std\.? ?dev|standard deviation|variance"
+    r"|min(?:imum)?|max(?:imum)?|count|n|mittelwert|durchschnitt|moyenne|m[eé]dia|promedio|平均值?"
+)
+MOST_SUMMARY_ROWS = 1000
+FEWEST_ADDENDS = 4
+
+
+def find_totals(
+    text: pd.DataFrame, values: pd.DataFrame, choice: str | None
+) -> tuple[list[int], list[str]]:
+    """Return the rows to leave out as totals, and a note that says so.
+
+    A row is left out when both its label and its numbers say that it is a total. When only one of
+    them does, `choice` must say whether to ``drop`` or ``keep`` it.
+
+    Parameters
+    ----------
+    text, values
+        The same table before and after its numbers were converted.
+    """
+    if choice == "keep":
+        return [], []
+    labels = [cells for _, cells in values.items() if cells.dtype == "str"]
+    numbers = _number_columns(text, values)
+    if not numbers:
+        return [], []
+    sure, doubtful = _totals(labels, numbers)
+    footer = _footer(labels, known=sure)
+    body = np.setdiff1d(np.arange(len(text)), [*sure, *doubtful, *footer], assume_unique=True)
+    if footer:
+        confirmed = any(row in sure or _sums_up(numbers, row, body, mean=True) for row in footer)
+        named = len(footer) > 1 or _matches(labels, footer[0], r"mean|average|mittelwert|moyenne")
+        (sure if confirmed else doubtful).update(footer if confirmed or named else [])
+    elif not sure and _unlabelled_total(numbers):
+        doubtful.add(len(text) - 1)
+
+    word = text.index.name
+    if (doubtful := doubtful - sure) and choice is None:
+        row = min(doubtful)
+        cells = ", ".join(text.iloc[row].dropna().iloc[:6])
+        raise InputError(
+            f"{str(word).capitalize()} {text.index[row]} ({cells}) looks like a total or summary "
+            "of other rows. Give --totals drop to leave it out, or --totals keep if it is data."
+        )
+    dropped = text.index[sorted(sure | doubtful)].tolist()
+    listed = ", ".join(map(str, dropped[:10])) + (" and more" if len(dropped) > 10 else "")
+    note = (
+        f"Left out as a total or summary of other rows: {word}{'s' * (len(dropped) > 1)} {listed}."
+    )
+    return dropped, [note] if dropped else []
+
+
+def _number_columns(text: pd.DataFrame, values: pd.DataFrame) -> list[np.ndarray]:
+    return [
+        cells.to_numpy(dtype=float) for _, cells in values.items() if cells.dtype.kind in "if"
+    ] or [np.full(len(text), np.nan) for _, c in text.items() if numerals.is_number(c.head()).any()]
+
+
+def _matches(labels: list[pd.Series], row: int, words: str) -> bool:
+    return any(_is_word(cells.iloc[[row]], words).any() for cells in labels)
+
+
+def _is_word(cells: pd.Series, words: str) -> pd.Series:
+    return cells.str.fullmatch(rf"(?i:{words}) ?[:.=]?(?: ?\(.*\))?")
+
+
+def _totals(labels: list[pd.Series], numbers: list[np.ndarray]) -> tuple[set[int], set[int]]:
+    """Return the rows labelled as totals that add up, and those that do not yet stand out."""
+    labelled, lone = set(), set()
+    for cells in labels:
+        rows = np.flatnonzero(cells.str.contains(rf"(?i:(?:^| )(?:{_TOTAL})(?:$|[ :.]))"))
+        if len(rows) <= min(MOST_SUMMARY_ROWS, len(cells) / 2):
+            labelled.update(rows.tolist())
+            bare = rows[_is_word(cells.iloc[rows], _TOTAL).to_numpy()]
+            lone.update(bare.tolist() if len(bare) == 1 else [])
+    if not labelled:
+        return set(), set()
+    rows = np.array(sorted(labelled))
+    body = np.setdiff1d(np.arange(len(numbers[0])), rows, assume_unique=True)
+    starts = [0, *(rows[:-1] + 1)]
+    sure = {
+        int(row)
+        for start, row in zip(starts, rows, strict=True)
+        if _sums_up(numbers, row, np.arange(start, row))
+        or (row in (rows[0], rows[-1]) and _sums_up(numbers, row, body))
+    }
+    # Once some of them add up, the others are in doubt too.
+    return sure, (labelled if sure else lone) - sure
+
+
+def _footer(labels: list[pd.Series], known: set[int]) -> list[int]:
+    """Return the last rows, if each has a label of its own such as Mean or SD."""
+    rows: list[int] = []
+    for row in range(len(labels[0]) - 1, 1, -1) if labels else ():
+        alone = (
+            _matches([cells], row, f"{_TOTAL}|{_STATISTIC}")
+            and (cells == cells.iloc[row]).sum() == 1
+            for cells in labels
+        )
+        if row not in known and not any(alone):
+            break
+        rows.append(row)
+    return rows
+
+
+def _sums_up(numbers: list[np.ndarray], row: int, rows: np.ndarray, *, mean: bool = False) -> bool:
+    """Say whether a row holds the sum, or with `mean` perhaps the mean, of a column of `rows`."""
+    for column in numbers:
+        parts = column[rows][np.isfinite(column[rows])]
+        if len(parts) < 2 or column[row] == 0:
+            continue
+        # A spreadsheet shows a total rounded, often from parts that it also shows rounded.
+        targets = [parts.sum(), parts.mean()] if mean and np.ptp(parts) else [parts.sum()]
+        if np.isclose(column[row], targets, rtol=1e-3, atol=0).any():
+            return True
+    return False
+
+
+def _unlabelled_total(numbers: list[np.ndarray]) -> bool:
+    """Say whether most numbers in the last row are exact sums, of too many parts for chance."""
+    filled = [column for column in numbers if np.isfinite(column[-1]) and column[-1] != 0]
+    parts = [column[:-1][np.isfinite(column[:-1])] for column in filled]
+    addends = [
+        np.count_nonzero(above)
+        for column, above in zip(filled, parts, strict=True)
+        if np.count_nonzero(above) > 1 and np.isclose(column[-1], above.sum(), rtol=1e-9, atol=0)
+    ]
+    return len(addends) > len(filled) / 2 and sum(addends) >= FEWEST_ADDENDS + len(addends) - 1

@@ -1,0 +1,64 @@
+"""Fitting a curve.
+
+The response is a curve of the predictors, plus independent normal noise with the same standard
+deviation, sigma, in every row. The parameters that maximise the likelihood are those of nonlinear
+least squares.
+"""
+
+from collections.abc import Mapping
+
+import pandas as pd
+import pymc as pm
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes.annotation import Predictor
+from mle_vs_bayes.inputs.curves import read_curve
+from mle_vs_bayes.inputs.prior_scales import curve_scale, noise_scale
+
+EXAMPLE = {
+    "formula": "population ~ limit / (1 + exp(-rate * (year - midpoint)))",
+    "start": {"limit": 300, "rate": 0.03, "midpoint": 1950},
+}
+SOURCE = """The population of the United States in millions, at each census from 1790 to 1970. From
+D. McNeil (1977), Interactive Data Analysis, by way of R's datasets package. Neighbouring censuses
+miss the curve in the same direction, which the model ignores: both fits are surer of the limit than
+they should be."""
+
+
+def build(
+    data: pd.DataFrame, *, formula: str | None = None, start: Mapping[str, float] | None = None
+) -> pm.Model:
+    """Build the model from a formula and a first guess at its parameters.
+
+    Parameters
+    ----------
+    formula
+        The response and the curve, as in "rate ~ Vm * conc / (K + conc)". It may use + - * / **,
+        exp, log, sqrt, sin, cos, arctan and pi.
+    start
+        A first guess at each parameter. Every other name in the formula is a column.
+    """
+    curve = read_curve(data, formula, start, reserved=["sigma", "X", "response", "expected", "y"])
+    name, y = str(curve.response.name), curve.response.to_numpy()
+
+    with pm.Model() as model:
+        X = pm.Data("X", curve.X)
+        response = pm.Data("response", y)
+
+        parameters = {
+            key: pm.Normal(key, 0, curve_scale(guess, curve.sensitivity(key), y), initval=guess)
+            for key, guess in curve.start.items()
+        }
+        sigma = pm.HalfNormal("sigma", noise_scale(y))
+        expected = pm.Deterministic("expected", curve.tensor(X, parameters))
+        pm.Normal("y", expected, sigma, observed=response)
+
+    return mvb.annotate(
+        model,
+        labels={"y": [name]},
+        notes=[f"The curve is {name} = {curve.expression.label}."],
+        rows_used=len(y),
+        rows_dropped=len(data) - len(y),
+        priors_from_data=True,
+        predictor=Predictor(curve.rows, name, y, curve.encode, "expected", outcome="y"),
+    )

@@ -1,0 +1,45 @@
+"""Poisson regression.
+
+Each row is an independent count, and the log of its mean is a weighted sum of the terms, so the
+exponential of a coefficient is a ratio of rates. The model takes a count's variance to equal its
+mean. If the counts vary more than that, the intervals of both fits are too narrow.
+"""
+
+import pandas as pd
+import pymc as pm
+
+from mle_vs_bayes.inputs.columns import counts
+from mle_vs_bayes.inputs.design import read_design
+from mle_vs_bayes.inputs.prior_scales import coefficient_scales, log_rate_size
+
+EXAMPLE = {"formula": "deaths ~ used_by_fisher"}
+SOURCE = """Deaths by horse kick in each of 14 Prussian army corps in each of 20 years. Fisher's
+textbook example uses ten of the corps, and the model compares them with the other four. From L. von
+Bortkiewicz (1898), Das Gesetz der kleinen Zahlen, by way of the R package vcd."""
+
+
+def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
+    """Build the model from a formula.
+
+    Parameters
+    ----------
+    formula
+        The count and the terms, as in "claims ~ age + offset(log(years))". An offset turns counts
+        into rates.
+    """
+    design = read_design(data, formula, offsets=True)
+    y = counts(design.response)
+    scales = coefficient_scales(design.X, design.intercepts, level=log_rate_size(y, design.offset))
+
+    with pm.Model(coords={"term": design.terms}) as model:
+        X = pm.Data("X", design.X)
+        response = pm.Data("response", y)
+
+        beta = pm.Normal("beta", 0, scales, dims="term")
+        log_mean = X @ beta
+        if design.offset is not None:
+            log_mean += pm.Data("offset", design.offset)
+        expected = pm.Deterministic("expected", pm.math.exp(log_mean))
+        pm.Poisson("y", expected, observed=response)
+
+    return design.annotate(model, observed=y.astype(float), outcome="y")
