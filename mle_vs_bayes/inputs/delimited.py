@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 
 import chardet
 import pandas as pd
@@ -19,10 +19,15 @@ from mle_vs_bayes.inputs.numerals import ANY_NUMBER
 SEPARATORS = ("\t", ";", "|", ",")
 SAMPLE_LINES = 200
 
+# No table is saved in these, but plain text such as +AGE- would pass for them.
+_LOOK_LIKE_ASCII = ("utf-7", "hz")
+
 
 def decode(raw: bytes, encoding: str | None) -> tuple[str, str]:
     """Return a file's text, with one kind of line end, and the name of its encoding."""
-    encoding = encoding or chardet.detect(raw, max_bytes=len(raw))["encoding"]
+    if encoding is None:
+        found = chardet.detect(raw, max_bytes=len(raw) + 1, exclude_encodings=_LOOK_LIKE_ASCII)
+        encoding = found["encoding"]
     if encoding is None:
         raise InputError(
             "This is not a CSV, TSV, Excel or Parquet file. If it is text, give its --encoding."
@@ -100,7 +105,8 @@ def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 def _grid(records: dict[int, list[str]]) -> pd.DataFrame:
     check_shape(columns=max(map(len, records.values()), default=0))
-    return pd.DataFrame(list(records.values()), index=list(records), dtype="str")
+    columns = dict(enumerate(zip_longest(*records.values(), fillvalue="")))
+    return pd.DataFrame(columns, index=list(records), dtype="str")
 
 
 def _regular_rest(

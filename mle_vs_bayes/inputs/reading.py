@@ -28,9 +28,9 @@ class Reading:
     header_row
         The line that holds the column names, counted from 1; 0 if there is none.
     skip_row
-        Lines to leave out, counted from 1.
+        A line to leave out, counted from 1. There may be several.
     missing
-        Words or codes that mean a missing value, such as NA or -999.
+        A word or code that means a missing value, such as NA or -999. There may be several.
     totals
         Whether to drop or keep rows that look like totals.
     """

@@ -79,7 +79,8 @@ def _is_word(cells: pd.Series, words: str) -> pd.Series:
 
 def _totals(labels: list[pd.Series], numbers: list[np.ndarray]) -> tuple[set[int], set[int]]:
     """Return the rows labelled as totals that add up, and those that do not yet stand out."""
-    labelled, lone = set(), set()
+    labelled: set[int] = set()
+    lone: set[int] = set()
     for cells in labels:
         rows = np.flatnonzero(cells.str.contains(rf"(?i:(?:^| )(?:{_TOTAL})(?:$|[ :.]))"))
         if len(rows) <= min(MOST_SUMMARY_ROWS, len(cells) / 2):
@@ -88,14 +89,14 @@ def _totals(labels: list[pd.Series], numbers: list[np.ndarray]) -> tuple[set[int
             lone.update(bare.tolist() if len(bare) == 1 else [])
     if not labelled:
         return set(), set()
-    rows = np.array(sorted(labelled))
-    body = np.setdiff1d(np.arange(len(numbers[0])), rows, assume_unique=True)
-    starts = [0, *(rows[:-1] + 1)]
+    ends = sorted(labelled)
+    body = np.setdiff1d(np.arange(len(numbers[0])), ends, assume_unique=True)
+    starts = [0, *(end + 1 for end in ends[:-1])]
     sure = {
-        int(row)
-        for start, row in zip(starts, rows, strict=True)
+        row
+        for start, row in zip(starts, ends, strict=True)
         if _sums_up(numbers, row, np.arange(start, row))
-        or (row in (rows[0], rows[-1]) and _sums_up(numbers, row, body))
+        or (row in (ends[0], ends[-1]) and _sums_up(numbers, row, body))
     }
     # Once some of them add up, the others are in doubt too.
     return sure, (labelled if sure else lone) - sure
@@ -134,7 +135,7 @@ def _unlabelled_total(numbers: list[np.ndarray]) -> bool:
     filled = [column for column in numbers if np.isfinite(column[-1]) and column[-1] != 0]
     parts = [column[:-1][np.isfinite(column[:-1])] for column in filled]
     addends = [
-        np.count_nonzero(above)
+        int(np.count_nonzero(above))
         for column, above in zip(filled, parts, strict=True)
         if np.count_nonzero(above) > 1 and np.isclose(column[-1], above.sum(), rtol=1e-9, atol=0)
     ]

@@ -4,7 +4,13 @@ import io
 import re
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns import fold
@@ -21,7 +27,7 @@ def sheet_cells(
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
         name = _only_table(book) if sheet is None else _named(book, sheet)
-        found = book.get_sheet_by_name(name)
+        found = _sheet(book, name)
         check_shape(rows=found.height, columns=found.width)
         rows = found.to_python(skip_empty_area=False) if found.height else []
     except CalamineError as error:
@@ -32,6 +38,10 @@ def sheet_cells(
     cells = [[_text(cell, decimal_mark or ".") for cell in row] for row in rows]
     notes = [f"The data are from the sheet {name!r}."] if len(book.sheet_names) > 1 else []
     return pd.DataFrame(cells, index=range(1, len(cells) + 1), dtype="str"), notes
+
+
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _named(book: CalamineWorkbook, sheet: str | int) -> str:
@@ -48,7 +58,7 @@ def _only_table(book: CalamineWorkbook) -> str:
     if len(book.sheet_names) == 1:
         return book.sheet_names[0]
     heads = {
-        sheet.name: book.get_sheet_by_name(sheet.name).to_python(nrows=SAMPLE_ROWS)
+        sheet.name: _sheet(book, sheet.name).to_python(nrows=SAMPLE_ROWS)
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     }

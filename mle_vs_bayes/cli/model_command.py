@@ -1,0 +1,121 @@
+"""A command that takes a model, its data, the options for reading them and the model's own."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mle_vs_bayes.cli.model_flags import model_options, reading_options
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.inputs.catalogue import ModelFile, find_model
+from mle_vs_bayes.inputs.flags import READING_OPTIONS
+from mle_vs_bayes.inputs.reading import STANDARD_INPUT, Reading
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+REPORTS = Path("reports")
+
+_FILE = "mle_vs_bayes.model_file"
+
+
+@dataclass(frozen=True)
+class Request:
+    """A model file with the data and options that the user gave for it."""
+
+    file: ModelFile
+    data: str | None = None
+    reading: Reading = field(default_factory=Reading)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """A name for the output folder, from those of the model and the data file."""
+        model = self.file.name if self.file.built_in else self.file.path.stem
+        data = "stdin" if self.data == STANDARD_INPUT else Path(self.data or "").stem
+        parts = (model, data, str(self.reading.sheet or ""))
+        return re.sub(r"[^\w.]+", "-", "-".join(parts)).strip("-.")
+
+    def build(self) -> "pm.Model":
+        """Read the data and build the model."""
+        from mle_vs_bayes.inputs.model_files import build_file
+
+        return build_file(self.file, self.data, self.reading, self.options)
+
+
+class ModelCommand(click.Command):
+    """A command whose callback gets ``request``: a `Request`, or None if no model was named."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Find the model first, since it decides which other options exist."""
+        name = self._first_argument(args)
+        ctx.meta[_FILE] = None if name is None else find_model(name)
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            if name is None:
+                error.message += " A model's own options need its name first."
+            raise
+
+    def _first_argument(self, args: list[str]) -> str | None:
+        switches = {"--", "-h", "--help"}
+        switches.update(o for p in self.params if getattr(p, "is_flag", False) for o in p.opts)
+        words = iter(args)
+        for word in words:
+            if not word.startswith("-"):
+                return word
+            if word not in switches and "=" not in word:
+                next(words, None)
+        return None
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        """Return the two arguments and every option, the named model's among them."""
+        file = ctx.meta.get(_FILE)
+        return [
+            click.Argument(["model"], required=False),
+            click.Argument(["data"], required=False),
+            *(model_options(file) if file else []),
+            *super().get_params(ctx),
+            *reading_options(),
+        ]
+
+    def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Describe the named model, or else the command."""
+        if (file := ctx.meta.get(_FILE)) is None:
+            return super().format_help_text(ctx, formatter)
+        example = f"Without DATA it runs on its example. {file.source}" if file.example else ""
+        formatter.write_paragraph()
+        with formatter.indentation():
+            formatter.write_text("\n\n".join(filter(None, [file.title, file.intro, example])))
+        return None
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the options in three groups."""
+        file = ctx.meta.get(_FILE)
+        groups = {
+            "Options of this model": model_options(file) if file else [],
+            "Options": super().get_params(ctx),
+            "Reading the data (needed only where a message asks for one)": reading_options(),
+        }
+        for title, params in groups.items():
+            if records := [record for param in params if (record := param.get_help_record(ctx))]:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Gather everything about the model and its data into one argument."""
+        file, given = ctx.meta[_FILE], ctx.params
+        reading = Reading(**{name: given.pop(name) for name in READING_OPTIONS})
+        _, data = given.pop("model"), given.pop("data")
+        if data is None and reading != Reading():
+            raise InputError("The options for reading data need a data file, after the model.")
+        if file is None:
+            given["request"] = None
+        else:
+            options = {option.name: given.pop(f"model_{option.name}") for option in file.options}
+            options = {name: value for name, value in options.items() if value is not None}
+            given["request"] = Request(file, data, reading, options)
+        return super().invoke(ctx)

@@ -1,0 +1,67 @@
+"""Options that every command which fits a model shares."""
+
+from pathlib import Path
+
+import click
+
+from mle_vs_bayes import defaults
+from mle_vs_bayes.cli import values
+
+prior = click.option(
+    "--prior",
+    "priors",
+    metavar="NAME=DIST",
+    multiple=True,
+    callback=lambda _, __, texts: values.assignments(
+        texts, "--prior", 'NAME=DIST, as in "p=Beta(2, 2)"'
+    ),
+    help='Replace a prior, as in "p=Beta(2, 2)". Repeatable.',
+)
+var = click.option(
+    "--var",
+    "var_names",
+    metavar="NAME",
+    multiple=True,
+    callback=lambda _, __, names: list(names) or None,
+    help="Report on this variable, which may be a Deterministic. Repeatable.",
+)
+potential = click.option(
+    "--potential",
+    "potentials",
+    metavar="NAME=ROLE",
+    multiple=True,
+    callback=lambda _, __, texts: values.assignments(
+        texts, "--potential", "NAME=prior or NAME=likelihood"
+    ),
+    help="Say whether a pm.Potential is prior or likelihood. Repeatable.",
+)
+ci_prob = click.option(
+    "--ci-prob",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="P",
+    default=defaults.CI_PROB,
+    show_default=True,
+    help="The level of both kinds of interval.",
+)
+seed = click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    metavar="N",
+    default=defaults.SEED,
+    show_default=True,
+    help="The same seed gives the same numbers.",
+)
+draws = click.option(
+    "--draws",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=defaults.DRAWS,
+    show_default=True,
+    help="Posterior draws in each chain.",
+)
+out = click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder to write. By default it is under reports/, named after the model and data.",
+)

@@ -1,0 +1,119 @@
+"""The command that fits a model both ways and writes the report."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes.cli import options, values
+from mle_vs_bayes.cli.model_command import REPORTS, ModelCommand, Request
+from mle_vs_bayes.cli.progress import stages
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.inputs.catalogue import find_model
+from mle_vs_bayes.inputs.reading import STANDARD_INPUT
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pymc as pm
+
+    from mle_vs_bayes.results import Findings
+
+FIRST_MODELS = ("coin", "normal", "linear")
+
+
+@click.command(cls=ModelCommand)
+@options.prior
+@click.option(
+    "--prior-set",
+    "prior_sets",
+    metavar="LABEL:NAME=DIST",
+    multiple=True,
+    callback=lambda _, __, texts: values.prior_sets(texts),
+    help="Add a prior to a named set; the sets are shown side by side. A bare LABEL is the "
+    "model's own priors. Repeatable.",
+)
+@options.var
+@options.potential
+@click.option("--predict", metavar="FILE", help="Predict the rows of this table from both fits.")
+@options.ci_prob
+@options.seed
+@options.draws
+@options.out
+def report(request: Request | None, predict: str | None, out: Path | None, **settings: Any) -> None:
+    """Fit a model both ways and write a report.
+
+    MODEL is a built-in model (`mle-vs-bayes models` lists them) or a .py file of your own. For its
+    options, run `mle-vs-bayes report MODEL --help`.
+
+    DATA is a CSV, TSV, Excel or Parquet file, or - for standard input. Without it the model runs on
+    its example. With no MODEL either, coin, normal and linear run on theirs.
+    """
+    if request is not None:
+        _write_report(request, out or REPORTS / request.name, predict, settings)
+    elif predict or any(
+        settings[key] for key in ("priors", "prior_sets", "var_names", "potentials")
+    ):
+        raise InputError(
+            "--prior, --prior-set, --var, --potential and --predict belong to one model. Name it, "
+            "as in: mle-vs-bayes report coin"
+        )
+    else:
+        _write_first_reports(out or REPORTS, settings)
+
+
+def _write_first_reports(out: Path, settings: dict[str, Any]) -> None:
+    from mle_vs_bayes.render.folder import check_writable
+    from mle_vs_bayes.render.index import write_index
+
+    check_writable(out, ["index.html"], kind="index")
+    for name in FIRST_MODELS:
+        check_writable(out / name)
+    findings = {
+        name: _write_report(Request(find_model(name)), out / name, None, settings)
+        for name in FIRST_MODELS
+    }
+    write_index(out, findings)
+    click.echo(f"Start here: {out / 'index.html'}")
+
+
+def _write_report(
+    request: Request, out: Path, predict: str | None, settings: dict[str, Any]
+) -> "Findings":
+    with stages(request.name) as stage:
+        stage("reading the data")
+        from rich.console import Console
+
+        from mle_vs_bayes.render.folder import check_writable
+        from mle_vs_bayes.render.terminal import show
+
+        check_writable(out)
+        model = request.build()
+        new_rows = None if predict is None else _read_new_rows(predict, model, request)
+        result = mvb.compare(model, **settings, progress=stage)
+        stage("writing the report")
+        result.save(out, predictions=None if new_rows is None else result.predict(new_rows))
+    show(result.findings, Console())
+    click.echo(f"\nReport: {out / 'report.html'}\n")
+    return result.findings
+
+
+def _read_new_rows(path: str, model: "pm.Model", request: Request) -> "pd.DataFrame":
+    """Read and check the rows to predict, so that a fault in them does not cost a fit."""
+    from mle_vs_bayes.annotation import annotation_of
+    from mle_vs_bayes.inputs.tables import read_table
+
+    predictor = annotation_of(model).predictor
+    if predictor is None:
+        raise InputError(f"The model {request.file.name} has no predictors to use with --predict.")
+    if path == request.data == STANDARD_INPUT:
+        raise InputError("Standard input can hold the data or the rows to predict, not both.")
+    # The habits of the user's software carry over to this file; the layout of the other does not.
+    reading = replace(request.reading, sheet=None, header_row=None, skip_row=(), totals="keep")
+    rows = read_table(path, reading)
+    try:
+        predictor.encode(rows)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return rows
