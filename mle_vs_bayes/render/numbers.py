@@ -57,7 +57,9 @@ def percent(share: float) -> str:
 
 def probability(value: float) -> str:
     """Write a probability without rounding it to an impossibility or a certainty."""
-    return "> 0.999" if 0.9995 <= value < 1 else significant(value)
+    if 0.9995 <= value < 1:
+        return "> 0.999"
+    return significant(value, 2) if value < 0.01 else fixed(value, 3)
 
 
 @dataclass(frozen=True)

@@ -34,9 +34,7 @@ class Mark:
     dashes
         Lengths of dash and gap, in line widths; empty for a solid line.
     marker
-        A circle, a square or a diamond, as Matplotlib names them.
-    hollow
-        Whether the marker is white inside.
+        A circle, a square, a diamond or a tick, as Matplotlib names them.
     fill
         The opacity of the area that it shades; 0 for none.
     """
@@ -45,8 +43,7 @@ class Mark:
     colour: str
     width: float = 0
     dashes: tuple[float, ...] = ()
-    marker: Literal["", "o", "s", "D"] = ""
-    hollow: bool = False
+    marker: Literal["", "o", "s", "D", "|"] = ""
     fill: float = 0
 
     def stroke(self) -> dict[str, Any]:
@@ -54,15 +51,16 @@ class Mark:
         style = (0, self.dashes) if self.dashes else "-"
         return {"color": self.colour, "linewidth": self.width, "linestyle": style}
 
-    def point(self) -> dict[str, Any]:
-        """Return the arguments of `Axes.plot` that draw the marker."""
+    def point(self, **changes: Any) -> dict[str, Any]:
+        """Return the arguments of `Axes.plot` that draw the marker, with any changes."""
         return {
             "linestyle": "none",
             "marker": self.marker,
-            "markersize": 6 if self.marker == "o" else 5,
+            "markersize": {"o": 6, "|": 11}.get(self.marker, 4.5),
             "markeredgecolor": self.colour,
-            "markerfacecolor": "white" if self.hollow else self.colour,
-        }
+            "markerfacecolor": self.colour,
+            "markeredgewidth": 1.3 if self.marker == "|" else 1,
+        } | changes
 
     def area(self) -> dict[str, Any]:
         """Return the arguments of `Axes.fill_between` that shade the area."""
@@ -74,4 +72,4 @@ POSTERIOR_CURVE = Mark("Posterior", POSTERIOR, width=1.2, fill=0.16)
 PRIOR_CURVE = Mark("Prior", PRIOR, width=1.3, dashes=(3.5, 2))
 MLE = Mark("MLE and confidence interval", LIKELIHOOD, width=2, marker="o")
 MEAN = Mark("Posterior mean and credible interval", POSTERIOR, width=2, marker="s")
-MAP = Mark("MAP (posterior mode)", POSTERIOR, marker="D", hollow=True)
+MAP = Mark("MAP", POSTERIOR, marker="|")

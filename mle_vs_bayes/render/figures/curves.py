@@ -1,0 +1,144 @@
+"""The data along one predictor, with both fits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from mle_vs_bayes.render import theme
+from mle_vs_bayes.render.document import Panel, Plate
+from mle_vs_bayes.render.figures.canvas import (
+    house_style,
+    label,
+    new_axes,
+    padded,
+    set_x,
+    set_y,
+    to_panel,
+)
+from mle_vs_bayes.render.numbers import percent
+from mle_vs_bayes.render.phrases import sentences
+from mle_vs_bayes.render.theme import Mark
+from mle_vs_bayes.results import Band, CurveView
+
+DATA = Mark("Data", theme.MUTED, marker="o")
+MLE_LINE = Mark("At the MLE", theme.LIKELIHOOD, width=2)
+MLE_LIMITS = Mark("Its interval", theme.LIKELIHOOD, width=1.1, dashes=(3.5, 2))
+POSTERIOR_BAND = Mark("Posterior mean and interval", theme.POSTERIOR, width=1.1, fill=0.16)
+
+_MOST_PANELS = 6
+_MOST_POINTS = 600
+
+
+@house_style()
+def curve_plate(views: Sequence[CurveView], ci_prob: float, *, with_posterior: bool) -> Plate:
+    """Return the expected response in each view and, as room allows, a new observation."""
+    views = views[:_MOST_PANELS]
+    spare = _MOST_PANELS - len(views) if len(views) <= 3 else 0
+    expected = [(v, "Expected value", v.mle, v.posterior) for v in views]
+    new = [
+        (v, "A new observation", v.plug_in, v.predictive)
+        for v in views
+        if v.plug_in or v.predictive
+    ]
+    new = new[: max(spare, 1)]
+    panels: list[Panel] = []
+    marks = [DATA]
+    for view, kind, mle, posterior in expected + new:
+        ax = new_axes()
+        title = f"{kind}: {view.title}" if view.title else kind
+        ax.set_title(label(title))
+        contrast = view.contrast if kind == "Expected value" else None
+        marks += _draw(ax, view, mle, posterior if with_posterior else None, contrast)
+        alt = f"{title}. {view.y_label} against {view.x_label}"
+        panels.append(to_panel(ax, f"data-{len(panels) + 1}", alt))
+    intervals = "confidence and credible intervals" if with_posterior else "confidence interval"
+    caption = sentences(
+        f"The expected value, with its {percent(ci_prob)} {intervals} at each point.",
+        "For a new observation, the plug-in interval treats the MLE as the truth and allows only "
+        "for noise."
+        if new
+        else "",
+        "The posterior predictive also carries the doubt about the parameters."
+        if new and with_posterior
+        else "",
+        *dict.fromkeys(view.note for view in views),
+    )
+    return Plate("data", panels, list(dict.fromkeys(marks)), caption)
+
+
+def _draw(
+    ax: Axes,
+    view: CurveView,
+    mle: Band | None,
+    posterior: Band | None,
+    contrast: tuple[str, Sequence[float]] | None,
+) -> list[Mark]:
+    x = np.array(view.x)
+    marks = []
+    if view.categories:
+        _points(ax, view, jitter=0.1)
+        for band, mark, offset in ((mle, theme.MLE, 0.2), (posterior, theme.MEAN, 0.34)):
+            if band:
+                ax.vlines(
+                    x + offset, band.lower, band.upper, color=mark.colour, linewidth=mark.width
+                )
+                ax.plot(x + offset, band.centre, **mark.point())
+        marks += [Mark("At the MLE, with interval", theme.LIKELIHOOD, width=2, marker="o")] * bool(
+            mle
+        )
+        marks += [Mark("Posterior mean and interval", theme.POSTERIOR, width=2, marker="s")] * bool(
+            posterior
+        )
+        _name_categories(ax, view.categories)
+    else:
+        _points(ax, view, jitter=0)
+        if mle:
+            ax.plot(x, mle.centre, **MLE_LINE.stroke())
+            marks.append(MLE_LINE)
+            if np.isfinite([mle.lower, mle.upper]).any():
+                ax.plot(x, np.transpose([mle.lower, mle.upper]), **MLE_LIMITS.stroke())
+                marks.append(MLE_LIMITS)
+        if posterior:
+            ax.fill_between(x, posterior.lower, posterior.upper, **POSTERIOR_BAND.area())
+            ax.plot(x, posterior.centre, **POSTERIOR_BAND.stroke())
+            marks.append(POSTERIOR_BAND)
+        set_x(ax, *padded(min(*view.x, *view.points.x), max(*view.x, *view.points.x)))
+    if contrast:
+        marks.append(Mark(contrast[0], theme.INK, width=1.4, dashes=(1, 1.6)))
+        ax.plot(x, contrast[1], **marks[-1].stroke())
+    ax.set_xlabel(label(view.x_label))
+    set_y(ax, *_heights(view), view.y_label)
+    return marks
+
+
+def _points(ax: Axes, view: CurveView, *, jitter: float) -> None:
+    rng = np.random.default_rng(0)
+    x, y = np.array(view.points.x), np.array(view.points.y)
+    if len(x) > _MOST_POINTS:
+        kept = rng.choice(len(x), _MOST_POINTS, replace=False)
+        x, y = x[kept], y[kept]
+    few = len(x) <= 60
+    style = {"markersize": 4 if few else 2.6, "alpha": 0.8 if few else 0.45, "markeredgewidth": 0}
+    ax.plot(
+        x + rng.uniform(-jitter, jitter, len(x)), y, **DATA.point(**style), zorder=3 if few else 1
+    )
+
+
+def _name_categories(ax: Axes, categories: Sequence[str]) -> None:
+    every = -(-len(categories) // 8)
+    named = range(0, len(categories), every)
+    ax.set_xticks(
+        [i + 0.14 for i in named], [label(categories[i], 38 // len(named)) for i in named]
+    )
+    ax.set_xlim(-0.4, len(categories) - 0.35)
+
+
+def _heights(view: CurveView) -> tuple[float, float]:
+    """Return one y range for both panels: all the data, and the bands unless they run wild."""
+    bands = [b for b in (view.mle, view.posterior, view.plug_in, view.predictive) if b]
+    core = np.concatenate([view.points.y, *(b.centre for b in bands)])
+    core = core[np.isfinite(core)] if np.isfinite(core).any() else np.zeros(1)
+    limits = np.concatenate([core, *(b.lower + b.upper for b in bands)])
+    limits = np.clip(limits[np.isfinite(limits)], *padded(core.min(), core.max(), 1.2))
+    return padded(limits.min(), limits.max())

@@ -1,0 +1,88 @@
+"""The posterior under each set of priors, in rows beneath the one likelihood."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from mle_vs_bayes.render import theme
+from mle_vs_bayes.render.document import Plate
+from mle_vs_bayes.render.figures.canvas import hide_y, house_style, label, new_axes, set_x, to_panel
+from mle_vs_bayes.render.figures.draws import draw_density
+from mle_vs_bayes.render.figures.ranges import draw_interval, window
+from mle_vs_bayes.render.parameters import Parameter
+from mle_vs_bayes.render.theme import Mark
+from mle_vs_bayes.results import Curve, Findings
+
+_ROW_HEIGHT = 0.6
+_PEAK = 0.62  # Of a row's height; the rest is for its name and its interval.
+
+
+@house_style()
+def prior_sets_plate(findings: Findings, idata: xr.DataTree, rows: Sequence[Parameter]) -> Plate:
+    """Return a panel for each parameter, with a row for each set of priors."""
+    panels = []
+    for p in rows:
+        height = 0.6 + _ROW_HEIGHT * (1 + len(findings.alternatives))
+        ax = new_axes(height=height, left=0.15, bottom=0.3)
+        _draw(ax, p, findings, idata)
+        alt = f"The likelihood of {p.name}, and its posterior under each set of priors"
+        panels.append(to_panel(ax, f"prior-sets-{p.position + 1}", alt))
+    caption = (
+        "The likelihood is the same whatever the prior; each set of priors turns it into another "
+        "posterior. Every curve is scaled to the same height, and the thin line marks the MLE."
+    )
+    key = [theme.LIKELIHOOD_CURVE, theme.POSTERIOR_CURVE, theme.MLE, theme.MEAN]
+    return Plate("prior-sets", panels, key, caption)
+
+
+def _draw(ax: Axes, p: Parameter, findings: Findings, idata: xr.DataTree) -> None:
+    e, sets = p.estimate, findings.alternatives
+    within = window(e, [s.marginals[p.position] for s in sets if s.sampling.status == "ok"])
+    _name_row(ax, 0, "Likelihood" if e.likelihood.x else f"MLE {e.status}", theme.LIKELIHOOD_TEXT)
+    if e.discrete:
+        _spikes(ax, 0, e.likelihood, theme.LIKELIHOOD_CURVE)
+    else:
+        ax.plot(e.likelihood.x, _PEAK * np.array(e.likelihood.y), **theme.LIKELIHOOD_CURVE.stroke())
+    draw_interval(ax, -0.1, e.lower, e.value, e.upper, within, theme.MLE)
+    if math.isfinite(e.value):
+        ax.axvline(e.value, color=theme.LIKELIHOOD, linewidth=0.6, zorder=0)
+    for row, posterior in enumerate(sets, start=1):
+        m, status = posterior.marginals[p.position], posterior.sampling.status
+        _name_row(
+            ax,
+            -row,
+            label(posterior.name, 26) + ("" if status == "ok" else f" ({status})"),
+            theme.POSTERIOR,
+        )
+        if status != "ok":
+            continue
+        if e.discrete:
+            _spikes(ax, -row, m.probabilities, theme.MEAN)
+        else:
+            draws = (
+                idata["prior_sets/value"].sel(priors=posterior.name, parameter=p.name).to_numpy()
+            )
+            draw_density(
+                ax,
+                draws[np.isfinite(draws)],
+                within,
+                theme.POSTERIOR_CURVE,
+                row=(-row, _PEAK - row),
+            )
+        draw_interval(ax, -row - 0.1, m.lower, m.mean, m.upper, within, theme.MEAN)
+    ax.set(title=label(p.name), ylim=(-len(sets) - 0.25, 0.8))
+    set_x(ax, *within)
+    hide_y(ax)
+
+
+def _name_row(ax: Axes, base: int, text: str, colour: str) -> None:
+    ax.axhline(base, color=theme.RULE, linewidth=0.7, zorder=0)
+    ax.text(0, base + 0.5, text, color=colour, size=8.5, transform=ax.get_yaxis_transform())
+
+
+def _spikes(ax: Axes, base: int, curve: Curve, mark: Mark) -> None:
+    heights = _PEAK * np.array(curve.y) / max(curve.y, default=1)
+    ax.vlines(curve.x, base, base + heights, color=mark.colour, linewidth=3)

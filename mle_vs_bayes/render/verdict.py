@@ -1,0 +1,156 @@
+"""The answer in a few plain sentences, computed from the result."""
+
+import math
+from collections.abc import Sequence
+
+from mle_vs_bayes.render import accounts
+from mle_vs_bayes.render.document import Verdict
+from mle_vs_bayes.render.escaping import name, plain
+from mle_vs_bayes.render.numbers import fixed, percent
+from mle_vs_bayes.render.parameters import Parameter, most_disputed, parameters, ranked
+from mle_vs_bayes.render.phrases import count, names, sentences, series
+from mle_vs_bayes.results import Findings, Influence
+
+MOST_ACCOUNTS = 2
+MOST_SETS_QUOTED = 4
+
+_CLAUSES: dict[Influence, str] = {
+    "conflict": "prior and data conflict over {}",
+    "prior decides": "the prior decides the answer for {}",
+    "prior matters": "the prior matters for {}",
+    "data dominate": "the data dominate for {}",
+    "unknown": "the fits cannot be compared for {}",
+}
+
+
+def verdict(findings: Findings) -> list[str]:
+    """Return the answer as plain text: a headline of one sentence, then short paragraphs."""
+    return [plain(paragraph) for paragraph in verdict_block(findings).paragraphs]
+
+
+def verdict_block(findings: Findings) -> Verdict:
+    """Return the answer as a block of a page."""
+    rows = parameters(findings)
+    level = percent(findings.mle.ci_prob)
+    trusted = findings.posterior.sampling.status == "ok"
+    opening = _comparison(rows, level) if trusted else _likelihood_alone(findings, rows, level)
+    if trusted and findings.alternatives:
+        opening[0] = f"Under the main priors, {opening[0][0].lower()}{opening[0][1:]}"
+    closing = sentences(*findings.mle.notes, _dropped(findings))
+    paragraphs = [*opening, _prior_sets(findings), closing]
+    return Verdict([text for text in paragraphs if text], warning=not trusted)
+
+
+def _comparison(rows: Sequence[Parameter], level: str) -> list[str]:
+    order = ranked(rows)
+    affected = [p for p in order if p.marginal.influence != "data dominate"]
+    if not affected:
+        lead = order[0]
+        return [
+            _headline(rows),
+            sentences(accounts.both_fits(lead, level), _small_shifts(order)),
+            _shape(rows),
+        ]
+    # One account of each kind tells more than two of the same kind.
+    kinds = {(p.marginal.influence, p.estimate.status): p for p in reversed(affected)}
+    told = ranked(list(kinds.values()))[:MOST_ACCOUNTS]
+    return [_headline(rows), *(accounts.account(p, level) for p in told), _shape(rows)]
+
+
+def _headline(rows: Sequence[Parameter]) -> str:
+    order = ranked(rows) if len(rows) > 4 else rows
+    groups = {
+        kind: members
+        for kind in _CLAUSES
+        if (members := [p.name for p in order if p.marginal.influence == kind])
+    }
+    if list(groups) == ["data dominate"]:
+        anything = " or ".join(name(p.name) for p in rows) if len(rows) <= 2 else "any estimate"
+        return f"The data dominate: the prior makes little difference to {anything}."
+
+    def listed(members: list[str]) -> str:
+        if len(members) == len(rows) > 3:
+            return f"all {len(rows):,} parameters"
+        return names(members) if len(members) <= 4 else count(len(members), "parameter")
+
+    text = "; ".join(_CLAUSES[kind].format(listed(members)) for kind, members in groups.items())
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _small_shifts(order: Sequence[Parameter]) -> str:
+    """Say how little the prior moved the peaks; the first parameter's moved most."""
+    lead = order[0]
+    if not math.isfinite(lead.prior_shift):
+        return ""
+    if round(lead.prior_shift, 2) == 0:
+        peak = "its peak" if len(order) == 1 else "every peak"
+        return f"The prior leaves {peak} within 0.01 standard errors of the MLE."
+    others = ", and no other peak by more" if len(order) > 1 else ""
+    size = fixed(abs(lead.prior_shift))
+    return f"The prior moves its peak by only {size} standard errors{others}."
+
+
+def _shape(rows: Sequence[Parameter]) -> str:
+    """Keep the reader from blaming the prior's pull for a gap that skew has made."""
+    skewed = [
+        p
+        for p in rows
+        # A gap within the simulation's own noise is no gap.
+        if abs(p.shape_shift) >= 0.3
+        and not abs(p.marginal.mean - p.marginal.mode) < 3 * p.marginal.mcse
+    ]
+    if not skewed:
+        return ""
+    p = max(skewed, key=lambda p: abs(p.shape_shift))
+    cause = "the posterior's skew"
+    if len(rows) > 1:
+        cause = "skew and from averaging over the other parameters"
+    return (
+        f"The posterior mean of {name(p.name)} lies {fixed(abs(p.shape_shift), 1)} standard errors "
+        f"{'above' if p.shape_shift > 0 else 'below'} the posterior's own peak. That gap comes "
+        f"from {cause}, not from the prior moving the peak."
+    )
+
+
+def _likelihood_alone(findings: Findings, rows: Sequence[Parameter], level: str) -> list[str]:
+    sampling = findings.posterior.sampling
+    headline = (
+        "The posterior is improper, so there is no Bayesian fit and no conclusion about the prior."
+        if sampling.status == "improper"
+        else "The sampler failed its checks: do not use the posterior's numbers. "
+        "No conclusion is drawn about the prior."
+    )
+    likelihood = accounts.likelihood(ranked(rows)[0], level)
+    return [headline, sampling.problem, f"The likelihood's results need no sampling. {likelihood}"]
+
+
+def _prior_sets(findings: Findings) -> str:
+    """Report the parameter on which the sets of priors disagree most."""
+    sound = [s for s in findings.alternatives if s.sampling.status == "ok"]
+    unsound = [name(s.name) for s in findings.alternatives if s.sampling.status != "ok"]
+    warning = f"There is no usable posterior under {series(unsound)}." if unsound else ""
+    if not sound:
+        return warning
+    (p,) = most_disputed(findings, parameters(findings, sound[0]), 1)
+    by_mean = sorted(sound, key=lambda s: s.marginals[p.position].mean)
+    quoted = [
+        f"{p.precision.number(s.marginals[p.position].mean)} under {name(s.name)}" for s in by_mean
+    ]
+    means = f"is {series(quoted)}"
+    if len(quoted) > MOST_SETS_QUOTED:
+        means = f"runs from {quoted[0]} to {quoted[-1]}"
+    return sentences(
+        f"With the same likelihood under each set of priors, the posterior mean of {name(p.name)} "
+        f"{means}.",
+        warning,
+    )
+
+
+def _dropped(findings: Findings) -> str:
+    about = findings.description
+    if not about.rows_dropped:
+        return ""
+    return (
+        f"Both fits use the same {count(about.rows_used, 'row')}, and leave out "
+        f"{count(about.rows_dropped, 'row')} with missing values."
+    )
