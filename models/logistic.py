@@ -8,9 +8,10 @@ exponential is an odds ratio.
 import pandas as pd
 import pymc as pm
 
+import mle_vs_bayes as mvb
 from mle_vs_bayes.inputs.columns import numbers
 from mle_vs_bayes.inputs.design import read_design
-from mle_vs_bayes.inputs.events import events
+from mle_vs_bayes.inputs.events import events, outcomes
 from mle_vs_bayes.inputs.prior_scales import coefficient_scales
 from mle_vs_bayes.inputs.tallies import successes_and_trials
 
@@ -39,7 +40,9 @@ def build(
     event
         The label whose probability is modelled.
     """
-    design = read_design(data, formula, response=numbers if trials else None, trials=trials)
+    if trials is not None and event is not None:
+        raise mvb.InputError("With --trials the outcome counts the events, so leave out --event.")
+    design = read_design(data, formula, response=numbers if trials else outcomes, trials=trials)
     name = design.response.name
     if design.trials is None:
         y, event = events(design.response, event, hint="For counts of events, give --trials.")

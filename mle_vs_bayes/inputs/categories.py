@@ -50,7 +50,8 @@ def _all_numbers(cells: pd.Series) -> bool:
 
 
 def _mostly_numbers(cells: pd.Series) -> bool:
-    return bool(numerals.is_number(numerals.stated(cells).dropna()).mean() >= 0.5)
+    stated = numerals.stated(cells).dropna()
+    return any(numerals.is_number(s).mean() >= 0.5 for s in (stated, stated.drop_duplicates()))
 
 
 def _meant_as_numbers(cells: pd.Series) -> str:

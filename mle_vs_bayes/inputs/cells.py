@@ -36,14 +36,19 @@ def convert(
             converted.append(_labels(cells))
             continue
         converted.append(_whole_if_written_so(cells, options[mark], mark))
-        unusual = "[,]" if mark == "." else "[.,]"
-        if mark not in examples and (marked := cells.str.contains(unusual)).any():
+        # A comma among numbers, or a point that is no decimal mark, is worth a note.
+        if mark not in examples and (marked := _unusual(cells, mark)).any():
             value = options[mark][np.argmax(marked)]
             if not np.isnan(value):
                 examples[mark] = f"{first(cells, marked)} is {value:.15g}"
     notes = [f"Numbers are read with a decimal {MARK_NAMES[m]}: {e}." for m, e in examples.items()]
     frame = pd.DataFrame(dict(enumerate(converted)), index=table.index, copy=False)
     return frame.set_axis(table.columns, axis=1), notes
+
+
+def _unusual(cells: pd.Series, mark: str) -> pd.Series:
+    commas = cells.str.contains(",", regex=False)
+    return commas if mark == "." else commas | cells.str.contains(".", regex=False)
 
 
 def _mark(

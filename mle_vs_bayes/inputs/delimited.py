@@ -41,7 +41,9 @@ def decode(raw: bytes, encoding: str | None) -> tuple[str, str]:
             f"The text is not valid {encoding}. Give its --encoding, such as cp1252, or save it "
             "as UTF-8."
         ) from None
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), encoding
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff"), encoding
 
 
 def find_separator(text: str) -> str | None:
@@ -113,7 +115,9 @@ def _regular_rest(
     text: str, separator: str, *, skip: int, lines: int, width: int
 ) -> pd.DataFrame | None:
     """Split the lines after the first `skip` at Arrow's speed, if each is one row of `width`."""
-    if separator == " " or not separator.isascii() or not width or ' "' in text:
+    # Arrow does not see a quotation mark that follows a space.
+    spaced = separator == " " or ('"' in text and f'{separator} "' in text)
+    if spaced or not separator.isascii() or not width:
         return None
     names = [str(i) for i in range(width)]
     try:

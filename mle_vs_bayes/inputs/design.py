@@ -1,6 +1,7 @@
 """From a table and a formula to the response and design matrix of a regression."""
 
 import math
+import re
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from formulaic import ModelMatrix, ModelSpec
-from formulaic.errors import FormulaicError
+from formulaic.errors import DataMismatchWarning, FormulaicError
 
 from mle_vs_bayes.annotation import Predictor, annotate
 from mle_vs_bayes.errors import InputError
@@ -20,7 +21,7 @@ from mle_vs_bayes.inputs.limits import MOST_DESIGN_CELLS, MOST_TERMS
 from mle_vs_bayes.inputs.names import STAND_IN, split_formula
 from mle_vs_bayes.inputs.terms import Terms, parse_terms
 
-_CONTEXT = {name: getattr(np, name) for name in FUNCTIONS} | {"offset": lambda values: values}
+_CONTEXT = {name: getattr(np, name) for name in FUNCTIONS} | {"pi": np.pi, "offset": np.positive}
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Design:
         `observed` and `outcome` are those of `Predictor`, and `label` names the response's axis.
         """
         name = str(self.response.name)
+        predictor = Predictor(self.rows, label or name, observed, self.encode, "expected", outcome)
         return annotate(
             model,
             labels={"beta": self.terms, "y": [name]},
@@ -77,9 +79,7 @@ class Design:
             rows_used=len(self.rows),
             rows_dropped=self.dropped,
             priors_from_data=True,
-            predictor=Predictor(
-                self.rows, label or name, observed, self.encode, "expected", outcome
-            ),
+            predictor=predictor if self.rows.shape[1] else None,
         )
 
 
@@ -87,7 +87,7 @@ def read_design(
     table: pd.DataFrame,
     formula: str | None,
     *,
-    response: Callable[[pd.Series], pd.Series] | None = columns.numbers,
+    response: Callable[[pd.Series], pd.Series] = columns.numbers,
     trials: str | None = None,
     offsets: bool = False,
     intercept: bool = True,
@@ -100,7 +100,7 @@ def read_design(
     table, formula
         The data and the formula.
     response
-        Reads the response, where it is a bare column. With None it is left as it is.
+        Reads the response, where it is a bare column.
     trials
         The column that holds each row's number of trials.
     offsets, intercept
@@ -109,8 +109,10 @@ def read_design(
         The model's other parameters. A term with one of these names is labelled ``name (term)``.
     """
     left, right = split_formula(formula, table, "y ~ x")
+    if response is not columns.numbers and (wrapped := re.fullmatch(r"C\((.+)\)", left)):
+        left, response = wrapped[1], categories.categories
     outcome = parse_expression(left, table.columns)
-    read = (response or pd.Series) if outcome.is_name else columns.numbers
+    read = response if outcome.is_name else columns.numbers
     given = {name: read(columns.find_column(table, name)) for name in outcome.variables}
     if trials is not None:
         given[trials] = columns.numbers(columns.find_column(table, trials))
@@ -183,10 +185,7 @@ def work_out_response(expression: Expression, frame: pd.DataFrame) -> pd.Series:
 
 
 def _read_predictor(table: pd.DataFrame, terms: Terms, key: str) -> pd.Series:
-    name = terms.columns[key]
-    if name == "pi" and name not in table:
-        return pd.Series(np.pi, index=table.index, name=name)
-    column = columns.find_column(table, name)
+    column = columns.find_column(table, terms.columns[key])
     if key in terms.categorical:
         return categories.categories(column)
     return categories.numbers_or_categories(column)
@@ -228,8 +227,9 @@ def _materialise(
     try:
         # A value that is not finite is reported afterwards, with its row.
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            warnings.simplefilter("error", DataMismatchWarning)
             return spec.get_model_matrix(data, context=_CONTEXT)
-    except (FormulaicError, ValueError, TypeError) as error:
+    except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
         cause = terms.names.reveal(str(error))
         raise InputError(f"The formula cannot be worked out on these rows. {cause}") from None
 

@@ -6,6 +6,7 @@ import pandas as pd
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.categories import categories
 from mle_vs_bayes.inputs.columns import first, fold, is_numeric
+from mle_vs_bayes.inputs.numerals import NOT_AVAILABLE
 
 # Each pair is the other outcome, then the event.
 PAIRS = (
@@ -29,6 +30,15 @@ PAIRS = (
 )
 
 
+def outcomes(column: pd.Series) -> pd.Series:
+    """Return a column of outcomes. Beside a familiar pair such as yes and no, NA is missing."""
+    if column.dtype != "str":
+        return column
+    stated = column.mask(column.str.fullmatch(NOT_AVAILABLE))
+    labels = {fold(label) for label in stated.dropna().unique()[:10]}
+    return stated if any(labels <= set(pair) for pair in PAIRS) else column
+
+
 def events(
     column: pd.Series, event: str | None = None, *, hint: str = ""
 ) -> tuple[np.ndarray, str]:
@@ -42,12 +52,12 @@ def events(
     column = categories(column).cat.remove_unused_categories()
     labels = [str(label) for label in column.cat.categories]
     spelling = {fold(label): label for label in labels}
-    outcomes = np.array([fold(label) for label in labels])[column.cat.codes]
+    folded = np.array([fold(label) for label in labels])[column.cat.codes]
     if len(spelling) > 2:
-        rarest = pd.Series(outcomes).value_counts().index[-1]
+        rarest = pd.Series(folded).value_counts().index[-1]
         raise InputError(
             f"Column {column.name!r} should hold two outcomes, such as 0 and 1 or no and yes, but "
-            f"has {len(spelling):,}, among them {first(column, outcomes == rarest)}. Correct it, "
+            f"has {len(spelling):,}, among them {first(column, folded == rarest)}. Correct it, "
             f"or give --missing {spelling[rarest]!r} if it marks a missing value.{hint}"
         )
     chosen = _usual_event(list(spelling)) if event is None else fold(str(event))
@@ -60,15 +70,15 @@ def events(
         raise InputError(
             f"Column {column.name!r} has no outcome {event!r}. {list_choices(chosen, labels)}"
         )
-    return (outcomes == chosen).astype(np.int64), spelling.get(chosen, chosen)
+    return (folded == chosen).astype(np.int64), spelling.get(chosen, chosen)
 
 
-def _usual_event(outcomes: list[str]) -> str | None:
-    usual = {pair[1] for pair in PAIRS if set(outcomes) <= set(pair)}
-    if len(outcomes) == 2:
-        return usual.pop() if usual else outcomes[1]
+def _usual_event(labels: list[str]) -> str | None:
+    usual = {pair[1] for pair in PAIRS if set(labels) <= set(pair)}
+    if len(labels) == 2:
+        return usual.pop() if usual else labels[1]
     # A lone T could be tails or true.
-    readings = {event == outcomes[0] for event in usual}
+    readings = {event == labels[0] for event in usual}
     if len(readings) != 1:
         return None
-    return next(pair[1] for pair in PAIRS if outcomes[0] in pair)
+    return next(pair[1] for pair in PAIRS if labels[0] in pair)

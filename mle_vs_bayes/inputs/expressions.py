@@ -39,7 +39,7 @@ class Expression:
     @property
     def variables(self) -> list[str]:
         """The names that need a value, in order of appearance."""
-        return [name for name in self.names.values() if name != "pi"]
+        return list(self.names.values())
 
     @property
     def is_name(self) -> bool:
@@ -48,12 +48,13 @@ class Expression:
 
     def __call__(self, values: Mapping[str, Any], library: ModuleType = np) -> Any:
         """Work the expression out with the functions of `library`, NumPy or `pytensor.tensor`."""
-        values = {"pi": np.float64(np.pi), **values}
 
         def work_out(node: ast.expr) -> Any:
             match node:
                 case ast.Constant(value=int() | float() as number):
                     return np.float64(number)
+                case ast.Name(id="pi"):
+                    return np.float64(np.pi)
                 case ast.Name(id=stand_in) if stand_in in self.names:
                     return values[self.names[stand_in]]
                 case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:

@@ -20,6 +20,8 @@ from mle_vs_bayes.inputs.categories import doubts
 from mle_vs_bayes.inputs.reading import STANDARD_INPUT, Reading
 from mle_vs_bayes.inputs.tables import Source, read_with_notes
 
+MOST_DOUBTS = 3
+
 
 def build(
     name_or_path: str | os.PathLike[str], data: Source | None = None, **options: Any
@@ -64,21 +66,29 @@ def build_file(
     in_place_of_data = [name for name in file.instead_of_data if options.get(name) is not None]
     if in_place_of_data and data is not None:
         raise InputError(f"Give either a data file or {flags.flag(in_place_of_data[0])}, not both.")
-    source = ""
-    if data is None and file.example and not in_place_of_data:
-        data, source, options = file.example, file.source, {**file.example_options, **options}
+    on_example = data is None and file.example is not None and not in_place_of_data
+    if on_example:
+        data, options = file.example, {**file.example_options, **options}
     for option in file.options:
         if option.required and option.name not in options:
             raise InputError(f"The model {file.name} needs {flags.model_flag(option.name)}.")
 
     table, notes = (None, []) if data is None else read_with_notes(data, reading)
-    model = _run(file, table, options) if file.built_in else _run_theirs(file, table, options)
+    try:
+        model = (_run if file.built_in else _run_theirs)(file, table, options)
+    except InputError as error:
+        if on_example:
+            raise InputError(f"{error} (No data were given, so the example was used.)") from None
+        raise
+    if table is not None and not file.built_in:
+        # We cannot tell which columns their code uses, so a spoilt one is pointed out.
+        notes += doubts(table)[:MOST_DOUBTS]
     own = annotation_of(model)
     return annotate(
         model,
         title=own.title or file.title,
         intro=own.intro or file.intro,
-        source=own.source or source,
+        source=own.source or (file.source if on_example else ""),
         notes=(*notes, *own.notes),
         recipe=recipe,
     )

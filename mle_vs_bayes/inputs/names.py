@@ -10,7 +10,7 @@ import pandas as pd
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns import fold
 
-STAND_IN = re.compile(r"_v[0-9]+_")
+STAND_IN = re.compile(r"__column[0-9]+__")
 
 _WORD = r"[^\W\d][\w.]*"
 _TOKENS = rf"""
@@ -43,7 +43,7 @@ class Names:
 
     def add(self, name: str) -> str:
         """Return a new stand-in for a name."""
-        stand_in = f"_v{len(self.by_stand_in)}_"
+        stand_in = f"__column{len(self.by_stand_in)}__"
         self.by_stand_in[stand_in] = name
         return stand_in
 
@@ -56,7 +56,8 @@ class Names:
         """Replace each name in `text` by its stand-in, and ``^`` by ``**``.
 
         A column such as ``dose (mg)`` or ``km/h`` needs no backticks, unless it could also be read
-        as a formula in other columns and the `known` functions and parameters.
+        as a formula in other columns and the `known` functions and parameters. ``pi`` is left as
+        it is, unless it is a column.
         """
         meaningful = {fold(name) for name in (*columns, *known)}
         odd = [
@@ -68,6 +69,8 @@ class Names:
 
         def replace(match: re.Match[str]) -> str:
             word = None if match["not_a_value"] else match["word"]
+            if word in ("pi", "np.pi") and word not in columns:
+                return "pi"
             name = match["odd"] or match["quoted"] or match["called"] or word
             return self.stand_in(name) if name else match[0]
 

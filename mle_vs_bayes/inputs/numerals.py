@@ -1,6 +1,7 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1.234,5 and 1 234,5."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MARKS = (".", ",")
+_GROUPING = {".": "[,'’ ]", ",": "[.'’ ]"}
 
 # These mean "missing" only among numbers: among labels, NA may be North America.
 NOT_AVAILABLE = r"(?i:n/?a|n\.a\.|<na>|nan|null|\.|#n/a|#nv|#[a-z/0]+[!?])"
@@ -15,8 +17,7 @@ NOT_AVAILABLE = r"(?i:n/?a|n\.a\.|<na>|nan|null|\.|#n/a|#nv|#[a-z/0]+[!?])"
 
 def number_pattern(mark: str) -> str:
     """Return the regular expression of a number with this decimal mark, thousands allowed."""
-    group = "[,'’ ]" if mark == "." else "[.'’ ]"
-    point = re.escape(mark)
+    group, point = _GROUPING[mark], re.escape(mark)
     # Groups of two before the last three are the Indian way: 12,34,567.
     indian = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+{indian})"
@@ -59,28 +60,24 @@ def _cast(cells: pd.Series) -> np.ndarray:
 
 def interpretations(cells: pd.Series) -> dict[str, np.ndarray]:
     """Return a column's values under each decimal mark that makes numbers of all its cells."""
+    # The first cells rule out most readings without a pass over the rest.
+    head = [cell for cell in cells.array[:20].tolist() if isinstance(cell, str) and cell.isascii()]
     found = {}
     for mark in MARKS:
-        # The first cells rule out most columns without a pass over the rest.
-        if _fit(stated(cells.head(100)), mark) and (values := _read(cells, mark)) is not None:
+        pattern = re.compile(f"{number_pattern(mark)}|{NOT_AVAILABLE}")
+        if all(map(pattern.fullmatch, head)) and (values := _read(cells, mark)) is not None:
             found[mark] = values
     return found
 
 
-def _fit(cells: pd.Series, mark: str) -> bool:
-    return bool(cells.dropna().str.fullmatch(number_pattern(mark)).all())
-
-
 def _read(cells: pd.Series, mark: str) -> np.ndarray | None:
-    if mark == ".":
-        try:
+    if mark == "." or not cells.str.contains(".", regex=False).any():
+        with suppress(pa.ArrowInvalid):
             return _cast(cells)
-        except pa.ArrowInvalid:
-            pass
     cells = stated(cells)
-    if not _fit(cells, mark):
+    if not cells.dropna().str.fullmatch(number_pattern(mark)).all():
         return None
-    bare = cells.str.replace("[,'’ ]" if mark == "." else "[.'’ ]", "", regex=True)
+    bare = cells.str.replace(_GROUPING[mark], "", regex=True)
     return _cast(bare.str.replace(",", "."))
 
 

@@ -11,14 +11,15 @@ WIDTH = 2.5
 
 def size(values: ArrayLike) -> np.ndarray:
     """Return each column's root mean square, or 1 where it is all zeros and so has no units."""
-    rms = np.sqrt(np.mean(np.square(np.asarray(values, dtype=float)), axis=0))
+    values = np.asarray(values, dtype=float)
+    rms = np.sqrt(np.einsum("i...,i...->...", values, values) / len(values))
     return np.where(rms > 0, rms, 1.0)
 
 
 def spread(values: ArrayLike) -> np.ndarray:
     """Return each column's standard deviation, or its size where it is constant."""
     values = np.asarray(values, dtype=float)
-    varies = np.ptp(values, axis=0) > 0
+    varies = (values != values[0]).any(axis=0)
     return np.where(varies, size(values - values.mean(axis=0)), size(values))
 
 

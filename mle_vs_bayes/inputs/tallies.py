@@ -8,7 +8,7 @@ import pandas as pd
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs import columns
-from mle_vs_bayes.inputs.events import events
+from mle_vs_bayes.inputs.events import events, outcomes
 from mle_vs_bayes.inputs.limits import MOST_LEVELS
 
 
@@ -33,10 +33,10 @@ def read_flips(
 ) -> Tally:
     """Count heads in a column with one row per flip or, without a table, check the given counts."""
     if table is not None:
-        outcomes = columns.without_missing(columns.choose_column(table, column))
-        happened, label = events(outcomes, event)
+        flipped = columns.without_missing(outcomes(columns.choose_column(table, column)))
+        happened, label = events(flipped, event)
         heads, flips = int(happened.sum()), len(happened)
-        note = f"Heads means that {outcomes.name} is {label!r}: {heads:,} of {flips:,} rows."
+        note = f"Heads means that {flipped.name} is {label!r}: {heads:,} of {flips:,} rows."
         return Tally(heads, flips, (note,), rows=flips, dropped=len(table) - flips)
     if heads is None or flips is None:
         raise InputError("Give both --heads and --flips, or a data file with one row per flip.")

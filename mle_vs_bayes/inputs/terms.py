@@ -109,7 +109,7 @@ def _refuse_code(node: ast.AST, names: Names) -> None:
     elif isinstance(node, ast.Attribute) and ast.unparse(node) in CONTRASTS:
         return
     elif not isinstance(node, _HARMLESS) or (
-        isinstance(node, ast.Name) and node.id not in names.by_stand_in
+        isinstance(node, ast.Name) and node.id not in (*names.by_stand_in, "pi")
     ):
         raise InputError(f"A formula cannot contain {names.reveal(ast.unparse(node))!r}.")
     for child in children:

@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.inputs import numerals
 
 _TOTAL = (
-    r"(?:(?:grand|sub)[ -]?)?tota(?:ls?|le|al|ux)|sum(?:me|ma|a)?|somme|soma|(?:ins)?gesamt"
+    r"(?:(?:grand|sub)[ -]?)?tota(?:ls?|le|al|ux)|sum(?:me|ma|a)?|somme|(?:ins)?gesamt"
     r"|(?:gesamt|zwischen)summe|razem|celkem|toplam|итого|всего|合计|总计|合計|總計|小计|小計|합계"
 )
 _STATISTIC = (
@@ -15,7 +14,7 @@ _STATISTIC = (
     r"|min(?:imum)?|max(?:imum)?|count|n|mittelwert|durchschnitt|moyenne|m[eé]dia|promedio|平均值?"
 )
 MOST_SUMMARY_ROWS = 1000
-FEWEST_ADDENDS = 4
+FEWEST_ADDITIONS = 3
 
 
 def find_totals(
@@ -34,7 +33,7 @@ def find_totals(
     if choice == "keep":
         return [], []
     labels = [cells for _, cells in values.items() if cells.dtype == "str"]
-    numbers = _number_columns(text, values)
+    numbers = [c.to_numpy(dtype=float) for _, c in values.items() if c.dtype.kind in "if"]
     if not numbers:
         return [], []
     sure, doubtful = _totals(labels, numbers)
@@ -44,7 +43,7 @@ def find_totals(
         confirmed = any(row in sure or _sums_up(numbers, row, body, mean=True) for row in footer)
         named = len(footer) > 1 or _matches(labels, footer[0], r"mean|average|mittelwert|moyenne")
         (sure if confirmed else doubtful).update(footer if confirmed or named else [])
-    elif not sure and _unlabelled_total(numbers):
+    elif not sure and _unlabelled_total(numbers, apart=_last_row_is_apart(text)):
         doubtful.add(len(text) - 1)
 
     word = text.index.name
@@ -63,12 +62,6 @@ def find_totals(
     return dropped, [note] if dropped else []
 
 
-def _number_columns(text: pd.DataFrame, values: pd.DataFrame) -> list[np.ndarray]:
-    return [
-        cells.to_numpy(dtype=float) for _, cells in values.items() if cells.dtype.kind in "if"
-    ] or [np.full(len(text), np.nan) for _, c in text.items() if numerals.is_number(c.head()).any()]
-
-
 def _matches(labels: list[pd.Series], row: int, words: str) -> bool:
     return any(_is_word(cells.iloc[[row]], words).any() for cells in labels)
 
@@ -78,28 +71,31 @@ def _is_word(cells: pd.Series, words: str) -> pd.Series:
 
 
 def _totals(labels: list[pd.Series], numbers: list[np.ndarray]) -> tuple[set[int], set[int]]:
-    """Return the rows labelled as totals that add up, and those that do not yet stand out."""
+    """Return the rows labelled as totals that surely are, and those that may be."""
     labelled: set[int] = set()
-    lone: set[int] = set()
+    bare: set[int] = set()
     for cells in labels:
         rows = np.flatnonzero(cells.str.contains(rf"(?i:(?:^| )(?:{_TOTAL})(?:$|[ :.]))"))
         if len(rows) <= min(MOST_SUMMARY_ROWS, len(cells) / 2):
             labelled.update(rows.tolist())
-            bare = rows[_is_word(cells.iloc[rows], _TOTAL).to_numpy()]
-            lone.update(bare.tolist() if len(bare) == 1 else [])
+            bare.update(rows[_is_word(cells.iloc[rows], _TOTAL).to_numpy()].tolist())
     if not labelled:
         return set(), set()
     ends = sorted(labelled)
     body = np.setdiff1d(np.arange(len(numbers[0])), ends, assume_unique=True)
     starts = [0, *(end + 1 for end in ends[:-1])]
-    sure = {
+    adding_up = {
         row
         for start, row in zip(starts, ends, strict=True)
         if _sums_up(numbers, row, np.arange(start, row))
         or (row in (ends[0], ends[-1]) and _sums_up(numbers, row, body))
     }
-    # Once some of them add up, the others are in doubt too.
-    return sure, (labelled if sure else lone) - sure
+    if adding_up == labelled:
+        return labelled, set()
+    # A label such as "total knee" is a category, and one of its rows may add up by chance.
+    if len(adding_up) > len(labelled) / 2:
+        return set(), labelled
+    return adding_up & bare if len(bare) == 1 else set(), bare
 
 
 def _footer(labels: list[pd.Series], known: set[int]) -> list[int]:
@@ -130,13 +126,26 @@ def _sums_up(numbers: list[np.ndarray], row: int, rows: np.ndarray, *, mean: boo
     return False
 
 
-def _unlabelled_total(numbers: list[np.ndarray]) -> bool:
-    """Say whether most numbers in the last row are exact sums, of too many parts for chance."""
-    filled = [column for column in numbers if np.isfinite(column[-1]) and column[-1] != 0]
-    parts = [column[:-1][np.isfinite(column[:-1])] for column in filled]
-    addends = [
-        int(np.count_nonzero(above))
-        for column, above in zip(filled, parts, strict=True)
-        if np.count_nonzero(above) > 1 and np.isclose(column[-1], above.sum(), rtol=1e-9, atol=0)
-    ]
-    return len(addends) > len(filled) / 2 and sum(addends) >= FEWEST_ADDENDS + len(addends) - 1
+def _last_row_is_apart(text: pd.DataFrame) -> bool:
+    """Say whether the last row follows an empty one, or is the only one with some cell empty."""
+    if len(text) < 3:
+        return False
+    empty = text.isna().to_numpy()
+    after_gap = text.index[-1] - text.index[-2] > 1 or empty[-2].all()
+    return bool(after_gap or (empty[-1] & ~empty[:-1].any(axis=0)).any())
+
+
+def _unlabelled_total(numbers: list[np.ndarray], *, apart: bool) -> bool:
+    """Say whether most numbers in the last row sum up their columns, beyond what chance would do.
+
+    Of a row that stands `apart`, less proof is asked: rounded sums and means count too.
+    """
+    last = len(numbers[0]) - 1
+    filled = [column for column in numbers if np.isfinite(column[last]) and column[last] != 0]
+    if apart:
+        above = np.arange(last)
+        return sum(_sums_up([c], last, above, mean=True) for c in filled) > len(filled) / 2
+    sums = [c for c in filled if np.isclose(c[last], np.nansum(c[:last]), rtol=1e-9, atol=0)]
+    # A sum of n parts is n - 1 coincidences; 1, 2, 3, 6 is still ordinary data.
+    additions = sum(int(np.count_nonzero(np.nan_to_num(c[:last]))) - 1 for c in sums)
+    return len(sums) > len(filled) / 2 and additions >= FEWEST_ADDITIONS
