@@ -1,0 +1,259 @@
+"""Run both fits of a model and join them."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from mle_vs_bayes import defaults
+from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.datatree import build_datatree, named_draws
+from mle_vs_bayes.fit.density import Density
+from mle_vs_bayes.fit.description import describe_model
+from mle_vs_bayes.fit.maximum import Maximiser
+from mle_vs_bayes.fit.posterior import fit_posterior
+from mle_vs_bayes.fit.predictions import Predictions
+from mle_vs_bayes.fit.preparation import check_options, fitting, likelihood_of
+from mle_vs_bayes.fit.priors import with_priors
+from mle_vs_bayes.fit.regression_views import class_view, curve_views
+from mle_vs_bayes.fit.sampling import Sampler
+from mle_vs_bayes.fit.views import distribution_views, pair_view
+from mle_vs_bayes.inputs.prior_text import parse_prior
+from mle_vs_bayes.inputs.tables import read_table
+from mle_vs_bayes.render import storage
+from mle_vs_bayes.render.verdict import verdict
+from mle_vs_bayes.results import Findings, MaximumLikelihood
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_PRIOR_SETS = 8
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """The maximum-likelihood fit and the posterior of one model.
+
+    Attributes
+    ----------
+    findings
+        Every number and reason, as frozen records.
+    idata
+        The draws, as a DataTree for ArviZ.
+    """
+
+    findings: Findings
+    idata: xr.DataTree
+    _predictions: Predictions | None = field(default=None)
+
+    def summary(self) -> pd.DataFrame:
+        """Return both fits, one row for each parameter."""
+        return self.findings.summary()
+
+    def influence(self) -> pd.DataFrame:
+        """Return what the prior did to each parameter, and the reason for any missing MLE."""
+        return self.findings.influence()
+
+    def prior_sets(self) -> pd.DataFrame:
+        """Return the summary under each named set of priors, indexed by parameter and set."""
+        return self.findings.prior_sets()
+
+    def verdict(self) -> list[str]:
+        """Return the answer in plain sentences."""
+        return verdict(self.findings)
+
+    def predict(self, rows: pd.DataFrame | str | Path) -> pd.DataFrame:
+        """Predict new rows, given as a table or a file, from both fits."""
+        if self._predictions is None:
+            raise InputError(
+                "This result cannot predict. Predictions need a regression or the classifier, "
+                "fitted in this process: a saved result does not hold the model."
+            )
+        table = read_table(rows)
+        with fitting():
+            return self._predictions.table(table)
+
+    def plot(self) -> "Figure":
+        """Return the main figure: prior, likelihood and posterior for each parameter."""
+        from mle_vs_bayes.render.main_figure import main_figure
+
+        return main_figure(self.findings, self.idata)
+
+    def save(self, out: str | Path, predictions: pd.DataFrame | None = None) -> None:
+        """Write the report and every export to a folder."""
+        from mle_vs_bayes.render.exports import save
+
+        save(self.findings, self.idata, Path(out), predictions)
+
+    def __repr__(self) -> str:
+        return "\n\n".join([*self.verdict(), self.summary().to_string()])
+
+    def _repr_html_(self) -> str:
+        from mle_vs_bayes.render.report import notebook_html
+
+        return notebook_html(self.findings)
+
+
+def compare(
+    model: pm.Model,
+    *,
+    priors: Mapping[str, str] | None = None,
+    prior_sets: Mapping[str, Mapping[str, str]] | None = None,
+    var_names: Sequence[str] | None = None,
+    potentials: Mapping[str, str] | None = None,
+    start: Mapping[str, Any] | None = None,
+    ci_prob: float = defaults.CI_PROB,
+    seed: int = defaults.SEED,
+    draws: int = defaults.DRAWS,
+    progress: Callable[[str], object] | None = None,
+) -> Comparison:
+    """Fit a model by maximum likelihood and by posterior sampling. The model is not changed.
+
+    Parameters
+    ----------
+    model
+        Any PyMC model with observed data.
+    priors
+        Priors to use in place of the model's, as text, by row or variable name:
+        ``{"slope": "Normal(0, 1)"}``. They never move the MLE.
+    prior_sets
+        Named alternatives, each laid over `priors`, to show against the one likelihood.
+    var_names
+        The variables or rows to report, Deterministics included. By default, every parameter.
+    potentials
+        For each `pm.Potential`, ``"prior"`` or ``"likelihood"``.
+    start
+        Where the search for the maximum begins, by row or variable name.
+    ci_prob
+        The level of both kinds of interval.
+    seed
+        Fixes the extra starts and the draws.
+    draws
+        Draws kept from each of the four chains.
+    progress
+        Called with a short text as each stage begins.
+
+    Raises
+    ------
+    InputError
+        Before any sampling, if the model, a prior or an option cannot be used.
+    """
+    check_options(ci_prob=ci_prob, seed=seed, draws=draws)
+    priors, prior_sets = dict(priors or {}), prior_sets or {}
+    if len(prior_sets) > MOST_PRIOR_SETS or not all(
+        isinstance(s, Mapping) for s in prior_sets.values()
+    ):
+        raise InputError(
+            f"prior_sets takes up to {MOST_PRIOR_SETS} named sets, such as "
+            "{'sceptical': {'slope': 'Normal(0, 0.1)'}, 'default': {}}."
+        )
+    report = progress or (lambda _: None)
+    with fitting():
+        report("Reading the model")
+        likelihood = likelihood_of(model, var_names, potentials)
+        maximiser = Maximiser(likelihood, start)
+        texts = [priors, *(priors | dict(changes) for changes in prior_sets.values())]
+        choices = [
+            with_priors(likelihood.anatomy, {name: parse_prior(text) for name, text in t.items()})
+            for t in texts
+        ]
+
+        report("Finding the maximum likelihood")
+        maximum = maximiser.fit(ci_prob=ci_prob, seed=seed)
+        report("Compiling the posterior")
+        # A set of priors that is given twice is sampled once.
+        firsts = [texts.index(text) for text in texts]
+        samplers = {i: Sampler(Density(likelihood, choices[i]), maximiser.start) for i in firsts}
+        for sampler in samplers.values():
+            sampler.starts(maximum)  # Refuses a prior that excludes the data.
+        names, fits = ["", *map(str, prior_sets)], {}
+        for i, sampler in samplers.items():
+            report(f"Sampling the posterior {names[i]}".strip())
+            fits[i] = fit_posterior(sampler, maximum, draws=draws, seed=seed)
+        fit, *alternatives = (
+            replace(fits[i], result=replace(fits[i].result, name=name or "posterior"))
+            for i, name in zip(firsts, names, strict=True)
+        )
+
+        report("Comparing the fits")
+        named = named_draws(fit.density, fit.sample.parameters)
+        trusted = named if fit.sample.sampling.status == "ok" else {}
+        about = annotation_of(model)
+        predictions = about.predictor and Predictions(
+            likelihood, about.predictor, maximum, trusted, seed
+        )
+        flags = _flags(priors, prior_sets, var_names, potentials, ci_prob, seed, draws)
+        reproducible = about.recipe and not start
+        command = (
+            shlex.join(["mle-vs-bayes", "report", *about.recipe, *flags]) if reproducible else ""
+        )
+        findings = Findings(
+            description=describe_model(choices[0], command=command, seed=seed),
+            mle=maximum.result,
+            posterior=fit.result,
+            alternatives=tuple(other.result for other in alternatives),
+            curves=tuple(curve_views(predictions)) if predictions else (),
+            distributions=()
+            if predictions
+            else tuple(distribution_views(likelihood, maximum, trusted, seed)),
+            classes=class_view(predictions) if predictions else None,
+            pair=pair_view(likelihood, maximum),
+        )
+        return Comparison(findings, build_datatree(fit, named, alternatives, seed), predictions)
+
+
+def fit_mle(
+    model: pm.Model,
+    *,
+    start: Mapping[str, Any] | None = None,
+    intervals: bool = True,
+    var_names: Sequence[str] | None = None,
+    potentials: Mapping[str, str] | None = None,
+    ci_prob: float = defaults.CI_PROB,
+    seed: int = defaults.SEED,
+) -> MaximumLikelihood:
+    """Fit a model by maximum likelihood alone. The options are those of `compare`.
+
+    With ``intervals=False`` the maximum is still checked and diagnosed, but no interval is sought.
+    """
+    check_options(ci_prob=ci_prob, seed=seed)
+    with fitting():
+        maximiser = Maximiser(likelihood_of(model, var_names, potentials), start)
+        return maximiser.fit(ci_prob=ci_prob, seed=seed, intervals=intervals).result
+
+
+def load(folder: str | Path) -> Comparison:
+    """Open a saved result, with no refit."""
+    return Comparison(*storage.read(Path(folder)))
+
+
+def _flags(
+    priors: Mapping[str, str],
+    prior_sets: Mapping[str, Mapping[str, str]],
+    var_names: Sequence[str] | None,
+    potentials: Mapping[str, str] | None,
+    ci_prob: float,
+    seed: int,
+    draws: int,
+) -> list[str]:
+    """Spell the options as the command line takes them, leaving out defaults."""
+    pairs = [("--prior", f"{name}={text}") for name, text in priors.items()]
+    for label, changes in prior_sets.items():
+        settings = [f"{label}:{name}={text}" for name, text in changes.items()]
+        pairs += [("--prior-set", setting) for setting in settings or [label]]
+    names = [var_names] if isinstance(var_names, str) else var_names or ()
+    pairs += [("--var", name) for name in names]
+    pairs += [("--potential", f"{name}={role}") for name, role in (potentials or {}).items()]
+    numbers = [
+        ("--ci-prob", ci_prob, defaults.CI_PROB),
+        ("--seed", seed, defaults.SEED),
+        ("--draws", draws, defaults.DRAWS),
+    ]
+    pairs += [(flag, str(value)) for flag, value, default in numbers if value != default]
+    return [word for pair in pairs for word in pair]

@@ -1,0 +1,142 @@
+"""Estimates that have closed forms under normal noise: linear functions, and the noise itself."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from mle_vs_bayes.fit import reasons
+from mle_vs_bayes.fit.cutoffs import Cutoff, relative_likelihood
+from mle_vs_bayes.fit.gaussian import NO_STATE, Gaussian
+from mle_vs_bayes.fit.likelihood import Likelihood
+from mle_vs_bayes.fit.linearity import is_linear
+from mle_vs_bayes.fit.rows import row_vector
+from mle_vs_bayes.fit.search import Maximum
+from mle_vs_bayes.numerics.surface import Array
+from mle_vs_bayes.results import Curve, Estimate
+
+
+class ExactRows:
+    """Works out the rows of a normal model that need no profile search."""
+
+    def __init__(self, likelihood: Likelihood, gaussian: Gaussian) -> None:
+        self.likelihood, self.gaussian = likelihood, gaussian
+        rows = likelihood.rows
+        self.noise = [i for i, row in enumerate(rows) if row.inputs == (gaussian.noise,)]
+
+    @cached_property
+    def _linear(self) -> tuple[list[int], Array, Array]:
+        """The rows that are linear in the coefficients, with their weights and offsets."""
+        gaussian, anatomy, rows = self.gaussian, self.likelihood.anatomy, self.likelihood.rows
+        coefficients = [anatomy.values[name] for name in gaussian.mean_names]
+        linear = {
+            variable
+            for variable, inputs in {row.variable: row.inputs for row in rows}.items()
+            if gaussian.linear
+            and gaussian.unbounded
+            and inputs
+            and set(inputs) <= set(gaussian.mean_names)
+            and is_linear(anatomy.express(anatomy.model[variable]), coefficients)
+        }
+        positions = [i for i, row in enumerate(rows) if row.variable in linear]
+        if not positions:
+            return [], np.zeros((0, 0)), np.zeros(0)
+        return positions, *gaussian.linear_map(row_vector(anatomy, [rows[i] for i in positions]))
+
+    def estimates(self, best: Maximum, cutoff: Cutoff, *, curves: bool) -> dict[int, Estimate]:
+        """Return the estimates that have closed forms, by their position in the table."""
+        found = dict(zip(self.noise, self._noise_rows(best, cutoff, curves), strict=True))
+        positions, weights, offsets = self._linear
+        if not positions:
+            return found
+        design = self.gaussian.design
+        sd = 0.0 if best.unbounded else np.exp(self.gaussian.log_sd.evaluate(best.peak.x)[0])
+        values = weights @ best.peak.x[self.gaussian.free] + offsets
+        errors = sd * np.linalg.norm(weights @ design.spread, axis=1)
+        reach = np.sqrt(cutoff.observations * np.expm1(13 / cutoff.observations))
+        grid = np.sinh(np.linspace(-1, 1, 101) * np.arcsinh(reach))
+        for position, value, se, estimable in zip(
+            positions, values.tolist(), errors.tolist(), design.estimable(weights), strict=True
+        ):
+            name = self.likelihood.rows[position].name
+            if not estimable:
+                found[position] = Estimate(
+                    name, "unidentified", lower=-np.inf, upper=np.inf, reason=reasons.COLLINEAR
+                )
+            elif best.unbounded:
+                found[position] = exact_fit(name, value, cutoff)
+            else:
+                curve = Curve()
+                if curves:
+                    curve = relative_likelihood(value + se * grid, cutoff.deviance_at(grid))
+                lower, upper = value - cutoff.wald * se, value + cutoff.wald * se
+                found[position] = Estimate(name, "ok", value, se, lower, upper, likelihood=curve)
+        return found
+
+    def _noise_rows(self, best: Maximum, cutoff: Cutoff, curves: bool) -> Sequence[Estimate]:
+        """Give the noise its chi-square interval: RSS / sd^2 is chi-square on n - p."""
+        likelihood, gaussian, x = self.likelihood, self.gaussian, best.peak.x
+        names = [likelihood.rows[position].name for position in self.noise]
+        index, count = gaussian.noise_index, cutoff.observations
+        log_sd, slope = gaussian.log_sd.evaluate(x)
+
+        def rows_at(coordinate: float) -> Array:
+            point = np.where(gaussian.free, x, coordinate)
+            return likelihood.row_values(point, NO_STATE)[self.noise]
+
+        def coordinate_at(ratio: float) -> float:
+            """The noise coordinate for this multiple of the MLE, or the end of its range."""
+            found = gaussian.with_sd(x, ratio * np.exp(log_sd))[index]
+            return np.inf * np.log(ratio) * slope[index] if np.isnan(found) else found
+
+        if best.unbounded:
+            logs = np.isfinite(likelihood.space.stride[index])
+            vanishing = best.limits[index] if logs or abs(x[index]) > 1e-3 else 0.0
+            limits, others = rows_at(vanishing).tolist(), rows_at(-best.limits[index]).tolist()
+            return [
+                Estimate(
+                    name,
+                    "boundary" if np.isfinite(limit) else "infinite",
+                    limit,
+                    np.nan,
+                    *sorted([limit, limit if cutoff.dof else other]),
+                    reason=reasons.EXACT_FIT,
+                )
+                for name, limit, other in zip(names, limits, others, strict=True)
+            ]
+
+        tail = (1 - cutoff.ci_prob) / 2
+        ratios = np.sqrt(count / special.chdtri(cutoff.dof, [tail, 1 - tail]))
+        ends = np.array([rows_at(coordinate_at(ratio)) for ratio in ratios])
+        step = 1e-5 / slope[index]
+        errors = np.abs(rows_at(x[index] + step) - rows_at(x[index] - step)) / 2e-5
+        lines = [Curve()] * len(names)
+        if curves:
+            width = np.sqrt(6.5 / count)
+            logs_out = np.linspace(-np.log1p(width), width + width**2, 61)
+            grid = np.array([coordinate_at(ratio) for ratio in np.exp(logs_out)])
+            inside = np.isfinite(grid)
+            deviances = count * (2 * logs_out + np.expm1(-2 * logs_out))[inside]
+            table = np.array([rows_at(coordinate) for coordinate in grid[inside]])
+            lines = [relative_likelihood(column, deviances) for column in table.T]
+        return [
+            Estimate(
+                name, "ok", value, se / (2 * count) ** 0.5, min(end), max(end), likelihood=line
+            )
+            for name, value, se, end, line in zip(
+                names,
+                rows_at(x[index]).tolist(),
+                errors.tolist(),
+                ends.T.tolist(),
+                lines,
+                strict=True,
+            )
+        ]
+
+
+def exact_fit(name: str, value: float, cutoff: Cutoff) -> Estimate:
+    """A parameter of a mean that passes through every point."""
+    if cutoff.dof == 0:
+        return Estimate(name, "ok", value, np.nan, -np.inf, np.inf, reasons.NO_RESIDUALS)
+    return Estimate(name, "ok", value, 0.0, value, value)

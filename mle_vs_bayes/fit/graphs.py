@@ -1,0 +1,172 @@
+"""Turn PyTensor graphs into functions, paying for compilation only where it is earned back.
+
+Numba takes seconds to compile a graph and microseconds to run it. NumPy starts at once and takes a
+fraction of a millisecond a call, which is less in all for everything but sampling and large data.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pymc.pytensorf import compile as compile_with_rngs
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.mode import Mode
+from pytensor.graph import Constant, FunctionGraph, graph_replace, node_rewriter, vectorize_graph
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import Elemwise
+
+type Tensor = Any
+type Values = Mapping[str, np.ndarray]
+
+# Work on arrays of draws is done in pieces of about this many numbers.
+CHUNK = 1_000_000
+
+
+@node_rewriter([Elemwise])
+def _use_ufuncs(fgraph: FunctionGraph, node: Any) -> list[Tensor] | None:
+    """Spell out the operations that PyTensor would otherwise loop over in Python."""
+    operation, inputs = node.op.scalar_op, node.inputs
+    if isinstance(operation, ps.Add | ps.Mul) and len(inputs) > 2:
+        dtype = node.outputs[0].dtype
+        widest_first = sorted(inputs, key=lambda tensor: tensor.dtype != dtype)
+        result = reduce(node.op, widest_first)
+    elif isinstance(operation, ps.Softplus):
+        result = pt.maximum(inputs[0], 0) + pt.log1p(pt.exp(-pt.abs(inputs[0])))
+    elif isinstance(operation, ps.Cast) and node.outputs[0].dtype == "float64":
+        result = inputs[0] * np.ones((1,) * inputs[0].ndim)
+    else:
+        return None
+    return [result] if result.dtype == node.outputs[0].dtype else None
+
+
+NUMPY = (
+    Mode("py", "fast_run")
+    .excluding("fusion", "inplace", "BlasOpt", "cxx_only")
+    .register((in2out(_use_ufuncs), 60))
+)
+ONCE = Mode("py", "fast_compile").register((in2out(_use_ufuncs), 60))
+
+
+def function(
+    inputs: Sequence[Tensor], outputs: Any, *, mode: Any = NUMPY, seed: int | None = None
+) -> Callable[..., Any]:
+    """Compile a function whose callers pass arrays of exactly the right type."""
+    return compile_with_rngs(
+        list(inputs),
+        outputs,
+        mode=mode,
+        random_seed=seed,
+        on_unused_input="ignore",
+        trust_input=True,
+    )
+
+
+def constant(tensors: Any) -> Any:
+    """Evaluate a graph, or a list of them, that has no inputs."""
+    return function([], tensors, mode=ONCE, seed=0)()
+
+
+def substitute(outputs: Any, replacements: Mapping[Tensor, Tensor]) -> Any:
+    """Replace variables in a graph, or a list of them, ignoring those that are not there."""
+    return graph_replace(outputs, dict(replacements), strict=False) if replacements else outputs
+
+
+def inputs_of(outputs: Iterable[Tensor], candidates: Mapping[str, Tensor]) -> list[str]:
+    """Name the candidates that the outputs are computed from."""
+    seen = set(ancestors(list(outputs)))
+    return [name for name, tensor in candidates.items() if tensor in seen]
+
+
+def stabilised(output: Tensor) -> Tensor:
+    """Make invalid parameters give -inf, and rewrite forms such as log(sigmoid(x)) safely."""
+    graph = FunctionGraph(outputs=[output], clone=True, copy_inputs=False, copy_orphans=False)
+    in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
+    return rewrite_pregrad(graph.outputs[0])
+
+
+class Hoisted:
+    """A graph in which all that depends on the data alone is computed once and passed in.
+
+    The code left over is the same for every data set, so Numba's cache finds it again.
+    """
+
+    def __init__(self, output: Tensor, inputs: Sequence[Tensor]) -> None:
+        sources = _fixed_parts(output, inputs)
+        self._compute = function([], sources, mode=ONCE)
+        self.slots = [
+            pytensor.shared(value, name=f"held_{i}", shape=source.type.shape, borrow=True)
+            for i, (source, value) in enumerate(zip(sources, self._values(), strict=True))
+        ]
+        self.output = substitute(output, dict(zip(sources, self.slots, strict=True)))
+
+    def refresh(self) -> None:
+        """Take up new values of the data."""
+        for slot, value in zip(self.slots, self._values(), strict=True):
+            slot.set_value(value, borrow=True)
+
+    def _values(self) -> list[np.ndarray]:
+        return [np.asarray(value, order="C") for value in self._compute()]
+
+
+def _fixed_parts(output: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Find the largest subgraphs that do not depend on `inputs`, other than plain numbers."""
+    moving = set(inputs)
+    found: dict[Tensor, None] = {}
+
+    def collect(variable: Tensor) -> None:
+        if not isinstance(variable.type, pt.TensorType):
+            for parent in variable.owner.inputs if variable.owner else ():
+                collect(parent)
+        elif not (isinstance(variable, Constant) and _is_plain(np.asarray(variable.data))):
+            found[variable] = None
+
+    for node in FunctionGraph(outputs=[output], clone=False).toposort():
+        if moving.intersection(node.inputs):
+            moving.update(node.outputs)
+            for variable in node.inputs:
+                if variable not in moving:
+                    collect(variable)
+    return list(found) if output in moving else [output]
+
+
+def _is_plain(data: np.ndarray) -> bool:
+    """Is this part of the formula, like an exponent or a shape, and not something measured?"""
+    if data.dtype.kind != "f":
+        return data.size <= 8
+    return data.size == 1 and (not np.isfinite(data).all() or float(f"{data.item():.3g}") == data)
+
+
+def over_draws(
+    outputs: Sequence[Tensor], inputs: Mapping[str, Tensor]
+) -> Callable[[Values], list[np.ndarray]]:
+    """Return a function that evaluates the outputs for arrays with draws along the first axis."""
+    batched = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs.values()]
+    try:
+        graphs = vectorize_graph(list(outputs), dict(zip(inputs.values(), batched, strict=True)))
+        together = function(batched, graphs)
+    except Exception:  # Any Op may lack a batched form, and says so in its own way.
+        together = None
+
+    def one_by_one(arrays: list[np.ndarray]) -> list[np.ndarray]:
+        single = function(list(inputs.values()), list(outputs))
+        rows = [single(*map(np.asarray, draw)) for draw in zip(*arrays, strict=True)]
+        return [np.stack(column) for column in zip(*rows, strict=True)]
+
+    def evaluate(draws: Values) -> list[np.ndarray]:
+        arrays = [np.asarray(draws[name], dtype=v.dtype) for name, v in inputs.items()]
+        try:
+            results = together(*arrays) if together else one_by_one(arrays)
+        except ValueError:  # Shapes that differ between draws, as in rates[:k].
+            results = one_by_one(arrays)
+        return [
+            np.broadcast_to(result, (len(arrays[0]), *result.shape[result.ndim - output.ndim :]))
+            for result, output in zip(results, outputs, strict=True)
+        ]
+
+    return evaluate

@@ -1,0 +1,177 @@
+"""A model's likelihood, compiled once for the maximum, the profiles and every replicate."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.fit.anatomy import Anatomy
+from mle_vs_bayes.fit.families import family, parameters
+from mle_vs_bayes.fit.gaussian import recognise
+from mle_vs_bayes.fit.graphs import Tensor, Values, function, stabilised
+from mle_vs_bayes.fit.linearity import is_linear, peel_link
+from mle_vs_bayes.fit.objective import Objective
+from mle_vs_bayes.fit.rows import Row, row_vector, rows_of
+from mle_vs_bayes.fit.space import Space
+from mle_vs_bayes.fit.surgery import flat_transform
+from mle_vs_bayes.numerics.surface import Array, Surface
+from mle_vs_bayes.numerics.targets import Coordinate, Derived, Target
+
+# Beyond either of these, compiling with Numba takes less time than it saves.
+NUMPY_OBSERVATIONS = 2000
+NUMPY_PARAMETERS = 25
+
+# With these links on a linear predictor, the log-likelihood is concave and has one peak at most.
+CANONICAL_LINKS = {"Bernoulli": "logit", "Binomial": "logit", "Poisson": "log"}
+
+
+class Likelihood:
+    """The likelihood over the parameters that it uses, and the table's rows as functions of them.
+
+    `repeated` says that it will be maximised for many data sets, which repays compiling it.
+    """
+
+    def __init__(self, anatomy: Anatomy, rows: Sequence[Row], *, repeated: bool = False) -> None:
+        self.anatomy, self.rows = anatomy, rows
+        model = anatomy.model
+        self.space = Space(
+            anatomy, {name: flat_transform(model, model[name]) for name in anatomy.in_likelihood}
+        )
+        self.gaussian = recognise(self.space)
+        self.reduced = self.gaussian is not None and self.gaussian.linear
+        self.graph = (
+            self.gaussian.log_likelihood()
+            if self.gaussian and self.reduced
+            else anatomy.log_likelihood
+        )
+        large = anatomy.observations > NUMPY_OBSERVATIONS and not self.reduced
+        self.numba = repeated or large or (self.space.size > NUMPY_PARAMETERS and not self.reduced)
+        self.row_graph = row_vector(anatomy, rows)
+
+    @property
+    def obstacle(self) -> str:
+        """Why no maximum can be sought, or nothing if one can."""
+        used_gaps = [name for name in self.anatomy.gaps if name in self.anatomy.in_likelihood]
+        if used_gaps:
+            return (
+                f"Other observations depend on the missing values {used_gaps[0]}, and the "
+                "likelihood would have to be integrated over them."
+            )
+        if self.space.states is None:
+            return (
+                f"The discrete parameters ({', '.join(self.space.discrete)}) have too many "
+                "possible values to try them all."
+            )
+        return ""
+
+    @cached_property
+    def concave(self) -> bool:
+        """Is it certain that the likelihood has no second peak?"""
+        anatomy = self.anatomy
+        observed = anatomy.model.observed_RVs
+        if self.reduced:
+            return True
+        if self.space.discrete or len(anatomy.likelihood_terms) > len(observed):
+            return False
+        for rv in observed:
+            if family(rv) not in CANONICAL_LINKS:
+                return False
+            link, predictor = peel_link(anatomy.express(parameters(rv)[-1]))
+            direct = link == "identity" and len(observed) == 1 and self.space.size == 1
+            if link != CANONICAL_LINKS[family(rv)] and not direct:
+                return False
+            if not is_linear(predictor, anatomy.values.values()):
+                return False
+        return True
+
+    def surface(self, state: Array) -> Surface:
+        return self._objective.surface(state)
+
+    def refill(self, observations: Values) -> None:
+        """Replace the observations with others of the same shape."""
+        for name, shared in self.anatomy.observed.items():
+            shared.set_value(np.asarray(observations[name], dtype=shared.dtype))
+        if self.gaussian:
+            self.gaussian.refresh()
+        for name in ("_objective", "_weighted_rows"):
+            if name in vars(self):
+                getattr(self, name).hoisted.refresh()
+
+    def row_values(self, x: Array, state: Array) -> Array:
+        """Evaluate every row. Infinite logs and logits give the limits of the range."""
+        return self._row_values(self.space.within_limits(x), state)
+
+    def target(self, position: int, state: Array) -> Target:
+        """Return one row as something to profile."""
+        row = self.rows[position]
+        index = self.space.coordinate(row.variable, row.index)
+        if index is not None:
+            return Coordinate(index)
+        return self.derived(position, state)
+
+    def derived(self, position: int, state: Array) -> Derived:
+        """Return one row, on its own scale, as a function of `x`."""
+        return Derived(self._weighted_rows.surface(state, np.asarray(position, dtype="int64")))
+
+    def whole_range(self, row: Row) -> tuple[float, float]:
+        """Return the range of a parameter that the likelihood never uses, where that is simple."""
+        anatomy, model = self.anatomy, self.anatomy.model
+        if row.variable not in anatomy.values or row.variable in anatomy.in_likelihood:
+            return np.nan, np.nan
+        space = Space(anatomy, {row.variable: flat_transform(model, model[row.variable])})
+        return space.bounds(row.variable, row.index) or (np.nan, np.nan)
+
+    def starting_point(self, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
+        """Lay the caller's starting values, by variable or by row, over the model's own."""
+        anatomy = self.anatomy
+        point = {name: value.copy() for name, value in anatomy.start.items()}
+        if not start:
+            return point
+        rows = {row.name: row for name in anatomy.values for row in rows_of(anatomy, name)}
+        for name, value in start.items():
+            if name not in rows and name not in anatomy.values:
+                choices = list_choices(name, dict.fromkeys([*rows, *anatomy.values]))
+                raise InputError(f"start names {name!r}, which is not a parameter. {choices}")
+            try:
+                if name in rows:
+                    point[rows[name].variable].flat[rows[name].index] = float(np.squeeze(value))
+                else:
+                    point[name][...] = np.asarray(value, dtype=float)
+            except (TypeError, ValueError):
+                raise InputError(f"The start {value!r} does not fit {name!r}.") from None
+            if np.isnan(self.space.pack(point)).any():
+                raise InputError(f"The start {value!r} is outside the range of {name!r}.")
+        return point
+
+    def impossible(self, start: Values) -> InputError:
+        """Return the error for data that no value of the parameters could have produced."""
+        names = self.anatomy.impossible_terms(start)
+        return InputError(
+            f"The likelihood{f' of {names[0]!r}' if names else ''} is zero or undefined at the "
+            "start and at every point tried around it. Look for missing or infinite values in the "
+            "data and for observations that the distribution cannot produce, or give start values."
+        )
+
+    @cached_property
+    def _objective(self) -> Objective:
+        return self._compile(self.graph, [])
+
+    @cached_property
+    def _weighted_rows(self) -> Objective:
+        position = pt.lscalar("position")
+        return self._compile(self.row_graph[position], [position])
+
+    def _compile(self, output: Tensor, settings: list[Tensor]) -> Objective:
+        space = self.space
+        numba = self.numba and (not settings or space.size > NUMPY_PARAMETERS)
+        return Objective(
+            space.bind(output), space.x, [space.state, *settings], stride=space.stride, numba=numba
+        )
+
+    @cached_property
+    def _row_values(self) -> Any:
+        space = self.space
+        return function([space.x, space.state], stabilised(space.bind(self.row_graph)))

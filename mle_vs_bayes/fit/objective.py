@@ -1,0 +1,91 @@
+"""A scalar graph as a surface: its value, gradient and curvature, each compiled once."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import NullTypeGradError, pushforward
+from pytensor.graph.utils import MethodNotDefined
+
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.graphs import NUMPY, Hoisted, Tensor, function, stabilised
+from mle_vs_bayes.numerics.surface import Array, Surface
+
+NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined)
+
+
+class Objective:
+    """A scalar function of a vector `x`, and of `settings` that are fixed during a climb."""
+
+    def __init__(
+        self, output: Tensor, x: Tensor, settings: Sequence[Tensor], *, stride: Array, numba: bool
+    ) -> None:
+        self.inputs = [x, *settings]
+        self.hoisted = Hoisted(stabilised(output), self.inputs)
+        self._stride = stride
+        self._numba = numba
+        self._compiled: dict[bool, Callable[..., Any]] = {}
+        try:
+            self._gradient = _gradient(self.hoisted.output, x)
+        except NO_DERIVATIVE as error:
+            raise InputError(
+                "The model has a step with no gradient, and both fits need gradients. Write it "
+                f"with PyTensor operations, or give the custom Op a gradient. PyTensor says: {error}"
+            ) from error
+
+    def value_and_gradient(self, *, numba: bool) -> Callable[..., Any]:
+        if numba not in self._compiled:
+            outputs = [self.hoisted.output, self._gradient]
+            self._compiled[numba] = function(self.inputs, outputs, mode="NUMBA" if numba else NUMPY)
+        return self._compiled[numba]
+
+    def surface(self, *settings: Array, numba: bool = False) -> Surface:
+        """Fix the settings. `numba` asks for a compiled gradient even on a small problem."""
+        compiled = self.value_and_gradient(numba=numba or self._numba)
+
+        def evaluate(x: Array) -> tuple[float, Array]:
+            value, gradient = compiled(x, *settings)
+            if np.isfinite(value + gradient.sum()):
+                return float(value), gradient
+            return -np.inf, np.zeros(x.size)
+
+        def bend(x: Array, direction: Array) -> Array:
+            if self._hessian_times is not None:
+                bent = -self._hessian_times(x, *settings, direction)
+                if np.isfinite(bent.sum()):
+                    return bent
+            size = np.max(np.abs(direction) / (np.abs(x) + 1e-3))
+            step = 1e-5 / size if size else 1.0
+            before, after = evaluate(x - step * direction), evaluate(x + step * direction)
+            return (before[1] - after[1]) / (2 * step)
+
+        return Surface(evaluate, bend, self._stride)
+
+    @cached_property
+    def _hessian_times(self) -> Callable[..., Any] | None:
+        """None where an Op has no second derivative; differences of the gradient then serve."""
+        x = self.inputs[0]
+        direction = x.type()
+        try:
+            product = _gradient(pt.sum(self._gradient * direction), x)
+        except NO_DERIVATIVE:
+            return None
+        return function([*self.inputs, direction], product, mode="NUMBA" if self._numba else NUMPY)
+
+
+def _gradient(output: Tensor, x: Tensor) -> Tensor:
+    return pt.grad(output, x, disconnected_inputs="ignore")
+
+
+def jacobian(output: Tensor, x: Tensor, settings: Sequence[Tensor] = ()) -> Callable[..., Array]:
+    """Return a function giving the derivative of each element of a vector by each of `x`."""
+    direction = x.type()
+    tangent = pushforward(output, x, direction, disconnected_outputs="ignore")
+    along = function([x, *settings, direction], tangent)
+
+    def evaluate(point: Array, *fixed: Array) -> Array:
+        return np.array([along(point, *fixed, axis) for axis in np.eye(point.size)]).T
+
+    return evaluate

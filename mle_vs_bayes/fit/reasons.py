@@ -1,0 +1,61 @@
+"""The sentences that say why a parameter has no ordinary MLE."""
+
+COLLINEAR = (
+    "Other values fit exactly as well once the other coefficients are adjusted: its column is a "
+    "combination of other columns."
+)
+UNUSED = "The likelihood does not depend on it, so every value fits the data equally well."
+PLATEAU = (
+    "A whole range of values fits the data equally well once the other parameters are adjusted."
+)
+TIED = "Several of its values fit the data equally well."
+EXACT_FIT = (
+    "The model fits every observation exactly, so the likelihood grows without limit as the noise "
+    "shrinks to zero."
+)
+COLLAPSED = (
+    "The likelihood grows without limit as it approaches this value, as when a spread shrinks onto "
+    "identical observations. No interval can be given."
+)
+NO_RESIDUALS = (
+    "The mean has as many parameters as there are observations, so nothing is left over to "
+    "measure the noise or this estimate's error."
+)
+HYPERPARAMETER = (
+    "It reaches the data only through the prior of other parameters. Its likelihood would need "
+    "those integrated out, and the mode of their joint density is no substitute."
+)
+NOT_CONVERGED = (
+    "The search did not settle on a maximum. Try start values nearer the answer, and check that "
+    "the likelihood is smooth."
+)
+NOT_DIAGNOSED = "Its profile likelihood could not be traced, so the maximum could not be checked."
+NOT_SMOOTH = "The likelihood is not a smooth peak here, so there is no standard error."
+END_NOT_FOUND = "The search for an end of its interval failed."
+LEVELS_OFF = "Its profile likelihood levels off above the cutoff, so the interval has an open end."
+CUT_BY_PRIOR = "Its interval stops at a bound that comes from the prior alone."
+CONSTANT = "It does not depend on any parameter."
+
+
+def infinite(value: float) -> str:
+    direction = "grows" if value > 0 else "falls"
+    return (
+        f"The likelihood keeps rising as it {direction} without limit, as when a predictor "
+        "separates the outcomes. The data bound it on one side at most."
+    )
+
+
+def boundary(value: float, *, only_the_prior: bool) -> str:
+    if only_the_prior:
+        return (
+            f"The likelihood is highest at {value:.6g}, a bound that comes only from the prior's "
+            "support. The likelihood itself goes on beyond it."
+        )
+    return f"The likelihood is highest at {value:.6g}, the edge of its possible range."
+
+
+def edge(value: float) -> str:
+    return (
+        f"The likelihood is highest at {value:.6g}, beyond which the data would be impossible. "
+        "The usual cutoff is only a rough guide at such an edge."
+    )

@@ -1,0 +1,262 @@
+"""Find the highest point of a likelihood, and its rivals, from several starts."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+from pymc.exceptions import SamplingError
+
+from mle_vs_bayes.fit.graphs import NUMPY, Values
+from mle_vs_bayes.fit.likelihood import Likelihood
+from mle_vs_bayes.fit.simulation import PriorSampler
+from mle_vs_bayes.fit.surgery import flat_twin
+from mle_vs_bayes.numerics.ascent import Peak, Summit, ascend, survey
+from mle_vs_bayes.numerics.surface import Array, Surface, pinned
+
+MOST_EXTRA_STARTS = 12
+CANDIDATES_PER_START = 16
+# Extra starts are rationed so that they cost about this many multiplications a Newton step.
+START_BUDGET = 2e7
+SAME_HEIGHT = 1e-6
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """A peak of the likelihood, for one state of the discrete parameters.
+
+    Where the likelihood is unbounded, `surface` holds the collapsed coordinates at a small value,
+    and `limits` has the infinite values they were heading for (0 for every other coordinate).
+    """
+
+    surface: Surface
+    peak: Peak
+    state: Array
+    limits: Array
+
+    @cached_property
+    def summit(self) -> Summit:
+        return survey(self.surface, self.peak.x)
+
+    @property
+    def unbounded(self) -> bool:
+        return bool(self.limits.any())
+
+
+@dataclass(frozen=True)
+class Search:
+    """The peaks found: the `best`, equally high `mirrors` of it, and lower or discrete `rivals`."""
+
+    best: Maximum
+    anchor: Array
+    rivals: tuple[Maximum, ...] = ()
+    mirrors: tuple[Maximum, ...] = ()
+    spikes: bool = False
+
+
+class Searcher:
+    """Searches a likelihood from `start`, from `pm.find_MAP`'s answer, and from seeded points."""
+
+    def __init__(self, likelihood: Likelihood, start: Values, *, find_map: bool = True) -> None:
+        self.likelihood, self.start, self._use_find_map = likelihood, start, find_map
+
+    def search(self, seed: int, *, also: Array | None = None) -> Search:
+        """Climb in every state of the discrete parameters; `also` is one more start to try."""
+        likelihood = self.likelihood
+        states = likelihood.space.states
+        assert states is not None
+        rng = np.random.default_rng(seed)
+        found: list[Maximum] = []
+        anchors = []
+        for state in states:
+            surface = likelihood.surface(state)
+            anchor = self._feasible_start(surface, rng)
+            if anchor is not None:
+                anchors.append(anchor)
+                starts = [anchor] if also is None else [anchor, also]
+                found += [self._climb(surface, state, x) for x in starts]
+        if not found:
+            raise likelihood.impossible(self.start)
+        leader = _best(found)
+        surface = likelihood.surface(leader.state)
+        for x in self._more_starts(surface, leader, anchors[0], rng):
+            found.append(self._climb(surface, leader.state, x))
+        return _ranked(found, anchors[0])
+
+    def _more_starts(
+        self, surface: Surface, leader: Maximum, anchor: Array, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        likelihood, size = self.likelihood, anchor.size
+        if size == 0:
+            return
+        if self._use_find_map and not leader.unbounded:
+            # A least-squares fit is a good start; otherwise find_MAP sets out on its own.
+            found = self.find_map(leader.peak.x if likelihood.gaussian else anchor, leader.state)
+            gain = -np.inf if found is None else surface.value(found) - leader.peak.value
+            if found is not None and (gain > SAME_HEIGHT or not likelihood.concave):
+                yield found
+        if likelihood.concave and leader.peak.converged:
+            return
+        cost = size**2 * max(likelihood.anatomy.observations, 1000)
+        count = int(np.clip(START_BUDGET / cost, 2, MOST_EXTRA_STARTS))
+        pool = self._candidates(count * CANDIDATES_PER_START, anchor, leader.peak.x, rng)
+        heights = np.array([self._promise(surface, x) for x in pool])
+        ranked = [i for i in np.argsort(-heights) if np.isfinite(heights[i])]
+        # The most promising candidates, and a spread of the rest, which may lead somewhere new.
+        half = count // 2
+        for index in [*ranked[:half], *rng.permutation(ranked[half:])[: count - half]]:
+            yield pool[index]
+
+    def _promise(self, surface: Surface, x: Array) -> float:
+        gaussian = self.likelihood.gaussian
+        return -gaussian.squares(x) if gaussian else surface.value(x)
+
+    def _candidates(
+        self, count: int, anchor: Array, peak: Array, rng: np.random.Generator
+    ) -> Array:
+        """Mix the start and the first peak with prior draws, rescalings and observed values."""
+        space = self.likelihood.space
+        draws = self._prior.draws(count, int(rng.integers(2**31)), attempts=count)
+        prior = np.array([space.pack(draw) for draw in draws] or [anchor])
+        shape = (count, anchor.size)
+        logs = np.isfinite(space.stride)
+        base = np.where(rng.random((count, 1)) < 0.5, anchor, np.where(logs, anchor, peak))
+        spread = rng.normal(size=shape) * rng.choice([0.3, 1.0, 2.5], (count, 1))
+        flipped = np.where(rng.random(shape) < 0.15, -1, 1)
+        rescaled = np.where(logs | (base == 0), base + spread, flipped * base * np.exp(spread))
+        observed = [y.get_value(borrow=True).ravel() for y in space.anatomy.observed.values()]
+        values = rng.choice(np.concatenate([anchor, *observed]), shape)
+        sources = [
+            prior[rng.integers(len(prior), size=count)],
+            rescaled,
+            np.where(logs, peak, values),
+        ]
+        proposal = np.choose(rng.choice(3, (count, 1), p=[0.45, 0.4, 0.15]), sources)
+        changed = rng.random(shape) < rng.choice([0.4, 1.0], (count, 1))
+        changed[np.arange(count), rng.integers(anchor.size, size=count)] = True
+        return np.where(changed & np.isfinite(proposal), proposal, np.where(logs, base, peak))
+
+    @cached_property
+    def _prior(self) -> PriorSampler:
+        return PriorSampler(self.likelihood.space)
+
+    def _feasible_start(self, surface: Surface, rng: np.random.Generator) -> Array | None:
+        """Return the start or, if the data are impossible there, the nearest point found."""
+        space = self.likelihood.space
+        start = space.pack(self.start)
+        # A start on a bound, such as a variance of 0, is moved inside.
+        start = np.where(
+            np.isfinite(start), start, np.nan_to_num(space.pack({}), posinf=0, neginf=0)
+        )
+        return feasible_near(surface, start, rng)
+
+    def _climb(self, surface: Surface, state: Array, start: Array) -> Maximum:
+        gaussian = self.likelihood.gaussian
+        limits = np.zeros(start.size)
+        if gaussian:
+            solution = gaussian.solve(start)
+            if np.isfinite(surface.value(solution.x)):
+                start = solution.x
+            if solution.noise_fitted and solution.squares == 0:
+                index = gaussian.noise_index
+                limits[index] = -np.inf * gaussian.log_sd.evaluate(start)[1][index]
+                surface = pinned(surface, start, limits != 0)
+            exact = gaussian.linear and gaussian.unbounded and solution.noise_fitted
+            if exact or limits.any():
+                return Maximum(surface, Peak(start, surface.value(start), True), state, limits)
+        peak = ascend(surface, start)
+        if peak.collapsed:
+            x = peak.x.copy()
+            for index in peak.collapsed:
+                travelled = x[index] - start[index]
+                limits[index] = np.inf * travelled
+                x[index] = start[index] + np.sign(travelled) * min(16, abs(travelled) - 10)
+            surface = pinned(surface, x, limits != 0)
+            peak = replace(ascend(surface, x), collapsed=peak.collapsed)
+        return Maximum(surface, peak, state, limits)
+
+    def find_map(self, x: Array, state: Array) -> Array | None:
+        """Run `pm.find_MAP` on the flat model. Its word is not taken: the result is only a start."""
+        space = self.likelihood.space
+        anatomy = space.anatomy
+        flat = flat_twin(anatomy.model, anatomy.roles, anatomy.start | space.unpack(x, state))
+        # Each step costs a pass over the data, and Newton's method finishes in far fewer.
+        steps = int(np.clip(1e6 / anatomy.observations, 1, 200))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                fit = pm.find_MAP(
+                    model=flat,
+                    vars=[flat[name] for name in space.continuous],
+                    jitter=False,
+                    return_inferencedata=False,
+                    progressbar=False,
+                    compile_kwargs={"mode": NUMPY},
+                    maxiter=steps,
+                    maxls=min(20, 2 * steps),
+                )
+            except SamplingError:
+                return None
+        found = space.pack({name: fit[name] for name in space.continuous})
+        return found if np.isfinite(found).all() else None
+
+
+def feasible_near(surface: Surface, start: Array, rng: np.random.Generator) -> Array | None:
+    """Return `start`, or a point as near as can be found at which the surface is finite."""
+    if np.isfinite(surface.value(start)):
+        return start
+    logs = np.isfinite(surface.stride)
+    for power in np.linspace(-1, 12, 80) if start.size else ():
+        reach = np.where(logs, 2.5 * max(power, 0.2), 10.0**power * np.maximum(np.abs(start), 1e-3))
+        for direction in (np.abs(rng.normal(size=start.size)), rng.normal(size=start.size)):
+            for x in (start + reach * direction, start - reach * direction):
+                if np.isfinite(surface.value(x)):
+                    return x
+    return None
+
+
+def _best(found: list[Maximum]) -> Maximum:
+    """Choose the highest peak, and among equals the first: the one reached from the start.
+
+    An exact fit beats any other. A spike of infinite likelihood on a few observations, which
+    every normal mixture has, is chosen only if there is nothing else.
+    """
+    exact = [m for m in found if m.unbounded and not m.peak.collapsed]
+    ordinary = [m for m in found if not m.unbounded]
+    if not exact and not any(m.peak.converged for m in ordinary):
+        ordinary = [m for m in found if m.unbounded] or ordinary
+    best, *others = exact[:1] or ordinary
+    for other in others:
+        gain = other.peak.value - best.peak.value
+        if (gain > -SAME_HEIGHT and other.peak.converged > best.peak.converged) or (gain > SAME_HEIGHT and gain > 10 * other.surface.noise(other.peak.x)):
+            best = other
+    return best
+
+
+def _ranked(found: list[Maximum], anchor: Array) -> Search:
+    best = _best(found)
+    if best.unbounded:
+        return Search(best, anchor)
+    kept, rivals, mirrors = [best], [], []
+    for other in sorted(found, key=lambda m: -m.peak.value):
+        if other.unbounded or not other.peak.converged or any(_same(other, m) for m in kept):
+            continue
+        kept.append(other)
+        level = best.peak.value - other.peak.value < SAME_HEIGHT + 10 * best.summit.noise
+        if not np.array_equal(other.state, best.state) or not level:
+            rivals.append(other)
+        elif best.summit.regular and other.summit.regular:
+            mirrors.append(other)
+    spikes = any(m.unbounded for m in found)
+    return Search(best, anchor, tuple(rivals), tuple(mirrors), spikes)
+
+
+def _same(one: Maximum, other: Maximum) -> bool:
+    """Are these the same peak, with no valley between them?"""
+    if one is other or not np.array_equal(one.state, other.state):
+        return one is other
+    floor = min(one.peak.value, other.peak.value) - 1e-3 - 10 * other.summit.noise
+    line = other.peak.x - one.peak.x
+    return all(one.surface.value(one.peak.x + s * line) > floor for s in (0.03, 0.25, 0.5, 0.75))

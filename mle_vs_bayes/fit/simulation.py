@@ -1,0 +1,65 @@
+"""Random draws from a model: parameters from the prior, and data given the parameters."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from pymc.pytensorf import find_rng_nodes, reseed_rngs
+
+from mle_vs_bayes.fit.anatomy import Anatomy
+from mle_vs_bayes.fit.families import IMPROPER, family
+from mle_vs_bayes.fit.graphs import ONCE, Tensor, Values, function, substitute
+from mle_vs_bayes.fit.space import Space
+
+# What PyMC and NumPy raise when a distribution has no sampler or is given invalid parameters.
+CANNOT_DRAW = (NotImplementedError, ValueError, TypeError, OverflowError, RuntimeError)
+
+
+class Simulator:
+    """Draws some of a model's random variables, given values for the parameters in `given`."""
+
+    def __init__(self, anatomy: Anatomy, outputs: Sequence[Tensor], given: Sequence[str]) -> None:
+        self._inputs = {name: anatomy.values[name] for name in given}
+        fixed = {anatomy.model[name]: value for name, value in self._inputs.items()}
+        graphs = substitute(list(outputs), fixed)
+        self._draw: Callable[..., list[np.ndarray]] = function(
+            list(self._inputs.values()), graphs, mode=ONCE
+        )
+        self._generators = find_rng_nodes(graphs)
+
+    def seed(self, seed: int) -> None:
+        reseed_rngs(self._generators, seed)
+
+    def __call__(self, point: Values) -> list[np.ndarray]:
+        arrays = [np.asarray(point[name], dtype=v.dtype) for name, v in self._inputs.items()]
+        return self._draw(*arrays)
+
+
+class PriorSampler:
+    """Draws the parameters from their prior, within the ranges that `space` gives them."""
+
+    def __init__(self, space: Space) -> None:
+        anatomy = space.anatomy
+        self._space = space
+        self.acceptance = 0.0
+        self.improper = [n for n in anatomy.values if family(anatomy.model[n]) in IMPROPER]
+        self._names = list(anatomy.values)
+        outputs = [anatomy.model[name] for name in self._names]
+        self._simulate = Simulator(anatomy, outputs, self.improper)
+
+    def draws(self, count: int, seed: int, *, attempts: int) -> list[dict[str, np.ndarray]]:
+        """Return up to `count` draws. Parameters with improper priors stay at their start."""
+        self._simulate.seed(seed)
+        kept: list[dict[str, np.ndarray]] = []
+        for tried in range(1, attempts + 1):
+            try:
+                values = self._simulate(self._space.anatomy.start)
+            except CANNOT_DRAW:
+                break
+            point = dict(zip(self._names, values, strict=True))
+            # A prior that was cut to a range, or to an ordering, is drawn from by rejection.
+            if not np.isnan(self._space.pack(point)).any():
+                kept.append(point)
+                self.acceptance = len(kept) / tried
+                if len(kept) == count:
+                    break
+        return kept

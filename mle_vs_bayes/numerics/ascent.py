@@ -1,0 +1,230 @@
+"""Climb to a local maximum, and find out whether it is one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from mle_vs_bayes.numerics.surface import (
+    EPS,
+    NULL,
+    WEAK,
+    Array,
+    Curvature,
+    Surface,
+    curvature_at,
+)
+
+# Gains are in log-likelihood units, so these mean the same for every model and unit.
+NEGLIGIBLE_GAIN = 1e-11
+STALLED_GAIN = 1e-7
+MOST_STEPS = 300
+MOST_SIMPLEX_COORDINATES = 8
+
+
+@dataclass(frozen=True)
+class Peak:
+    """Where a climb ended.
+
+    `converged` says that nothing is left to gain nearby, which is also true far out on an
+    asymptote. `collapsed` lists log or logit coordinates along which the height has no limit.
+    """
+
+    x: Array
+    value: float
+    converged: bool
+    collapsed: tuple[int, ...] = ()
+
+
+def ascend(surface: Surface, start: Array, *, enough: float = np.inf) -> Peak:
+    """Climb by damped Newton steps, and by the simplex method if they stall at a kink or edge."""
+    x, converged = newton(surface, start, enough=enough)
+    collapsed: tuple[int, ...] = ()
+    if not converged and np.isfinite(surface.value(x)):
+        collapsed = _collapsed(surface, start, x)
+        if not collapsed and x.size <= MOST_SIMPLEX_COORDINATES:
+            x, converged = _simplex(surface, x)
+    return Peak(x, surface.value(x), converged, collapsed)
+
+
+def newton(surface: Surface, x: Array, *, enough: float = np.inf) -> tuple[Array, bool]:
+    """Take Levenberg-Marquardt steps on the diagonally scaled Hessian until nothing is gained."""
+    damping = 1e-3
+    for _ in range(MOST_STEPS):
+        value, gradient = surface.evaluate(x)
+        if not np.isfinite(value) or x.size == 0 or value >= enough:
+            return x, bool(np.isfinite(value))
+        tolerance = NEGLIGIBLE_GAIN + 8 * EPS * abs(value)
+        curvature = curvature_at(surface, x, gradient)
+        step, promised = _step(surface, curvature, gradient, 0.0)
+        if tolerance < promised < 1e-3:
+            # Far out on an asymptote rounding grows, and must not be mistaken for a gain.
+            tolerance = max(tolerance, min(2 * surface.noise(x), 1e-3))
+        if promised < tolerance:
+            escape = _escape(surface, x, curvature, value + tolerance)
+            if escape is None:
+                return (x + step if surface.value(x + step) >= value - tolerance else x), True
+            x = escape
+            continue
+        expected, gain = promised, surface.value(x + step) - value
+        if not gain > promised / 4:
+            damping = max(damping / 100, NULL)
+            while True:
+                damping *= 4
+                step, expected = _step(surface, curvature, gradient, damping)
+                gain = surface.value(x + step) - value
+                if gain > expected / 10:
+                    break
+                if not expected > tolerance / 100:
+                    noise = surface.noise(x)
+                    return x, promised < STALLED_GAIN + 10 * noise and noise < 0.1
+        x = _extend(surface, x, step) if gain > 1.1 * expected else x + step
+    return x, False
+
+
+def _step(
+    surface: Surface, curvature: Curvature, gradient: Array, damping: float
+) -> tuple[Array, float]:
+    """Return a step that is uphill even where the surface is convex, and the gain it promises."""
+    slopes = curvature.axes.T @ gradient
+    bends = np.abs(curvature.values)
+    slopes[(bends < NULL) & (np.abs(slopes) < 1e-9)] = 0
+    lengths = slopes / np.maximum(bends + damping, NULL)
+    step = np.clip(curvature.axes @ lengths, -surface.stride, surface.stride)
+    return step, float(lengths @ (slopes - bends * lengths / 2))
+
+
+def _extend(surface: Surface, x: Array, step: Array) -> Array:
+    """Double a step that gained more than promised, for as long as that pays."""
+    value = surface.value(x + step)
+    for _ in range(10):
+        if np.any(np.abs(2 * step) > surface.stride):
+            break
+        further = surface.value(x + 2 * step)
+        if not further > value + 1e-5:
+            break
+        step, value = 2 * step, further
+    return x + step
+
+
+def _escape(surface: Surface, x: Array, curvature: Curvature, to_beat: float) -> Array | None:
+    """Leave a saddle, or the foot of a slope, along the direction that curves upward most."""
+    most = np.argmin(curvature.values)
+    if curvature.values[most] > -WEAK:
+        return None
+    trials = [
+        x + np.clip(sign * length * curvature.axes[:, most], -surface.stride, surface.stride)
+        for length in np.logspace(0, -10, 11)
+        for sign in (1, -1)
+    ]
+    best = max(trials, key=surface.value)
+    return best if surface.value(best) > to_beat else None
+
+
+def _collapsed(surface: Surface, start: Array, x: Array) -> tuple[int, ...]:
+    """Find the logs and logits that rose in a straight line until floating point gave out."""
+    travelled = np.where(np.isfinite(surface.stride), x - start, 0.0)
+    collapsed = np.abs(travelled) > (10 if surface.noise(x) > 0.1 else 100)
+    for index in np.flatnonzero(collapsed):
+        back = -np.sign(travelled[index]) * (np.arange(x.size) == index)
+        near, middle, far = (surface.value(x + distance * back) for distance in (6, 9, 12))
+        collapsed[index] = near - middle > 0.1 and abs(near - 2 * middle + far) < (near - far) / 10
+    return tuple(map(int, np.flatnonzero(collapsed)))
+
+
+def _simplex(surface: Surface, x: Array) -> tuple[Array, bool]:
+    """Restart Nelder-Mead in fresh directions until two runs in a row gain nothing."""
+    rng = np.random.default_rng(0)
+    idle = 0
+    for _ in range(12):
+        value, gradient = surface.evaluate(x)
+        widths = np.minimum(curvature_at(surface, x, gradient).scales, surface.stride)
+        widths = np.minimum(widths, 1 / np.maximum(np.abs(gradient), 1e-300))
+        frame = widths[:, None] * np.linalg.qr(rng.normal(size=(x.size, x.size))).Q
+        found = minimize(
+            lambda u, origin, frame: -surface.value(origin + frame @ u),
+            np.zeros(x.size),
+            args=(x, frame),
+            method="Nelder-Mead",
+            options={
+                "initial_simplex": np.vstack([np.zeros(x.size), np.eye(x.size)]),
+                "xatol": 1e-9,
+                "fatol": NEGLIGIBLE_GAIN,
+                "maxfev": 300 * x.size,
+            },
+        )
+        x = x + frame @ found.x
+        idle = idle + 1 if -found.fun < value + STALLED_GAIN else 0
+        if idle == 2:
+            return x, surface.noise(x) < 0.1
+    return x, False
+
+
+def quasi_newton(surface: Surface, x: Array, factor: Array) -> tuple[Array, float, bool]:
+    """Climb by L-BFGS, given a `factor` of the inverse curvature nearby. It needs no Hessian."""
+    value, gradient = surface.evaluate(x)
+    if not np.isfinite(value):
+        return x, value, False
+    slope = factor.T @ gradient
+    history: list[tuple[Array, Array]] = []
+    for _ in range(25):
+        if slope @ slope < 1e-9:
+            return x, value, True
+        move = _two_loop(slope, history)
+        for _ in range(8):
+            step = np.clip(factor @ move, -surface.stride, surface.stride)
+            reached, gradient = surface.evaluate(x + step)
+            if reached >= value - 8 * EPS * abs(value):
+                break
+            move = move / 4
+        else:
+            break
+        change = slope - factor.T @ gradient
+        if move @ change > 0:
+            history.append((move, change))
+        x, value, slope = x + step, reached, slope - change
+    return x, value, False
+
+
+def _two_loop(slope: Array, history: list[tuple[Array, Array]]) -> Array:
+    """Apply the BFGS inverse curvature to `slope` (Nocedal and Wright, algorithm 7.4)."""
+    move, weights = slope, []
+    for step, change in reversed(history):
+        weights.append(step @ move / (step @ change))
+        move = move - weights[-1] * change
+    for (step, change), weight in zip(history, reversed(weights), strict=True):
+        move = move + (weight - change @ move / (step @ change)) * step
+    return move
+
+
+@dataclass(frozen=True)
+class Summit:
+    """A peak with its shape. It is `regular` if it falls away as a parabola in every direction."""
+
+    x: Array
+    value: float
+    curvature: Curvature
+    factor: Array
+    noise: float
+    regular: bool
+
+    @property
+    def log_volume(self) -> float:
+        """The log of the volume under a regular peak of height 1, up to a constant."""
+        return float(np.log(self.curvature.scales).sum() - np.log(self.curvature.values).sum() / 2)
+
+
+def survey(surface: Surface, x: Array) -> Summit:
+    """Measure the curvature at a peak, and test it against the slope a short way out."""
+    value, gradient = surface.evaluate(x)
+    curvature = curvature_at(surface, x, gradient)
+    factor = curvature.covariance_factor()
+    noise = surface.noise(x)
+    reach = float(np.clip(100 * noise, 1e-3, 1))
+
+    def parabolic(axis: Array) -> bool:
+        height, slope = surface.evaluate(x + reach * axis)
+        return bool(np.isfinite(height)) and abs(slope @ axis / reach + 1) < 0.3
+
+    regular = factor.shape[1] == x.size and all(parabolic(a) and parabolic(-a) for a in factor.T)
+    return Summit(x, value, curvature, factor, noise, regular)

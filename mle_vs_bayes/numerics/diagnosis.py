@@ -1,0 +1,111 @@
+"""Read a profile: is there an ordinary maximum, and where does the interval end?"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mle_vs_bayes.numerics.profile import Point, Profile, Side
+from mle_vs_bayes.numerics.surface import Array
+
+# Traces run on to a relative likelihood of 0.002, so that figures show the tails.
+DRAWN_DEPTH = 3.5
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a profile shows, on the target's scale.
+
+    The maximum is a `peak`, lies at the `limit` of the range, sits on the `edge` of what the data
+    allow, is a `plateau`, or is `unknown`. `higher` is a point found above the supposed peak.
+    """
+
+    shape: Literal["peak", "limit", "edge", "plateau", "unknown"]
+    at: float = np.nan
+    se: float = np.nan
+    ends: tuple[float, float] = (np.nan, np.nan)
+    points: tuple[Point, ...] = ()
+    higher: Array | None = None
+
+
+def read(profile: Profile, cutoff: float | None, *, depth: float, pace: float) -> Reading:
+    """Diagnose a profile, trace it to at least `depth`, and find where it crosses the cutoff."""
+    if profile.summit.regular and cutoff is None:
+        return Reading("peak", profile.top.at, profile.standard_error)
+    depth = max(depth, np.sqrt(cutoff or 1.0) + 1e-3)
+    left, right = (profile.walk(sign, depth=depth, pace=pace) for sign in (-1, 1))
+    higher = next((side.points[-1].x for side in (left, right) if side.ending == "higher"), None)
+    ends = (np.nan, np.nan)
+    if cutoff:
+        ends = _end(profile, left, cutoff), _end(profile, right, cutoff)
+    points = (*reversed(left.points[1:]), *right.points)
+    points = tuple(point for point in points if point.deviance > -profile.flat)
+    if profile.summit.regular:
+        return Reading("peak", profile.top.at, profile.standard_error, ends, points, higher)
+
+    falling = [side for side in (left, right) if side.deepest > profile.flat]
+    level = [side for side in (left, right) if side.deepest <= profile.flat]
+    if any(side.ending in ("failed", "higher") for side in level):
+        return Reading("unknown", higher=higher)
+    if not falling or (not level and any(_flat_topped(profile, side) for side in falling)):
+        return Reading("plateau", ends=ends, points=points, higher=higher)
+    if not level:
+        se = _confirmed_error(profile, left, right)
+        return Reading("peak", profile.top.at, se, ends, points, higher)
+    if _arrives_early(profile, falling[0], level[0].limit):
+        return Reading("plateau", ends=ends, points=points, higher=higher)
+    shape: Literal["edge", "limit"] = "edge" if level[0].ending == "cliff" else "limit"
+    return Reading(shape, level[0].limit, np.nan, ends, points, higher)
+
+
+def _end(profile: Profile, side: Side, cutoff: float) -> float:
+    """Return an interval's end: a crossing, the limit of the range, or NaN if the search failed."""
+    if side.points[-1].deviance < cutoff:
+        return side.limit
+    point = profile.crossing(side, cutoff)
+    return np.nan if point is None else point.at
+
+
+def _no_drop(profile: Profile, side: Side, at: float) -> bool:
+    if (at - profile.top.at) * (side.points[-1].at - profile.top.at) <= 0:
+        return True
+    point = profile.between(side, at)
+    return point is not None and point.deviance < 1e-9 + 4 * profile.summit.noise
+
+
+def _flat_topped(profile: Profile, side: Side) -> bool:
+    """Is the profile still at its full height part of the way to where it has clearly dropped?"""
+    shoulder = profile.crossing(side, min(1.0, side.deepest / 2))
+    if shoulder is None:
+        return False
+    share = max(0.05, 5 * np.sqrt(profile.summit.noise))
+    return share < 1 and _no_drop(
+        profile, side, profile.top.at + share * (shoulder.at - profile.top.at)
+    )
+
+
+def _arrives_early(profile: Profile, side: Side, limit: float) -> bool:
+    """Tell a plateau from an asymptote, which never quite reaches its full height.
+
+    A parabola that has come up to a fortieth of its depth tops out within a fifth of the distance
+    that took; an exponential or a power is still measurably short at half that distance.
+    """
+    depth = min(2.0, side.deepest / 2)
+    low, high = profile.crossing(side, depth), profile.crossing(side, depth / 40)
+    if low is None or high is None:
+        return False
+    onward = (high.at - low.at) / 2
+    room = 0.75 * (limit - high.at)
+    return _no_drop(profile, side, high.at + min(onward, room, key=abs))
+
+
+def _confirmed_error(profile: Profile, left: Side, right: Side) -> float:
+    """Return the standard error if the profile bends as the Hessian says; it cannot at a kink."""
+    error = profile.standard_error
+    reach = max(0.02, 10 * np.sqrt(profile.summit.noise))
+    depths = [
+        point.depth
+        for sign, side in ((-1, left), (1, right))
+        if (point := profile.between(side, profile.top.at + sign * reach * error)) is not None
+    ]
+    return error if depths and abs(np.mean(depths) / reach - 1) < 0.1 else np.nan

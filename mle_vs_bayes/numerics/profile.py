@@ -1,0 +1,274 @@
+"""Trace a profile likelihood: the highest point at each value of one quantity.
+
+Steps are taken in the surface's own coordinates and the quantity is read off afterwards, so the
+trace never asks for a value outside the quantity's range and does not depend on its scale.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import brentq
+
+from mle_vs_bayes.numerics.ascent import Summit, ascend, quasi_newton
+from mle_vs_bayes.numerics.surface import Array, Surface
+from mle_vs_bayes.numerics.targets import Coordinate, Target
+
+# A deviance below this is no drop at all: it is 0.003 standard errors on a parabola.
+FLAT = 1e-5
+MOST_STEPS = 150
+# A profile that is still level this many natural widths out has no end.
+FAR_WITH_UNITS = 1e6
+FAR_IN_LOGS = 30.0
+
+
+@dataclass(frozen=True)
+class Point:
+    """A point on the profile: where it is, the quantity's value, and twice the drop to it."""
+
+    x: Array
+    at: float
+    deviance: float
+
+    @property
+    def depth(self) -> float:
+        """The drop in standard errors, which is linear in `at` on a parabola."""
+        return float(np.sqrt(max(self.deviance, 0)))
+
+
+@dataclass(frozen=True)
+class Side:
+    """The profile from the peak outward, and why the trace stopped.
+
+    It `falls` below the depth asked for, stays `open` all the way to `limit`, meets a `cliff` at
+    `limit` beyond which the data are impossible, finds a `higher` point, or has `failed`.
+    """
+
+    points: tuple[Point, ...]
+    ending: Literal["falls", "open", "cliff", "higher", "failed"]
+    limit: float = np.nan
+
+    @property
+    def deepest(self) -> float:
+        return max(point.deviance for point in self.points)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The profile of `target` around `summit`. `anchor` is an ordinary point, such as the start."""
+
+    surface: Surface
+    summit: Summit
+    target: Target
+    anchor: Array
+    anchor_scales: Array
+
+    @cached_property
+    def top(self) -> Point:
+        return Point(self.summit.x, self.target.evaluate(self.summit.x)[0], 0.0)
+
+    @property
+    def flat(self) -> float:
+        return FLAT + 20 * self.summit.noise
+
+    @cached_property
+    def standard_error(self) -> float:
+        normal = self.target.evaluate(self.summit.x)[1]
+        return float(np.linalg.norm(self.summit.factor.T @ normal))
+
+    def slide(self, x: Array, *, enough: float = -np.inf) -> Point | None:
+        """Climb from `x` with the target held, until done or the deviance is down to `enough`.
+
+        The deviance is infinite if `x` is impossible, and None is returned if the climb fails.
+        """
+        at, normal = self.target.evaluate(x)
+        if not np.isfinite(at) or not np.isfinite(self.surface.value(x)):
+            return Point(x, at, np.inf)
+        level = self.target.hold(self.surface, x, self.summit.curvature.scales)
+        factor = self.summit.factor
+        across = factor.T @ normal
+        if across.any():
+            across = across / np.linalg.norm(across)
+            factor = factor - np.outer(factor @ across, across)
+        part, value, converged = quasi_newton(level.surface, x[level.free], factor[level.free])
+        if not (converged and self._near(at)):
+            peak = ascend(level.surface, part, enough=self.summit.value - enough / 2)
+            part, value, converged = peak.x, peak.value, peak.converged
+        deviance = 2 * (self.summit.value - value)
+        return Point(level.lift(part), at, deviance) if converged or deviance < self.flat else None
+
+    def walk(self, sign: int, *, depth: float, pace: float) -> Side:
+        """Follow the profile to one side, about `pace` standard errors a step, down to `depth`."""
+        points = [self.top]
+        step, width = self._first_step(sign, pace)
+        blocked, drowned = False, 0
+        for _ in range(MOST_STEPS):
+            last = points[-1]
+            step = step / max(1.0, float(np.max(np.abs(step) / self.surface.stride)))
+            if np.all(last.x + 1e-3 * step == last.x) or self._tiny(step, last, width, blocked):
+                break
+            if self._drowned(last.x + step):
+                drowned, step = drowned + 1, step / 4
+                if drowned > 2 and self._levelled(points, count=1 if len(points) == 1 else 2):
+                    return Side(tuple(points), "open", self._heading(points, sign))
+                continue
+            trial = self._advance(last, step, sign)
+            if trial is None or np.isinf(trial.deviance):
+                blocked = trial is not None
+                step = step / 4
+            elif trial.deviance < -self.flat:
+                return Side((*points, trial), "higher")
+            elif trial.depth - last.depth > 2.5 * pace:
+                step = step * np.clip(pace / (trial.depth - last.depth), 0.01, 0.5)
+            else:
+                points.append(trial)
+                if trial.depth >= depth:
+                    return Side(tuple(points), "falls")
+                limit = self._open_limit(points, sign, width)
+                if limit is not None:
+                    return Side(tuple(points), "open", limit)
+                growth = np.clip(pace / max(trial.depth - last.depth, 1e-9), 0.5, 20)
+                step = self._onward(last, trial, step) * (min(growth, 1) if blocked else growth)
+        if self._levelled(points, count=min(3, len(points))) and self._far(points, sign, width):
+            # Overflow or rounding stopped the trace, long after the profile had stopped moving.
+            return Side(tuple(points), "open", self._heading(points, sign))
+        return (
+            Side(tuple(points), "cliff", points[-1].at)
+            if blocked
+            else Side(tuple(points), "failed")
+        )
+
+    def crossing(self, side: Side, deviance: float) -> Point | None:
+        """Return the outermost point of a side at the given deviance, or None if that fails."""
+        inside = max(i for i, point in enumerate(side.points) if point.deviance < deviance)
+        if inside + 1 == len(side.points):
+            return None
+        found = {0.0: side.points[inside], 1.0: side.points[inside + 1]}
+
+        def excess(share: float) -> float:
+            if share not in found:
+                point = self.slide(found[0.0].x + share * (found[1.0].x - found[0.0].x))
+                if point is None:
+                    raise ValueError
+                found[share] = point
+            miss = min(found[share].depth, 1e3) - np.sqrt(deviance)
+            return 0.0 if abs(miss) < 1e-7 + self.summit.noise else miss
+
+        try:
+            point = found[brentq(excess, 0.0, 1.0, xtol=1e-10)]
+        except (ValueError, RuntimeError):
+            return None
+        return point
+
+    def between(self, side: Side, at: float) -> Point | None:
+        """Return the profile at a value of the target that the side has passed."""
+        for inner, outer in zip(side.points, side.points[1:], strict=False):
+            if (inner.at - at) * (outer.at - at) <= 0:
+                line = outer.x - inner.x
+                share = brentq(
+                    lambda s, x, line: self.target.evaluate(x + s * line)[0] - at,
+                    0.0,
+                    1.0,
+                    args=(inner.x, line),
+                )
+                return self.slide(inner.x + share * line)
+        return None
+
+    def _first_step(self, sign: int, pace: float) -> tuple[Array, float]:
+        """Return a step along which the target moves, and a natural width for the target."""
+        summit = self.summit
+        at, normal = self.target.evaluate(summit.x)
+        error = self.standard_error
+        if summit.regular and error > 0:
+            return sign * pace * summit.factor @ (summit.factor.T @ normal) / error, error
+        # On an asymptote the curvature has vanished, so the start gives the better scale.
+        scales = np.minimum(summit.curvature.scales, np.maximum(self.anchor_scales, abs(summit.x)))
+        scales = np.minimum(scales, self.surface.stride)
+        if not normal.any():
+            normal = self.target.evaluate(self.anchor)[1]
+        pivot = np.argmax(np.abs(normal) * scales)
+        step = sign * np.sign(normal) * scales * (np.arange(normal.size) == pivot) / 2
+        return step, max(abs(at), abs(self.target.evaluate(summit.x + step)[0] - at))
+
+    def _advance(self, last: Point, step: Array, sign: int) -> Point | None:
+        """Take a step, unless the target turns back on the way, as a ratio does at its pole."""
+        x = last.x + step
+        if sign * (self.target.evaluate(x)[0] - last.at) < 0:
+            return None
+        trial = self.slide(x, enough=FLAT / 10)
+        suspect = trial is None or np.isinf(trial.deviance) or not self.summit.regular
+        if suspect and isinstance(self.target, Coordinate) and x.size > 1:
+            # The other coordinates may be stranded on a plateau or beyond an edge: try afresh.
+            if trial is None or np.isinf(trial.deviance) or x.size <= 12:
+                fresh = self.anchor.copy()
+                fresh[self.target.index] = x[self.target.index]
+                retry = trial is None or trial.deviance > self.flat
+                again = self.slide(fresh, enough=FLAT / 10) if retry else None
+                best = np.inf if trial is None else trial.deviance - self.flat
+                if again is not None and again.deviance < best:
+                    return again
+        return trial
+
+    def _onward(self, last: Point, trial: Point, step: Array) -> Array:
+        """Continue along the secant, unless the others jumped and it points somewhere worse."""
+        secant = trial.x - last.x
+        if self.summit.regular:
+            return secant
+        ahead = self.surface.value(trial.x + secant)
+        return secant if ahead >= self.surface.value(trial.x + step) else step
+
+    def _tiny(self, step: Array, last: Point, width: float, blocked: bool) -> bool:
+        moved = abs(self.target.evaluate(last.x + step)[0] - last.at)
+        return blocked and moved < 1e-13 * max(width, abs(last.at))
+
+    def _levelled(self, points: list[Point], count: int = 3) -> bool:
+        recent = [point.deviance for point in points[-count:]]
+        return len(recent) == count and np.ptp(recent) < 100 * self.flat
+
+    def _drowned(self, x: Array) -> bool:
+        """Is rounding so large here, as in log-gammas of 1e12, that a small drop means nothing?"""
+        if self._near(self.target.evaluate(x)[0]):
+            return False
+        noise = self.surface.noise(x)
+        return (
+            noise > self.flat / 4 and abs(self.summit.value - self.surface.value(x)) < 1e4 * noise
+        )
+
+    def _near(self, at: float) -> bool:
+        """Can the curvature at the peak still be trusted at this value of the target?"""
+        return self.summit.regular and abs(at - self.top.at) < 8 * self.standard_error
+
+    def _far(self, points: list[Point], sign: int, width: float) -> bool:
+        last = points[-1]
+        saturated = np.isfinite(self.surface.stride) & (np.abs(last.x) > 20)
+        if isinstance(self.target, Coordinate) and saturated[self.target.index]:
+            return sign * last.at > 0
+        return abs(last.at - points[0].at) > 100 * width
+
+    def _heading(self, points: list[Point], sign: int) -> float:
+        """Guess the limit of a trace that had to stop: finite only if the target had settled."""
+        if isinstance(self.target, Coordinate):
+            return sign * np.inf
+        start, last = self.target.evaluate(self.anchor)[0], points[-1]
+        logs = np.minimum(self.surface.stride, np.abs(last.x))
+        still_moving = np.abs(self.target.evaluate(last.x)[1]) @ logs
+        return last.at if still_moving < 1e-4 * abs(last.at - start) else sign * np.inf
+
+    def _open_limit(self, points: list[Point], sign: int, width: float) -> float | None:
+        """Return where the target is heading, once the profile has levelled off for good."""
+        if not self._levelled(points):
+            return None
+        at = points[-1].at
+        if isinstance(self.target, Coordinate):
+            index = self.target.index
+            if np.isfinite(self.surface.stride[index]):
+                furthest = max(sign * points[0].at, sign * self.anchor[index], 0)
+                return sign * np.inf if sign * at > furthest + FAR_IN_LOGS else None
+        elif len(points) > 4:
+            # A derived quantity may settle at a finite value while the coordinates run on.
+            moves = np.abs(np.diff([point.at for point in points[-4:]]))
+            span = max(abs(at - points[0].at), abs(self.target.evaluate(self.anchor)[0] - at))
+            if np.all(np.diff(moves) <= 0) and moves[-1] <= 1e-10 * span:
+                return at
+        return sign * np.inf if abs(at - points[0].at) > FAR_WITH_UNITS * width else None

@@ -1,0 +1,32 @@
+"""Decide whether a density has finite mass, by following one coordinate far out."""
+
+import numpy as np
+
+from mle_vs_bayes.numerics.ascent import ascend, survey
+from mle_vs_bayes.numerics.surface import Array, Surface, restricted
+
+
+def tail_diverges(surface: Surface, x: Array, index: int, sign: int, width: float) -> bool:
+    """Does the mass per step fail to shrink, as one coordinate moves out from `x`?
+
+    Steps are equal for a log or logit, and tenfold for a coordinate with units of about `width`.
+    The other coordinates are integrated out by Laplace's method, which has the right slope in a
+    tail. Where that cannot be done the answer is no, and the sampler's checks have the last word.
+    """
+    logs = np.isfinite(surface.stride[index])
+    distances = np.arange(4.0, 25, 4) if logs else width * 10.0 ** np.arange(5)
+    free = np.arange(x.size) != index
+    origin, previous, heading = x[index], 0.0, np.where(free, 0.0, sign)
+    heights, volumes = [], []
+    for distance in distances:
+        straight = np.where(free, x, origin + sign * distance)
+        start = max(straight, x + heading * (distance - previous), key=surface.value)
+        held, lift = restricted(surface, start, free)
+        peak = ascend(held, start[free])
+        if not peak.converged:
+            return False
+        summit = survey(held, peak.x)
+        heights.append(peak.value + (0.0 if logs else np.log(distance)))
+        volumes.append(summit.log_volume if summit.regular else np.nan)
+        heading, x, previous = (lift(peak.x) - x) / (distance - previous), lift(peak.x), distance
+    return bool(heights[-1] - heights[-2] + np.nan_to_num(volumes[-1] - volumes[-2]) > -0.1)
