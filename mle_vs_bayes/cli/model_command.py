@@ -57,7 +57,9 @@ class ModelCommand(click.Command):
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
             if name is None:
-                error.message += " A model's own options need its name first."
+                raise InputError(
+                    f"{error.format_message()} If it is a model's own, name the model too."
+                ) from None
             raise
 
     def _first_argument(self, args: list[str]) -> str | None:

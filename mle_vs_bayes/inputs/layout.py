@@ -72,7 +72,8 @@ def _width(row: Row) -> int:
 
 def _has_values(row: Row) -> bool:
     """Say whether a row holds numbers, other than years that head columns beside a name."""
-    numbers = [cell for cell in row if re.fullmatch(ANY_NUMBER, cell)]
+    # A column may well be called inf.
+    numbers = [cell for cell in row if re.fullmatch(ANY_NUMBER, cell) and not cell.isalpha()]
     years = all(re.fullmatch("(18|19|20)[0-9][0-9]", cell) for cell in numbers)
     return bool(numbers) and not (years and 2 <= len(numbers) < _width(row))
 

@@ -113,6 +113,7 @@ def test_what_was_decided_is_noted_and_a_clean_file_needs_no_note(read):
         ("x\ty\n1\t1.752\n2\t1.680\n", [1.752, 1.68]),
         ("Heights\n\ny\n1.5\n2.5\n", [1.5, 2.5]),
         (",y\n0,1.5\n1,2.5\n", [1.5, 2.5]),
+        ("y,inf\n1,2\n5,4\n", [1, 5]),
         ("y,2019,2020\n1,2,3\n5,4,6\n", [1, 5]),
         ("y\n1\n2\n3\n6\n", [1, 2, 3, 6]),
         ("kind,y\nhip,1\nhip,1\ntotal knee,2\nhip,5\ntotal knee,3\nhip,4\n", [1, 1, 2, 5, 3, 4]),
