@@ -19,8 +19,8 @@ _MOST_REASONS = 8
 def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = "") -> Table:
     """Return both fits of some parameters; the likelihood alone if there is no posterior."""
     level, status = percent(findings.mle.ci_prob), findings.posterior.sampling.status
-    likelihood = "Likelihood: the data alone"
-    posterior = "Posterior: data and prior" if status == "ok" else "Posterior: NOT RELIABLE"
+    likelihood = "Likelihood: data alone"
+    posterior = "Posterior: with prior" if status == "ok" else "Posterior: NOT RELIABLE"
     discrete = all(p.estimate.discrete for p in rows)
     columns = [_NAME]
     columns += [
@@ -115,8 +115,9 @@ def gap_table(rows: Sequence[Parameter], caption: str = "") -> Table:
     notes = ["The width ratio is the credible interval's width over the confidence interval's."]
     if any(math.isnan(p.prior_shift) for p in rows):
         notes[0] += " A shift needs an MLE with a standard error, and a MAP."
-    caption = sentences("What separates the two fits.", caption)
-    return Table(caption, columns, cells, notes)
+    if all(math.isnan(p.marginal.prior_sensitivity) for p in rows):
+        columns, cells = columns[:-2], [row[:-2] for row in cells]
+    return Table(sentences("What separates the two fits.", caption), columns, cells, notes)
 
 
 def diagnostics_table(rows: Sequence[Parameter], caption: str = "") -> Table:

@@ -22,9 +22,10 @@ from mle_vs_bayes.render.theme import Mark
 from mle_vs_bayes.results import Band, CurveView
 
 DATA = Mark("Data", theme.MUTED, marker="o")
-MLE_LINE = Mark("At the MLE", theme.LIKELIHOOD, width=2)
-MLE_LIMITS = Mark("Its interval", theme.LIKELIHOOD, width=1.1, dashes=(3.5, 2))
-POSTERIOR_BAND = Mark("Posterior mean and interval", theme.POSTERIOR, width=1.1, fill=0.16)
+# The two lines often coincide, so the upper one is dashed to let the other show.
+MLE_LINE = Mark("At the MLE", theme.LIKELIHOOD, width=2, dashes=(3, 1.6))
+MLE_LIMITS = Mark("Its interval", theme.LIKELIHOOD, width=1)
+POSTERIOR_BAND = Mark("Posterior mean and interval", theme.POSTERIOR, width=1.5, fill=0.16)
 
 _MOST_PANELS = 6
 _MOST_POINTS = 600
@@ -94,7 +95,7 @@ def _draw(
     else:
         _points(ax, view, jitter=0)
         if mle:
-            ax.plot(x, mle.centre, **MLE_LINE.stroke())
+            ax.plot(x, mle.centre, **MLE_LINE.stroke(), zorder=2.5)
             marks.append(MLE_LINE)
             if np.isfinite([mle.lower, mle.upper]).any():
                 ax.plot(x, np.transpose([mle.lower, mle.upper]), **MLE_LIMITS.stroke())

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from scipy.special import ndtr
 
 from mle_vs_bayes.render.theme import Mark
 
 type Window = tuple[float, float]
 
-# ArviZ's default bandwidth shows Monte Carlo noise as bumps, which readers take for features.
-KDE = {"bw_fct": 1.5, "grid_len": 200}
+GRID = 160
+# ArviZ's own bandwidth shows Monte Carlo noise as bumps, which readers take for features.
+_SMOOTHING = 1.5
 DENSITY_ONLY = dict.fromkeys(
     ("title", "credible_interval", "point_estimate", "point_estimate_text", "remove_axis"), False
 )
@@ -40,6 +42,7 @@ def draw_density(
     drawn, and the result is 0, if the draws have no spread.
     """
     from arviz_plots import plot_dist
+    from arviz_stats.base import array_stats
 
     # A heavy tail would otherwise take up the whole of the estimate's grid.
     inside = draws[(draws >= window[0]) & (draws <= window[1])]
@@ -52,6 +55,8 @@ def draw_density(
     # tail, so going on by the spread of the outermost few keeps the first and frees the second.
     first, last = np.quantile(standard, [0.002, 0.998])
     limits = np.clip([-first, 2 - last], *((np.array(window) - origin) / unit))
+    lower, upper = min(limits[0], 0), max(limits[1], 1)
+    bandwidth = _SMOOTHING * float(array_stats.kde(standard)[2])
     data = xr.Dataset({"value": ("draw", standard)})
     plot_dist(
         data,
@@ -59,14 +64,31 @@ def draw_density(
         kind="kde",
         plot_collection=collection(data, ax),
         visuals=DENSITY_ONLY,
-        stats={"dist": KDE | {"custom_lims": (min(limits[0], 0), max(limits[1], 1))}},
+        stats={"dist": {"bw": bandwidth, "grid_len": GRID, "custom_lims": (lower, upper)}},
     )
     line = ax.lines[-1]
-    x = origin + unit * np.asarray(line.get_xdata())
-    density = np.asarray(line.get_ydata()) / unit * inside.size / draws.size
+    grid, density = np.array(line.get_data())
+    density /= _reflection_bias((grid - lower) / bandwidth, (standard - lower) / bandwidth)
+    density /= _reflection_bias((upper - grid) / bandwidth, (upper - standard) / bandwidth)
+    x = origin + unit * grid
+    density *= inside.size / draws.size / np.trapezoid(density, x)
     base = row[0] if row else 0
     y = base + density / density.max() * (row[1] - base) if row else density
     line.set(data=(x, y), **mark.stroke())
     if mark.fill:
         ax.fill_between(x, base, y, **mark.area())
     return float(density.max())
+
+
+def _reflection_bias(grid: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Return the factor by which reflection at a bound distorts a sloping density.
+
+    Reflection levels the curve off, so after 10 heads in 10 a flat prior would seem to have changed
+    the likelihood's shape. The factor is exact for exp(-slope * t), and t, like both arguments, is
+    the distance from the bound in bandwidths.
+    """
+    near, far = np.histogram(draws, [0, 2, 4])[0]
+    if min(near, far) < 0.05 * draws.size:
+        return np.ones_like(grid)
+    slope, t = np.clip(np.log(near / far) / 2, -0.6, 0.6), np.minimum(grid, 8)
+    return ndtr(t - slope) + np.exp(2 * slope * t) * ndtr(-t - slope)

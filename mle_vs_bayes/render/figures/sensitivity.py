@@ -11,7 +11,7 @@ from mle_vs_bayes.render import theme
 from mle_vs_bayes.render.document import Panel, Plate
 from mle_vs_bayes.render.escaping import name
 from mle_vs_bayes.render.figures.canvas import hide_y, house_style, label, new_axes, set_x, to_panel
-from mle_vs_bayes.render.figures.draws import DENSITY_ONLY, KDE, collection, draws_of
+from mle_vs_bayes.render.figures.draws import DENSITY_ONLY, GRID, collection, draws_of
 from mle_vs_bayes.render.parameters import Parameter
 from mle_vs_bayes.render.theme import Mark
 
@@ -89,7 +89,7 @@ def _panels(p: Parameter, idata: xr.DataTree) -> list[Panel]:
             aes_by_visuals={"point_estimate": [], "credible_interval": []},
             visuals=dict(DENSITY_ONLY),
             # One bandwidth for all the curves, so that they differ only by their weights.
-            stats={"dist": KDE | {"bw": 0.04}},
+            stats={"dist": {"bw": 0.065, "grid_len": GRID}},
         )
     top = max(np.asarray(line.get_ydata()).max() for ax in axes for line in ax.lines)
     panels = []
