@@ -10,27 +10,32 @@ if TYPE_CHECKING:
     from mle_vs_bayes.comparison import Comparison, compare, fit_mle, load
     from mle_vs_bayes.fit.surgery import flatten
     from mle_vs_bayes.inputs.model_files import build
+    from mle_vs_bayes.studies.study import Study, study
 
 # PyMC takes seconds to import, so each name loads on first use and --help answers at once.
 _HOMES = {
     "Comparison": "comparison",
+    "Study": "studies.study",
     "annotate": "annotation",
     "build": "inputs.model_files",
     "compare": "comparison",
     "fit_mle": "comparison",
     "flatten": "fit.surgery",
     "load": "comparison",
+    "study": "studies.study",
 }
 
 __all__ = [
     "Comparison",
     "InputError",
+    "Study",
     "annotate",
     "build",
     "compare",
     "fit_mle",
     "flatten",
     "load",
+    "study",
 ]
 
 

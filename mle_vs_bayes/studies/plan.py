@@ -1,0 +1,197 @@
+"""Turn a request for a study into jobs, refusing bad input before any replicate runs."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from mle_vs_bayes import defaults
+from mle_vs_bayes.annotation import annotate, annotation_of
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.description import describe_model
+from mle_vs_bayes.fit.likelihood import Likelihood
+from mle_vs_bayes.fit.preparation import check_options, fitting, likelihood_of
+from mle_vs_bayes.fit.surgery import private_copy
+from mle_vs_bayes.studies.defaults import DRAWS, REPLICATES
+from mle_vs_bayes.studies.experiment import Experiment, Job
+from mle_vs_bayes.studies.fingerprint import digest, fingerprint
+from mle_vs_bayes.studies.records import Design, Settings
+from mle_vs_bayes.studies.sizes import Resized, resize
+from mle_vs_bayes.studies.source import check_generative
+from mle_vs_bayes.studies.truths import PRIOR, Truths
+
+MOST_POINTS = 500
+MOST_SIZE = 10_000_000
+MOST_REPLICATES = 10_000_000
+
+type Given = Mapping[str, Any] | str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A study that is ready to run: an experiment for each sample size, and their fingerprint."""
+
+    design: Design
+    experiments: Sequence[Experiment]
+    fingerprint: str
+
+
+def make_plan(
+    model: pm.Model | Callable[[int], pm.Model],
+    settings: Settings,
+    *,
+    truth: Given | None = None,
+    replicates: int = REPLICATES,
+    sizes: Sequence[int] | None = None,
+    sweep: Mapping[str, Sequence[float]] | None = None,
+    has_data: bool = True,
+) -> Plan:
+    """Check and prepare a study. Without `has_data`, no true value may default to the MLE."""
+    check_options(ci_prob=settings.ci_prob, seed=settings.seed, draws=settings.draws)
+    if not (isinstance(replicates, Integral) and 1 <= replicates <= MOST_REPLICATES):
+        raise InputError(
+            f"replicates must be a whole number from 1 to {MOST_REPLICATES:,}, not {replicates!r}."
+        )
+    given = _given(truth)
+    swept, points = _axis(sizes, sweep, given)
+    lengths = [] if swept else [int(point) for point in points]
+    with fitting():
+        if callable(model) and not isinstance(model, pm.Model):
+            if not lengths:
+                raise InputError("A function that builds the model goes with sizes=[10, 100, ...].")
+            account = "Your function built the model for each sample size."
+            stages = [Resized(model(n), "observations", account) for n in lengths]
+            likelihoods = [_generative(stage.model, settings) for stage in stages]
+            readers = [Truths(likelihood, settings, has_data=False) for likelihood in likelihoods]
+            truths = [[reader.settle(given)] for reader in readers]
+        else:
+            likelihood = _generative(model, settings)
+            stages = [resize(likelihood, n) for n in lengths] or [Resized(model, "", "")]
+            readers = [Truths(likelihood, settings, has_data=has_data)]
+            variants = [{**dict(given), swept: p} for p in points] if swept else [given]  # type: ignore[arg-type]
+            truths = [[readers[0].settle(variant) for variant in variants]] * len(stages)
+        experiments = [
+            Experiment(Job(_portable(stage.model), [truth.values for truth in own], settings))
+            for stage, own in zip(stages, truths, strict=True)
+        ]
+        prints = [fingerprint(experiment, experiment.rehearse()) for experiment in experiments]
+        first, recipe = experiments[0], annotation_of(stages[0].model).recipe
+        flags = _flags(given, swept, points, replicates, settings)
+        command = shlex.join(["mle-vs-bayes", "study", *recipe, *flags])
+        reproducible = recipe and isinstance(model, pm.Model) and not settings.start
+        description = describe_model(
+            first.density.priors, command=command if reproducible else "", seed=settings.seed
+        )
+    rows, anatomy = first.likelihood.rows, first.likelihood.anatomy
+    if any([r.name for r in e.likelihood.rows] != [r.name for r in rows] for e in experiments):
+        raise InputError("The parameters differ between sample sizes. Choose some with var_names.")
+    values = [truth.values for truth in truths[0]]
+    fixed = {
+        name: float(values[0][row.variable].flat[row.index])
+        for name, row in readers[0].rows.items()
+        if row.variable in values[0]
+    }
+    # What a sweep moves is not fixed, even where it is reached through a derived row.
+    moved = {
+        name
+        for name, row in readers[0].rows.items()
+        if name in fixed and any(v[row.variable].flat[row.index] != fixed[name] for v in values)
+    }
+    design = Design(
+        description=description,
+        settings=settings,
+        replicates=int(replicates),
+        parameters=tuple(row.name for row in rows),
+        discrete=tuple(row.name for row in rows if anatomy.is_discrete(row.inputs)),
+        fixed={name: value for name, value in fixed.items() if name not in moved},
+        from_mle=truths[0][0].from_mle,
+        drawn=tuple(name for name in anatomy.values if name not in values[0]),
+        swept=swept,
+        points=tuple(lengths or points),
+        unit=stages[0].unit,
+        resizing=stages[0].account,
+    )
+    return Plan(design, experiments, digest([*prints, repr(description.versions)]))
+
+
+def _given(truth: Given | None) -> Given:
+    if truth is None:
+        return {}
+    if isinstance(truth, Mapping):
+        return {str(name): value for name, value in truth.items()}
+    if isinstance(truth, str) and truth == PRIOR:
+        return truth
+    raise InputError(f"truth is 'prior' or values by name, such as {{'p': 0.05}}, not {truth!r}.")
+
+
+def _axis(
+    sizes: Sequence[int] | None, sweep: Mapping[str, Sequence[float]] | None, given: Given
+) -> tuple[str, list[float]]:
+    """Return the swept parameter, if there is one, and the points of either kind of sweep."""
+    if sweep is None:
+        points = [] if sizes is None else _points(sizes, "sizes")
+        if not all(point % 1 == 0 and 1 <= point <= MOST_SIZE for point in points):
+            raise InputError(f"Each of sizes must be a whole number from 1 to {MOST_SIZE:,}.")
+        return "", points
+    if sizes is not None:
+        raise InputError("A study sweeps the sample size or a true value, not both.")
+    if not isinstance(sweep, Mapping) or len(sweep) != 1:
+        raise InputError("sweep takes one parameter and its values, as in {'p': [0.1, 0.2, 0.3]}.")
+    ((name, values),) = sweep.items()
+    if isinstance(given, str) or name in given:
+        raise InputError(f"{name!r} is swept, so the truth cannot also set it or draw it.")
+    return str(name), _points(values, "sweep")
+
+
+def _points(values: Any, option: str) -> list[float]:
+    try:
+        points = np.unique(np.array(list(values), dtype=float))
+    except (TypeError, ValueError):
+        points = np.zeros(0)
+    if not (1 <= points.size <= MOST_POINTS and np.isfinite(points).all()):
+        raise InputError(f"{option} takes a list of 1 to {MOST_POINTS} finite numbers.")
+    return points.tolist()
+
+
+def _generative(model: pm.Model, settings: Settings) -> Likelihood:
+    likelihood = likelihood_of(model, settings.var_names, settings.potentials)
+    check_generative(likelihood.anatomy)
+    return likelihood
+
+
+def _portable(model: pm.Model) -> pm.Model:
+    """Copy a model, leaving behind what workers do not need and may be unable to unpickle."""
+    return annotate(private_copy(model), predictor=None)
+
+
+def _flags(
+    given: Given, swept: str, points: Sequence[float], replicates: int, settings: Settings
+) -> list[str]:
+    """Spell the options as the command line takes them, leaving out defaults."""
+
+    def listed(values: Any) -> str:
+        if isinstance(values, str):
+            return values
+        return ",".join(repr(float(value)).removesuffix(".0") for value in np.ravel(values))
+
+    truths = [given] if isinstance(given, str) else [f"{k}={listed(v)}" for k, v in given.items()]
+    pairs = [("--truth", truth) for truth in truths]
+    if points:
+        pairs += [
+            ("--sweep", f"{swept}={listed(points)}") if swept else ("--sizes", listed(points))
+        ]
+    pairs += [("--prior", f"{name}={text}") for name, text in settings.priors.items()]
+    pairs += [("--var", name) for name in settings.var_names or ()]
+    pairs += [("--potential", f"{k}={role}") for k, role in (settings.potentials or {}).items()]
+    numbers = [
+        ("--replicates", replicates, REPLICATES),
+        ("--ci-prob", settings.ci_prob, defaults.CI_PROB),
+        ("--seed", settings.seed, defaults.SEED),
+        ("--draws", settings.draws, DRAWS),
+    ]
+    pairs += [(flag, str(value)) for flag, value, default in numbers if value != default]
+    return [word for pair in pairs for word in pair]

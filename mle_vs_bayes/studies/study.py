@@ -1,0 +1,119 @@
+"""Simulate data from a model, refit both ways, and count."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pymc as pm
+
+from mle_vs_bayes import defaults
+from mle_vs_bayes.studies.defaults import DRAWS, REPLICATES
+from mle_vs_bayes.studies.plan import make_plan
+from mle_vs_bayes.studies.records import Design, Settings
+from mle_vs_bayes.studies.running import run_plan
+from mle_vs_bayes.studies.tables import replicate_table, summary_table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Study:
+    """What each kind of interval and estimate delivered over repeated samples.
+
+    Attributes
+    ----------
+    design
+        The model, the truth and the options.
+    replicates
+        A row for each replicate, parameter and method, with the columns `truth`, `estimate`,
+        `lower`, `upper`, `covered`, `status` and `problem`. A sweep adds `n` or `swept`.
+    """
+
+    design: Design
+    replicates: pd.DataFrame
+
+    def summary(self) -> pd.DataFrame:
+        """Return coverage, width, bias and RMSE, indexed by parameter and method.
+
+        A sweep adds a last level: ``n`` for the sample size, or ``swept`` for the true value. An
+        interval that does not exist counts as a miss. Averages are over finite values, and the
+        columns from `no_interval` on count what they leave out.
+        """
+        return summary_table(self.replicates, self.design.axis)
+
+    def __repr__(self) -> str:
+        return self.summary().to_string()
+
+
+def study(
+    model: pm.Model | Callable[[int], pm.Model],
+    *,
+    truth: Mapping[str, Any] | str | None = None,
+    replicates: int = REPLICATES,
+    sizes: Sequence[int] | None = None,
+    sweep: Mapping[str, Sequence[float]] | None = None,
+    priors: Mapping[str, str] | None = None,
+    var_names: Sequence[str] | None = None,
+    potentials: Mapping[str, str] | None = None,
+    start: Mapping[str, Any] | None = None,
+    ci_prob: float = defaults.CI_PROB,
+    seed: int = defaults.SEED,
+    draws: int = DRAWS,
+    workers: int | None = None,
+    client: Any = None,
+    checkpoint: str | Path | None = None,
+    progress: bool = True,
+) -> Study:
+    """Simulate data sets from a model, fit each as `compare` does, and count the hits.
+
+    Predictors stay as they are, and so do priors that took their scale from the data. The model is
+    not changed.
+
+    Parameters
+    ----------
+    model
+        Any PyMC model whose observed variables can be drawn from. With `sizes` it may be a
+        function that builds the model for n observations.
+    truth
+        True values by row or variable name, such as ``{"p": 0.05}``; a parameter left out takes
+        the MLE of the model's data. ``"prior"``, as the whole truth or as one variable's value,
+        draws it from the prior for each replicate. So are group effects that are left out.
+    replicates
+        The number of data sets, at each point of a sweep.
+    sizes
+        Sample sizes to sweep: the trials of a single count, or else rows.
+    sweep
+        One parameter and the true values to sweep, such as ``{"p": [0.1, 0.2, 0.3]}``.
+    priors, var_names, potentials, start, ci_prob, draws
+        As in `compare`, for every replicate.
+    seed
+        Fixes every number, however many workers there are.
+    workers
+        The number of local processes. By default, as many cores as the work repays.
+    client
+        A Dask ``Client``, or a scheduler's address, to run on a cluster.
+    checkpoint
+        A folder that keeps each finished replicate. The same study carries on from them.
+    progress
+        Whether to show a progress bar in a terminal or notebook.
+
+    Raises
+    ------
+    InputError
+        Before any replicate, if the truth is out of range, data cannot be simulated from the
+        model, or an option cannot be used.
+    """
+    names = [var_names] if isinstance(var_names, str) else var_names
+    settings = Settings(
+        priors=dict(priors or {}),
+        var_names=None if names is None else list(names),
+        potentials=dict(potentials or {}),
+        start=dict(start or {}),
+        ci_prob=ci_prob,
+        seed=seed,
+        draws=draws,
+    )
+    plan = make_plan(model, settings, truth=truth, replicates=replicates, sizes=sizes, sweep=sweep)
+    folder = None if checkpoint is None else Path(checkpoint)
+    finished = run_plan(plan, workers=workers, client=client, checkpoint=folder, progress=progress)
+    return Study(plan.design, replicate_table(plan.design, finished))

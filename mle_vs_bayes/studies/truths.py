@@ -1,0 +1,183 @@
+"""Settle the true values: those given, those drawn from the prior, and the MLE for the rest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.fit.families import integer_range
+from mle_vs_bayes.fit.graphs import Values
+from mle_vs_bayes.fit.likelihood import Likelihood
+from mle_vs_bayes.fit.maximum import Maximiser
+from mle_vs_bayes.fit.rows import Row, rows_of
+from mle_vs_bayes.fit.space import Space, is_elementwise
+from mle_vs_bayes.fit.surgery import flat_transform
+from mle_vs_bayes.results import Estimate
+from mle_vs_bayes.studies.records import Settings
+
+PRIOR = "prior"
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The fixed parameters, by variable. Any other is drawn from its prior for each replicate."""
+
+    values: Values
+    from_mle: tuple[str, ...] = ()
+
+
+class Truths:
+    """Reads true values for one model. Without `has_data`, its observations are only stand-ins."""
+
+    def __init__(self, likelihood: Likelihood, settings: Settings, *, has_data: bool) -> None:
+        self._likelihood, self._settings, self._has_data = likelihood, settings, has_data
+        self._anatomy = anatomy = likelihood.anatomy
+        self.rows = {row.name: row for name in anatomy.values for row in rows_of(anatomy, name)}
+
+    def settle(self, given: Mapping[str, Any] | str) -> Truth:
+        """Complete and check the values given by row or variable name."""
+        if isinstance(given, str):
+            return Truth({})
+        start = self._anatomy.start
+        values = {name: np.full(start[name].shape, np.nan) for name in self._anatomy.values}
+        drawn = [name for name, value in given.items() if isinstance(value, str) and value == PRIOR]
+        # Whole variables first, so that a row's own value overrides its variable's.
+        for name in sorted(given.keys() - drawn, key=lambda name: (name in self.rows, name)):
+            self._assign(values, name, given[name])
+        for name in drawn:
+            variable = self._whole_variable(name)
+            if not np.isnan(values.pop(variable, np.nan)).all():
+                raise InputError(f"{variable!r} has a true value, so it cannot be drawn as well.")
+        # Group effects held fixed would leave the parameters above them no part in the data.
+        for name in self._anatomy.latent:
+            if name in values and np.isnan(values[name]).all():
+                del values[name]
+        missing = [
+            row
+            for row in self.rows.values()
+            if row.variable in values and np.isnan(values[row.variable].flat[row.index])
+        ]
+        for row in missing:
+            values[row.variable].flat[row.index] = self._mle(row)
+        for name, value in values.items():
+            self._check_range(name, value)
+        typed = {name: value.astype(start[name].dtype) for name, value in values.items()}
+        return Truth(typed, tuple(row.name for row in missing))
+
+    def _assign(self, values: Values, name: str, value: Any) -> None:
+        try:
+            numbers = np.asarray(value, dtype=float)
+        except (TypeError, ValueError):
+            numbers = np.array(np.nan)
+        if not np.isfinite(numbers).all():
+            raise InputError(f"The true {name} must be a finite number or 'prior', not {value!r}.")
+        try:
+            if name in self.rows:
+                values[self.rows[name].variable].flat[self.rows[name].index] = numbers.item()
+                return
+            if name in values:
+                values[name][...] = numbers
+                return
+            number = numbers.item()
+        except ValueError:
+            raise InputError(f"The truth {value!r} does not fit the shape of {name!r}.") from None
+        for variable, chosen in self._behind(name, number).items():
+            values[variable][...] = chosen
+
+    def _behind(self, name: str, value: float) -> Values:
+        """Find the discrete parameters that give a derived row this value."""
+        likelihood, space = self._likelihood, self._likelihood.space
+        row = self._derived(name)
+        if space.states is None or not set(row.inputs) <= set(space.discrete):
+            raise InputError(
+                f"{name!r} is computed from other parameters. Give true values for those: "
+                f"{', '.join(row.inputs)}."
+            )
+        x, position = np.zeros(space.size), list(likelihood.rows).index(row)
+        possible = np.array([likelihood.row_values(x, state)[position] for state in space.states])
+        matches = np.flatnonzero(np.isclose(possible, value, rtol=1e-9, atol=0))
+        if not matches.size:
+            listed = ", ".join(f"{number:.10g}" for number in np.unique(possible)[:20])
+            raise InputError(f"The true {name} cannot be {value:g}. It is one of: {listed}.")
+        points = [space.unpack(x, space.states[match]) for match in matches]
+        if any(np.any(p[v] != points[0][v]) for p in points for v in row.inputs):
+            raise InputError(
+                f"Several values of {', '.join(row.inputs)} give {name} = {value:g}. Say which."
+            )
+        return {variable: points[0][variable] for variable in row.inputs}
+
+    def _derived(self, name: str) -> Row:
+        table = {row.name: row for row in self._likelihood.rows}
+        if name not in table:
+            choices = list_choices(name, dict.fromkeys([*table, *self.rows, *self._anatomy.values]))
+            raise InputError(f"The truth names {name!r}, which is not a parameter. {choices}")
+        return table[name]
+
+    def _whole_variable(self, name: str) -> str:
+        if name in self._anatomy.values:
+            return name
+        inputs = (self.rows.get(name) or self._derived(name)).inputs
+        if len(inputs) != 1 or self._anatomy.start[inputs[0]].size > 1:
+            raise InputError(
+                f"Only a whole variable can be drawn from its prior, and {name!r} comes from "
+                f"{', '.join(inputs)}."
+            )
+        return inputs[0]
+
+    def _mle(self, row: Row) -> float:
+        remedy = f"Give its true value, as in --truth {row.name}=VALUE, or use --truth prior."
+        if not self._has_data:
+            raise InputError(f"There are no data to estimate {row.name} from. {remedy}")
+        estimate = self._estimates[row.name]
+        if estimate.status != "ok":
+            raise InputError(
+                f"The truth is by default the MLE of your data, but {row.name} has no ordinary "
+                f"MLE ({estimate.status}). {estimate.reason} {remedy}"
+            )
+        return estimate.value
+
+    @cached_property
+    def _estimates(self) -> dict[str, Estimate]:
+        settings = self._settings
+        maximiser = Maximiser(Likelihood(self._anatomy, list(self.rows.values())), settings.start)
+        fit = maximiser.fit(ci_prob=settings.ci_prob, seed=settings.seed, intervals=False)
+        return {estimate.name: estimate for estimate in fit.result.estimates}
+
+    def _check_range(self, name: str, value: np.ndarray) -> None:
+        anatomy, model = self._anatomy, self._anatomy.model
+        rows = [row for row in self.rows.values() if row.variable == name]
+        if discrete := anatomy.is_discrete([name]):
+            ends = integer_range(model[name], model) or (-np.inf, np.inf)
+            ranges = np.stack([np.broadcast_to(end, value.shape).ravel() for end in ends], axis=1)
+        else:
+            space, ranges = self._spaces[name]
+            if not is_elementwise(space.transforms[name]):
+                # A transform that ties elements together moves any value that breaks the tie.
+                back = space.unpack(space.pack({name: value}), space.state_of(anatomy.start))[name]
+                if not np.allclose(back, value, rtol=1e-8, atol=1e-8 * np.abs(value).max()):
+                    raise InputError(
+                        f"The true {name}, {np.round(value, 6).tolist()}, is outside its range. "
+                        "Its elements are tied together: shares must be positive and sum to 1, "
+                        "and ordered values must increase. Give all of them."
+                    )
+                return
+        for row, number, (lower, upper) in zip(rows, value.flat, ranges, strict=True):
+            if not lower <= number <= upper or (discrete and number % 1):
+                raise InputError(
+                    f"The true {row.name}, {number:g}, is outside its range: it must be a "
+                    f"{'whole ' * discrete}number from {lower:g} to {upper:g}."
+                )
+
+    @cached_property
+    def _spaces(self) -> dict[str, tuple[Space, np.ndarray]]:
+        """For each continuous variable, its own space and the two ends of each element's range."""
+        anatomy, spaces = self._anatomy, {}
+        for name in (name for name in anatomy.values if not anatomy.is_discrete([name])):
+            space = Space(anatomy, {name: flat_transform(anatomy.model, anatomy.model[name])})
+            state = space.state_of(anatomy.start)
+            ends = [space.unpack(np.full(space.size, e), state)[name] for e in (-np.inf, np.inf)]
+            spaces[name] = space, np.sort(np.stack([end.ravel() for end in ends], axis=1))
+        return spaces

@@ -1,0 +1,167 @@
+"""Where replicates run: in this process, on the local cores, or on a Dask cluster."""
+
+import math
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager, suppress
+from itertools import batched, groupby, islice
+from typing import Any
+
+import loky
+
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.preparation import fitting
+from mle_vs_bayes.studies.experiment import Experiment
+from mle_vs_bayes.studies.records import Finished, Task
+from mle_vs_bayes.studies.remote import NotPortable, Parcel, run_batch
+
+# A worker spends about this long importing and compiling, so it must be given more to do.
+START_SECONDS = 12.0
+# No replicate is much quicker than this, which settles a large study without timing one.
+LEAST_SECONDS = 0.05
+FITS_PER_BATCH = 4
+# Workers left behind by a killed study leave after this long.
+IDLE_SECONDS = 60
+CONNECT_SECONDS = 15
+
+type Run = Generator[Finished]
+
+
+def run_locally(
+    experiments: Sequence[Experiment], tasks: Sequence[Task], workers: int | None
+) -> Run:
+    """Run on this machine. By default, workers start only once they would save time."""
+    waiting = dict.fromkeys(tasks)
+    if workers is None:
+        yield from _while_cheap(experiments, waiting)
+    elif workers > 1:
+        yield from _on_cores(experiments, waiting, workers)
+    for task in list(waiting):
+        yield _here(experiments, task)
+
+
+def workers_worth_starting(seconds: float, cores: int) -> int:
+    """Return how many processes to share this much work among; 1 is this process alone."""
+    return max(1, min(cores, int(seconds / (1.5 * START_SECONDS))))
+
+
+def _here(experiments: Sequence[Experiment], task: Task) -> Finished:
+    with fitting():
+        return task, experiments[task[0]].run(task[1])
+
+
+def _while_cheap(experiments: Sequence[Experiment], waiting: dict[Task, None]) -> Run:
+    """Time replicates here, and hand the rest to workers if that is worth it."""
+    cores, recent = loky.cpu_count(), deque([LEAST_SECONDS] * 3, maxlen=5)
+    for task in list(waiting):
+        # The median passes over the replicates that compile something.
+        workers = workers_worth_starting(sorted(recent)[len(recent) // 2] * len(waiting), cores)
+        if workers > 1:
+            with suppress(NotPortable):
+                yield from _on_cores(experiments, waiting, workers)
+            return
+        began = time.perf_counter()
+        finished = _here(experiments, task)
+        recent.append(time.perf_counter() - began)
+        del waiting[task]
+        yield finished
+
+
+def _on_cores(experiments: Sequence[Experiment], waiting: dict[Task, None], workers: int) -> Run:
+    """Run tasks in new processes, striking each off as it finishes."""
+    if not waiting:
+        return
+    parcels = [Parcel.of(experiment.job) for experiment in experiments]
+    # loky's workers do not import the user's script, so it needs no guard and may be a notebook.
+    pool = loky.ProcessPoolExecutor(
+        min(workers, len(waiting)),
+        timeout=IDLE_SECONDS,
+        initializer=signal.signal,  # Ctrl-C is for this process, which then stops the workers.
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+    )
+    batches = _batches(experiments, list(waiting), workers)
+    try:
+        for task, outcomes in _spread(pool.submit, parcels, batches, ahead=2 * workers):
+            del waiting[task]
+            yield task, outcomes
+    except loky.BrokenProcessPool as error:
+        raise InputError(
+            "A worker process died, perhaps for want of memory. Run the study again with fewer "
+            "workers."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def run_on_cluster(experiments: Sequence[Experiment], tasks: Sequence[Task], client: Any) -> Run:
+    """Run on a Dask cluster, whose scheduler gives a lost worker's batches to the others."""
+    from distributed import KilledWorker
+
+    # The result of a task can be made again if the workers that hold it die; scattered data cannot.
+    parcels = [
+        client.submit(Parcel, Parcel.of(experiment.job).content, pure=False)
+        for experiment in experiments
+    ]
+    threads, executor = max(1, sum(client.nthreads().values())), client.get_executor(pure=False)
+    try:
+        batches = _batches(experiments, tasks, threads)
+        yield from _spread(executor.submit, parcels, batches, ahead=max(64, 4 * threads))
+    except KilledWorker as error:
+        raise InputError(
+            "Several workers died on the same replicates, perhaps for want of memory."
+        ) from error
+    finally:
+        executor.shutdown(wait=False)
+
+
+@contextmanager
+def connected(client: Any) -> Iterator[Any]:
+    """Yield a Dask client as it is, or one that is connected to a scheduler's address."""
+    if not isinstance(client, str):
+        if not (client is None or hasattr(client, "get_executor")):
+            raise InputError(f"client is a Dask Client or an address, not {client!r}.")
+        yield client
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A cluster needs Dask: install mle-vs-bayes[dask].") from None
+    try:
+        own = Client(client, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {client}. Give the address that `dask scheduler` prints."
+        ) from error
+    with own:
+        yield own
+
+
+def _batches(
+    experiments: Sequence[Experiment], tasks: Sequence[Task], workers: int
+) -> Iterator[Sequence[Task]]:
+    """Group tasks of one sample size: enough to repay a message, few enough to lose little."""
+    size = min(FITS_PER_BATCH / len(experiments[0].job.truths), len(tasks) / workers)
+    for _, stage in groupby(tasks, key=lambda task: task[0]):
+        yield from batched(stage, math.ceil(size))
+
+
+def _spread(
+    submit: Callable[..., Future],
+    parcels: Sequence[Any],
+    batches: Iterator[Sequence[Task]],
+    *,
+    ahead: int,
+) -> Run:
+    """Keep `ahead` batches under way, and yield each replicate as its batch returns."""
+    running: set[Future] = set()
+    while True:
+        for batch in islice(batches, ahead - len(running)):
+            running.add(submit(run_batch, parcels[batch[0][0]], batch))
+        if not running:
+            return
+        done, running = wait(running, return_when=FIRST_COMPLETED)
+        for future in done:
+            yield from future.result()
