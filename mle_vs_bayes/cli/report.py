@@ -82,7 +82,7 @@ def _write_report(
     request: Request, out: Path, predict: str | None, settings: dict[str, Any]
 ) -> "Findings":
     with stages(request.name) as stage:
-        stage("reading the data")
+        stage("Reading the data")
         from rich.console import Console
 
         from mle_vs_bayes.render.folder import check_writable
@@ -92,7 +92,7 @@ def _write_report(
         model = request.build()
         new_rows = None if predict is None else _read_new_rows(predict, model, request)
         result = mvb.compare(model, **settings, progress=stage)
-        stage("writing the report")
+        stage("Writing the report")
         result.save(out, predictions=None if new_rows is None else result.predict(new_rows))
     show(result.findings, Console())
     click.echo(f"\nReport: {out / 'report.html'}\n")
