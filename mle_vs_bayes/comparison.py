@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
@@ -25,6 +26,7 @@ from mle_vs_bayes.fit.regression_views import class_view, curve_views
 from mle_vs_bayes.fit.sampling import Sampler
 from mle_vs_bayes.fit.views import distribution_views, pair_view
 from mle_vs_bayes.inputs.prior_text import parse_prior
+from mle_vs_bayes.inputs.reading import Reading
 from mle_vs_bayes.inputs.tables import read_table
 from mle_vs_bayes.render import storage
 from mle_vs_bayes.render.verdict import verdict
@@ -75,9 +77,15 @@ class Comparison:
                 "This result cannot predict. Predictions need a regression or the classifier, "
                 "fitted in this process: a saved result does not hold the model."
             )
-        table = read_table(rows)
+        table = read_table(rows, Reading(totals="keep"))
         with fitting():
-            return self._predictions.table(table)
+            predicted = self._predictions.table(table)
+        # The predictors go alongside, unless that would hide a column of predictions.
+        given = table[
+            [c for c in self._predictions.predictor.rows if c in table and c not in predicted]
+        ]
+        repeats = np.arange(len(table)).repeat(len(predicted) // len(table))
+        return pd.concat([given.iloc[repeats].set_axis(predicted.index), predicted], axis=1)
 
     def plot(self) -> "Figure":
         """Return the main figure: prior, likelihood and posterior for each parameter."""

@@ -12,7 +12,8 @@ from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graphs import ONCE, Tensor, Values, constant, function, inputs_of, stabilised
+from mle_vs_bayes.fit.graphs import Tensor, Values, constant, function, inputs_of, stabilised
+from mle_vs_bayes.fit.numpy_mode import ONCE
 from mle_vs_bayes.fit.surgery import starting_values
 
 MOST_PARAMETERS = 1000

@@ -34,13 +34,13 @@ class Density:
             space.x,
             [space.state, self.jacobian_weight],
             stride=space.stride,
-            numba=likelihood.numba,
+            numpy_calls=likelihood.numpy_calls,
         )
+        if space.size:
+            self.objective.value_and_gradient.compile()  # The sampler will need it anyway.
 
     def surface(self, state: Array, *, jacobian: bool) -> Surface:
-        # The sampler needs the compiled gradient anyway, unless there is nothing to differentiate.
-        weight = np.asarray(float(jacobian))
-        return self.objective.surface(state, weight, numba=self.space.size > 0)
+        return self.objective.surface(state, np.asarray(float(jacobian)))
 
     def marginal(self) -> Surface:
         """The density that NUTS samples: with the Jacobian, and discrete parameters summed out."""

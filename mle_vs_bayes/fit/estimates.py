@@ -93,9 +93,9 @@ class Estimator:
         estimate = Estimate(name, "ok", value, se, *ends, likelihood=curve)  # type: ignore[arg-type,misc]
         if reading.shape == "plateau":
             return replace(estimate, status="unidentified", reason=reasons.PLATEAU)
-        if reading.shape == "edge":
+        if reading.shape == "edge" and not maximum.surface.saturated(maximum.peak.x).any():
             return replace(estimate, status="boundary", reason=reasons.edge(value))
-        if reading.shape == "limit":
+        if reading.shape in ("limit", "edge"):
             return replace(estimate, status="boundary" if np.isfinite(value) else "infinite")
         return estimate
 

@@ -14,8 +14,9 @@ from scipy.optimize import least_squares
 
 from mle_vs_bayes.fit.anatomy import Anatomy
 from mle_vs_bayes.fit.families import family, parameters
-from mle_vs_bayes.fit.graphs import ONCE, Tensor, function, inputs_of, stabilised, substitute
+from mle_vs_bayes.fit.graphs import Tensor, Tiered, function, inputs_of, stabilised, substitute
 from mle_vs_bayes.fit.linearity import is_linear
+from mle_vs_bayes.fit.numpy_mode import ONCE
 from mle_vs_bayes.fit.objective import Objective, jacobian
 from mle_vs_bayes.fit.space import Space
 from mle_vs_bayes.numerics.least_squares import Design, factorise, is_rounding_error
@@ -37,9 +38,11 @@ class Solution:
 class Gaussian:
     """Observations y ~ Normal(mean, sd / weights), where one scalar parameter sets sd."""
 
-    def __init__(self, space: Space, mean: Tensor, sds: list[Tensor], noise: str) -> None:
+    def __init__(
+        self, space: Space, mean: Tensor, sds: list[Tensor], noise: str, numpy_calls: int
+    ) -> None:
         anatomy = space.anatomy
-        self.space, self.noise = space, noise
+        self.space, self.noise, self._numpy_calls = space, noise, numpy_calls
         self.noise_index = space.slices[noise].start
         self.mean_names = [name for name in space.continuous if name != noise]
         self.free = np.arange(space.size) != self.noise_index
@@ -53,7 +56,11 @@ class Gaussian:
         self.linear = is_linear(mean, [anatomy.values[name] for name in self.mean_names])
         self.unbounded = all(space.transforms[name] is None for name in self.mean_names)
         log_sd = Objective(
-            pt.log(space.bind(self.sd)), space.x, [space.state], stride=space.stride, numba=False
+            pt.log(space.bind(self.sd)),
+            space.x,
+            [space.state],
+            stride=space.stride,
+            numpy_calls=numpy_calls,
         )
         self.log_sd = Derived(log_sd.surface(NO_STATE))
         self._centre, self._squares = pytensor.shared(np.zeros(0)), pytensor.shared(np.float64(0))
@@ -110,13 +117,13 @@ class Gaussian:
         value = pytensor.shared(offset) - count * pt.log(self.sd) - squares / self.sd**2 / 2
         return pt.switch(self.sd > 0, value, -np.inf)
 
-    def solve(self, start: Array) -> Solution:
+    def solve(self, start: Array, *, steps: int = 3000) -> Solution:
         """Fit the mean by least squares from `start`, and set the noise to match."""
         x = start.copy()
         if self.linear and self.unbounded:
             x[self.free], squares = self._centre.get_value(), float(self._squares.get_value())
         else:
-            x, squares = self._iterate(x)
+            x, squares = self._iterate(x, steps)
         # An exact fit has no MLE for the noise, so hold it at a small value to look at the rest.
         small = 1e-7 * (np.sqrt(np.mean((self.weights * self.response) ** 2)) or 1.0)
         fitted = self.with_sd(x, np.sqrt(squares / self.response.size) or small)
@@ -148,7 +155,7 @@ class Gaussian:
     def _residuals(self, x: Array) -> Array:
         return self.weights * (self._fitted(x, NO_STATE) - self.response)
 
-    def _iterate(self, x: Array) -> tuple[Array, float]:
+    def _iterate(self, x: Array, steps: int) -> tuple[Array, float]:
         def at(part: Array) -> Array:
             x[self.free] = part
             return x
@@ -163,7 +170,7 @@ class Gaussian:
             ftol=EPS,
             xtol=EPS,
             gtol=None,
-            max_nfev=2000,
+            max_nfev=steps,
         )
         squares = 2 * float(found.cost)
         size = float(np.linalg.norm(self.weights * self.response))
@@ -174,14 +181,23 @@ class Gaussian:
 
     @cached_property
     def _fitted(self) -> Tensor:
-        return function([self.space.x, self.space.state], self.space.bind(self.mean))
+        return Tiered(
+            [self.space.x, self.space.state],
+            self.space.bind(self.mean),
+            numpy_calls=self._numpy_calls,
+        )
 
     @cached_property
     def _jacobian(self) -> Tensor:
-        return jacobian(self.space.bind(self.mean), self.space.x, [self.space.state])
+        return jacobian(
+            self.space.bind(self.mean),
+            self.space.x,
+            [self.space.state],
+            numpy_calls=self._numpy_calls,
+        )
 
 
-def recognise(space: Space) -> Gaussian | None:
+def recognise(space: Space, *, numpy_calls: int) -> Gaussian | None:
     """Return the model's normal structure, or None if it has another."""
     anatomy = space.anatomy
     observed = anatomy.model.observed_RVs
@@ -206,7 +222,7 @@ def recognise(space: Space) -> Gaussian | None:
     if inputs_of([mean], anatomy.observed):
         return None
     try:
-        return Gaussian(space, mean, list(sds), noise[0])
+        return Gaussian(space, mean, list(sds), noise[0], numpy_calls)
     except FloatingPointError:
         return None
 

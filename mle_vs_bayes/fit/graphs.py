@@ -5,52 +5,28 @@ fraction of a millisecond a call, which is less in all for everything but sampli
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pytensor
-import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import compile as compile_with_rngs
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.compile.mode import Mode
-from pytensor.graph import Constant, FunctionGraph, graph_replace, node_rewriter, vectorize_graph
+from pytensor.graph import Constant, FunctionGraph, graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.scalar.loop import ScalarLoop
+from pytensor.scan.op import Scan
+
+from mle_vs_bayes.fit.numpy_mode import NUMPY, ONCE
 
 type Tensor = Any
 type Values = Mapping[str, np.ndarray]
 
 # Work on arrays of draws is done in pieces of about this many numbers.
 CHUNK = 1_000_000
-
-
-@node_rewriter([Elemwise])
-def _use_ufuncs(fgraph: FunctionGraph, node: Any) -> list[Tensor] | None:
-    """Spell out the operations that PyTensor would otherwise loop over in Python."""
-    operation, inputs = node.op.scalar_op, node.inputs
-    if isinstance(operation, ps.Add | ps.Mul) and len(inputs) > 2:
-        dtype = node.outputs[0].dtype
-        widest_first = sorted(inputs, key=lambda tensor: tensor.dtype != dtype)
-        result = reduce(node.op, widest_first)
-    elif isinstance(operation, ps.Softplus):
-        result = pt.maximum(inputs[0], 0) + pt.log1p(pt.exp(-pt.abs(inputs[0])))
-    elif isinstance(operation, ps.Cast) and node.outputs[0].dtype == "float64":
-        result = inputs[0] * np.ones((1,) * inputs[0].ndim)
-    else:
-        return None
-    return [result] if result.dtype == node.outputs[0].dtype else None
-
-
-NUMPY = (
-    Mode("py", "fast_run")
-    .excluding("fusion", "inplace", "BlasOpt", "cxx_only")
-    .register((in2out(_use_ufuncs), 60))
-)
-ONCE = Mode("py", "fast_compile").register((in2out(_use_ufuncs), 60))
 
 
 def function(
@@ -67,9 +43,37 @@ def function(
     )
 
 
+class Tiered:
+    """A function that runs on NumPy until it has done enough work to be worth compiling.
+
+    The switch comes after a fixed number of calls, never a time, so that results are repeatable.
+    """
+
+    def __init__(self, inputs: Sequence[Tensor], outputs: Any, *, numpy_calls: int) -> None:
+        self._graph = inputs, outputs
+        self._calls_left = numpy_calls
+
+    def __call__(self, *arrays: np.ndarray) -> Any:
+        self._calls_left -= 1
+        return (self._numba if self._calls_left < 0 else self._numpy)(*arrays)
+
+    def compile(self) -> None:
+        """Switch now."""
+        self._calls_left = 0
+
+    @cached_property
+    def _numba(self) -> Callable[..., Any]:
+        return function(*self._graph, mode="NUMBA")
+
+    @cached_property
+    def _numpy(self) -> Callable[..., Any]:
+        return function(*self._graph)
+
+
 def constant(tensors: Any) -> Any:
     """Evaluate a graph, or a list of them, that has no inputs."""
-    return function([], tensors, mode=ONCE, seed=0)()
+    with np.errstate(all="ignore"):
+        return function([], tensors, mode=ONCE, seed=0)()
 
 
 def substitute(outputs: Any, replacements: Mapping[Tensor, Tensor]) -> Any:
@@ -81,6 +85,12 @@ def inputs_of(outputs: Iterable[Tensor], candidates: Mapping[str, Tensor]) -> li
     """Name the candidates that the outputs are computed from."""
     seen = set(ancestors(list(outputs)))
     return [name for name, tensor in candidates.items() if tensor in seen]
+
+
+def has_loops(output: Tensor) -> bool:
+    """Does the graph iterate, as a time series or an incomplete gamma's derivative does?"""
+    ops = (variable.owner.op for variable in ancestors([output]) if variable.owner)
+    return any(isinstance(getattr(op, "scalar_op", op), ScalarLoop | Scan) for op in ops)
 
 
 def stabilised(output: Tensor) -> Tensor:

@@ -13,16 +13,15 @@ from mle_vs_bayes.fit.families import family, parameters
 from mle_vs_bayes.fit.gaussian import recognise
 from mle_vs_bayes.fit.graphs import Tensor, Values, function, stabilised
 from mle_vs_bayes.fit.linearity import is_linear, peel_link
-from mle_vs_bayes.fit.objective import Objective
+from mle_vs_bayes.fit.objective import NUMPY_CALLS, Objective
 from mle_vs_bayes.fit.rows import Row, row_vector, rows_of
 from mle_vs_bayes.fit.space import Space
 from mle_vs_bayes.fit.surgery import flat_transform
 from mle_vs_bayes.numerics.surface import Array, Surface
 from mle_vs_bayes.numerics.targets import Coordinate, Derived, Target
 
-# Beyond either of these, compiling with Numba takes less time than it saves.
-NUMPY_OBSERVATIONS = 2000
-NUMPY_PARAMETERS = 25
+# On this many observations a NumPy call takes twice as long as on a handful.
+OBSERVATIONS_PER_OVERHEAD = 1000
 
 # With these links on a linear predictor, the log-likelihood is concave and has one peak at most.
 CANONICAL_LINKS = {"Bernoulli": "logit", "Binomial": "logit", "Poisson": "log"}
@@ -40,15 +39,16 @@ class Likelihood:
         self.space = Space(
             anatomy, {name: flat_transform(model, model[name]) for name in anatomy.in_likelihood}
         )
-        self.gaussian = recognise(self.space)
+        self.gaussian = recognise(self.space, numpy_calls=0 if repeated else NUMPY_CALLS)
         self.reduced = self.gaussian is not None and self.gaussian.linear
         self.graph = (
             self.gaussian.log_likelihood()
             if self.gaussian and self.reduced
             else anatomy.log_likelihood
         )
-        large = anatomy.observations > NUMPY_OBSERVATIONS and not self.reduced
-        self.numba = repeated or large or (self.space.size > NUMPY_PARAMETERS and not self.reduced)
+        cost = 1 if self.reduced else 1 + anatomy.observations / OBSERVATIONS_PER_OVERHEAD
+        # A study compiles at once, so that no replicate depends on how many came before it.
+        self.numpy_calls = 0 if repeated else int(NUMPY_CALLS / cost)
         self.row_graph = row_vector(anatomy, rows)
 
     @property
@@ -166,9 +166,12 @@ class Likelihood:
 
     def _compile(self, output: Tensor, settings: list[Tensor]) -> Objective:
         space = self.space
-        numba = self.numba and (not settings or space.size > NUMPY_PARAMETERS)
         return Objective(
-            space.bind(output), space.x, [space.state, *settings], stride=space.stride, numba=numba
+            space.bind(output),
+            space.x,
+            [space.state, *settings],
+            stride=space.stride,
+            numpy_calls=self.numpy_calls,
         )
 
     @cached_property

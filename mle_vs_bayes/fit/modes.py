@@ -8,7 +8,8 @@ import numpy as np
 from mle_vs_bayes.fit.density import Density
 from mle_vs_bayes.fit.families import IMPROPER, family
 from mle_vs_bayes.fit.rows import rows_of
-from mle_vs_bayes.numerics.ascent import Peak, Summit, ascend, survey
+from mle_vs_bayes.numerics.ascent import Peak, ascend
+from mle_vs_bayes.numerics.summit import Summit, survey
 from mle_vs_bayes.numerics.surface import Array, Surface, curvature_at
 from mle_vs_bayes.numerics.tails import tail_diverges
 

@@ -10,23 +10,29 @@ from pytensor.gradient import NullTypeGradError, pushforward
 from pytensor.graph.utils import MethodNotDefined
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graphs import NUMPY, Hoisted, Tensor, function, stabilised
+from mle_vs_bayes.fit.graphs import Hoisted, Tensor, Tiered, has_loops, stabilised
 from mle_vs_bayes.numerics.surface import Array, Surface
 
 NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined)
+# On small data, about as many NumPy calls as one compilation costs.
+NUMPY_CALLS = 10_000
 
 
 class Objective:
     """A scalar function of a vector `x`, and of `settings` that are fixed during a climb."""
 
     def __init__(
-        self, output: Tensor, x: Tensor, settings: Sequence[Tensor], *, stride: Array, numba: bool
+        self,
+        output: Tensor,
+        x: Tensor,
+        settings: Sequence[Tensor],
+        *,
+        stride: Array,
+        numpy_calls: int = NUMPY_CALLS,
     ) -> None:
         self.inputs = [x, *settings]
         self.hoisted = Hoisted(stabilised(output), self.inputs)
         self._stride = stride
-        self._numba = numba
-        self._compiled: dict[bool, Callable[..., Any]] = {}
         try:
             self._gradient = _gradient(self.hoisted.output, x)
         except NO_DERIVATIVE as error:
@@ -34,16 +40,14 @@ class Objective:
                 "The model has a step with no gradient, and both fits need gradients. Write it "
                 f"with PyTensor operations, or give the custom Op a gradient. PyTensor says: {error}"
             ) from error
+        self._numpy_calls = min(numpy_calls, 50) if has_loops(self._gradient) else numpy_calls
+        self.value_and_gradient = Tiered(
+            self.inputs, [self.hoisted.output, self._gradient], numpy_calls=self._numpy_calls
+        )
 
-    def value_and_gradient(self, *, numba: bool) -> Callable[..., Any]:
-        if numba not in self._compiled:
-            outputs = [self.hoisted.output, self._gradient]
-            self._compiled[numba] = function(self.inputs, outputs, mode="NUMBA" if numba else NUMPY)
-        return self._compiled[numba]
-
-    def surface(self, *settings: Array, numba: bool = False) -> Surface:
-        """Fix the settings. `numba` asks for a compiled gradient even on a small problem."""
-        compiled = self.value_and_gradient(numba=numba or self._numba)
+    def surface(self, *settings: Array) -> Surface:
+        """Fix the settings."""
+        compiled = self.value_and_gradient
 
         def evaluate(x: Array) -> tuple[float, Array]:
             value, gradient = compiled(x, *settings)
@@ -72,18 +76,20 @@ class Objective:
             product = _gradient(pt.sum(self._gradient * direction), x)
         except NO_DERIVATIVE:
             return None
-        return function([*self.inputs, direction], product, mode="NUMBA" if self._numba else NUMPY)
+        return Tiered([*self.inputs, direction], product, numpy_calls=self._numpy_calls)
 
 
 def _gradient(output: Tensor, x: Tensor) -> Tensor:
     return pt.grad(output, x, disconnected_inputs="ignore")
 
 
-def jacobian(output: Tensor, x: Tensor, settings: Sequence[Tensor] = ()) -> Callable[..., Array]:
+def jacobian(
+    output: Tensor, x: Tensor, settings: Sequence[Tensor] = (), *, numpy_calls: int = NUMPY_CALLS
+) -> Callable[..., Array]:
     """Return a function giving the derivative of each element of a vector by each of `x`."""
     direction = x.type()
     tangent = pushforward(output, x, direction, disconnected_outputs="ignore")
-    along = function([x, *settings, direction], tangent)
+    along = Tiered([x, *settings, direction], tangent, numpy_calls=numpy_calls)
 
     def evaluate(point: Array, *fixed: Array) -> Array:
         return np.array([along(point, *fixed, axis) for axis in np.eye(point.size)]).T

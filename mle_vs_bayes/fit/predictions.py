@@ -12,10 +12,11 @@ from scipy import special, stats
 
 from mle_vs_bayes.annotation import Predictor
 from mle_vs_bayes.fit.families import family, parameters
-from mle_vs_bayes.fit.graphs import CHUNK, ONCE, Tensor, Values, function, over_draws, substitute
+from mle_vs_bayes.fit.graphs import CHUNK, Tensor, Values, function, over_draws, substitute
 from mle_vs_bayes.fit.likelihood import Likelihood
 from mle_vs_bayes.fit.linearity import peel_link
 from mle_vs_bayes.fit.maximum import MaximumFit
+from mle_vs_bayes.fit.numpy_mode import ONCE
 from mle_vs_bayes.fit.objective import jacobian
 from mle_vs_bayes.numerics.surface import NULL, Array
 

@@ -9,17 +9,20 @@ import numpy as np
 import pymc as pm
 from pymc.exceptions import SamplingError
 
-from mle_vs_bayes.fit.graphs import NUMPY, Values
+from mle_vs_bayes.fit.graphs import Values
 from mle_vs_bayes.fit.likelihood import Likelihood
+from mle_vs_bayes.fit.numpy_mode import NUMPY
 from mle_vs_bayes.fit.simulation import PriorSampler
 from mle_vs_bayes.fit.surgery import flat_twin
-from mle_vs_bayes.numerics.ascent import Peak, Summit, ascend, survey
+from mle_vs_bayes.numerics.ascent import Peak, ascend, newton
+from mle_vs_bayes.numerics.summit import Summit, survey
 from mle_vs_bayes.numerics.surface import Array, Surface, pinned
 
 MOST_EXTRA_STARTS = 12
 CANDIDATES_PER_START = 16
 # Extra starts are rationed so that they cost about this many multiplications a Newton step.
 START_BUDGET = 2e7
+SCOUTING_STEPS = 30
 SAME_HEIGHT = 1e-6
 
 
@@ -82,7 +85,12 @@ class Searcher:
         leader = _best(found)
         surface = likelihood.surface(leader.state)
         for x in self._more_starts(surface, leader, anchors[0], rng):
-            found.append(self._climb(surface, leader.state, x))
+            # A short climb shows whether a start is worth the long one.
+            scouted, settled = self._scout(surface, x)
+            if settled or surface.value(scouted) > max(
+                m.peak.value for m in found if m.peak.converged or m is leader
+            ):
+                found.append(self._climb(surface, leader.state, scouted))
         return _ranked(found, anchors[0])
 
     def _more_starts(
@@ -152,6 +160,13 @@ class Searcher:
         )
         return feasible_near(surface, start, rng)
 
+    def _scout(self, surface: Surface, start: Array) -> tuple[Array, bool]:
+        gaussian = self.likelihood.gaussian
+        if gaussian is None:
+            return newton(surface, start, steps=SCOUTING_STEPS)
+        x = gaussian.solve(start, steps=2 * SCOUTING_STEPS).x
+        return newton(surface, x, steps=2)
+
     def _climb(self, surface: Surface, state: Array, start: Array) -> Maximum:
         gaussian = self.likelihood.gaussian
         limits = np.zeros(start.size)
@@ -170,9 +185,8 @@ class Searcher:
         if peak.collapsed:
             x = peak.x.copy()
             for index in peak.collapsed:
-                travelled = x[index] - start[index]
-                limits[index] = np.inf * travelled
-                x[index] = start[index] + np.sign(travelled) * min(16, abs(travelled) - 10)
+                limits[index] = np.inf * x[index]
+                x[index] = np.sign(x[index]) * min(abs(x[index]) - 18, 25)
             surface = pinned(surface, x, limits != 0)
             peak = replace(ascend(surface, x), collapsed=peak.collapsed)
         return Maximum(surface, peak, state, limits)
@@ -230,7 +244,9 @@ def _best(found: list[Maximum]) -> Maximum:
     best, *others = exact[:1] or ordinary
     for other in others:
         gain = other.peak.value - best.peak.value
-        if (gain > -SAME_HEIGHT and other.peak.converged > best.peak.converged) or (gain > SAME_HEIGHT and gain > 10 * other.surface.noise(other.peak.x)):
+        if (gain > -SAME_HEIGHT and other.peak.converged > best.peak.converged) or (
+            gain > SAME_HEIGHT and gain > 10 * other.surface.noise(other.peak.x)
+        ):
             best = other
     return best
 

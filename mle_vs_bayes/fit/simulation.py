@@ -1,17 +1,34 @@
 """Random draws from a model: parameters from the prior, and data given the parameters."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from pymc.pytensorf import find_rng_nodes, reseed_rngs
+from pytensor.graph import FunctionGraph, node_rewriter
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.tensor.random.basic import BinomialRV, MultinomialRV
 
 from mle_vs_bayes.fit.anatomy import Anatomy
 from mle_vs_bayes.fit.families import IMPROPER, family
-from mle_vs_bayes.fit.graphs import ONCE, Tensor, Values, function, substitute
+from mle_vs_bayes.fit.graphs import Tensor, Values, function, substitute
+from mle_vs_bayes.fit.numpy_mode import ONCE
 from mle_vs_bayes.fit.space import Space
 
 # What PyMC and NumPy raise when a distribution has no sampler or is given invalid parameters.
 CANNOT_DRAW = (NotImplementedError, ValueError, TypeError, OverflowError, RuntimeError)
+
+
+@node_rewriter([BinomialRV, MultinomialRV])
+def _whole_trials(fgraph: FunctionGraph, node: Any) -> list[Tensor] | None:
+    """`pm.Data` stores a Python int as a float, which NumPy refuses as a number of trials."""
+    rng, size, trials, chance = node.inputs
+    if not trials.dtype.startswith("float"):
+        return None
+    return node.op.make_node(rng, size, trials.astype("int64"), chance).outputs
+
+
+_DRAWING = ONCE.register((in2out(_whole_trials), 61))
 
 
 class Simulator:
@@ -22,7 +39,7 @@ class Simulator:
         fixed = {anatomy.model[name]: value for name, value in self._inputs.items()}
         graphs = substitute(list(outputs), fixed)
         self._draw: Callable[..., list[np.ndarray]] = function(
-            list(self._inputs.values()), graphs, mode=ONCE
+            list(self._inputs.values()), graphs, mode=_DRAWING
         )
         self._generators = find_rng_nodes(graphs)
 

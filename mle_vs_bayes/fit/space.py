@@ -11,7 +11,8 @@ from pymc.logprob.transforms import Transform
 
 from mle_vs_bayes.fit.anatomy import Anatomy, total
 from mle_vs_bayes.fit.families import integer_range
-from mle_vs_bayes.fit.graphs import ONCE, Tensor, Values, function, over_draws, substitute
+from mle_vs_bayes.fit.graphs import Tensor, Values, function, over_draws, substitute
+from mle_vs_bayes.fit.numpy_mode import ONCE
 from mle_vs_bayes.numerics.surface import Array
 
 MOST_STATES = 500

@@ -9,7 +9,8 @@ from mle_vs_bayes.fit.graphs import Values
 from mle_vs_bayes.fit.likelihood import Likelihood
 from mle_vs_bayes.fit.maximum import MaximumFit
 from mle_vs_bayes.fit.simulation import CANNOT_DRAW, Simulator
-from mle_vs_bayes.numerics.ascent import newton, quasi_newton
+from mle_vs_bayes.numerics.ascent import newton
+from mle_vs_bayes.numerics.quasi_newton import quasi_newton
 from mle_vs_bayes.numerics.surface import Array, restricted
 from mle_vs_bayes.results import DistributionView, PairView
 

@@ -41,27 +41,29 @@ def ascend(surface: Surface, start: Array, *, enough: float = np.inf) -> Peak:
     x, converged = newton(surface, start, enough=enough)
     collapsed: tuple[int, ...] = ()
     if not converged and np.isfinite(surface.value(x)):
-        collapsed = _collapsed(surface, start, x)
+        collapsed = _collapsed(surface, x)
         if not collapsed and x.size <= MOST_SIMPLEX_COORDINATES:
             x, converged = _simplex(surface, x)
     return Peak(x, surface.value(x), converged, collapsed)
 
 
-def newton(surface: Surface, x: Array, *, enough: float = np.inf) -> tuple[Array, bool]:
+def newton(
+    surface: Surface, x: Array, *, enough: float = np.inf, steps: int = MOST_STEPS
+) -> tuple[Array, bool]:
     """Take Levenberg-Marquardt steps on the diagonally scaled Hessian until nothing is gained."""
     damping = 1e-3
-    for _ in range(MOST_STEPS):
+    for _ in range(steps):
         value, gradient = surface.evaluate(x)
         if not np.isfinite(value) or x.size == 0 or value >= enough:
             return x, bool(np.isfinite(value))
         tolerance = NEGLIGIBLE_GAIN + 8 * EPS * abs(value)
-        curvature = curvature_at(surface, x, gradient)
-        step, promised = _step(surface, curvature, gradient, 0.0)
+        local = _LocalModel.at(surface, x, gradient)
+        step, promised = local.step(0.0)
         if tolerance < promised < 1e-3:
-            # Far out on an asymptote rounding grows, and must not be mistaken for a gain.
+            # Rounding can be far larger than the value suggests, and is not a gain.
             tolerance = max(tolerance, min(2 * surface.noise(x), 1e-3))
         if promised < tolerance:
-            escape = _escape(surface, x, curvature, value + tolerance)
+            escape = _escape(surface, x, local, value + tolerance)
             if escape is None:
                 return (x + step if surface.value(x + step) >= value - tolerance else x), True
             x = escape
@@ -71,7 +73,7 @@ def newton(surface: Surface, x: Array, *, enough: float = np.inf) -> tuple[Array
             damping = max(damping / 100, NULL)
             while True:
                 damping *= 4
-                step, expected = _step(surface, curvature, gradient, damping)
+                step, expected = local.step(damping)
                 gain = surface.value(x + step) - value
                 if gain > expected / 10:
                     break
@@ -82,20 +84,36 @@ def newton(surface: Surface, x: Array, *, enough: float = np.inf) -> tuple[Array
     return x, False
 
 
-def _step(
-    surface: Surface, curvature: Curvature, gradient: Array, damping: float
-) -> tuple[Array, float]:
-    """Return a step that is uphill even where the surface is convex, and the gain it promises."""
-    slopes = curvature.axes.T @ gradient
-    bends = np.abs(curvature.values)
-    slopes[(bends < NULL) & (np.abs(slopes) < 1e-9)] = 0
-    lengths = slopes / np.maximum(bends + damping, NULL)
-    step = np.clip(curvature.axes @ lengths, -surface.stride, surface.stride)
-    return step, float(lengths @ (slopes - bends * lengths / 2))
+@dataclass(frozen=True)
+class _LocalModel:
+    """The slope and curvature at a point, and the least and greatest step in each coordinate."""
+
+    curvature: Curvature
+    gradient: Array
+    limits: tuple[Array, Array]
+
+    @classmethod
+    def at(cls, surface: Surface, x: Array, gradient: Array) -> "_LocalModel":
+        # A log or logit with nothing left to gain goes no further out, where rounding takes over.
+        spent = surface.saturated(x) & (np.abs(gradient) < 1e-3)
+        if spent.any():
+            spent &= np.abs(gradient) < NEGLIGIBLE_GAIN + 10 * surface.noise(x)
+        lower = np.where(spent & (x < 0), 0, -surface.stride)
+        upper = np.where(spent & (x > 0), 0, surface.stride)
+        return cls(curvature_at(surface, x, gradient), np.where(spent, 0, gradient), (lower, upper))
+
+    def step(self, damping: float) -> tuple[Array, float]:
+        """Return a step that is uphill even where the surface is convex, and its promised gain."""
+        slopes = self.curvature.axes.T @ self.gradient
+        bends = np.abs(self.curvature.values)
+        slopes[(bends < NULL) & (np.abs(slopes) < 1e-9)] = 0
+        lengths = slopes / np.maximum(bends + damping, NULL)
+        step = np.clip(self.curvature.axes @ lengths, *self.limits)
+        return step, float(lengths @ (slopes - bends * lengths / 2))
 
 
 def _extend(surface: Surface, x: Array, step: Array) -> Array:
-    """Double a step that gained more than promised, for as long as that pays."""
+    """Double a step that gained more than promised, for as long as that clearly pays."""
     value = surface.value(x + step)
     for _ in range(10):
         if np.any(np.abs(2 * step) > surface.stride):
@@ -107,13 +125,14 @@ def _extend(surface: Surface, x: Array, step: Array) -> Array:
     return x + step
 
 
-def _escape(surface: Surface, x: Array, curvature: Curvature, to_beat: float) -> Array | None:
+def _escape(surface: Surface, x: Array, local: _LocalModel, to_beat: float) -> Array | None:
     """Leave a saddle, or the foot of a slope, along the direction that curves upward most."""
+    curvature = local.curvature
     most = np.argmin(curvature.values)
     if curvature.values[most] > -WEAK:
         return None
     trials = [
-        x + np.clip(sign * length * curvature.axes[:, most], -surface.stride, surface.stride)
+        x + np.clip(sign * length * curvature.axes[:, most], *local.limits)
         for length in np.logspace(0, -10, 11)
         for sign in (1, -1)
     ]
@@ -121,12 +140,11 @@ def _escape(surface: Surface, x: Array, curvature: Curvature, to_beat: float) ->
     return best if surface.value(best) > to_beat else None
 
 
-def _collapsed(surface: Surface, start: Array, x: Array) -> tuple[int, ...]:
+def _collapsed(surface: Surface, x: Array) -> tuple[int, ...]:
     """Find the logs and logits that rose in a straight line until floating point gave out."""
-    travelled = np.where(np.isfinite(surface.stride), x - start, 0.0)
-    collapsed = np.abs(travelled) > (10 if surface.noise(x) > 0.1 else 100)
+    collapsed = surface.saturated(x) & (surface.noise(x) > 0.1 or np.abs(x) > 100)
     for index in np.flatnonzero(collapsed):
-        back = -np.sign(travelled[index]) * (np.arange(x.size) == index)
+        back = -np.sign(x[index]) * (np.arange(x.size) == index)
         near, middle, far = (surface.value(x + distance * back) for distance in (6, 9, 12))
         collapsed[index] = near - middle > 0.1 and abs(near - 2 * middle + far) < (near - far) / 10
     return tuple(map(int, np.flatnonzero(collapsed)))
@@ -158,73 +176,3 @@ def _simplex(surface: Surface, x: Array) -> tuple[Array, bool]:
         if idle == 2:
             return x, surface.noise(x) < 0.1
     return x, False
-
-
-def quasi_newton(surface: Surface, x: Array, factor: Array) -> tuple[Array, float, bool]:
-    """Climb by L-BFGS, given a `factor` of the inverse curvature nearby. It needs no Hessian."""
-    value, gradient = surface.evaluate(x)
-    if not np.isfinite(value):
-        return x, value, False
-    slope = factor.T @ gradient
-    history: list[tuple[Array, Array]] = []
-    for _ in range(25):
-        if slope @ slope < 1e-9:
-            return x, value, True
-        move = _two_loop(slope, history)
-        for _ in range(8):
-            step = np.clip(factor @ move, -surface.stride, surface.stride)
-            reached, gradient = surface.evaluate(x + step)
-            if reached >= value - 8 * EPS * abs(value):
-                break
-            move = move / 4
-        else:
-            break
-        change = slope - factor.T @ gradient
-        if move @ change > 0:
-            history.append((move, change))
-        x, value, slope = x + step, reached, slope - change
-    return x, value, False
-
-
-def _two_loop(slope: Array, history: list[tuple[Array, Array]]) -> Array:
-    """Apply the BFGS inverse curvature to `slope` (Nocedal and Wright, algorithm 7.4)."""
-    move, weights = slope, []
-    for step, change in reversed(history):
-        weights.append(step @ move / (step @ change))
-        move = move - weights[-1] * change
-    for (step, change), weight in zip(history, reversed(weights), strict=True):
-        move = move + (weight - change @ move / (step @ change)) * step
-    return move
-
-
-@dataclass(frozen=True)
-class Summit:
-    """A peak with its shape. It is `regular` if it falls away as a parabola in every direction."""
-
-    x: Array
-    value: float
-    curvature: Curvature
-    factor: Array
-    noise: float
-    regular: bool
-
-    @property
-    def log_volume(self) -> float:
-        """The log of the volume under a regular peak of height 1, up to a constant."""
-        return float(np.log(self.curvature.scales).sum() - np.log(self.curvature.values).sum() / 2)
-
-
-def survey(surface: Surface, x: Array) -> Summit:
-    """Measure the curvature at a peak, and test it against the slope a short way out."""
-    value, gradient = surface.evaluate(x)
-    curvature = curvature_at(surface, x, gradient)
-    factor = curvature.covariance_factor()
-    noise = surface.noise(x)
-    reach = float(np.clip(100 * noise, 1e-3, 1))
-
-    def parabolic(axis: Array) -> bool:
-        height, slope = surface.evaluate(x + reach * axis)
-        return bool(np.isfinite(height)) and abs(slope @ axis / reach + 1) < 0.3
-
-    regular = factor.shape[1] == x.size and all(parabolic(a) and parabolic(-a) for a in factor.T)
-    return Summit(x, value, curvature, factor, noise, regular)

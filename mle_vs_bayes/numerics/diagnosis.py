@@ -1,11 +1,12 @@
 """Read a profile: is there an ordinary maximum, and where does the interval end?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from mle_vs_bayes.numerics.profile import Point, Profile, Side
+from mle_vs_bayes.numerics.profile import FEW_COORDINATES, Point, Profile, Side
+from mle_vs_bayes.numerics.summit import is_parabolic
 from mle_vs_bayes.numerics.surface import Array
 
 # Traces run on to a relative likelihood of 0.002, so that figures show the tails.
@@ -32,6 +33,10 @@ def read(profile: Profile, cutoff: float | None, *, depth: float, pace: float) -
     """Diagnose a profile, trace it to at least `depth`, and find where it crosses the cutoff."""
     if profile.summit.regular and cutoff is None:
         return Reading("peak", profile.top.at, profile.standard_error)
+    if not profile.summit.regular and profile.summit.x.size > FEW_COORDINATES:
+        reading = _as_if_regular(profile, cutoff or 1.0, depth)
+        if reading is not None:
+            return reading
     depth = max(depth, np.sqrt(cutoff or 1.0) + 1e-3)
     left, right = (profile.walk(sign, depth=depth, pace=pace) for sign in (-1, 1))
     higher = next((side.points[-1].x for side in (left, right) if side.ending == "higher"), None)
@@ -43,8 +48,8 @@ def read(profile: Profile, cutoff: float | None, *, depth: float, pace: float) -
     if profile.summit.regular:
         return Reading("peak", profile.top.at, profile.standard_error, ends, points, higher)
 
-    falling = [side for side in (left, right) if side.deepest > profile.flat]
-    level = [side for side in (left, right) if side.deepest <= profile.flat]
+    level = [side for side in (left, right) if _is_level(profile, side)]
+    falling = [side for side in (left, right) if not _is_level(profile, side)]
     if any(side.ending in ("failed", "higher") for side in level):
         return Reading("unknown", higher=higher)
     if not falling or (not level and any(_flat_topped(profile, side) for side in falling)):
@@ -58,8 +63,43 @@ def read(profile: Profile, cutoff: float | None, *, depth: float, pace: float) -
     return Reading(shape, level[0].limit, np.nan, ends, points, higher)
 
 
+def _as_if_regular(profile: Profile, cutoff: float, depth: float) -> Reading | None:
+    """Trace a target that is clear of the irregular directions cheaply, then verify each end."""
+    summit = profile.summit
+    hasty = replace(profile, summit=replace(summit, factor=summit.firm, regular=True))
+    error, normal = hasty.standard_error, profile.target.evaluate(summit.x)[1]
+    tangent = summit.firm @ (summit.firm.T @ normal) / error
+    # A direction that has no curvature may leave the height alone and still move the target.
+    flat = summit.curvature.axes[:, summit.curvature.values < 1e-12]
+    if np.linalg.norm(normal @ flat) > 1e-4 * np.linalg.norm(normal * summit.curvature.scales):
+        return None
+    if not error > 0 or not is_parabolic(profile.surface, summit.x, tangent, summit.noise):
+        return None
+    sides = [
+        hasty.walk(sign, depth=max(depth, np.sqrt(cutoff) + 1e-3), pace=1.2) for sign in (-1, 1)
+    ]
+    ends = []
+    for side in sides:
+        point = hasty.crossing(side, cutoff)
+        verified = point and profile.slide(point.x)
+        if not verified or abs(verified.deviance - cutoff) > profile.flat:
+            return None
+        ends.append(verified.at)
+    points = (*reversed(sides[0].points[1:]), *sides[1].points)
+    return Reading("peak", profile.top.at, error, (ends[0], ends[1]), points)
+
+
+def _is_level(profile: Profile, side: Side) -> bool:
+    # An open side was traced as far as rounding allows, so its last points are the least exact.
+    return side.deepest <= profile.flat * (10 if side.ending == "open" else 1)
+
+
 def _end(profile: Profile, side: Side, cutoff: float) -> float:
     """Return an interval's end: a crossing, the limit of the range, or NaN if the search failed."""
+    if side.ending in ("higher", "failed"):
+        # What was traced down to the deepest point still stands.
+        deepest = int(np.argmax([point.deviance for point in side.points]))
+        side = replace(side, points=side.points[: deepest + 1])
     if side.points[-1].deviance < cutoff:
         return side.limit
     point = profile.crossing(side, cutoff)

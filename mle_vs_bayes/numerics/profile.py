@@ -11,13 +11,17 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import brentq
 
-from mle_vs_bayes.numerics.ascent import Summit, ascend, quasi_newton
-from mle_vs_bayes.numerics.surface import Array, Surface
+from mle_vs_bayes.numerics.ascent import ascend, newton
+from mle_vs_bayes.numerics.quasi_newton import quasi_newton
+from mle_vs_bayes.numerics.summit import Summit
+from mle_vs_bayes.numerics.surface import Array, Surface, restricted
 from mle_vs_bayes.numerics.targets import Coordinate, Target
 
 # A deviance below this is no drop at all: it is 0.003 standard errors on a parabola.
 FLAT = 1e-5
 MOST_STEPS = 150
+# Up to this many coordinates, every point of an irregular profile gets the utmost care.
+FEW_COORDINATES = 12
 # A profile that is still level this many natural widths out has no end.
 FAR_WITH_UNITS = 1e6
 FAR_IN_LOGS = 30.0
@@ -101,20 +105,25 @@ class Profile:
     def walk(self, sign: int, *, depth: float, pace: float) -> Side:
         """Follow the profile to one side, about `pace` standard errors a step, down to `depth`."""
         points = [self.top]
-        step, width = self._first_step(sign, pace)
+        step, width = self._step_from(self.summit.x, sign, pace)
         blocked, drowned = False, 0
         for _ in range(MOST_STEPS):
             last = points[-1]
-            step = step / max(1.0, float(np.max(np.abs(step) / self.surface.stride)))
+            if sign * self.target.evaluate(last.x)[1] @ step < 0:
+                step = self._step_from(last.x, sign, pace)[0]
+            # Once the profile is falling, a long step in a log could clear a whole valley.
+            falling = len(points) > 1 and last.depth - points[-2].depth > 0.03
+            stride = self.surface.stride / (4 if falling else 1)
+            step = step / max(1.0, float(np.max(np.abs(step) / stride)))
             if np.all(last.x + 1e-3 * step == last.x) or self._tiny(step, last, width, blocked):
                 break
-            if self._drowned(last.x + step):
+            trial = self._advance(last, step, sign)
+            reached = Point(last.x + step, np.nan, last.deviance + 0.01) if trial is None else trial
+            if self._drowned(reached.x, abs(reached.deviance - last.deviance)):
                 drowned, step = drowned + 1, step / 4
                 if drowned > 2 and self._levelled(points, count=1 if len(points) == 1 else 2):
                     return Side(tuple(points), "open", self._heading(points, sign))
-                continue
-            trial = self._advance(last, step, sign)
-            if trial is None or np.isinf(trial.deviance):
+            elif trial is None or np.isinf(trial.deviance):
                 blocked = trial is not None
                 step = step / 4
             elif trial.deviance < -self.flat:
@@ -175,48 +184,61 @@ class Profile:
                 return self.slide(inner.x + share * line)
         return None
 
-    def _first_step(self, sign: int, pace: float) -> tuple[Array, float]:
+    def _step_from(self, x: Array, sign: int, pace: float) -> tuple[Array, float]:
         """Return a step along which the target moves, and a natural width for the target."""
         summit = self.summit
-        at, normal = self.target.evaluate(summit.x)
-        error = self.standard_error
+        at, normal = self.target.evaluate(x)
+        error = float(np.linalg.norm(summit.factor.T @ normal))
         if summit.regular and error > 0:
             return sign * pace * summit.factor @ (summit.factor.T @ normal) / error, error
         # On an asymptote the curvature has vanished, so the start gives the better scale.
-        scales = np.minimum(summit.curvature.scales, np.maximum(self.anchor_scales, abs(summit.x)))
+        scales = np.minimum(summit.curvature.scales, np.maximum(self.anchor_scales, abs(x)))
         scales = np.minimum(scales, self.surface.stride)
         if not normal.any():
             normal = self.target.evaluate(self.anchor)[1]
         pivot = np.argmax(np.abs(normal) * scales)
         step = sign * np.sign(normal) * scales * (np.arange(normal.size) == pivot) / 2
-        return step, max(abs(at), abs(self.target.evaluate(summit.x + step)[0] - at))
+        others = [x + step] if isinstance(self.target, Coordinate) else [x + step, self.anchor]
+        distances = [abs(self.target.evaluate(other)[0] - at) for other in others]
+        return step, max(filter(np.isfinite, [abs(at), *distances]), default=1.0)
 
     def _advance(self, last: Point, step: Array, sign: int) -> Point | None:
         """Take a step, unless the target turns back on the way, as a ratio does at its pole."""
         x = last.x + step
         if sign * (self.target.evaluate(x)[0] - last.at) < 0:
             return None
+        if not self.summit.regular and last.deviance < FLAT and (level := self._along_ridge(x)):
+            return level
         trial = self.slide(x, enough=FLAT / 10)
-        suspect = trial is None or np.isinf(trial.deviance) or not self.summit.regular
-        if suspect and isinstance(self.target, Coordinate) and x.size > 1:
+        deviance = np.inf if trial is None else trial.deviance
+        doubtful = np.isinf(deviance) or (not self.summit.regular and x.size <= FEW_COORDINATES)
+        if doubtful and deviance > self.flat and isinstance(self.target, Coordinate) and x.size > 1:
             # The other coordinates may be stranded on a plateau or beyond an edge: try afresh.
-            if trial is None or np.isinf(trial.deviance) or x.size <= 12:
-                fresh = self.anchor.copy()
-                fresh[self.target.index] = x[self.target.index]
-                retry = trial is None or trial.deviance > self.flat
-                again = self.slide(fresh, enough=FLAT / 10) if retry else None
-                best = np.inf if trial is None else trial.deviance - self.flat
-                if again is not None and again.deviance < best:
-                    return again
+            fresh = np.where(np.arange(x.size) == self.target.index, x, self.anchor)
+            again = self.slide(fresh, enough=FLAT / 10)
+            if again is not None and again.deviance < deviance - self.flat:
+                return again
         return trial
+
+    def _along_ridge(self, x: Array) -> Point | None:
+        """Try to regain the full height with every scale held, which straightens most ridges."""
+        at, normal = self.target.evaluate(x)
+        free = np.isinf(self.surface.stride) & (normal == 0)
+        held, lift = restricted(self.surface, x, free)
+        part, _ = newton(held, x[free], enough=self.summit.value - FLAT / 20, steps=4)
+        deviance = 2 * (self.summit.value - held.value(part))
+        return Point(lift(part), at, deviance) if abs(deviance) <= FLAT / 10 else None
 
     def _onward(self, last: Point, trial: Point, step: Array) -> Array:
         """Continue along the secant, unless the others jumped and it points somewhere worse."""
         secant = trial.x - last.x
-        if self.summit.regular:
+        if self._near(trial.at):
             return secant
-        ahead = self.surface.value(trial.x + secant)
-        return secant if ahead >= self.surface.value(trial.x + step) else step
+        unrelated = self.target.evaluate(trial.x)[1] == 0
+        spent = self.surface.saturated(trial.x) & unrelated & (secant * trial.x > 0)
+        options = (np.where(spent, 0, secant), secant, step)
+        heights = [self.surface.value(trial.x + option) for option in options]
+        return options[int(np.argmax(np.array(heights) >= max(heights) - self.flat))]
 
     def _tiny(self, step: Array, last: Point, width: float, blocked: bool) -> bool:
         moved = abs(self.target.evaluate(last.x + step)[0] - last.at)
@@ -224,16 +246,15 @@ class Profile:
 
     def _levelled(self, points: list[Point], count: int = 3) -> bool:
         recent = [point.deviance for point in points[-count:]]
-        return len(recent) == count and np.ptp(recent) < 100 * self.flat
+        rises = np.diff(recent)
+        steepening = len(rises) > 1 and rises[-1] > max(rises[0], FLAT / 10)
+        return len(recent) == count and np.ptp(recent) < 100 * self.flat and not steepening
 
-    def _drowned(self, x: Array) -> bool:
-        """Is rounding so large here, as in log-gammas of 1e12, that a small drop means nothing?"""
-        if self._near(self.target.evaluate(x)[0]):
+    def _drowned(self, x: Array, change: float) -> bool:
+        """Is rounding so large here, as in log-gammas of 1e12, that this change means nothing?"""
+        if self._near(self.target.evaluate(x)[0]) or change <= FLAT / 10:
             return False
-        noise = self.surface.noise(x)
-        return (
-            noise > self.flat / 4 and abs(self.summit.value - self.surface.value(x)) < 1e4 * noise
-        )
+        return self.surface.noise(x) > max(self.flat / 10, change / 30)
 
     def _near(self, at: float) -> bool:
         """Can the curvature at the peak still be trusted at this value of the target?"""

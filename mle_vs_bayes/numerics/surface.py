@@ -35,11 +35,15 @@ class Surface:
     def value(self, x: Array) -> float:
         return self.evaluate(x)[0]
 
+    def saturated(self, x: Array) -> Array:
+        """Mark the logs and logits that are far enough out to be running to a limit."""
+        return np.isfinite(self.stride) & (np.abs(x) > 10)
+
     def noise(self, x: Array) -> float:
         """Measure the rounding error in the value, by moving the last bits of `x`."""
-        value = self.value(x)
-        nudges = np.random.default_rng(0).integers(-3, 4, (4, x.size)) * EPS
-        changes = [abs(self.value(x * (1 + nudge)) - value) for nudge in nudges]
+        value, gradient = self.evaluate(x)
+        nudged = x * (1 + np.random.default_rng(0).integers(-3, 4, (8, x.size)) * EPS)
+        changes = [abs(self.value(near) - value - gradient @ (near - x)) for near in nudged]
         return max(filter(np.isfinite, changes), default=0.0) + 8 * EPS * abs(value)
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mle_vs_bayes.numerics.ascent import ascend, survey
+from mle_vs_bayes.numerics.ascent import ascend
+from mle_vs_bayes.numerics.summit import survey
 from mle_vs_bayes.numerics.surface import Array, Surface, restricted
 
 

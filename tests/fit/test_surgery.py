@@ -1,0 +1,142 @@
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes.fit.anatomy import total
+from mle_vs_bayes.fit.numpy_mode import NUMPY
+from mle_vs_bayes.fit.preparation import fitting, likelihood_of
+from mle_vs_bayes.fit.priors import with_priors
+from mle_vs_bayes.fit.space import Space
+from mle_vs_bayes.inputs.prior_text import parse_prior
+
+
+@pytest.fixture
+def model():
+    with pm.Model(coords={"group": ["a", "b", "c"]}) as model:
+        mu = pm.Normal("mu", [1, 2, 3], 2, dims="group")
+        gain = pm.HalfNormal("gain", 1, initval=0.3)
+        p = pm.Uniform("p", 0, 1)
+        pm.Deterministic("twice", 2 * p)
+        pm.Normal("y", gain * mu, 1, observed=pm.Data("data", [0.5, 1.0, 4.0]))
+        pm.Binomial("heads", 10, p, observed=2)
+    return model
+
+
+def swap(model, **priors):
+    with fitting():
+        base = likelihood_of(model, None, None).anatomy
+        return with_priors(base, {name: parse_prior(text) for name, text in priors.items()})
+
+
+def test_the_flat_model_has_the_likelihood_as_its_density_and_keeps_ranges_and_starts(model):
+    flat = mvb.flatten(model)
+    point = {"mu": np.array([0.1, 0.2, 0.3]), "gain_log__": 0.4, "p_interval__": -0.7}
+    density = flat.compile_logp(jacobian=False, mode=NUMPY)(point)
+    assert density == pytest.approx(model.compile_fn(model.observedlogp, mode=NUMPY)(point))
+    assert flat.initial_point()["gain_log__"] == pytest.approx(np.log(0.3))
+    fit = pm.find_MAP(
+        model=flat,
+        jitter=False,
+        return_inferencedata=True,
+        progressbar=False,
+        compile_kwargs={"mode": NUMPY},
+    )
+    assert fit.posterior["p"].item() == pytest.approx(0.2, abs=1e-4)
+
+
+def test_a_potential_must_be_declared_and_a_prior_one_is_dropped():
+    with pm.Model() as model:
+        mu = pm.Flat("mu")
+        pm.Potential("pull", -(mu**2) / 2)
+        pm.Normal("y", mu, 1, observed=[4.0])
+    with pytest.raises(mvb.InputError, match="'pull' part of the prior or of the likelihood"):
+        mvb.fit_mle(model)
+    with pytest.raises(mvb.InputError, match="Did you mean 'pull'"):
+        mvb.flatten(model, potentials={"pul": "prior"})
+    assert not mvb.flatten(model, potentials={"pull": "prior"}).potentials
+    for role, mle in (("prior", 4), ("likelihood", 2)):
+        assert mvb.fit_mle(model, potentials={"pull": role}).estimates[0].value == pytest.approx(
+            mle
+        )
+
+
+def test_a_prior_replaces_exactly_its_own_element(model):
+    priors = swap(model, **{"mu[b]": "Exponential(2)"})
+    point = priors.translate({"mu": np.array([0.1, 0.2, 0.3]), "gain": 1.0, "p": 0.5})
+    (found,) = priors.anatomy.evaluate([total(list(priors.anatomy.prior_terms.values()))], point)
+    others = stats.norm.logpdf([0.1, 0.3], [1, 3], 2).sum() + stats.halfnorm.logpdf(1)
+    assert found == pytest.approx(others + stats.expon.logpdf(0.2, scale=0.5))
+    assert priors.texts("mu") == [
+        "Normal(mu=1, sigma=2)",
+        "Exponential(2)",
+        "Normal(mu=3, sigma=2)",
+    ]
+
+
+def test_a_wider_prior_is_cut_only_where_the_likelihood_needs_it(model):
+    anatomy = swap(model, gain="Normal(0, 1)", p="Normal(0.5, 1)").anatomy
+    transforms = {
+        rv.name: t for rv, t in anatomy.model.rvs_to_transforms.items() if rv.name in anatomy.values
+    }
+    with fitting():
+        space = Space(anatomy, transforms)
+        assert (space.bounds("gain", 0), space.bounds("p", 0)) == ((-np.inf, np.inf), (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("p", "Betta(2, 2)", "Did you mean 'Beta'"),
+        ("gian", "Normal(0, 1)", "Did you mean 'gain'.*mu\\[a\\]"),
+        ("twice", "Normal(0, 1)", "not a free parameter"),
+        ("p", "Uniform(2, 3)", "must lie between 0 and 1"),
+        ("p", "Beta(-1, 2)", "not valid for Beta"),
+        ("p", "Beta(2)", "incomplete"),
+        ("p", "Beta(2, shape=3)", "arguments of Beta are"),
+        ("p", "Poisson(3)", "must be continuous"),
+        ("mu", "Normal([0, 1], 1)", "shape"),
+        ("mu", "Dirichlet([1, 1, 1])", "shares"),
+        ("p", "__import__('os').getcwd()", "cannot be read"),
+        ("p", "Beta(len('ab'), 2)", "cannot be read"),
+        ("p", "Beta(1/0, 2)", "cannot be read"),
+    ],
+)
+def test_a_bad_prior_is_refused_with_its_cause(model, name, text, message):
+    with pytest.raises(mvb.InputError, match=message):
+        mvb.compare(model, priors={name: text})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ci_prob": 95}, "between 0 and 1"),
+        ({"draws": 3}, "draws must be"),
+        ({"seed": -1}, "seed must be"),
+        ({"var_names": ["twise"]}, "Did you mean 'twice'"),
+        ({"start": {"q": 1}}, "not a parameter"),
+        ({"start": {"p": 2}}, "outside the range"),
+        ({"prior_sets": {"p": "Beta(1, 1)"}}, "named sets"),
+    ],
+)
+def test_a_bad_option_is_refused_with_its_cause(model, options, message):
+    with pytest.raises(mvb.InputError, match=message):
+        mvb.compare(model, **options)
+
+
+def test_models_that_cannot_be_fitted_are_refused():
+    with pm.Model() as model:
+        rate = pm.HalfNormal("rate", 1)
+    with pytest.raises(mvb.InputError, match="no likelihood"):
+        mvb.compare(model)
+    with model:
+        pm.Poisson("counts", rate, observed=[1, -2])
+    with pytest.raises(mvb.InputError, match="likelihood of 'counts' is zero"):
+        mvb.compare(model)
+    with model:
+        pm.Normal("many", shape=5000)
+    with pytest.raises(mvb.InputError, match="5,001 parameters, and the limit is 1,000"):
+        mvb.compare(model)
+    with pytest.raises(mvb.InputError, match="Expected a PyMC model"):
+        mvb.compare("coin")
