@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from mle_vs_bayes.cli.lessons import lessons
 from mle_vs_bayes.cli.models import models
 from mle_vs_bayes.cli.report import report
 from mle_vs_bayes.errors import InputError
@@ -42,7 +43,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=[report, models],
+    commands=[report, lessons, models],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="mle-vs-bayes")

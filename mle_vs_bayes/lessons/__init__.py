@@ -1,1 +1,1 @@
-"""The lessons: a small site whose every number comes from the fits."""
+"""Interactive lessons, whose every number is computed from the toolkit's own models."""

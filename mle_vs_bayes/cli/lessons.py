@@ -1,0 +1,46 @@
+"""The command that writes the interactive lessons."""
+
+from pathlib import Path
+
+import click
+
+from mle_vs_bayes.cli.model_command import REPORTS
+from mle_vs_bayes.cli.progress import stages
+from mle_vs_bayes.errors import InputError
+
+FOLDER = click.Path(path_type=Path)
+
+
+@click.command()
+@click.option(
+    "--out", type=FOLDER, metavar="DIR", help="The folder to write. By default, reports/lessons."
+)
+@click.option(
+    "--copy-text",
+    type=FOLDER,
+    metavar="DIR",
+    help="Write only the lessons' text to this folder, as Markdown for you to edit.",
+)
+@click.option(
+    "--text", type=FOLDER, metavar="DIR", help="Take the text from your edited copy in this folder."
+)
+def lessons(out: Path | None, copy_text: Path | None, text: Path | None) -> None:
+    """Write seven interactive lessons, as a site that opens from disk.
+
+    The folder works on any computer with a browser. It needs no network and no Python.
+    """
+    if copy_text is not None:
+        if out or text:
+            raise InputError("--copy-text builds no site, so leave out --out and --text.")
+        from mle_vs_bayes.lessons.texts import copy_texts
+
+        copy_texts(copy_text)
+        click.echo(f"Edit the files in {copy_text}, then give that folder to --text.")
+        return
+
+    out = out or REPORTS / "lessons"
+    with stages("lessons") as stage:
+        from mle_vs_bayes.lessons.site import write_site
+
+        write_site(out, text, stage)
+    click.echo(f"Start here: {out / 'index.html'}")

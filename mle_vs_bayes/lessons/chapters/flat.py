@@ -1,0 +1,125 @@
+"""Flat is not neutral: one coin on two scales, and the mode against the mean."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from scipy.special import expit
+
+from mle_vs_bayes.inputs.model_files import build
+from mle_vs_bayes.lessons import coin
+from mle_vs_bayes.lessons.bench import Bench, log_prior
+from mle_vs_bayes.lessons.panels import CHANCE, MLE_POINT, coin_overlay, overlay, span
+from mle_vs_bayes.lessons.quadrature import Distribution, midpoints
+from mle_vs_bayes.lessons.scenes import Axis, Exhibit, Material, Scene, draw, exhibit, menu, slider
+from mle_vs_bayes.render import theme
+from mle_vs_bayes.render.numbers import fixed
+
+FLAT = "Beta(1, 1)"
+FLIPS = 10
+# A flat density on p, written on the log-odds, is the standard logistic density.
+PRIORS = {"flat on p": "Logistic(0, 1)", "flat on the log-odds": "Flat"}
+
+
+def material() -> Material:
+    scales = _scales()
+    on_p, on_log_odds = (scales.at(prior=name).values for name in PRIORS)
+    facts = {
+        "mle": on_p["mle"],
+        "mean_flat_p": on_p["mean"],
+        "mean_flat_log_odds": on_log_odds["mean"],
+        "peak_on_log_odds": on_p["peak"],
+    }
+    return Material([scales, _centres()], facts)
+
+
+def _scales() -> Exhibit:
+    """Fit the coin again as a logistic regression, whose one parameter is the log-odds."""
+    counts = {"heads": [2], "flips": [FLIPS]}
+    bench = Bench(build("logistic", counts, formula="heads ~ 1", trials="flips"))
+    edges = np.linspace(-20, 20, 8001)
+    cells, log_odds = midpoints(edges), np.linspace(-6, 6, 241)
+    p = expit(log_odds)
+
+    @cache
+    def fit(heads: int) -> tuple[float, np.ndarray]:
+        bench.observe(y=[heads])
+        best = bench.fit(intervals=False)["Intercept"].value
+        peak = bench.log_likelihood(beta=[best])
+        return best, bench.log_likelihood(beta=cells[:, None]) - peak
+
+    def scene(prior: str, heads: int) -> Scene:
+        best, logs = fit(heads)
+        best_p = coin.estimate(heads, FLIPS).value
+        posterior = Distribution.of(edges, logs + log_prior(prior, cells))
+        # The same probability in each cell; only the cells' widths change with the scale.
+        as_chance = Distribution(expit(edges), posterior.masses)
+        # The improper prior has no height of its own, so it is drawn at a convenient one.
+        height = np.exp(log_prior(prior, log_odds)) * (0.1 if prior == "Flat" else 1)
+        likelihood = np.exp(np.interp(log_odds, cells, logs))
+        left = overlay(
+            CHANCE,
+            p,
+            prior=height / (p * (1 - p)),
+            likelihood=likelihood,
+            posterior=as_chance.density(p),
+            extra=[draw("points", MLE_POINT, x=best_p, y=1, right=True)],
+        )
+        right = overlay(
+            Axis("θ, the log-odds", (-6, 6)),
+            log_odds,
+            prior=height,
+            likelihood=likelihood,
+            posterior=posterior.density(log_odds),
+            extra=[draw("points", MLE_POINT, x=best, y=1, right=True)],
+        )
+        panels = [
+            replace(left, title="Drawn against p", y=Axis("Density", (0, 5))),
+            replace(right, title="Drawn against the log-odds", y=Axis("Density", (0, 0.75))),
+        ]
+        values = {
+            "mle": fixed(best_p, 3),
+            "mle_log_odds": fixed(best, 3),
+            "converted": fixed(expit(best), 3),
+            "mean": fixed(as_chance.mean, 3),
+            "interval": span(*as_chance.interval),
+            "peak": fixed(expit(posterior.mode), 3),
+        }
+        return Scene(panels, values)
+
+    return exhibit(
+        "scales",
+        scene,
+        menu("prior", "The prior", PRIORS),
+        slider("heads", "Heads in 10", range(1, FLIPS), 2),
+    )
+
+
+def _centres() -> Exhibit:
+    def scene(heads: int, flips: int) -> Scene:
+        posterior = coin.posterior(heads, flips, FLAT)
+        places = {"MAP, the mode": posterior.mode, "Posterior mean": posterior.mean}
+        lines = [
+            draw(
+                "segments",
+                theme.Mark(label, theme.POSTERIOR, width=1.6, dashes=dashes),
+                x=x,
+                x2=x,
+                y=0,
+                y2=posterior.density(x),
+            )
+            for (label, x), dashes in zip(places.items(), [(1, 1.5), ()], strict=True)
+        ]
+        values = {
+            "mle": fixed(coin.estimate(heads, flips).value, 3),
+            "map": fixed(posterior.mode, 3),
+            "mean": fixed(posterior.mean, 3),
+        }
+        return Scene([coin_overlay(heads, flips, FLAT, *lines)], values)
+
+    return exhibit(
+        "centres",
+        scene,
+        slider("heads", "Heads", range(11), 1),
+        slider("flips", "Flips", (10, 15, 20, 30, 50), 10),
+    )

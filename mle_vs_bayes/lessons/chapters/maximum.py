@@ -1,0 +1,206 @@
+"""Finding the maximum: logs, three optimisers, and a false claim of convergence."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from scipy.optimize import OptimizeResult, minimize
+
+from mle_vs_bayes.fit.graphs import over_draws
+from mle_vs_bayes.inputs.model_files import build
+from mle_vs_bayes.lessons.bench import Bench, relative
+from mle_vs_bayes.lessons.panels import MLE_POINT, RELATIVE, contours
+from mle_vs_bayes.lessons.scenes import (
+    Axis,
+    Exhibit,
+    Material,
+    Panel,
+    Scene,
+    draw,
+    exhibit,
+    menu,
+    slider,
+)
+from mle_vs_bayes.numerics.ascent import ascend
+from mle_vs_bayes.numerics.surface import Array, Surface
+from mle_vs_bayes.render import theme
+from mle_vs_bayes.render.numbers import exact, fixed, significant
+from mle_vs_bayes.render.theme import Mark
+
+# NumPy promises that the legacy generator's stream will never change.
+SAMPLE = np.random.RandomState(218).normal(2, 1.5, 1000)
+INCOMES = np.array([31.0, 42, 48, 55, 79])
+STEPS = 30
+# A path has arrived once its log-likelihood is this close to the maximum.
+ARRIVED = 1e-6
+METHODS = {
+    "descent": Mark("Gradient descent", theme.PRIOR, width=1.2, marker="o"),
+    "newton": Mark("Newton's method", theme.INK, width=1.2, marker="s"),
+    "lbfgs": Mark("L-BFGS-B", theme.INK, width=1.2, dashes=(2, 2), marker="D"),
+}
+
+
+def material() -> Material:
+    bench = Bench(build("normal", {"y": SAMPLE}))
+    mu, log_sigma = ascend(bench.surface(), np.zeros(2)).x
+    facts = {
+        "mean": fixed(SAMPLE.mean(), 7),
+        "rms": fixed(SAMPLE.std(), 7),
+        "mu": fixed(mu, 7),
+        "sigma": fixed(np.exp(log_sigma), 7),
+    }
+    return Material([_logs(bench), _paths(bench, mu, np.exp(log_sigma)), _units()], facts)
+
+
+def _logs(bench: Bench) -> Exhibit:
+    mu, anatomy = np.linspace(0, 4, 201), bench.anatomy
+    one_by_one = over_draws([anatomy.likelihood_terms["y"]], anatomy.values)
+
+    def terms(means: Array, n: int) -> Array:
+        return one_by_one({"mu": means, "sigma": np.full(means.size, 1.5)})[0][:, :n]
+
+    def scene(n: int) -> Scene:
+        curve, peak = terms(mu, n), terms(SAMPLE[:n].mean(keepdims=True), n)
+        logs, product = curve.sum(axis=1), np.exp(curve).prod(axis=1)
+        top = logs.argmax()
+        # Plotted as a share of its own peak, unless the computer has lost even that.
+        shown = product / product[top] if product[top] else product
+        axis, line = Axis("μ", (0, 4)), replace(theme.LIKELIHOOD_CURVE, label="")
+        scaled = replace(RELATIVE, title="Share of its peak", limits=(-0.03, 1.05))
+        panels = [
+            Panel("The product", axis, scaled, [draw("line", line, x=mu, y=shown)]),
+            Panel(
+                "The sum of logs",
+                axis,
+                Axis("Log-likelihood", zero=False),
+                [draw("line", line, x=mu, y=logs)],
+            ),
+        ]
+        values = {"product": _scientific(np.exp(peak).prod()), "log": fixed(peak.sum(), 1)}
+        return Scene(panels, values)
+
+    sizes = (1, 2, 5, 10, 20, 50, 100, 200, 300, 500, 1000)
+    return exhibit("logs", scene, slider("n", "Measurements", sizes, 10))
+
+
+def _scientific(value: float) -> str:
+    mantissa, _, power = significant(value).partition("e")
+    raised = power.translate(str.maketrans("−0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{mantissa}\N{NO-BREAK SPACE}×\N{NO-BREAK SPACE}10{raised}" if power else mantissa
+
+
+def _paths(bench: Bench, best_mu: float, best_sigma: float) -> Exhibit:
+    surface, n = bench.surface(), SAMPLE.size
+    top = float(bench.log_likelihood(mu=best_mu, sigma=best_sigma))
+    mu, log_sigma = np.linspace(-1, 5, 61), np.linspace(-0.5, 1.6, 61)
+    heights = bench.log_likelihood(mu=mu, sigma=np.exp(log_sigma)[:, None])
+    background = contours(
+        mu, log_sigma, heights, top - n * np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.8])
+    )
+
+    @cache
+    def climbs(start: tuple[float, float], rate: float) -> dict[str, tuple[Array, Array]]:
+        descent = [np.array(start)]
+        for _ in range(STEPS):
+            descent.append(descent[-1] + rate * surface.evaluate(descent[-1])[1] / n)
+        paths = {
+            "descent": np.array(descent),
+            "newton": _path(surface, start, "trust-exact"),
+            "lbfgs": _path(surface, start, "L-BFGS-B"),
+        }
+        return {m: (p, top - np.array([surface.value(x) for x in p])) for m, p in paths.items()}
+
+    def scene(steps: int, rate: float, start: tuple[float, float]) -> Scene:
+        trails, gaps, values = [], [], {}
+        for method, (path, gap) in climbs(start, rate).items():
+            arrivals = np.flatnonzero(gap < ARRIVED)
+            end = min(steps, arrivals[0] if arrivals.size else len(path) - 1)
+            mark, taken = METHODS[method], np.arange(end + 1)
+            trails.append(draw("line", mark, x=path[taken, 0], y=path[taken, 1]))
+            gaps.append(draw("line", mark, x=taken, y=np.maximum(gap[taken], ARRIVED)))
+            arrived = gap[end] < ARRIVED
+            values[method] = (
+                f"arrived at step {end}" if arrived else f"{_scientific(gap[end])} to go"
+            )
+        peak = draw("points", MLE_POINT, x=best_mu, y=np.log(best_sigma))
+        ticks = {1e-6: "10⁻⁶", 1e-3: "0.001", 1: "1", 1e3: "1000"}
+        panels = [
+            Panel(
+                "Paths over the log-likelihood",
+                Axis("μ", (mu[0], mu[-1])),
+                Axis("log σ", (log_sigma[0], log_sigma[-1])),
+                [background, *trails, peak],
+                shape="tall",
+            ),
+            Panel(
+                "Height still to climb",
+                Axis("Step", (0, STEPS)),
+                Axis("Log-likelihood", (ARRIVED / 3, 1e4), ticks, log=True),
+                gaps,
+                shape="tall",
+            ),
+        ]
+        return Scene(panels, values)
+
+    starts = {"top left": (-0.5, 1.4), "right": (4.5, 0.7), "bottom": (1.0, -0.1)}
+    return exhibit(
+        "paths",
+        scene,
+        slider("steps", "Steps taken", range(STEPS + 1), 10),
+        slider("rate", "Step size", (0.1, 0.3, 0.6, 0.9, 1.1), 0.6),
+        menu("start", "Start", starts),
+    )
+
+
+def _path(surface: Surface, start: tuple[float, float], method: str) -> Array:
+    path = [np.array(start)]
+    _minimise(surface, path[0], method, lambda x: path.append(np.array(x)))
+    return np.array(path)
+
+
+def _minimise(
+    surface: Surface, start: Array, method: str, callback: Callable[[Array], None] | None = None
+) -> OptimizeResult:
+    """Run SciPy on minus the log-likelihood, with its default tolerances."""
+
+    def loss(x: Array) -> tuple[float, Array]:
+        value, gradient = surface.evaluate(x)
+        return -value, -gradient
+
+    def hessian(x: Array) -> Array:
+        return np.array([surface.bend(x, axis) for axis in np.eye(x.size)])
+
+    second = hessian if method == "trust-exact" else None
+    return minimize(loss, start, jac=True, hess=second, method=method, callback=callback)
+
+
+def _units() -> Exhibit:
+    bench = Bench(build("normal", {"y": INCOMES}))
+    mu = np.linspace(-10, 110, 121)
+    sigma = np.geomspace(10, 100, 400)
+    profile = relative(bench.log_likelihood(mu=mu[:, None], sigma=sigma).max(axis=1))
+    stop = Mark("Where L-BFGS-B stopped", theme.INK, marker="D")
+
+    def scene(factor: int) -> Scene:
+        bench.observe(y=INCOMES * factor)
+        result = _minimise(bench.surface(), np.zeros(2), "L-BFGS-B")
+        best, found = bench.fit(intervals=False)["mu"].value, result.x[0] / factor
+        layers = [
+            draw("line", theme.LIKELIHOOD_CURVE, x=mu, y=profile),
+            draw("points", MLE_POINT, x=best / factor, y=1),
+            draw("points", stop, x=found, y=np.interp(found, mu, profile)),
+        ]
+        axis = Axis("μ, divided by the multiplier", (mu[0], mu[-1]))
+        values = {
+            "first": exact(INCOMES[0] * factor),
+            "claim": "converged" if result.success else "failed",
+            "found": _scientific(result.x[0]),
+            "slope": _scientific(abs(result.jac[0])),
+            "mle": significant(best),
+        }
+        title = "Each μ, with σ at its best"
+        return Scene([Panel(title, axis, RELATIVE, layers)], values)
+
+    factors = (1, 10, 100, 1000, 10_000)
+    return exhibit("units", scene, slider("factor", "Multiply the data by", factors, 1))

@@ -1,0 +1,92 @@
+"""Panels and phrases that several lessons share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from contourpy import LineType, contour_generator
+
+from mle_vs_bayes.lessons import coin
+from mle_vs_bayes.lessons.scenes import Axis, Layer, Panel, draw
+from mle_vs_bayes.numerics.surface import Array
+from mle_vs_bayes.render import theme
+from mle_vs_bayes.render.numbers import fixed
+from mle_vs_bayes.render.theme import Mark
+
+CHANCE = Axis("p, the chance of heads", (0, 1))
+RELATIVE = Axis("Relative likelihood", (0, 1.05))
+LABEL = Mark("", theme.INK)
+DATA = Mark("Data", theme.INK, marker="o")
+TRUTH = Mark("The truth", theme.INK, width=1, dashes=(2, 2))
+MLE_POINT = Mark("MLE", theme.LIKELIHOOD, marker="o")
+CONTOURS = Mark("Contours of the likelihood", theme.LIKELIHOOD, width=0.9)
+
+
+def overlay(
+    axis: Axis,
+    x: Array,
+    *,
+    prior: Array,
+    likelihood: Array,
+    posterior: Array,
+    extra: Sequence[Layer] = (),
+) -> Panel:
+    """The report's main figure: two densities, and the likelihood on an axis of its own."""
+    layers = [
+        draw("line", theme.PRIOR_CURVE, x=x, y=prior),
+        draw("line", theme.LIKELIHOOD_CURVE, x=x, y=likelihood, right=True),
+        draw("line", theme.POSTERIOR_CURVE, x=x, y=posterior),
+        *extra,
+    ]
+    return Panel("Prior, likelihood and posterior", axis, Axis("Density"), layers, RELATIVE)
+
+
+def coin_overlay(
+    heads: int, flips: int, prior: str, *extra: Layer, axis: Axis = CHANCE, points: int = 201
+) -> Panel:
+    lower, upper = axis.limits or (0, 1)
+    p = np.linspace(lower, upper, points)
+    return overlay(
+        axis,
+        p,
+        prior=coin.prior(prior).density(p),
+        likelihood=coin.relative_likelihood(heads, flips, p),
+        posterior=coin.posterior(heads, flips, prior).density(p),
+        extra=extra,
+    )
+
+
+def bars(title: str, axis: Axis, names: Sequence[str], mark: Mark, heights: Array) -> Panel:
+    """Named bars, each with its height written above it."""
+    x = np.arange(len(names))
+    layers = [
+        draw("boxes", replace(mark, label=""), x=x - 0.3, x2=x + 0.3, y=heights, y2=0),
+        draw("labels", LABEL, x=x, y=heights + 0.1, text=[chance(h) for h in heights]),
+    ]
+    return Panel(title, Axis("", (-0.5, x.size - 0.5), dict(enumerate(names))), axis, layers)
+
+
+def contours(x: Array, y: Array, heights: Array, levels: Array) -> Layer:
+    """Trace contours of `heights`, which has a row for each of `y`."""
+    tracer = contour_generator(x, y, heights, line_type=LineType.Separate)
+    gap = np.full((1, 2), np.nan)
+    path = np.vstack([np.r_[line, gap] for at in levels for line in tracer.lines(at)])
+    return draw("line", CONTOURS, x=path[:, 0], y=path[:, 1])
+
+
+def span(lower: float, upper: float, decimals: int = 3) -> str:
+    return f"{fixed(lower, decimals)} to {fixed(upper, decimals)}"
+
+
+def chance(value: float) -> str:
+    """Write a probability to three decimals, without rounding it to 0 or 1."""
+    return (
+        "< 0.001" if 0 < value < 0.0005 else "> 0.999" if 0.9995 <= value < 1 else fixed(value, 3)
+    )
+
+
+def percentage(share: float) -> str:
+    """Write a computed share, without rounding it to none or all."""
+    if 0 < share < 0.0005:
+        return "under 0.1%"
+    return "over 99.9%" if 0.9995 <= share < 1 else f"{fixed(100 * share, 1)}%"

@@ -1,0 +1,114 @@
+"""A lesson's Markdown as HTML, with its formulas typeset and its numbers and exhibits filled in."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from latex2mathml.converter import convert
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup
+from mdit_py_plugins.container import container_plugin
+from mdit_py_plugins.dollarmath import dollarmath_plugin
+
+from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.lessons.scenes import Material
+from mle_vs_bayes.render.templating import environment
+
+FACT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+LIVE_VALUE = re.compile(r"\{\{\s*(\w+\.\w+)\s*\}\}")
+BLOCKS = ("exhibit", "point", "aside", "right", "wrong")
+# The converter leaves these to the browser, which does not space them as TeX does.
+SPACING = {
+    "<mi>log</mi>": '<mo lspace="0.17em" rspace="0.17em">log</mo>',
+    "<mo>&#x0002F;</mo>": '<mo lspace="0" rspace="0">/</mo>',
+    '<mo stretchy="false">&#x0007C;</mo>': '<mo stretchy="false" lspace="0" rspace="0">|</mo>',
+    "<mo>&#x0221E;</mo>": '<mi mathvariant="normal">∞</mi>',
+}
+
+
+@dataclass(frozen=True)
+class Prose:
+    title: Markup
+    question: Markup
+    body: Markup
+
+
+def typeset(text: str, material: Material) -> Prose:
+    """Convert a text that opens with a ``# Title`` and then a question."""
+    text = FACT.sub(lambda match: _find("number", match[1], material.facts), text)
+    markdown = _markdown()
+    tokens = markdown.parse(text)
+    if [token.tag for token in tokens[:6]] != ["h1", "", "h1", "p", "", "p"]:
+        raise InputError("Begin with a line such as '# Title', and then a paragraph.")
+
+    title, question = (Markup(markdown.renderInline(tokens[i].content)) for i in (1, 4))
+    if LIVE_VALUE.search(title + question):
+        raise InputError("The title and the first paragraph cannot quote an exhibit's values.")
+    exhibits = {exhibit.name: exhibit for exhibit in material.exhibits}
+    state: dict[str, Any] = {"exhibits": exhibits, "shown": [], "open": []}
+    body = markdown.renderer.render(tokens[6:], markdown.options, state)
+
+    opening: dict[str, str] = {}
+    for exhibit in map(exhibits.__getitem__, state["shown"]):
+        values = {c.name: list(c.options)[c.start] for c in exhibit.controls}
+        values |= exhibit.opening.values
+        opening |= {f"{exhibit.name}.{name}": value for name, value in values.items()}
+    body = LIVE_VALUE.sub(lambda m: _macro("live")(m[1], _find("value", m[1], opening)), body)
+    # Punctuation joins the formula before it, so that it never starts a line.
+    body = re.sub(r"</math></span>([,.:;?!])", r"</math>\1</span>", body)
+    return Prose(title, question, Markup(body))
+
+
+def _markdown() -> MarkdownIt:
+    markdown = MarkdownIt("commonmark", {"html": False, "typographer": True})
+    markdown.enable(["table", "smartquotes"])
+    # Prices stay text: "$5 or $6" is not a formula.
+    markdown.use(dollarmath_plugin, allow_space=False, allow_digits=False, renderer=_formula)
+    return markdown.use(container_plugin, "block", validate=lambda *_: True, render=_block)
+
+
+def _block(_: Any, tokens: Sequence[Token], index: int, __: Any, state: dict[str, Any]) -> str:
+    """Render the opening or the closing line of a ``::: kind argument`` block."""
+    token = tokens[index]
+    if token.nesting < 0:
+        return state["open"].pop()
+    kind, _, words = token.info.strip().partition(" ")
+    _find("block", kind, dict.fromkeys(BLOCKS))
+    argument: Any = Markup(_markdown().renderInline(words))
+    if kind == "exhibit":
+        argument = _find("exhibit", words.strip(), state["exhibits"])
+        if argument.name in state["shown"]:
+            raise InputError(f"The exhibit {argument.name!r} is shown twice. Keep one.")
+        state["shown"].append(argument.name)
+    hole = "\0"  # The parser removes this character from every text.
+    before, _, after = str(_macro(kind)(argument, hole)).partition(hole)
+    state["open"].append(after)
+    return before
+
+
+def _formula(latex: str, options: Mapping[str, Any]) -> str:
+    if LIVE_VALUE.search(latex):
+        raise InputError(f"An exhibit's value cannot go inside a formula: ${latex}$.")
+    fault = InputError(f"This formula cannot be typeset: ${latex.strip()}$.")
+    try:
+        mathml = convert(latex, display="block" if options["display_mode"] else "inline")
+    except Exception as error:  # The converter's errors share no other base.
+        raise fault from error
+    if "\\" in mathml:  # It passes unknown commands through.
+        raise fault
+    for loose, spaced in SPACING.items():
+        mathml = mathml.replace(loose, spaced)
+    return mathml
+
+
+def _find[T](kind: str, name: str, choices: Mapping[str, T]) -> T:
+    if name not in choices:
+        hint = list_choices(name, choices) if choices else "This page has none."
+        raise InputError(f"There is no {kind} named {name!r}. {hint}")
+    return choices[name]
+
+
+def _macro(name: str) -> Callable[..., str]:
+    return getattr(environment(__package__).get_template("pieces.html").module, name)
