@@ -14,6 +14,7 @@ import click
 from mle_vs_bayes.cli.lessons import lessons
 from mle_vs_bayes.cli.models import models
 from mle_vs_bayes.cli.report import report
+from mle_vs_bayes.cli.study import study
 from mle_vs_bayes.errors import InputError
 
 BAD_INPUT = 2
@@ -43,7 +44,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=[report, lessons, models],
+    commands=[report, study, lessons, models],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="mle-vs-bayes")
@@ -57,4 +58,5 @@ def main() -> None:
       mle-vs-bayes report coin --heads 6 --flips 10 --prior "p=Beta(2, 2)"
       mle-vs-bayes report linear crops.csv --formula "harvest ~ rain + soil"
       mle-vs-bayes report mine.py data.csv
+      mle-vs-bayes study coin --flips 20 --truth p=0.05
     """

@@ -16,15 +16,14 @@ from mle_vs_bayes.fit.description import describe_model
 from mle_vs_bayes.fit.likelihood import Likelihood
 from mle_vs_bayes.fit.preparation import check_options, fitting, likelihood_of
 from mle_vs_bayes.fit.surgery import private_copy
-from mle_vs_bayes.studies.defaults import DRAWS, REPLICATES
+from mle_vs_bayes.studies.defaults import DRAWS, MOST_POINTS, PRIOR, REPLICATES
 from mle_vs_bayes.studies.experiment import Experiment, Job
 from mle_vs_bayes.studies.fingerprint import digest, fingerprint
 from mle_vs_bayes.studies.records import Design, Settings
 from mle_vs_bayes.studies.sizes import Resized, resize
 from mle_vs_bayes.studies.source import check_generative
-from mle_vs_bayes.studies.truths import PRIOR, Truths
+from mle_vs_bayes.studies.truths import Truths
 
-MOST_POINTS = 500
 MOST_SIZE = 10_000_000
 MOST_REPLICATES = 10_000_000
 
@@ -48,9 +47,8 @@ def make_plan(
     replicates: int = REPLICATES,
     sizes: Sequence[int] | None = None,
     sweep: Mapping[str, Sequence[float]] | None = None,
-    has_data: bool = True,
 ) -> Plan:
-    """Check and prepare a study. Without `has_data`, no true value may default to the MLE."""
+    """Check and prepare a study. The options are those of `study`."""
     check_options(ci_prob=settings.ci_prob, seed=settings.seed, draws=settings.draws)
     if not (isinstance(replicates, Integral) and 1 <= replicates <= MOST_REPLICATES):
         raise InputError(
@@ -71,7 +69,7 @@ def make_plan(
         else:
             likelihood = _generative(model, settings)
             stages = [resize(likelihood, n) for n in lengths] or [Resized(model, "", "")]
-            readers = [Truths(likelihood, settings, has_data=has_data)]
+            readers = [Truths(likelihood, settings, has_data=annotation_of(model).rows_used != 0)]
             variants = [{**dict(given), swept: p} for p in points] if swept else [given]  # type: ignore[arg-type]
             truths = [[readers[0].settle(variant) for variant in variants]] * len(stages)
         experiments = [

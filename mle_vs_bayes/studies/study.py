@@ -9,9 +9,14 @@ import pandas as pd
 import pymc as pm
 
 from mle_vs_bayes import defaults
+from mle_vs_bayes.render.escaping import plain
+from mle_vs_bayes.render.templating import fill
 from mle_vs_bayes.studies.defaults import DRAWS, REPLICATES
 from mle_vs_bayes.studies.plan import make_plan
 from mle_vs_bayes.studies.records import Design, Settings
+from mle_vs_bayes.studies.report.tables import main_table
+from mle_vs_bayes.studies.report.verdict import verdict_block
+from mle_vs_bayes.studies.report.view import View
 from mle_vs_bayes.studies.running import run_plan
 from mle_vs_bayes.studies.tables import replicate_table, summary_table
 
@@ -41,8 +46,26 @@ class Study:
         """
         return summary_table(self.replicates, self.design.axis)
 
+    def verdict(self) -> list[str]:
+        """Return the answer in plain sentences."""
+        return [plain(text) for text in verdict_block(self._view).paragraphs]
+
+    def save(self, out: str | Path) -> None:
+        """Write the report, the summary and every replicate to a folder."""
+        from mle_vs_bayes.studies.report.page import save
+
+        save(self._view, Path(out))
+
+    @property
+    def _view(self) -> View:
+        return View(self.design, self.replicates)
+
     def __repr__(self) -> str:
-        return self.summary().to_string()
+        return "\n\n".join([*self.verdict(), self.summary().iloc[:, :6].to_string()])
+
+    def _repr_html_(self) -> str:
+        view = self._view
+        return fill("notebook.html", verdict=verdict_block(view), table=main_table(view))
 
 
 def study(

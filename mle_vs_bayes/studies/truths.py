@@ -16,9 +16,8 @@ from mle_vs_bayes.fit.rows import Row, rows_of
 from mle_vs_bayes.fit.space import Space, is_elementwise
 from mle_vs_bayes.fit.surgery import flat_transform
 from mle_vs_bayes.results import Estimate
+from mle_vs_bayes.studies.defaults import PRIOR
 from mle_vs_bayes.studies.records import Settings
-
-PRIOR = "prior"
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,8 @@ class Truths:
                 values[self.rows[name].variable].flat[self.rows[name].index] = numbers.item()
                 return
             if name in values:
-                values[name][...] = numbers
+                whole = numbers.size == values[name].size
+                values[name][...] = numbers.reshape(values[name].shape) if whole else numbers
                 return
             number = numbers.item()
         except ValueError:

@@ -1,0 +1,169 @@
+"""The command that simulates data from a model, refits both ways and counts."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes.cli import options, values
+from mle_vs_bayes.cli.model_command import REPORTS, ModelCommand, Request
+from mle_vs_bayes.cli.progress import stages
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.inputs.flags import model_flag
+from mle_vs_bayes.studies.defaults import DRAWS, FILES, MOST_POINTS, PRIOR, REPLICATES
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def _numbers(text: str, flag: str) -> list[float]:
+    return [values.converted(item, float, flag) for item in text.split(",")]
+
+
+def _truth(texts: tuple[str, ...]) -> dict[str, Any] | str | None:
+    """Read ``prior``, or each ``NAME=VALUE`` whose value is a number, a list or ``prior``."""
+    if texts == (PRIOR,):
+        return PRIOR
+    truth: dict[str, Any] = {}
+    form = "NAME=VALUE, as in p=0.05, or just prior"
+    for name, text in values.assignments(texts, "--truth", form).items():
+        numbers = [text] if text == PRIOR else _numbers(text, "--truth")
+        truth[name] = numbers[0] if len(numbers) == 1 else numbers
+    return truth or None
+
+
+def _sweep(texts: tuple[str, ...]) -> dict[str, list[float]] | None:
+    """Read ``NAME=A,B,C`` or ``NAME=FROM:TO:COUNT``."""
+    form = "NAME=FROM:TO:COUNT, as in p=0.02:0.5:25, or a list, as in p=0.1,0.2"
+    sweep = {}
+    for name, text in values.assignments(texts, "--sweep", form).items():
+        if ":" not in text:
+            sweep[name] = _numbers(text, "--sweep")
+            continue
+        parts = _numbers(text.replace(":", ","), "--sweep")
+        if len(parts) != 3 or parts[2] not in range(2, MOST_POINTS + 1):
+            raise InputError(f"--sweep takes {form}, with 2 to {MOST_POINTS} values, not {text!r}.")
+        first, last, gaps = parts[0], parts[1], int(parts[2]) - 1
+        evenly = ((first * (gaps - i) + last * i) / gaps for i in range(gaps + 1))
+        sweep[name] = [float(f"{value:.13g}") for value in evenly]
+    return sweep or None
+
+
+def _sizes(texts: tuple[str, ...]) -> list[int] | None:
+    return [values.converted(item, int, "--sizes") for item in values.items(texts)] or None
+
+
+@click.command(cls=ModelCommand)
+@click.option(
+    "--truth",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=lambda _, __, texts: _truth(texts),
+    help="A true value, as in p=0.05; by default the MLE of your data. Repeatable. "
+    "`--truth prior` draws the truth from the prior for each replicate.",
+)
+@click.option(
+    "--replicates",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=REPLICATES,
+    show_default=True,
+    help="Data sets to simulate, at each point of a sweep.",
+)
+@click.option(
+    "--sizes",
+    metavar="N,...",
+    multiple=True,
+    callback=lambda _, __, texts: _sizes(texts),
+    help="Sweep the sample size, as in 5,20,80.",
+)
+@click.option(
+    "--sweep",
+    metavar="NAME=FROM:TO:COUNT",
+    multiple=True,
+    callback=lambda _, __, texts: _sweep(texts),
+    help="Sweep a true value, as in p=0.02:0.5:25 or p=0.1,0.2,0.3.",
+)
+@options.prior
+@options.var
+@options.potential
+@options.ci_prob
+@options.seed
+@click.option(
+    "--draws",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=DRAWS,
+    show_default=True,
+    help="Posterior draws in each chain of each replicate.",
+)
+@click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Local processes. By default, as many cores as the work repays.",
+)
+@click.option("--scheduler", "client", metavar="ADDRESS", help="Run on this Dask cluster.")
+@options.out
+def study(request: Request | None, out: Path | None, **settings: Any) -> None:
+    """Count how often each interval holds the truth.
+
+    Simulate data sets from the model, fit each by maximum likelihood and by sampling, and write a
+    report on coverage, width and bias. MODEL and DATA are those of `report`.
+
+    Finished replicates are kept in the output folder. After Ctrl-C or a crash, the same command
+    carries on from them.
+
+    \b
+      mle-vs-bayes study coin --flips 20 --truth p=0.05
+      mle-vs-bayes study coin --flips 20 --sweep p=0.02:0.5:25
+      mle-vs-bayes study normal heights.csv --column height --sizes 5,20,80
+      mle-vs-bayes study mine.py data.csv --truth prior
+    """
+    if request is None:
+        raise InputError("Name a model, as in: mle-vs-bayes study coin --flips 20 --truth p=0.05")
+    out = out or REPORTS / f"{request.name}-study"
+    with stages(request.name) as stage:
+        stage("Reading the data")
+        from rich.console import Console
+
+        from mle_vs_bayes.render.folder import check_writable
+        from mle_vs_bayes.studies.report.terminal import show
+        from mle_vs_bayes.studies.report.view import View
+
+        check_writable(out, FILES, kind="study")
+        model = _build(request)
+    result = mvb.study(model, checkpoint=out, **settings)
+    with stages(request.name) as stage:
+        stage("Writing the report")
+        result.save(out)
+    show(View(result.design, result.replicates), Console())
+    click.echo(f"\nReport: {out / 'report.html'}\n")
+
+
+def _build(request: Request) -> "pm.Model":
+    """Build the model. Counts given in place of data may lack the outcome, which is simulated."""
+    counts = request.file.instead_of_data
+    lacking = [name for name in counts if name not in request.options]
+    try:
+        return request.build()
+    except InputError:
+        if not 0 < len(lacking) < len(counts):
+            raise
+        zeros = {**request.options, **dict.fromkeys(lacking, 0)}
+        with suppress(InputError):
+            return _without_data(replace(request, options=zeros).build(), lacking)
+        raise
+
+
+def _without_data(model: "pm.Model", stand_ins: list[str]) -> "pm.Model":
+    """Mark a model as using no rows, and take the stand-ins out of what it says of itself."""
+    from mle_vs_bayes.annotation import annotation_of
+
+    recipe = list(annotation_of(model).recipe)
+    for flag in set(map(model_flag, stand_ins)).intersection(recipe):
+        del recipe[recipe.index(flag) : recipe.index(flag) + 2]
+    return mvb.annotate(model, rows_used=0, notes=(), recipe=recipe)

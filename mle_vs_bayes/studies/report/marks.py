@@ -1,0 +1,20 @@
+"""How each method and estimate is drawn. Both confidence intervals have the likelihood's colour."""
+
+from mle_vs_bayes.render import theme
+from mle_vs_bayes.render.theme import Mark
+
+INTERVAL_MARKS = {
+    "wald": Mark("Wald", theme.LIKELIHOOD_TEXT, width=1.2, dashes=(2.5, 1.5), marker="D"),
+    "profile": Mark("Profile", theme.LIKELIHOOD, width=1.6, marker="o"),
+    "credible": Mark("Credible", theme.POSTERIOR, width=1.6, marker="s"),
+}
+ESTIMATE_MARKS = {
+    "profile": Mark("MLE", theme.LIKELIHOOD, width=1.6, marker="o"),
+    "credible": Mark("Posterior mean", theme.POSTERIOR, width=1.6, marker="s"),
+}
+TRUTH = Mark("Truth", theme.INK, width=0.8)
+
+
+def stated_level(level: str) -> Mark:
+    """Return the line at the level that the intervals claim."""
+    return Mark(f"Stated level, {level}", theme.INK, width=0.8)
