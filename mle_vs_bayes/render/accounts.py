@@ -5,7 +5,7 @@ import math
 from mle_vs_bayes.render.escaping import name
 from mle_vs_bayes.render.numbers import exact, fixed, probability, significant
 from mle_vs_bayes.render.parameters import Parameter
-from mle_vs_bayes.render.phrases import sentences
+from mle_vs_bayes.render.phrases import capitalised, sentences
 
 SENSITIVE = 0.05  # ArviZ's threshold for power-scaling sensitivity.
 
@@ -17,7 +17,7 @@ def account(p: Parameter, level: str) -> str:
         return both_fits(p, level)
     if status == "ok":
         return sentences(both_fits(p, level), _effect(p), _conflict(p))
-    decides = "Where it falls is up to the prior"
+    decides = "Only the prior singles out an estimate"
     if status != "unidentified" and _bounded(p):
         decides = "The prior decides where in that range the estimate falls"
         if not p.estimate.lower <= p.marginal.mean <= p.estimate.upper:
@@ -53,8 +53,8 @@ def likelihood(p: Parameter, level: str) -> str:
         case "infinite":
             way = "larger" if e.value > 0 else "lower"
             return (
-                f"The data alone give {subject} no finite estimate: the {way} it is, the better "
-                f"they fit.{bound}"
+                f"The data alone give no finite estimate of {subject}: the {way} it is, the "
+                f"better they fit.{bound}"
             )
         case "unidentified":
             return (
@@ -84,7 +84,8 @@ def _effect(p: Parameter) -> str:
     if abs(p.prior_shift) >= 0.1:
         way = "up" if p.prior_shift > 0 else "down"
         size = fixed(abs(p.prior_shift), 1 if abs(p.prior_shift) >= 1 else 2)
-        clauses.append(f"the prior moves the peak {way} by {size} standard errors")
+        peak = p.value(p.marginal.mode)
+        clauses.append(f"the prior moves the peak {way} by {size} standard errors, to {peak}")
     if math.isinf(p.estimate.upper - p.estimate.lower):
         clauses.append("only the prior closes the interval's open end")
     elif p.width_ratio < 0.9:
@@ -92,8 +93,8 @@ def _effect(p: Parameter) -> str:
         clauses.append(f"the credible interval is {share}% as wide as the confidence interval")
     if len(clauses) < 2 and p.marginal.prior_sensitivity >= SENSITIVE:
         clauses.append("the posterior responds to small changes in the prior's strength")
-    text = ", and ".join(clauses)
-    return f"{text[0].upper()}{text[1:]}." if text else ""
+    text = "; ".join(clauses)
+    return f"{capitalised(text)}." if text else ""
 
 
 def _conflict(p: Parameter) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mle_vs_bayes.render.accounts import SENSITIVE
 from mle_vs_bayes.render.document import Paragraph
 from mle_vs_bayes.render.escaping import name
-from mle_vs_bayes.render.numbers import exact, fixed, percent, significant
+from mle_vs_bayes.render.numbers import Precision, exact, fixed, percent
 from mle_vs_bayes.render.parameters import Parameter
 from mle_vs_bayes.render.phrases import count, names, sentences
 from mle_vs_bayes.results import Findings, MaximumLikelihood, Posterior, Sampling
@@ -72,7 +72,7 @@ def cutoff(mle: MaximumLikelihood) -> Paragraph:
         f"t distribution with {count(dof, 'degree')} of freedom, as in R's lm and nls, and {noise} "
         f"gets its chi-square interval. The MLE of {noise} and the standard errors are smaller "
         f"than R's, because maximum likelihood divides the squared residuals by n = {n:,} where R "
-        f"divides by n − p = {dof:,}. The intervals already allow for that."
+        f"divides by n\u00a0−\u00a0p = {dof:,}. The intervals already allow for that."
     )
     return Paragraph(sentences(method, text), lead="The cutoff.")
 
@@ -129,7 +129,7 @@ def sampler(sampling: Sampling) -> Paragraph:
         )
     method = "NUTS" if sampling.method == "nuts" else "A mix of NUTS and Metropolis steps"
     retry = ""
-    if sampling.attempts > 1:
+    if sampling.attempts > 1 and not sampling.problem:
         retry = f"This was attempt {sampling.attempts}, with more careful settings than the first"
         accept = sampling.target_accept
         retry += f" (target acceptance {exact(accept)})." if math.isfinite(accept) else "."
@@ -146,7 +146,7 @@ def sampler(sampling: Sampling) -> Paragraph:
 
 
 def data_used(findings: Findings) -> Paragraph:
-    """Say which rows both fits saw, and how they were read."""
+    """Say which rows both fits saw."""
     about, mle = findings.description, findings.mle
     used = count(about.rows_used, "row") if about.rows_used else "data"
     dropped = (
@@ -155,9 +155,9 @@ def data_used(findings: Findings) -> Paragraph:
         else "None were dropped."
     )
     peak = (
-        f"The log-likelihood at its maximum is {significant(mle.log_likelihood, 6)}."
+        f"The log-likelihood at its maximum is {Precision(place=-3).number(mle.log_likelihood)}."
         if math.isfinite(mle.log_likelihood)
         else ""
     )
-    text = sentences(f"Both fits use the same {used}.", dropped, *about.notes, peak)
-    return Paragraph(text, lead="The data.")
+    text = sentences(f"Both fits use the same {used}.", dropped, peak)
+    return Paragraph(text, lead="Rows.")

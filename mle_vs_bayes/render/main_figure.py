@@ -17,7 +17,7 @@ from mle_vs_bayes.render.figures.draws import draws_of
 from mle_vs_bayes.render.figures.fonts import families_for
 from mle_vs_bayes.render.figures.overlay import draw_overlay
 from mle_vs_bayes.render.numbers import percent
-from mle_vs_bayes.render.parameters import Parameter, featured, parameters
+from mle_vs_bayes.render.parameters import Parameter, featured, parameters, selection, trusted
 from mle_vs_bayes.render.phrases import sentences
 from mle_vs_bayes.render.theme import Mark
 from mle_vs_bayes.results import Findings
@@ -33,67 +33,81 @@ def main_figure(findings: Findings, idata: xr.DataTree) -> Figure:
     A posterior that failed its checks is left out. A name that no installed font can draw is
     replaced by its row's number in the table.
     """
-    shown = featured(parameters(findings), MOST_PANELS)
-    columns = 2 if len(shown) == 4 else min(len(shown), 3)
-    rows = math.ceil(len(shown) / columns)
-    key_height = 0.7 if columns < 3 else 0.5
-    width, height = max(columns, 1.5) * WIDTH, rows * HEIGHT + key_height
-    figure = Figure(figsize=(width, height))
-    cell = width / columns
-    marks = []
-    for i, p in enumerate(shown):
-        x, y = i % columns * cell + _LEFT, height - (i // columns + 1) * HEIGHT + _BOTTOM
-        size = (cell - _LEFT - _RIGHT) / width, (HEIGHT - _BOTTOM - 0.3) / height
-        ax = figure.add_axes((x / width, y / height, *size))
+    everything = parameters(findings)
+    shown = featured(_drawable(findings, everything) or everything, MOST_PANELS)
+    figure, marks = Figure(), []
+    axes = [figure.add_axes((0, 0, 1, 1)) for _ in shown]
+    for ax, p in zip(axes, shown, strict=True):
         marks += _draw(ax, p, findings, idata)
         if families := families_for(label(p.name)):
             ax.title.set_fontfamily(families)
         else:
             ax.set_title(f"Parameter {p.position + 1}")
-    handles = [_handle(mark) for mark in _key(marks)]
-    figure.legend(handles=handles, loc="lower center", ncols=max(columns, 2), frameon=False)
+    _lay_out(figure, axes, _key(marks))
     return figure
 
 
 @house_style()
-def main_plate(findings: Findings, idata: xr.DataTree) -> Plate:
-    """Return the main figure as panels for a page."""
+def main_plate(findings: Findings, idata: xr.DataTree) -> Plate | None:
+    """Return the main figure as panels for a page, if there is anything to draw."""
     rows = parameters(findings)
-    shown = featured(rows, MOST_PANELS)
+    shown = featured(_drawable(findings, rows), MOST_PANELS)
+    if not shown:
+        return None
     panels, marks = [], []
     for p in shown:
         ax = new_axes(left=_LEFT, right=_RIGHT, bottom=_BOTTOM)
         marks += _draw(ax, p, findings, idata)
         alt = f"{p.name}: MLE {p.mle()}"
-        if findings.posterior.sampling.status == "ok":
+        if trusted(findings):
             alt += f", posterior mean {p.precision.number(p.marginal.mean)}"
         panels.append(to_panel(ax, f"parameter-{p.position + 1}", alt))
-    return Plate("parameters", panels, _key(marks), _caption(findings, shown, marks))
+    return Plate("parameters", panels, _key(marks), _caption(findings, shown, rows, marks))
+
+
+def _lay_out(figure: Figure, axes: list[Axes], key: list[Mark]) -> None:
+    """Set the panels in a grid above the key. Lengths are in inches."""
+    columns = 2 if len(axes) == 4 else min(len(axes), 3)
+    key_columns = max(columns, 2)
+    width = max(columns, 1.6) * WIDTH
+    height = math.ceil(len(axes) / columns) * HEIGHT + 0.2 * math.ceil(len(key) / key_columns) + 0.2
+    figure.set_size_inches(width, height)
+    cell = width / columns
+    size = (cell - _LEFT - _RIGHT) / width, (HEIGHT - _BOTTOM - 0.3) / height
+    for i, ax in enumerate(axes):
+        x, y = i % columns * cell + _LEFT, height - (i // columns + 1) * HEIGHT + _BOTTOM
+        ax.set_position((x / width, y / height, *size))
+    if key:
+        handles = [_handle(mark) for mark in key]
+        figure.legend(handles=handles, loc="lower center", ncols=key_columns, frameon=False)
+
+
+def _drawable(findings: Findings, rows: list[Parameter]) -> list[Parameter]:
+    return [p for p in rows if trusted(findings) or p.estimate.likelihood.x]
 
 
 def _draw(ax: Axes, p: Parameter, findings: Findings, idata: xr.DataTree) -> list[Mark]:
     ax.set_title(label(p.name))
-    trusted = findings.posterior.sampling.status == "ok"
-    return draw_overlay(ax, p, draws_of(idata, p.name) if trusted else None)
+    return draw_overlay(ax, p, draws_of(idata, p.name) if trusted(findings) else None)
 
 
-def _caption(findings: Findings, shown: list[Parameter], marks: list[Mark]) -> str:
-    total = len(findings.mle.estimates)
-    trusted = findings.posterior.sampling.status == "ok"
-    choice = " that the prior affects most" if trusted else ""
-    refitted = ", with the other parameters refitted at each value" if total > 1 else ""
-    open_ended = any(math.isinf(p.estimate.upper - p.estimate.lower) for p in shown)
+def _caption(
+    findings: Findings, shown: list[Parameter], rows: list[Parameter], marks: list[Mark]
+) -> str:
+    refitted = ", with the other parameters refitted at each value" if len(rows) > 1 else ""
     return sentences(
-        f"The {len(shown)} of {total:,} parameters{choice}." if len(shown) < total else "",
+        selection(shown, rows),
         f"The likelihood (left axis) says how well each value fits the data, relative to the "
         f"best{refitted}. It is not a probability distribution over the parameter.",
-        "Prior and posterior (right axis) are."
-        if trusted
+        "The prior and the posterior (right axis) are."
+        if trusted(findings)
         else "There is no usable posterior to draw.",
         f"Beneath the curves are the {percent(findings.mle.ci_prob)} intervals."
         if theme.MLE in marks or theme.MEAN in marks
         else "",
-        "An arrow means that the interval has no end." if open_ended else "",
+        "The MAP is the peak over all parameters at once, so it can miss the peak of a curve."
+        if theme.MAP in marks and len(rows) > 1
+        else "",
     )
 
 

@@ -56,6 +56,11 @@ class Parameter:
         return f"{self.value(lower)} only" if lower == upper else Precision().interval(lower, upper)
 
 
+def trusted(findings: Findings) -> bool:
+    """Return whether the main posterior exists and passed its checks."""
+    return findings.posterior.sampling.status == "ok"
+
+
 def parameters(findings: Findings, posterior: Posterior | None = None) -> list[Parameter]:
     """Return the parameters in the table's order, under the main posterior or another."""
     marginals = (posterior or findings.posterior).marginals
@@ -70,11 +75,14 @@ def parameters(findings: Findings, posterior: Posterior | None = None) -> list[P
 def ranked(rows: Sequence[Parameter]) -> list[Parameter]:
     """Return the parameters with those that the prior affects most first."""
 
-    def key(p: Parameter) -> tuple[int, bool, float]:
-        shift = abs(p.prior_shift) if math.isfinite(p.prior_shift) else 0
+    def key(p: Parameter) -> tuple[float, ...]:
+        # Shifts too small to matter leave the table's order alone.
+        shift = abs(p.prior_shift) if abs(p.prior_shift) >= 0.1 else 0
         # With no posterior to go by, a likelihood that has no peak is the thing to look at.
         peakless = p.estimate.status in ("boundary", "infinite", "unidentified")
-        return _URGENCY.index(p.marginal.influence), not peakless, -shift
+        # An intercept is seldom the point, so it loses a near tie.
+        size = -round(shift, 1), p.name == "Intercept", -shift
+        return _URGENCY.index(p.marginal.influence), not peakless, *size
 
     return sorted(rows, key=key)
 
@@ -82,6 +90,15 @@ def ranked(rows: Sequence[Parameter]) -> list[Parameter]:
 def featured(rows: Sequence[Parameter], most: int) -> list[Parameter]:
     """Return the `most` most affected parameters, in the table's order."""
     return sorted(ranked(rows)[:most], key=lambda p: p.position)
+
+
+def selection(shown: Sequence[Parameter], rows: Sequence[Parameter]) -> str:
+    """Return the sentence that says which parameters are shown, if not all are."""
+    if len(shown) == len(rows):
+        return ""
+    affected = any(p.marginal.influence not in ("data dominate", "unknown") for p in shown)
+    choice = ", those that the prior affects most" if affected else ""
+    return f"Shown are {len(shown)} of the {len(rows):,} parameters{choice}."
 
 
 def most_disputed(findings: Findings, rows: Sequence[Parameter], most: int) -> list[Parameter]:

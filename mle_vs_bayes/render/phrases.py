@@ -24,6 +24,11 @@ def names(items: Sequence[str], most: int = MOST_NAMED) -> str:
     return series([*map(name, shown), *rest])
 
 
+def capitalised(text: str) -> str:
+    """Return text with a capital first letter and the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def sentences(*parts: str) -> str:
     """Join the sentences that are not empty."""
     return " ".join(filter(None, parts))

@@ -1,6 +1,6 @@
 """The report: the answer first, then the evidence, section by section."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import xarray as xr
 
@@ -15,13 +15,21 @@ from mle_vs_bayes.render.figures.prior_sets import prior_sets_plate
 from mle_vs_bayes.render.figures.sensitivity import sensitivity_plate
 from mle_vs_bayes.render.figures.traces import trace_plate
 from mle_vs_bayes.render.main_figure import main_plate
-from mle_vs_bayes.render.parameters import Parameter, featured, most_disputed, parameters, ranked
+from mle_vs_bayes.render.parameters import (
+    Parameter,
+    featured,
+    most_disputed,
+    parameters,
+    ranked,
+    selection,
+    trusted,
+)
 from mle_vs_bayes.render.phrases import paragraphs
 from mle_vs_bayes.render.templating import fill
 from mle_vs_bayes.render.verdict import verdict_block
 from mle_vs_bayes.results import Findings
 
-MOST_ROWS = 12
+MOST_ROWS = 16
 ROWS_IF_MORE = 6
 MOST_VALUES_TABLED = 25
 
@@ -54,30 +62,38 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
 
 def notebook_html(findings: Findings) -> str:
     """Return the verdict and the table as HTML for a notebook's cell."""
-    table = _first_table(findings, parameters(findings))
+    table = _first_table(findings, parameters(findings), rest="is in summary()")
     return fill("notebook.html", verdict=verdict_block(findings), table=table)
 
 
-def _few(findings: Findings, rows: Rows) -> tuple[Rows, str]:
+def _few(rows: Rows) -> tuple[Rows, str]:
     """Return the rows that a table has room for, and the sentence that says so."""
+    shown = rows if len(rows) <= MOST_ROWS else ranked(rows)[:ROWS_IF_MORE]
+    return shown, selection(shown, rows)
+
+
+def _worst(rows: Rows, key: Callable[[Parameter], float]) -> tuple[Rows, str]:
+    """Like `_few`, for a check on which a low `key` is bad."""
     if len(rows) <= MOST_ROWS:
         return rows, ""
-    trusted = findings.posterior.sampling.status == "ok"
-    choice = ", those that the prior affects most" if trusted else ""
-    return ranked(rows)[:ROWS_IF_MORE], f"{ROWS_IF_MORE} of the {len(rows):,} parameters{choice}."
+    return sorted(rows, key=key)[:ROWS_IF_MORE], f"The {ROWS_IF_MORE} parameters that fare worst."
 
 
-def _first_table(findings: Findings, rows: Rows) -> Table:
-    return tables.summary_table(findings, *_few(findings, rows))
+def _first_table(findings: Findings, rows: Rows, *, rest: str) -> Table:
+    shown, choice = _few(rows)
+    return tables.summary_table(findings, shown, choice and f"{choice} The full table {rest}.")
 
 
 def _answer(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
     yield verdict_block(findings)
-    yield _first_table(findings, rows)
-    yield main_plate(findings, idata)
+    yield _first_table(findings, rows, rest="comes last")
+    if plate := main_plate(findings, idata):
+        yield plate
     for p in featured([p for p in rows if p.estimate.discrete], 3):
         if 0 < len(p.estimate.likelihood.x) <= MOST_VALUES_TABLED:
             yield tables.discrete_table(p, findings.mle)
+    if source := findings.description.source:
+        yield Paragraph(" ".join(source.split()), lead="The data.")
 
 
 def _prior_sets(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
@@ -92,41 +108,48 @@ def _prior_sets(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[
 
 
 def _intervals(findings: Findings, rows: Rows) -> Iterator[Block]:
-    trusted = findings.posterior.sampling.status == "ok"
-    example = min(ranked(rows), key=lambda p: (p.estimate.status != "ok", p.estimate.discrete))
-    has_interval = example.estimate.lower <= example.estimate.upper
+    # A parameter with an ordinary MLE makes the best example.
+    example = min(ranked(rows), key=lambda p: (p.estimate.discrete, p.estimate.status != "ok"))
+    has_interval = example.estimate.lower < example.estimate.upper or bool(
+        example.estimate.likelihood.x
+    )
     if has_interval:
         yield explanations.confidence(example, findings.mle)
-    if trusted:
+    if trusted(findings):
         yield explanations.credible(example, findings.mle.ci_prob)
     if has_interval and not example.estimate.discrete:
-        if trusted:
-            yield interval_plate(rows, findings.mle.ci_prob)
+        if trusted(findings):
+            yield interval_plate([p for p in rows if not p.estimate.discrete], findings.mle.ci_prob)
         yield explanations.cutoff(findings.mle)
 
 
 def _predictions(findings: Findings) -> Iterator[Block]:
-    trusted = findings.posterior.sampling.status == "ok"
     if findings.curves:
-        yield curve_plate(findings.curves, findings.mle.ci_prob, with_posterior=trusted)
+        yield curve_plate(findings.curves, findings.mle.ci_prob, with_posterior=trusted(findings))
     if findings.distributions:
-        yield distribution_plate(findings.distributions, with_posterior=trusted)
-    if findings.classes and findings.classes.plug_in and findings.classes.predictive and trusted:
+        yield distribution_plate(findings.distributions, with_posterior=trusted(findings))
+    if (
+        findings.classes
+        and findings.classes.plug_in
+        and findings.classes.predictive
+        and trusted(findings)
+    ):
         yield class_plate(findings.classes)
 
 
 def _pair(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
     if findings.pair:
-        trusted = findings.posterior.sampling.status == "ok"
-        yield pair_plate(findings.pair, rows, idata if trusted else None)
+        yield pair_plate(findings.pair, rows, idata if trusted(findings) else None)
 
 
 def _influence(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
-    if findings.posterior.sampling.status != "ok" or all(p.estimate.discrete for p in rows):
+    if not trusted(findings) or all(p.estimate.discrete for p in rows):
         return
     yield explanations.gap()
-    yield tables.gap_table(*_few(findings, rows))
+    yield tables.gap_table(*_few(rows))
     yield explanations.power_scaling(findings.posterior, rows)
+    if measured := [p for p in rows if p.marginal.prior_sensitivity >= 0]:
+        yield tables.sensitivity_table(*_worst(measured, lambda p: -p.marginal.prior_sensitivity))
     if plate := sensitivity_plate(rows, idata):
         yield plate
 
@@ -138,13 +161,12 @@ def _diagnostics(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator
     yield from map(Paragraph, findings.posterior.notes)
     if sampling.status == "improper" or sampling.method == "exact":
         return
-    worst = sorted(rows, key=lambda p: p.marginal.ess_bulk if p.marginal.ess_bulk > 0 else 0)
-    if len(rows) <= MOST_ROWS:
-        yield tables.diagnostics_table(rows)
-    else:
-        caption = f"The {ROWS_IF_MORE} parameters with the smallest bulk ESS."
-        yield tables.diagnostics_table(worst[:ROWS_IF_MORE], caption)
-    yield trace_plate(worst, idata)
+
+    def ess(p: Parameter) -> float:
+        return p.marginal.ess_bulk if p.marginal.ess_bulk > 0 else 0
+
+    yield tables.diagnostics_table(*_worst(rows, ess))
+    yield trace_plate(sorted(rows, key=ess), idata)
 
 
 def _model(findings: Findings) -> Iterator[Block]:
@@ -158,8 +180,6 @@ def _model(findings: Findings) -> Iterator[Block]:
             "depend on the units. They are meant to be weak, and do not stand for real knowledge."
         )
     yield explanations.data_used(findings)
-    if about.source:
-        yield Paragraph(" ".join(about.source.split()), lead="Source.")
     if about.command:
         yield Paragraph("This command makes the report again:")
         yield Code(about.command)

@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mle_vs_bayes.render.document import Column, Table
 from mle_vs_bayes.render.escaping import name
-from mle_vs_bayes.render.numbers import MISSING, fixed, percent, probability, significant
+from mle_vs_bayes.render.numbers import MISSING, Precision, fixed, percent, probability, significant
 from mle_vs_bayes.render.parameters import Parameter, parameters
 from mle_vs_bayes.render.phrases import names, sentences
-from mle_vs_bayes.results import Findings, MaximumLikelihood
+from mle_vs_bayes.results import Estimate, Findings, Marginal, MaximumLikelihood
 
 _NAME = Column("Parameter", numeric=False)
 _READING = Column("Reading", numeric=False)
@@ -43,7 +44,9 @@ def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = 
         legend += " MAP: the posterior's peak."
     if status == "failed":
         legend += " The posterior's numbers are not reliable."
-    return Table(sentences(caption, legend), columns, cells, _notes(rows), paired=True)
+    # How the data were read, such as which label is the event, decides what the numbers mean.
+    notes = list(filter(None, [sentences(*findings.description.notes), *_notes(rows)]))
+    return Table(sentences(caption, legend), columns, cells, notes, paired=True)
 
 
 def likelihood_cells(p: Parameter) -> list[str]:
@@ -89,16 +92,12 @@ def _notes(rows: Sequence[Parameter]) -> list[str]:
 
 
 def gap_table(rows: Sequence[Parameter], caption: str = "") -> Table:
-    """Return the gap between MLE and posterior mean, taken apart, and the sensitivities."""
-    gap, scaling = "In standard errors", "Sensitivity to"
+    """Return the gap between MLE and posterior mean, taken apart."""
+    parts = ("Prior shift", "Shape shift", "Monte Carlo error")
     columns = [
         _NAME,
-        Column("Prior shift", group=gap),
-        Column("Shape shift", group=gap),
-        Column("Monte Carlo error", group=gap),
+        *(Column(h, group="In standard errors") for h in parts),
         Column("Width ratio"),
-        Column("Prior", group=scaling),
-        Column("Likelihood", group=scaling),
     ]
     cells = [
         [
@@ -107,17 +106,27 @@ def gap_table(rows: Sequence[Parameter], caption: str = "") -> Table:
             fixed(p.shape_shift, signed=True),
             fixed(p.marginal.mcse / p.estimate.se) if p.estimate.se > 0 else MISSING,
             fixed(p.width_ratio),
+        ]
+        for p in rows
+    ]
+    note = "The width ratio is the credible interval's width over the confidence interval's."
+    if any(math.isnan(p.prior_shift) for p in rows):
+        note += " A shift needs an MLE with a standard error, and a MAP."
+    return Table(sentences("What separates the two fits.", caption), columns, cells, [note])
+
+
+def sensitivity_table(rows: Sequence[Parameter], caption: str = "") -> Table:
+    """Return the power-scaling sensitivities."""
+    columns = [_NAME, Column("To the prior"), Column("To the likelihood")]
+    cells = [
+        [
+            p.name,
             fixed(p.marginal.prior_sensitivity, 3),
             fixed(p.marginal.likelihood_sensitivity, 3),
         ]
         for p in rows
     ]
-    notes = ["The width ratio is the credible interval's width over the confidence interval's."]
-    if any(math.isnan(p.prior_shift) for p in rows):
-        notes[0] += " A shift needs an MLE with a standard error, and a MAP."
-    if all(math.isnan(p.marginal.prior_sensitivity) for p in rows):
-        columns, cells = columns[:-2], [row[:-2] for row in cells]
-    return Table(sentences("What separates the two fits.", caption), columns, cells, notes)
+    return Table(sentences("Power-scaling sensitivity.", caption), columns, cells)
 
 
 def diagnostics_table(rows: Sequence[Parameter], caption: str = "") -> Table:
@@ -189,26 +198,34 @@ def prior_sets_table(findings: Findings, rows: Sequence[Parameter], caption: str
     sets = [(s, parameters(findings, s)) for s in findings.alternatives]
     cells = []
     for p in rows:
-        mle, _, interval = likelihood_cells(p)
-        cells.append([p.name, "Likelihood alone", "", mle, interval, "", ""])
+        # The rows of one parameter share their digits.
+        fits: list[Estimate | Marginal] = [
+            p.estimate,
+            p.marginal,
+            *(s.marginals[p.position] for s in findings.alternatives),
+        ]
+        precision = (
+            p.precision
+            if p.estimate.discrete
+            else Precision.of(*((f.lower, f.upper) for f in fits))
+        )
+        mle, _, interval = likelihood_cells(replace(p, precision=precision))
+        cells.append([p.name, "Likelihood alone", mle, interval, "", "", ""])
         for posterior, others in sets:
-            q = others[p.position]
-            start = ["", posterior.name, q.marginal.prior]
+            q = replace(others[p.position], precision=precision)
+            fit = [MISSING, MISSING, MISSING, posterior.sampling.status]
             if posterior.sampling.status == "ok":
                 _, mean, _, interval = posterior_cells(q)
-                cells.append(
-                    [*start, mean, interval, fixed(q.prior_shift, signed=True), reading(q)]
-                )
-            else:
-                cells.append([*start, MISSING, MISSING, MISSING, posterior.sampling.status])
+                fit = [mean, interval, fixed(q.prior_shift, signed=True), reading(q)]
+            cells.append(["", posterior.name, *fit, q.marginal.prior])
     columns = [
         _NAME,
         Column("Priors", numeric=False),
-        Column("Its prior", numeric=False),
         Column("Estimate"),
         Column(f"{percent(findings.mle.ci_prob)} interval"),
         Column("Prior shift"),
         _READING,
+        Column("Its prior", numeric=False),
     ]
     legend = (
         "The MLE with its confidence interval, then each posterior's mean with its credible "

@@ -40,9 +40,9 @@ def show(findings: Findings, console: Console) -> None:
     shown = featured(rows, MOST_ROWS)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     table.add_column("Parameter", overflow="fold", max_width=24)
-    table.add_column("Fit", no_wrap=True)
+    table.add_column("Fit", no_wrap=True, vertical="bottom")
     for heading in ("Peak", "Mean", "SE or SD", f"{percent(findings.mle.ci_prob)} interval"):
-        table.add_column(heading, justify="right", overflow="fold")
+        table.add_column(heading, justify="right", overflow="fold", vertical="bottom")
     for p in shown:
         mle, se, interval = likelihood_cells(p)
         fit = text("likelihood", theme.LIKELIHOOD)

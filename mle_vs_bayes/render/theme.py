@@ -34,7 +34,7 @@ class Mark:
     dashes
         Lengths of dash and gap, in line widths; empty for a solid line.
     marker
-        A circle, a square, a diamond or a tick, as Matplotlib names them.
+        A circle, a square, a diamond, a tick or an arrow, as Matplotlib names them.
     fill
         The opacity of the area that it shades; 0 for none.
     """
@@ -43,7 +43,7 @@ class Mark:
     colour: str
     width: float = 0
     dashes: tuple[float, ...] = ()
-    marker: Literal["", "o", "s", "D", "|"] = ""
+    marker: Literal["", "o", "s", "D", "|", ">"] = ""
     fill: float = 0
 
     def stroke(self) -> dict[str, Any]:
@@ -68,8 +68,9 @@ class Mark:
 
 
 LIKELIHOOD_CURVE = Mark("Relative likelihood", LIKELIHOOD, width=2)
-POSTERIOR_CURVE = Mark("Posterior", POSTERIOR, width=1.2, fill=0.16)
+POSTERIOR_CURVE = Mark("Posterior, smoothed from draws", POSTERIOR, width=1.2, fill=0.16)
 PRIOR_CURVE = Mark("Prior", PRIOR, width=1.3, dashes=(3.5, 2))
 MLE = Mark("MLE and confidence interval", LIKELIHOOD, width=2, marker="o")
 MEAN = Mark("Posterior mean and credible interval", POSTERIOR, width=2, marker="s")
+ONWARD = Mark("Interval runs on", LIKELIHOOD, width=2, marker=">")
 MAP = Mark("MAP", POSTERIOR, marker="|")

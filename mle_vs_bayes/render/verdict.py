@@ -7,8 +7,8 @@ from mle_vs_bayes.render import accounts
 from mle_vs_bayes.render.document import Verdict
 from mle_vs_bayes.render.escaping import name, plain
 from mle_vs_bayes.render.numbers import fixed, percent
-from mle_vs_bayes.render.parameters import Parameter, most_disputed, parameters, ranked
-from mle_vs_bayes.render.phrases import count, names, sentences, series
+from mle_vs_bayes.render.parameters import Parameter, most_disputed, parameters, ranked, trusted
+from mle_vs_bayes.render.phrases import capitalised, count, names, sentences, series
 from mle_vs_bayes.results import Findings, Influence
 
 MOST_ACCOUNTS = 2
@@ -32,13 +32,14 @@ def verdict_block(findings: Findings) -> Verdict:
     """Return the answer as a block of a page."""
     rows = parameters(findings)
     level = percent(findings.mle.ci_prob)
-    trusted = findings.posterior.sampling.status == "ok"
-    opening = _comparison(rows, level) if trusted else _likelihood_alone(findings, rows, level)
-    if trusted and findings.alternatives:
+    opening = (
+        _comparison(rows, level) if trusted(findings) else _likelihood_alone(findings, rows, level)
+    )
+    if trusted(findings) and findings.alternatives:
         opening[0] = f"Under the main priors, {opening[0][0].lower()}{opening[0][1:]}"
     closing = sentences(*findings.mle.notes, _dropped(findings))
     paragraphs = [*opening, _prior_sets(findings), closing]
-    return Verdict([text for text in paragraphs if text], warning=not trusted)
+    return Verdict([text for text in paragraphs if text], warning=not trusted(findings))
 
 
 def _comparison(rows: Sequence[Parameter], level: str) -> list[str]:
@@ -48,13 +49,13 @@ def _comparison(rows: Sequence[Parameter], level: str) -> list[str]:
         lead = order[0]
         return [
             _headline(rows),
-            sentences(accounts.both_fits(lead, level), _small_shifts(order)),
-            _shape(rows),
+            sentences(accounts.both_fits(lead, level), _small_shifts(rows)),
+            _shape(rows, [lead]),
         ]
     # One account of each kind tells more than two of the same kind.
     kinds = {(p.marginal.influence, p.estimate.status): p for p in reversed(affected)}
     told = ranked(list(kinds.values()))[:MOST_ACCOUNTS]
-    return [_headline(rows), *(accounts.account(p, level) for p in told), _shape(rows)]
+    return [_headline(rows), *(accounts.account(p, level) for p in told), _shape(rows, told)]
 
 
 def _headline(rows: Sequence[Parameter]) -> str:
@@ -74,41 +75,42 @@ def _headline(rows: Sequence[Parameter]) -> str:
         return names(members) if len(members) <= 4 else count(len(members), "parameter")
 
     text = "; ".join(_CLAUSES[kind].format(listed(members)) for kind, members in groups.items())
-    return f"{text[0].upper()}{text[1:]}."
+    return f"{capitalised(text)}."
 
 
-def _small_shifts(order: Sequence[Parameter]) -> str:
-    """Say how little the prior moved the peaks; the first parameter's moved most."""
-    lead = order[0]
-    if not math.isfinite(lead.prior_shift):
+def _small_shifts(rows: Sequence[Parameter]) -> str:
+    """Say how little the prior moved the peaks."""
+    shifts = [abs(p.prior_shift) for p in rows if math.isfinite(p.prior_shift)]
+    if not shifts:
         return ""
-    if round(lead.prior_shift, 2) == 0:
-        peak = "its peak" if len(order) == 1 else "every peak"
-        return f"The prior leaves {peak} within 0.01 standard errors of the MLE."
-    others = ", and no other peak by more" if len(order) > 1 else ""
-    size = fixed(abs(lead.prior_shift))
-    return f"The prior moves its peak by only {size} standard errors{others}."
+    size = "less than 0.01" if max(shifts) < 0.01 else fixed(max(shifts))
+    most = " at most" if len(shifts) > 1 and max(shifts) >= 0.01 else ""
+    peaks = "the peak" if len(rows) == 1 else "each peak"
+    return f"The prior moves {peaks} by {size} standard errors{most}."
 
 
-def _shape(rows: Sequence[Parameter]) -> str:
+def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:
     """Keep the reader from blaming the prior's pull for a gap that skew has made."""
-    skewed = [
-        p
-        for p in rows
+
+    def skewed(among: Sequence[Parameter], least: float) -> list[Parameter]:
         # A gap within the simulation's own noise is no gap.
-        if abs(p.shape_shift) >= 0.3
-        and not abs(p.marginal.mean - p.marginal.mode) < 3 * p.marginal.mcse
-    ]
-    if not skewed:
+        return [
+            p
+            for p in among
+            if abs(p.shape_shift) >= least
+            and not abs(p.marginal.mean - p.marginal.mode) < 3 * p.marginal.mcse
+        ]
+
+    candidates = skewed(quoted, 0.25) or skewed(rows, 0.5)
+    if not candidates:
         return ""
-    p = max(skewed, key=lambda p: abs(p.shape_shift))
-    cause = "the posterior's skew"
-    if len(rows) > 1:
-        cause = "skew and from averaging over the other parameters"
+    p = max(candidates, key=lambda p: abs(p.shape_shift))
+    cause = "skew" if len(rows) == 1 else "skew and from averaging over the other parameters"
     return (
         f"The posterior mean of {name(p.name)} lies {fixed(abs(p.shape_shift), 1)} standard errors "
-        f"{'above' if p.shape_shift > 0 else 'below'} the posterior's own peak. That gap comes "
-        f"from {cause}, not from the prior moving the peak."
+        f"{'above' if p.shape_shift > 0 else 'below'} the posterior's peak at "
+        f"{p.value(p.marginal.mode)}. That gap comes from {cause}, not from the prior moving the "
+        "peak."
     )
 
 
@@ -120,8 +122,14 @@ def _likelihood_alone(findings: Findings, rows: Sequence[Parameter], level: str)
         else "The sampler failed its checks: do not use the posterior's numbers. "
         "No conclusion is drawn about the prior."
     )
-    likelihood = accounts.likelihood(ranked(rows)[0], level)
-    return [headline, sampling.problem, f"The likelihood's results need no sampling. {likelihood}"]
+    lead = min(ranked(rows), key=lambda p: p.estimate.status in ("unsupported", "failed"))
+    likelihood = accounts.likelihood(lead, level)
+    problem = sampling.problem.removeprefix("The posterior is improper: ")  # The headline has it.
+    return [
+        headline,
+        capitalised(problem),
+        f"The likelihood's results are not affected. {likelihood}",
+    ]
 
 
 def _prior_sets(findings: Findings) -> str:

@@ -26,6 +26,7 @@ from mle_vs_bayes.results import (
 
 SHAPE = (4, 250)
 SOUND = Sampling("ok", chains=4, draws=250, attempts=1, target_accept=0.8)
+AWKWARD_NAMES = (r"=$\x$ <img src=x>|*a*", '身高 "&" {{b}}_1%')
 CUTOFF = stats.chi2.ppf(0.95, 1)
 
 
@@ -82,7 +83,7 @@ def coin(heads=6, flips=10, a=2, b=2, influence="data dominate"):
         posterior,
         prior=f"Beta({a}, {b})",
         mode=(a + heads - 1) / (a + b + flips - 2),
-        prior_sensitivity=0.03,
+        prior_sensitivity=nan if a == b == 1 else 0.03,
         likelihood_sensitivity=0.09,
         conflict_p=min(1, 2 * min(prior.cdf(mle), prior.sf(mle))),
         influence=influence,
@@ -101,7 +102,7 @@ def coin(heads=6, flips=10, a=2, b=2, influence="data dominate"):
         ),
         MaximumLikelihood((estimate,), peak, 0.95, flips),
         Posterior("default", (side,), SOUND, pareto_k=0.1),
-        distributions=(DistributionView("heads", True, (heads,), *simulated),),
+        distributions=(DistributionView("heads", True, (float(heads),), *simulated),),
     )
     scaling = {
         "log_prior": (("chain", "draw"), prior.logpdf(draws)),
@@ -260,6 +261,7 @@ EVERY_KIND = {
     "boundary": lambda: coin(10, 10, 1, 1, "prior decides"),
     "conflict": lambda: coin(9, 10, 2, 30, "conflict"),
     "views": with_views,
+    "awkward": lambda: with_views(*AWKWARD_NAMES),
     "urn": urn,
     "infinite": lambda: without_mle("infinite"),
     "unidentified": lambda: without_mle("unidentified"),

@@ -1,6 +1,7 @@
 """The data along one predictor, with both fits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,8 +17,8 @@ from mle_vs_bayes.render.figures.canvas import (
     set_y,
     to_panel,
 )
-from mle_vs_bayes.render.numbers import percent
-from mle_vs_bayes.render.phrases import sentences
+from mle_vs_bayes.render.numbers import percent, significant
+from mle_vs_bayes.render.phrases import sentences, series
 from mle_vs_bayes.render.theme import Mark
 from mle_vs_bayes.results import Band, CurveView
 
@@ -26,6 +27,8 @@ DATA = Mark("Data", theme.MUTED, marker="o")
 MLE_LINE = Mark("At the MLE", theme.LIKELIHOOD, width=2, dashes=(3, 1.6))
 MLE_LIMITS = Mark("Its interval", theme.LIKELIHOOD, width=1)
 POSTERIOR_BAND = Mark("Posterior mean and interval", theme.POSTERIOR, width=1.5, fill=0.16)
+MLE_POINTS = replace(theme.MLE, label="At the MLE, with interval")
+POSTERIOR_POINTS = replace(theme.MEAN, label="Posterior mean, with interval")
 
 _MOST_PANELS = 6
 _MOST_POINTS = 600
@@ -35,14 +38,13 @@ _MOST_POINTS = 600
 def curve_plate(views: Sequence[CurveView], ci_prob: float, *, with_posterior: bool) -> Plate:
     """Return the expected response in each view and, as room allows, a new observation."""
     views = views[:_MOST_PANELS]
-    spare = _MOST_PANELS - len(views) if len(views) <= 3 else 0
     expected = [(v, "Expected value", v.mle, v.posterior) for v in views]
     new = [
         (v, "A new observation", v.plug_in, v.predictive)
         for v in views
         if v.plug_in or v.predictive
     ]
-    new = new[: max(spare, 1)]
+    new = new if 2 * len(views) <= _MOST_PANELS else new[:1]
     panels: list[Panel] = []
     marks = [DATA]
     for view, kind, mle, posterior in expected + new:
@@ -53,9 +55,12 @@ def curve_plate(views: Sequence[CurveView], ci_prob: float, *, with_posterior: b
         marks += _draw(ax, view, mle, posterior if with_posterior else None, contrast)
         alt = f"{title}. {view.y_label} against {view.x_label}"
         panels.append(to_panel(ax, f"data-{len(panels) + 1}", alt))
-    intervals = "confidence and credible intervals" if with_posterior else "confidence interval"
+    has_limits = MLE_LIMITS in marks or MLE_POINTS in marks
+    kinds = series(["confidence"] * has_limits + ["credible"] * with_posterior)
     caption = sentences(
-        f"The expected value, with its {percent(ci_prob)} {intervals} at each point.",
+        f"The expected value, with {percent(ci_prob)} {kinds} intervals at each point."
+        if kinds
+        else "The expected value.",
         "For a new observation, the plug-in interval treats the MLE as the truth and allows only "
         "for noise."
         if new
@@ -63,9 +68,23 @@ def curve_plate(views: Sequence[CurveView], ci_prob: float, *, with_posterior: b
         "The posterior predictive also carries the doubt about the parameters."
         if new and with_posterior
         else "",
+        _contrast(views[0]),
         *dict.fromkeys(view.note for view in views),
     )
     return Plate("data", panels, list(dict.fromkeys(marks)), caption)
+
+
+def _contrast(view: CurveView) -> str:
+    """Say how much flatter or steeper the contrasting curve is."""
+    if not (view.contrast and view.mle) or view.mle.centre[-1] == view.mle.centre[0]:
+        return ""
+    title, curve = view.contrast
+    ratio = (curve[-1] - curve[0]) / (view.mle.centre[-1] - view.mle.centre[0])
+    if not ratio > 0:
+        return ""
+    return (
+        f"{title}: from end to end, {significant(100 * ratio, 2)}% as steep as the fit at the MLE."
+    )
 
 
 def _draw(
@@ -79,18 +98,11 @@ def _draw(
     marks = []
     if view.categories:
         _points(ax, view, jitter=0.1)
-        for band, mark, offset in ((mle, theme.MLE, 0.2), (posterior, theme.MEAN, 0.34)):
+        for band, mark, offset in ((mle, MLE_POINTS, 0.2), (posterior, POSTERIOR_POINTS, 0.34)):
             if band:
-                ax.vlines(
-                    x + offset, band.lower, band.upper, color=mark.colour, linewidth=mark.width
-                )
+                ax.vlines(x + offset, band.lower, band.upper, **mark.stroke())
                 ax.plot(x + offset, band.centre, **mark.point())
-        marks += [Mark("At the MLE, with interval", theme.LIKELIHOOD, width=2, marker="o")] * bool(
-            mle
-        )
-        marks += [Mark("Posterior mean and interval", theme.POSTERIOR, width=2, marker="s")] * bool(
-            posterior
-        )
+                marks.append(mark)
         _name_categories(ax, view.categories)
     else:
         _points(ax, view, jitter=0)

@@ -11,7 +11,7 @@ from mle_vs_bayes.render.document import Panel, Plate
 from mle_vs_bayes.render.figures.canvas import house_style, label, new_axes, padded, to_panel
 from mle_vs_bayes.render.figures.ranges import draw_interval
 from mle_vs_bayes.render.numbers import percent
-from mle_vs_bayes.render.parameters import Parameter, featured
+from mle_vs_bayes.render.parameters import Parameter, featured, selection
 from mle_vs_bayes.render.phrases import sentences
 
 _ROWS_PER_PANEL = 4
@@ -40,7 +40,7 @@ def interval_plate(rows: Sequence[Parameter], ci_prob: float) -> Plate:
     caption = sentences(
         f"The {percent(ci_prob)} intervals side by side.",
         "Each parameter has a scale of its own." if len(rows) > 1 else "",
-        f"These {len(shown)} are the most affected by the prior." if len(shown) < len(rows) else "",
+        selection(shown, rows),
         "The two kinds answer different questions even where their ends agree.",
     )
     return Plate("intervals", panels, [theme.MLE, theme.MEAN], caption)

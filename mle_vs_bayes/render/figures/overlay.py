@@ -9,7 +9,7 @@ from matplotlib.collections import PolyCollection
 from mle_vs_bayes.render import theme
 from mle_vs_bayes.render.figures.canvas import set_x, ticks
 from mle_vs_bayes.render.figures.draws import Window, draw_density
-from mle_vs_bayes.render.figures.ranges import draw_interval, window
+from mle_vs_bayes.render.figures.ranges import draw_interval, smoothed, window
 from mle_vs_bayes.render.numbers import exact
 from mle_vs_bayes.render.parameters import Parameter
 from mle_vs_bayes.render.theme import Mark
@@ -33,8 +33,7 @@ def draw_overlay(ax: Axes, p: Parameter, draws: np.ndarray | None) -> list[Mark]
     else:
         ax.set_yticks([])
         ax.spines["left"].set_visible(False)
-        status = f"MLE {p.estimate.status}" if p.estimate.status != "ok" else "No profile"
-        ax.set_ylabel(status, color=theme.LIKELIHOOD_TEXT)
+        ax.set_ylabel("No likelihood to draw", color=theme.LIKELIHOOD_TEXT)
     return marks
 
 
@@ -43,11 +42,13 @@ def _curves(ax: Axes, p: Parameter, draws: np.ndarray | None) -> list[Mark]:
     within = window(e, [] if draws is None else [m])
     marks = []
     if e.likelihood.x:
-        ax.plot(e.likelihood.x, e.likelihood.y, **theme.LIKELIHOOD_CURVE.stroke())
+        ax.plot(*smoothed(e.likelihood, within), **theme.LIKELIHOOD_CURVE.stroke())
         marks.append(theme.LIKELIHOOD_CURVE)
     if math.isfinite(e.value) or e.lower <= e.upper:
         draw_interval(ax, 0.33 * _STRIP, e.lower, e.value, e.upper, within, theme.MLE)
         marks.append(theme.MLE)
+        if e.lower < within[0] or e.upper > within[1]:
+            marks.append(theme.ONWARD)
     if draws is not None:
         marks += _densities(_twin(ax), m.prior_curve, draws, within)
         draw_interval(ax, 0.7 * _STRIP, m.lower, m.mean, m.upper, within, theme.MEAN)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import xarray as xr
+from scipy.interpolate import PchipInterpolator
 
 from mle_vs_bayes.render import theme
 from mle_vs_bayes.render.document import Plate
@@ -38,9 +39,8 @@ _MOST_DRAWS = 500
 def pair_plate(view: PairView, rows: Sequence[Parameter], idata: xr.DataTree | None) -> Plate:
     """Return the pair's relative likelihood, over their draws if `idata` is given."""
     ax = new_axes(height=HEIGHT + 0.3, top=0.1)
-    grid, relative = np.array([view.x, view.y]), np.array(view.likelihood)
-    # The logarithm is nearly quadratic, so it interpolates well on a coarse grid.
-    height = np.sqrt(-np.log(np.clip(relative, 1e-300, 1)))
+    *coordinates, depth = _refined(view)
+    grid, height = np.array(coordinates), np.sqrt(abs(depth))
     contours = ax.contour(
         *grid,
         height,
@@ -83,3 +83,15 @@ def pair_plate(view: PairView, rows: Sequence[Parameter], idata: xr.DataTree | N
         correlation,
     )
     return Plate("pair", [to_panel(ax, "pair", f"Likelihood contours of {both}")], marks, caption)
+
+
+def _refined(view: PairView) -> np.ndarray:
+    """Return x, y and minus the log of the relative likelihood, on a grid fine enough to draw."""
+    # The logarithm is nearly quadratic, so it interpolates well on a coarse grid.
+    layers = np.array([view.x, view.y, -np.log(np.clip(view.likelihood, 1e-300, 1))])
+    if np.isfinite(layers).all():
+        for axis in (1, 2):
+            size = layers.shape[axis]
+            finer = np.linspace(0, size - 1, 3 * size - 2)
+            layers = PchipInterpolator(np.arange(size), layers, axis=axis)(finer)
+    return layers

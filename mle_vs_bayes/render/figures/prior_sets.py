@@ -11,7 +11,7 @@ from mle_vs_bayes.render import theme
 from mle_vs_bayes.render.document import Plate
 from mle_vs_bayes.render.figures.canvas import hide_y, house_style, label, new_axes, set_x, to_panel
 from mle_vs_bayes.render.figures.draws import draw_density
-from mle_vs_bayes.render.figures.ranges import draw_interval, window
+from mle_vs_bayes.render.figures.ranges import draw_interval, smoothed, window
 from mle_vs_bayes.render.parameters import Parameter
 from mle_vs_bayes.render.theme import Mark
 from mle_vs_bayes.results import Curve, Findings
@@ -41,22 +41,21 @@ def prior_sets_plate(findings: Findings, idata: xr.DataTree, rows: Sequence[Para
 def _draw(ax: Axes, p: Parameter, findings: Findings, idata: xr.DataTree) -> None:
     e, sets = p.estimate, findings.alternatives
     within = window(e, [s.marginals[p.position] for s in sets if s.sampling.status == "ok"])
-    _name_row(ax, 0, "Likelihood" if e.likelihood.x else f"MLE {e.status}", theme.LIKELIHOOD_TEXT)
+    set_x(ax, *within)
+    title = "Likelihood" if e.likelihood.x else f"MLE {e.status}"
+    _name_row(ax, 0, title, theme.LIKELIHOOD_TEXT, peak=e.value)
     if e.discrete:
         _spikes(ax, 0, e.likelihood, theme.LIKELIHOOD_CURVE)
     else:
-        ax.plot(e.likelihood.x, _PEAK * np.array(e.likelihood.y), **theme.LIKELIHOOD_CURVE.stroke())
+        x, y = smoothed(e.likelihood, within)
+        ax.plot(x, _PEAK * y, **theme.LIKELIHOOD_CURVE.stroke())
     draw_interval(ax, -0.1, e.lower, e.value, e.upper, within, theme.MLE)
     if math.isfinite(e.value):
         ax.axvline(e.value, color=theme.LIKELIHOOD, linewidth=0.6, zorder=0)
     for row, posterior in enumerate(sets, start=1):
         m, status = posterior.marginals[p.position], posterior.sampling.status
-        _name_row(
-            ax,
-            -row,
-            label(posterior.name, 26) + ("" if status == "ok" else f" ({status})"),
-            theme.POSTERIOR,
-        )
+        title = label(posterior.name, 26) + ("" if status == "ok" else f" ({status})")
+        _name_row(ax, -row, title, theme.POSTERIOR, peak=m.mean)
         if status != "ok":
             continue
         if e.discrete:
@@ -74,13 +73,15 @@ def _draw(ax: Axes, p: Parameter, findings: Findings, idata: xr.DataTree) -> Non
             )
         draw_interval(ax, -row - 0.1, m.lower, m.mean, m.upper, within, theme.MEAN)
     ax.set(title=label(p.name), ylim=(-len(sets) - 0.25, 0.8))
-    set_x(ax, *within)
     hide_y(ax)
 
 
-def _name_row(ax: Axes, base: int, text: str, colour: str) -> None:
+def _name_row(ax: Axes, base: int, text: str, colour: str, *, peak: float) -> None:
+    """Rule a row and name it, on the right if its curve peaks at the left."""
     ax.axhline(base, color=theme.RULE, linewidth=0.7, zorder=0)
-    ax.text(0, base + 0.5, text, color=colour, size=8.5, transform=ax.get_yaxis_transform())
+    lower, upper = ax.get_xlim()
+    x, side = (upper, "right") if peak < lower + 0.35 * (upper - lower) else (lower, "left")
+    ax.text(x, base + 0.5, text, color=colour, size=8.5, ha=side)
 
 
 def _spikes(ax: Axes, base: int, curve: Curve, mark: Mark) -> None:

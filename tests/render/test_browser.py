@@ -1,0 +1,56 @@
+import pytest
+
+from . import cases
+
+# Each label of a figure: its size on the screen, and whether its panel cuts it off.
+LABELS = """() => [...document.querySelectorAll('.panel text')].map(text => {
+    const box = text.getBoundingClientRect(), panel = text.ownerSVGElement.getBoundingClientRect();
+    const scale = panel.width / text.ownerSVGElement.viewBox.baseVal.width;
+    return {
+        text: text.textContent,
+        size: scale * parseFloat(getComputedStyle(text).fontSize),
+        cut: Math.max(panel.left - box.left, box.right - panel.right,
+                      panel.top - box.top, box.bottom - panel.bottom) > 2,
+    };
+})"""
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        yield context.new_page()
+
+
+@pytest.mark.parametrize("kind", ["awkward", "urn", "sets", "failed", "many"])
+def test_a_report_reads_offline_on_a_phone_and_a_desktop(page, saved, kind):
+    address = (saved(kind) / "report.html").as_uri()
+    requests, complaints = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto(address)
+    for width in (390, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate("document.querySelector('.paired').scrollWidth") <= width
+        labels = page.evaluate(LABELS)
+        assert min(label["size"] for label in labels) >= 10.5
+        assert [label["text"] for label in labels if label["cut"]] == []
+    ids = page.evaluate("[...document.querySelectorAll('[id]')].map(element => element.id)")
+    assert len(ids) == len(set(ids))
+    assert (requests, complaints) == ([address], [])
+
+
+def test_the_first_screen_has_verdict_table_and_figure(page, saved):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto((saved("coin") / "report.html").as_uri())
+    for selector in (".verdict", ".paired", "#parameters"):
+        box = page.locator(selector).bounding_box()
+        assert box["y"] + box["height"] <= 800
+
+
+def test_names_reach_the_reader_as_typed(page, saved):
+    page.goto((saved("awkward") / "report.html").as_uri())
+    assert page.title() == cases.AWKWARD_NAMES[0]
+    assert page.locator(".paired tbody th").all_inner_texts() == list(cases.AWKWARD_NAMES)
+    assert set(cases.AWKWARD_NAMES) <= set(page.locator("#parameters text").all_text_contents())
+    assert page.locator("img, script").count() == 0

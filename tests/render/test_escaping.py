@@ -1,0 +1,57 @@
+import html
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from mle_vs_bayes.render import escaping
+
+quick = settings(derandomize=True, deadline=None, database=None, max_examples=200)
+markup = st.text('ab1 \n\\`*_[]()<>|&$~#!+-=.:;"身', min_size=1, max_size=12)
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+@quick
+@given(markup)
+@example("1. [a](b) <i>&amp; __x__ ~~y~~")
+def test_markdown_shows_text_as_it_is(text):
+    cell = f"| h |\n|---|\n| {escaping.markdown(text)} |"
+    for source, tag in ((escaping.markdown(text), "p"), (cell, "td")):
+        inner = MARKDOWN.render(source).partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0]
+        assert "<" not in inner
+        assert html.unescape(inner) == escaping.plain(text)
+
+
+@quick
+@given(markup)
+def test_html_shows_text_as_it_is(text):
+    assert "<" not in escaping.html(text)
+    assert html.unescape(escaping.html(text)) == escaping.plain(text)
+
+
+def test_a_name_is_emphasised_where_the_format_can():
+    sentence = f"for {escaping.name('<a*>')}."
+    assert escaping.html(sentence) == "for <var>&lt;a*&gt;</var>."
+    assert MARKDOWN.renderInline(escaping.markdown(sentence)) == "for <em>&lt;a*&gt;</em>."
+    assert escaping.plain(sentence) == "for <a*>."
+
+
+def test_a_code_block_cannot_be_closed_from_inside():
+    rendered = MARKDOWN.render(escaping.markdown_code("a\n```\n<b>"))
+    assert rendered == "<pre><code>a\n```\n&lt;b&gt;\n</code></pre>\n"
+
+
+def test_latex():
+    assert escaping.latex(r"[a_1] 5% \x{$}") == r"{[}a\_1{]} 5\% \textbackslash{}x\{\$\}"
+    assert escaping.latex("−1 to ∞") == r"$-$1 to $\infty$"
+
+
+@pytest.mark.parametrize("formula", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=A1"])
+def test_a_formula_is_quoted_for_spreadsheets(formula):
+    assert escaping.spreadsheet(formula) == f"'{formula}"
+
+
+@pytest.mark.parametrize("cell", ["dose (mg)", "-1.5", -1.5, None])
+def test_other_cells_are_left_alone(cell):
+    assert escaping.spreadsheet(cell) == cell

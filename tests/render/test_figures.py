@@ -1,0 +1,114 @@
+import io
+from dataclasses import replace
+from itertools import pairwise
+from math import inf
+
+import matplotlib
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib import font_manager, pyplot
+from matplotlib.colors import to_rgb
+from scipy import stats
+
+from mle_vs_bayes.render import theme
+from mle_vs_bayes.render.figures import fonts
+from mle_vs_bayes.render.figures.canvas import new_axes, ticks
+from mle_vs_bayes.render.figures.draws import draw_density
+from mle_vs_bayes.render.main_figure import main_figure
+from mle_vs_bayes.render.report import report
+from mle_vs_bayes.results import Curve
+
+from . import cases
+
+
+def test_likelihood_and_density_each_have_their_own_true_scale():
+    left, right = main_figure(*cases.coin()).axes
+    assert (left.get_ylabel(), right.get_ylabel()) == ("Relative likelihood", "Density")
+    x, y = left.lines[0].get_data()
+    assert np.interp([0.5, 0.6], x, y) == pytest.approx([0.20508 / 0.25082, 1], abs=1e-4)
+    x, y = right.lines[0].get_data()
+    assert np.trapezoid(abs(y - stats.beta.pdf(x, 8, 6)), x) < 0.1  # 1,000 draws, smoothed
+
+
+def test_a_density_climbs_all_the_way_to_a_bound():
+    ax = new_axes()
+    draw_density(ax, stats.beta.rvs(11, 1, size=4000, random_state=1), (0.5, 1.02), theme.MEAN)
+    x, y = ax.lines[0].get_data()
+    assert x.max() <= 1.001
+    assert y[x > 0.85] == pytest.approx(stats.beta.pdf(np.minimum(x[x > 0.85], 1), 11, 1), rel=0.1)
+
+
+def test_a_density_keeps_its_height_when_heavy_tails_are_cut():
+    ax = new_axes()
+    draws = stats.cauchy.ppf(np.linspace(0, 1, 4002)[1:-1])
+    draw_density(ax, draws, (-5, 5), theme.POSTERIOR_CURVE)
+    x, y = ax.lines[0].get_data()
+    assert np.trapezoid(y, x) == pytest.approx(stats.cauchy.cdf(5) - stats.cauchy.cdf(-5), abs=0.01)
+
+
+@pytest.mark.parametrize(("mle", "se"), [(1234.56, 0.02), (3e-17, 4e-18), (2e14, 5e12)])
+def test_a_panel_frames_its_intervals_at_any_scale(mle, se):
+    case = cases.normal_means(["x"], [mle], se=se, prior_sd=10 * se, prior_mean=mle)
+    lower, upper = (np.array(main_figure(*case).axes[0].get_xlim()) - mle) / se
+    assert -5 < lower < -2
+    assert 2 < upper < 5
+
+
+def test_a_flat_likelihood_leaves_the_posterior_room():
+    findings, idata = cases.without_mle("unidentified")
+    flat = replace(
+        findings.mle.estimates[0], lower=-inf, upper=inf, likelihood=Curve((-1e7, 1e7), (1, 1))
+    )
+    findings = replace(findings, mle=replace(findings.mle, estimates=(flat,)))
+    lower, upper = main_figure(findings, idata).axes[0].get_xlim()
+    assert -5 < lower < 0
+    assert 6 < upper < 11
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@given(st.floats(-1e4, 1e4), st.floats(1e-3, 1e3), st.integers(-30, 30))
+def test_tick_labels_say_where_the_ticks_are(start, width, power):
+    lower, upper = start * 10.0**power, (start + width) * 10.0**power
+    marks = ticks(lower, upper)
+    assert len(marks) >= 2
+    assert all(a < b for a, b in pairwise(marks))
+    shown = [float(text.replace("−", "-")) for text in marks.values()]
+    assert shown == pytest.approx(list(marks), abs=1e-4 * (upper - lower), rel=0)
+
+
+@pytest.mark.parametrize("kind", ["awkward", "urn", "improper", "many"])
+def test_matplotlib_draws_the_main_figure_without_complaint(kind, caplog):
+    main_figure(*cases.EVERY_KIND[kind]()).savefig(io.BytesIO(), format="png", dpi=40)
+    assert not caplog.records
+
+
+def test_a_name_that_no_font_can_draw_becomes_its_row_number(monkeypatch):
+    bundled = [f for f in font_manager.fontManager.ttflist if matplotlib.get_data_path() in f.fname]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", bundled)
+    monkeypatch.setattr(
+        "mle_vs_bayes.render.main_figure.families_for", fonts.families_for.__wrapped__
+    )
+    figure = main_figure(*cases.normal_means(["σ", "身高"], [1.0, 2.0]))
+    assert [ax.get_title() for ax in figure.axes if ax.get_title()] == ["σ", "Parameter 2"]
+
+
+def test_the_users_matplotlib_is_neither_used_nor_changed(saved):
+    expected = (saved("coin") / "report.html").read_text(encoding="utf-8")
+    with matplotlib.rc_context({"font.size": 30, "text.usetex": True, "savefig.bbox": "tight"}):
+        before, figures = dict.copy(matplotlib.rcParams), pyplot.get_fignums()
+        assert report(*cases.coin()).files()["report.html"] == expected
+        assert dict.copy(matplotlib.rcParams) == before
+        assert pyplot.get_fignums() == figures
+
+
+def test_the_colours_differ_in_greyscale_and_read_on_white():
+    def contrast(light, dark):  # WCAG 2
+        linear = ((np.array([to_rgb(light), to_rgb(dark)]) + 0.055) / 1.055) ** 2.4
+        lighter, darker = linear @ [0.2126, 0.7152, 0.0722] + 0.05
+        return lighter / darker
+
+    assert contrast(theme.LIKELIHOOD, theme.POSTERIOR) > 2.5
+    for text in (theme.LIKELIHOOD_TEXT, theme.POSTERIOR, theme.MUTED):
+        assert contrast("white", text) > 4.5

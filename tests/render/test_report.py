@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import pytest
+
+from mle_vs_bayes.render import explanations
+from mle_vs_bayes.render.escaping import plain
+from mle_vs_bayes.render.index import write_index
+from mle_vs_bayes.render.parameters import parameters
+from mle_vs_bayes.render.report import notebook_html
+
+from . import cases
+
+
+@pytest.fixture
+def markdown(saved):
+    return lambda kind: (saved(kind) / "report.md").read_text(encoding="utf-8")
+
+
+def test_the_answer_comes_before_any_section(markdown):
+    first_screen = markdown("coin").partition("\n## ")[0]
+    assert "The data dominate" in first_screen
+    assert "| p | 0.600 | 0.155 | 0.300 to 0.854 | 0.583 | 0.571 |" in first_screen
+    assert "figures/parameter-1.svg" in first_screen
+
+
+def test_the_gap_is_taken_apart(markdown):
+    # In standard errors of 0.1549: 7/12 - 0.6, then 8/14 - 7/12, then 0.1278 / sqrt(1000).
+    assert "| p | −0.11 | −0.08 | 0.03 |" in markdown("coin")
+
+
+def test_the_t_cutoff_explains_the_difference_from_r():
+    mle = cases.coin()[0].mle
+    assert "chi-square distribution with 1 degree" in explanations.cutoff(mle).text
+    said = plain(explanations.cutoff(replace(mle, residual_dof=8, noise_parameter="s")).text)
+    assert "t distribution with 8 degrees" in said
+    assert "n = 10 where R divides by n\u00a0−\u00a0p = 8" in said
+
+
+def test_power_scaling_says_when_it_cannot_be_believed(markdown):
+    assert "flat or uniform prior changes nothing" in markdown("boundary")
+    findings, _ = cases.coin()
+    shaky = replace(findings, posterior=replace(findings.posterior, pareto_k=0.9))
+    said = explanations.power_scaling(shaky.posterior, parameters(shaky)).text
+    assert "unreliable" in said
+    assert "threshold" not in said
+
+
+def test_the_urn_shows_raw_likelihoods(markdown):
+    assert "| 0.9 | 0.050 | 0.900 | 1.00 | 0.321 |" in markdown("urn")
+    assert "sum to 1 here is a coincidence" in markdown("urn")
+    assert "no guarantee of coverage" in markdown("urn")
+
+
+@pytest.mark.parametrize("kind", ["failed", "improper"])
+def test_an_unusable_posterior_gets_no_account_of_the_prior(markdown, kind):
+    for absent in ("What the prior did", "Credible interval.", "Posterior predictive"):
+        assert absent not in markdown(kind)
+    assert ("figures/trace-1.svg" in markdown(kind)) == (kind == "failed")
+
+
+def test_many_parameters_get_a_few_figures_and_a_full_table_last(markdown):
+    report, _, appendix = markdown("many").partition("## Every parameter")
+    assert report.count("figures/parameter-") == 6
+    assert "figures/parameter-100.svg" in report
+    assert appendix.count("\n| b") == 100
+
+
+def test_each_set_of_priors_has_its_row(markdown):
+    assert "| sceptical | 0.520 | 0.383 to 0.656 | −0.51 |" in markdown("sets")
+
+
+def test_the_notebook_gets_an_escaped_fragment():
+    html = notebook_html(cases.with_views(*cases.AWKWARD_NAMES)[0])
+    assert "The data dominate" in html
+    assert "&lt;img src=x&gt;" in html
+    assert "<img" not in html
+
+
+def test_the_index_links_each_report_with_its_headline(tmp_path):
+    write_index(tmp_path, {"a #1": cases.coin()[0], "b": cases.failed()[0]})
+    html = (tmp_path / "index.html").read_text(encoding="utf-8")
+    assert 'href="./a%20%231/report.html"' in html
+    assert "The sampler failed" in html

@@ -1,0 +1,42 @@
+import io
+
+import pytest
+from rich.console import Console
+
+from mle_vs_bayes.render.terminal import show
+
+from . import cases
+
+
+def printed(findings, encoding="utf-8"):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
+    show(findings, Console(file=stream, width=80))
+    stream.seek(0)
+    return stream.read()
+
+
+@pytest.mark.parametrize("kind", cases.EVERY_KIND)
+def test_every_kind_of_result_fits_one_screen(kind):
+    text = printed(cases.EVERY_KIND[kind]()[0])
+    assert max(map(len, text.splitlines())) <= 80
+    assert len(text.splitlines()) < 50
+    assert "…" not in text
+    assert "nan" not in text
+
+
+def test_the_table_has_a_row_for_each_fit():
+    rows = [" ".join(line.split()) for line in printed(cases.coin()[0]).splitlines()]
+    assert "p likelihood 0.600 0.155 0.300 to 0.854" in rows
+    assert "posterior 0.583 0.571 0.128 0.316 to 0.808" in rows
+
+
+def test_names_are_neither_markup_nor_control_codes():
+    text = printed(cases.normal_means(["[/red]:smile:", "a\x1b[2Jb"], [1.0, 2.0])[0])
+    assert "[/red]:smile:" in text
+    assert "\x1b" not in text
+
+
+def test_an_ascii_terminal_gets_ascii():
+    text = printed(cases.normal_means(["身高"], [-5.0])[0], "ascii")
+    assert r"\u8eab\u9ad8" in text
+    assert "-5.00" in text
