@@ -1,5 +1,6 @@
 """The main figure: for each parameter, prior, likelihood and posterior together."""
 
+import io
 import math
 from collections.abc import Iterable
 
@@ -26,6 +27,15 @@ MOST_PANELS = 6
 _LEFT, _RIGHT, _BOTTOM = 0.5, 0.62, 0.28
 
 
+class _NotebookFigure(Figure):
+    """A figure that a notebook shows even if pyplot was never used there."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
 @house_style()
 def main_figure(findings: Findings, idata: xr.DataTree) -> Figure:
     """Return the main figure, with a panel for each of the (at most six) most affected parameters.
@@ -35,7 +45,7 @@ def main_figure(findings: Findings, idata: xr.DataTree) -> Figure:
     """
     everything = parameters(findings)
     shown = featured(_drawable(findings, everything) or everything, MOST_PANELS)
-    figure, marks = Figure(), []
+    figure, marks = _NotebookFigure(), []
     axes = [figure.add_axes((0, 0, 1, 1)) for _ in shown]
     for ax, p in zip(axes, shown, strict=True):
         marks += _draw(ax, p, findings, idata)

@@ -1,6 +1,5 @@
 """Each parameter's two fits side by side, and which parameters most deserve the reader's eye."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 

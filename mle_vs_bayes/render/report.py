@@ -158,7 +158,6 @@ def _diagnostics(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator
     sampling = findings.posterior.sampling
     if sampling.status != "improper":
         yield explanations.sampler(sampling)
-    yield from map(Paragraph, findings.posterior.notes)
     if sampling.status == "improper" or sampling.method == "exact":
         return
 

@@ -46,6 +46,7 @@ def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = 
         legend += " The posterior's numbers are not reliable."
     # How the data were read, such as which label is the event, decides what the numbers mean.
     notes = list(filter(None, [sentences(*findings.description.notes), *_notes(rows)]))
+    notes += findings.posterior.notes
     return Table(sentences(caption, legend), columns, cells, notes, paired=True)
 
 

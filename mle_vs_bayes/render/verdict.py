@@ -83,10 +83,11 @@ def _small_shifts(rows: Sequence[Parameter]) -> str:
     shifts = [abs(p.prior_shift) for p in rows if math.isfinite(p.prior_shift)]
     if not shifts:
         return ""
-    size = "less than 0.01" if max(shifts) < 0.01 else fixed(max(shifts))
-    most = " at most" if len(shifts) > 1 and max(shifts) >= 0.01 else ""
+    if len(rows) == 1 and shifts[0] >= 0.01:
+        return f"The prior moves the peak by {fixed(shifts[0])} standard errors."
+    limit = fixed((math.floor(100 * max(shifts)) + 1) / 100)
     peaks = "the peak" if len(rows) == 1 else "each peak"
-    return f"The prior moves {peaks} by {size} standard errors{most}."
+    return f"The prior moves {peaks} by less than {limit} standard errors."
 
 
 def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:

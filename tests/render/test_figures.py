@@ -84,6 +84,10 @@ def test_matplotlib_draws_the_main_figure_without_complaint(kind, caplog):
     assert not caplog.records
 
 
+def test_a_notebook_can_show_the_main_figure_without_pyplot():
+    assert main_figure(*cases.urn())._repr_png_().startswith(b"\x89PNG")
+
+
 def test_a_name_that_no_font_can_draw_becomes_its_row_number(monkeypatch):
     bundled = [f for f in font_manager.fontManager.ttflist if matplotlib.get_data_path() in f.fname]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", bundled)

@@ -69,6 +69,16 @@ def test_each_set_of_priors_has_its_row(markdown):
     assert "| sceptical | 0.520 | 0.383 to 0.656 | −0.51 |" in markdown("sets")
 
 
+def test_a_caveat_about_the_posterior_stands_with_the_table():
+    findings, _ = cases.coin()
+    noted = replace(findings, posterior=replace(findings.posterior, notes=("A mirror image.",)))
+    assert "A mirror image." in notebook_html(noted)
+
+
+def test_a_contrasting_line_is_given_its_share_of_the_slope(markdown):
+    assert "b is 50% as steep" in markdown("views")  # 2 + x against 1 + 2x
+
+
 def test_the_notebook_gets_an_escaped_fragment():
     html = notebook_html(cases.with_views(*cases.AWKWARD_NAMES)[0])
     assert "The data dominate" in html

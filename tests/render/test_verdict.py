@@ -31,6 +31,11 @@ def test_the_coin_quotes_both_fits_and_the_shift():
     assert "0.11 standard errors" in body  # (7/12 - 0.6) / 0.1549
 
 
+def test_a_bound_on_the_shifts_is_rounded_up():
+    # The larger shift is 2.4 / 101 = 0.024 standard errors.
+    assert "each peak by less than 0.03 " in text(cases.normal_means("ab", [1.0, 2.4]))
+
+
 def test_a_boundary_keeps_its_one_sided_bound():
     said = text(cases.EVERY_KIND["boundary"]())
     assert "0.825 to 1.000" in said

@@ -82,9 +82,7 @@ def _contrast(view: CurveView) -> str:
     ratio = (curve[-1] - curve[0]) / (view.mle.centre[-1] - view.mle.centre[0])
     if not ratio > 0:
         return ""
-    return (
-        f"{title}: from end to end, {significant(100 * ratio, 2)}% as steep as the fit at the MLE."
-    )
+    return f"{title} is {significant(100 * ratio, 2)}% as steep as the fit at the MLE, end to end."
 
 
 def _draw(
