@@ -14,6 +14,7 @@ _TAKEN = frozenset(
         *READING_OPTIONS,
         *("help", "data", "out", "seed", "draws", "ci_prob"),
         *("prior", "prior_set", "var", "potential", "predict"),
+        *("truth", "replicates", "sizes", "sweep", "workers", "scheduler"),
     }
 )
 

@@ -1,5 +1,7 @@
 """The verdict and the table, for a terminal."""
 
+from functools import partial
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -20,14 +22,15 @@ _ASCII = str.maketrans({"−": "-", "–": "-", "∞": "inf"})
 _POSTERIOR = "#4a8fe0"  # The page's blue is too dark for a black background.
 
 
+def printable(console: Console, content: str, style: str = "") -> Text:
+    """Return text that is never read as markup; characters the console lacks become escapes."""
+    encoded = plain(content).translate(_ASCII).encode(console.encoding, "backslashreplace")
+    return Text(encoded.decode(console.encoding), style=style)
+
+
 def show(findings: Findings, console: Console) -> None:
     """Print the verdict and the table, to fit 80 columns."""
-
-    def text(content: str, style: str = "") -> Text:
-        # Text objects are never read as markup; characters the console lacks become escapes.
-        encoded = plain(content).translate(_ASCII).encode(console.encoding, "backslashreplace")
-        return Text(encoded.decode(console.encoding), style=style)
-
+    text = partial(printable, console)
     status = findings.posterior.sampling.status
     width = min(console.width, _WIDEST_TEXT)
     headline, *paragraphs = verdict(findings)
