@@ -10,11 +10,12 @@ from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.scenes import Axis, Layer, Panel, draw
 from mle_vs_bayes.numerics.surface import Array
 from mle_vs_bayes.render import theme
-from mle_vs_bayes.render.numbers import fixed
+from mle_vs_bayes.render.numbers import fixed, significant
 from mle_vs_bayes.render.theme import Mark
 
 CHANCE = Axis("p, the chance of heads", (0, 1))
 RELATIVE = Axis("Relative likelihood", (0, 1.05))
+POSTERIOR = replace(theme.POSTERIOR_CURVE, label="Posterior")
 LABEL = Mark("", theme.INK)
 DATA = Mark("Data", theme.INK, marker="o")
 TRUTH = Mark("The truth", theme.INK, width=1, dashes=(2, 2))
@@ -35,7 +36,7 @@ def overlay(
     layers = [
         draw("line", theme.PRIOR_CURVE, x=x, y=prior),
         draw("line", theme.LIKELIHOOD_CURVE, x=x, y=likelihood, right=True),
-        draw("line", theme.POSTERIOR_CURVE, x=x, y=posterior),
+        draw("line", POSTERIOR, x=x, y=posterior),
         *extra,
     ]
     return Panel("Prior, likelihood and posterior", axis, Axis("Density"), layers, RELATIVE)
@@ -90,3 +91,10 @@ def percentage(share: float) -> str:
     if 0 < share < 0.0005:
         return "under 0.1%"
     return "over 99.9%" if 0.9995 <= share < 1 else f"{fixed(100 * share, 1)}%"
+
+
+def scientific(value: float, digits: int = 3) -> str:
+    """Write a number that may be tiny, with its power of ten as a beginner would know it."""
+    mantissa, _, power = significant(value, digits).partition("e")
+    raised = power.translate(str.maketrans("−0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{mantissa}\N{NO-BREAK SPACE}×\N{NO-BREAK SPACE}10{raised}" if power else mantissa

@@ -47,7 +47,12 @@ def typeset(text: str, material: Material) -> Prose:
     if LIVE_VALUE.search(title + question):
         raise InputError("The title and the first paragraph cannot quote an exhibit's values.")
     exhibits = {exhibit.name: exhibit for exhibit in material.exhibits}
-    state: dict[str, Any] = {"exhibits": exhibits, "shown": [], "open": []}
+    state: dict[str, Any] = {
+        "exhibits": exhibits,
+        "shown": [],
+        "open": [],
+        "lines": text.split("\n"),
+    }
     body = markdown.renderer.render(tokens[6:], markdown.options, state)
 
     opening: dict[str, str] = {}
@@ -76,6 +81,10 @@ def _block(_: Any, tokens: Sequence[Token], index: int, __: Any, state: dict[str
         return state["open"].pop()
     kind, _, words = token.info.strip().partition(" ")
     _find("block", kind, dict.fromkeys(BLOCKS))
+    if not words and kind != "point":
+        raise InputError(f"'::: {kind}' needs its own words after it, on the same line.")
+    if not _is_closed(token, state["lines"]):
+        raise InputError(f"'::: {token.info.strip()}' is not closed. End it with a line ':::'.")
     argument: Any = Markup(_markdown().renderInline(words))
     if kind == "exhibit":
         argument = _find("exhibit", words.strip(), state["exhibits"])
@@ -86,6 +95,13 @@ def _block(_: Any, tokens: Sequence[Token], index: int, __: Any, state: dict[str
     before, _, after = str(_macro(kind)(argument, hole)).partition(hole)
     state["open"].append(after)
     return before
+
+
+def _is_closed(block: Token, lines: Sequence[str]) -> bool:
+    """Without its last line, a block would silently swallow the rest of the lesson."""
+    first, last = block.map or (0, 0)
+    fences = [line.strip() for line in lines[first + 1 : last + 1] if block.markup in line]
+    return len(fences) == 1 and fences[0].endswith(block.markup)
 
 
 def _formula(latex: str, options: Mapping[str, Any]) -> str:

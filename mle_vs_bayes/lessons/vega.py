@@ -14,6 +14,7 @@ from mle_vs_bayes.render import theme
 type Spec = dict[str, Any]
 
 VERSION = "6.4"
+CURVE_POINTS = 100
 SYMBOLS = {"o": "circle", "s": "square", "D": "diamond", "|": "M0 -2.4V2.4"}
 SQUARE_SIDE = {"expr": "abs(scale('y', datum.y_) - scale('y', datum.y2_))"}
 CONFIG = {
@@ -22,6 +23,7 @@ CONFIG = {
     "aria": False,  # The page names each panel, and the caption reads out its numbers.
     "axis": {
         "grid": False,
+        "labelFlush": False,
         "labelColor": theme.MUTED,
         "labelFontSize": 11,
         "tickCount": 5,
@@ -36,8 +38,9 @@ CONFIG = {
 
 def library() -> str:
     """Return Vega, Vega-Lite and vegaEmbed as one script that needs no network."""
+    credit = "// Vega, Vega-Lite and Vega-Embed, by the UW Interactive Data Lab (BSD 3-Clause).\n"
     # The stub wrongly makes `snippet` a required argument.
-    return vl_convert.javascript_bundle(vl_version=VERSION)  # type: ignore[call-arg]
+    return credit + vl_convert.javascript_bundle(vl_version=VERSION)  # type: ignore[call-arg]
 
 
 def chart(exhibit: Exhibit, index: int) -> Spec:
@@ -99,10 +102,9 @@ def _plain(column: Array) -> list[Any]:
     """Keep the digits that a screen can show. JSON has no NaN or infinity."""
     if column.dtype.kind != "f":
         return column.tolist()
-    finite = np.isfinite(column)
-    spread = np.ptp(column[finite]) if column.size > 50 and finite.any() else 0
-    if spread:
-        floor = spread / 1e5
+    if column.size > CURVE_POINTS:
+        # The tails of a curve would otherwise fill the file with digits far below one pixel.
+        floor = np.abs(column[np.isfinite(column)]).max(initial=0) / 1e5
         column = np.where(np.abs(column) < floor, 0, column)
     return [float(f"{v:.5g}") if math.isfinite(v) else None for v in column]
 
@@ -162,7 +164,7 @@ def _channel(name: str, axis: Axis) -> Spec:
         guide["format"] = axis.format
     if axis.names:
         cases = "".join(f"datum.value == {at} ? {text!r} : " for at, text in axis.names.items())
-        guide |= {"values": list(axis.names), "labelExpr": f"{cases}''", "labelFlush": False}
+        guide |= {"values": list(axis.names), "labelExpr": f"{cases}''"}
         guide |= {"labelOverlap": False, "tickCount": len(axis.names)}
     channel = {"field": f"{name}_", "type": "quantitative", "axis": guide, "scale": scale}
     return channel | {"stack": None}

@@ -10,7 +10,7 @@ from scipy.optimize import OptimizeResult, minimize
 from mle_vs_bayes.fit.graphs import over_draws
 from mle_vs_bayes.inputs.model_files import build
 from mle_vs_bayes.lessons.bench import Bench, relative
-from mle_vs_bayes.lessons.panels import MLE_POINT, RELATIVE, contours
+from mle_vs_bayes.lessons.panels import MLE_POINT, RELATIVE, contours, scientific
 from mle_vs_bayes.lessons.scenes import (
     Axis,
     Exhibit,
@@ -77,17 +77,11 @@ def _logs(bench: Bench) -> Exhibit:
                 [draw("line", line, x=mu, y=logs)],
             ),
         ]
-        values = {"product": _scientific(np.exp(peak).prod()), "log": fixed(peak.sum(), 1)}
+        values = {"product": scientific(np.exp(peak).prod()), "log": fixed(peak.sum(), 1)}
         return Scene(panels, values)
 
     sizes = (1, 2, 5, 10, 20, 50, 100, 200, 300, 500, 1000)
     return exhibit("logs", scene, slider("n", "Measurements", sizes, 10))
-
-
-def _scientific(value: float) -> str:
-    mantissa, _, power = significant(value).partition("e")
-    raised = power.translate(str.maketrans("−0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-    return f"{mantissa}\N{NO-BREAK SPACE}×\N{NO-BREAK SPACE}10{raised}" if power else mantissa
 
 
 def _paths(bench: Bench, best_mu: float, best_sigma: float) -> Exhibit:
@@ -121,7 +115,7 @@ def _paths(bench: Bench, best_mu: float, best_sigma: float) -> Exhibit:
             gaps.append(draw("line", mark, x=taken, y=np.maximum(gap[taken], ARRIVED)))
             arrived = gap[end] < ARRIVED
             values[method] = (
-                f"arrived at step {end}" if arrived else f"{_scientific(gap[end])} to go"
+                f"arrived at step {end}" if arrived else f"{scientific(gap[end])} to go"
             )
         peak = draw("points", MLE_POINT, x=best_mu, y=np.log(best_sigma))
         ticks = {1e-6: "10⁻⁶", 1e-3: "0.001", 1: "1", 1e3: "1000"}
@@ -177,7 +171,7 @@ def _minimise(
 
 def _units() -> Exhibit:
     bench = Bench(build("normal", {"y": INCOMES}))
-    mu = np.linspace(-10, 110, 121)
+    mu = np.linspace(-20, 120, 141)
     sigma = np.geomspace(10, 100, 400)
     profile = relative(bench.log_likelihood(mu=mu[:, None], sigma=sigma).max(axis=1))
     stop = Mark("Where L-BFGS-B stopped", theme.INK, marker="D")
@@ -185,18 +179,18 @@ def _units() -> Exhibit:
     def scene(factor: int) -> Scene:
         bench.observe(y=INCOMES * factor)
         result = _minimise(bench.surface(), np.zeros(2), "L-BFGS-B")
-        best, found = bench.fit(intervals=False)["mu"].value, result.x[0] / factor
+        best, found = bench.fit(intervals=False)["mu"].value, result.x[0]
         layers = [
-            draw("line", theme.LIKELIHOOD_CURVE, x=mu, y=profile),
-            draw("points", MLE_POINT, x=best / factor, y=1),
-            draw("points", stop, x=found, y=np.interp(found, mu, profile)),
+            draw("line", theme.LIKELIHOOD_CURVE, x=mu * factor, y=profile),
+            draw("points", MLE_POINT, x=best, y=1),
+            draw("points", stop, x=found, y=np.interp(found, mu * factor, profile)),
         ]
-        axis = Axis("μ, divided by the multiplier", (mu[0], mu[-1]))
+        axis = Axis("μ")
         values = {
             "first": exact(INCOMES[0] * factor),
             "claim": "converged" if result.success else "failed",
-            "found": _scientific(result.x[0]),
-            "slope": _scientific(abs(result.jac[0])),
+            "found": scientific(found),
+            "slope": scientific(abs(result.jac[0])),
             "mle": significant(best),
         }
         title = "Each μ, with σ at its best"

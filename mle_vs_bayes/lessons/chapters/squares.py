@@ -8,7 +8,7 @@ from mle_vs_bayes.fit.gaussian import NO_STATE
 from mle_vs_bayes.fit.objective import jacobian
 from mle_vs_bayes.inputs.model_files import build
 from mle_vs_bayes.lessons.bench import Bench, log_prior, relative
-from mle_vs_bayes.lessons.panels import DATA, MLE_POINT, TRUTH, contours, overlay
+from mle_vs_bayes.lessons.panels import DATA, MLE_POINT, TRUTH, contours, overlay, scientific
 from mle_vs_bayes.lessons.quadrature import Distribution, midpoints
 from mle_vs_bayes.lessons.scenes import (
     Axis,
@@ -88,7 +88,7 @@ def _line(bench: Bench, best: Array) -> Exhibit:
         values = {
             "squares": fixed(np.sum((Y - fitted) ** 2)),
             "log": fixed(height, 3),
-            "relative": significant(np.exp(height - top), 2),
+            "relative": scientific(np.exp(height - top), 2),
         }
         return Scene(panels, values)
 
