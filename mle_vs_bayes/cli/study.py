@@ -136,7 +136,12 @@ def study(request: Request | None, out: Path | None, **settings: Any) -> None:
 
         check_writable(out, FILES, kind="study")
         model = _build(request)
-    result = mvb.study(model, checkpoint=out, **settings)
+    try:
+        result = mvb.study(model, checkpoint=out, **settings)
+    except KeyboardInterrupt:
+        saved = f"Finished replicates are saved in {out}. The same command carries on from them."
+        click.echo(saved, err=True)
+        raise
     with stages(request.name) as stage:
         stage("Writing the report")
         result.save(out)

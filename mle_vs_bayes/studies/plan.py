@@ -22,7 +22,7 @@ from mle_vs_bayes.studies.fingerprint import digest, fingerprint
 from mle_vs_bayes.studies.records import Design, Settings
 from mle_vs_bayes.studies.sizes import Resized, resize
 from mle_vs_bayes.studies.source import check_generative
-from mle_vs_bayes.studies.truths import Truths
+from mle_vs_bayes.studies.truths import Truth, Truths
 
 MOST_SIZE = 10_000_000
 MOST_REPLICATES = 10_000_000
@@ -56,64 +56,71 @@ def make_plan(
         )
     given = _given(truth)
     swept, points = _axis(sizes, sweep, given)
-    lengths = [] if swept else [int(point) for point in points]
+    variants = [{**given, swept: point} for point in points] if swept else [given]  # type: ignore[dict-item]
+    stages = _stages(model, settings, [] if swept else points, variants)
     with fitting():
-        if callable(model) and not isinstance(model, pm.Model):
-            if not lengths:
-                raise InputError("A function that builds the model goes with sizes=[10, 100, ...].")
-            account = "Your function built the model for each sample size."
-            stages = [Resized(model(n), "observations", account) for n in lengths]
-            likelihoods = [_generative(stage.model, settings) for stage in stages]
-            readers = [Truths(likelihood, settings, has_data=False) for likelihood in likelihoods]
-            truths = [[reader.settle(given)] for reader in readers]
-        else:
-            likelihood = _generative(model, settings)
-            stages = [resize(likelihood, n) for n in lengths] or [Resized(model, "", "")]
-            readers = [Truths(likelihood, settings, has_data=annotation_of(model).rows_used != 0)]
-            variants = [{**dict(given), swept: p} for p in points] if swept else [given]  # type: ignore[arg-type]
-            truths = [[readers[0].settle(variant) for variant in variants]] * len(stages)
         experiments = [
-            Experiment(Job(_portable(stage.model), [truth.values for truth in own], settings))
-            for stage, own in zip(stages, truths, strict=True)
+            Experiment(Job(_portable(stage.model), [truth.values for truth in truths], settings))
+            for stage, truths in stages
         ]
         prints = [fingerprint(experiment, experiment.rehearse()) for experiment in experiments]
-        first, recipe = experiments[0], annotation_of(stages[0].model).recipe
+        (first, truths), likelihood = stages[0], experiments[0].likelihood
+        recipe = annotation_of(first.model).recipe
         flags = _flags(given, swept, points, replicates, settings)
         command = shlex.join(["mle-vs-bayes", "study", *recipe, *flags])
-        reproducible = recipe and isinstance(model, pm.Model) and not settings.start
+        reproducible = recipe and not callable(model) and not settings.start
         description = describe_model(
-            first.density.priors, command=command if reproducible else "", seed=settings.seed
+            experiments[0].density.priors,
+            command=command if reproducible else "",
+            seed=settings.seed,
         )
-    rows, anatomy = first.likelihood.rows, first.likelihood.anatomy
-    if any([r.name for r in e.likelihood.rows] != [r.name for r in rows] for e in experiments):
+    if len({tuple(row.name for row in e.likelihood.rows) for e in experiments}) > 1:
         raise InputError("The parameters differ between sample sizes. Choose some with var_names.")
-    values = [truth.values for truth in truths[0]]
-    fixed = {
-        name: float(values[0][row.variable].flat[row.index])
-        for name, row in readers[0].rows.items()
-        if row.variable in values[0]
-    }
-    # What a sweep moves is not fixed, even where it is reached through a derived row.
-    moved = {
-        name
-        for name, row in readers[0].rows.items()
-        if name in fixed and any(v[row.variable].flat[row.index] != fixed[name] for v in values)
-    }
+    anatomy, rows = likelihood.anatomy, likelihood.rows
     design = Design(
         description=description,
         settings=settings,
         replicates=int(replicates),
         parameters=tuple(row.name for row in rows),
         discrete=tuple(row.name for row in rows if anatomy.is_discrete(row.inputs)),
-        fixed={name: value for name, value in fixed.items() if name not in moved},
-        from_mle=truths[0][0].from_mle,
-        drawn=tuple(name for name in anatomy.values if name not in values[0]),
+        fixed={
+            name: value
+            for name, value in truths[0].stated.items()
+            if name != swept and all(truth.stated[name] == value for truth in truths)
+        },
+        from_mle=truths[0].from_mle,
+        drawn=tuple(name for name in anatomy.values if name not in truths[0].values),
         swept=swept,
-        points=tuple(lengths or points),
-        unit=stages[0].unit,
-        resizing=stages[0].account,
+        points=tuple(points),
+        unit=first.unit,
+        resizing=first.account,
     )
     return Plan(design, experiments, digest([*prints, repr(description.versions)]))
+
+
+def _stages(
+    model: pm.Model | Callable[[int], pm.Model],
+    settings: Settings,
+    sizes: Sequence[float],
+    variants: Sequence[Given],
+) -> list[tuple[Resized, list[Truth]]]:
+    """Return the model at each sample size, with the truths to simulate it under."""
+    if callable(model):
+        if not sizes:
+            raise InputError("A function that builds the model goes with sizes=[10, 100, ...].")
+        account = "Your function built the model for each sample size."
+        built = [Resized(model(int(size)), "observations", account) for size in sizes]
+        with fitting():
+            readers = [
+                Truths(_generative(b.model, settings), settings, has_data=False) for b in built
+            ]
+            return [(b, [r.settle(variants[0])]) for b, r in zip(built, readers, strict=True)]
+    with fitting():
+        likelihood = _generative(model, settings)
+        resized = [resize(likelihood, int(size)) for size in sizes] or [Resized(model, "", "")]
+        reader = Truths(likelihood, settings, has_data=annotation_of(model).rows_used != 0)
+        truths = [reader.settle(variant) for variant in variants]
+    return [(stage, truths) for stage in resized]
 
 
 def _given(truth: Given | None) -> Given:
@@ -134,7 +141,7 @@ def _axis(
         points = [] if sizes is None else _points(sizes, "sizes")
         if not all(point % 1 == 0 and 1 <= point <= MOST_SIZE for point in points):
             raise InputError(f"Each of sizes must be a whole number from 1 to {MOST_SIZE:,}.")
-        return "", points
+        return "", [int(point) for point in points]
     if sizes is not None:
         raise InputError("A study sweeps the sample size or a true value, not both.")
     if not isinstance(sweep, Mapping) or len(sweep) != 1:

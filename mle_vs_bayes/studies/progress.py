@@ -1,7 +1,8 @@
-"""The progress bar, shown in a terminal or a notebook."""
+"""The progress bar, shown in a terminal or in a notebook that has ipywidgets."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from rich import progress
 from rich.console import Console
@@ -22,12 +23,10 @@ def progress_bar(total: int, done: int, note: str, *, shown: bool) -> Iterator[C
         progress.TimeRemainingColumn(),
         progress.TextColumn("left"),
     )
-    hidden = not (shown and (console.is_terminal or console.is_jupyter))
-    bar = progress.Progress(
-        *columns, console=console, transient=True, disable=hidden, refresh_per_second=2
-    )
+    drawable = find_spec("ipywidgets") is not None if console.is_jupyter else console.is_terminal
+    bar = progress.Progress(*columns, console=console, transient=True, refresh_per_second=2)
     task = bar.add_task("", total=total, completed=done)
-    if hidden:
+    if not (shown and drawable):
         yield lambda: None
         return
     with bar:

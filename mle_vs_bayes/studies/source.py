@@ -55,9 +55,9 @@ class Source:
     """Simulates data given the `fixed` parameters, drawing any others from the priors in use."""
 
     def __init__(self, density: Density, fixed: Collection[str]) -> None:
-        self._priors, self._space = priors, _ = density.priors, density.space
-        self._base, own = base, _ = priors.base, priors.anatomy
-        pieces = priors.pieces
+        priors = density.priors
+        base, own, pieces = priors.base, priors.anatomy, priors.pieces
+        self._priors, self._base, self._space = priors, base, density.space
         held = [n for n in own.values if (pieces[n].variable if n in pieces else n) in fixed]
         self._drawn = [name for name in own.values if name not in held]
         self._check_drawable()

@@ -22,9 +22,13 @@ from mle_vs_bayes.studies.records import Settings
 
 @dataclass(frozen=True)
 class Truth:
-    """The fixed parameters, by variable. Any other is drawn from its prior for each replicate."""
+    """The fixed parameters. Any other is drawn from its prior for each replicate.
+
+    `values` holds them by variable, and `stated` as single numbers by the names that users know.
+    """
 
     values: Values
+    stated: Mapping[str, float]
     from_mle: tuple[str, ...] = ()
 
 
@@ -34,17 +38,17 @@ class Truths:
     def __init__(self, likelihood: Likelihood, settings: Settings, *, has_data: bool) -> None:
         self._likelihood, self._settings, self._has_data = likelihood, settings, has_data
         self._anatomy = anatomy = likelihood.anatomy
-        self.rows = {row.name: row for name in anatomy.values for row in rows_of(anatomy, name)}
+        self._rows = {row.name: row for name in anatomy.values for row in rows_of(anatomy, name)}
 
     def settle(self, given: Mapping[str, Any] | str) -> Truth:
         """Complete and check the values given by row or variable name."""
         if isinstance(given, str):
-            return Truth({})
+            return Truth({}, {})
         start = self._anatomy.start
         values = {name: np.full(start[name].shape, np.nan) for name in self._anatomy.values}
         drawn = [name for name, value in given.items() if isinstance(value, str) and value == PRIOR]
         # Whole variables first, so that a row's own value overrides its variable's.
-        for name in sorted(given.keys() - drawn, key=lambda name: (name in self.rows, name)):
+        for name in sorted(given.keys() - drawn, key=lambda name: (name in self._rows, name)):
             self._assign(values, name, given[name])
         for name in drawn:
             variable = self._whole_variable(name)
@@ -56,7 +60,7 @@ class Truths:
                 del values[name]
         missing = [
             row
-            for row in self.rows.values()
+            for row in self._rows.values()
             if row.variable in values and np.isnan(values[row.variable].flat[row.index])
         ]
         for row in missing:
@@ -64,7 +68,25 @@ class Truths:
         for name, value in values.items():
             self._check_range(name, value)
         typed = {name: value.astype(start[name].dtype) for name, value in values.items()}
-        return Truth(typed, tuple(row.name for row in missing))
+        return Truth(typed, self._stated(typed), tuple(row.name for row in missing))
+
+    def _stated(self, values: Values) -> dict[str, float]:
+        """Name each fixed number; a discrete parameter with no row goes by the rows it decides."""
+        likelihood, space = self._likelihood, self._likelihood.space
+        hidden = set(space.discrete).intersection(values) - {r.variable for r in likelihood.rows}
+        state = space.state_of({**self._anatomy.start, **values})
+        table = likelihood.row_values(np.zeros(space.size), state) if hidden else ()
+        decided = [
+            (row, float(value))
+            for row, value in zip(likelihood.rows, table, strict=False)
+            if row.inputs and hidden.issuperset(row.inputs)
+        ]
+        shown = set(values) - {name for row, _ in decided for name in row.inputs}
+        return {row.name: value for row, value in decided} | {
+            row.name: float(values[row.variable].flat[row.index])
+            for row in self._rows.values()
+            if row.variable in shown
+        }
 
     def _assign(self, values: Values, name: str, value: Any) -> None:
         try:
@@ -74,8 +96,8 @@ class Truths:
         if not np.isfinite(numbers).all():
             raise InputError(f"The true {name} must be a finite number or 'prior', not {value!r}.")
         try:
-            if name in self.rows:
-                values[self.rows[name].variable].flat[self.rows[name].index] = numbers.item()
+            if name in self._rows:
+                values[self._rows[name].variable].flat[self._rows[name].index] = numbers.item()
                 return
             if name in values:
                 whole = numbers.size == values[name].size
@@ -112,14 +134,16 @@ class Truths:
     def _derived(self, name: str) -> Row:
         table = {row.name: row for row in self._likelihood.rows}
         if name not in table:
-            choices = list_choices(name, dict.fromkeys([*table, *self.rows, *self._anatomy.values]))
+            choices = list_choices(
+                name, dict.fromkeys([*table, *self._rows, *self._anatomy.values])
+            )
             raise InputError(f"The truth names {name!r}, which is not a parameter. {choices}")
         return table[name]
 
     def _whole_variable(self, name: str) -> str:
         if name in self._anatomy.values:
             return name
-        inputs = (self.rows.get(name) or self._derived(name)).inputs
+        inputs = (self._rows.get(name) or self._derived(name)).inputs
         if len(inputs) != 1 or self._anatomy.start[inputs[0]].size > 1:
             raise InputError(
                 f"Only a whole variable can be drawn from its prior, and {name!r} comes from "
@@ -142,13 +166,13 @@ class Truths:
     @cached_property
     def _estimates(self) -> dict[str, Estimate]:
         settings = self._settings
-        maximiser = Maximiser(Likelihood(self._anatomy, list(self.rows.values())), settings.start)
+        maximiser = Maximiser(Likelihood(self._anatomy, list(self._rows.values())), settings.start)
         fit = maximiser.fit(ci_prob=settings.ci_prob, seed=settings.seed, intervals=False)
         return {estimate.name: estimate for estimate in fit.result.estimates}
 
     def _check_range(self, name: str, value: np.ndarray) -> None:
         anatomy, model = self._anatomy, self._anatomy.model
-        rows = [row for row in self.rows.values() if row.variable == name]
+        rows = [row for row in self._rows.values() if row.variable == name]
         if discrete := anatomy.is_discrete([name]):
             ends = integer_range(model[name], model) or (-np.inf, np.inf)
             ranges = np.stack([np.broadcast_to(end, value.shape).ravel() for end in ends], axis=1)

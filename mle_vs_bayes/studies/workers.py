@@ -18,8 +18,9 @@ from mle_vs_bayes.studies.experiment import Experiment
 from mle_vs_bayes.studies.records import Finished, Task
 from mle_vs_bayes.studies.remote import NotPortable, Parcel, run_batch
 
-# A worker spends about this long importing and compiling, so it must be given more to do.
+# Workers spend about this long importing and compiling, side by side, and each then needs a share.
 START_SECONDS = 12.0
+LEAST_SHARE_SECONDS = 2.0
 # No replicate is much quicker than this, which settles a large study without timing one.
 LEAST_SECONDS = 0.05
 FITS_PER_BATCH = 4
@@ -45,7 +46,8 @@ def run_locally(
 
 def workers_worth_starting(seconds: float, cores: int) -> int:
     """Return how many processes to share this much work among; 1 is this process alone."""
-    return max(1, min(cores, int(seconds / (1.5 * START_SECONDS))))
+    workers = max(1, min(cores, int(seconds / LEAST_SHARE_SECONDS)))
+    return workers if START_SECONDS + seconds / workers < seconds else 1
 
 
 def _here(experiments: Sequence[Experiment], task: Task) -> Finished:

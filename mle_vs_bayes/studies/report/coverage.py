@@ -17,7 +17,7 @@ BINS = 10
 LEAST_PER_BIN = 20
 
 _BARS = (
-    "The error bars are wide enough that, in 95% of studies, every one of them holds its exact "
+    "The bars are Monte Carlo error, set so that in 95% of studies they all hold the exact "
     "coverage."
 )
 

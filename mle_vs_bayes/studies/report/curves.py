@@ -22,7 +22,7 @@ def draw_curve(
     """Draw a curve, with its Monte Carlo error as bars or, for many points, as a band."""
     ax.plot(x, y, **mark.stroke())
     if len(x) <= MOST_MARKED:
-        ax.plot(x, y, **mark.point(markersize=4.2 if mark.marker == "o" else 3.4))
+        ax.plot(x, y, **mark.point(markersize=6 if mark.marker == "o" else 3.4))
         if bars:
             ax.vlines(x, *bars, colors=mark.colour, linewidths=0.8)
     elif bars:

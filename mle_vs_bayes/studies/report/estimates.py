@@ -21,15 +21,17 @@ from mle_vs_bayes.render.figures.canvas import (
 from mle_vs_bayes.render.phrases import sentences
 from mle_vs_bayes.render.theme import Mark
 from mle_vs_bayes.studies.report.curves import draw_curve, set_sweep_axis
-from mle_vs_bayes.studies.report.marks import ESTIMATE_MARKS, INTERVAL_MARKS, TRUTH
-from mle_vs_bayes.studies.report.view import View
+from mle_vs_bayes.studies.report.marks import INTERVAL_MARKS, TRUTH
+from mle_vs_bayes.studies.report.view import ESTIMATES, View
 
 MOST_HISTOGRAMS = 6
 MOST_SWEPT = 3
 
 _MLE = Mark("MLE", theme.LIKELIHOOD, width=1.8)
 _MEAN = Mark("Posterior mean", theme.POSTERIOR, width=0.8, fill=0.2)
-_GAP = Mark("Distance between the two", theme.PRIOR, width=1.3, dashes=(3.5, 2), marker="D")
+_GAP = Mark(
+    "Mean distance between the estimates", theme.PRIOR, width=1.3, dashes=(3.5, 2), marker="D"
+)
 
 
 @house_style()
@@ -51,8 +53,8 @@ def estimate_plate(view: View) -> Plate:
         "The distance between the estimates comes from the prior and from the posterior's skew.",
     )
     key = [
-        Mark("MLE and profile interval", theme.LIKELIHOOD, width=1.6, marker="o"),
-        Mark("Posterior mean and credible interval", theme.POSTERIOR, width=1.6, marker="s"),
+        replace(INTERVAL_MARKS["profile"], label="MLE and profile interval"),
+        replace(INTERVAL_MARKS["credible"], label="Posterior mean and credible interval"),
         replace(INTERVAL_MARKS["wald"], label="Wald interval"),
         _GAP,
     ]
@@ -87,7 +89,8 @@ def _errors(view: View, parameter: str, stem: str) -> list[Panel]:
     x = cells["profile"][view.design.axis]
     bias, rmse, width = new_axes(), new_axes(), new_axes()
     bias.axhline(0, color=theme.MUTED, linewidth=0.7)
-    for method, mark in ESTIMATE_MARKS.items():
+    for method in ESTIMATES:
+        mark = INTERVAL_MARKS[method]
         mean, error = cells[method]["bias"], 2 * cells[method]["bias_mcse"]
         draw_curve(bias, x, mean, mark, (mean - error, mean + error))
         draw_curve(rmse, x, cells[method]["rmse"], mark)

@@ -55,7 +55,7 @@ def ladder_plate(view: View) -> Plate:
     first = count(min(RUNGS, design.replicates), "replicate")
     caption = sentences(
         f"The {view.level} intervals of the first {first}{where}, from the top down. "
-        "A rung is the same data set in every panel.",
+        "A rung is the same data set in every panel, and one that reaches an edge goes on.",
         "Where the truth varies, each rung is shifted to put it at zero." if moving else "",
     )
     key = [_CONFIDENCE, _CREDIBLE, _MISS, *([_NONE] if lacking else []), TRUTH]
@@ -83,14 +83,17 @@ def _panel(
     exists = (lower.notna() & upper.notna()).to_numpy()
     held = _CREDIBLE if method == "credible" else _CONFIDENCE
     for mark, chosen in ((held, hit), (_MISS, exists & ~hit)):
-        # Round ends keep an interval of no width in sight.
+        # Round ends and a hair's breadth keep an interval of no width in sight.
         style = {"colors": mark.colour, "linewidths": mark.width, "capstyle": "round"}
         left = lower[chosen] - 1e-3 * (window[1] - window[0])
         ax.hlines(heights[chosen], left, upper[chosen], **style)  # type: ignore[arg-type]
-    places = estimate.fillna(window[0])[~exists]
-    ax.plot(places, heights[~exists], **_NONE.point(markersize=2.2), clip_on=False)
+    tally = "no interval"
+    if exists.any():
+        places = estimate.fillna(window[0])[~exists]
+        ax.plot(places, heights[~exists], **_NONE.point(markersize=2.2), clip_on=False)
+        tally = f"{(~hit).sum()} of {len(rungs)} missed"
     ax.axvline(rungs["truth"].fillna(0).iloc[0], **TRUTH.stroke())
-    heading = f"{capitalised(INTERVALS[method])}: {(~hit).sum()} of {len(rungs)} miss"
+    heading = f"{capitalised(INTERVALS[method])}: {tally}"
     ax.set(title=heading, xlabel=title, ylim=(len(rungs) + 0.5, -1.5))
     set_x(ax, *window)
     hide_y(ax)

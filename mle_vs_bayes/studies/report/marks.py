@@ -3,14 +3,11 @@
 from mle_vs_bayes.render import theme
 from mle_vs_bayes.render.theme import Mark
 
+# The likelihood's line is the wider, so that it still shows where the posterior's lies on top.
 INTERVAL_MARKS = {
     "wald": Mark("Wald", theme.LIKELIHOOD_TEXT, width=1.2, dashes=(2.5, 1.5), marker="D"),
-    "profile": Mark("Profile", theme.LIKELIHOOD, width=1.6, marker="o"),
-    "credible": Mark("Credible", theme.POSTERIOR, width=1.6, marker="s"),
-}
-ESTIMATE_MARKS = {
-    "profile": Mark("MLE", theme.LIKELIHOOD, width=1.6, marker="o"),
-    "credible": Mark("Posterior mean", theme.POSTERIOR, width=1.6, marker="s"),
+    "profile": Mark("Profile", theme.LIKELIHOOD, width=2.8, marker="o"),
+    "credible": Mark("Credible", theme.POSTERIOR, width=1.2, marker="s"),
 }
 TRUTH = Mark("Truth", theme.INK, width=0.8)
 

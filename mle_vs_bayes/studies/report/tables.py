@@ -67,11 +67,8 @@ def _sweep_table(view: View) -> Table:
         Column("Parameter", numeric=False),
         Column(f"True {design.swept}" if design.swept else "n"),
         *(Column(capitalised(INTERVALS[m]), group="Coverage") for m in METHODS),
-        *(Column(f"MLE {h}", fit="likelihood", group="MLE") for h in ("bias", "RMSE")),
-        *(
-            Column(f"Posterior {h}", fit="posterior", group="Posterior mean")
-            for h in ("bias", "RMSE")
-        ),
+        *(Column(f"MLE {h}", fit="likelihood") for h in ("bias", "RMSE")),
+        *(Column(f"Post. mean {h}", fit="posterior") for h in ("bias", "RMSE")),
     ]
     rows = []
     for parameter in shown:

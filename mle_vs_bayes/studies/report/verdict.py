@@ -55,19 +55,24 @@ def _coverage(view: View, method: str) -> str:
     cells, subject = view.of(method), f"The {INTERVALS[method]} interval"
     present = cells[~cells["absent"]]
     absent = [p for p in view.design.parameters if p not in set(present["parameter"])]
-    never = f"There was never a {INTERVALS[method]} interval for {names(absent)}." if absent else ""
+    rest = f"There was never a {INTERVALS[method]} interval for {names(absent)}." if absent else ""
     judged = present[~present["undecided"]]
+    unknown = list(present.loc[present["undecided"], "parameter"].unique())
+    if unknown:
+        where = " at some points" if view.design.axis else ""
+        failed = f"Failed fits leave the {INTERVALS[method]} interval for {names(unknown)} unjudged"
+        rest = sentences(f"{failed}{where}.", rest)
     if judged.empty:
-        return never
+        return rest
     if view.design.axis:
-        return sentences(_along_sweep(view, subject, judged), never)
+        return sentences(_along_sweep(view, subject, judged), rest)
     kinds = {
         "falls short": judged[judged["short"]].sort_values("coverage"),
         f"is within Monte Carlo error of {view.level}": judged[~judged["short"] & ~judged["over"]],
         "covers more often than it claims": judged[judged["over"]],
     }
     clauses = [kind + _listed(view, found) for kind, found in kinds.items() if len(found)]
-    return sentences(f"{subject} {', and '.join(clauses)}.", never)
+    return sentences(f"{subject} {', and '.join(clauses)}.", rest)
 
 
 def _listed(view: View, cells: pd.DataFrame) -> str:
@@ -90,7 +95,7 @@ def _along_sweep(view: View, subject: str, cells: pd.DataFrame) -> str:
     which = f" for {name(worst['parameter'])}" if len(design.parameters) > 1 else ""
     points = count(len(design.points), "true value" if design.swept else "sample size")
     return (
-        f"{subject} falls short at {short[design.axis].nunique():,} of {points}, down to "
+        f"{subject} clearly falls short at {short[design.axis].nunique():,} of {points}, down to "
         f"{share(worst['coverage'])}{which} at {view.place(worst[design.axis])}."
     )
 
@@ -117,8 +122,8 @@ def _promise(view: View) -> str:
         return ""
     if not view.design.from_prior:
         return (
-            f"It promises {level} on average over truths drawn from the prior, not at each fixed "
-            "truth."
+            f"A credible interval promises {level} on average over truths drawn from the prior, "
+            "not at each fixed truth."
         )
     continuous = cells[~cells["parameter"].isin(view.design.discrete)]
     if cells["short"].any() or continuous["over"].any():
@@ -128,8 +133,8 @@ def _promise(view: View) -> str:
         )
     exactly = "exactly" if len(continuous) == len(cells) else "at least"
     return (
-        f"With the truth drawn from the prior it is built to cover {exactly} {level}, on average "
-        "over those truths."
+        f"A credible interval is built to cover {exactly} {level} on average over truths drawn "
+        "from the prior, as these were."
     )
 
 
@@ -176,7 +181,7 @@ def _washing_out(view: View) -> str:
     first, last = (
         f"{significant(distance.iloc[i], 2)} at {view.place(distance.index[i])}" for i in (0, -1)
     )
-    return f"The two estimates of {name(parameter)} are on average apart by {first}, and {last}."
+    return f"The two estimates of {name(parameter)} differ on average by {first} and by {last}."
 
 
 def _breakdowns(view: View) -> str:
@@ -193,5 +198,5 @@ def _breakdowns(view: View) -> str:
     listed = series([f"{kind} in {number:,}" for kind, number in counts.items() if number])
     failures = f"Of {count(total, 'replicate')}, {listed}. These count as misses." if listed else ""
     wide = (view.cells["ceiling"] - view.cells["floor"])[~view.cells["short"]].max() > WIDE_BARS
-    few = f"With {count(view.design.replicates, 'replicate')}, only a large shortfall would show."
+    few = f"With {count(view.design.replicates, 'replicate')}, a small shortfall could go unseen."
     return sentences(failures, few if wide else "")

@@ -1,0 +1,110 @@
+"""A model at another sample size has the likelihood that it would have if built at that size."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes.fit.preparation import fitting, likelihood_of
+from mle_vs_bayes.inputs.catalogue import built_in_names, find_model
+from mle_vs_bayes.studies.plan import make_plan
+from mle_vs_bayes.studies.records import Settings
+from mle_vs_bayes.studies.sizes import chosen_rows
+
+X = np.array([-1.0, 0.5, 2.0, 3.0])
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.integers(1, 200), st.integers(1, 1000))
+def test_rows_are_used_as_evenly_as_they_can_be(available, size):
+    uses = np.bincount(chosen_rows(available, size), minlength=available)
+    assert uses.sum() == size
+    assert np.ptp(uses) <= 1
+    assert size == 1 or uses[[0, -1]].all()
+
+
+def at_size(model, size, truth="prior"):
+    (experiment,) = make_plan(model, Settings(), truth=truth, sizes=[size]).experiments
+    return experiment
+
+
+def log_density(likelihood, data, point, terms="likelihood_terms"):
+    anatomy = likelihood.anatomy
+    for name, shared in anatomy.observed.items() if data else ():
+        shared.set_value(data[name].astype(shared.dtype))
+    return sum(v.sum() for v in anatomy.evaluate(list(getattr(anatomy, terms).values()), point))
+
+
+@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"coin", "urn"}))
+def test_a_built_in_at_twice_the_size_is_the_model_of_its_table_twice(name):
+    file = find_model(name)
+    table = pd.read_csv(file.example)
+    model = mvb.build(name)
+    experiment = at_size(model, 2 * len(table))
+    doubled = mvb.build(name, pd.concat([table, table], ignore_index=True), **file.example_options)
+    with fitting():
+        one = experiment.simulate(0, {})
+        resized, rebuilt = experiment.likelihood, likelihood_of(doubled, None, None)
+        original = likelihood_of(model, None, None)
+        assert log_density(resized, one.data, one.point) == pytest.approx(
+            log_density(rebuilt, one.data, one.point)
+        )
+        assert log_density(resized, {}, one.point, "prior_terms") == pytest.approx(
+            log_density(original, {}, one.point, "prior_terms")
+        )
+        assert (resized.concave, resized.reduced) == (rebuilt.concave, rebuilt.reduced)
+    assert [row.name for row in resized.rows] == [row.name for row in rebuilt.rows]
+
+
+@pytest.mark.parametrize(("name", "truth"), [("coin", {"p": 0.75}), ("urn", {"share": 0.75})])
+def test_a_single_count_gets_more_trials(name, truth):
+    experiment = at_size(mvb.build(name), 1_000_000, truth)
+    with fitting():
+        (count,) = experiment.simulate(0, experiment.job.truths[0]).data.values()
+    assert abs(count - 750_000) < 4 * np.sqrt(1e6 * 0.75 * 0.25)
+
+
+def hand_written(observe):
+    with pm.Model() as model:
+        observe(pm.Normal("slope", 0, 5))
+    return model
+
+
+def test_a_censored_regression_keeps_each_rows_predictor_and_limit():
+    limits = np.array([9.0, 0.0, 9.0, 1.0])
+    model = hand_written(
+        lambda slope: pm.Censored(
+            "y", pm.Normal.dist(slope * X, 1e-6), upper=limits, observed=np.zeros(4)
+        )
+    )
+    experiment = at_size(model, 6, {"slope": 2})
+    with fitting():
+        y = experiment.simulate(0, experiment.job.truths[0]).data["y"]
+    np.testing.assert_allclose(y, [-2, 0, 4, 1, -2, 1], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "observe",
+    [
+        lambda slope: pm.MvNormal("y", slope * X, np.eye(4) + 0.5, observed=X),
+        lambda slope: pm.Normal("y", slope * pt.cumsum(pm.Normal("x", observed=X)), observed=X),
+    ],
+)
+def test_rows_that_depend_on_each_other_are_refused(observe):
+    with pytest.raises(mvb.InputError, match="pass a function that builds the model"):
+        at_size(hand_written(observe), 8)
+
+
+def test_a_function_builds_the_model_for_each_size():
+    def model_of_size(n):
+        return hand_written(
+            lambda slope: pm.MvNormal("y", slope * np.arange(n), np.eye(n), observed=np.zeros(n))
+        )
+
+    plan = make_plan(model_of_size, Settings(), truth={"slope": 1}, sizes=[7, 3])
+    assert plan.design.points == (3, 7)
+    assert [e.likelihood.anatomy.observations for e in plan.experiments] == [3, 7]
