@@ -129,7 +129,7 @@ def _fixed_truth() -> Exhibit:
         return Scene([*panels, every_truth(truth, prior)], values)
 
     return exhibit(
-        "fixed", scene, slider("truth", "The true p", TRUTHS, 0.4), menu("prior", "Prior", PRIORS)
+        "fixed", scene, slider("truth", "The true p", TRUTHS, 0.3), menu("prior", "Prior", PRIORS)
     )
 
 
