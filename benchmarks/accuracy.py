@@ -142,9 +142,7 @@ def main() -> None:
         print(f"| {fitter} | {' | '.join(cells)} | {sum(rows['claimed'] & (rows['digits'] < 2))} |")
     own = scores[scores["fitter"] == "mle-vs-bayes"]
     print(f"\nOur runs that are not `ok`: {', '.join(own['run'][~own['claimed']]) or 'none'}")
-    print(
-        f"Our fewest digits:\n{own.nsmallest(5, 'digits')[['run', 'digits']].to_string(index=False)}"
-    )
+    print(f"Fewest digits:\n{own.nsmallest(5, 'digits')[['run', 'digits']].to_string(index=False)}")
 
 
 if __name__ == "__main__":

@@ -193,9 +193,9 @@ def compare(
         named = named_draws(fit.density, fit.sample.parameters)
         trusted = named if fit.sample.sampling.status == "ok" else {}
         about = annotation_of(model)
-        predictions = about.predictor and Predictions(
-            likelihood, about.predictor, maximum, trusted, seed
-        )
+        predictions = None
+        if about.predictor:
+            predictions = Predictions(likelihood, about.predictor, maximum, trusted, seed)
         flags = _flags(priors, prior_sets, var_names, potentials, ci_prob, seed, draws)
         reproducible = about.recipe and not start
         command = (

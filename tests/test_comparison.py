@@ -51,6 +51,18 @@ def test_six_heads_in_ten(six_in_ten):
     assert curve.y == pytest.approx(stats.beta(2, 2).pdf(curve.x))
 
 
+@pytest.mark.parametrize(
+    ("heads", "flips", "weight", "factor"), [(9, 10, 12, 2), (65, 100, 120, 1.2)]
+)
+def test_the_conflict_check_approaches_the_exact_prior_predictive_tail(
+    heads, flips, weight, factor
+):
+    result = mvb.compare(coin(heads, flips), priors={"p": f"Beta({weight}, {weight})"})
+    exact = stats.betabinom(flips, weight, weight)
+    mid_p = 2 * exact.sf(heads) + exact.pmf(heads)
+    assert 1 / factor < result.influence().loc["p", "conflict_p"] / mid_p < factor
+
+
 def test_each_set_of_priors_gets_its_own_word_against_one_likelihood(six_in_ten):
     table = six_in_ten.prior_sets().loc["p"]
     assert table["mle"].tolist() == pytest.approx([0.6] * 4)
@@ -58,6 +70,7 @@ def test_each_set_of_priors_gets_its_own_word_against_one_likelihood(six_in_ten)
     assert table["influence"].tolist()[:3] == ["data dominate", "conflict", "prior decides"]
 
 
+@pytest.mark.filterwarnings("ignore:DataTree.* is deprecated:FutureWarning")  # Inside ArviZ.
 def test_the_datatree_works_with_arviz_and_its_sensitivity_is_ours(six_in_ten):
     idata, ours = six_in_ten.idata, six_in_ten.influence().loc["p"]
     assert (
@@ -203,7 +216,7 @@ def test_a_hierarchy_has_no_mle_but_the_posterior_of_quadrature():
         y[:, None], 0, np.hypot(grid, error)
     ).prod(0)
     assert_posterior(result, "tau", stats.rv_histogram((density, edges), density=True)())
-    assert result.summary().loc["tau", "mle_status"] == "unidentified"
+    assert result.summary().loc["tau", "mle_status"] == "unsupported"
 
 
 def test_separate_modes_are_not_passed_off_as_one():

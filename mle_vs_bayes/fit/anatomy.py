@@ -10,9 +10,20 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.traversal import ancestors
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graphs import Tensor, Values, constant, function, inputs_of, stabilised
+from mle_vs_bayes.fit.families import is_standard, parameters
+from mle_vs_bayes.fit.graphs import (
+    Tensor,
+    Values,
+    constant,
+    function,
+    inputs_of,
+    stabilised,
+    substitute,
+)
+from mle_vs_bayes.fit.linearity import is_product
 from mle_vs_bayes.fit.numpy_mode import ONCE
 from mle_vs_bayes.fit.surgery import starting_values
 
@@ -62,6 +73,11 @@ class Anatomy:
         terms |= {potential.name: self.express(potential) for potential in model.potentials}
 
         self.gaps = [name for name in inputs if self._is_gap(name)]
+        for name in self.gaps:
+            if getattr(model[name].owner.op, "ndim_supp", None) == 0:
+                # Each observation stands alone, though PyMC may route them through one graph.
+                seen = name.removesuffix("_unobserved") + "_observed"
+                terms[seen] = substitute(terms[seen], {inputs[name]: pt.constant(self.start[name])})
         needed = inputs_of([term for name, term in terms.items() if name not in self.gaps], inputs)
         dropped = [name for name in self.gaps if name not in needed]
         self.values = {name: value for name, value in inputs.items() if name not in dropped}
@@ -128,6 +144,23 @@ class Anatomy:
         for name in reached:
             reached.extend(p for p in self.latent.get(name, ()) if p not in reached)
         return reached[len(self.in_likelihood) :]
+
+    @cached_property
+    def non_centred(self) -> bool:
+        """Does a parameter scale a vector of standard normal effects, as in ``tau * z``?"""
+        standard = {
+            name
+            for name in self.in_likelihood
+            if self.start[name].size > 1
+            and name not in self.latent
+            and is_standard(self.model[name])
+        }
+        inputs = [self.express(p) for rv in self.model.observed_RVs for p in parameters(rv)]
+        for product in filter(is_product, ancestors(inputs)) if standard else ():
+            factors = [set(inputs_of([factor], self.values)) for factor in product.owner.inputs]
+            if any(f and f <= standard for f in factors) and any(f - standard for f in factors):
+                return True
+        return False
 
     def evaluate(self, tensors: Sequence[Tensor], point: Values) -> list[np.ndarray]:
         """Evaluate functions of `values` once."""

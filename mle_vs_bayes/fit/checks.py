@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from arviz_stats.base import array_stats
 
-from mle_vs_bayes.numerics.surface import Array
+from mle_vs_bayes.numerics.surface import EPS, Array
 
 # Vehtari et al. (2021), Rank-normalization, folding, and localization.
 MOST_R_HAT = 1.01
@@ -43,7 +43,7 @@ class Checks:
 def check(names: Sequence[str], draws: Array, diverging: Array) -> Checks:
     """Diagnose draws laid out by chain, draw and quantity."""
     table = np.full((3, len(names)), np.nan)
-    varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 0)
+    varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 8 * EPS * np.abs(draws[0, 0]))
     for index in varying:
         column = standardised(draws[:, :, index])
         table[:, index] = (

@@ -15,8 +15,9 @@ from mle_vs_bayes.fit.posterior import PosteriorFit
 from mle_vs_bayes.fit.simulation import CANNOT_DRAW, Simulator
 
 # Above these sizes an array of draws by rows would dwarf everything else, so it is left out.
-MOST_POINTWISE_OBSERVATIONS = 1000
+MOST_POINTWISE_OBSERVATIONS = 500
 LARGEST_DETERMINISTIC = 100
+MOST_STORED_OBSERVATIONS = 100_000
 
 
 def named_draws(density: Density, parameters: Values) -> dict[str, np.ndarray]:
@@ -49,7 +50,7 @@ def build_datatree(
     model, groups = anatomy.model, {}
     names = {"parameter": [row.name for row in fit.density.likelihood.rows]}
     observed = {name: y.get_value(borrow=True) for name, y in anatomy.observed.items()}
-    if anatomy.observations <= 100 * MOST_POINTWISE_OBSERVATIONS:
+    if anatomy.observations <= MOST_STORED_OBSERVATIONS:
         groups["observed_data"] = _dataset(model, observed, ())
     if draws:
         shape = sample.rows.shape[:2]

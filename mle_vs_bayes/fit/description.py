@@ -29,13 +29,13 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
     for name, role in anatomy.roles.items():
         terms.append(Term(name, "Potential", "prior" if role == "prior" else "likelihood"))
     sizes = [y.get_value(borrow=True).shape[:1] or (1,) for y in anatomy.observed.values()]
-    rows = sum(size for (size,) in sizes) or anatomy.observations
+    counted = sum(size for (size,) in sizes) or anatomy.observations
     return Description(
         title=about.title or model.name or "Maximum likelihood and the posterior",
         intro=about.intro,
         source=about.source,
         notes=tuple(about.notes),
-        rows_used=rows
+        rows_used=counted
         if about.rows_used is None
         else about.rows_used - anatomy.observations_dropped,
         rows_dropped=about.rows_dropped + anatomy.observations_dropped,

@@ -15,7 +15,7 @@ from mle_vs_bayes.numerics.diagnosis import DRAWN_DEPTH, Reading, read
 from mle_vs_bayes.numerics.profile import Profile
 from mle_vs_bayes.numerics.surface import Array, curvature_at
 from mle_vs_bayes.numerics.targets import Coordinate, Target
-from mle_vs_bayes.results import Curve, Estimate
+from mle_vs_bayes.results import Curve, Estimate, Status
 
 
 @dataclass
@@ -43,8 +43,8 @@ class Estimator:
                 for x in (best.peak.x, np.where(best.limits != 0, best.limits, best.peak.x))
             )
             if at_limit != at_peak:
-                status = "boundary" if np.isfinite(at_limit) else "infinite"
-                return Estimate(row.name, status, at_limit, reason=reasons.COLLAPSED)  # type: ignore[arg-type]
+                status: Status = "boundary" if np.isfinite(at_limit) else "infinite"
+                return Estimate(row.name, status, at_limit, reason=reasons.COLLAPSED)
         estimate = self._profiled(position, best)
         if best.unbounded and not best.peak.collapsed and estimate.status == "ok":
             return exact_fit(row.name, estimate.value, self.cutoff)
@@ -90,7 +90,7 @@ class Estimator:
             )
             own = np.array(self._own_scale(position, maximum, target, at))
             curve = relative_likelihood(own, deviances + drop)
-        estimate = Estimate(name, "ok", value, se, *ends, likelihood=curve)  # type: ignore[arg-type,misc]
+        estimate = Estimate(name, "ok", value, se, ends[0], ends[1], likelihood=curve)
         if reading.shape == "plateau":
             return replace(estimate, status="unidentified", reason=reasons.PLATEAU)
         if reading.shape == "edge" and not maximum.surface.saturated(maximum.peak.x).any():
@@ -137,6 +137,8 @@ class Estimator:
 
     def _explained(self, position: int, estimate: Estimate) -> Estimate:
         """Add the reason for a limit, and a remark on anything unusual about an ordinary MLE."""
+        if estimate.status == "unidentified" and self.likelihood.anatomy.non_centred:
+            return Estimate(estimate.name, "unsupported", reason=reasons.NON_CENTRED)
         if estimate.status == "infinite":
             return replace(estimate, reason=reasons.infinite(estimate.value))
         if estimate.status == "boundary" and not estimate.reason:
@@ -204,7 +206,7 @@ class Estimator:
 def _rounded_limits(
     reading: Reading, value: float, ends: list[float], target: Target, anchor: Array
 ) -> tuple[float, list[float]]:
-    """Turn a limit that was only approached, such as 3e-24 or 9e15, into the number it stands for."""
+    """Turn a limit that was only approached, such as 3e-24 or 9e15, into what it stands for."""
     known = [p.at for p in reading.points] + [target.evaluate(anchor)[0]]
     span = np.ptp([at for at in known if np.isfinite(at)])
     ordinary = [abs(p.at) for p in reading.points if p.deviance > 0.1]

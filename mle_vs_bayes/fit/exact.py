@@ -14,7 +14,7 @@ from mle_vs_bayes.fit.linearity import is_linear
 from mle_vs_bayes.fit.rows import row_vector
 from mle_vs_bayes.fit.search import Maximum
 from mle_vs_bayes.numerics.surface import Array
-from mle_vs_bayes.results import Curve, Estimate
+from mle_vs_bayes.results import Curve, Estimate, Status
 
 
 class ExactRows:
@@ -91,20 +91,14 @@ class ExactRows:
             return np.inf * np.log(ratio) * slope[index] if np.isnan(found) else found
 
         if best.unbounded:
-            logs = np.isfinite(likelihood.space.stride[index])
-            vanishing = best.limits[index] if logs or abs(x[index]) > 1e-3 else 0.0
-            limits, others = rows_at(vanishing).tolist(), rows_at(-best.limits[index]).tolist()
-            return [
-                Estimate(
-                    name,
-                    "boundary" if np.isfinite(limit) else "infinite",
-                    limit,
-                    np.nan,
-                    *sorted([limit, limit if cutoff.dof else other]),
-                    reason=reasons.EXACT_FIT,
-                )
-                for name, limit, other in zip(names, limits, others, strict=True)
-            ]
+            # The SD vanishes as its coordinate runs out, unless that coordinate is the SD itself.
+            runs_out = (
+                np.isfinite(likelihood.space.stride[index])
+                or abs(slope[index] * x[index] - 1) > 1e-6
+            )
+            limits = rows_at(best.limits[index] if runs_out else 0.0).tolist()
+            others = limits if cutoff.dof else rows_at(-best.limits[index]).tolist()
+            return [_no_noise(*row) for row in zip(names, limits, others, strict=True)]
 
         tail = (1 - cutoff.ci_prob) / 2
         ratios = np.sqrt(count / special.chdtri(cutoff.dof, [tail, 1 - tail]))
@@ -133,6 +127,12 @@ class ExactRows:
                 strict=True,
             )
         ]
+
+
+def _no_noise(name: str, limit: float, other_end: float) -> Estimate:
+    status: Status = "boundary" if np.isfinite(limit) else "infinite"
+    lower, upper = sorted([limit, other_end])
+    return Estimate(name, status, limit, np.nan, lower, upper, reasons.EXACT_FIT)
 
 
 def exact_fit(name: str, value: float, cutoff: Cutoff) -> Estimate:

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorType
 
 from mle_vs_bayes.fit.graphs import Tensor, constant
 
 IMPROPER = ("Flat", "HalfFlat")
+
+_PUBLIC_NAMES = {"MultivariateNormal": "MvNormal", "_lkjcholeskycov": "LKJCholeskyCov"}
 
 # Where an Op's parameters are not the ones that users type, these convert them back.
 _AS_TYPED: dict[str, Callable[..., dict[str, Tensor]]] = {
@@ -33,8 +36,9 @@ _INTEGER_RANGES: dict[str, Callable[..., tuple[Any, Any]]] = {
 def family(rv: Tensor) -> str:
     """Return the name of a variable's distribution."""
     op = rv.owner.op
-    name = getattr(op, "_print_name", (type(op).__name__,))[0]
-    return "CustomDist" if name.startswith("CustomDist") else name
+    name = getattr(op, "_print_name", ("Unknown",))[0]
+    name = type(op).__name__.removesuffix("RV") if name == "Unknown" else name
+    return "CustomDist" if name.startswith("CustomDist") else _PUBLIC_NAMES.get(name, name)
 
 
 def parameters(rv: Tensor) -> list[Tensor]:
@@ -43,6 +47,12 @@ def parameters(rv: Tensor) -> list[Tensor]:
         return list(rv.owner.op.dist_params(rv.owner))
     except (AttributeError, ValueError):
         return [tensor for tensor in rv.owner.inputs if isinstance(tensor.type, TensorType)]
+
+
+def is_standard(rv: Tensor) -> bool:
+    """Is this, with fixed parameters, a normal or Student t with scale 1?"""
+    scale = {"Normal": -1, "StudentT": -1, "ZeroSumNormal": 0}.get(family(rv))
+    return scale is not None and bool(np.all(constant(parameters(rv)[scale]) == 1))
 
 
 def integer_range(rv: Tensor, model: pm.Model) -> tuple[np.ndarray, np.ndarray] | None:
@@ -64,6 +74,8 @@ def integer_range(rv: Tensor, model: pm.Model) -> tuple[np.ndarray, np.ndarray] 
 
 def describe(rv: Tensor, model: pm.Model, shape: tuple[int, ...] | None = None) -> list[str]:
     """Write a distribution as users would type it: for each element if `shape` is given."""
+    if isinstance(rv.owner.op, PartialObservedRV):
+        rv = rv.owner.inputs[0]
     name = family(rv)
     arguments = _arguments(rv, name)
     named = {*model.basic_RVs, *model.deterministics, *model.data_vars}
@@ -80,8 +92,9 @@ def describe(rv: Tensor, model: pm.Model, shape: tuple[int, ...] | None = None) 
             else:
                 texts = [_array_text(value)] * count
         columns.append([f"{keyword}={text}" for text in texts])
-    rows = zip(*columns, strict=True) if columns else [()] * count
-    return [f"{name}({', '.join(row)})" for row in rows]
+    if not columns:
+        return [name] * count
+    return [f"{name}({', '.join(row)})" for row in zip(*columns, strict=True)]
 
 
 def _arguments(rv: Tensor, name: str) -> Mapping[str, Tensor]:

@@ -7,13 +7,14 @@ from arviz_stats.base import array_stats
 from scipy.special import ndtr, ndtri
 
 from mle_vs_bayes.fit.checks import standardised
+from mle_vs_bayes.fit.cutoffs import Cutoff
 from mle_vs_bayes.numerics.surface import Array
 from mle_vs_bayes.results import Estimate, Influence, Marginal
 
 # ArviZ's defaults: the powers for the diagnostic, and the value above which it flags a parameter.
 POWERS = (0.99, 1.01)
 SENSITIVE = 0.05
-# Shifts are in standard errors; widths are the credible interval's over the confidence interval's.
+# Shifts are in standard errors; widths are credible over confidence intervals.
 CLEAR_SHIFT, SLIGHT_SHIFT = 0.3, 0.1
 DECIDING_WIDTH, CLEAR_WIDTH, SLIGHT_WIDTH = 0.25, 0.7, 0.9
 CONFLICT_P = 0.02
@@ -22,7 +23,7 @@ CLEAR_CHANGE_IN_PROBABILITY = 0.1
 
 @dataclass(frozen=True)
 class PowerScaling:
-    """ArviZ's sensitivity of each row to prior and likelihood, and the weights' worst tail index."""
+    """ArviZ's sensitivity of each row to prior and likelihood, and the worst Pareto k."""
 
     prior: Array
     likelihood: Array
@@ -30,7 +31,7 @@ class PowerScaling:
 
 
 def power_scaling(rows: Array, log_prior: Array, log_likelihood: Array) -> PowerScaling:
-    """Raise prior and likelihood to powers near 1 (Kallioinen et al., 2024), by reweighting draws."""
+    """Reweight the draws to raise prior and likelihood to powers near 1."""
     columns = [standardised(rows[:, :, i]) for i in range(rows.shape[2])]
     sensitivities, tails = [], []
     for component in (log_prior, log_likelihood):
@@ -61,17 +62,20 @@ def is_constant(log_density: Array) -> bool:
     )
 
 
-def conflict_p(estimate: Estimate, prior_draws: Array, ci_prob: float) -> float:
+def conflict_p(estimate: Estimate, prior_draws: Array, cutoff: Cutoff) -> float:
     """Return the two-sided chance of an MLE this far out, were the truth drawn from the prior.
 
-    This is Box's prior predictive check. The MLE's error on each side is read off the profile
-    interval, so a skewed likelihood is not taken for a conflict.
+    This approximates Box's prior predictive check. Given the truth, the signed root of the profile
+    deviance is close to standard normal, even where the likelihood is skewed.
     """
-    if estimate.status != "ok" or estimate.discrete or np.isnan(prior_draws).any():
+    values, heights = np.array(estimate.likelihood.x), np.array(estimate.likelihood.y)
+    usable = estimate.status == "ok" and not estimate.discrete and values.size > 1
+    if not usable or np.isnan(prior_draws).any():
         return np.nan
-    reach = np.where(prior_draws < estimate.value, estimate.lower, estimate.upper) - estimate.value
-    errors = np.where(np.isnan(reach), estimate.se, np.abs(reach) / ndtri((1 + ci_prob) / 2))
-    below = float(np.mean(ndtr((estimate.value - prior_draws) / errors)))
+    roots = np.sign(estimate.value - values) * np.sqrt(-2 * np.log(np.maximum(heights, 1e-300)))
+    # Under the t cutoff the root is wider than standard normal, by the same factor as the cutoff.
+    roots *= ndtri((1 + cutoff.ci_prob) / 2) / np.sqrt(cutoff.deviance)
+    below = float(np.mean(ndtr(np.interp(prior_draws, values, roots))))
     return 2 * min(below, 1 - below)
 
 

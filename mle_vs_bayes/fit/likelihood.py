@@ -15,9 +15,9 @@ from mle_vs_bayes.fit.graphs import Tensor, Values, function, stabilised
 from mle_vs_bayes.fit.linearity import is_linear, peel_link
 from mle_vs_bayes.fit.objective import NUMPY_CALLS, Objective
 from mle_vs_bayes.fit.rows import Row, row_vector, rows_of
-from mle_vs_bayes.fit.space import Space
+from mle_vs_bayes.fit.space import Space, is_elementwise
 from mle_vs_bayes.fit.surgery import flat_transform
-from mle_vs_bayes.numerics.surface import Array, Surface
+from mle_vs_bayes.numerics.surface import EPS, Array, Surface
 from mle_vs_bayes.numerics.targets import Coordinate, Derived, Target
 
 # On this many observations a NumPy call takes twice as long as on a handful.
@@ -103,6 +103,22 @@ class Likelihood:
     def row_values(self, x: Array, state: Array) -> Array:
         """Evaluate every row. Infinite logs and logits give the limits of the range."""
         return self._row_values(self.space.within_limits(x), state)
+
+    @cached_property
+    def fixed_rows(self) -> set[Row]:
+        """The rows that never change, such as the diagonal of a correlation matrix."""
+        space, start = self.space, self.anatomy.start
+        x = np.nan_to_num(space.pack(start), posinf=0, neginf=0)
+        reach = np.where(np.isinf(space.stride), 1 + np.abs(x), 1.0)
+        points = x + reach * np.random.default_rng(0).normal(size=(8, x.size))
+        values = np.array([self.row_values(point, space.state_of(start)) for point in points])
+        still = np.ptp(values, axis=0) <= 8 * EPS * np.abs(values[0])
+        tied = {name for name in space.continuous if not is_elementwise(space.transforms[name])}
+        return {
+            row
+            for row, fixed in zip(self.rows, still, strict=True)
+            if fixed and set(row.inputs) <= tied
+        }
 
     def target(self, position: int, state: Array) -> Target:
         """Return one row as something to profile."""

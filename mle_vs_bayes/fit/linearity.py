@@ -55,6 +55,10 @@ def is_linear(output: Tensor, inputs: Collection[Tensor]) -> bool:
     return True
 
 
+def is_product(tensor: Tensor) -> bool:
+    return tensor.owner is not None and isinstance(_core(tensor.owner.op), ps.Mul | math.Dot)
+
+
 def peel_link(output: Tensor) -> tuple[str, Tensor]:
     """Split ``sigmoid(eta)`` or ``exp(eta)`` into the link's name and eta."""
     while output.owner and isinstance(_core(output.owner.op), ViewOp | ps.Identity):

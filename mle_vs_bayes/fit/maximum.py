@@ -110,7 +110,7 @@ class Maximiser:
         """Diagnose a row that depends on a parameter which the likelihood never sees."""
         anatomy = self.likelihood.anatomy
         unseen = set(row.inputs) - set(anatomy.in_likelihood)
-        if not row.inputs:
+        if row in self.likelihood.fixed_rows:
             return Estimate(row.name, "unsupported", reason=reasons.CONSTANT)
         if not unseen:
             return None
@@ -129,9 +129,11 @@ class Maximiser:
         likelihood, best = self.likelihood, search.best
         anatomy, notes = likelihood.anatomy, []
         latent = [name for name in anatomy.latent if name in anatomy.in_likelihood]
-        if latent and anatomy.hyperparameters:
+        if (latent and anatomy.hyperparameters) or (
+            anatomy.non_centred and not best.summit.regular
+        ):
             notes.append(
-                f"The likelihood treats {', '.join(latent)} as free unknowns, with no pooling. It "
+                "The likelihood treats the groups' effects as free unknowns, with no pooling. It "
                 "is not the marginal likelihood that a mixed-model fit would maximise."
             )
         if likelihood.space.discrete and likelihood.space.size:
@@ -141,7 +143,7 @@ class Maximiser:
             )
         if search.mirrors:
             notes.append(
-                f"The likelihood has another peak just as high, at {self._place(search.mirrors[0])}. "
+                f"Another peak is just as high, at {self._place(search.mirrors[0])}. "
                 "The estimates and intervals describe the peak reached from the start."
             )
         rivals = [rival for rival in search.rivals if np.array_equal(rival.state, best.state)]

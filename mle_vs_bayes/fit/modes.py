@@ -89,13 +89,13 @@ def impropriety(density: Density, highest: Peak, start: Array, suspects: Sequenc
                 continue
             if index in highest.collapsed and sign * (highest.x[index] - start[index]) > 0:
                 return (
-                    f"The posterior is improper: it piles up without limit as {name} shrinks, "
+                    f"The posterior is improper: it piles up without limit as {name!r} shrinks, "
                     "because the model can fit observations exactly. A prior that vanishes at "
-                    f"zero, such as an InverseGamma, would give {name} a posterior."
+                    f"zero, such as an InverseGamma, would make it proper."
                 )
             return (
-                f"The posterior is improper: the prior on {name} is flat and the data do not "
-                f"confine it, so its total probability is infinite. Give {name} a proper prior."
+                f"The posterior is improper: the prior on {name!r} is flat and the data do not "
+                f"confine it, so its total probability is infinite. Give it a proper prior."
             )
     return ""
 

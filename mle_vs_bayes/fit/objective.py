@@ -38,7 +38,7 @@ class Objective:
         except NO_DERIVATIVE as error:
             raise InputError(
                 "The model has a step with no gradient, and both fits need gradients. Write it "
-                f"with PyTensor operations, or give the custom Op a gradient. PyTensor says: {error}"
+                f"with PyTensor operations, or give the custom Op a gradient: {error}"
             ) from error
         self._numpy_calls = min(numpy_calls, 50) if has_loops(self._gradient) else numpy_calls
         self.value_and_gradient = Tiered(

@@ -71,7 +71,7 @@ def fit_posterior(sampler: Sampler, maximum: MaximumFit, *, draws: int, seed: in
             prior_curve=curves[i],
             prior_sensitivity=float(scaling.prior[i]) if scaling else np.nan,
             likelihood_sensitivity=float(scaling.likelihood[i]) if scaling else np.nan,
-            conflict_p=influence.conflict_p(estimate, priors.rows[:, i], ci_prob),
+            conflict_p=influence.conflict_p(estimate, priors.rows[:, i], maximum.cutoff),
         )
         if sample.sampling.status == "ok":
             trusted = pareto_k <= RELIABLE_PARETO_K

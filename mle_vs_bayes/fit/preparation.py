@@ -57,4 +57,6 @@ def fitting() -> Iterator[None]:
     ):
         warnings.simplefilter("ignore", NumbaWarning)
         warnings.filterwarnings("ignore", "Numba will use object mode")
+        # That is about PyTensor's C backend, which the fits do not use.
+        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         yield

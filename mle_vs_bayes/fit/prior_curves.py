@@ -17,7 +17,7 @@ from mle_vs_bayes.fit.space import is_elementwise
 from mle_vs_bayes.numerics.surface import Array
 from mle_vs_bayes.results import Curve, Estimate, Marginal
 
-PRIOR_DRAWS = 2000
+PRIOR_DRAWS = 4000
 GRID = 301
 
 
@@ -129,6 +129,6 @@ def _smoothed(draws: Array, grid: Array) -> Array:
     if len(np.unique(inside)) < 100:
         return np.full(grid.size, np.nan)
     span = grid[-1] - grid[0]
-    at, heights, _ = array_stats.kde((inside - grid[0]) / span)
+    at, heights, _ = array_stats.kde((inside - grid[0]) / span, bw="scott", bw_fct=1.5)
     share = len(inside) / len(draws)
     return np.interp((grid - grid[0]) / span, at, heights, left=0, right=0) * share / span

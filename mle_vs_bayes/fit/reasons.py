@@ -25,6 +25,10 @@ HYPERPARAMETER = (
     "It reaches the data only through the prior of other parameters. Its likelihood would need "
     "those integrated out, and the mode of their joint density is no substitute."
 )
+NON_CENTRED = (
+    "It is part of a hierarchy in non-centred form, where the groups' own effects can make up for "
+    "any value of it. Its likelihood would need those integrated out."
+)
 NOT_CONVERGED = (
     "The search did not settle on a maximum. Try start values nearer the answer, and check that "
     "the likelihood is smooth."
@@ -34,7 +38,7 @@ NOT_SMOOTH = "The likelihood is not a smooth peak here, so there is no standard 
 END_NOT_FOUND = "The search for an end of its interval failed."
 LEVELS_OFF = "Its profile likelihood levels off above the cutoff, so the interval has an open end."
 CUT_BY_PRIOR = "Its interval stops at a bound that comes from the prior alone."
-CONSTANT = "It does not depend on any parameter."
+CONSTANT = "It is a constant: no parameter changes it."
 
 
 def infinite(value: float) -> str:

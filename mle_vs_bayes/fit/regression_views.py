@@ -110,12 +110,16 @@ def _against_fitted(predictions: Predictions) -> CurveView:
 
 
 def _class_curves(predictions: Predictions, shown: np.ndarray) -> list[CurveView]:
-    """Each class's probability along the first feature, with the others at their means."""
+    """Each class's probability along the first feature, with the others typical of that class."""
     predictor = predictions.predictor
     rows, first = predictor.rows.astype(float), predictor.rows.columns[0]
     margin = (rows[first].max() - rows[first].min()) / 4
     sweep = np.linspace(rows[first].min() - margin, rows[first].max() + margin, GRID)
-    table = predictions.table(pd.DataFrame({**rows.mean().to_dict(), first: sweep}))
+
+    def table(index: int) -> pd.DataFrame:
+        typical = rows[predictor.observed == index].mean().to_dict()
+        return predictions.table(pd.DataFrame({**typical, first: sweep}))
+
     drawn = list(enumerate(predictor.classes))
     return [
         CurveView(
@@ -123,9 +127,11 @@ def _class_curves(predictions: Predictions, shown: np.ndarray) -> list[CurveView
             f"P({predictor.response} = {label})",
             _floats(sweep),
             Curve(_floats(rows[first].iloc[shown]), _floats(predictor.observed[shown] == index)),
-            *_bands(table.xs(label, level="class")),
+            *_bands(table(index).xs(label, level="class")),
             title=label,
-            note="The other features are held at their means." if rows.shape[1] > 1 else "",
+            note="In each panel the other features are held at that class's means."
+            if rows.shape[1] > 1
+            else "",
         )
         for index, label in (drawn[1:] if len(drawn) == 2 else drawn[:MOST_PANELS])
     ]

@@ -130,9 +130,11 @@ class Sampler:
                 geometry = _reshaped(geometry, x.reshape(CHAINS * draws, -1))
         problem = ""
         if faults:
-            problem = f"After {attempt} attempts, each more careful, {' and '.join(faults)}."
+            problem = f"After {attempt} attempts, each more careful: {'; '.join(faults)}."
             if several_modes:
                 problem += " The posterior has separate modes, and their weights are unknown."
+            elif checks.divergences and self.density.priors.anatomy.hyperparameters:
+                problem += " A hierarchy usually samples better in non-centred form."
             elif CHAINS * draws < 2000:
                 problem += " More draws may be all that is needed."
         sampling = Sampling(

@@ -192,7 +192,7 @@ class Searcher:
         return Maximum(surface, peak, state, limits)
 
     def find_map(self, x: Array, state: Array) -> Array | None:
-        """Run `pm.find_MAP` on the flat model. Its word is not taken: the result is only a start."""
+        """Run `pm.find_MAP` on the flat model. Its word is not taken: it gives a start."""
         space = self.likelihood.space
         anatomy = space.anatomy
         flat = flat_twin(anatomy.model, anatomy.roles, anatomy.start | space.unpack(x, state))

@@ -86,7 +86,7 @@ class Space:
         return np.where(np.isfinite(self.stride), np.clip(x, -LOG_LIMIT, LOG_LIMIT), x)
 
     def coordinate(self, name: str, index: int) -> int | None:
-        """Return the coordinate of `x` that alone decides an element of a parameter, if one does."""
+        """Return the coordinate of `x` that alone decides an element, if one does."""
         if name not in self.slices or not is_elementwise(self.transforms[name]):
             return None
         return self.slices[name].start + index

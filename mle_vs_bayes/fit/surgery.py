@@ -81,9 +81,9 @@ def potential_roles(model: pm.Model, given: Mapping[str, str] | None) -> dict[st
     for name in names:
         if name not in roles:
             raise InputError(
-                f"Is the Potential {name!r} part of the prior or of the likelihood? The MLE depends "
-                f"on it. Say which with potentials={{{name!r}: 'likelihood'}} (or 'prior'), or on "
-                f"the command line with --potential {name}=likelihood."
+                f"Is the Potential {name!r} part of the prior or of the likelihood? The MLE "
+                f"depends on it. Say which with potentials={{{name!r}: 'likelihood'}} (or "
+                f"'prior'), or on the command line with --potential {name}=likelihood."
             )
     return roles
 
@@ -109,10 +109,11 @@ class FixedTransform(Transform):
 def flat_transform(model: pm.Model, rv: Tensor) -> Transform | None:
     """Return the transform that keeps a variable within its range once its prior is gone.
 
-    A bound that moves with another parameter belongs to the prior, and goes with it.
+    A bound that moves with another parameter belongs to the prior, and goes with it. An angle is
+    unwrapped, so that its interval can pass through pi.
     """
     transform = model.rvs_to_transforms[rv]
-    if transform is None:
+    if transform is None or transform.name == "circular":
         return None
     used = set(ancestors([transform.backward(model.rvs_to_values[rv], *rv.owner.inputs)]))
     if used.intersection(model.basic_RVs):
@@ -156,9 +157,11 @@ def flat_twin(model: pm.Model, roles: Mapping[str, str], start: Values) -> pm.Mo
 
 
 def private_copy(model: pm.Model) -> pm.Model:
-    """Copy a model with its data, generators and initial values, so the original is never touched."""
+    """Copy a model with its data, generators and initial values, to leave the original alone."""
     if not isinstance(model, pm.model.core.BaseModel):
         raise InputError(f"Expected a PyMC model, not {type(model).__name__}.")
+    if not all(isinstance(rv.type, pt.TensorType) for rv in model.basic_RVs):
+        raise InputError("Distributions from pymc.dims cannot be used. Use PyMC's own, with dims=.")
     copy = replace_priors(model, {})
     for kind in ("free_RVs", "observed_RVs", "deterministics"):
         order = {variable.name: i for i, variable in enumerate(getattr(model, kind))}

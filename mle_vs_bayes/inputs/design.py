@@ -75,7 +75,7 @@ class Design:
         return annotate(
             model,
             labels={"beta": self.terms, "y": [name]},
-            notes=(*notes, *self.notes),
+            notes=(*(notes or [f"The response is {name}."]), *self.notes),
             rows_used=len(self.rows),
             rows_dropped=self.dropped,
             priors_from_data=True,

@@ -248,7 +248,7 @@ class Profile:
         recent = [point.deviance for point in points[-count:]]
         rises = np.diff(recent)
         steepening = len(rises) > 1 and rises[-1] > max(rises[0], FLAT / 10)
-        return len(recent) == count and np.ptp(recent) < 100 * self.flat and not steepening
+        return bool(len(recent) == count and np.ptp(recent) < 100 * self.flat and not steepening)
 
     def _drowned(self, x: Array, change: float) -> bool:
         """Is rounding so large here, as in log-gammas of 1e12, that this change means nothing?"""

@@ -100,9 +100,9 @@ def _effect(p: Parameter) -> str:
 def _conflict(p: Parameter) -> str:
     if p.marginal.influence != "conflict":
         return ""
-    chance = p.marginal.conflict_p
-    if chance >= 0.001:
-        odds = f"The prior gave an MLE this far out a chance of {significant(chance, 2)}"
+    # The chance is only an approximation, so the sentence gives no number to quote.
+    if p.marginal.conflict_p >= 0.001:
+        odds = "An MLE this far out was unlikely under the prior"
     else:
         odds = "The MLE lies where the prior all but ruled it out"
     return f"{odds}, so check both the prior and the data before quoting either fit."

@@ -98,6 +98,24 @@ def test_missing_observations_are_not_parameters():
     assert fit.observations == 4
 
 
+def test_missing_counts_drop_out_of_a_mixture_too():
+    counts = np.ma.masked_less([0, 0, 0, 0, 3, 4, 2, -1, 5, 1, 3, 0], 0)
+    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
+        pm.ZeroInflatedPoisson("y", pm.Beta("psi", 1, 1), pm.Gamma("mu", 2, 1), observed=counts)
+    rate = optimize.brentq(lambda mu: mu / -np.expm1(-mu) - 3, 1, 5)
+    assert_row(mvb.fit_mle(model), "mu", "ok", rate)
+
+
+def test_a_covariance_matrix_gives_the_sample_correlation():
+    data = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 20)
+    with pm.Model() as model:
+        root, *_ = pm.LKJCholeskyCov("c", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+        pm.MvNormal("y", pm.Normal("mu", 0, 5, shape=2), chol=root, observed=data)
+    fit, r = mvb.fit_mle(model, var_names=["c_corr"], intervals=False), np.corrcoef(data.T)[0, 1]
+    assert_row(fit, "c_corr[0, 1]", "ok", r, se=(1 - r**2) / np.sqrt(20))
+    assert_row(fit, "c_corr[1, 1]", "unsupported")
+
+
 def test_four_points_on_a_line():
     fit = mvb.fit_mle(line([6, 5, 7, 10], b=np.arange(1, 5)))
     assert_row(fit, "a", "ok", 3.5)
@@ -212,8 +230,8 @@ def test_a_profile_that_levels_off():
     assert_row(mvb.fit_mle(model), "K", "ok", 58.598, interval=(11.652, np.inf))
 
 
-@pytest.mark.parametrize(("centred", "status"), [(True, "unsupported"), (False, "unidentified")])
-def test_a_hierarchy_gives_no_estimate_of_its_spread(centred, status):
+@pytest.mark.parametrize("centred", [True, False])
+def test_a_hierarchy_gives_no_estimate_of_its_spread(centred):
     with pm.Model() as model:
         mu, tau = pm.Normal("mu", 0, 10), pm.HalfNormal("tau", 5)
         if centred:
@@ -224,7 +242,7 @@ def test_a_hierarchy_gives_no_estimate_of_its_spread(centred, status):
             "y", a[[0, 0, 1, 1, 2, 2]], pm.HalfNormal("sigma", 5), observed=[1, 3, 5, 7, 9, 11]
         )
     fit = mvb.fit_mle(model, var_names=["tau", "a"])
-    assert_row(fit, "tau", status)
+    assert_row(fit, "tau", "unsupported")
     assert_row(fit, "a[1]", "ok", 6, interval=6 + np.array([-1, 1]) * stats.t.ppf(0.975, 3))
 
 
