@@ -56,7 +56,9 @@ def make_plan(
         )
     given = _given(truth)
     swept, points = _axis(sizes, sweep, given)
-    variants = [{**given, swept: point} for point in points] if swept else [given]  # type: ignore[dict-item]
+    variants = [given]
+    if swept and not isinstance(given, str):
+        variants = [{**given, swept: point} for point in points]
     stages = _stages(model, settings, [] if swept else points, variants)
     with fitting():
         experiments = [

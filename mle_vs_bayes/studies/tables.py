@@ -32,9 +32,9 @@ def replicate_table(design: Design, finished: Mapping[Task, Sequence[Outcome]]) 
     def by_method(*columns: np.ndarray) -> np.ndarray:
         return np.stack([np.broadcast_to(c, mle.shape) for c in columns], axis=-1).ravel()
 
-    levels = {"replicate": range(design.replicates), "parameter": design.parameters}
-    levels = {design.axis: design.points, **levels} if design.axis else levels  # type: ignore[dict-item]
-    index = pd.MultiIndex.from_product([*levels.values(), METHODS], names=[*levels, "method"])
+    levels: dict[str, Sequence] = {design.axis: design.points} if design.axis else {}
+    levels.update(replicate=range(design.replicates), parameter=design.parameters, method=METHODS)
+    index = pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
     table = index.to_frame(index=False).assign(
         truth=by_method(*[np.array([outcome.truth for outcome in outcomes])] * 3),
         estimate=by_method(mle, mle, mean),
@@ -53,9 +53,8 @@ def replicate_table(design: Design, finished: Mapping[Task, Sequence[Outcome]]) 
     )
 
 
-def summary_table(replicates: pd.DataFrame, axis: str) -> pd.DataFrame:
+def summary_table(table: pd.DataFrame, axis: str) -> pd.DataFrame:
     """Count and average over the replicates. Whatever an average leaves out has a count."""
-    table = replicates
     exists = table["lower"].notna() & table["upper"].notna()
     width, error = table["upper"] - table["lower"], table["estimate"] - table["truth"]
     parts = pd.DataFrame(

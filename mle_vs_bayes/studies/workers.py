@@ -5,7 +5,7 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from itertools import batched, groupby, islice
 from typing import Any
@@ -25,7 +25,7 @@ LEAST_SHARE_SECONDS = 2.0
 LEAST_SECONDS = 0.05
 FITS_PER_BATCH = 4
 # Workers left behind by a killed study leave after this long.
-IDLE_SECONDS = 60
+IDLE_SECONDS = 20
 CONNECT_SECONDS = 15
 
 type Run = Generator[Finished]
@@ -101,6 +101,7 @@ def _on_cores(experiments: Sequence[Experiment], waiting: dict[Task, None], work
 def run_on_cluster(experiments: Sequence[Experiment], tasks: Sequence[Task], client: Any) -> Run:
     """Run on a Dask cluster, whose scheduler gives a lost worker's batches to the others."""
     from distributed import KilledWorker
+    from distributed.client import ClosedClientError
 
     # The result of a task can be made again if the workers that hold it die; scattered data cannot.
     parcels = [
@@ -115,6 +116,8 @@ def run_on_cluster(experiments: Sequence[Experiment], tasks: Sequence[Task], cli
         raise InputError(
             "Several workers died on the same replicates, perhaps for want of memory."
         ) from error
+    except (CancelledError, ClosedClientError, OSError) as error:
+        raise InputError("The cluster went away. Start it, and run the study again.") from error
     finally:
         executor.shutdown(wait=False)
 

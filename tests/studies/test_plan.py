@@ -192,4 +192,5 @@ def test_a_sampler_that_fails_or_raises_costs_one_interval_and_is_counted(monkey
     assert list(credible["problem"]) == ["No start was found.", "Diverged."]
     assert list(credible["status"]) == ["failed", "failed"]
     assert list(study.summary().loc["share", "no_interval"]) == [2, 0, 2]
-    assert "the sampler failed its checks in 2" in " ".join(study.verdict())
+    assert study.verdict()[0].startswith("Too many fits failed")
+    assert "the sampler failed its checks in 2" in study.verdict()[-1]

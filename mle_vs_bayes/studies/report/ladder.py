@@ -84,9 +84,10 @@ def _panel(
     held = _CREDIBLE if method == "credible" else _CONFIDENCE
     for mark, chosen in ((held, hit), (_MISS, exists & ~hit)):
         # Round ends and a hair's breadth keep an interval of no width in sight.
-        style = {"colors": mark.colour, "linewidths": mark.width, "capstyle": "round"}
         left = lower[chosen] - 1e-3 * (window[1] - window[0])
-        ax.hlines(heights[chosen], left, upper[chosen], **style)  # type: ignore[arg-type]
+        ax.hlines(
+            heights[chosen], left, upper[chosen], mark.colour, lw=mark.width, capstyle="round"
+        )
     tally = "no interval"
     if exists.any():
         places = estimate.fillna(window[0])[~exists]

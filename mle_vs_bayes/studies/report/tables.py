@@ -89,7 +89,7 @@ def _sweep_table(view: View) -> Table:
 
 def _coverage(cell: Any, *, with_error: bool = False) -> str:
     if cell.absent:
-        return "no interval"
+        return "none"
     error = f" ± {fixed(100 * cell.coverage_mcse, 1)}" if with_error and cell.coverage_mcse else ""
     return share(cell.coverage) + error
 

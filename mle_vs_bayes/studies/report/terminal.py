@@ -32,6 +32,7 @@ def show(view: View, console: Console) -> None:
         table.add_column(
             text(column.heading), justify="right" if column.numeric else "left", overflow="fold"
         )
+    table.columns[0].min_width = len(source.columns[0].heading)
     for row in source.rows:
         table.add_row(*map(text, row))
     console.print()

@@ -8,7 +8,7 @@ from mle_vs_bayes.render.document import Verdict
 from mle_vs_bayes.render.escaping import name
 from mle_vs_bayes.render.numbers import fixed, significant
 from mle_vs_bayes.render.phrases import MOST_NAMED, capitalised, count, names, sentences, series
-from mle_vs_bayes.studies.report.view import ESTIMATES, INTERVALS, View, share
+from mle_vs_bayes.studies.report.view import ESTIMATES, FEW, INTERVALS, View, share
 
 # With error bars wider than this, a study can miss a shortfall that matters.
 WIDE_BARS = 0.1
@@ -31,7 +31,7 @@ def _headline(view: View) -> str:
     present = cells[~cells["absent"]]
     if present.empty:
         return "No replicate gave an interval of any kind."
-    if present["undecided"].any():
+    if cells["undecided"].any():
         return "Too many fits failed for this study to judge every interval."
     if len(design.parameters) == 1 and not design.axis:
         counted = [f"{INTERVALS[c.method]} {share(c.coverage)}" for c in _each(present)]
@@ -143,7 +143,7 @@ def _estimates(view: View) -> str:
     design = view.design
     mle, mean = (view.of(method).reset_index(drop=True) for method in ESTIMATES)
     # Averages over different replicates are not a fair race.
-    whole = (mle["no_estimate"] + mean["no_estimate"] <= 0.02 * mle["replicates"]) & (
+    whole = (mle["no_estimate"] + mean["no_estimate"] <= FEW * mle["replicates"]) & (
         mle["rmse"] > 0
     )
     ratios = (mean["rmse"] / mle["rmse"])[whole]
@@ -161,7 +161,7 @@ def _estimates(view: View) -> str:
 def _bias(view: View, method: str) -> str:
     """Name the bias that is the largest share of its estimate's error."""
     cells = view.of(method)
-    biased = cells[cells["biased"] & (cells["no_estimate"] <= 0.02 * cells["replicates"])]
+    biased = cells[cells["biased"] & (cells["no_estimate"] <= FEW * cells["replicates"])]
     if biased.empty:
         return ""
     worst = biased.loc[(biased["bias"].abs() / biased["rmse"]).idxmax()]
@@ -196,7 +196,9 @@ def _breakdowns(view: View) -> str:
     }
     counts = {kind: int(found.groupby(replicate).any().sum()) for kind, found in kinds.items()}
     listed = series([f"{kind} in {number:,}" for kind, number in counts.items() if number])
-    failures = f"Of {count(total, 'replicate')}, {listed}. These count as misses." if listed else ""
+    failures = f"Of {count(total, 'replicate')}, {listed}. Each counts as a miss." if listed else ""
     wide = (view.cells["ceiling"] - view.cells["floor"])[~view.cells["short"]].max() > WIDE_BARS
-    few = f"With {count(view.design.replicates, 'replicate')}, a small shortfall could go unseen."
-    return sentences(failures, few if wide else "")
+    few = f"With only {count(view.design.replicates, 'replicate')}, a shortfall could go unseen."
+    unmixed = counts["the sampler failed its checks"] > FEW * total
+    remedy = "More draws may get the sampler through its checks." if unmixed else ""
+    return sentences(failures, remedy, few if wide else "")

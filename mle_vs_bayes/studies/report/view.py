@@ -14,6 +14,8 @@ from mle_vs_bayes.studies.tables import summary_table
 
 # The chance that Monte Carlo error alone puts any of a study's error bars off its exact value.
 FALSE_ALARM = 0.05
+# Up to this share of replicates may fail or lack an estimate without clouding a conclusion.
+FEW = 0.02
 
 INTERVALS = {"wald": "Wald", "profile": "profile", "credible": "credible"}
 # Both confidence intervals go with the MLE, so the profile's rows stand for it.
@@ -36,8 +38,8 @@ class View:
     def cells(self) -> pd.DataFrame:
         """The summary as plain columns, with error bars and what they rule out.
 
-        A method that never gave an interval is `absent`, not `short`. `short` allows for
-        the replicates in which the fit itself broke down, since they say nothing of the method.
+        A method that never gave an interval is `absent`, not `short`. A fit that broke down says
+        nothing of its method, so a shortfall that such fits could explain is `undecided`.
         """
         axis, level = self.design.axis, self.design.settings.ci_prob
         cells = summary_table(self.replicates, axis).reset_index()
@@ -51,7 +53,9 @@ class View:
         at_best = error_bars(hits + cells["broken"], cells["replicates"], risk)[1]
         cells["absent"] = cells["no_interval"] == cells["replicates"]
         cells["short"] = (at_best < level) & ~cells["absent"]
-        cells["undecided"] = (cells["ceiling"] < level) & ~cells["short"] & ~cells["absent"]
+        doubtful = (cells["ceiling"] < level) | cells["absent"]
+        often_broken = cells["broken"] > FEW * cells["replicates"]
+        cells["undecided"] = doubtful & often_broken & ~cells["short"]
         cells["over"] = cells["floor"] > level
         # Rounding error alone must not pass for bias where every estimate is the same.
         noise = -ndtri(risk / 2) * cells["bias_mcse"] + 1e-9 * cells["mean_width"].fillna(0)
