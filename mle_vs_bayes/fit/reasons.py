@@ -55,7 +55,10 @@ def boundary(value: float, *, only_the_prior: bool) -> str:
             f"The likelihood is highest at {value:.6g}, a bound that comes only from the prior's "
             "support. The likelihood itself goes on beyond it."
         )
-    return f"The likelihood is highest at {value:.6g}, the edge of its possible range."
+    return (
+        f"The likelihood is highest at {value:.6g}, the edge of its possible range. The usual "
+        "cutoff is only a rough guide there, and the interval may be too short."
+    )
 
 
 def edge(value: float) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.distribution import PartialObservedRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import Transform
 from pymc.model.fgraph import fgraph_from_model, model_free_rv, model_from_fgraph
@@ -26,9 +27,11 @@ def replace_priors(
     model: pm.Model, replacements: Mapping[str, Replacement], *, without: Collection[str] = ()
 ) -> pm.Model:
     """Copy a model, replacing free variables and leaving out the potentials in `without`."""
-    # PyMC refuses to copy a model with initial values, so hand it a view that has none.
+    # PyMC refuses to copy a model with initial values or a parent, so hand it a view with neither.
     view = object.__new__(type(model))
-    vars(view).update(vars(model), rvs_to_initial_values=dict.fromkeys(model.free_RVs))
+    vars(view).update(
+        vars(model), rvs_to_initial_values=dict.fromkeys(model.free_RVs), _parent=None
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
         graph, copies = fgraph_from_model(view, inlined_views=True)
@@ -150,7 +153,15 @@ def flat_twin(model: pm.Model, roles: Mapping[str, str], start: Values) -> pm.Mo
         return lambda _, dims: free_variable(dist, rv.name, flat_transform(model, rv), dims)
 
     priors = [name for name, role in roles.items() if role == "prior"]
-    twin = replace_priors(model, {rv.name: flat(rv) for rv in model.free_RVs}, without=priors)
+    # Some missing values share one node with the observed ones, and cannot be replaced.
+    joined = [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, PartialObservedRV)]
+    replacements = {rv.name: flat(rv) for rv in model.free_RVs if rv.name not in joined}
+    twin = replace_priors(model, replacements, without=priors)
+    for name in joined:
+        dist, missing = twin[name].owner.inputs[:2]
+        if twin[name].owner.op.ndim_supp == 0:
+            density = pm.logp(dist, twin[name.removesuffix("_unobserved")], warn_rvs=False)
+            pm.Potential(f"{name}_cancelled", -density[missing], model=twin)
     for rv in twin.free_RVs:
         twin.set_initval(rv, start[rv.name])
     return _annotated_like(model, twin, potentials={p.name: "likelihood" for p in twin.potentials})
@@ -162,6 +173,9 @@ def private_copy(model: pm.Model) -> pm.Model:
         raise InputError(f"Expected a PyMC model, not {type(model).__name__}.")
     if not all(isinstance(rv.type, pt.TensorType) for rv in model.basic_RVs):
         raise InputError("Distributions from pymc.dims cannot be used. Use PyMC's own, with dims=.")
+    outside = set(model.root.basic_RVs) - set(model.basic_RVs)
+    if outside.intersection(ancestors([*model.basic_RVs, *model.potentials])):
+        raise InputError("This model uses variables of the model around it. Pass that one instead.")
     copy = replace_priors(model, {})
     for kind in ("free_RVs", "observed_RVs", "deterministics"):
         order = {variable.name: i for i, variable in enumerate(getattr(model, kind))}

@@ -104,6 +104,10 @@ def test_missing_counts_drop_out_of_a_mixture_too():
         pm.ZeroInflatedPoisson("y", pm.Beta("psi", 1, 1), pm.Gamma("mu", 2, 1), observed=counts)
     rate = optimize.brentq(lambda mu: mu / -np.expm1(-mu) - 3, 1, 5)
     assert_row(mvb.fit_mle(model), "mu", "ok", rate)
+    flat = mvb.flatten(model)
+    density = flat.compile_logp(jacobian=False, mode="FAST_COMPILE")
+    at_start = flat.initial_point()
+    assert density(at_start | {"y_unobserved": np.array([9])}) == pytest.approx(density(at_start))
 
 
 def test_a_covariance_matrix_gives_the_sample_correlation():

@@ -125,6 +125,17 @@ def test_a_bad_option_is_refused_with_its_cause(model, options, message):
         mvb.compare(model, **options)
 
 
+def test_a_model_built_inside_another_is_fitted_if_it_stands_alone():
+    with pm.Model():
+        coin = mvb.build("coin", heads=6, flips=10)
+        mu = pm.Normal("mu")
+        with pm.Model("inner") as dependent:
+            pm.Normal("y", mu, pm.HalfNormal("sigma"), observed=[1.0, 2.0])
+    assert mvb.fit_mle(coin).estimates[0].value == pytest.approx(0.6)
+    with pytest.raises(mvb.InputError, match="the model around it"):
+        mvb.fit_mle(dependent)
+
+
 def test_models_that_cannot_be_fitted_are_refused():
     with pm.Model() as model:
         rate = pm.HalfNormal("rate", 1)

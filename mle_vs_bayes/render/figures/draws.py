@@ -13,7 +13,7 @@ type Window = tuple[float, float]
 
 GRID = 160
 # ArviZ's own bandwidth shows Monte Carlo noise as bumps, which readers take for features.
-_SMOOTHING = 1.5
+_SMOOTHING = 1.8
 DENSITY_ONLY = dict.fromkeys(
     ("title", "credible_interval", "point_estimate", "point_estimate_text", "remove_axis"), False
 )
@@ -56,7 +56,7 @@ def draw_density(
     first, last = np.quantile(standard, [0.002, 0.998])
     limits = np.clip([-first, 2 - last], *((np.array(window) - origin) / unit))
     lower, upper = min(limits[0], 0), max(limits[1], 1)
-    bandwidth = _SMOOTHING * float(array_stats.kde(standard)[2])
+    bandwidth = _SMOOTHING * float(array_stats.kde(standard, bw="silverman")[2])
     data = xr.Dataset({"value": ("draw", standard)})
     plot_dist(
         data,
