@@ -54,10 +54,10 @@ class Estimator:
         """Read one row's profile around one peak, and put it on the row's own scale."""
         likelihood, name = self.likelihood, self.likelihood.rows[position].name
         target = likelihood.target(position, maximum.state)
-        profile = Profile(
-            maximum.surface, maximum.summit, target, self.search.anchor, self._anchor_scales
-        )
         drop = 2 * (self.search.best.peak.value - maximum.peak.value)
+        profile = Profile(
+            maximum.surface, maximum.summit, target, self.search.anchor, self._anchor_scales, drop
+        )
         level = max(min(self.cutoff.deviance, 100.0) - drop, 0.01)
         detailed = self.curves and len(likelihood.rows) <= 30
         reading = read(
@@ -68,7 +68,7 @@ class Estimator:
         )
         if reading.higher is not None:
             self.higher.append(reading.higher)
-        if reading.shape == "unknown":
+        if reading.shape == "unknown" and maximum is self.search.best:
             return Estimate(name, "failed", reason=reasons.NOT_DIAGNOSED)
 
         value, *ends = self._own_scale(position, maximum, target, [reading.at, *reading.ends])
@@ -130,8 +130,8 @@ class Estimator:
         parts = [estimate, *(self._profiled(position, rival) for rival in self._contenders)]
         return replace(
             estimate,
-            lower=float(np.min([part.lower for part in parts])),
-            upper=float(np.max([part.upper for part in parts])),
+            lower=-_outermost([-part.lower for part in parts]),
+            upper=_outermost([part.upper for part in parts]),
             likelihood=envelope([part.likelihood for part in parts]),
         )
 
@@ -201,6 +201,11 @@ class Estimator:
         if len(highest) > 1:
             return replace(estimate, status="unidentified", value=np.nan, reason=reasons.TIED)
         return estimate
+
+
+def _outermost(ends: list[float]) -> float:
+    """An end that was not found leaves the outermost unknown, unless another has no limit."""
+    return np.inf if np.inf in ends else float(np.max(ends))
 
 
 def _rounded_limits(

@@ -107,6 +107,9 @@ class Searcher:
                 yield found
         if likelihood.concave and leader.peak.converged:
             return
+        if not (leader.peak.converged and leader.summit.regular):
+            # A search that runs off to infinity may be heading for a peak at the opposite sign.
+            yield np.where(np.isfinite(surface.stride), anchor, -anchor)
         cost = size**2 * max(likelihood.anatomy.observations, 1000)
         count = int(np.clip(START_BUDGET / cost, 2, MOST_EXTRA_STARTS))
         pool = self._candidates(count * CANDIDATES_PER_START, anchor, leader.peak.x, rng)
@@ -238,6 +241,7 @@ def _best(found: list[Maximum]) -> Maximum:
     every normal mixture has, is chosen only if there is nothing else.
     """
     exact = [m for m in found if m.unbounded and not m.peak.collapsed]
+    found = [m for m in found if not m.peak.artefact] or found
     ordinary = [m for m in found if not m.unbounded]
     if not exact and not any(m.peak.converged for m in ordinary):
         ordinary = [m for m in found if m.unbounded] or ordinary

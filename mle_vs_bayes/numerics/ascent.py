@@ -28,23 +28,29 @@ class Peak:
 
     `converged` says that nothing is left to gain nearby, which is also true far out on an
     asymptote. `collapsed` lists log or logit coordinates along which the height has no limit.
+    An `artefact` is a place where rounding, and not the function, decides the height.
     """
 
     x: Array
     value: float
     converged: bool
     collapsed: tuple[int, ...] = ()
+    artefact: bool = False
 
 
-def ascend(surface: Surface, start: Array, *, enough: float = np.inf) -> Peak:
+def ascend(
+    surface: Surface, start: Array, *, enough: float = np.inf, steps: int = MOST_STEPS
+) -> Peak:
     """Climb by damped Newton steps, and by the simplex method if they stall at a kink or edge."""
-    x, converged = newton(surface, start, enough=enough)
-    collapsed: tuple[int, ...] = ()
-    if not converged and np.isfinite(surface.value(x)):
-        collapsed = _collapsed(surface, x)
-        if not collapsed and x.size <= MOST_SIMPLEX_COORDINATES:
-            x, converged = _simplex(surface, x)
-    return Peak(x, surface.value(x), converged, collapsed)
+    x, converged = newton(surface, start, enough=enough, steps=steps)
+    if converged or not np.isfinite(surface.value(x)):
+        return Peak(x, surface.value(x), converged)
+    if collapsed := _collapsed(surface, x):
+        return Peak(x, surface.value(x), False, collapsed)
+    if x.size <= MOST_SIMPLEX_COORDINATES and not _stepped(surface, x):
+        x, converged = _simplex(surface, x)
+    stepped = _stepped(surface, x)
+    return Peak(x, surface.value(x), converged and not stepped, artefact=stepped)
 
 
 def newton(
@@ -148,6 +154,20 @@ def _collapsed(surface: Surface, x: Array) -> tuple[int, ...]:
         near, middle, far = (surface.value(x + distance * back) for distance in (6, 9, 12))
         collapsed[index] = near - middle > 0.1 and abs(near - 2 * middle + far) < (near - far) / 10
     return tuple(map(int, np.flatnonzero(collapsed)))
+
+
+def _stepped(surface: Surface, x: Array) -> bool:
+    """Has cancellation, as in 1 - exp(-1e-15), turned the surface into a staircase here?
+
+    On a stair the value stays exactly the same over a move that the slope says must change it.
+    """
+    value, gradient = surface.evaluate(x)
+    for index in np.flatnonzero(gradient):
+        move = (np.arange(x.size) == index) * (1e-7 + 100 * EPS * abs(value)) / gradient[index]
+        real = 1e3 * EPS < abs(move[index] / x[index]) < 1e-2
+        if real and surface.value(x + move) == value == surface.value(x + move / 2):
+            return True
+    return False
 
 
 def _simplex(surface: Surface, x: Array) -> tuple[Array, bool]:

@@ -51,7 +51,7 @@ def read(profile: Profile, cutoff: float | None, *, depth: float, pace: float) -
     level = [side for side in (left, right) if _is_level(profile, side)]
     falling = [side for side in (left, right) if not _is_level(profile, side)]
     if any(side.ending in ("failed", "higher") for side in level):
-        return Reading("unknown", higher=higher)
+        return Reading("unknown", ends=ends, higher=higher)
     if not falling or (not level and any(_flat_topped(profile, side) for side in falling)):
         return Reading("plateau", ends=ends, points=points, higher=higher)
     if not level:

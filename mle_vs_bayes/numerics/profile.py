@@ -20,6 +20,8 @@ from mle_vs_bayes.numerics.targets import Coordinate, Target
 # A deviance below this is no drop at all: it is 0.003 standard errors on a parabola.
 FLAT = 1e-5
 MOST_STEPS = 150
+# A slide that needs more than this started too far out, and a shorter step is cheaper.
+MOST_NEWTON_STEPS = 60
 # Up to this many coordinates, every point of an irregular profile gets the utmost care.
 FEW_COORDINATES = 12
 # A profile that is still level this many natural widths out has no end.
@@ -60,13 +62,17 @@ class Side:
 
 @dataclass(frozen=True)
 class Profile:
-    """The profile of `target` around `summit`. `anchor` is an ordinary point, such as the start."""
+    """The profile of `target` around `summit`. `anchor` is an ordinary point, such as the start.
+
+    Around a lesser peak, `headroom` is the deviance by which the highest one stands above it.
+    """
 
     surface: Surface
     summit: Summit
     target: Target
     anchor: Array
     anchor_scales: Array
+    headroom: float = 0.0
 
     @cached_property
     def top(self) -> Point:
@@ -97,7 +103,11 @@ class Profile:
             factor = factor - np.outer(factor @ across, across)
         part, value, converged = quasi_newton(level.surface, x[level.free], factor[level.free])
         if not (converged and self._near(at)):
-            peak = ascend(level.surface, part, enough=self.summit.value - enough / 2)
+            peak = ascend(
+                level.surface, part, enough=self.summit.value - enough / 2, steps=MOST_NEWTON_STEPS
+            )
+            if peak.artefact:
+                return None
             part, value, converged = peak.x, peak.value, peak.converged
         deviance = 2 * (self.summit.value - value)
         return Point(level.lift(part), at, deviance) if converged or deviance < self.flat else None
@@ -126,7 +136,7 @@ class Profile:
             elif trial is None or np.isinf(trial.deviance):
                 blocked = trial is not None
                 step = step / 4
-            elif trial.deviance < -self.flat:
+            elif trial.deviance < -self.flat - self.headroom:
                 return Side((*points, trial), "higher")
             elif trial.depth - last.depth > 2.5 * pace:
                 step = step * np.clip(pace / (trial.depth - last.depth), 0.01, 0.5)

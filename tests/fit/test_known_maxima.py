@@ -299,6 +299,29 @@ def test_a_distant_higher_peak_is_found_and_its_rival_is_mentioned():
     assert "lower peak at m = -19.5" in fit.notes[0]
 
 
+@pytest.mark.parametrize(
+    "y", [[-0.9, 2.66, -0.2, 4.78, 10.44, 7.72, 10.54], [0.75, 0.4, 0.37, -0.38, 1.2, 2.11, 0.96]]
+)
+def test_a_peak_beyond_infinity_is_found_and_the_rounding_on_the_way_is_not_taken_for_one(y):
+    x = np.arange(1.0, 8)
+    with pm.Model() as model:
+        mean = pm.Normal("V", 10, 30) * (1 - pt.exp(-pm.Normal("K", 1, 5) * x))
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=y)
+
+    def squares(rate):
+        return np.linalg.lstsq(np.expm1(-rate * x)[:, None], y)[1][0]
+
+    best = optimize.minimize_scalar(squares, bounds=(-1, -0.01), options={"xatol": 1e-9})
+    level = best.fun * (1 + stats.t.ppf(0.975, 5) ** 2 / 5)
+    ends = [
+        optimize.brentq(lambda k: squares(k) - level, best.x, far)
+        if squares(far) > level
+        else far * np.inf
+        for far in (-30, 30)
+    ]
+    assert_row(mvb.fit_mle(model), "K", "ok", best.x, interval=ends)
+
+
 @pytest.mark.parametrize("sign", [-1, 1])
 def test_among_equal_peaks_the_start_decides(sign):
     with pm.Model() as model:
