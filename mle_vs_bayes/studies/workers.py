@@ -15,8 +15,9 @@ import loky
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.preparation import fitting
 from mle_vs_bayes.studies.experiment import Experiment
+from mle_vs_bayes.studies.parcel import NotPortable, Parcel
 from mle_vs_bayes.studies.records import Finished, Task
-from mle_vs_bayes.studies.remote import NotPortable, Parcel, run_batch
+from mle_vs_bayes.studies.remote import run_batch
 
 # Workers spend about this long importing and compiling, side by side, and each then needs a share.
 START_SECONDS = 12.0

@@ -10,6 +10,7 @@ import time
 from contextlib import ExitStack, contextmanager
 
 import pandas as pd
+import pymc as pm
 import pytest
 from click.testing import CliRunner
 
@@ -17,7 +18,7 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes.cli import main
 from mle_vs_bayes.studies import running, workers
 from mle_vs_bayes.studies.experiment import Experiment
-from mle_vs_bayes.studies.remote import NotPortable
+from mle_vs_bayes.studies.parcel import NotPortable
 
 REPLICATES = 100
 OPTIONS = {"truth": "prior", "replicates": REPLICATES}
@@ -27,6 +28,19 @@ PATIENCE = 300
 
 def urn():
     return mvb.build("urn", black=2, white=1)
+
+
+def custom():
+    with pm.Model() as model:
+        pm.CustomDist(
+            "y",
+            pm.DiscreteUniform("tenths", 1, 9) / 10,
+            logp=lambda value, p: pm.logp(pm.Bernoulli.dist(p), value),
+            random=lambda p, rng=None, size=None: rng.binomial(1, p, size),
+            dtype="int64",
+            observed=[1, 0, 1, 1],
+        )
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +110,7 @@ def test_a_cluster_survives_the_death_of_a_worker(undisturbed, folder, monkeypat
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     quiet["env"] = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(folder)}
+    at_home = mvb.study(custom(), truth="prior", replicates=3).replicates
     file, victims = folder / "scheduler.json", []
 
     @contextmanager
@@ -121,6 +136,8 @@ def test_a_cluster_survives_the_death_of_a_worker(undisturbed, folder, monkeypat
 
         assert run(f"{COMMAND} --replicates 5 --scheduler {address}").exit_code == 0
         assert saved(folder) == 5
+        abroad = mvb.study(custom(), truth="prior", replicates=3, client=client).replicates
+        pd.testing.assert_frame_equal(abroad, at_home, check_exact=True)
 
 
 def test_workers_start_only_for_work_that_repays_them():
