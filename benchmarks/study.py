@@ -21,8 +21,7 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 
-from mle_vs_bayes.defaults import CHAINS
-from mle_vs_bayes.studies.defaults import DRAWS
+from mle_vs_bayes.studies.defaults import CHAINS, DRAWS
 
 ROWS, MU, SIGMA = 10, 5.0, 2.0
 TARGET = 50
@@ -64,14 +63,17 @@ def whole_study(replicates: int, options: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--replicates", type=int, default=1000, help="of the study")
-    parser.add_argument("--turns", type=int, default=10, help="of the plain loop")
+    parser.add_argument("--turns", type=int, default=20, help="of the plain loop")
     parser.add_argument("--workers", help="of the study; by default it chooses")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
 
-    plain = np.mean([plain_replicate(seed) for seed in range(given.turns + 1)][1:])
+    # Half of the loop runs on each side of the study, so that a drift in speed affects both alike.
+    half = given.turns // 2 + 1
+    turns = [plain_replicate(seed) for seed in range(half)][1:]
     seconds = whole_study(given.replicates, ["--workers", given.workers] if given.workers else [])
+    plain = np.mean(turns + [plain_replicate(seed) for seed in range(half, given.turns + 1)])
     each = seconds / given.replicates
     print(f"{platform.platform()}, {os.cpu_count()} cores, PyMC {pm.__version__}")
     print(f"Plain loop  {plain:8.3f} s a replicate  2 x 500 draws, mean of {given.turns} turns")

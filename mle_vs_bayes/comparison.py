@@ -119,6 +119,7 @@ def compare(
     ci_prob: float = defaults.CI_PROB,
     seed: int = defaults.SEED,
     draws: int = defaults.DRAWS,
+    chains: int = defaults.CHAINS,
     progress: Callable[[str], object] | None = None,
 ) -> Comparison:
     """Fit a model by maximum likelihood and by posterior sampling. The model is not changed.
@@ -142,8 +143,8 @@ def compare(
         The level of both kinds of interval.
     seed
         Fixes the extra starts and the draws.
-    draws
-        Draws kept from each of the four chains.
+    draws, chains
+        The draws kept from each chain, and the number of chains.
     progress
         Called with a short text as each stage begins.
 
@@ -152,7 +153,7 @@ def compare(
     InputError
         Before any sampling, if the model, a prior or an option cannot be used.
     """
-    check_options(ci_prob=ci_prob, seed=seed, draws=draws)
+    check_options(ci_prob=ci_prob, seed=seed, draws=draws, chains=chains)
     priors, prior_sets = dict(priors or {}), prior_sets or {}
     if len(prior_sets) > MOST_PRIOR_SETS or not all(
         isinstance(s, Mapping) for s in prior_sets.values()
@@ -177,7 +178,10 @@ def compare(
         report("Compiling the posterior")
         # A set of priors that is given twice is sampled once.
         firsts = [texts.index(text) for text in texts]
-        samplers = {i: Sampler(Density(likelihood, choices[i]), maximiser.start) for i in firsts}
+        samplers = {
+            i: Sampler(Density(likelihood, choices[i]), maximiser.start, chains=chains)
+            for i in firsts
+        }
         for sampler in samplers.values():
             sampler.starts(maximum)  # Refuses a prior that excludes the data.
         names, fits = ["", *map(str, prior_sets)], {}
@@ -196,7 +200,7 @@ def compare(
         predictions = None
         if about.predictor:
             predictions = Predictions(likelihood, about.predictor, maximum, trusted, seed)
-        flags = _flags(priors, prior_sets, var_names, potentials, ci_prob, seed, draws)
+        flags = _flags(priors, prior_sets, var_names, potentials, ci_prob, seed, draws, chains)
         reproducible = about.recipe and not start
         command = (
             shlex.join(["mle-vs-bayes", "report", *about.recipe, *flags]) if reproducible else ""
@@ -249,6 +253,7 @@ def _flags(
     ci_prob: float,
     seed: int,
     draws: int,
+    chains: int,
 ) -> list[str]:
     """Spell the options as the command line takes them, leaving out defaults."""
     pairs = [("--prior", f"{name}={text}") for name, text in priors.items()]
@@ -262,6 +267,7 @@ def _flags(
         ("--ci-prob", ci_prob, defaults.CI_PROB),
         ("--seed", seed, defaults.SEED),
         ("--draws", draws, defaults.DRAWS),
+        ("--chains", chains, defaults.CHAINS),
     ]
     pairs += [(flag, str(value)) for flag, value, default in numbers if value != default]
     return [word for pair in pairs for word in pair]

@@ -76,8 +76,9 @@ class Marginal:
     `prior` is the prior as text, empty for a derived quantity. `prior_curve` is its density over
     the range where likelihood and posterior lie (its probabilities, if discrete); it is empty for
     an improper prior or one that cannot be drawn from. `probabilities` is the posterior of a
-    discrete parameter. `conflict_p` is the two-sided chance, under the prior, of an MLE as far
-    out as this one. The sensitivities are ArviZ's power-scaling diagnostics.
+    discrete parameter, and `density` the exact posterior of a model's only parameter. `conflict_p`
+    is roughly the two-sided chance, under the prior, of an MLE as far out as this one. The
+    sensitivities are ArviZ's power-scaling diagnostics.
     """
 
     name: str
@@ -97,6 +98,7 @@ class Marginal:
     influence: Influence = "unknown"
     prior_curve: Curve = Curve()
     probabilities: Curve = Curve()
+    density: Curve = Curve()
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ def test_six_heads_in_ten(six_in_ten):
     assert row["prior_shift"] == pytest.approx((7 / 12 - 0.6) / np.sqrt(0.024))
     curve = six_in_ten.findings.posterior.marginals[0].prior_curve
     assert curve.y == pytest.approx(stats.beta(2, 2).pdf(curve.x))
+    curve = six_in_ten.findings.posterior.marginals[0].density
+    assert curve.y == pytest.approx(stats.beta(8, 6).pdf(curve.x), rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -77,6 +79,8 @@ def test_the_datatree_works_with_arviz_and_its_sensitivity_is_ours(six_in_ten):
         az.summary(idata, round_to="none").loc["p", "mean"]
         == six_in_ten.summary().loc["p", "post_mean"]
     )
+    theirs = az.summary(idata, round_to="none").loc["p", ["r_hat", "ess_bulk"]]
+    assert six_in_ten.summary().loc["p", theirs.index].tolist() == pytest.approx(theirs.tolist())
     for group in ("prior", "likelihood"):
         theirs = az.psense(idata, group=group)["p"].item()
         assert ours[f"{group}_sensitivity"] == pytest.approx(theirs, rel=1e-3)
@@ -226,6 +230,12 @@ def test_separate_modes_are_not_passed_off_as_one():
         )
     result = mvb.compare(model)
     assert "separate modes" in result.findings.posterior.sampling.problem
+
+
+def test_a_second_mode_at_a_sharp_prior_is_found():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Cauchy("m", 0, 1e-6), 1, observed=6.0)
+    assert "separate modes" in mvb.compare(model).findings.posterior.sampling.problem
 
 
 def test_linear_predictions_agree_with_statsmodels():

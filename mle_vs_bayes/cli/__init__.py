@@ -3,6 +3,8 @@
 Nothing here imports PyMC or pandas until a command has work to do, so that --help answers at once.
 """
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -29,6 +31,10 @@ class _Program(click.Group):
             # A terminal that cannot show a column's name must not cost the user the result.
             sys.stdout.reconfigure(errors="replace")
         logging.disable(logging.CRITICAL)
+        # PyMC's imports make a million lasting objects. Searching them for garbage, over and over
+        # and once more on the way out, costs a short run a fifth of its time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         try:
             with warnings.catch_warnings(action="ignore"):
                 return super().invoke(ctx)

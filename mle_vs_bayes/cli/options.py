@@ -1,6 +1,8 @@
 """Options that every command which fits a model shares."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -51,17 +53,21 @@ seed = click.option(
     show_default=True,
     help="The same seed gives the same numbers.",
 )
-draws = click.option(
-    "--draws",
-    type=click.IntRange(min=1),
-    metavar="N",
-    default=defaults.DRAWS,
-    show_default=True,
-    help="Posterior draws in each chain.",
-)
 out = click.option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",
     help="The folder to write. By default it is under reports/, named after the model and data.",
 )
+
+
+def draws(default: int) -> Callable[..., Any]:
+    return _count("--draws", default, "Posterior draws in each chain.")
+
+
+def chains(default: int) -> Callable[..., Any]:
+    return _count("--chains", default, "Chains of the sampler.")
+
+
+def _count(flag: str, default: int, text: str) -> Callable[..., Any]:
+    return click.option(flag, type=int, metavar="N", default=default, show_default=True, help=text)

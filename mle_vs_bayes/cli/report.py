@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes import defaults
 from mle_vs_bayes.cli import options, values
 from mle_vs_bayes.cli.model_command import REPORTS, ModelCommand, Request
 from mle_vs_bayes.cli.progress import stages
@@ -39,7 +40,8 @@ FIRST_MODELS = ("coin", "normal", "linear")
 @click.option("--predict", metavar="FILE", help="Predict the rows of this table from both fits.")
 @options.ci_prob
 @options.seed
-@options.draws
+@options.draws(defaults.DRAWS)
+@options.chains(defaults.CHAINS)
 @options.out
 def report(request: Request | None, predict: str | None, out: Path | None, **settings: Any) -> None:
     """Fit a model both ways and write a report.

@@ -13,7 +13,7 @@ from mle_vs_bayes.cli.model_command import REPORTS, ModelCommand, Request
 from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.flags import model_flag
-from mle_vs_bayes.studies.defaults import DRAWS, FILES, MOST_POINTS, PRIOR, REPLICATES
+from mle_vs_bayes.studies.defaults import CHAINS, DRAWS, FILES, MOST_POINTS, PRIOR, REPLICATES
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -92,14 +92,8 @@ def _sizes(texts: tuple[str, ...]) -> list[int] | None:
 @options.potential
 @options.ci_prob
 @options.seed
-@click.option(
-    "--draws",
-    type=click.IntRange(min=1),
-    metavar="N",
-    default=DRAWS,
-    show_default=True,
-    help="Posterior draws in each chain of each replicate.",
-)
+@options.draws(DRAWS)
+@options.chains(CHAINS)
 @click.option(
     "--workers",
     type=click.IntRange(min=1),

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from mle_vs_bayes.numerics.surface import EPS, Array
 
@@ -46,13 +48,20 @@ def check(names: Sequence[str], draws: Array, diverging: Array) -> Checks:
     varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 8 * EPS * np.abs(draws[0, 0]))
     for index in varying:
         column = standardised(draws[:, :, index])
+        # ArviZ's rank r_hat and bulk ESS, with the costly ranking shared between them.
+        bulk, folded = _normal_scores(column), _normal_scores(np.abs(column))
         table[:, index] = (
-            array_stats.rhat(column),
-            array_stats.ess(column, method="bulk"),
+            np.fmax(*(array_stats.rhat(scores, method="split") for scores in (bulk, folded))),
+            array_stats.ess(bulk, method="mean"),
             array_stats.ess(column, method="tail", prob=(0.05, 0.95)),
         )
     r_hat, ess_bulk, ess_tail = table
     return Checks(names, r_hat, ess_bulk, ess_tail, int(diverging.sum()), varying.size == 0)
+
+
+def _normal_scores(draws: Array) -> Array:
+    ranks = rankdata(draws).reshape(draws.shape)
+    return ndtri((ranks - 3 / 8) / (draws.size + 1 / 4))
 
 
 def standardised(draws: Array) -> Array:

@@ -36,8 +36,8 @@ class Density:
             stride=space.stride,
             numpy_calls=likelihood.numpy_calls,
         )
-        if space.size:
-            self.objective.value_and_gradient.compile()  # The sampler will need it anyway.
+        if space.size and space.discrete and space.states is not None:
+            self.objective.value_and_gradient.compile()  # The sampler will call it for each state.
 
     def surface(self, state: Array, *, jacobian: bool) -> Surface:
         return self.objective.surface(state, np.asarray(float(jacobian)))

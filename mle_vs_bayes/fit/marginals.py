@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mle_vs_bayes.fit.checks import mean_error
+from mle_vs_bayes.fit.density import Density
 from mle_vs_bayes.fit.likelihood import Likelihood
+from mle_vs_bayes.fit.rows import Row
 from mle_vs_bayes.fit.sampling import Sample
 from mle_vs_bayes.numerics.surface import Array
 from mle_vs_bayes.results import Curve, Marginal
@@ -20,12 +21,12 @@ def summarise(likelihood: Likelihood, sample: Sample, ci_prob: float) -> list[Ma
     marginals = []
     for position, row in enumerate(likelihood.rows):
         draws, bars = sample.rows[:, :, position], Curve()
-        mean, sd, error = draws.mean(), draws.std(ddof=1), mean_error(draws)
+        mean, sd = draws.mean(), draws.std(ddof=1)
         lower, upper = np.quantile(draws, tails)
         if likelihood.anatomy.is_discrete(row.inputs):
             values, weights = draws.ravel(), np.ones(draws.size)
             if sample.exact:
-                values, weights, error = sample.exact[0][:, position], sample.exact[1], 0.0
+                values, weights = sample.exact[0][:, position], sample.exact[1]
             bars = tally(values, weights)
             mean = np.average(values, weights=weights)
             sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
@@ -37,7 +38,6 @@ def summarise(likelihood: Likelihood, sample: Sample, ci_prob: float) -> list[Ma
                 sd=float(sd),
                 lower=float(lower),
                 upper=float(upper),
-                mcse=error,
                 ess_bulk=float(checks.ess_bulk[position]),
                 ess_tail=float(checks.ess_tail[position]),
                 r_hat=float(checks.r_hat[position]),
@@ -45,6 +45,30 @@ def summarise(likelihood: Likelihood, sample: Sample, ci_prob: float) -> list[Ma
             )
         )
     return marginals
+
+
+def exact_density(density: Density, sample: Sample, row: Row) -> Curve:
+    """Return prior times likelihood, normalised, where the row is the model's only parameter.
+
+    Smoothed draws would hide that under a flat prior it has exactly the likelihood's shape.
+    """
+    space = density.space
+    alone = space.size == 1 and not space.discrete and space.coordinate(row.variable, 0) == 0
+    if sample.x is None or not alone:
+        return Curve()
+    even = np.linspace(sample.x.min(), sample.x.max(), 150)
+    outward = np.ptp(sample.x) * np.geomspace(0.01, 1, 20)
+    bulk = np.quantile(sample.x, np.linspace(0.01, 0.99, 50))
+    x = np.unique([*even, *bulk, *(even[0] - outward), *(even[-1] + outward)])[:, None]
+    with_jacobian, own = (
+        np.array([density.surface(density.states[0], jacobian=j).value(point) for point in x])
+        for j in (True, False)
+    )
+    top = with_jacobian.max()
+    heights = np.exp(own - top) / np.trapezoid(np.exp(with_jacobian - top), x[:, 0])
+    values = space.unpack_draws(x, np.zeros((len(x), 0)))[row.variable].ravel()
+    values, first = np.unique(values, return_index=True)
+    return Curve(tuple(values.tolist()), tuple(heights[first].tolist()))
 
 
 def tally(values: Array, weights: Array | Sequence[float]) -> Curve:

@@ -22,17 +22,19 @@ MOST_TAILS_FOLLOWED = 12
 class Geometry:
     """Coordinates z, with x = centre + factor @ z, in which the posterior is roughly round.
 
-    `homes` are the z of the modes at which chains start.
+    Chains start around the z in each row of `homes`, a mode whose widths are that row of `widths`.
     """
 
     centre: Array
     factor: Array
     homes: Array
+    widths: Array
 
 
 def find_geometry(surface: Surface, starts: Sequence[Array]) -> tuple[Geometry, Peak]:
     """Whiten by the curvature at the heaviest mode; also return the highest point reached."""
-    peaks = [ascend(surface, x) for x in starts if np.isfinite(surface.value(x))]
+    peaks = [ascend(surface, starts[0])]
+    peaks += [ascend(surface, x) for x in starts[1:] if _leads_elsewhere(surface, x, peaks[0])]
     highest = max(peaks, key=lambda peak: peak.value)
     modes: list[Summit] = []
     for peak in peaks:
@@ -48,7 +50,9 @@ def find_geometry(surface: Surface, starts: Sequence[Array]) -> tuple[Geometry, 
         gradient = surface.evaluate(centre)[1]
         scales = curvature_at(surface, centre, gradient).scales
         scales = np.minimum(np.minimum(scales, surface.stride / 8), 1 / np.abs(gradient))
-        return Geometry(centre, np.diag(scales), np.zeros((1, centre.size))), highest
+        return Geometry(
+            centre, np.diag(scales), np.zeros((1, centre.size)), np.ones((1, centre.size))
+        ), highest
     masses = np.array([mode.value + mode.log_volume for mode in modes])
     main = modes[int(np.argmax(masses))]
     # The symmetric root keeps z close to the model's own axes, which suits a diagonal mass matrix.
@@ -59,7 +63,15 @@ def find_geometry(surface: Surface, starts: Sequence[Array]) -> tuple[Geometry, 
         if mass > masses.max() - LOG_MASS_THAT_MATTERS
     ]
     homes = np.array([np.linalg.solve(factor, mode.x - main.x) for mode in heavy])
-    return Geometry(main.x, factor, homes), highest
+    widths = np.array([np.linalg.norm(np.linalg.solve(factor, m.factor), axis=1) for m in heavy])
+    return Geometry(main.x, factor, homes, widths), highest
+
+
+def _leads_elsewhere(surface: Surface, start: Array, peak: Peak) -> bool:
+    """Is `start` a possible point from which the way to `peak` is not steadily uphill?"""
+    shares = (0, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 1)
+    heights = [surface.value(start + share * (peak.x - start)) for share in shares]
+    return bool(np.isfinite(heights[0]) and not (peak.converged and np.all(np.diff(heights) >= 0)))
 
 
 def impropriety(density: Density, highest: Peak, start: Array, suspects: Sequence[str]) -> str:

@@ -1,8 +1,8 @@
 """Run nutpie's NUTS on a density, in whitened coordinates."""
 
-import os
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle
 from typing import Any
@@ -10,15 +10,11 @@ from typing import Any
 import numpy as np
 import nutpie
 import pyarrow
-import pymc as pm
-import pytensor
-import pytensor.tensor as pt
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from mle_vs_bayes.defaults import CHAINS
 from mle_vs_bayes.fit.density import Density
-from mle_vs_bayes.fit.graphs import substitute
 from mle_vs_bayes.fit.modes import Geometry
+from mle_vs_bayes.fit.native import NativeDensity
 from mle_vs_bayes.numerics.surface import Array
 
 STATISTICS = ("diverging", "energy", "logp", "n_steps", "depth", "step_size", "mean_tree_accept")
@@ -34,32 +30,19 @@ class Care:
 
 
 class Nuts:
-    """Samples a density, through Python or, if `native`, through machine code alone.
+    """Samples a density as machine code or, if it sums over discrete states, through Python."""
 
-    Calling back into Python starts at once but costs about 10 microseconds a gradient and uses
-    one core. Native code takes seconds to build, so it pays for long runs and for studies.
-    """
-
-    def __init__(self, density: Density) -> None:
-        self.density = density
+    def __init__(self, density: Density, chains: int, *, cores: int) -> None:
+        self.density, self.chains, self.cores = density, chains, cores
 
     def run(
-        self,
-        geometry: Geometry,
-        care: Care,
-        *,
-        draws: int,
-        seed: int,
-        native: bool,
-        cores: int | None,
+        self, geometry: Geometry, care: Care, *, draws: int, seed: int
     ) -> tuple[Array, dict[str, Array]]:
         """Return x by chain and draw, and the sampler's statistics."""
         start = self._starts(geometry)
-        native = native and not self.density.space.discrete
+        native = not self.density.space.discrete
         if native:
-            held = {slot.name: slot.get_value(borrow=True) for slot in self._native_slots}
-            model = self._native.with_data(centre=geometry.centre, factor=geometry.factor, **held)
-            model = replace(model, initial_point_func=start)
+            model = self._native.model(geometry, start)
         else:
             model = self._through_python(geometry, start)
         # With several modes, chains take turns so that a seed always sends each to the same one.
@@ -69,8 +52,8 @@ class Nuts:
             model,
             draws=draws * care.thin,
             tune=care.tune,
-            chains=CHAINS,
-            cores=min(CHAINS, cores or os.cpu_count() or 1) if parallel else 1,
+            chains=self.chains,
+            cores=min(self.chains, self.cores) if parallel else 1,
             seed=seed,
             target_accept=care.target_accept,
             progress_bar=False,
@@ -83,7 +66,7 @@ class Nuts:
             arrays = [pyarrow.array(batch.column(name))[-draws * care.thin :] for batch in batches]
             flat = [array.flatten() if name == "z" else array for array in arrays]
             values = np.array([array.to_numpy(zero_copy_only=False) for array in flat])
-            return values.reshape(CHAINS, draws, care.thin, -1)
+            return values.reshape(self.chains, draws, care.thin, -1)
 
         stats = {name: column(statistics, name)[..., 0] for name in STATISTICS}
         kept = {name: values[..., -1] for name, values in stats.items()}
@@ -93,11 +76,21 @@ class Nuts:
 
     def _starts(self, geometry: Geometry) -> Callable[[int], Array]:
         """Scatter the chains more widely than the posterior, so that r_hat means something."""
-        homes, surface = cycle(geometry.homes), self.density.marginal()
+        homes, surface = (
+            cycle(zip(geometry.homes, geometry.widths, strict=True)),
+            self.density.marginal(),
+        )
+
+        turn = threading.Lock()
 
         def start(seed: int) -> Array:
-            home = next(homes)
-            jitter = np.random.default_rng(seed).uniform(-2, 2, home.size)
+            # Chains call this from threads of their own, and a PyTensor function has one workspace.
+            with turn, np.errstate(all="ignore"):
+                return scattered(seed)
+
+        def scattered(seed: int) -> Array:
+            home, widths = next(homes)
+            jitter = widths * np.random.default_rng(seed).uniform(-2, 2, home.size)
             floor = surface.value(geometry.centre + geometry.factor @ home) - 10 * (home.size + 2)
             for _ in range(30):
                 if surface.value(geometry.centre + geometry.factor @ (home + jitter)) > floor:
@@ -129,20 +122,5 @@ class Nuts:
         )
 
     @cached_property
-    def _native(self) -> Any:
-        density, space = self.density, self.density.space
-        centre = pytensor.shared(np.zeros(space.size), name="centre")
-        factor = pytensor.shared(np.eye(space.size), name="factor")
-        with pm.Model(model=None) as whitened:
-            z = pm.Flat("z", shape=space.size)
-            inputs = {
-                space.x: centre + factor @ z,
-                density.jacobian_weight: pt.constant(np.float64(1)),
-            }
-            pm.Potential("density", substitute(density.objective.hoisted.output, inputs))
-        return nutpie.compile_pymc_model(whitened)
-
-    @property
-    def _native_slots(self) -> list[Any]:
-        used = self._native.shared_var_keys
-        return [slot for slot in self.density.objective.hoisted.slots if slot in used]
+    def _native(self) -> NativeDensity:
+        return NativeDensity(self.density)

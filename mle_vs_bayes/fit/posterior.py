@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mle_vs_bayes.fit import influence
+from mle_vs_bayes.fit.checks import mean_error
 from mle_vs_bayes.fit.density import Density
 from mle_vs_bayes.fit.graphs import Values, over_draws
-from mle_vs_bayes.fit.marginals import summarise
+from mle_vs_bayes.fit.marginals import exact_density, summarise
 from mle_vs_bayes.fit.maximum import MaximumFit
 from mle_vs_bayes.fit.modes import posterior_mode
 from mle_vs_bayes.fit.prior_curves import PriorCurves
@@ -46,29 +47,18 @@ def fit_posterior(sampler: Sampler, maximum: MaximumFit, *, draws: int, seed: in
     modes, unique = _modes(density, sample, maximum)
     priors = PriorCurves(density, seed)
     curves = priors.curves(estimates, marginals)
-    # In a hierarchy the groups' prior is the model itself, so only the top level is scaled.
-    latent = {
-        n
-        for n, up in density.priors.anatomy.latent.items()
-        if set(up) - set(density.likelihood.anatomy.in_likelihood)
-    }
-    top_level = {n: value for n, value in log_priors.items() if n not in latent}
-    scaled, scaling = {}, None
-    if sample.log_density is not None and sample.sampling.status == "ok":
-        jacobian = density.log_jacobian({"x": sample.x, "state": sample.states})[0]
-        totals = {
-            "log_prior": sum(top_level.values(), np.zeros(len(jacobian))),
-            "log_likelihood": sample.log_density - jacobian - sum(log_priors.values()),
-        }
-        scaled = {key: total.reshape(sample.rows.shape[:2]) for key, total in totals.items()}
-        scaling = influence.power_scaling(sample.rows, **scaled)
+    top_level = _top_level(density, log_priors)
+    scaled = _totals_to_scale(density, sample, log_priors, top_level)
+    scaling = influence.power_scaling(sample.rows, **scaled) if scaled else None
     pareto_k = scaling.pareto_k if scaling else np.nan
 
     for i, estimate in enumerate(estimates):
         marginal = replace(
             marginals[i],
             mode=float(modes[i]) if unique or estimate.status != "unidentified" else np.nan,
+            mcse=0.0 if sample.exact else mean_error(sample.rows[:, :, i]),
             prior_curve=curves[i],
+            density=exact_density(density, sample, density.likelihood.rows[i]),
             prior_sensitivity=float(scaling.prior[i]) if scaling else np.nan,
             likelihood_sensitivity=float(scaling.likelihood[i]) if scaling else np.nan,
             conflict_p=influence.conflict_p(estimate, priors.rows[:, i], maximum.cutoff),
@@ -111,6 +101,28 @@ def _log_priors(density: Density, sample: Sample) -> dict[str, Array]:
     anatomy = density.priors.anatomy
     totals = over_draws([term.sum() for term in anatomy.prior_terms.values()], anatomy.values)
     return dict(zip(anatomy.prior_terms, totals(sample.parameters), strict=True))
+
+
+def _top_level(density: Density, log_priors: Values) -> dict[str, Array]:
+    """Leave out the prior of a hierarchy's groups: it is the model itself, and is not scaled."""
+    parents, seen = density.priors.anatomy.latent, set(density.likelihood.anatomy.in_likelihood)
+    return {
+        name: value for name, value in log_priors.items() if seen.issuperset(parents.get(name, ()))
+    }
+
+
+def _totals_to_scale(
+    density: Density, sample: Sample, log_priors: Values, top_level: Values
+) -> dict[str, Array]:
+    """Return each draw's log prior and log-likelihood, without another pass over the data."""
+    if sample.log_density is None or sample.sampling.status != "ok":
+        return {}
+    jacobian = density.log_jacobian({"x": sample.x, "state": sample.states})[0]
+    totals = {
+        "log_prior": sum(top_level.values(), np.zeros(len(jacobian))),
+        "log_likelihood": sample.log_density - jacobian - sum(log_priors.values()),
+    }
+    return {key: total.reshape(sample.rows.shape[:2]) for key, total in totals.items()}
 
 
 def _modes(density: Density, sample: Sample, maximum: MaximumFit) -> tuple[Array, bool]:

@@ -3,13 +3,15 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from numbers import Integral, Real
 
 import numpy as np
 import pymc as pm
 from numba import NumbaWarning
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
+from mle_vs_bayes import defaults
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.anatomy import Anatomy
 from mle_vs_bayes.fit.likelihood import Likelihood
@@ -17,16 +19,24 @@ from mle_vs_bayes.fit.rows import select_rows
 from mle_vs_bayes.fit.surgery import potential_roles, private_copy
 
 DRAWS_RANGE = (100, 100_000)
+CHAINS_RANGE = (2, 32)
 
 
-def check_options(*, ci_prob: float, seed: int, draws: int = DRAWS_RANGE[0]) -> None:
+def check_options(
+    *, ci_prob: float, seed: int, draws: int = defaults.DRAWS, chains: int = defaults.CHAINS
+) -> None:
     if not (isinstance(ci_prob, Real) and 0 < ci_prob < 1):
         raise InputError(f"ci_prob must lie between 0 and 1, such as 0.95, but it is {ci_prob!r}.")
     if not (isinstance(seed, Integral) and 0 <= seed < 2**63):
         raise InputError(f"seed must be a whole number, 0 or more, but it is {seed!r}.")
-    least, most = DRAWS_RANGE
-    if not (isinstance(draws, Integral) and least <= draws <= most):
-        raise InputError(f"draws must be a whole number from {least} to {most:,}, not {draws!r}.")
+    for name, count, (least, most) in (
+        ("draws", draws, DRAWS_RANGE),
+        ("chains", chains, CHAINS_RANGE),
+    ):
+        if not (isinstance(count, Integral) and least <= count <= most):
+            raise InputError(
+                f"{name} must be a whole number from {least} to {most:,}, not {count!r}."
+            )
 
 
 def likelihood_of(
@@ -42,6 +52,12 @@ def likelihood_of(
     return Likelihood(anatomy, select_rows(anatomy, var_names), repeated=repeated)
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the loaded libraries takes milliseconds, which a study would pay every replicate."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def fitting() -> Iterator[None]:
     """The conditions that the fits run under.
@@ -51,7 +67,7 @@ def fitting() -> Iterator[None]:
     """
     with (
         np.errstate(all="ignore"),
-        threadpool_limits(1, user_api="blas"),
+        _thread_pools().limit(limits=1, user_api="blas"),
         warnings.catch_warnings(),
         pm.Model(model=None),
     ):

@@ -1,5 +1,6 @@
 """Draw from a posterior, check the draws, and try again with more care if they fail."""
 
+import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,8 +9,7 @@ import numpy as np
 import pymc as pm
 from scipy.special import softmax
 
-from mle_vs_bayes.defaults import CHAINS
-from mle_vs_bayes.fit.checks import Checks, check
+from mle_vs_bayes.fit.checks import LEAST_ESS, Checks, check
 from mle_vs_bayes.fit.density import Density
 from mle_vs_bayes.fit.graphs import Values
 from mle_vs_bayes.fit.maximum import MaximumFit
@@ -19,12 +19,10 @@ from mle_vs_bayes.fit.rows import rows_of
 from mle_vs_bayes.numerics.surface import Array
 from mle_vs_bayes.results import Sampling
 
-ATTEMPTS = (Care(0.8, 400, 1), Care(0.95, 1000, 2), Care(0.995, 1500, 3))
+# The coordinates are whitened already, so the first attempt has little more than a step to tune.
+ATTEMPTS = (Care(0.85, 150, 1), Care(0.95, 1000, 2), Care(0.995, 1500, 3))
 # After the most careful attempt, one divergence in a thousand draws is reported but not fatal.
 TOLERATED_DIVERGENCES = 0.001
-# Native code repays its build above this many multiplications a gradient, or gradients a run.
-NATIVE_WORK = 200_000
-NATIVE_GRADIENTS = 60_000
 
 
 @dataclass(frozen=True)
@@ -49,13 +47,14 @@ class Sample:
 class Sampler:
     """Samples one density for whatever observations its likelihood holds."""
 
-    def __init__(self, density: Density, start: Values, *, repeated: bool = False) -> None:
+    def __init__(
+        self, density: Density, start: Values, *, chains: int, repeated: bool = False
+    ) -> None:
         self.density, self.start, self.repeated = density, start, repeated
-        self._nuts = Nuts(density)
+        self.chains = chains
+        # A study keeps the cores busy with replicates, so its chains take turns.
+        self._nuts = Nuts(density, chains, cores=1 if repeated else os.cpu_count() or 1)
         likelihood, base = density.likelihood, density.likelihood.anatomy
-        size = density.space.size
-        work = size * (size + (size if likelihood.reduced else base.observations))
-        self._native = repeated or work > NATIVE_WORK
         # Parameters without a row are checked too: a fault in any of them spoils all the draws.
         listed = {(row.variable, row.index) for row in likelihood.rows}
         self._unlisted = [
@@ -93,7 +92,9 @@ class Sampler:
             for m in (search.best, *search.rivals[:3])
         ]
         # The first start is an ordinary point: near the MLE if that is one, else the model's own.
-        ordinary = search.best.summit.regular and not search.best.unbounded
+        ordinary = not search.best.unbounded and (
+            density.likelihood.reduced or search.best.summit.regular
+        )
         if np.isfinite(density.marginal().value(peaks[0])) and ordinary:
             return [*peaks, density.place(self.start)]
         return [density.feasible_start(self.start), *peaks]
@@ -101,33 +102,24 @@ class Sampler:
     def _with_retries(
         self, geometry: Geometry | None, start: Array, draws: int, rng: np.random.Generator
     ) -> Sample:
-        native = self._native
         for attempt, care in enumerate(ATTEMPTS, start=1):
             seed = int(rng.integers(2**31))
             if geometry is None:
                 sample = self._compound(start, care, draws, seed)
             else:
-                x, stats = self._nuts.run(
-                    geometry,
-                    care,
-                    draws=draws,
-                    seed=seed,
-                    native=native,
-                    cores=1 if self.repeated else None,
-                )
-                sample = self._completed(x.reshape(CHAINS * draws, -1), stats, rng)
-                native = native or stats["n_steps"].sum() > NATIVE_GRADIENTS
+                x, stats = self._nuts.run(geometry, care, draws=draws, seed=seed)
+                sample = self._completed(x.reshape(self.chains * draws, -1), stats, rng)
             checks = self._check(sample)
             last = attempt == len(ATTEMPTS)
             faults = checks.faults(
-                tolerated_divergences=last * TOLERATED_DIVERGENCES * CHAINS * draws
+                tolerated_divergences=last * TOLERATED_DIVERGENCES * self.chains * draws
             )
             several_modes = geometry is not None and len(geometry.homes) > 1
             # Smaller steps cannot carry a chain between distant modes.
             if not faults or (attempt > 1 and np.nanmax(checks.r_hat, initial=1) > 1.3):
                 break
             if geometry is not None and not several_modes and not checks.divergences:
-                geometry = _reshaped(geometry, x.reshape(CHAINS * draws, -1))
+                geometry = _reshaped(geometry, x.reshape(self.chains * draws, -1))
         problem = ""
         if faults:
             problem = f"After {attempt} attempts, each more careful: {'; '.join(faults)}."
@@ -135,12 +127,12 @@ class Sampler:
                 problem += " The posterior has separate modes, and their weights are unknown."
             elif checks.divergences and self.density.priors.anatomy.hyperparameters:
                 problem += " A hierarchy usually samples better in non-centred form."
-            elif CHAINS * draws < 2000:
+            elif self.chains * draws < 4 * LEAST_ESS:
                 problem += " More draws may be all that is needed."
         sampling = Sampling(
             "failed" if faults else "ok",
             "compound" if geometry is None else "nuts",
-            CHAINS,
+            self.chains,
             draws,
             checks.divergences,
             attempt,
@@ -168,12 +160,12 @@ class Sampler:
         joint = np.array([density.surface(s, jacobian=True).value(np.zeros(0)) for s in states])
         probabilities = softmax(joint)
         every = density.space.unpack_draws(np.zeros((len(states), 0)), states)
-        chosen = rng.choice(len(states), CHAINS * draws, p=probabilities)
-        stats = {"diverging": np.zeros((CHAINS, draws), dtype=bool)}
+        chosen = rng.choice(len(states), self.chains * draws, p=probabilities)
+        stats = {"diverging": np.zeros((self.chains, draws), dtype=bool)}
         sample = self._from_parameters({name: v[chosen] for name, v in every.items()}, stats)
         return replace(
             sample,
-            sampling=Sampling("ok", "exact", CHAINS, draws, attempts=1),
+            sampling=Sampling("ok", "exact", self.chains, draws, attempts=1),
             checks=self._check(sample),
             exact=(density.rows(every)[0], probabilities),
         )
@@ -186,7 +178,7 @@ class Sampler:
             trace = pm.sample(
                 draws * care.thin,
                 tune=max(care.tune, 1000),
-                chains=CHAINS,
+                chains=self.chains,
                 cores=1,
                 model=space.anatomy.model,
                 initvals=space.unpack(start, self.density.states[0]),
@@ -200,10 +192,10 @@ class Sampler:
         kept = {
             name: trace.posterior[name].values[:, :: care.thin] for name in space.anatomy.values
         }
-        diverging = np.zeros((CHAINS, draws), dtype=bool)
+        diverging = np.zeros((self.chains, draws), dtype=bool)
         if "diverging" in trace.sample_stats:
             diverging = (
-                trace.sample_stats["diverging"].values.reshape(CHAINS, draws, -1).any(axis=2)
+                trace.sample_stats["diverging"].values.reshape(self.chains, draws, -1).any(axis=2)
             )
         parameters = {name: v.reshape(-1, *v.shape[2:]) for name, v in kept.items()}
         return self._from_parameters(parameters, {"diverging": diverging})
@@ -232,4 +224,4 @@ def _reshaped(geometry: Geometry, x: Array) -> Geometry:
         return geometry
     root = axes * np.sqrt(variances) @ axes.T
     typical = x[np.argmin(np.sum(np.linalg.solve(root, z - np.median(z, 1)[:, None]) ** 2, axis=0))]
-    return Geometry(typical, geometry.factor @ root, geometry.homes)
+    return replace(geometry, centre=typical, factor=geometry.factor @ root)

@@ -27,7 +27,9 @@ def distribution_views(
     observed = [
         rv for rv in anatomy.model.observed_RVs if getattr(rv.owner.op, "ndim_supp", 0) == 0
     ]
-    count = int(np.clip(1e7 / anatomy.observations, 4, 200 if anatomy.observations > 40 else 2000))
+    count = int(
+        np.clip(1e7 / anatomy.observations, 4, max(200, SIMULATED_VALUES // anatomy.observations))
+    )
     at_mle, from_posterior = [], []
     if maximum.search and maximum.search.best.peak.converged:
         best = maximum.search.best

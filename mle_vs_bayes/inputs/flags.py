@@ -12,7 +12,7 @@ READING_OPTIONS = tuple(field.name for field in fields(Reading))
 _TAKEN = frozenset(
     {
         *READING_OPTIONS,
-        *("help", "data", "out", "seed", "draws", "ci_prob"),
+        *("help", "data", "out", "seed", "draws", "chains", "ci_prob"),
         *("prior", "prior_set", "var", "potential", "predict"),
         *("truth", "replicates", "sizes", "sweep", "workers", "scheduler"),
     }

@@ -69,6 +69,7 @@ class Mark:
 
 LIKELIHOOD_CURVE = Mark("Relative likelihood", LIKELIHOOD, width=2)
 POSTERIOR_CURVE = Mark("Posterior, smoothed from draws", POSTERIOR, width=1.2, fill=0.16)
+EXACT_POSTERIOR = Mark("Posterior", POSTERIOR, width=1.2, fill=0.16)
 PRIOR_CURVE = Mark("Prior", PRIOR, width=1.3, dashes=(3.5, 2))
 MLE = Mark("MLE and confidence interval", LIKELIHOOD, width=2, marker="o")
 MEAN = Mark("Posterior mean and credible interval", POSTERIOR, width=2, marker="s")

@@ -129,4 +129,6 @@ class Experiment:
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return Sampler(self.density, self._maximiser.start, repeated=True)
+        return Sampler(
+            self.density, self._maximiser.start, chains=self.job.settings.chains, repeated=True
+        )

@@ -16,7 +16,7 @@ from mle_vs_bayes.fit.description import describe_model
 from mle_vs_bayes.fit.likelihood import Likelihood
 from mle_vs_bayes.fit.preparation import check_options, fitting, likelihood_of
 from mle_vs_bayes.fit.surgery import private_copy
-from mle_vs_bayes.studies.defaults import DRAWS, MOST_POINTS, PRIOR, REPLICATES
+from mle_vs_bayes.studies.defaults import CHAINS, DRAWS, MOST_POINTS, PRIOR, REPLICATES
 from mle_vs_bayes.studies.experiment import Experiment, Job
 from mle_vs_bayes.studies.fingerprint import digest, fingerprint
 from mle_vs_bayes.studies.records import Design, Settings
@@ -49,7 +49,9 @@ def make_plan(
     sweep: Mapping[str, Sequence[float]] | None = None,
 ) -> Plan:
     """Check and prepare a study. The options are those of `study`."""
-    check_options(ci_prob=settings.ci_prob, seed=settings.seed, draws=settings.draws)
+    check_options(
+        ci_prob=settings.ci_prob, seed=settings.seed, draws=settings.draws, chains=settings.chains
+    )
     if not (isinstance(replicates, Integral) and 1 <= replicates <= MOST_REPLICATES):
         raise InputError(
             f"replicates must be a whole number from 1 to {MOST_REPLICATES:,}, not {replicates!r}."
@@ -199,6 +201,7 @@ def _flags(
         ("--ci-prob", settings.ci_prob, defaults.CI_PROB),
         ("--seed", settings.seed, defaults.SEED),
         ("--draws", settings.draws, DRAWS),
+        ("--chains", settings.chains, CHAINS),
     ]
     pairs += [(flag, str(value)) for flag, value, default in numbers if value != default]
     return [word for pair in pairs for word in pair]

@@ -6,7 +6,7 @@ from typing import Any
 
 from mle_vs_bayes import defaults
 from mle_vs_bayes.results import Description, Floats
-from mle_vs_bayes.studies.defaults import DRAWS
+from mle_vs_bayes.studies.defaults import CHAINS, DRAWS
 
 METHODS = ("wald", "profile", "credible")
 
@@ -22,6 +22,7 @@ class Settings:
     ci_prob: float = defaults.CI_PROB
     seed: int = defaults.SEED
     draws: int = DRAWS
+    chains: int = CHAINS
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pymc as pm
 from mle_vs_bayes import defaults
 from mle_vs_bayes.render.escaping import plain
 from mle_vs_bayes.render.templating import fill
-from mle_vs_bayes.studies.defaults import DRAWS, REPLICATES
+from mle_vs_bayes.studies.defaults import CHAINS, DRAWS, REPLICATES
 from mle_vs_bayes.studies.plan import make_plan
 from mle_vs_bayes.studies.records import Design, Settings
 from mle_vs_bayes.studies.report.tables import main_table
@@ -82,6 +82,7 @@ def study(
     ci_prob: float = defaults.CI_PROB,
     seed: int = defaults.SEED,
     draws: int = DRAWS,
+    chains: int = CHAINS,
     workers: int | None = None,
     client: Any = None,
     checkpoint: str | Path | None = None,
@@ -107,7 +108,7 @@ def study(
         Sample sizes to sweep: the trials of a single count, or else rows.
     sweep
         One parameter and the true values to sweep, such as ``{"p": [0.1, 0.2, 0.3]}``.
-    priors, var_names, potentials, start, ci_prob, draws
+    priors, var_names, potentials, start, ci_prob, draws, chains
         As in `compare`, for every replicate.
     seed
         Fixes every number, however many workers there are.
@@ -135,6 +136,7 @@ def study(
         ci_prob=ci_prob,
         seed=seed,
         draws=draws,
+        chains=chains,
     )
     plan = make_plan(model, settings, truth=truth, replicates=replicates, sizes=sizes, sweep=sweep)
     folder = None if checkpoint is None else Path(checkpoint)

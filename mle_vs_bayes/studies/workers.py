@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import batched, groupby, islice
 from typing import Any
 
@@ -74,20 +75,21 @@ def _while_cheap(experiments: Sequence[Experiment], waiting: dict[Task, None]) -
 
 
 def _on_cores(experiments: Sequence[Experiment], waiting: dict[Task, None], workers: int) -> Run:
-    """Run tasks in new processes, striking each off as it finishes."""
+    """Share tasks between this process and new ones, striking each off as it finishes."""
     if not waiting:
         return
     parcels = [Parcel.of(experiment.job) for experiment in experiments]
     # loky's workers do not import the user's script, so it needs no guard and may be a notebook.
     pool = loky.ProcessPoolExecutor(
-        min(workers, len(waiting)),
+        min(workers - 1, len(waiting)),
         timeout=IDLE_SECONDS,
         initializer=signal.signal,  # Ctrl-C is for this process, which then stops the workers.
         initargs=(signal.SIGINT, signal.SIG_IGN),
     )
     batches = _batches(experiments, list(waiting), workers)
     try:
-        for task, outcomes in _spread(pool.submit, parcels, batches, ahead=2 * workers):
+        here = partial(_here, experiments)
+        for task, outcomes in _spread(pool.submit, parcels, batches, ahead=2 * workers, here=here):
             del waiting[task]
             yield task, outcomes
     except loky.BrokenProcessPool as error:
@@ -134,7 +136,9 @@ def connected(client: Any) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("A cluster needs Dask: install mle-vs-bayes[dask].") from None
+        raise InputError(
+            "A cluster needs Dask: install the dask extra, with pip install '.[dask]'."
+        ) from None
     try:
         own = Client(client, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -160,14 +164,18 @@ def _spread(
     batches: Iterator[Sequence[Task]],
     *,
     ahead: int,
+    here: Callable[[Task], Finished] | None = None,
 ) -> Run:
-    """Keep `ahead` batches under way, and yield each replicate as its batch returns."""
+    """Keep `ahead` batches under way, run more `here` meanwhile, and yield each replicate."""
     running: set[Future] = set()
     while True:
         for batch in islice(batches, ahead - len(running)):
             running.add(submit(run_batch, parcels[batch[0][0]], batch))
         if not running:
             return
-        done, running = wait(running, return_when=FIRST_COMPLETED)
+        own = next(batches, ()) if here else ()
+        if here:
+            yield from map(here, own)
+        done, running = wait(running, timeout=0 if own else None, return_when=FIRST_COMPLETED)
         for future in done:
             yield from future.result()

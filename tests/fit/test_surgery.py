@@ -113,6 +113,7 @@ def test_a_bad_prior_is_refused_with_its_cause(model, name, text, message):
     [
         ({"ci_prob": 95}, "between 0 and 1"),
         ({"draws": 3}, "draws must be"),
+        ({"chains": 1}, "chains must be"),
         ({"seed": -1}, "seed must be"),
         ({"var_names": ["twise"]}, "Did you mean 'twice'"),
         ({"start": {"q": 1}}, "not a parameter"),

@@ -123,7 +123,7 @@ def test_five_rows_get_the_exact_t_and_chi_square_intervals(normal):
 
 def test_a_replicate_is_what_compare_gives_on_its_data(normal):
     table, data, seed = normal
-    result = mvb.compare(normal_model(data[0]), priors={"mu": "Normal(0, 1)"}, seed=seed, draws=500)
+    result = mvb.compare(normal_model(data[0]), priors={"mu": "Normal(0, 1)"}, seed=seed, chains=2)
     for (name, fit), marginal in zip(
         result.summary().iterrows(), result.findings.posterior.marginals, strict=True
     ):
@@ -134,7 +134,7 @@ def test_a_replicate_is_what_compare_gives_on_its_data(normal):
             list(fit[["mle", "ci_lb", "ci_ub"]])
         )
         assert wald["upper"] == pytest.approx(fit["mle"] + stats.norm.ppf(0.975) * fit["mle_se"])
-        # A study samples through other machine code, and NUTS amplifies the rounding.
+        # A study finds the mode through other machine code, and NUTS amplifies the rounding.
         assert abs(credible["estimate"] - fit["post_mean"]) < 4 * np.sqrt(2) * marginal.mcse
         draws = result.idata["posterior"][name].values
         for end, tail in (("lower", 0.025), ("upper", 0.975)):

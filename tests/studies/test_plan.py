@@ -173,6 +173,7 @@ def test_the_fingerprint_follows_all_that_decides_a_replicate():
         mark(normal(), var_names=["mu"]),
         mark(normal(), seed=2),
         mark(normal(), draws=600),
+        mark(normal(), chains=4),
         mark(normal(), ci_prob=0.9),
     ]
     assert len(set(marks)) == len(marks)

@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from scipy.special import ndtr
 
+from mle_vs_bayes.render import theme
 from mle_vs_bayes.render.theme import Mark
+from mle_vs_bayes.results import Curve, Marginal
 
 type Window = tuple[float, float]
 
@@ -33,21 +36,50 @@ def collection(data: xr.Dataset, axes: Axes | xr.DataArray, **aesthetics: Any) -
     return PlotCollection(data, viz, backend="matplotlib", **aesthetics)
 
 
+def posterior_mark(marginal: Marginal) -> Mark:
+    return theme.EXACT_POSTERIOR if marginal.density.x else theme.POSTERIOR_CURVE
+
+
 def draw_density(
-    ax: Axes, draws: np.ndarray, window: Window, mark: Mark, *, row: Window | None = None
+    ax: Axes,
+    draws: np.ndarray,
+    window: Window,
+    mark: Mark,
+    *,
+    row: Window | None = None,
+    exact: Curve | None = None,
 ) -> float:
-    """Draw ArviZ's density estimate over a window, and return its highest value.
+    """Draw a density over a window, from draws unless it is `exact`, and return its highest value.
 
     With `row`, the curve is rescaled to stand on ``row[0]`` and peak at ``row[1]``. Nothing is
     drawn, and the result is 0, if the draws have no spread.
     """
+    line: Line2D | None
+    if exact and exact.x:
+        (line,) = ax.plot(exact.x, exact.y)
+    elif not (line := _smooth(ax, draws, window)):
+        return 0
+    x, density = np.array(line.get_data())
+    # A density that soars at a bound, as Beta(0.5, 0.5) does, must not flatten all the rest.
+    top = density[(x >= window[0]) & (x <= window[1])].max(initial=0)
+    top = min(top, 3 * np.interp(np.quantile(draws, [0.25, 0.5, 0.75]), x, density).max()) or 1
+    base = row[0] if row else 0
+    y = base + np.minimum(density / top, 1) * (row[1] - base) if row else density
+    line.set(data=(x, y), **mark.stroke())
+    if mark.fill:
+        ax.fill_between(x, base, y, **mark.area())
+    return float(top)
+
+
+def _smooth(ax: Axes, draws: np.ndarray, window: Window) -> Line2D | None:
+    """Draw ArviZ's density estimate, if the draws have any spread."""
     from arviz_plots import plot_dist
     from arviz_stats.base import array_stats
 
     # A heavy tail would otherwise take up the whole of the estimate's grid.
     inside = draws[(draws >= window[0]) & (draws <= window[1])]
     if len(np.unique(inside)) < 10:
-        return 0
+        return None
     # In standard units the estimate is the same, and safe from overflow.
     origin, unit = inside.min(), np.ptp(inside)
     standard = (inside - origin) / unit
@@ -72,12 +104,8 @@ def draw_density(
     density /= _reflection_bias((upper - grid) / bandwidth, (upper - standard) / bandwidth)
     x = origin + unit * grid
     density *= inside.size / draws.size / np.trapezoid(density, x)
-    base = row[0] if row else 0
-    y = base + density / density.max() * (row[1] - base) if row else density
-    line.set(data=(x, y), **mark.stroke())
-    if mark.fill:
-        ax.fill_between(x, base, y, **mark.area())
-    return float(density.max())
+    line.set_data(x, density)
+    return line
 
 
 def _reflection_bias(grid: np.ndarray, draws: np.ndarray) -> np.ndarray:

@@ -8,12 +8,12 @@ from matplotlib.collections import PolyCollection
 
 from mle_vs_bayes.render import theme
 from mle_vs_bayes.render.figures.canvas import set_x, ticks
-from mle_vs_bayes.render.figures.draws import Window, draw_density
+from mle_vs_bayes.render.figures.draws import Window, draw_density, posterior_mark
 from mle_vs_bayes.render.figures.ranges import draw_interval, smoothed, window
 from mle_vs_bayes.render.numbers import exact
 from mle_vs_bayes.render.parameters import Parameter
 from mle_vs_bayes.render.theme import Mark
-from mle_vs_bayes.results import Curve
+from mle_vs_bayes.results import Curve, Marginal
 
 PRIOR_BARS = Mark("Prior probability", theme.PRIOR, fill=0.3)
 LIKELIHOOD_BARS = Mark("Relative likelihood", theme.LIKELIHOOD, fill=1)
@@ -50,7 +50,7 @@ def _curves(ax: Axes, p: Parameter, draws: np.ndarray | None) -> list[Mark]:
         if e.lower < within[0] or e.upper > within[1]:
             marks.append(theme.ONWARD)
     if draws is not None:
-        marks += _densities(_twin(ax), m.prior_curve, draws, within)
+        marks += _densities(_twin(ax), m, draws, within)
         draw_interval(ax, 0.7 * _STRIP, m.lower, m.mean, m.upper, within, theme.MEAN)
         marks.append(theme.MEAN)
         if math.isfinite(m.mode):
@@ -62,10 +62,10 @@ def _curves(ax: Axes, p: Parameter, draws: np.ndarray | None) -> list[Mark]:
     return marks
 
 
-def _densities(ax: Axes, prior: Curve, draws: np.ndarray, within: Window) -> list[Mark]:
-    top = draw_density(ax, draws, within, theme.POSTERIOR_CURVE)
-    marks = [theme.POSTERIOR_CURVE]
-    x, y = np.array(prior.x), np.array(prior.y)
+def _densities(ax: Axes, marginal: Marginal, draws: np.ndarray, within: Window) -> list[Mark]:
+    marks = [posterior_mark(marginal)]
+    top = draw_density(ax, draws, within, marks[0], exact=marginal.density)
+    x, y = np.array(marginal.prior_curve.x), np.array(marginal.prior_curve.y)
     if (seen := y[(x >= within[0]) & (x <= within[1]) & np.isfinite(y)]).size:
         ax.plot(x, y, **theme.PRIOR_CURVE.stroke())
         marks.append(theme.PRIOR_CURVE)

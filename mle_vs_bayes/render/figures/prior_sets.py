@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from mle_vs_bayes.render import theme
 from mle_vs_bayes.render.document import Plate
 from mle_vs_bayes.render.figures.canvas import hide_y, house_style, label, new_axes, set_x, to_panel
-from mle_vs_bayes.render.figures.draws import draw_density
+from mle_vs_bayes.render.figures.draws import draw_density, posterior_mark
 from mle_vs_bayes.render.figures.ranges import draw_interval, smoothed, window
 from mle_vs_bayes.render.parameters import Parameter
 from mle_vs_bayes.render.theme import Mark
@@ -34,7 +34,8 @@ def prior_sets_plate(findings: Findings, idata: xr.DataTree, rows: Sequence[Para
         "The likelihood is the same whatever the prior; each set of priors turns it into another "
         "posterior. Every curve is scaled to the same height, and the thin line marks the MLE."
     )
-    key = [theme.LIKELIHOOD_CURVE, theme.POSTERIOR_CURVE, theme.MLE, theme.MEAN]
+    posterior = posterior_mark(findings.alternatives[0].marginals[0])
+    key = [theme.LIKELIHOOD_CURVE, posterior, theme.MLE, theme.MEAN]
     return Plate("prior-sets", panels, key, caption)
 
 
@@ -70,6 +71,7 @@ def _draw(ax: Axes, p: Parameter, findings: Findings, idata: xr.DataTree) -> Non
                 within,
                 theme.POSTERIOR_CURVE,
                 row=(-row, _PEAK - row),
+                exact=m.density,
             )
         draw_interval(ax, -row - 0.1, m.lower, m.mean, m.upper, within, theme.MEAN)
     ax.set(title=label(p.name), ylim=(-len(sets) - 0.25, 0.8))

@@ -103,7 +103,8 @@ def procedure(view: View) -> Iterator[Paragraph]:
     yield Paragraph(
         sentences(
             "Each data set gets the fits and checks of an ordinary report, with "
-            f"{design.settings.draws:,} posterior draws in each chain. A credible interval's "
+            f"{design.settings.draws:,} posterior draws in each of {design.settings.chains} "
+            "chains. A credible interval's "
             "ends are estimated from those draws, as in any analysis that samples.",
             frozen if about.priors_from_data else "",
         ),
