@@ -1,5 +1,6 @@
 """The steps before any fit: check the options, take the model apart, and quieten the libraries."""
 
+import gc
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -59,6 +60,17 @@ def _thread_pools() -> ThreadpoolController:
 
 
 @contextmanager
+def _rarer_garbage_collection() -> Iterator[None]:
+    """Graphs are many small objects, and each collection walks all that PyMC has imported."""
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], 100_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@contextmanager
 def fitting() -> Iterator[None]:
     """The conditions that the fits run under.
 
@@ -68,6 +80,7 @@ def fitting() -> Iterator[None]:
     with (
         np.errstate(all="ignore"),
         _thread_pools().limit(limits=1, user_api="blas"),
+        _rarer_garbage_collection(),
         warnings.catch_warnings(),
         pm.Model(model=None),
     ):

@@ -17,7 +17,7 @@ from mle_vs_bayes.fit.space import is_elementwise
 from mle_vs_bayes.numerics.surface import Array
 from mle_vs_bayes.results import Curve, Estimate, Marginal
 
-PRIOR_DRAWS = 4000
+PRIOR_DRAWS = 2000
 GRID = 301
 
 

@@ -23,6 +23,7 @@ CANDIDATES_PER_START = 16
 # Extra starts are rationed so that they cost about this many multiplications a Newton step.
 START_BUDGET = 2e7
 SCOUTING_STEPS = 30
+MOST_ROWS_RECHECKED = 10_000
 SAME_HEIGHT = 1e-6
 
 
@@ -99,7 +100,9 @@ class Searcher:
         likelihood, size = self.likelihood, anchor.size
         if size == 0:
             return
-        if self._use_find_map and not leader.unbounded:
+        # QR has solved a linear model exactly, and on many rows a second opinion is not cheap.
+        solved = likelihood.reduced and likelihood.anatomy.observations > MOST_ROWS_RECHECKED
+        if self._use_find_map and not leader.unbounded and not solved:
             # A least-squares fit is a good start; otherwise find_MAP sets out on its own.
             found = self.find_map(leader.peak.x if likelihood.gaussian else anchor, leader.state)
             gain = -np.inf if found is None else surface.value(found) - leader.peak.value
