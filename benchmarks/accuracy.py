@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import statsmodels.api as sm
 from scipy.optimize import least_squares
 
@@ -98,12 +99,11 @@ def statsmodels_ols(run: Run) -> Answer:
 
 def scipy_lm(run: Run) -> Answer:
     y, model = observations(run), run.model
-    coefficients, observed = model.free_RVs[0], model.observed_RVs[0]
-    value = coefficients.type()
-    expected = observed.owner.op.dist_params(observed.owner)[0]
-    mean = function([value], substitute(expected, {coefficients: value}))
-    shape = run.start.shape[: coefficients.ndim]
-    fit = least_squares(lambda b: mean(np.array(b).reshape(shape)) - y, run.start, method="lm")
+    *coefficients, _ = model.free_RVs
+    observed, b = model.observed_RVs[0], pt.dvector()
+    parts = {rv: b if rv.ndim else b[i] for i, rv in enumerate(coefficients)}
+    mean = function([b], substitute(observed.owner.op.dist_params(observed.owner)[0], parts))
+    fit = least_squares(lambda x: mean(np.array(x)) - y, run.start, method="lm")
     return np.append(fit.x, np.sqrt(2 * fit.cost / y.size))[: run.certified.size], fit.success
 
 

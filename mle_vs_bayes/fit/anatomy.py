@@ -87,10 +87,11 @@ class Anatomy:
         self.prior_terms = {
             name: term for name, term in terms.items() if name not in likely and name not in dropped
         }
-        size = sum(self.start[name].size for name in self.values)
-        if size > MOST_PARAMETERS:
+        if not self.observations:
+            raise InputError("Every observation is missing, so there is nothing to fit.")
+        if self.size > MOST_PARAMETERS:
             raise InputError(
-                f"The model has {size:,} parameters, and the limit is {MOST_PARAMETERS:,}."
+                f"The model has {self.size:,} parameters, and the limit is {MOST_PARAMETERS:,}."
             )
 
     def _is_gap(self, name: str) -> bool:
@@ -104,6 +105,11 @@ class Anatomy:
     def express(self, tensor: Tensor) -> Tensor:
         """Rewrite any part of the model as a function of `values` and `observed`."""
         return replace_rvs_by_values([tensor], rvs_to_values=self._by_rv)[0]
+
+    @property
+    def size(self) -> int:
+        """The number of scalar parameters."""
+        return sum(self.start[name].size for name in self.values)
 
     @property
     def observations(self) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 from scipy.special import softmax
 
+from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.checks import LEAST_ESS, Checks, check
 from mle_vs_bayes.fit.density import Density
 from mle_vs_bayes.fit.graphs import Values
@@ -16,6 +17,7 @@ from mle_vs_bayes.fit.maximum import MaximumFit
 from mle_vs_bayes.fit.modes import Geometry, find_geometry, impropriety
 from mle_vs_bayes.fit.nuts import Care, Nuts
 from mle_vs_bayes.fit.rows import rows_of
+from mle_vs_bayes.fit.surgery import replace_priors
 from mle_vs_bayes.numerics.surface import Array
 from mle_vs_bayes.results import Sampling
 
@@ -23,6 +25,7 @@ from mle_vs_bayes.results import Sampling
 ATTEMPTS = (Care(0.85, 150, 1), Care(0.95, 1000, 2), Care(0.995, 1500, 3))
 # After the most careful attempt, one divergence in a thousand draws is reported but not fatal.
 TOLERATED_DIVERGENCES = 0.001
+MOST_NUMBERS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,12 @@ class Sampler:
     def sample(self, maximum: MaximumFit, *, draws: int, seed: int) -> Sample:
         """Draw from the posterior, starting the search for its modes from the likelihood's."""
         density = self.density
+        numbers = self.chains * draws * density.space.anatomy.size
+        if numbers > MOST_NUMBERS:
+            raise InputError(
+                f"Chains times draws times parameters is {numbers:,}, and the limit is "
+                f"{MOST_NUMBERS:,}. Ask for fewer draws."
+            )
         if self.repeated:
             density.objective.hoisted.refresh()
         rng = np.random.default_rng(seed)
@@ -173,6 +182,12 @@ class Sampler:
     def _compound(self, start: Array, care: Care, draws: int, seed: int) -> Sample:
         """Leave a large discrete space to PyMC's mix of NUTS and Metropolis steps."""
         space = self.density.space
+        model = space.anatomy.model
+        if self.repeated:
+            # PyMC reads the observations from the model, and a study has replaced them since.
+            current = {name: y.get_value() for name, y in space.anatomy.observed.items()}
+            with warnings.catch_warnings(action="ignore"):
+                model = pm.observe(replace_priors(model, {}), current)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             trace = pm.sample(
@@ -180,7 +195,7 @@ class Sampler:
                 tune=max(care.tune, 1000),
                 chains=self.chains,
                 cores=1,
-                model=space.anatomy.model,
+                model=model,
                 initvals=space.unpack(start, self.density.states[0]),
                 var_names=list(space.anatomy.values),
                 nuts_sampler="pymc",

@@ -137,6 +137,17 @@ def test_a_model_built_inside_another_is_fitted_if_it_stands_alone():
         mvb.fit_mle(dependent)
 
 
+def test_no_observations_and_too_many_draws_are_refused():
+    with pm.Model() as empty:
+        pm.Normal("y", pm.Normal("mu"), observed=np.zeros(0))
+    with pytest.raises(mvb.InputError, match="nothing to fit"):
+        mvb.compare(empty)
+    with pm.Model() as wide:
+        pm.Normal("y", pm.Normal("mu", shape=20), pm.HalfNormal("sd"), observed=np.eye(20))
+    with pytest.raises(mvb.InputError, match="fewer draws"):
+        mvb.compare(wide, draws=100_000, chains=32)
+
+
 def test_models_that_cannot_be_fitted_are_refused():
     with pm.Model() as model:
         rate = pm.HalfNormal("rate", 1)

@@ -154,3 +154,11 @@ def test_a_sweep_of_the_urn_follows_the_exact_posterior():
     exact = stats.binom.pmf(black, 3, 0.9) @ (posterior > 0.025)
     hits = credible.loc[credible["truth"] == 0.9, "covered"].sum()
     assert stats.binomtest(hits, 60, exact).pvalue > 0.001
+
+
+def test_a_large_discrete_space_is_sampled_on_the_simulated_data():
+    with pm.Model() as model:
+        pm.Binomial("y", pm.Poisson("n", 30), 0.5, observed=1)
+    study = mvb.study(model, truth={"n": 40}, replicates=2, progress=False)
+    # The posterior mean is y + 15, and y is about 20 in a replicate but 1 in the user's data.
+    assert rows(study.replicates, "credible", "n")["estimate"].between(25, 45).all()
