@@ -1,5 +1,7 @@
 """The MLE and its interval move only as the mathematics says, and fast paths match the general."""
 
+import ctypes
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -8,9 +10,13 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes.fit.density import Density
 from mle_vs_bayes.fit.graphs import Tiered, function
 from mle_vs_bayes.fit.linearity import is_linear
+from mle_vs_bayes.fit.modes import Geometry
+from mle_vs_bayes.fit.native import NativeDensity
 from mle_vs_bayes.fit.preparation import fitting, likelihood_of
+from mle_vs_bayes.fit.priors import with_priors
 
 NUMBERS = ["mle", "ci_lb", "ci_ub"]
 few = settings(max_examples=4, deadline=None, derandomize=True, phases=[Phase.generate])
@@ -108,3 +114,22 @@ def test_numpy_and_numba_agree_across_the_switch():
     expected = np.logaddexp(0, point) * point * np.arange(3) + point + 1
     for found in (function([x], graph)(point), tiered(point), tiered(point)):
         assert found == pytest.approx(expected)
+
+
+def test_the_samplers_machine_code_is_the_same_density():
+    rng = np.random.default_rng(0)
+    design, group = rng.normal(size=(12, 2)), np.arange(12) % 2
+    with pm.Model() as model:
+        beta = pm.Normal("beta", 0, [1.234567, 2], shape=2)
+        rate = pt.exp(pm.Data("X", design) @ beta) + pm.HalfNormal("floor", 1, shape=2)[group]
+        pm.Poisson("y", rate, observed=rng.poisson(3, 12))
+    centre, factor, z = rng.normal(size=4), rng.normal(size=(4, 4)) / 3, rng.normal(size=4)
+    with fitting():
+        likelihood = likelihood_of(model, None, None)
+        density = Density(likelihood, with_priors(likelihood.anatomy, {}))
+        value, gradient = density.marginal().evaluate(centre + factor @ z)
+        native = NativeDensity(density).model(Geometry(centre, factor, None, None), None)
+    slope, height = np.empty(4), np.empty(1)
+    pointers = [a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (z, slope, height)]
+    assert native.compiled_logp_func.ctypes(4, *pointers, native.user_data.ctypes.data) == 0
+    assert [*height, *slope] == pytest.approx([value, *(gradient @ factor)])
