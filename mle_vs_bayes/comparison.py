@@ -25,6 +25,7 @@ from mle_vs_bayes.fit.priors import with_priors
 from mle_vs_bayes.fit.regression_views import class_view, curve_views
 from mle_vs_bayes.fit.sampling import Sampler
 from mle_vs_bayes.fit.views import distribution_views, pair_view
+from mle_vs_bayes.inputs.flags import spell
 from mle_vs_bayes.inputs.prior_text import parse_prior
 from mle_vs_bayes.inputs.reading import Reading
 from mle_vs_bayes.inputs.tables import read_table
@@ -175,7 +176,7 @@ def compare(
 
         report("Finding the maximum likelihood")
         maximum = maximiser.fit(ci_prob=ci_prob, seed=seed)
-        report("Compiling the posterior")
+        report("Checking the priors")
         # A set of priors that is given twice is sampled once.
         firsts = [texts.index(text) for text in texts]
         samplers = {
@@ -256,18 +257,22 @@ def _flags(
     chains: int,
 ) -> list[str]:
     """Spell the options as the command line takes them, leaving out defaults."""
-    pairs = [("--prior", f"{name}={text}") for name, text in priors.items()]
-    for label, changes in prior_sets.items():
-        settings = [f"{label}:{name}={text}" for name, text in changes.items()]
-        pairs += [("--prior-set", setting) for setting in settings or [label]]
-    names = [var_names] if isinstance(var_names, str) else var_names or ()
-    pairs += [("--var", name) for name in names]
-    pairs += [("--potential", f"{name}={role}") for name, role in (potentials or {}).items()]
-    numbers = [
-        ("--ci-prob", ci_prob, defaults.CI_PROB),
-        ("--seed", seed, defaults.SEED),
-        ("--draws", draws, defaults.DRAWS),
-        ("--chains", chains, defaults.CHAINS),
+    sets = [
+        setting
+        for label, changes in prior_sets.items()
+        for setting in [f"{label}:{name}={text}" for name, text in changes.items()] or [label]
     ]
-    pairs += [(flag, str(value)) for flag, value, default in numbers if value != default]
-    return [word for pair in pairs for word in pair]
+    return spell(
+        {
+            "--prior": priors,
+            "--prior-set": sets,
+            "--var": var_names if isinstance(var_names, str) else list(var_names or ()),
+            "--potential": potentials or {},
+        },
+        {
+            "--ci-prob": (ci_prob, defaults.CI_PROB),
+            "--seed": (seed, defaults.SEED),
+            "--draws": (draws, defaults.DRAWS),
+            "--chains": (chains, defaults.CHAINS),
+        },
+    )

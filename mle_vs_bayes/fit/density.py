@@ -54,9 +54,7 @@ class Density:
 
     def place(self, point: Values) -> Array:
         """Return `x` for values of the likelihood's parameters, or else for the prior's centre."""
-        wanted = self.space.pack(self.priors.translate(point))
-        fallback = np.nan_to_num(self.space.pack({}), nan=0, posinf=0, neginf=0)
-        return np.where(np.isfinite(wanted), wanted, fallback)
+        return self.space.pack_inside(self.priors.translate(point))
 
     def feasible_start(self, point: Values) -> Array:
         """Return a start near `point` that the priors and the data both allow."""

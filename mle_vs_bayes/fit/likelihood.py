@@ -14,7 +14,7 @@ from mle_vs_bayes.fit.gaussian import recognise
 from mle_vs_bayes.fit.graphs import Tensor, Values, function, stabilised
 from mle_vs_bayes.fit.linearity import is_linear, peel_link
 from mle_vs_bayes.fit.objective import NUMPY_CALLS, Objective
-from mle_vs_bayes.fit.rows import Row, row_vector, rows_of
+from mle_vs_bayes.fit.rows import Row, parameter_rows, row_vector
 from mle_vs_bayes.fit.space import Space, is_elementwise
 from mle_vs_bayes.fit.surgery import flat_transform
 from mle_vs_bayes.numerics.surface import EPS, Array, Surface
@@ -96,7 +96,7 @@ class Likelihood:
             shared.set_value(np.asarray(observations[name], dtype=shared.dtype))
         if self.gaussian:
             self.gaussian.refresh()
-        for name in ("_objective", "_weighted_rows"):
+        for name in ("_objective", "_one_row"):
             if name in vars(self):
                 getattr(self, name).hoisted.refresh()
 
@@ -108,7 +108,7 @@ class Likelihood:
     def fixed_rows(self) -> set[Row]:
         """The rows that never change, such as the diagonal of a correlation matrix."""
         space, start = self.space, self.anatomy.start
-        x = np.nan_to_num(space.pack(start), posinf=0, neginf=0)
+        x = space.pack_inside(start)
         reach = np.where(np.isinf(space.stride), 1 + np.abs(x), 1.0)
         points = x + reach * np.random.default_rng(0).normal(size=(8, x.size))
         values = np.array([self.row_values(point, space.state_of(start)) for point in points])
@@ -126,11 +126,7 @@ class Likelihood:
         index = self.space.coordinate(row.variable, row.index)
         if index is not None:
             return Coordinate(index)
-        return self.derived(position, state)
-
-    def derived(self, position: int, state: Array) -> Derived:
-        """Return one row, on its own scale, as a function of `x`."""
-        return Derived(self._weighted_rows.surface(state, np.asarray(position, dtype="int64")))
+        return Derived(self._one_row.surface(state, np.asarray(position, dtype="int64")))
 
     def whole_range(self, row: Row) -> tuple[float, float]:
         """Return the range of a parameter that the likelihood never uses, where that is simple."""
@@ -146,7 +142,7 @@ class Likelihood:
         point = {name: value.copy() for name, value in anatomy.start.items()}
         if not start:
             return point
-        rows = {row.name: row for name in anatomy.values for row in rows_of(anatomy, name)}
+        rows = {row.name: row for row in parameter_rows(anatomy)}
         for name, value in start.items():
             if name not in rows and name not in anatomy.values:
                 choices = list_choices(name, dict.fromkeys([*rows, *anatomy.values]))
@@ -176,7 +172,7 @@ class Likelihood:
         return self._compile(self.graph, [])
 
     @cached_property
-    def _weighted_rows(self) -> Objective:
+    def _one_row(self) -> Objective:
         position = pt.lscalar("position")
         return self._compile(self.row_graph[position], [position])
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mle_vs_bayes.fit.density import Density
 from mle_vs_bayes.fit.families import IMPROPER, family
-from mle_vs_bayes.fit.rows import rows_of
+from mle_vs_bayes.fit.rows import parameter_rows
 from mle_vs_bayes.numerics.ascent import Peak, ascend
 from mle_vs_bayes.numerics.summit import Summit, survey
 from mle_vs_bayes.numerics.surface import Array, Surface, curvature_at
@@ -83,7 +83,7 @@ def impropriety(density: Density, highest: Peak, start: Array, suspects: Sequenc
     model, candidates = priors.anatomy.model, []
     if not highest.collapsed and all(family(model[n]) not in IMPROPER for n in space.continuous):
         return ""
-    for row in (row for name in priors.base.values for row in rows_of(priors.base, name)):
+    for row in parameter_rows(priors.base):
         name, element = priors.locate(row.variable, row.index)
         index = space.coordinate(name, element)
         if index is not None and (index in highest.collapsed or family(model[name]) in IMPROPER):

@@ -15,7 +15,7 @@ from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.anatomy import Anatomy
 from mle_vs_bayes.fit.families import IMPROPER, describe, integer_range, parameters
 from mle_vs_bayes.fit.graphs import Tensor, Values, constant, substitute
-from mle_vs_bayes.fit.rows import rows_of
+from mle_vs_bayes.fit.rows import parameter_rows
 from mle_vs_bayes.fit.space import LOG_LIMIT, Space, is_elementwise
 from mle_vs_bayes.fit.surgery import Replacement, flat_transform, free_variable, replace_priors
 from mle_vs_bayes.inputs.prior_text import Prior
@@ -83,7 +83,7 @@ def with_priors(base: Anatomy, priors: Mapping[str, Prior]) -> Priors:
     """Replace the named priors. The base, and with it the MLE, stays as it is."""
     if not priors:
         return Priors(base, base)
-    rows = {row.name: row for name in base.values for row in rows_of(base, name)}
+    rows = {row.name: row for row in parameter_rows(base)}
     chosen: dict[str, dict[int, str]] = {}
     # Whole variables first, so that a row's own prior overrides its variable's.
     for name in sorted(priors, key=rows.__contains__):

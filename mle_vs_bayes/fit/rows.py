@@ -53,6 +53,11 @@ def select_rows(anatomy: Anatomy, var_names: Sequence[str] | str | None) -> list
     return rows
 
 
+def parameter_rows(anatomy: Anatomy) -> list[Row]:
+    """List the rows of every free parameter, whether or not the table shows them."""
+    return [row for name in anatomy.values for row in rows_of(anatomy, name)]
+
+
 def rows_of(anatomy: Anatomy, variable: str) -> list[Row]:
     """List every row of one variable."""
     model = anatomy.model

@@ -16,7 +16,7 @@ from mle_vs_bayes.fit.graphs import Values
 from mle_vs_bayes.fit.maximum import MaximumFit
 from mle_vs_bayes.fit.modes import Geometry, find_geometry, impropriety
 from mle_vs_bayes.fit.nuts import Care, Nuts
-from mle_vs_bayes.fit.rows import rows_of
+from mle_vs_bayes.fit.rows import parameter_rows
 from mle_vs_bayes.fit.surgery import replace_priors
 from mle_vs_bayes.numerics.surface import Array
 from mle_vs_bayes.results import Sampling
@@ -62,8 +62,7 @@ class Sampler:
         listed = {(row.variable, row.index) for row in likelihood.rows}
         self._unlisted = [
             (row.name, *density.priors.locate(row.variable, row.index))
-            for name in base.values
-            for row in rows_of(base, name)
+            for row in parameter_rows(base)
             if (row.variable, row.index) not in listed
         ]
 
@@ -183,13 +182,11 @@ class Sampler:
         """Leave a large discrete space to PyMC's mix of NUTS and Metropolis steps."""
         space = self.density.space
         model = space.anatomy.model
-        if self.repeated:
-            # PyMC reads the observations from the model, and a study has replaced them since.
-            current = {name: y.get_value() for name, y in space.anatomy.observed.items()}
-            with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):
+            if self.repeated:
+                # PyMC reads the observations from the model, and a study has replaced them since.
+                current = {name: y.get_value() for name, y in space.anatomy.observed.items()}
                 model = pm.observe(replace_priors(model, {}), current)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
             trace = pm.sample(
                 draws * care.thin,
                 tune=max(care.tune, 1000),

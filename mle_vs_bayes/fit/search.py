@@ -158,13 +158,7 @@ class Searcher:
 
     def _feasible_start(self, surface: Surface, rng: np.random.Generator) -> Array | None:
         """Return the start or, if the data are impossible there, the nearest point found."""
-        space = self.likelihood.space
-        start = space.pack(self.start)
-        # A start on a bound, such as a variance of 0, is moved inside.
-        start = np.where(
-            np.isfinite(start), start, np.nan_to_num(space.pack({}), posinf=0, neginf=0)
-        )
-        return feasible_near(surface, start, rng)
+        return feasible_near(surface, self.likelihood.space.pack_inside(self.start), rng)
 
     def _scout(self, surface: Surface, start: Array) -> tuple[Array, bool]:
         gaussian = self.likelihood.gaussian

@@ -73,6 +73,15 @@ class Space:
         blocks = self._forward(*self.anatomy.arrays({**self.anatomy.start, **point}))
         return np.concatenate([np.zeros(0), *(block.ravel() for block in blocks)])
 
+    def pack_inside(self, point: Values) -> Array:
+        """Like `pack`, with the model's own start for whatever is on a bound or out of range."""
+        x = self.pack(point)
+        return np.where(np.isfinite(x), x, self._own_start)
+
+    @cached_property
+    def _own_start(self) -> Array:
+        return np.nan_to_num(self.pack({}), posinf=0, neginf=0)
+
     def unpack(self, x: Array, state: Array) -> dict[str, np.ndarray]:
         """Return every parameter on its own scale. Infinite logs and logits give the limits."""
         arrays = self._backward(self.within_limits(x), state)

@@ -43,3 +43,11 @@ def words(flag: str, value: Any) -> list[str] | None:
         case list() | tuple():
             return [word for item in value for word in (flag, str(item))]
     return None
+
+
+def spell(repeated: Mapping[str, Any], numbers: Mapping[str, tuple[float, float]]) -> list[str]:
+    """Return the arguments for repeatable flags, then for each (value, default) that differs."""
+    changed = {name: str(value) for name, (value, default) in numbers.items() if value != default}
+    return [
+        word for name, value in {**repeated, **changed}.items() for word in words(name, value) or ()
+    ]

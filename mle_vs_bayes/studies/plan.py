@@ -16,6 +16,7 @@ from mle_vs_bayes.fit.description import describe_model
 from mle_vs_bayes.fit.likelihood import Likelihood
 from mle_vs_bayes.fit.preparation import check_options, fitting, likelihood_of
 from mle_vs_bayes.fit.surgery import private_copy
+from mle_vs_bayes.inputs.flags import spell
 from mle_vs_bayes.studies.defaults import CHAINS, DRAWS, MOST_POINTS, PRIOR, REPLICATES
 from mle_vs_bayes.studies.experiment import Experiment, Job
 from mle_vs_bayes.studies.fingerprint import digest, fingerprint
@@ -188,20 +189,20 @@ def _flags(
         return ",".join(repr(float(value)).removesuffix(".0") for value in np.ravel(values))
 
     truths = [given] if isinstance(given, str) else [f"{k}={listed(v)}" for k, v in given.items()]
-    pairs = [("--truth", truth) for truth in truths]
-    if points:
-        pairs += [
-            ("--sweep", f"{swept}={listed(points)}") if swept else ("--sizes", listed(points))
-        ]
-    pairs += [("--prior", f"{name}={text}") for name, text in settings.priors.items()]
-    pairs += [("--var", name) for name in settings.var_names or ()]
-    pairs += [("--potential", f"{k}={role}") for k, role in (settings.potentials or {}).items()]
-    numbers = [
-        ("--replicates", replicates, REPLICATES),
-        ("--ci-prob", settings.ci_prob, defaults.CI_PROB),
-        ("--seed", settings.seed, defaults.SEED),
-        ("--draws", settings.draws, DRAWS),
-        ("--chains", settings.chains, CHAINS),
-    ]
-    pairs += [(flag, str(value)) for flag, value, default in numbers if value != default]
-    return [word for pair in pairs for word in pair]
+    sweep = {"--sweep": f"{swept}={listed(points)}"} if swept else {"--sizes": listed(points)}
+    return spell(
+        {
+            "--truth": truths,
+            **(sweep if points else {}),
+            "--prior": settings.priors,
+            "--var": list(settings.var_names or ()),
+            "--potential": settings.potentials or {},
+        },
+        {
+            "--replicates": (replicates, REPLICATES),
+            "--ci-prob": (settings.ci_prob, defaults.CI_PROB),
+            "--seed": (settings.seed, defaults.SEED),
+            "--draws": (settings.draws, DRAWS),
+            "--chains": (settings.chains, CHAINS),
+        },
+    )

@@ -12,7 +12,7 @@ from mle_vs_bayes.fit.families import integer_range
 from mle_vs_bayes.fit.graphs import Values
 from mle_vs_bayes.fit.likelihood import Likelihood
 from mle_vs_bayes.fit.maximum import Maximiser
-from mle_vs_bayes.fit.rows import Row, rows_of
+from mle_vs_bayes.fit.rows import Row, parameter_rows
 from mle_vs_bayes.fit.space import Space, is_elementwise
 from mle_vs_bayes.fit.surgery import flat_transform
 from mle_vs_bayes.results import Estimate
@@ -38,7 +38,7 @@ class Truths:
     def __init__(self, likelihood: Likelihood, settings: Settings, *, has_data: bool) -> None:
         self._likelihood, self._settings, self._has_data = likelihood, settings, has_data
         self._anatomy = anatomy = likelihood.anatomy
-        self._rows = {row.name: row for name in anatomy.values for row in rows_of(anatomy, name)}
+        self._rows = {row.name: row for row in parameter_rows(anatomy)}
 
     def settle(self, given: Mapping[str, Any] | str) -> Truth:
         """Complete and check the values given by row or variable name."""
