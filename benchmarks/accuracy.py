@@ -21,8 +21,8 @@ import statsmodels.api as sm
 from scipy.optimize import least_squares
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.graphs import function, substitute
-from mle_vs_bayes.fit.numpy_mode import NUMPY
+from mle_vs_bayes.fit.graph.functions import function, substitute
+from mle_vs_bayes.fit.graph.numpy_mode import NUMPY
 
 KINDS = ("univariate", "linear", "nonlinear")
 DIGITS = 6

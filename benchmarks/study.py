@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 
-from mle_vs_bayes.studies.defaults import CHAINS, DRAWS
+from mle_vs_bayes.defaults import STUDY_CHAINS, STUDY_DRAWS
 
 ROWS, MU, SIGMA = 10, 5.0, 2.0
 TARGET = 50
@@ -78,7 +78,7 @@ def main() -> None:
     print(f"{platform.platform()}, {os.cpu_count()} cores, PyMC {pm.__version__}")
     print(f"Plain loop  {plain:8.3f} s a replicate  2 x 500 draws, mean of {given.turns} turns")
     print(
-        f"Study       {each:8.3f} s a replicate  {CHAINS} x {DRAWS} draws, "
+        f"Study       {each:8.3f} s a replicate  {STUDY_CHAINS} x {STUDY_DRAWS} draws, "
         f"{given.replicates:,} replicates in {seconds:.1f} s"
     )
     print(f"Ratio       {plain / each:8.1f}                the target is {TARGET}")

@@ -8,8 +8,8 @@ from mle_vs_bayes.errors import InputError
 if TYPE_CHECKING:
     from mle_vs_bayes.annotation import annotate
     from mle_vs_bayes.comparison import Comparison, compare, fit_mle, load
-    from mle_vs_bayes.fit.surgery import flatten
-    from mle_vs_bayes.inputs.model_files import build
+    from mle_vs_bayes.fit.model.surgery import flatten
+    from mle_vs_bayes.inputs.model_files.build import build
     from mle_vs_bayes.studies.study import Study, study
 
 # PyMC takes seconds to import, so each name loads on first use and --help answers at once.
@@ -17,10 +17,10 @@ _HOMES = {
     "Comparison": "comparison",
     "Study": "studies.study",
     "annotate": "annotation",
-    "build": "inputs.model_files",
+    "build": "inputs.model_files.build",
     "compare": "comparison",
     "fit_mle": "comparison",
-    "flatten": "fit.surgery",
+    "flatten": "fit.model.surgery",
     "load": "comparison",
     "study": "studies.study",
 }

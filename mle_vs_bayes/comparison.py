@@ -14,24 +14,24 @@ import xarray as xr
 from mle_vs_bayes import defaults
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.datatree import build_datatree, named_draws
-from mle_vs_bayes.fit.density import Density
-from mle_vs_bayes.fit.description import describe_model
-from mle_vs_bayes.fit.maximum import Maximiser
-from mle_vs_bayes.fit.posterior import fit_posterior
-from mle_vs_bayes.fit.predictions import Predictions
-from mle_vs_bayes.fit.preparation import check_options, fitting, likelihood_of
-from mle_vs_bayes.fit.priors import with_priors
-from mle_vs_bayes.fit.regression_views import class_view, curve_views
-from mle_vs_bayes.fit.sampling import Sampler
-from mle_vs_bayes.fit.views import distribution_views, pair_view
-from mle_vs_bayes.inputs.flags import spell
-from mle_vs_bayes.inputs.prior_text import parse_prior
-from mle_vs_bayes.inputs.reading import Reading
-from mle_vs_bayes.inputs.tables import read_table
-from mle_vs_bayes.render import storage
-from mle_vs_bayes.render.verdict import verdict
-from mle_vs_bayes.results import Findings, MaximumLikelihood
+from mle_vs_bayes.fit.context import check_options, fitting, likelihood_of
+from mle_vs_bayes.fit.mle.fit import MLEFitter
+from mle_vs_bayes.fit.model.description import describe_model
+from mle_vs_bayes.fit.model.prior_text import parse_prior
+from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.posterior.datatree import build_datatree, named_draws
+from mle_vs_bayes.fit.posterior.fit import fit_posterior
+from mle_vs_bayes.fit.predictive.curves import class_view, curve_views
+from mle_vs_bayes.fit.predictive.distributions import distribution_views, pair_view
+from mle_vs_bayes.fit.predictive.predictions import Predictions
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.sampler import Sampler
+from mle_vs_bayes.inputs.files.options import ReadOptions
+from mle_vs_bayes.inputs.files.read import read_table
+from mle_vs_bayes.inputs.model_files.flags import spell
+from mle_vs_bayes.render.comparison.verdict import verdict
+from mle_vs_bayes.results import storage
+from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,7 +78,7 @@ class Comparison:
                 "This result cannot predict. Predictions need a regression or the classifier, "
                 "fitted in this process: a saved result does not hold the model."
             )
-        table = read_table(rows, Reading(totals="keep"))
+        table = read_table(rows, ReadOptions(totals="keep"))
         with fitting():
             predicted = self._predictions.table(table)
         # The predictors go alongside, unless that would hide a column of predictions.
@@ -90,13 +90,13 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """Return the main figure: prior, likelihood and posterior for each parameter."""
-        from mle_vs_bayes.render.main_figure import main_figure
+        from mle_vs_bayes.render.comparison.figures.main import main_figure
 
         return main_figure(self.findings, self.idata)
 
     def save(self, out: str | Path, predictions: pd.DataFrame | None = None) -> None:
         """Write the report and every export to a folder."""
-        from mle_vs_bayes.render.exports import save
+        from mle_vs_bayes.render.comparison.exports import save
 
         save(self.findings, self.idata, Path(out), predictions)
 
@@ -104,7 +104,7 @@ class Comparison:
         return "\n\n".join([*self.verdict(), self.summary().to_string()])
 
     def _repr_html_(self) -> str:
-        from mle_vs_bayes.render.report import notebook_html
+        from mle_vs_bayes.render.comparison.report import notebook_html
 
         return notebook_html(self.findings)
 
@@ -167,10 +167,10 @@ def compare(
     with fitting():
         report("Reading the model")
         likelihood = likelihood_of(model, var_names, potentials)
-        maximiser = Maximiser(likelihood, start)
+        maximiser = MLEFitter(likelihood, start)
         texts = [priors, *(priors | dict(changes) for changes in prior_sets.values())]
         choices = [
-            with_priors(likelihood.anatomy, {name: parse_prior(text) for name, text in t.items()})
+            with_priors(likelihood.factors, {name: parse_prior(text) for name, text in t.items()})
             for t in texts
         ]
 
@@ -180,7 +180,7 @@ def compare(
         # A set of priors that is given twice is sampled once.
         firsts = [texts.index(text) for text in texts]
         samplers = {
-            i: Sampler(Density(likelihood, choices[i]), maximiser.start, chains=chains)
+            i: Sampler(LogPosterior(likelihood, choices[i]), maximiser.start, chains=chains)
             for i in firsts
         }
         for sampler in samplers.values():
@@ -237,7 +237,7 @@ def fit_mle(
     """
     check_options(ci_prob=ci_prob, seed=seed)
     with fitting():
-        maximiser = Maximiser(likelihood_of(model, var_names, potentials), start)
+        maximiser = MLEFitter(likelihood_of(model, var_names, potentials), start)
         return maximiser.fit(ci_prob=ci_prob, seed=seed, intervals=intervals).result
 
 

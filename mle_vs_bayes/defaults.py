@@ -4,3 +4,12 @@ CI_PROB = 0.95
 SEED = 1
 DRAWS = 1000
 CHAINS = 4
+
+
+REPLICATES = 1000
+# Smaller runs would often fail the sampler's checks, and cost more in retries than they save.
+STUDY_CHAINS = 2
+STUDY_DRAWS = 1000
+MOST_POINTS = 500
+PRIOR = "prior"
+STUDY_FILES = ("report.html", "report.md", "summary.csv", "replicates.csv")

@@ -12,7 +12,7 @@ import pymc as pm
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import Predictor
-from mle_vs_bayes.inputs.classes import read_classes
+from mle_vs_bayes.inputs.formulas.classes import read_classes
 from mle_vs_bayes.inputs.prior_scales import location_scale, noise_scale
 
 EXAMPLE = {"formula": "species ~ bill_length_mm + flipper_length_mm"}

@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.inputs.tallies import read_flips
+from mle_vs_bayes.inputs.columns.counts import read_flips
 
 EXAMPLE = {"column": "crossed_taller"}
 SOURCE = """Darwin grew 15 pairs of maize plants, one cross-fertilised and one self-fertilised.

@@ -12,7 +12,7 @@ import pymc as pm
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import Predictor
-from mle_vs_bayes.inputs.curves import read_curve
+from mle_vs_bayes.inputs.formulas.curves import read_curve
 from mle_vs_bayes.inputs.prior_scales import curve_scale, noise_scale
 
 EXAMPLE = {

@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import Predictor
-from mle_vs_bayes.inputs.design import read_design
+from mle_vs_bayes.inputs.formulas.design import read_design
 from mle_vs_bayes.inputs.prior_scales import (
     coefficient_scales,
     location_scale,

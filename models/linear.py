@@ -8,7 +8,7 @@ squares.
 import pandas as pd
 import pymc as pm
 
-from mle_vs_bayes.inputs.design import read_design
+from mle_vs_bayes.inputs.formulas.design import read_design
 from mle_vs_bayes.inputs.prior_scales import (
     coefficient_scales,
     location_scale,

@@ -9,11 +9,11 @@ import pandas as pd
 import pymc as pm
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.inputs.columns import numbers
-from mle_vs_bayes.inputs.design import read_design
-from mle_vs_bayes.inputs.events import events, outcomes
+from mle_vs_bayes.inputs.columns.counts import successes_and_trials
+from mle_vs_bayes.inputs.columns.events import events, outcomes
+from mle_vs_bayes.inputs.columns.select import numbers
+from mle_vs_bayes.inputs.formulas.design import read_design
 from mle_vs_bayes.inputs.prior_scales import coefficient_scales
-from mle_vs_bayes.inputs.tallies import successes_and_trials
 
 EXAMPLE = {"formula": "damage ~ temperature"}
 SOURCE = """Whether any O-ring was damaged on 23 space shuttle flights before the Challenger

@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.inputs.columns import choose_column, numbers, without_missing
+from mle_vs_bayes.inputs.columns.select import choose_column, numbers, without_missing
 from mle_vs_bayes.inputs.prior_scales import location_scale, noise_scale
 
 EXAMPLE = {"column": "density"}

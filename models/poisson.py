@@ -8,8 +8,8 @@ mean. If the counts vary more than that, the intervals of both fits are too narr
 import pandas as pd
 import pymc as pm
 
-from mle_vs_bayes.inputs.columns import counts
-from mle_vs_bayes.inputs.design import read_design
+from mle_vs_bayes.inputs.columns.select import counts
+from mle_vs_bayes.inputs.formulas.design import read_design
 from mle_vs_bayes.inputs.prior_scales import coefficient_scales, log_rate_size
 
 EXAMPLE = {"formula": "deaths ~ used_by_fisher"}

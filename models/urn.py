@@ -11,7 +11,7 @@ import pandas as pd
 import pymc as pm
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.inputs.tallies import read_candidates, read_draws
+from mle_vs_bayes.inputs.columns.counts import read_candidates, read_draws
 
 EXAMPLE = {"shares": (0.5, 0.75)}
 SOURCE = """The seeds of the first plant in Mendel's experiment on seed colour: 25 yellow (the black

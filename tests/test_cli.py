@@ -13,7 +13,7 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.cli import main, values
 from mle_vs_bayes.cli.model_command import ModelCommand
-from mle_vs_bayes.inputs.catalogue import built_in_names
+from mle_vs_bayes.inputs.model_files.catalogue import built_in_names
 
 LINE = "x;y\n1;6,0\n2;5,0\n3;7,0\n4;10,0\n"
 MINE = '''

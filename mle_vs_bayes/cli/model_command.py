@@ -10,9 +10,9 @@ import click
 
 from mle_vs_bayes.cli.model_flags import model_options, reading_options
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.inputs.catalogue import ModelFile, find_model
-from mle_vs_bayes.inputs.flags import READING_OPTIONS
-from mle_vs_bayes.inputs.reading import STANDARD_INPUT, Reading
+from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
+from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
+from mle_vs_bayes.inputs.model_files.flags import READING_OPTIONS
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -28,7 +28,7 @@ class Request:
 
     file: ModelFile
     data: str | None = None
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadOptions = field(default_factory=ReadOptions)
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -41,7 +41,7 @@ class Request:
 
     def build(self) -> "pm.Model":
         """Read the data and build the model."""
-        from mle_vs_bayes.inputs.model_files import build_file
+        from mle_vs_bayes.inputs.model_files.build import build_file
 
         return build_file(self.file, self.data, self.reading, self.options)
 
@@ -110,9 +110,9 @@ class ModelCommand(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         """Gather everything about the model and its data into one argument."""
         file, given = ctx.meta[_FILE], ctx.params
-        reading = Reading(**{name: given.pop(name) for name in READING_OPTIONS})
+        reading = ReadOptions(**{name: given.pop(name) for name in READING_OPTIONS})
         _, data = given.pop("model"), given.pop("data")
-        if data is None and reading != Reading():
+        if data is None and reading != ReadOptions():
             raise InputError("The options for reading data need a data file, after the model.")
         if file is None:
             given["request"] = None

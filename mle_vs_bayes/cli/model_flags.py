@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from mle_vs_bayes.cli import values
-from mle_vs_bayes.inputs.catalogue import ModelFile, Option, documented
-from mle_vs_bayes.inputs.flags import READING_OPTIONS, flag, model_flag
-from mle_vs_bayes.inputs.reading import Reading
+from mle_vs_bayes.inputs.files.options import ReadOptions
+from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, Option, documented
+from mle_vs_bayes.inputs.model_files.flags import READING_OPTIONS, flag, model_flag
 
 # Where an annotation names several types, the first of these wins.
 _KINDS: dict[str, tuple[Callable[[str], Any], str]] = {
@@ -34,8 +34,8 @@ _READING: dict[str, dict[str, Any]] = {
 
 
 def reading_options() -> list[click.Parameter]:
-    """Return a flag for each field of `Reading`."""
-    helps = documented(inspect.getdoc(Reading) or "")
+    """Return a flag for each field of `ReadOptions`."""
+    helps = documented(inspect.getdoc(ReadOptions) or "")
     return [click.Option([flag(n)], help=helps.get(n), **_READING[n]) for n in READING_OPTIONS]
 
 

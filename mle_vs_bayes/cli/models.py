@@ -3,7 +3,7 @@
 import click
 
 from mle_vs_bayes.cli.model_flags import model_options
-from mle_vs_bayes.inputs.catalogue import built_in_names, find_model
+from mle_vs_bayes.inputs.model_files.catalogue import built_in_names, find_model
 
 
 @click.command()

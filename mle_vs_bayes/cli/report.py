@@ -12,14 +12,14 @@ from mle_vs_bayes.cli import options, values
 from mle_vs_bayes.cli.model_command import REPORTS, ModelCommand, Request
 from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.inputs.catalogue import find_model
-from mle_vs_bayes.inputs.reading import STANDARD_INPUT
+from mle_vs_bayes.inputs.files.options import STANDARD_INPUT
+from mle_vs_bayes.inputs.model_files.catalogue import find_model
 
 if TYPE_CHECKING:
     import pandas as pd
     import pymc as pm
 
-    from mle_vs_bayes.results import Findings
+    from mle_vs_bayes.results.comparison import Findings
 
 FIRST_MODELS = ("coin", "normal", "linear")
 
@@ -66,8 +66,8 @@ def report(request: Request | None, predict: str | None, out: Path | None, **set
 
 
 def _write_first_reports(out: Path, settings: dict[str, Any]) -> None:
-    from mle_vs_bayes.render.folder import check_writable
-    from mle_vs_bayes.render.index import write_index
+    from mle_vs_bayes.render.comparison.index import write_index
+    from mle_vs_bayes.render.page.folder import check_writable
 
     check_writable(out, ["index.html"], kind="index")
     for name in FIRST_MODELS:
@@ -87,8 +87,8 @@ def _write_report(
         stage("Reading the data")
         from rich.console import Console
 
-        from mle_vs_bayes.render.folder import check_writable
-        from mle_vs_bayes.render.terminal import show
+        from mle_vs_bayes.render.comparison.terminal import show
+        from mle_vs_bayes.render.page.folder import check_writable
 
         check_writable(out)
         model = request.build()
@@ -104,7 +104,7 @@ def _write_report(
 def _read_new_rows(path: str, model: "pm.Model", request: Request) -> "pd.DataFrame":
     """Read and check the rows to predict, so that a fault in them does not cost a fit."""
     from mle_vs_bayes.annotation import annotation_of
-    from mle_vs_bayes.inputs.tables import read_table
+    from mle_vs_bayes.inputs.files.read import read_table
 
     predictor = annotation_of(model).predictor
     if predictor is None:

@@ -11,9 +11,16 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes.cli import options, values
 from mle_vs_bayes.cli.model_command import REPORTS, ModelCommand, Request
 from mle_vs_bayes.cli.progress import stages
+from mle_vs_bayes.defaults import (
+    MOST_POINTS,
+    PRIOR,
+    REPLICATES,
+    STUDY_CHAINS,
+    STUDY_DRAWS,
+    STUDY_FILES,
+)
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.inputs.flags import model_flag
-from mle_vs_bayes.studies.defaults import CHAINS, DRAWS, FILES, MOST_POINTS, PRIOR, REPLICATES
+from mle_vs_bayes.inputs.model_files.flags import model_flag
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -92,8 +99,8 @@ def _sizes(texts: tuple[str, ...]) -> list[int] | None:
 @options.potential
 @options.ci_prob
 @options.seed
-@options.draws(DRAWS)
-@options.chains(CHAINS)
+@options.draws(STUDY_DRAWS)
+@options.chains(STUDY_CHAINS)
 @click.option(
     "--workers",
     type=click.IntRange(min=1),
@@ -124,11 +131,11 @@ def study(request: Request | None, out: Path | None, **settings: Any) -> None:
         stage("Reading the data")
         from rich.console import Console
 
-        from mle_vs_bayes.render.folder import check_writable
-        from mle_vs_bayes.studies.report.terminal import show
-        from mle_vs_bayes.studies.report.view import View
+        from mle_vs_bayes.render.page.folder import check_writable
+        from mle_vs_bayes.render.study.terminal import show
+        from mle_vs_bayes.render.study.view import View
 
-        check_writable(out, FILES, kind="study")
+        check_writable(out, STUDY_FILES, kind="study")
         model = _build(request)
     try:
         result = mvb.study(model, checkpoint=out, **settings)

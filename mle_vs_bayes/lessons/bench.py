@@ -9,13 +9,13 @@ import pytensor
 from numpy.typing import ArrayLike
 
 from mle_vs_bayes import defaults
-from mle_vs_bayes.fit.gaussian import NO_STATE
-from mle_vs_bayes.fit.graphs import constant, function, over_draws, substitute
-from mle_vs_bayes.fit.maximum import Maximiser
-from mle_vs_bayes.fit.preparation import fitting, likelihood_of
-from mle_vs_bayes.inputs.prior_text import parse_prior
-from mle_vs_bayes.numerics.surface import Array, Surface
-from mle_vs_bayes.results import Estimate
+from mle_vs_bayes.fit.context import fitting, likelihood_of
+from mle_vs_bayes.fit.graph.functions import constant, function, substitute, vectorize_over_draws
+from mle_vs_bayes.fit.likelihood.gaussian import NO_STATE
+from mle_vs_bayes.fit.mle.fit import MLEFitter
+from mle_vs_bayes.fit.model.prior_text import parse_prior
+from mle_vs_bayes.numerics.log_density import Array, LogDensity
+from mle_vs_bayes.results.comparison import Estimate
 
 
 class Bench:
@@ -24,13 +24,13 @@ class Bench:
     @fitting()
     def __init__(self, model: pm.Model) -> None:
         self.likelihood = likelihood_of(model, None, None)
-        self.anatomy = self.likelihood.anatomy
+        self.factors = self.likelihood.factors
 
     def observe(self, **data: ArrayLike) -> None:
         """Replace observed variables, or other `pm.Data` such as a count of flips, by name."""
-        observed = self.anatomy.observed
+        observed = self.factors.observed
         for name in data.keys() - observed.keys():
-            shared = self.anatomy.model[name]
+            shared = self.factors.model[name]
             shared.set_value(np.asarray(data[name], dtype=shared.dtype))
         self.likelihood.refill(
             {name: np.asarray(data.get(name, old.get_value())) for name, old in observed.items()}
@@ -38,7 +38,7 @@ class Bench:
 
     def log_likelihood(self, **grids: ArrayLike) -> Array:
         """Evaluate at values of the parameters, which broadcast against each other."""
-        own = {name: value.type.shape for name, value in self.anatomy.values.items()}
+        own = {name: value.type.shape for name, value in self.factors.values.items()}
         arrays = {name: np.asarray(grids[name]) for name in own}
         shape = np.broadcast_shapes(*(a.shape[: a.ndim - len(own[n])] for n, a in arrays.items()))
         points = {
@@ -49,15 +49,15 @@ class Bench:
 
     def deterministic(self, name: str, **data: Array) -> Callable[..., Array]:
         """Return a Deterministic as a function of named parameters, on new `pm.Data` if given."""
-        anatomy, model = self.anatomy, self.anatomy.model
+        factors, model = self.factors, self.factors.model
         new_rows = {model[key]: pytensor.shared(rows) for key, rows in data.items()}
-        graph = substitute(anatomy.express(model[name]), new_rows)
-        compiled = function(list(anatomy.values.values()), graph)
-        return lambda **point: compiled(*anatomy.arrays({**anatomy.start, **point}))
+        graph = substitute(factors.rvs_to_values(model[name]), new_rows)
+        compiled = function(list(factors.values.values()), graph)
+        return lambda **point: compiled(*factors.arrays({**factors.start, **point}))
 
-    def surface(self) -> Surface:
+    def surface(self) -> LogDensity:
         """Return the log-likelihood and its derivatives, in the coordinates that searches use."""
-        return self.likelihood.surface(NO_STATE)
+        return self.likelihood.logp(NO_STATE)
 
     @fitting()
     def fit(self, *, intervals: bool = True) -> dict[str, Estimate]:
@@ -69,11 +69,11 @@ class Bench:
 
     @cached_property
     def _log_likelihood(self) -> Callable[..., list[Array]]:
-        return over_draws([self.anatomy.log_likelihood], self.anatomy.values)
+        return vectorize_over_draws([self.factors.log_likelihood], self.factors.values)
 
     @cached_property
-    def _maximiser(self) -> Maximiser:
-        return Maximiser(self.likelihood, None, find_map=False)
+    def _maximiser(self) -> MLEFitter:
+        return MLEFitter(self.likelihood, None, find_map=False)
 
 
 def log_prior(text: str, grid: Array) -> Array:

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from mle_vs_bayes.inputs.model_files import build
+from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons.bench import Bench, log_prior
 from mle_vs_bayes.lessons.quadrature import Distribution, midpoints
-from mle_vs_bayes.numerics.surface import Array
-from mle_vs_bayes.results import Estimate
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.results.comparison import Estimate
 
 # The cells narrow towards 0 and 1 just as a binomial likelihood does.
 EDGES = np.sin(np.linspace(0, np.pi / 2, 4001)) ** 2

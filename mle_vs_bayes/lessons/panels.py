@@ -8,10 +8,10 @@ from contourpy import LineType, contour_generator
 
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.scenes import Axis, Layer, Panel, draw
-from mle_vs_bayes.numerics.surface import Array
-from mle_vs_bayes.render import theme
-from mle_vs_bayes.render.numbers import fixed, significant
-from mle_vs_bayes.render.theme import Mark
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.numbers import fixed, significant
+from mle_vs_bayes.render.page.theme import Mark
 
 CHANCE = Axis("p, the chance of heads", (0, 1))
 RELATIVE = Axis("Relative likelihood", (0, 1.05))

@@ -14,7 +14,7 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.lessons.scenes import Material
-from mle_vs_bayes.render.templating import environment
+from mle_vs_bayes.render.page.templating import environment
 
 FACT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 LIVE_VALUE = re.compile(r"\{\{\s*(\w+\.\w+)\s*\}\}")

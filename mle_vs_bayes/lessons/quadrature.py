@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from mle_vs_bayes import defaults
-from mle_vs_bayes.numerics.surface import Array
+from mle_vs_bayes.numerics.log_density import Array
 
 
 def midpoints(edges: Array) -> Array:

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mle_vs_bayes.numerics.surface import Array
-from mle_vs_bayes.render.numbers import exact
-from mle_vs_bayes.render.theme import Mark
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.render.page.numbers import exact
+from mle_vs_bayes.render.page.theme import Mark
 
 type Shape = Literal["line", "points", "segments", "boxes", "squares", "labels"]
 

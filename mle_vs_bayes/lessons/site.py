@@ -12,8 +12,8 @@ from mle_vs_bayes.lessons import vega
 from mle_vs_bayes.lessons.prose import Prose, typeset
 from mle_vs_bayes.lessons.scenes import Material
 from mle_vs_bayes.lessons.texts import read_texts
-from mle_vs_bayes.render.folder import check_writable, write_files
-from mle_vs_bayes.render.templating import environment
+from mle_vs_bayes.render.page.folder import check_writable, write_files
+from mle_vs_bayes.render.page.templating import environment
 
 # Each names a module in chapters/ and, after its number, a file in text/.
 LESSONS = ("likelihood", "posterior", "maximum", "squares", "flat", "intervals", "agreement")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mle_vs_bayes.errors import InputError, list_choices
-from mle_vs_bayes.render.folder import write_files
+from mle_vs_bayes.render.page.folder import write_files
 
 BUILT_IN = Path(__file__).with_name("text")
 

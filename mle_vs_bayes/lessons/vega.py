@@ -8,8 +8,8 @@ import numpy as np
 import vl_convert
 
 from mle_vs_bayes.lessons.scenes import Axis, Exhibit, Layer
-from mle_vs_bayes.numerics.surface import Array
-from mle_vs_bayes.render import theme
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.render.page import theme
 
 type Spec = dict[str, Any]
 

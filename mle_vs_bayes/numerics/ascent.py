@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from mle_vs_bayes.numerics.surface import (
+from mle_vs_bayes.numerics.log_density import (
     EPS,
     NULL,
     WEAK,
     Array,
     Curvature,
-    Surface,
+    LogDensity,
     curvature_at,
 )
 
@@ -23,7 +23,7 @@ MOST_SIMPLEX_COORDINATES = 8
 
 
 @dataclass(frozen=True)
-class Peak:
+class OptimizeResult:
     """Where a climb ended.
 
     `converged` says that nothing is left to gain nearby, which is also true far out on an
@@ -38,55 +38,55 @@ class Peak:
     artefact: bool = False
 
 
-def ascend(
-    surface: Surface, start: Array, *, enough: float = np.inf, steps: int = MOST_STEPS
-) -> Peak:
+def maximise(
+    logp: LogDensity, start: Array, *, enough: float = np.inf, steps: int = MOST_STEPS
+) -> OptimizeResult:
     """Climb by damped Newton steps, and by the simplex method if they stall at a kink or edge."""
-    x, converged = newton(surface, start, enough=enough, steps=steps)
-    if converged or not np.isfinite(surface.value(x)):
-        return Peak(x, surface.value(x), converged)
-    if collapsed := _collapsed(surface, x):
-        return Peak(x, surface.value(x), False, collapsed)
-    if x.size <= MOST_SIMPLEX_COORDINATES and not _stepped(surface, x):
-        x, converged = _simplex(surface, x)
-    stepped = _stepped(surface, x)
-    return Peak(x, surface.value(x), converged and not stepped, artefact=stepped)
+    x, converged = newton(logp, start, enough=enough, steps=steps)
+    if converged or not np.isfinite(logp.value(x)):
+        return OptimizeResult(x, logp.value(x), converged)
+    if collapsed := _collapsed(logp, x):
+        return OptimizeResult(x, logp.value(x), False, collapsed)
+    if x.size <= MOST_SIMPLEX_COORDINATES and not _stepped(logp, x):
+        x, converged = _simplex(logp, x)
+    stepped = _stepped(logp, x)
+    return OptimizeResult(x, logp.value(x), converged and not stepped, artefact=stepped)
 
 
 def newton(
-    surface: Surface, x: Array, *, enough: float = np.inf, steps: int = MOST_STEPS
+    logp: LogDensity, x: Array, *, enough: float = np.inf, steps: int = MOST_STEPS
 ) -> tuple[Array, bool]:
     """Take Levenberg-Marquardt steps on the diagonally scaled Hessian until nothing is gained."""
     damping = 1e-3
     for _ in range(steps):
-        value, gradient = surface.evaluate(x)
+        value, gradient = logp.evaluate(x)
         if not np.isfinite(value) or x.size == 0 or value >= enough:
             return x, bool(np.isfinite(value))
         tolerance = NEGLIGIBLE_GAIN + 8 * EPS * abs(value)
-        local = _LocalModel.at(surface, x, gradient)
+        local = _LocalModel.at(logp, x, gradient)
         step, promised = local.step(0.0)
         if tolerance < promised < 1e-3:
             # Rounding can be far larger than the value suggests, and is not a gain.
-            tolerance = max(tolerance, min(2 * surface.noise(x), 1e-3))
+            tolerance = max(tolerance, min(2 * logp.noise(x), 1e-3))
         if promised < tolerance:
-            escape = _escape(surface, x, local, value + tolerance)
+            escape = _escape(logp, x, local, value + tolerance)
             if escape is None:
-                return (x + step if surface.value(x + step) >= value - tolerance else x), True
+                return (x + step if logp.value(x + step) >= value - tolerance else x), True
             x = escape
             continue
-        expected, gain = promised, surface.value(x + step) - value
+        expected, gain = promised, logp.value(x + step) - value
         if not gain > promised / 4:
             damping = max(damping / 100, NULL)
             while True:
                 damping *= 4
                 step, expected = local.step(damping)
-                gain = surface.value(x + step) - value
+                gain = logp.value(x + step) - value
                 if gain > expected / 10:
                     break
                 if not expected > tolerance / 100:
-                    noise = surface.noise(x)
+                    noise = logp.noise(x)
                     return x, promised < STALLED_GAIN + 10 * noise and noise < 0.1
-        x = _extend(surface, x, step) if gain > 1.1 * expected else x + step
+        x = _extend(logp, x, step) if gain > 1.1 * expected else x + step
     return x, False
 
 
@@ -99,14 +99,14 @@ class _LocalModel:
     limits: tuple[Array, Array]
 
     @classmethod
-    def at(cls, surface: Surface, x: Array, gradient: Array) -> "_LocalModel":
+    def at(cls, logp: LogDensity, x: Array, gradient: Array) -> "_LocalModel":
         # A log or logit with nothing left to gain goes no further out, where rounding takes over.
-        spent = surface.saturated(x) & (np.abs(gradient) < 1e-3)
+        spent = logp.saturated(x) & (np.abs(gradient) < 1e-3)
         if spent.any():
-            spent &= np.abs(gradient) < NEGLIGIBLE_GAIN + 10 * surface.noise(x)
-        lower = np.where(spent & (x < 0), 0, -surface.stride)
-        upper = np.where(spent & (x > 0), 0, surface.stride)
-        return cls(curvature_at(surface, x, gradient), np.where(spent, 0, gradient), (lower, upper))
+            spent &= np.abs(gradient) < NEGLIGIBLE_GAIN + 10 * logp.noise(x)
+        lower = np.where(spent & (x < 0), 0, -logp.max_step)
+        upper = np.where(spent & (x > 0), 0, logp.max_step)
+        return cls(curvature_at(logp, x, gradient), np.where(spent, 0, gradient), (lower, upper))
 
     def step(self, damping: float) -> tuple[Array, float]:
         """Return a step that is uphill even where the surface is convex, and its promised gain."""
@@ -118,20 +118,20 @@ class _LocalModel:
         return step, float(lengths @ (slopes - bends * lengths / 2))
 
 
-def _extend(surface: Surface, x: Array, step: Array) -> Array:
+def _extend(logp: LogDensity, x: Array, step: Array) -> Array:
     """Double a step that gained more than promised, for as long as that clearly pays."""
-    value = surface.value(x + step)
+    value = logp.value(x + step)
     for _ in range(10):
-        if np.any(np.abs(2 * step) > surface.stride):
+        if np.any(np.abs(2 * step) > logp.max_step):
             break
-        further = surface.value(x + 2 * step)
+        further = logp.value(x + 2 * step)
         if not further > value + 1e-5:
             break
         step, value = 2 * step, further
     return x + step
 
 
-def _escape(surface: Surface, x: Array, local: _LocalModel, to_beat: float) -> Array | None:
+def _escape(logp: LogDensity, x: Array, local: _LocalModel, to_beat: float) -> Array | None:
     """Leave a saddle, or the foot of a slope, along the direction that curves upward most."""
     curvature = local.curvature
     most = np.argmin(curvature.values)
@@ -142,45 +142,45 @@ def _escape(surface: Surface, x: Array, local: _LocalModel, to_beat: float) -> A
         for length in np.logspace(0, -10, 11)
         for sign in (1, -1)
     ]
-    best = max(trials, key=surface.value)
-    return best if surface.value(best) > to_beat else None
+    best = max(trials, key=logp.value)
+    return best if logp.value(best) > to_beat else None
 
 
-def _collapsed(surface: Surface, x: Array) -> tuple[int, ...]:
+def _collapsed(logp: LogDensity, x: Array) -> tuple[int, ...]:
     """Find the logs and logits that rose in a straight line until floating point gave out."""
-    collapsed = surface.saturated(x) & (surface.noise(x) > 0.1 or np.abs(x) > 100)
+    collapsed = logp.saturated(x) & (logp.noise(x) > 0.1 or np.abs(x) > 100)
     for index in np.flatnonzero(collapsed):
         back = -np.sign(x[index]) * (np.arange(x.size) == index)
-        near, middle, far = (surface.value(x + distance * back) for distance in (6, 9, 12))
+        near, middle, far = (logp.value(x + distance * back) for distance in (6, 9, 12))
         collapsed[index] = near - middle > 0.1 and abs(near - 2 * middle + far) < (near - far) / 10
     return tuple(map(int, np.flatnonzero(collapsed)))
 
 
-def _stepped(surface: Surface, x: Array) -> bool:
+def _stepped(logp: LogDensity, x: Array) -> bool:
     """Has cancellation, as in 1 - exp(-1e-15), turned the surface into a staircase here?
 
     On a stair the value stays exactly the same over a move that the slope says must change it.
     """
-    value, gradient = surface.evaluate(x)
+    value, gradient = logp.evaluate(x)
     for index in np.flatnonzero(gradient):
         move = (np.arange(x.size) == index) * (1e-7 + 100 * EPS * abs(value)) / gradient[index]
         real = 1e3 * EPS < abs(move[index] / x[index]) < 1e-2
-        if real and surface.value(x + move) == value == surface.value(x + move / 2):
+        if real and logp.value(x + move) == value == logp.value(x + move / 2):
             return True
     return False
 
 
-def _simplex(surface: Surface, x: Array) -> tuple[Array, bool]:
+def _simplex(logp: LogDensity, x: Array) -> tuple[Array, bool]:
     """Restart Nelder-Mead in fresh directions until two runs in a row gain nothing."""
     rng = np.random.default_rng(0)
     idle = 0
     for _ in range(12):
-        value, gradient = surface.evaluate(x)
-        widths = np.minimum(curvature_at(surface, x, gradient).scales, surface.stride)
+        value, gradient = logp.evaluate(x)
+        widths = np.minimum(curvature_at(logp, x, gradient).scales, logp.max_step)
         widths = np.minimum(widths, 1 / np.maximum(np.abs(gradient), 1e-300))
         frame = widths[:, None] * np.linalg.qr(rng.normal(size=(x.size, x.size))).Q
         found = minimize(
-            lambda u, origin, frame: -surface.value(origin + frame @ u),
+            lambda u, origin, frame: -logp.value(origin + frame @ u),
             np.zeros(x.size),
             args=(x, frame),
             method="Nelder-Mead",
@@ -194,5 +194,19 @@ def _simplex(surface: Surface, x: Array) -> tuple[Array, bool]:
         x = x + frame @ found.x
         idle = idle + 1 if -found.fun < value + STALLED_GAIN else 0
         if idle == 2:
-            return x, surface.noise(x) < 0.1
+            return x, logp.noise(x) < 0.1
     return x, False
+
+
+def feasible_near(logp: LogDensity, start: Array, rng: np.random.Generator) -> Array | None:
+    """Return `start`, or a point as near as can be found at which the surface is finite."""
+    if np.isfinite(logp.value(start)):
+        return start
+    logs = logp.is_transformed
+    for power in np.linspace(-1, 12, 80) if start.size else ():
+        reach = np.where(logs, 2.5 * max(power, 0.2), 10.0**power * np.maximum(np.abs(start), 1e-3))
+        for direction in (np.abs(rng.normal(size=start.size)), rng.normal(size=start.size)):
+            for x in (start + reach * direction, start - reach * direction):
+                if np.isfinite(logp.value(x)):
+                    return x
+    return None

@@ -5,16 +5,16 @@ from typing import Literal
 
 import numpy as np
 
+from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.profile import FEW_COORDINATES, Point, Profile, Side
-from mle_vs_bayes.numerics.summit import is_parabolic
-from mle_vs_bayes.numerics.surface import Array
+from mle_vs_bayes.numerics.quadratic import is_parabolic
 
 # Traces run on to a relative likelihood of 0.002, so that figures show the tails.
-DRAWN_DEPTH = 3.5
+DRAWN_ROOT_DEVIANCE = 3.5
 
 
 @dataclass(frozen=True)
-class Reading:
+class ProfileDiagnosis:
     """What a profile shows, on the target's scale.
 
     The maximum is a `peak`, lies at the `limit` of the range, sits on the `edge` of what the data
@@ -29,64 +29,73 @@ class Reading:
     higher: Array | None = None
 
 
-def read(profile: Profile, cutoff: float | None, *, depth: float, pace: float) -> Reading:
-    """Diagnose a profile, trace it to at least `depth`, and find where it crosses the cutoff."""
-    if profile.summit.regular and cutoff is None:
-        return Reading("peak", profile.top.at, profile.standard_error)
-    if not profile.summit.regular and profile.summit.x.size > FEW_COORDINATES:
-        reading = _as_if_regular(profile, cutoff or 1.0, depth)
-        if reading is not None:
-            return reading
-    depth = max(depth, np.sqrt(cutoff or 1.0) + 1e-3)
-    left, right = (profile.walk(sign, depth=depth, pace=pace) for sign in (-1, 1))
+def diagnose(
+    profile: Profile, cutoff: float | None, *, root_deviance: float, step_size: float
+) -> ProfileDiagnosis:
+    """Diagnose a profile, trace it to `root_deviance`, and find where it crosses the cutoff."""
+    if profile.quadratic.regular and cutoff is None:
+        return ProfileDiagnosis("peak", profile.top.at, profile.standard_error)
+    if not profile.quadratic.regular and profile.quadratic.x.size > FEW_COORDINATES:
+        diagnosis = _as_if_regular(profile, cutoff or 1.0, root_deviance)
+        if diagnosis is not None:
+            return diagnosis
+    root_deviance = max(root_deviance, np.sqrt(cutoff or 1.0) + 1e-3)
+    left, right = (
+        profile.trace(sign, root_deviance=root_deviance, step_size=step_size) for sign in (-1, 1)
+    )
     higher = next((side.points[-1].x for side in (left, right) if side.ending == "higher"), None)
     ends = (np.nan, np.nan)
     if cutoff:
         ends = _end(profile, left, cutoff), _end(profile, right, cutoff)
     points = (*reversed(left.points[1:]), *right.points)
     points = tuple(point for point in points if point.deviance > -profile.flat)
-    if profile.summit.regular:
-        return Reading("peak", profile.top.at, profile.standard_error, ends, points, higher)
+    if profile.quadratic.regular:
+        return ProfileDiagnosis(
+            "peak", profile.top.at, profile.standard_error, ends, points, higher
+        )
 
     level = [side for side in (left, right) if _is_level(profile, side)]
     falling = [side for side in (left, right) if not _is_level(profile, side)]
     if any(side.ending in ("failed", "higher") for side in level):
-        return Reading("unknown", ends=ends, higher=higher)
+        return ProfileDiagnosis("unknown", ends=ends, higher=higher)
     if not falling or (not level and any(_flat_topped(profile, side) for side in falling)):
-        return Reading("plateau", ends=ends, points=points, higher=higher)
+        return ProfileDiagnosis("plateau", ends=ends, points=points, higher=higher)
     if not level:
         se = _confirmed_error(profile, left, right)
-        return Reading("peak", profile.top.at, se, ends, points, higher)
+        return ProfileDiagnosis("peak", profile.top.at, se, ends, points, higher)
     if _arrives_early(profile, falling[0], level[0].limit):
-        return Reading("plateau", ends=ends, points=points, higher=higher)
+        return ProfileDiagnosis("plateau", ends=ends, points=points, higher=higher)
     shape: Literal["edge", "limit"] = "edge" if level[0].ending == "cliff" else "limit"
-    return Reading(shape, level[0].limit, np.nan, ends, points, higher)
+    return ProfileDiagnosis(shape, level[0].limit, np.nan, ends, points, higher)
 
 
-def _as_if_regular(profile: Profile, cutoff: float, depth: float) -> Reading | None:
+def _as_if_regular(
+    profile: Profile, cutoff: float, root_deviance: float
+) -> ProfileDiagnosis | None:
     """Trace a target that is clear of the irregular directions cheaply, then verify each end."""
-    summit = profile.summit
-    hasty = replace(profile, summit=replace(summit, factor=summit.firm, regular=True))
-    error, normal = hasty.standard_error, profile.target.evaluate(summit.x)[1]
-    tangent = summit.firm @ (summit.firm.T @ normal) / error
+    quadratic = profile.quadratic
+    hasty = replace(profile, quadratic=replace(quadratic, factor=quadratic.firm, regular=True))
+    error, normal = hasty.standard_error, profile.target.evaluate(quadratic.x)[1]
+    tangent = quadratic.firm @ (quadratic.firm.T @ normal) / error
     # A direction that has no curvature may leave the height alone and still move the target.
-    flat = summit.curvature.axes[:, summit.curvature.values < 1e-12]
-    if np.linalg.norm(normal @ flat) > 1e-4 * np.linalg.norm(normal * summit.curvature.scales):
+    flat = quadratic.curvature.axes[:, quadratic.curvature.values < 1e-12]
+    if np.linalg.norm(normal @ flat) > 1e-4 * np.linalg.norm(normal * quadratic.curvature.scales):
         return None
-    if not error > 0 or not is_parabolic(profile.surface, summit.x, tangent, summit.noise):
+    if not error > 0 or not is_parabolic(profile.logp, quadratic.x, tangent, quadratic.noise):
         return None
     sides = [
-        hasty.walk(sign, depth=max(depth, np.sqrt(cutoff) + 1e-3), pace=1.2) for sign in (-1, 1)
+        hasty.trace(sign, root_deviance=max(root_deviance, np.sqrt(cutoff) + 1e-3), step_size=1.2)
+        for sign in (-1, 1)
     ]
     ends = []
     for side in sides:
         point = hasty.crossing(side, cutoff)
-        verified = point and profile.slide(point.x)
+        verified = point and profile.maximise_nuisance(point.x)
         if not verified or abs(verified.deviance - cutoff) > profile.flat:
             return None
         ends.append(verified.at)
     points = (*reversed(sides[0].points[1:]), *sides[1].points)
-    return Reading("peak", profile.top.at, error, (ends[0], ends[1]), points)
+    return ProfileDiagnosis("peak", profile.top.at, error, (ends[0], ends[1]), points)
 
 
 def _is_level(profile: Profile, side: Side) -> bool:
@@ -110,7 +119,7 @@ def _no_drop(profile: Profile, side: Side, at: float) -> bool:
     if (at - profile.top.at) * (side.points[-1].at - profile.top.at) <= 0:
         return True
     point = profile.between(side, at)
-    return point is not None and point.deviance < 1e-9 + 4 * profile.summit.noise
+    return point is not None and point.deviance < 1e-9 + 4 * profile.quadratic.noise
 
 
 def _flat_topped(profile: Profile, side: Side) -> bool:
@@ -118,7 +127,7 @@ def _flat_topped(profile: Profile, side: Side) -> bool:
     shoulder = profile.crossing(side, min(1.0, side.deepest / 2))
     if shoulder is None:
         return False
-    share = max(0.05, 5 * np.sqrt(profile.summit.noise))
+    share = max(0.05, 5 * np.sqrt(profile.quadratic.noise))
     return share < 1 and _no_drop(
         profile, side, profile.top.at + share * (shoulder.at - profile.top.at)
     )
@@ -130,8 +139,8 @@ def _arrives_early(profile: Profile, side: Side, limit: float) -> bool:
     A parabola that has come up to a fortieth of its depth tops out within a fifth of the distance
     that took; an exponential or a power is still measurably short at half that distance.
     """
-    depth = min(2.0, side.deepest / 2)
-    low, high = profile.crossing(side, depth), profile.crossing(side, depth / 40)
+    root_deviance = min(2.0, side.deepest / 2)
+    low, high = profile.crossing(side, root_deviance), profile.crossing(side, root_deviance / 40)
     if low is None or high is None:
         return False
     onward = (high.at - low.at) / 2
@@ -142,9 +151,9 @@ def _arrives_early(profile: Profile, side: Side, limit: float) -> bool:
 def _confirmed_error(profile: Profile, left: Side, right: Side) -> float:
     """Return the standard error if the profile bends as the Hessian says; it cannot at a kink."""
     error = profile.standard_error
-    reach = max(0.02, 10 * np.sqrt(profile.summit.noise))
+    reach = max(0.02, 10 * np.sqrt(profile.quadratic.noise))
     depths = [
-        point.depth
+        point.root_deviance
         for sign, side in ((-1, left), (1, right))
         if (point := profile.between(side, profile.top.at + sign * reach * error)) is not None
     ]

@@ -5,27 +5,27 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from mle_vs_bayes.numerics.surface import EPS, Array
+from mle_vs_bayes.numerics.log_density import EPS, Array
 
 
 @dataclass(frozen=True)
-class Design:
+class QRFactor:
     """A design matrix X and its factors.
 
-    `root` has X'X = root' root, so it can stand in for all the rows. `spread` has
+    `R` has X'X = root' root, so it can stand in for all the rows. `covariance_factor` has
     spread spread' as the inverse of X'X. `null` spans, in columns scaled to unit length by
     `norms`, the directions in which the fit does not change.
     """
 
     matrix: Array
     norms: Array
-    root: Array
-    spread: Array
+    R: Array
+    covariance_factor: Array
     null: Array
 
     @property
     def rank(self) -> int:
-        return len(self.root)
+        return len(self.R)
 
     def estimable(self, weights: Array) -> Array:
         """For each row of `weights`, do the data determine that combination of coefficients?"""
@@ -42,8 +42,8 @@ class Design:
         coefficients = np.zeros(matrix.shape[1])
         residual = response.astype(np.longdouble)
         for _ in range(8):
-            pull = self.spread.T @ np.asarray(residual @ matrix, dtype=float)
-            refined = coefficients + self.spread @ pull
+            pull = self.covariance_factor.T @ np.asarray(residual @ matrix, dtype=float)
+            refined = coefficients + self.covariance_factor @ pull
             settled = np.allclose(refined, coefficients, rtol=1e-13, atol=0)
             coefficients, residual = refined, response - matrix @ refined
             if settled or pull @ pull < EPS**2 * (residual @ residual):
@@ -58,7 +58,7 @@ def is_rounding_error(squares: float, size: float) -> bool:
     return bool(np.sqrt(squares) <= 4 * EPS * size)
 
 
-def factorise(matrix: Array) -> Design:
+def factorise(matrix: Array) -> QRFactor:
     """Factorise a design matrix by QR, and find its rank from the singular values of R."""
     norms = np.linalg.norm(matrix, axis=0)
     norms[norms == 0] = 1
@@ -66,10 +66,10 @@ def factorise(matrix: Array) -> Design:
     _, singular, rotation = linalg.svd(triangle)
     rank = int(np.sum(singular > 10 * EPS * np.sqrt(max(matrix.shape)) * singular.max(initial=0)))
     kept, singular = rotation[:rank], singular[:rank]
-    return Design(
+    return QRFactor(
         matrix=matrix,
         norms=norms,
-        root=singular[:, None] * kept * norms,
-        spread=(kept / norms).T / singular,
+        R=singular[:, None] * kept * norms,
+        covariance_factor=(kept / norms).T / singular,
         null=rotation[rank:].T,
     )

@@ -11,10 +11,10 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import brentq
 
-from mle_vs_bayes.numerics.ascent import ascend, newton
+from mle_vs_bayes.numerics.ascent import maximise, newton
+from mle_vs_bayes.numerics.log_density import Array, LogDensity, restricted
+from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
 from mle_vs_bayes.numerics.quasi_newton import quasi_newton
-from mle_vs_bayes.numerics.summit import Summit
-from mle_vs_bayes.numerics.surface import Array, Surface, restricted
 from mle_vs_bayes.numerics.targets import Coordinate, Target
 
 # A deviance below this is no drop at all: it is 0.003 standard errors on a parabola.
@@ -38,7 +38,7 @@ class Point:
     deviance: float
 
     @property
-    def depth(self) -> float:
+    def root_deviance(self) -> float:
         """The drop in standard errors, which is linear in `at` on a parabola."""
         return float(np.sqrt(max(self.deviance, 0)))
 
@@ -62,13 +62,13 @@ class Side:
 
 @dataclass(frozen=True)
 class Profile:
-    """The profile of `target` around `summit`. `anchor` is an ordinary point, such as the start.
+    """The profile of `target` around `quadratic`. `anchor` is an ordinary point, such as the start.
 
     Around a lesser peak, `headroom` is the deviance by which the highest one stands above it.
     """
 
-    surface: Surface
-    summit: Summit
+    logp: LogDensity
+    quadratic: QuadraticApproximation
     target: Target
     anchor: Array
     anchor_scales: Array
@@ -76,55 +76,55 @@ class Profile:
 
     @cached_property
     def top(self) -> Point:
-        return Point(self.summit.x, self.target.evaluate(self.summit.x)[0], 0.0)
+        return Point(self.quadratic.x, self.target.evaluate(self.quadratic.x)[0], 0.0)
 
     @property
     def flat(self) -> float:
-        return FLAT + 20 * self.summit.noise
+        return FLAT + 20 * self.quadratic.noise
 
     @cached_property
     def standard_error(self) -> float:
-        normal = self.target.evaluate(self.summit.x)[1]
-        return float(np.linalg.norm(self.summit.factor.T @ normal))
+        normal = self.target.evaluate(self.quadratic.x)[1]
+        return float(np.linalg.norm(self.quadratic.factor.T @ normal))
 
-    def slide(self, x: Array, *, enough: float = -np.inf) -> Point | None:
+    def maximise_nuisance(self, x: Array, *, enough: float = -np.inf) -> Point | None:
         """Climb from `x` with the target held, until done or the deviance is down to `enough`.
 
         The deviance is infinite if `x` is impossible, and None is returned if the climb fails.
         """
         at, normal = self.target.evaluate(x)
-        if not np.isfinite(at) or not np.isfinite(self.surface.value(x)):
+        if not np.isfinite(at) or not np.isfinite(self.logp.value(x)):
             return Point(x, at, np.inf)
-        level = self.target.hold(self.surface, x, self.summit.curvature.scales)
-        factor = self.summit.factor
+        level = self.target.hold(self.logp, x, self.quadratic.curvature.scales)
+        factor = self.quadratic.factor
         across = factor.T @ normal
         if across.any():
             across = across / np.linalg.norm(across)
             factor = factor - np.outer(factor @ across, across)
-        part, value, converged = quasi_newton(level.surface, x[level.free], factor[level.free])
+        part, value, converged = quasi_newton(level.logp, x[level.free], factor[level.free])
         if not (converged and self._near(at)):
-            peak = ascend(
-                level.surface, part, enough=self.summit.value - enough / 2, steps=MOST_NEWTON_STEPS
+            peak = maximise(
+                level.logp, part, enough=self.quadratic.value - enough / 2, steps=MOST_NEWTON_STEPS
             )
             if peak.artefact:
                 return None
             part, value, converged = peak.x, peak.value, peak.converged
-        deviance = 2 * (self.summit.value - value)
+        deviance = 2 * (self.quadratic.value - value)
         return Point(level.lift(part), at, deviance) if converged or deviance < self.flat else None
 
-    def walk(self, sign: int, *, depth: float, pace: float) -> Side:
-        """Follow the profile to one side, about `pace` standard errors a step, down to `depth`."""
+    def trace(self, sign: int, *, root_deviance: float, step_size: float) -> Side:
+        """Follow the profile to one side, about `step_size` standard errors a step."""
         points = [self.top]
-        step, width = self._step_from(self.summit.x, sign, pace)
+        step, width = self._step_from(self.quadratic.x, sign, step_size)
         blocked, drowned = False, 0
         for _ in range(MOST_STEPS):
             last = points[-1]
             if sign * self.target.evaluate(last.x)[1] @ step < 0:
-                step = self._step_from(last.x, sign, pace)[0]
+                step = self._step_from(last.x, sign, step_size)[0]
             # Once the profile is falling, a long step in a log could clear a whole valley.
-            falling = len(points) > 1 and last.depth - points[-2].depth > 0.03
-            stride = self.surface.stride / (4 if falling else 1)
-            step = step / max(1.0, float(np.max(np.abs(step) / stride)))
+            falling = len(points) > 1 and last.root_deviance - points[-2].root_deviance > 0.03
+            max_step = self.logp.max_step / (4 if falling else 1)
+            step = step / max(1.0, float(np.max(np.abs(step) / max_step)))
             if np.all(last.x + 1e-3 * step == last.x) or self._tiny(step, last, width, blocked):
                 break
             trial = self._advance(last, step, sign)
@@ -138,16 +138,20 @@ class Profile:
                 step = step / 4
             elif trial.deviance < -self.flat - self.headroom:
                 return Side((*points, trial), "higher")
-            elif trial.depth - last.depth > 2.5 * pace:
-                step = step * np.clip(pace / (trial.depth - last.depth), 0.01, 0.5)
+            elif trial.root_deviance - last.root_deviance > 2.5 * step_size:
+                step = step * np.clip(
+                    step_size / (trial.root_deviance - last.root_deviance), 0.01, 0.5
+                )
             else:
                 points.append(trial)
-                if trial.depth >= depth:
+                if trial.root_deviance >= root_deviance:
                     return Side(tuple(points), "falls")
                 limit = self._open_limit(points, sign, width)
                 if limit is not None:
                     return Side(tuple(points), "open", limit)
-                growth = np.clip(pace / max(trial.depth - last.depth, 1e-9), 0.5, 20)
+                growth = np.clip(
+                    step_size / max(trial.root_deviance - last.root_deviance, 1e-9), 0.5, 20
+                )
                 step = self._onward(last, trial, step) * (min(growth, 1) if blocked else growth)
         if self._levelled(points, count=min(3, len(points))) and self._far(points, sign, width):
             # Overflow or rounding stopped the trace, long after the profile had stopped moving.
@@ -167,12 +171,12 @@ class Profile:
 
         def excess(share: float) -> float:
             if share not in found:
-                point = self.slide(found[0.0].x + share * (found[1.0].x - found[0.0].x))
+                point = self.maximise_nuisance(found[0.0].x + share * (found[1.0].x - found[0.0].x))
                 if point is None:
                     raise ValueError
                 found[share] = point
-            miss = min(found[share].depth, 1e3) - np.sqrt(deviance)
-            return 0.0 if abs(miss) < 1e-7 + self.summit.noise else miss
+            miss = min(found[share].root_deviance, 1e3) - np.sqrt(deviance)
+            return 0.0 if abs(miss) < 1e-7 + self.quadratic.noise else miss
 
         try:
             point = found[brentq(excess, 0.0, 1.0, xtol=1e-10)]
@@ -191,19 +195,21 @@ class Profile:
                     1.0,
                     args=(inner.x, line),
                 )
-                return self.slide(inner.x + share * line)
+                return self.maximise_nuisance(inner.x + share * line)
         return None
 
-    def _step_from(self, x: Array, sign: int, pace: float) -> tuple[Array, float]:
+    def _step_from(self, x: Array, sign: int, step_size: float) -> tuple[Array, float]:
         """Return a step along which the target moves, and a natural width for the target."""
-        summit = self.summit
+        quadratic = self.quadratic
         at, normal = self.target.evaluate(x)
-        error = float(np.linalg.norm(summit.factor.T @ normal))
-        if summit.regular and error > 0:
-            return sign * pace * summit.factor @ (summit.factor.T @ normal) / error, error
+        error = float(np.linalg.norm(quadratic.factor.T @ normal))
+        if quadratic.regular and error > 0:
+            return sign * step_size * quadratic.factor @ (
+                quadratic.factor.T @ normal
+            ) / error, error
         # On an asymptote the curvature has vanished, so the start gives the better scale.
-        scales = np.minimum(summit.curvature.scales, np.maximum(self.anchor_scales, abs(x)))
-        scales = np.minimum(scales, self.surface.stride)
+        scales = np.minimum(quadratic.curvature.scales, np.maximum(self.anchor_scales, abs(x)))
+        scales = np.minimum(scales, self.logp.max_step)
         if not normal.any():
             normal = self.target.evaluate(self.anchor)[1]
         pivot = np.argmax(np.abs(normal) * scales)
@@ -217,15 +223,15 @@ class Profile:
         x = last.x + step
         if sign * (self.target.evaluate(x)[0] - last.at) < 0:
             return None
-        if not self.summit.regular and last.deviance < FLAT and (level := self._along_ridge(x)):
+        if not self.quadratic.regular and last.deviance < FLAT and (level := self._along_ridge(x)):
             return level
-        trial = self.slide(x, enough=FLAT / 10)
+        trial = self.maximise_nuisance(x, enough=FLAT / 10)
         deviance = np.inf if trial is None else trial.deviance
-        doubtful = np.isinf(deviance) or (not self.summit.regular and x.size <= FEW_COORDINATES)
+        doubtful = np.isinf(deviance) or (not self.quadratic.regular and x.size <= FEW_COORDINATES)
         if doubtful and deviance > self.flat and isinstance(self.target, Coordinate) and x.size > 1:
             # The other coordinates may be stranded on a plateau or beyond an edge: try afresh.
             fresh = np.where(np.arange(x.size) == self.target.index, x, self.anchor)
-            again = self.slide(fresh, enough=FLAT / 10)
+            again = self.maximise_nuisance(fresh, enough=FLAT / 10)
             if again is not None and again.deviance < deviance - self.flat:
                 return again
         return trial
@@ -233,10 +239,10 @@ class Profile:
     def _along_ridge(self, x: Array) -> Point | None:
         """Try to regain the full height with every scale held, which straightens most ridges."""
         at, normal = self.target.evaluate(x)
-        free = np.isinf(self.surface.stride) & (normal == 0)
-        held, lift = restricted(self.surface, x, free)
-        part, _ = newton(held, x[free], enough=self.summit.value - FLAT / 20, steps=4)
-        deviance = 2 * (self.summit.value - held.value(part))
+        free = ~self.logp.is_transformed & (normal == 0)
+        held, lift = restricted(self.logp, x, free)
+        part, _ = newton(held, x[free], enough=self.quadratic.value - FLAT / 20, steps=4)
+        deviance = 2 * (self.quadratic.value - held.value(part))
         return Point(lift(part), at, deviance) if abs(deviance) <= FLAT / 10 else None
 
     def _onward(self, last: Point, trial: Point, step: Array) -> Array:
@@ -245,9 +251,9 @@ class Profile:
         if self._near(trial.at):
             return secant
         unrelated = self.target.evaluate(trial.x)[1] == 0
-        spent = self.surface.saturated(trial.x) & unrelated & (secant * trial.x > 0)
+        spent = self.logp.saturated(trial.x) & unrelated & (secant * trial.x > 0)
         options = (np.where(spent, 0, secant), secant, step)
-        heights = [self.surface.value(trial.x + option) for option in options]
+        heights = [self.logp.value(trial.x + option) for option in options]
         return options[int(np.argmax(np.array(heights) >= max(heights) - self.flat))]
 
     def _tiny(self, step: Array, last: Point, width: float, blocked: bool) -> bool:
@@ -264,15 +270,15 @@ class Profile:
         """Is rounding so large here, as in log-gammas of 1e12, that this change means nothing?"""
         if self._near(self.target.evaluate(x)[0]) or change <= FLAT / 10:
             return False
-        return self.surface.noise(x) > max(self.flat / 10, change / 30)
+        return self.logp.noise(x) > max(self.flat / 10, change / 30)
 
     def _near(self, at: float) -> bool:
         """Can the curvature at the peak still be trusted at this value of the target?"""
-        return self.summit.regular and abs(at - self.top.at) < 8 * self.standard_error
+        return self.quadratic.regular and abs(at - self.top.at) < 8 * self.standard_error
 
     def _far(self, points: list[Point], sign: int, width: float) -> bool:
         last = points[-1]
-        saturated = np.isfinite(self.surface.stride) & (np.abs(last.x) > 20)
+        saturated = self.logp.is_transformed & (np.abs(last.x) > 20)
         if isinstance(self.target, Coordinate) and saturated[self.target.index]:
             return sign * last.at > 0
         return abs(last.at - points[0].at) > 100 * width
@@ -282,7 +288,7 @@ class Profile:
         if isinstance(self.target, Coordinate):
             return sign * np.inf
         start, last = self.target.evaluate(self.anchor)[0], points[-1]
-        logs = np.minimum(self.surface.stride, np.abs(last.x))
+        logs = np.minimum(self.logp.max_step, np.abs(last.x))
         still_moving = np.abs(self.target.evaluate(last.x)[1]) @ logs
         return last.at if still_moving < 1e-4 * abs(last.at - start) else sign * np.inf
 
@@ -293,7 +299,7 @@ class Profile:
         at = points[-1].at
         if isinstance(self.target, Coordinate):
             index = self.target.index
-            if np.isfinite(self.surface.stride[index]):
+            if self.logp.is_transformed[index]:
                 furthest = max(sign * points[0].at, sign * self.anchor[index], 0)
                 return sign * np.inf if sign * at > furthest + FAR_IN_LOGS else None
         elif len(points) > 4:

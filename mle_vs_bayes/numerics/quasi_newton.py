@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from mle_vs_bayes.numerics.surface import EPS, Array, Surface
+from mle_vs_bayes.numerics.log_density import EPS, Array, LogDensity
 
 
-def quasi_newton(surface: Surface, x: Array, factor: Array) -> tuple[Array, float, bool]:
+def quasi_newton(logp: LogDensity, x: Array, factor: Array) -> tuple[Array, float, bool]:
     """Climb by L-BFGS, given a `factor` of the inverse curvature nearby. It needs no Hessian."""
-    value, gradient = surface.evaluate(x)
+    value, gradient = logp.evaluate(x)
     if not np.isfinite(value):
         return x, value, False
     # Logs and logits that have run out to a limit are left there for Newton's method to judge.
-    idle = surface.saturated(x) & (np.abs(gradient) < 1e-5)
+    idle = logp.saturated(x) & (np.abs(gradient) < 1e-5)
     idle &= np.abs(factor).max(axis=1, initial=0) > 100
     factor = np.where(idle[:, None], 0, factor)
     slope = factor.T @ gradient
@@ -21,8 +21,8 @@ def quasi_newton(surface: Surface, x: Array, factor: Array) -> tuple[Array, floa
             return x, value, True
         move = _two_loop(slope, history)
         for _ in range(8):
-            step = np.clip(factor @ move, -surface.stride, surface.stride)
-            reached, gradient = surface.evaluate(x + step)
+            step = np.clip(factor @ move, -logp.max_step, logp.max_step)
+            reached, gradient = logp.evaluate(x + step)
             if reached >= value - 8 * EPS * abs(value):
                 break
             move = move / 4

@@ -9,15 +9,15 @@ import numpy as np
 import pymc as pm
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.density import Density
-from mle_vs_bayes.fit.graphs import Values
-from mle_vs_bayes.fit.marginals import summarise
-from mle_vs_bayes.fit.maximum import Maximiser
-from mle_vs_bayes.fit.preparation import likelihood_of
-from mle_vs_bayes.fit.priors import with_priors
-from mle_vs_bayes.fit.sampling import Sampler
-from mle_vs_bayes.inputs.prior_text import parse_prior
-from mle_vs_bayes.studies.records import Outcome, Settings
+from mle_vs_bayes.fit.context import likelihood_of
+from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.mle.fit import MLEFitter
+from mle_vs_bayes.fit.model.prior_text import parse_prior
+from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.posterior.marginals import summarise
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.sampler import Sampler
+from mle_vs_bayes.results.study import Outcome, Settings
 from mle_vs_bayes.studies.source import Simulated, SimulationError, Source
 
 # What a fit raises on a freak data set. One such replicate must not end a study of thousands.
@@ -43,9 +43,9 @@ class Experiment:
             job.model, settings.var_names, settings.potentials, repeated=True
         )
         priors = {name: parse_prior(text) for name, text in settings.priors.items()}
-        self.density = Density(likelihood, with_priors(likelihood.anatomy, priors))
+        self.density = LogPosterior(likelihood, with_priors(likelihood.factors, priors))
         self._source = Source(self.density, job.truths[0])
-        self._maximiser = Maximiser(likelihood, settings.start, find_map=False)
+        self._maximiser = MLEFitter(likelihood, settings.start, find_map=False)
 
     def seeds(self, replicate: int) -> list[int]:
         """Return the seeds of a replicate's truth, its data and its fits."""
@@ -70,13 +70,13 @@ class Experiment:
             key = b"".join(values.tobytes() for values in simulated.data.values())
             if key not in fitted:
                 fitted[key] = self._fit(simulated.data, seed)
-            outcomes.append(replace(fitted[key], truth=tuple(simulated.rows.tolist())))
+            outcomes.append(replace(fitted[key], truth=tuple(simulated.quantities.tolist())))
         return outcomes
 
-    def rehearse(self) -> list[Simulated]:
+    def dry_run(self) -> list[Simulated]:
         """Return a data set for each truth, or raise `InputError` if one of them gives none."""
-        anatomy, found = self.likelihood.anatomy, []
-        original = {name: shared.get_value() for name, shared in anatomy.observed.items()}
+        factors, found = self.likelihood.factors, []
+        original = {name: shared.get_value() for name, shared in factors.observed.items()}
         for truth in self.job.truths:
             for replicate in range(TRIAL_DRAWS):
                 try:
@@ -85,7 +85,7 @@ class Experiment:
                     problem = f"{error}. Each distribution needs a way to draw, and valid arguments"
                     continue
                 self.likelihood.refill(simulated.data)
-                if not (names := anatomy.impossible_terms(simulated.point)):
+                if not (names := factors.impossible_terms(simulated.point)):
                     found.append(simulated)
                     break
                 problem = f"the truth is outside the range in which {names[0]!r} has a density"
@@ -121,7 +121,7 @@ class Experiment:
         return replace(outcome, posterior=posterior, sampler_status=status)
 
     def _failure(self, status: str, problem: str) -> Outcome:
-        count = len(self.likelihood.rows)
+        count = len(self.likelihood.quantities)
         likelihood, posterior = [(nan,) * 4] * count, [(nan,) * 3] * count
         return Outcome(
             (nan,) * count, likelihood, [status] * count, posterior, status, problem, problem

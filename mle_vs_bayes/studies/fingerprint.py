@@ -10,7 +10,7 @@ from pytensor.graph import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorType
 
-from mle_vs_bayes.fit.graphs import Tensor
+from mle_vs_bayes.fit.graph.functions import Tensor
 from mle_vs_bayes.studies.experiment import Experiment
 from mle_vs_bayes.studies.source import Simulated
 
@@ -22,21 +22,24 @@ def fingerprint(experiment: Experiment, trials: Sequence[Simulated]) -> str:
     their density do.
     """
     likelihood, density, job = experiment.likelihood, experiment.density, experiment.job
-    anatomy = likelihood.anatomy
-    terms = list(anatomy.likelihood_terms.values())
+    factors = likelihood.factors
+    terms = list(factors.likelihood_terms.values())
     graphs = [
         *terms,
-        *density.priors.anatomy.prior_terms.values(),
-        likelihood.row_graph,
+        *density.priors.factors.prior_terms.values(),
+        likelihood.quantity_graph,
         density.space.log_jacobian,
     ]
     arrays = [
-        *anatomy.start.values(),
+        *factors.start.values(),
         *(value for truth in job.truths for value in truth.values()),
         *(values for trial in trials for values in trial.data.values()),
-        *anatomy.evaluate(terms, trials[0].point),
+        *factors.evaluate(terms, trials[0].point),
     ]
-    names = [[row.name for row in likelihood.rows], [list(truth) for truth in job.truths]]
+    names = [
+        [quantity.name for quantity in likelihood.quantities],
+        [list(truth) for truth in job.truths],
+    ]
     options = repr([*astuple(job.settings), *names])
     return digest([options, *_structure(graphs), *map(_content, arrays)])
 

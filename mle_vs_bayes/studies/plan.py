@@ -11,16 +11,16 @@ import pymc as pm
 
 from mle_vs_bayes import defaults
 from mle_vs_bayes.annotation import annotate, annotation_of
+from mle_vs_bayes.defaults import MOST_POINTS, PRIOR, REPLICATES, STUDY_CHAINS, STUDY_DRAWS
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.description import describe_model
-from mle_vs_bayes.fit.likelihood import Likelihood
-from mle_vs_bayes.fit.preparation import check_options, fitting, likelihood_of
-from mle_vs_bayes.fit.surgery import private_copy
-from mle_vs_bayes.inputs.flags import spell
-from mle_vs_bayes.studies.defaults import CHAINS, DRAWS, MOST_POINTS, PRIOR, REPLICATES
+from mle_vs_bayes.fit.context import check_options, fitting, likelihood_of
+from mle_vs_bayes.fit.likelihood.compiled import Likelihood
+from mle_vs_bayes.fit.model.description import describe_model
+from mle_vs_bayes.fit.model.surgery import private_copy
+from mle_vs_bayes.inputs.model_files.flags import spell
+from mle_vs_bayes.results.study import Settings, StudyDesign
 from mle_vs_bayes.studies.experiment import Experiment, Job
 from mle_vs_bayes.studies.fingerprint import digest, fingerprint
-from mle_vs_bayes.studies.records import Design, Settings
 from mle_vs_bayes.studies.sizes import Resized, resize
 from mle_vs_bayes.studies.source import check_generative
 from mle_vs_bayes.studies.truths import Truth, Truths
@@ -35,7 +35,7 @@ type Given = Mapping[str, Any] | str
 class Plan:
     """A study that is ready to run: an experiment for each sample size, and their fingerprint."""
 
-    design: Design
+    design: StudyDesign
     experiments: Sequence[Experiment]
     fingerprint: str
 
@@ -68,7 +68,7 @@ def make_plan(
             Experiment(Job(_portable(stage.model), [truth.values for truth in truths], settings))
             for stage, truths in stages
         ]
-        prints = [fingerprint(experiment, experiment.rehearse()) for experiment in experiments]
+        prints = [fingerprint(experiment, experiment.dry_run()) for experiment in experiments]
         (first, truths), likelihood = stages[0], experiments[0].likelihood
         recipe = annotation_of(first.model).recipe
         flags = _flags(given, swept, points, replicates, settings)
@@ -79,22 +79,24 @@ def make_plan(
             command=command if reproducible else "",
             seed=settings.seed,
         )
-    if len({tuple(row.name for row in e.likelihood.rows) for e in experiments}) > 1:
+    if len({tuple(quantity.name for quantity in e.likelihood.quantities) for e in experiments}) > 1:
         raise InputError("The parameters differ between sample sizes. Choose some with var_names.")
-    anatomy, rows = likelihood.anatomy, likelihood.rows
-    design = Design(
+    factors, quantities = likelihood.factors, likelihood.quantities
+    design = StudyDesign(
         description=description,
         settings=settings,
         replicates=int(replicates),
-        parameters=tuple(row.name for row in rows),
-        discrete=tuple(row.name for row in rows if anatomy.is_discrete(row.inputs)),
+        parameters=tuple(quantity.name for quantity in quantities),
+        discrete=tuple(
+            quantity.name for quantity in quantities if factors.is_discrete(quantity.inputs)
+        ),
         fixed={
             name: value
             for name, value in truths[0].stated.items()
             if name != swept and all(truth.stated[name] == value for truth in truths)
         },
         from_mle=truths[0].from_mle,
-        drawn=tuple(name for name in anatomy.values if name not in truths[0].values),
+        drawn=tuple(name for name in factors.values if name not in truths[0].values),
         swept=swept,
         points=tuple(points),
         unit=first.unit,
@@ -169,7 +171,7 @@ def _points(values: Any, option: str) -> list[float]:
 
 def _generative(model: pm.Model, settings: Settings) -> Likelihood:
     likelihood = likelihood_of(model, settings.var_names, settings.potentials)
-    check_generative(likelihood.anatomy)
+    check_generative(likelihood.factors)
     return likelihood
 
 
@@ -202,7 +204,7 @@ def _flags(
             "--replicates": (replicates, REPLICATES),
             "--ci-prob": (settings.ci_prob, defaults.CI_PROB),
             "--seed": (settings.seed, defaults.SEED),
-            "--draws": (settings.draws, DRAWS),
-            "--chains": (settings.chains, CHAINS),
+            "--draws": (settings.draws, STUDY_DRAWS),
+            "--chains": (settings.chains, STUDY_CHAINS),
         },
     )

@@ -18,11 +18,11 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.anatomy import Anatomy
-from mle_vs_bayes.fit.families import family, parameters
-from mle_vs_bayes.fit.graphs import Tensor, inputs_of
-from mle_vs_bayes.fit.likelihood import Likelihood
-from mle_vs_bayes.fit.surgery import private_copy
+from mle_vs_bayes.fit.graph.functions import Tensor, inputs_of
+from mle_vs_bayes.fit.likelihood.compiled import Likelihood
+from mle_vs_bayes.fit.model.distributions import family, parameters
+from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.surgery import private_copy
 
 # How PyTensor and PyMC refuse a graph that they cannot rebuild at another shape.
 CANNOT_REBUILD = (NotImplementedError, ValueError, TypeError, AssertionError, IndexError)
@@ -39,16 +39,16 @@ class Resized:
 
 def resize(likelihood: Likelihood, size: int) -> Resized:
     """Return the likelihood's model for `size` trials or rows, or raise `InputError`."""
-    anatomy = likelihood.anatomy
-    observed = anatomy.model.observed_RVs
-    if all(_is_single_count(anatomy, rv) for rv in observed):
-        model = _with_observations(anatomy, {rv: _trials(anatomy, rv, size) for rv in observed})
+    factors = likelihood.factors
+    observed = factors.model.observed_RVs
+    if all(_is_single_count(factors, rv) for rv in observed):
+        model = _with_observations(factors, {rv: _trials(factors, rv, size) for rv in observed})
         each = " in each count" if len(observed) > 1 else ""
         return Resized(model, "trials", f"The sample size is the number of trials{each}.")
-    rows = _Rows(anatomy, size)
+    rows = _Rows(factors, size)
     try:
-        model = _with_observations(anatomy, {rv: rows.observation(rv) for rv in observed})
-        faithful = _agrees(likelihood, Anatomy(private_copy(model), anatomy.roles), size)
+        model = _with_observations(factors, {rv: rows.observation(rv) for rv in observed})
+        faithful = _agrees(likelihood, FactoredModel(private_copy(model), factors.roles), size)
     except CANNOT_REBUILD as error:
         raise _refusal() from error
     if not faithful:
@@ -75,18 +75,18 @@ def _refusal() -> InputError:
     )
 
 
-def _is_single_count(anatomy: Anatomy, rv: Tensor) -> bool:
+def _is_single_count(factors: FactoredModel, rv: Tensor) -> bool:
     if family(rv) not in ("Binomial", "Multinomial"):
         return False
-    data, trials = anatomy.observed[rv.name].get_value(), anatomy.express(parameters(rv)[0])
+    data, trials = factors.observed[rv.name].get_value(), factors.rvs_to_values(parameters(rv)[0])
     single = np.prod(data.shape[: data.ndim - rv.owner.op.ndim_supp]) == 1
-    others = inputs_of(map(anatomy.express, parameters(rv)), anatomy.observed)
-    return bool(single) and not others and not inputs_of([trials], anatomy.values)
+    others = inputs_of(map(factors.rvs_to_values, parameters(rv)), factors.observed)
+    return bool(single) and not others and not inputs_of([trials], factors.values)
 
 
-def _trials(anatomy: Anatomy, rv: Tensor, size: int) -> tuple[Tensor, np.ndarray]:
+def _trials(factors: FactoredModel, rv: Tensor, size: int) -> tuple[Tensor, np.ndarray]:
     rng, shape, _, chance = rv.owner.inputs
-    counts = np.zeros_like(anatomy.observed[rv.name].get_value())
+    counts = np.zeros_like(factors.observed[rv.name].get_value())
     counts.flat[0] = size
     return rv.owner.op.make_node(rng, shape, pt.constant(np.int64(size)), chance).outputs[1], counts
 
@@ -98,9 +98,9 @@ class _Rows:
     its distribution, and one observed variable can follow the new rows of another.
     """
 
-    def __init__(self, anatomy: Anatomy, size: int) -> None:
-        self._anatomy, self._size = anatomy, size
-        self._observed = {rv.name: rv for rv in anatomy.model.observed_RVs}
+    def __init__(self, factors: FactoredModel, size: int) -> None:
+        self._anatomy, self._size = factors, size
+        self._observed = {rv.name: rv for rv in factors.model.observed_RVs}
         self._taken: dict[tuple[Tensor, int], Tensor] = {}
 
     def observation(self, rv: Tensor) -> tuple[Tensor, np.ndarray]:
@@ -148,9 +148,9 @@ class _Rows:
         return op.rebuild_rv(*arguments, size=size)
 
 
-def _with_observations(anatomy: Anatomy, new: dict[Tensor, tuple[Tensor, Any]]) -> pm.Model:
+def _with_observations(factors: FactoredModel, new: dict[Tensor, tuple[Tensor, Any]]) -> pm.Model:
     """Register the model's own parameters in another model, beside new observed variables."""
-    old = anatomy.model
+    old = factors.model
     observed = {rv.name: rv for rv in old.observed_RVs}
     with pm.Model(model=None, coords={k: v for k, v in old.coords.items() if v}) as model:
 
@@ -159,7 +159,7 @@ def _with_observations(anatomy: Anatomy, new: dict[Tensor, tuple[Tensor, Any]]) 
             return named and tuple(dim if dim in model.coords else None for dim in named)
 
         for rv in old.free_RVs:
-            transform, start = old.rvs_to_transforms[rv], anatomy.start[rv.name]
+            transform, start = old.rvs_to_transforms[rv], factors.start[rv.name]
             model.register_rv(
                 rv, rv.name, dims=dims(rv.name), default_transform=transform, initval=start
             )
@@ -173,15 +173,15 @@ def _with_observations(anatomy: Anatomy, new: dict[Tensor, tuple[Tensor, Any]]) 
     return annotate(model, **vars(annotation_of(old)))
 
 
-def _agrees(likelihood: Likelihood, resized: Anatomy, size: int) -> bool:
+def _agrees(likelihood: Likelihood, resized: FactoredModel, size: int) -> bool:
     """Does each new row have the log density of the row that it copies, away from the start?"""
-    anatomy, space = likelihood.anatomy, likelihood.space
-    x = space.pack(anatomy.start)
+    factors, space = likelihood.factors, likelihood.space
+    x = space.unconstrain(factors.start)
     moved = x + 1e-3 * np.random.default_rng(0).normal(size=x.size) * (1 + np.abs(x))
-    point = space.unpack(moved, space.state_of(anatomy.start))
+    point = space.constrain(moved, space.state_of(factors.start))
     before, after = (
-        model.evaluate([model.likelihood_terms[name] for name in anatomy.observed], point)
-        for model in (anatomy, resized)
+        model.evaluate([model.likelihood_terms[name] for name in factors.observed], point)
+        for model in (factors, resized)
     )
     return all(
         len(new) == size

@@ -9,16 +9,16 @@ import pandas as pd
 import pymc as pm
 
 from mle_vs_bayes import defaults
-from mle_vs_bayes.render.escaping import plain
-from mle_vs_bayes.render.templating import fill
-from mle_vs_bayes.studies.defaults import CHAINS, DRAWS, REPLICATES
+from mle_vs_bayes.defaults import REPLICATES, STUDY_CHAINS, STUDY_DRAWS
+from mle_vs_bayes.render.page.escaping import plain
+from mle_vs_bayes.render.page.templating import fill
+from mle_vs_bayes.render.study.tables import main_table
+from mle_vs_bayes.render.study.verdict import verdict_block
+from mle_vs_bayes.render.study.view import View
+from mle_vs_bayes.results.study import Settings, StudyDesign
+from mle_vs_bayes.results.study_tables import replicate_table, summary_table
+from mle_vs_bayes.studies.execution.running import run_plan
 from mle_vs_bayes.studies.plan import make_plan
-from mle_vs_bayes.studies.records import Design, Settings
-from mle_vs_bayes.studies.report.tables import main_table
-from mle_vs_bayes.studies.report.verdict import verdict_block
-from mle_vs_bayes.studies.report.view import View
-from mle_vs_bayes.studies.running import run_plan
-from mle_vs_bayes.studies.tables import replicate_table, summary_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,7 +34,7 @@ class Study:
         `lower`, `upper`, `covered`, `status` and `problem`. A sweep adds `n` or `swept`.
     """
 
-    design: Design
+    design: StudyDesign
     replicates: pd.DataFrame
 
     def summary(self) -> pd.DataFrame:
@@ -52,7 +52,7 @@ class Study:
 
     def save(self, out: str | Path) -> None:
         """Write the report, the summary and every replicate to a folder."""
-        from mle_vs_bayes.studies.report.page import save
+        from mle_vs_bayes.render.study.report import save
 
         save(self._view, Path(out))
 
@@ -81,8 +81,8 @@ def study(
     start: Mapping[str, Any] | None = None,
     ci_prob: float = defaults.CI_PROB,
     seed: int = defaults.SEED,
-    draws: int = DRAWS,
-    chains: int = CHAINS,
+    draws: int = STUDY_DRAWS,
+    chains: int = STUDY_CHAINS,
     workers: int | None = None,
     client: Any = None,
     checkpoint: str | Path | None = None,
@@ -140,5 +140,5 @@ def study(
     )
     plan = make_plan(model, settings, truth=truth, replicates=replicates, sizes=sizes, sweep=sweep)
     folder = None if checkpoint is None else Path(checkpoint)
-    finished = run_plan(plan, workers=workers, client=client, checkpoint=folder, progress=progress)
+    finished = run_plan(plan, workers=workers, client=client, folder=folder, progress=progress)
     return Study(plan.design, replicate_table(plan.design, finished))

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from mle_vs_bayes.defaults import PRIOR
 from mle_vs_bayes.errors import InputError, list_choices
-from mle_vs_bayes.fit.families import integer_range
-from mle_vs_bayes.fit.graphs import Values
-from mle_vs_bayes.fit.likelihood import Likelihood
-from mle_vs_bayes.fit.maximum import Maximiser
-from mle_vs_bayes.fit.rows import Row, parameter_rows
-from mle_vs_bayes.fit.space import Space, is_elementwise
-from mle_vs_bayes.fit.surgery import flat_transform
-from mle_vs_bayes.results import Estimate
-from mle_vs_bayes.studies.defaults import PRIOR
-from mle_vs_bayes.studies.records import Settings
+from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.likelihood.compiled import Likelihood
+from mle_vs_bayes.fit.mle.fit import MLEFitter
+from mle_vs_bayes.fit.model.distributions import integer_range
+from mle_vs_bayes.fit.model.quantities import Quantity, parameter_quantities
+from mle_vs_bayes.fit.model.surgery import flat_transform
+from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, is_elementwise
+from mle_vs_bayes.results.comparison import Estimate
+from mle_vs_bayes.results.study import Settings
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Truths:
 
     def __init__(self, likelihood: Likelihood, settings: Settings, *, has_data: bool) -> None:
         self._likelihood, self._settings, self._has_data = likelihood, settings, has_data
-        self._anatomy = anatomy = likelihood.anatomy
-        self._rows = {row.name: row for row in parameter_rows(anatomy)}
+        self._anatomy = factors = likelihood.factors
+        self._rows = {quantity.name: quantity for quantity in parameter_quantities(factors)}
 
     def settle(self, given: Mapping[str, Any] | str) -> Truth:
         """Complete and check the values given by row or variable name."""
@@ -59,33 +59,36 @@ class Truths:
             if name in values and np.isnan(values[name]).all():
                 del values[name]
         missing = [
-            row
-            for row in self._rows.values()
-            if row.variable in values and np.isnan(values[row.variable].flat[row.index])
+            quantity
+            for quantity in self._rows.values()
+            if quantity.variable in values
+            and np.isnan(values[quantity.variable].flat[quantity.index])
         ]
-        for row in missing:
-            values[row.variable].flat[row.index] = self._mle(row)
+        for quantity in missing:
+            values[quantity.variable].flat[quantity.index] = self._mle(quantity)
         for name, value in values.items():
             self._check_range(name, value)
         typed = {name: value.astype(start[name].dtype) for name, value in values.items()}
-        return Truth(typed, self._stated(typed), tuple(row.name for row in missing))
+        return Truth(typed, self._stated(typed), tuple(quantity.name for quantity in missing))
 
     def _stated(self, values: Values) -> dict[str, float]:
         """Name each fixed number; a discrete parameter with no row goes by the rows it decides."""
         likelihood, space = self._likelihood, self._likelihood.space
-        hidden = set(space.discrete).intersection(values) - {r.variable for r in likelihood.rows}
+        hidden = set(space.discrete).intersection(values) - {
+            r.variable for r in likelihood.quantities
+        }
         state = space.state_of({**self._anatomy.start, **values})
-        table = likelihood.row_values(np.zeros(space.size), state) if hidden else ()
+        table = likelihood.quantity_values(np.zeros(space.size), state) if hidden else ()
         decided = [
-            (row, float(value))
-            for row, value in zip(likelihood.rows, table, strict=False)
-            if row.inputs and hidden.issuperset(row.inputs)
+            (quantity, float(value))
+            for quantity, value in zip(likelihood.quantities, table, strict=False)
+            if quantity.inputs and hidden.issuperset(quantity.inputs)
         ]
-        shown = set(values) - {name for row, _ in decided for name in row.inputs}
-        return {row.name: value for row, value in decided} | {
-            row.name: float(values[row.variable].flat[row.index])
-            for row in self._rows.values()
-            if row.variable in shown
+        shown = set(values) - {name for quantity, _ in decided for name in quantity.inputs}
+        return {quantity.name: value for quantity, value in decided} | {
+            quantity.name: float(values[quantity.variable].flat[quantity.index])
+            for quantity in self._rows.values()
+            if quantity.variable in shown
         }
 
     def _assign(self, values: Values, name: str, value: Any) -> None:
@@ -112,27 +115,30 @@ class Truths:
     def _behind(self, name: str, value: float) -> Values:
         """Find the discrete parameters that give a derived row this value."""
         likelihood, space = self._likelihood, self._likelihood.space
-        row = self._derived(name)
-        if space.states is None or not set(row.inputs) <= set(space.discrete):
+        quantity = self._derived(name)
+        if space.states is None or not set(quantity.inputs) <= set(space.discrete):
             raise InputError(
                 f"{name!r} is computed from other parameters. Give true values for those: "
-                f"{', '.join(row.inputs)}."
+                f"{', '.join(quantity.inputs)}."
             )
-        x, position = np.zeros(space.size), list(likelihood.rows).index(row)
-        possible = np.array([likelihood.row_values(x, state)[position] for state in space.states])
+        x, position = np.zeros(space.size), list(likelihood.quantities).index(quantity)
+        possible = np.array(
+            [likelihood.quantity_values(x, state)[position] for state in space.states]
+        )
         matches = np.flatnonzero(np.isclose(possible, value, rtol=1e-9, atol=0))
         if not matches.size:
             listed = ", ".join(f"{number:.10g}" for number in np.unique(possible)[:20])
             raise InputError(f"The true {name} cannot be {value:g}. It is one of: {listed}.")
-        points = [space.unpack(x, space.states[match]) for match in matches]
-        if any(np.any(p[v] != points[0][v]) for p in points for v in row.inputs):
+        points = [space.constrain(x, space.states[match]) for match in matches]
+        if any(np.any(p[v] != points[0][v]) for p in points for v in quantity.inputs):
             raise InputError(
-                f"Several values of {', '.join(row.inputs)} give {name} = {value:g}. Say which."
+                f"Several values of {', '.join(quantity.inputs)} give {name} = {value:g}. "
+                "Say which."
             )
-        return {variable: points[0][variable] for variable in row.inputs}
+        return {variable: points[0][variable] for variable in quantity.inputs}
 
-    def _derived(self, name: str) -> Row:
-        table = {row.name: row for row in self._likelihood.rows}
+    def _derived(self, name: str) -> Quantity:
+        table = {quantity.name: quantity for quantity in self._likelihood.quantities}
         if name not in table:
             choices = list_choices(
                 name, dict.fromkeys([*table, *self._rows, *self._anatomy.values])
@@ -151,14 +157,15 @@ class Truths:
             )
         return inputs[0]
 
-    def _mle(self, row: Row) -> float:
-        remedy = f"Give its true value, as in --truth {row.name}=VALUE, or use --truth prior."
+    def _mle(self, quantity: Quantity) -> float:
+        remedy = f"Give its true value, as in --truth {quantity.name}=VALUE, or use --truth prior."
         if not self._has_data:
-            raise InputError(f"There are no data to estimate {row.name} from. {remedy}")
-        estimate = self._estimates[row.name]
+            raise InputError(f"There are no data to estimate {quantity.name} from. {remedy}")
+        estimate = self._estimates[quantity.name]
         if estimate.status != "ok":
             raise InputError(
-                f"The truth is by default the MLE of your data, but {row.name} has no ordinary "
+                f"The truth is by default the MLE of your data, but {quantity.name} has no "
+                "ordinary "
                 f"MLE ({estimate.status}). {estimate.reason} {remedy}"
             )
         return estimate.value
@@ -166,21 +173,23 @@ class Truths:
     @cached_property
     def _estimates(self) -> dict[str, Estimate]:
         settings = self._settings
-        maximiser = Maximiser(Likelihood(self._anatomy, list(self._rows.values())), settings.start)
+        maximiser = MLEFitter(Likelihood(self._anatomy, list(self._rows.values())), settings.start)
         fit = maximiser.fit(ci_prob=settings.ci_prob, seed=settings.seed, intervals=False)
         return {estimate.name: estimate for estimate in fit.result.estimates}
 
     def _check_range(self, name: str, value: np.ndarray) -> None:
-        anatomy, model = self._anatomy, self._anatomy.model
-        rows = [row for row in self._rows.values() if row.variable == name]
-        if discrete := anatomy.is_discrete([name]):
+        factors, model = self._anatomy, self._anatomy.model
+        quantities = [quantity for quantity in self._rows.values() if quantity.variable == name]
+        if discrete := factors.is_discrete([name]):
             ends = integer_range(model[name], model) or (-np.inf, np.inf)
             ranges = np.stack([np.broadcast_to(end, value.shape).ravel() for end in ends], axis=1)
         else:
             space, ranges = self._spaces[name]
             if not is_elementwise(space.transforms[name]):
                 # A transform that ties elements together moves any value that breaks the tie.
-                back = space.unpack(space.pack({name: value}), space.state_of(anatomy.start))[name]
+                back = space.constrain(
+                    space.unconstrain({name: value}), space.state_of(factors.start)
+                )[name]
                 if not np.allclose(back, value, rtol=1e-8, atol=1e-8 * np.abs(value).max()):
                     raise InputError(
                         f"The true {name}, {np.round(value, 6).tolist()}, is outside its range. "
@@ -188,20 +197,22 @@ class Truths:
                         "and ordered values must increase. Give all of them."
                     )
                 return
-        for row, number, (lower, upper) in zip(rows, value.flat, ranges, strict=True):
+        for quantity, number, (lower, upper) in zip(quantities, value.flat, ranges, strict=True):
             if not lower <= number <= upper or (discrete and number % 1):
                 raise InputError(
-                    f"The true {row.name}, {number:g}, is outside its range: it must be a "
+                    f"The true {quantity.name}, {number:g}, is outside its range: it must be a "
                     f"{'whole ' * discrete}number from {lower:g} to {upper:g}."
                 )
 
     @cached_property
-    def _spaces(self) -> dict[str, tuple[Space, np.ndarray]]:
+    def _spaces(self) -> dict[str, tuple[UnconstrainedSpace, np.ndarray]]:
         """For each continuous variable, its own space and the two ends of each element's range."""
-        anatomy, spaces = self._anatomy, {}
-        for name in (name for name in anatomy.values if not anatomy.is_discrete([name])):
-            space = Space(anatomy, {name: flat_transform(anatomy.model, anatomy.model[name])})
-            state = space.state_of(anatomy.start)
-            ends = [space.unpack(np.full(space.size, e), state)[name] for e in (-np.inf, np.inf)]
+        factors, spaces = self._anatomy, {}
+        for name in (name for name in factors.values if not factors.is_discrete([name])):
+            space = UnconstrainedSpace(
+                factors, {name: flat_transform(factors.model, factors.model[name])}
+            )
+            state = space.state_of(factors.start)
+            ends = [space.constrain(np.full(space.size, e), state)[name] for e in (-np.inf, np.inf)]
             spaces[name] = space, np.sort(np.stack([end.ravel() for end in ends], axis=1))
         return spaces

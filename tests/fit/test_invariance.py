@@ -10,13 +10,13 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.density import Density
-from mle_vs_bayes.fit.graphs import Tiered, function
-from mle_vs_bayes.fit.linearity import is_linear
-from mle_vs_bayes.fit.modes import Geometry
-from mle_vs_bayes.fit.native import NativeDensity
-from mle_vs_bayes.fit.preparation import fitting, likelihood_of
-from mle_vs_bayes.fit.priors import with_priors
+from mle_vs_bayes.fit.context import fitting, likelihood_of
+from mle_vs_bayes.fit.graph.functions import LazyJit, function
+from mle_vs_bayes.fit.graph.linearity import is_linear
+from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.modes import Preconditioner
+from mle_vs_bayes.fit.sampling.native import NativeDensity
 
 NUMBERS = ["mle", "ci_lb", "ci_ub"]
 few = settings(max_examples=4, deadline=None, derandomize=True, phases=[Phase.generate])
@@ -94,8 +94,8 @@ def test_the_qr_factor_gives_pymcs_own_log_likelihood(seed):
     model, rng = regression(seed, lambda b: b), np.random.default_rng(seed)
     point = {"beta": rng.normal(size=2), "sigma_log__": rng.normal()}
     with fitting():
-        surface = likelihood_of(model, None, None).surface(np.zeros(0, dtype="int64"))
-        found = surface.value(np.append(point["beta"], point["sigma_log__"]))
+        logp = likelihood_of(model, None, None).logp(np.zeros(0, dtype="int64"))
+        found = logp.value(np.append(point["beta"], point["sigma_log__"]))
     assert found == pytest.approx(model.compile_fn(model.observedlogp, mode="FAST_COMPILE")(point))
 
 
@@ -110,7 +110,7 @@ def test_only_linear_graphs_are_called_linear():
 def test_numpy_and_numba_agree_across_the_switch():
     x = pt.dvector("x")
     graph = pt.softplus(x) * x * pt.arange(3) + x + 1
-    tiered, point = Tiered([x], graph, numpy_calls=1), np.array([-800.0, 0.5, 800.0])
+    tiered, point = LazyJit([x], graph, numpy_calls=1), np.array([-800.0, 0.5, 800.0])
     expected = np.logaddexp(0, point) * point * np.arange(3) + point + 1
     for found in (function([x], graph)(point), tiered(point), tiered(point)):
         assert found == pytest.approx(expected)
@@ -126,9 +126,9 @@ def test_the_samplers_machine_code_is_the_same_density():
     centre, factor, z = rng.normal(size=4), rng.normal(size=(4, 4)) / 3, rng.normal(size=4)
     with fitting():
         likelihood = likelihood_of(model, None, None)
-        density = Density(likelihood, with_priors(likelihood.anatomy, {}))
-        value, gradient = density.marginal().evaluate(centre + factor @ z)
-        native = NativeDensity(density).model(Geometry(centre, factor, None, None), None)
+        density = LogPosterior(likelihood, with_priors(likelihood.factors, {}))
+        value, gradient = density.sum_over_states().evaluate(centre + factor @ z)
+        native = NativeDensity(density).model(Preconditioner(centre, factor, None, None), None)
     slope, height = np.empty(4), np.empty(1)
     pointers = [a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (z, slope, height)]
     assert native.compiled_logp_func.ctypes(4, *pointers, native.user_data.ctypes.data) == 0

@@ -4,12 +4,12 @@ import pytest
 from scipy import stats
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.anatomy import total
-from mle_vs_bayes.fit.numpy_mode import NUMPY
-from mle_vs_bayes.fit.preparation import fitting, likelihood_of
-from mle_vs_bayes.fit.priors import with_priors
-from mle_vs_bayes.fit.space import Space
-from mle_vs_bayes.inputs.prior_text import parse_prior
+from mle_vs_bayes.fit.context import fitting, likelihood_of
+from mle_vs_bayes.fit.graph.numpy_mode import NUMPY
+from mle_vs_bayes.fit.model.factors import total
+from mle_vs_bayes.fit.model.prior_text import parse_prior
+from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def model():
 
 def swap(model, **priors):
     with fitting():
-        base = likelihood_of(model, None, None).anatomy
+        base = likelihood_of(model, None, None).factors
         return with_priors(base, {name: parse_prior(text) for name, text in priors.items()})
 
 
@@ -64,8 +64,8 @@ def test_a_potential_must_be_declared_and_a_prior_one_is_dropped():
 
 def test_a_prior_replaces_exactly_its_own_element(model):
     priors = swap(model, **{"mu[b]": "Exponential(2)"})
-    point = priors.translate({"mu": np.array([0.1, 0.2, 0.3]), "gain": 1.0, "p": 0.5})
-    (found,) = priors.anatomy.evaluate([total(list(priors.anatomy.prior_terms.values()))], point)
+    point = priors.split_point({"mu": np.array([0.1, 0.2, 0.3]), "gain": 1.0, "p": 0.5})
+    (found,) = priors.factors.evaluate([total(list(priors.factors.prior_terms.values()))], point)
     others = stats.norm.logpdf([0.1, 0.3], [1, 3], 2).sum() + stats.halfnorm.logpdf(1)
     assert found == pytest.approx(others + stats.expon.logpdf(0.2, scale=0.5))
     assert priors.texts("mu") == [
@@ -76,12 +76,12 @@ def test_a_prior_replaces_exactly_its_own_element(model):
 
 
 def test_a_wider_prior_is_cut_only_where_the_likelihood_needs_it(model):
-    anatomy = swap(model, gain="Normal(0, 1)", p="Normal(0.5, 1)").anatomy
+    factors = swap(model, gain="Normal(0, 1)", p="Normal(0.5, 1)").factors
     transforms = {
-        rv.name: t for rv, t in anatomy.model.rvs_to_transforms.items() if rv.name in anatomy.values
+        rv.name: t for rv, t in factors.model.rvs_to_transforms.items() if rv.name in factors.values
     }
     with fitting():
-        space = Space(anatomy, transforms)
+        space = UnconstrainedSpace(factors, transforms)
         assert (space.bounds("gain", 0), space.bounds("p", 0)) == ((-np.inf, np.inf), (0, 1))
 
 

@@ -6,8 +6,8 @@ import pytest
 from formulaic import model_matrix
 
 from mle_vs_bayes import InputError
-from mle_vs_bayes.inputs.design import read_design
-from mle_vs_bayes.inputs.tables import read_table
+from mle_vs_bayes.inputs.files.read import read_table
+from mle_vs_bayes.inputs.formulas.design import read_design
 
 X = [1, 2, 3, 4, 5, 7]
 TABLE = pd.DataFrame(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mle_vs_bayes import InputError
-from mle_vs_bayes.inputs.expressions import parse_expression
+from mle_vs_bayes.inputs.formulas.expressions import parse_expression
 
 X = np.array([-1.5, 0.5, 2.0])
 

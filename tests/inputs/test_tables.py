@@ -12,10 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mle_vs_bayes import InputError
-from mle_vs_bayes.inputs import limits, tables
-from mle_vs_bayes.inputs.columns import find_column, numbers
-from mle_vs_bayes.inputs.reading import Reading
-from mle_vs_bayes.inputs.tables import read_table, read_with_notes
+from mle_vs_bayes.inputs import limits
+from mle_vs_bayes.inputs.columns.select import find_column, numbers
+from mle_vs_bayes.inputs.files import read as tables
+from mle_vs_bayes.inputs.files.options import ReadOptions
+from mle_vs_bayes.inputs.files.read import read_table, read_with_notes
 
 CLEAN = "site,dose,y\nZürich,0.5,1200.25\nNA,1.25,-3.5\nKöln,2.75,14.0\nNA,4.5,9.125\n"
 ROWS = [["Zürich", 0.5, 1200.25], ["NA", 1.25, -3.5], ["Köln", 2.75, 14.0], ["NA", 4.5, 9.125]]
@@ -27,7 +28,7 @@ def read(tmp_path):
     def read(content, **options):
         path = tmp_path / "data.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_with_notes(path, Reading(**options))
+        return read_with_notes(path, ReadOptions(**options))
 
     return read
 
@@ -255,7 +256,7 @@ def test_floats_come_back_exactly(tmp_path_factory, values, style):
     path = tmp_path_factory.getbasetemp() / "floats.csv"
     lines = [f"0.5{separator}{value!r}".replace(".", mark) for value in values]
     path.write_text("\n".join([f"x{separator}y", *lines]))
-    assert y(read_table(path, Reading(totals="keep"))) == values
+    assert y(read_table(path, ReadOptions(totals="keep"))) == values
 
 
 def test_a_frame_is_tidied_in_a_copy():

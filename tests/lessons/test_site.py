@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from scipy import integrate, optimize, special, stats
 
 from mle_vs_bayes.cli import main
-from mle_vs_bayes.inputs.catalogue import find_model
+from mle_vs_bayes.inputs.model_files.catalogue import find_model
 from mle_vs_bayes.lessons.site import LESSONS, STEMS, material
 
 SAMPLE = np.random.RandomState(218).normal(2, 1.5, 1000)

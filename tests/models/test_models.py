@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.inputs.catalogue import built_in_names
+from mle_vs_bayes.inputs.model_files.catalogue import built_in_names
 
 X = np.array([-1.0, 0.5, 1.0, 2.0, 3.5, 4.0])
 Y = np.array([0.3, 1.1, 2.4, 2.0, 4.5, 4.1])

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from mle_vs_bayes.numerics.ascent import ascend
-from mle_vs_bayes.numerics.diagnosis import read
+from mle_vs_bayes.numerics.ascent import maximise
+from mle_vs_bayes.numerics.diagnosis import diagnose
+from mle_vs_bayes.numerics.log_density import LogDensity, log_sum
 from mle_vs_bayes.numerics.profile import Profile
-from mle_vs_bayes.numerics.summit import survey
-from mle_vs_bayes.numerics.surface import Surface, log_sum
+from mle_vs_bayes.numerics.quadratic import quadratic_approximation
 from mle_vs_bayes.numerics.tails import tail_diverges
 from mle_vs_bayes.numerics.targets import Coordinate, Derived
 
@@ -21,16 +21,16 @@ def overflow_is_expected():
         yield
 
 
-def surface(value, gradient, hessian, stride):
+def logp(value, gradient, hessian, max_step):
     def evaluate(x):
         height = value(x)
         return (height, gradient(x)) if np.isfinite(height) else (-np.inf, np.zeros(x.size))
 
-    return Surface(evaluate, lambda x, v: -hessian(x) @ v, np.array(stride, dtype=float))
+    return LogDensity(evaluate, lambda x, v: -hessian(x) @ v, np.array(max_step, dtype=float))
 
 
 def quadratic(centre, precision):
-    return surface(
+    return logp(
         lambda x: -(x - centre) @ precision @ (x - centre) / 2,
         lambda x: -precision @ (x - centre),
         lambda x: -precision,
@@ -39,7 +39,7 @@ def quadratic(centre, precision):
 
 
 def poisson(design, counts):
-    return surface(
+    return logp(
         lambda b: counts @ design @ b - np.exp(design @ b).sum(),
         lambda b: design.T @ (counts - np.exp(design @ b)),
         lambda b: -(design.T * np.exp(design @ b)) @ design,
@@ -47,45 +47,45 @@ def poisson(design, counts):
     )
 
 
-def reading(of, target, start):
-    summit = survey(of, ascend(of, start).x)
-    profile = Profile(of, summit, target, start, np.ones(start.size))
-    return read(profile, CUTOFF, depth=0, pace=0.7)
+def diagnosis(of, target, start):
+    quadratic = quadratic_approximation(of, maximise(of, start).x)
+    profile = Profile(of, quadratic, target, start, np.ones(start.size))
+    return diagnose(profile, CUTOFF, root_deviance=0, step_size=0.7)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.integers(-12, 12), min_size=2, max_size=2))
 def test_rosenbrocks_valley_is_climbed_in_any_units(powers):
     units = 10.0 ** np.array(powers)
-    valley = surface(
+    valley = logp(
         lambda x: -optimize.rosen(x / units),
         lambda x: -optimize.rosen_der(x / units) / units,
         lambda x: -optimize.rosen_hess(x / units) / np.outer(units, units),
         [np.inf, np.inf],
     )
-    peak = ascend(valley, np.array([-1.2, 1.0]) * units)
+    peak = maximise(valley, np.array([-1.2, 1.0]) * units)
     assert peak.converged
     assert peak.x / units == pytest.approx([1, 1], rel=1e-8)
 
 
 def test_a_saddle_is_not_taken_for_a_peak():
-    humps = surface(
+    humps = logp(
         lambda x: -((x[0] ** 2 - 4) ** 2),
         lambda x: -4 * x * (x**2 - 4),
         lambda x: np.array([[16 - 12 * x[0] ** 2]]),
         [np.inf],
     )
-    assert abs(ascend(humps, np.zeros(1)).x[0]) == pytest.approx(2)
+    assert abs(maximise(humps, np.zeros(1)).x[0]) == pytest.approx(2)
 
 
 def test_a_height_without_limit_is_a_collapse():
-    spike = surface(
+    spike = logp(
         lambda x: -3 * x[0] + 0 / np.exp(2 * x[0]),
         lambda x: np.array([-3.0]),
         lambda x: np.zeros((1, 1)),
         [8],
     )
-    peak = ascend(spike, np.zeros(1))
+    peak = maximise(spike, np.zeros(1))
     assert (peak.converged, peak.collapsed) == (False, (0,))
 
 
@@ -102,28 +102,28 @@ def test_a_profile_matches_nested_root_finding():
         optimize.brentq(lambda s: 2 * (-top.fun - profile(s)) - CUTOFF, top.x, far)
         for far in (-3, 3)
     ]
-    found = reading(fit, Coordinate(1), np.zeros(2))
+    found = diagnosis(fit, Coordinate(1), np.zeros(2))
     assert found.shape == "peak"
     assert found.ends == pytest.approx(ends, rel=1e-6)
 
 
 def test_a_ratio_gets_fiellers_interval():
-    ratio = surface(
+    ratio = logp(
         lambda x: x[0] / x[1],
         lambda x: np.array([1 / x[1], -x[0] / x[1] ** 2]),
         lambda x: np.array([[0, -1 / x[1] ** 2], [-1 / x[1] ** 2, 2 * x[0] / x[1] ** 3]]),
         [np.inf, np.inf],
     )
-    found = reading(quadratic(np.array([2.0, 3.0]), np.eye(2)), Derived(ratio), np.ones(2))
+    found = diagnosis(quadratic(np.array([2.0, 3.0]), np.eye(2)), Derived(ratio), np.ones(2))
     assert found.ends == pytest.approx(sorted(np.roots([9 - CUTOFF, -12, 4 - CUTOFF])), rel=1e-6)
 
 
 def test_an_asymptote_is_a_limit_and_a_ridge_is_a_plateau():
-    no_events = reading(poisson(np.ones((3, 1)), np.zeros(3)), Coordinate(0), np.zeros(1))
+    no_events = diagnosis(poisson(np.ones((3, 1)), np.zeros(3)), Coordinate(0), np.zeros(1))
     assert (no_events.shape, no_events.at) == ("limit", -np.inf)
     assert no_events.ends == pytest.approx((-np.inf, np.log(CUTOFF / 6)))
 
-    twins = reading(poisson(np.ones((3, 2)), np.array([1, 2, 4.0])), Coordinate(0), np.zeros(2))
+    twins = diagnosis(poisson(np.ones((3, 2)), np.array([1, 2, 4.0])), Coordinate(0), np.zeros(2))
     assert (twins.shape, twins.ends) == ("plateau", (-np.inf, np.inf))
 
 
@@ -131,12 +131,12 @@ def test_summing_out_a_label_gives_the_mixtures_derivatives():
     mixture = log_sum([quadratic(np.array([centre]), np.eye(1)) for centre in (-1.0, 1.0)])
     x = np.array([0.4])
     assert mixture.evaluate(x)[1] == pytest.approx(np.tanh(x) - x)
-    assert mixture.bend(x, np.ones(1)) == pytest.approx(np.tanh(x) ** 2)
+    assert mixture.neg_hvp(x, np.ones(1)) == pytest.approx(np.tanh(x) ** 2)
 
 
 @pytest.mark.parametrize(("power", "diverges"), [(0.4, True), (0.5, True), (0.6, False)])
 def test_a_tail_diverges_exactly_when_it_falls_no_faster_than_one_over_x(power, diverges):
-    tail = surface(
+    tail = logp(
         lambda x: -power * np.log1p(x[0] ** 2),
         lambda x: -2 * power * x / (1 + x**2),
         lambda x: np.array([2 * power * (x**2 - 1) / (1 + x**2) ** 2]),

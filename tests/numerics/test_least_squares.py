@@ -20,8 +20,10 @@ def test_the_solution_scales_with_each_column(seed, powers):
     coefficients, found = design.solve(response)
     assert coefficients * units == pytest.approx(expected, rel=1e-9)
     assert found == pytest.approx(squares)
-    spread = design.spread * units[:, None]
-    assert spread @ spread.T == pytest.approx(np.linalg.inv(matrix.T @ matrix))
+    covariance_factor = design.covariance_factor * units[:, None]
+    assert covariance_factor @ covariance_factor.T == pytest.approx(
+        np.linalg.inv(matrix.T @ matrix)
+    )
 
 
 @pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-17, reason="no extended precision here")

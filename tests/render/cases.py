@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import optimize, stats
 
-from mle_vs_bayes.results import (
+from mle_vs_bayes.results.comparison import (
     Band,
     ClassView,
     Curve,
@@ -20,12 +20,12 @@ from mle_vs_bayes.results import (
     MaximumLikelihood,
     PairView,
     Posterior,
-    Sampling,
+    SamplerReport,
     Term,
 )
 
 SHAPE = (4, 250)
-SOUND = Sampling("ok", chains=4, draws=250, attempts=1, target_accept=0.8)
+SOUND = SamplerReport("ok", chains=4, draws=250, attempts=1, target_accept=0.8)
 AWKWARD_NAMES = (r"=$\x$ <img src=x>|*a*", '身高 "&" {{b}}_1%')
 CUTOFF = stats.chi2.ppf(0.95, 1)
 
@@ -189,7 +189,7 @@ def urn():
     findings = Findings(
         Description("An urn", rows_used=1),
         MaximumLikelihood((estimate,), float(np.log(0.9)), 0.95, 1),
-        Posterior("default", (side,), Sampling("ok", "exact")),
+        Posterior("default", (side,), SamplerReport("ok", "exact")),
     )
     return findings, tree(
         {"share": np.random.default_rng(4).choice(shares, SHAPE, p=[1 - chance, chance])}
@@ -224,7 +224,7 @@ def failed():
 def improper():
     """No posterior at all."""
     findings, _ = with_views()
-    sampling = Sampling("improper", problem="The flat priors leave it without a finite total.")
+    sampling = SamplerReport("improper", problem="The flat priors leave it without a finite total.")
     posterior = Posterior("default", (Marginal("a"), Marginal("b")), sampling)
     curves = tuple(replace(view, posterior=None, predictive=None) for view in findings.curves)
     views = tuple(replace(view, predictive=()) for view in findings.distributions)
@@ -241,7 +241,7 @@ def prior_sets():
         "enthusiastic": coin(a=18, b=2, influence="prior matters"),
     }
     sets = [replace(f.posterior, name=name) for name, (f, _) in fits.items()]
-    sets.append(Posterior("flat", (Marginal("p"),), Sampling("improper", problem="No total.")))
+    sets.append(Posterior("flat", (Marginal("p"),), SamplerReport("improper", problem="No total.")))
     draws = [i["parameters/value"] for _, i in fits.values()]
     stacked = xr.concat([*draws, draws[0] * nan], "priors").assign_coords(
         priors=[s.name for s in sets]

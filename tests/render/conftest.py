@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from mle_vs_bayes.render.exports import save
+from mle_vs_bayes.render.comparison.exports import save
 
 from . import cases
 

@@ -6,8 +6,8 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from mle_vs_bayes.render.report import report
-from mle_vs_bayes.results import Band, Curve, DistributionView, Estimate, Marginal
+from mle_vs_bayes.render.comparison.report import report
+from mle_vs_bayes.results.comparison import Band, Curve, DistributionView, Estimate, Marginal
 
 from . import cases
 

@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from mle_vs_bayes.render import escaping
+from mle_vs_bayes.render.page import escaping
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 markup = st.text('ab1 \n\\`*_[]()<>|&$~#!+-=.:;"身', min_size=1, max_size=12)

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mle_vs_bayes.render import storage
-from mle_vs_bayes.render.exports import save, to_csv
-from mle_vs_bayes.render.folder import REPORT_FILES
+from mle_vs_bayes.render.comparison.exports import save
+from mle_vs_bayes.render.page.folder import REPORT_FILES
+from mle_vs_bayes.render.page.formats import to_csv
+from mle_vs_bayes.results import storage
 
 from . import cases
 

@@ -12,13 +12,12 @@ from matplotlib import font_manager, pyplot
 from matplotlib.colors import to_rgb
 from scipy import stats
 
-from mle_vs_bayes.render import theme
-from mle_vs_bayes.render.figures import fonts
-from mle_vs_bayes.render.figures.canvas import new_axes, ticks
-from mle_vs_bayes.render.figures.draws import draw_density
-from mle_vs_bayes.render.main_figure import main_figure
-from mle_vs_bayes.render.report import report
-from mle_vs_bayes.results import Curve
+from mle_vs_bayes.render.comparison.figures.draws import draw_density
+from mle_vs_bayes.render.comparison.figures.main import main_figure
+from mle_vs_bayes.render.comparison.report import report
+from mle_vs_bayes.render.page import fonts, theme
+from mle_vs_bayes.render.page.canvas import new_axes, ticks
+from mle_vs_bayes.results.comparison import Curve
 
 from . import cases
 
@@ -92,7 +91,7 @@ def test_a_name_that_no_font_can_draw_becomes_its_row_number(monkeypatch):
     bundled = [f for f in font_manager.fontManager.ttflist if matplotlib.get_data_path() in f.fname]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", bundled)
     monkeypatch.setattr(
-        "mle_vs_bayes.render.main_figure.families_for", fonts.families_for.__wrapped__
+        "mle_vs_bayes.render.comparison.figures.main.families_for", fonts.families_for.__wrapped__
     )
     figure = main_figure(*cases.normal_means(["σ", "身高"], [1.0, 2.0]))
     assert [ax.get_title() for ax in figure.axes if ax.get_title()] == ["σ", "Parameter 2"]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.render.folder import check_writable, write_files
+from mle_vs_bayes.render.page.folder import check_writable, write_files
 
 OLD = {"report.html": "old", "stale.csv": "old", "figures/a.svg": "old"}
 NEW = {"report.html": "new", "figures/b.svg": "new"}

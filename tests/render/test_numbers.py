@@ -4,7 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mle_vs_bayes.render.numbers import Precision, exact, fixed, percent, probability, significant
+from mle_vs_bayes.render.page.numbers import (
+    Precision,
+    exact,
+    fixed,
+    percent,
+    probability,
+    significant,
+)
 
 
 def parsed(text):

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from mle_vs_bayes.render import explanations
-from mle_vs_bayes.render.escaping import plain
-from mle_vs_bayes.render.index import write_index
-from mle_vs_bayes.render.parameters import parameters
-from mle_vs_bayes.render.report import notebook_html
+from mle_vs_bayes.render.comparison import explanations
+from mle_vs_bayes.render.comparison.index import write_index
+from mle_vs_bayes.render.comparison.parameters import parameters
+from mle_vs_bayes.render.comparison.report import notebook_html
+from mle_vs_bayes.render.page.escaping import plain
 
 from . import cases
 

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.render import storage
+from mle_vs_bayes.results import storage
 
 from . import cases
 

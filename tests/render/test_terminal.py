@@ -3,7 +3,7 @@ import io
 import pytest
 from rich.console import Console
 
-from mle_vs_bayes.render.terminal import show
+from mle_vs_bayes.render.comparison.terminal import show
 
 from . import cases
 

@@ -3,7 +3,7 @@ from math import inf
 
 import pytest
 
-from mle_vs_bayes.render.verdict import verdict
+from mle_vs_bayes.render.comparison.verdict import verdict
 
 from . import cases
 

@@ -5,10 +5,10 @@ from math import inf, nan
 import numpy as np
 from scipy import optimize, special, stats
 
-from mle_vs_bayes.results import Description, Term
-from mle_vs_bayes.studies.records import Design, Outcome, Settings
+from mle_vs_bayes.results.comparison import Description, Term
+from mle_vs_bayes.results.study import Outcome, Settings, StudyDesign
+from mle_vs_bayes.results.study_tables import replicate_table
 from mle_vs_bayes.studies.study import Study
-from mle_vs_bayes.studies.tables import replicate_table
 
 FLIPS = 20
 AWKWARD = "=<b>dose</b> $(mg)$ 身高"
@@ -17,7 +17,7 @@ AWKWARD = "=<b>dose</b> $(mg)$ 身高"
 def made(outcomes, parameters=("p",), about=None, **fields):
     """Return a study from a list of outcomes for each point of its sweep."""
     about = about or Description("A coin", terms=(Term("p", "Beta(1, 1)", "prior"),))
-    design = Design(about, Settings(), len(outcomes[0]), parameters, **fields)
+    design = StudyDesign(about, Settings(), len(outcomes[0]), parameters, **fields)
     finished = {(s, i): [one] for s, stage in enumerate(outcomes) for i, one in enumerate(stage)}
     return Study(design, replicate_table(design, finished))
 

@@ -10,10 +10,10 @@ import pytest
 from scipy import special, stats
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.preparation import fitting
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.results.study import Settings
+from mle_vs_bayes.results.study_tables import replicate_table
 from mle_vs_bayes.studies.plan import make_plan
-from mle_vs_bayes.studies.records import Settings
-from mle_vs_bayes.studies.tables import replicate_table
 
 FLIPS, REPLICATES = 20, 120
 # The sampler's checks demand this many effective draws, which bounds a quantile's error.

@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.preparation import fitting
-from mle_vs_bayes.fit.sampling import Sample, Sampler
-from mle_vs_bayes.results import Sampling
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
+from mle_vs_bayes.results.comparison import SamplerReport
+from mle_vs_bayes.results.study import Settings
 from mle_vs_bayes.studies.plan import make_plan
-from mle_vs_bayes.studies.records import Settings
 
 Y = np.array([1.0, 3.0, 5.0, 7.0, 9.0, 11.0])
 GROUP = np.array([0, 0, 1, 1, 2, 2])
@@ -180,12 +180,14 @@ def test_the_fingerprint_follows_all_that_decides_a_replicate():
 
 
 def test_a_sampler_that_fails_or_raises_costs_one_interval_and_is_counted(monkeypatch):
-    troubles = iter([RuntimeError("No start was found."), Sampling("failed", problem="Diverged.")])
+    troubles = iter(
+        [RuntimeError("No start was found."), SamplerReport("failed", problem="Diverged.")]
+    )
 
     def sample(*_, **__):
         if isinstance(trouble := next(troubles), Exception):
             raise trouble
-        return Sample(trouble)
+        return Draws(trouble)
 
     monkeypatch.setattr(Sampler, "sample", sample)
     study = mvb.study(mvb.build("urn"), truth={"share": 0.5}, replicates=2, workers=1)

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from rich.console import Console
 from scipy import stats
 
-from mle_vs_bayes.studies.report.terminal import show
-from mle_vs_bayes.studies.report.view import View, error_bars, share
+from mle_vs_bayes.render.study.terminal import show
+from mle_vs_bayes.render.study.view import View, error_bars, share
 
 from . import cases
 

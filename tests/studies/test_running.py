@@ -16,9 +16,9 @@ from click.testing import CliRunner
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.cli import main
-from mle_vs_bayes.studies import running, workers
+from mle_vs_bayes.studies.execution import running, workers
+from mle_vs_bayes.studies.execution.pickling import NotPortable
 from mle_vs_bayes.studies.experiment import Experiment
-from mle_vs_bayes.studies.parcel import NotPortable
 
 REPLICATES = 100
 OPTIONS = {"truth": "prior", "replicates": REPLICATES}

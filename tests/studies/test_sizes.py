@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.preparation import fitting, likelihood_of
-from mle_vs_bayes.inputs.catalogue import built_in_names, find_model
+from mle_vs_bayes.fit.context import fitting, likelihood_of
+from mle_vs_bayes.inputs.model_files.catalogue import built_in_names, find_model
+from mle_vs_bayes.results.study import Settings
 from mle_vs_bayes.studies.plan import make_plan
-from mle_vs_bayes.studies.records import Settings
 from mle_vs_bayes.studies.sizes import chosen_rows
 
 X = np.array([-1.0, 0.5, 2.0, 3.0])
@@ -33,10 +33,10 @@ def at_size(model, size, truth="prior"):
 
 
 def log_density(likelihood, data, point, terms="likelihood_terms"):
-    anatomy = likelihood.anatomy
-    for name, shared in anatomy.observed.items() if data else ():
+    factors = likelihood.factors
+    for name, shared in factors.observed.items() if data else ():
         shared.set_value(data[name].astype(shared.dtype))
-    return sum(v.sum() for v in anatomy.evaluate(list(getattr(anatomy, terms).values()), point))
+    return sum(v.sum() for v in factors.evaluate(list(getattr(factors, terms).values()), point))
 
 
 @pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"coin", "urn"}))
@@ -57,7 +57,7 @@ def test_a_built_in_at_twice_the_size_is_the_model_of_its_table_twice(name):
             log_density(original, {}, one.point, "prior_terms")
         )
         assert (resized.concave, resized.reduced) == (rebuilt.concave, rebuilt.reduced)
-    assert [row.name for row in resized.rows] == [row.name for row in rebuilt.rows]
+    assert [row.name for row in resized.quantities] == [row.name for row in rebuilt.quantities]
 
 
 @pytest.mark.parametrize(("name", "truth"), [("coin", {"p": 0.75}), ("urn", {"share": 0.75})])
@@ -107,4 +107,4 @@ def test_a_function_builds_the_model_for_each_size():
 
     plan = make_plan(model_of_size, Settings(), truth={"slope": 1}, sizes=[7, 3])
     assert plan.design.points == (3, 7)
-    assert [e.likelihood.anatomy.observations for e in plan.experiments] == [3, 7]
+    assert [e.likelihood.factors.observations for e in plan.experiments] == [3, 7]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from mle_vs_bayes.inputs.model_files import build
+from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.bench import Bench, log_prior
 from mle_vs_bayes.lessons.panels import DATA, TRUTH, coin_overlay, overlay, percentage, span
@@ -21,8 +21,8 @@ from mle_vs_bayes.lessons.scenes import (
     menu,
     slider,
 )
-from mle_vs_bayes.render import theme
-from mle_vs_bayes.render.numbers import fixed, significant
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.numbers import fixed, significant
 
 TRUE_P = 0.3
 DOSES = np.arange(6) - 2.5

@@ -6,14 +6,14 @@ from functools import cache
 import numpy as np
 from scipy.special import expit
 
-from mle_vs_bayes.inputs.model_files import build
+from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.bench import Bench, log_prior
 from mle_vs_bayes.lessons.panels import CHANCE, MLE_POINT, coin_overlay, overlay, span
 from mle_vs_bayes.lessons.quadrature import Distribution, midpoints
 from mle_vs_bayes.lessons.scenes import Axis, Exhibit, Material, Scene, draw, exhibit, menu, slider
-from mle_vs_bayes.render import theme
-from mle_vs_bayes.render.numbers import fixed
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.numbers import fixed
 
 FLAT = "Beta(1, 1)"
 FLIPS = 10

@@ -21,9 +21,9 @@ from mle_vs_bayes.lessons.scenes import (
     menu,
     slider,
 )
-from mle_vs_bayes.numerics.surface import Array
-from mle_vs_bayes.render import theme
-from mle_vs_bayes.render.theme import Mark
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.theme import Mark
 
 FLIPS, SHOWN = 20, 40
 OUTCOMES = range(FLIPS + 1)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mle_vs_bayes.inputs.model_files import build
+from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.bench import Bench
 from mle_vs_bayes.lessons.panels import CHANCE, LABEL
@@ -20,10 +20,10 @@ from mle_vs_bayes.lessons.scenes import (
     menu,
     slider,
 )
-from mle_vs_bayes.numerics.surface import Array
-from mle_vs_bayes.render import theme
-from mle_vs_bayes.render.numbers import exact, fixed, significant
-from mle_vs_bayes.render.theme import Mark
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.numbers import exact, fixed, significant
+from mle_vs_bayes.render.page.theme import Mark
 
 HEADS, FLIPS = 6, 10
 ACROSS = Mark("Across: probabilities of the data", theme.INK, width=1.5)

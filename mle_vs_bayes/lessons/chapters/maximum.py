@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from mle_vs_bayes.fit.graphs import over_draws
-from mle_vs_bayes.inputs.model_files import build
+from mle_vs_bayes.fit.graph.functions import vectorize_over_draws
+from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons.bench import Bench, relative
 from mle_vs_bayes.lessons.panels import MLE_POINT, RELATIVE, contours, scientific
 from mle_vs_bayes.lessons.scenes import (
@@ -22,11 +22,11 @@ from mle_vs_bayes.lessons.scenes import (
     menu,
     slider,
 )
-from mle_vs_bayes.numerics.ascent import ascend
-from mle_vs_bayes.numerics.surface import Array, Surface
-from mle_vs_bayes.render import theme
-from mle_vs_bayes.render.numbers import exact, fixed, significant
-from mle_vs_bayes.render.theme import Mark
+from mle_vs_bayes.numerics.ascent import maximise
+from mle_vs_bayes.numerics.log_density import Array, LogDensity
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.numbers import exact, fixed, significant
+from mle_vs_bayes.render.page.theme import Mark
 
 # NumPy promises that the legacy generator's stream will never change.
 SAMPLE = np.random.RandomState(218).normal(2, 1.5, 1000)
@@ -43,7 +43,7 @@ METHODS = {
 
 def material() -> Material:
     bench = Bench(build("normal", {"y": SAMPLE}))
-    mu, log_sigma = ascend(bench.surface(), np.zeros(2)).x
+    mu, log_sigma = maximise(bench.surface(), np.zeros(2)).x
     facts = {
         "mean": fixed(SAMPLE.mean(), 7),
         "rms": fixed(SAMPLE.std(), 7),
@@ -54,8 +54,8 @@ def material() -> Material:
 
 
 def _logs(bench: Bench) -> Exhibit:
-    mu, anatomy = np.linspace(0, 4, 201), bench.anatomy
-    one_by_one = over_draws([anatomy.likelihood_terms["y"]], anatomy.values)
+    mu, factors = np.linspace(0, 4, 201), bench.factors
+    one_by_one = vectorize_over_draws([factors.likelihood_terms["y"]], factors.values)
 
     def terms(means: Array, n: int) -> Array:
         return one_by_one({"mu": means, "sigma": np.full(means.size, 1.5)})[0][:, :n]
@@ -147,14 +147,14 @@ def _paths(bench: Bench, best_mu: float, best_sigma: float) -> Exhibit:
     )
 
 
-def _path(surface: Surface, start: tuple[float, float], method: str) -> Array:
+def _path(surface: LogDensity, start: tuple[float, float], method: str) -> Array:
     path = [np.array(start)]
     _minimise(surface, path[0], method, lambda x: path.append(np.array(x)))
     return np.array(path)
 
 
 def _minimise(
-    surface: Surface, start: Array, method: str, callback: Callable[[Array], None] | None = None
+    surface: LogDensity, start: Array, method: str, callback: Callable[[Array], None] | None = None
 ) -> OptimizeResult:
     """Run SciPy on minus the log-likelihood, with its default tolerances."""
 
@@ -163,7 +163,7 @@ def _minimise(
         return -value, -gradient
 
     def hessian(x: Array) -> Array:
-        return np.array([surface.bend(x, axis) for axis in np.eye(x.size)])
+        return np.array([surface.neg_hvp(x, axis) for axis in np.eye(x.size)])
 
     second = hessian if method == "trust-exact" else None
     return minimize(loss, start, jac=True, hess=second, method=method, callback=callback)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.inputs.model_files import build
+from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.bench import Bench
 from mle_vs_bayes.lessons.panels import LABEL, bars, chance, coin_overlay, span
@@ -21,9 +21,9 @@ from mle_vs_bayes.lessons.scenes import (
     menu,
     slider,
 )
-from mle_vs_bayes.render import theme
-from mle_vs_bayes.render.numbers import exact, fixed, percent
-from mle_vs_bayes.render.theme import Mark
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.numbers import exact, fixed, percent
+from mle_vs_bayes.render.page.theme import Mark
 
 PRIOR_BAR = replace(theme.PRIOR_CURVE, label="")
 LIKELIHOOD_LINE = replace(theme.LIKELIHOOD_CURVE, label="")

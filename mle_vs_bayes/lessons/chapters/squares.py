@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.gaussian import NO_STATE
-from mle_vs_bayes.fit.objective import jacobian
-from mle_vs_bayes.inputs.model_files import build
+from mle_vs_bayes.fit.graph.objective import jacobian
+from mle_vs_bayes.fit.likelihood.gaussian import NO_STATE
+from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons.bench import Bench, log_prior, relative
 from mle_vs_bayes.lessons.panels import DATA, MLE_POINT, TRUTH, contours, overlay, scientific
 from mle_vs_bayes.lessons.quadrature import Distribution, midpoints
@@ -21,12 +21,12 @@ from mle_vs_bayes.lessons.scenes import (
     exhibit,
     slider,
 )
-from mle_vs_bayes.numerics.ascent import ascend
+from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.least_squares import factorise
-from mle_vs_bayes.numerics.surface import Array
-from mle_vs_bayes.render import theme
-from mle_vs_bayes.render.numbers import exact, fixed, significant
-from mle_vs_bayes.render.theme import Mark
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.numbers import exact, fixed, significant
+from mle_vs_bayes.render.page.theme import Mark
 
 X, Y = np.array([1.0, 2, 3, 4]), np.array([6.0, 5, 7, 10])
 X_AXIS, Y_AXIS = Axis("x", (0, 6)), Axis("y", (2, 12))
@@ -140,7 +140,7 @@ def _curve() -> Exhibit:
     assert census is not None
     years, space = census.rows["year"].to_numpy(), bench.likelihood.space
     expected = bench.deterministic("expected")
-    graph = space.bind(bench.anatomy.express(bench.anatomy.model["expected"]))
+    graph = space.bind(bench.factors.rvs_to_values(bench.factors.model["expected"]))
     derivatives = jacobian(graph, space.x, [space.state])
     names = ("limit", "rate", "midpoint")
     columns = [space.slices[name].start for name in names]
@@ -151,9 +151,9 @@ def _curve() -> Exhibit:
     for _ in range(7):
         fitted = expected(**point)
         residuals = census.observed - fitted
-        slopes = derivatives(space.pack({n: np.array(v) for n, v in point.items()}), NO_STATE)[
-            :, columns
-        ]
+        slopes = derivatives(
+            space.unconstrain({n: np.array(v) for n, v in point.items()}), NO_STATE
+        )[:, columns]
         step = factorise(slopes).solve(residuals)[0]
         layers = [
             draw("line", present, x=years, y=fitted),
@@ -182,8 +182,10 @@ def _noisy_x() -> Exhibit:
         x, unit = true_x + noise * x_errors, y_noise / noise
         bench.observe(x=x, y=y / unit)
         start = {"beta": [0, 1 / unit], "true_x_mean": 0, "true_x_sd": 1, "x_error_sd": noise}
-        peak = ascend(bench.surface(), space.pack({k: np.array(v) for k, v in start.items()}))
-        point = space.unpack(peak.x, NO_STATE)
+        peak = maximise(
+            bench.surface(), space.unconstrain({k: np.array(v) for k, v in start.items()})
+        )
+        point = space.constrain(peak.x, NO_STATE)
         intercept, slope = unit * point["beta"]
         flattened = unit * float(least_squares_slope(**point))
         layers = [

@@ -1,0 +1,1 @@
+"""PyTensor graphs as functions. Nothing here knows what a model is."""

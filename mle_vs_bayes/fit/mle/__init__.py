@@ -1,0 +1,1 @@
+"""The maximum of a likelihood, with a status and an interval for each quantity."""

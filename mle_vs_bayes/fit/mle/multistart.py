@@ -1,0 +1,267 @@
+"""Find the highest point of a likelihood, and its rivals, from several starts."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+from pymc.exceptions import SamplingError
+
+from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.graph.numpy_mode import NUMPY
+from mle_vs_bayes.fit.likelihood.compiled import Likelihood
+from mle_vs_bayes.fit.model.simulation import PriorSampler
+from mle_vs_bayes.fit.model.surgery import flat_twin
+from mle_vs_bayes.numerics.ascent import OptimizeResult, feasible_near, maximise, newton
+from mle_vs_bayes.numerics.log_density import Array, LogDensity, pinned
+from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_approximation
+
+MOST_EXTRA_STARTS = 12
+CANDIDATES_PER_START = 16
+# Extra starts are rationed so that they cost about this many multiplications a Newton step.
+START_BUDGET = 2e7
+SCOUTING_STEPS = 30
+MOST_ROWS_RECHECKED = 10_000
+SAME_HEIGHT = 1e-6
+
+
+@dataclass(frozen=True)
+class LocalMaximum:
+    """A peak of the likelihood, for one state of the discrete parameters.
+
+    Where the likelihood is unbounded, `logp` holds the collapsed coordinates at a small value,
+    and `limits` has the infinite values they were heading for (0 for every other coordinate).
+    """
+
+    logp: LogDensity
+    peak: OptimizeResult
+    state: Array
+    limits: Array
+
+    @cached_property
+    def quadratic(self) -> QuadraticApproximation:
+        return quadratic_approximation(self.logp, self.peak.x)
+
+    @property
+    def unbounded(self) -> bool:
+        return bool(self.limits.any())
+
+
+@dataclass(frozen=True)
+class Optima:
+    """The peaks found: the `best`, others as high, and those lower or in other discrete states."""
+
+    best: LocalMaximum
+    anchor: Array
+    local_maxima: tuple[LocalMaximum, ...] = ()
+    equivalent_maxima: tuple[LocalMaximum, ...] = ()
+    spikes: bool = False
+
+
+class MultiStart:
+    """Searches a likelihood from `start`, from `pm.find_MAP`'s answer, and from seeded points."""
+
+    def __init__(self, likelihood: Likelihood, start: Values, *, find_map: bool = True) -> None:
+        self.likelihood, self.start, self._use_find_map = likelihood, start, find_map
+
+    def search(self, seed: int, *, also: Array | None = None) -> Optima:
+        """Climb in every state of the discrete parameters; `also` is one more start to try."""
+        likelihood = self.likelihood
+        states = likelihood.space.states
+        assert states is not None
+        rng = np.random.default_rng(seed)
+        found: list[LocalMaximum] = []
+        anchors = []
+        for state in states:
+            logp = likelihood.logp(state)
+            anchor = self._feasible_start(logp, rng)
+            if anchor is not None:
+                anchors.append(anchor)
+                starts = [anchor] if also is None else [anchor, also]
+                found += [self._climb(logp, state, x) for x in starts]
+        if not found:
+            raise likelihood.impossible(self.start)
+        leader = _best(found)
+        logp = likelihood.logp(leader.state)
+        for x in self._more_starts(logp, leader, anchors[0], rng):
+            # A short climb shows whether a start is worth the long one.
+            scouted, settled = self._scout(logp, x)
+            if settled or logp.value(scouted) > max(
+                m.peak.value for m in found if m.peak.converged or m is leader
+            ):
+                found.append(self._climb(logp, leader.state, scouted))
+        return _ranked(found, anchors[0])
+
+    def _more_starts(
+        self, logp: LogDensity, leader: LocalMaximum, anchor: Array, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        likelihood, size = self.likelihood, anchor.size
+        if size == 0:
+            return
+        # QR has solved a linear model exactly, and on many rows a second opinion is not cheap.
+        solved = likelihood.reduced and likelihood.factors.observations > MOST_ROWS_RECHECKED
+        if self._use_find_map and not leader.unbounded and not solved:
+            # A least-squares fit is a good start; otherwise find_MAP sets out on its own.
+            found = self.find_map(leader.peak.x if likelihood.gaussian else anchor, leader.state)
+            gain = -np.inf if found is None else logp.value(found) - leader.peak.value
+            if found is not None and (gain > SAME_HEIGHT or not likelihood.concave):
+                yield found
+        if likelihood.concave and leader.peak.converged:
+            return
+        if not (leader.peak.converged and leader.quadratic.regular):
+            # A search that runs off to infinity may be heading for a peak at the opposite sign.
+            yield np.where(logp.is_transformed, anchor, -anchor)
+        cost = size**2 * max(likelihood.factors.observations, 1000)
+        count = int(np.clip(START_BUDGET / cost, 2, MOST_EXTRA_STARTS))
+        pool = self._candidates(count * CANDIDATES_PER_START, anchor, leader.peak.x, rng)
+        heights = np.array([self._promise(logp, x) for x in pool])
+        ranked = [i for i in np.argsort(-heights) if np.isfinite(heights[i])]
+        # The most promising candidates, and a spread of the rest, which may lead somewhere new.
+        half = count // 2
+        for index in [*ranked[:half], *rng.permutation(ranked[half:])[: count - half]]:
+            yield pool[index]
+
+    def _promise(self, logp: LogDensity, x: Array) -> float:
+        gaussian = self.likelihood.gaussian
+        return -gaussian.squares(x) if gaussian else logp.value(x)
+
+    def _candidates(
+        self, count: int, anchor: Array, peak: Array, rng: np.random.Generator
+    ) -> Array:
+        """Mix the start and the first peak with prior draws, rescalings and observed values."""
+        space = self.likelihood.space
+        draws = self._prior.draws(count, int(rng.integers(2**31)), attempts=count)
+        prior = np.array([space.unconstrain(draw) for draw in draws] or [anchor])
+        shape = (count, anchor.size)
+        logs = space.is_transformed
+        base = np.where(rng.random((count, 1)) < 0.5, anchor, np.where(logs, anchor, peak))
+        spread = rng.normal(size=shape) * rng.choice([0.3, 1.0, 2.5], (count, 1))
+        flipped = np.where(rng.random(shape) < 0.15, -1, 1)
+        rescaled = np.where(logs | (base == 0), base + spread, flipped * base * np.exp(spread))
+        observed = [y.get_value(borrow=True).ravel() for y in space.factors.observed.values()]
+        values = rng.choice(np.concatenate([anchor, *observed]), shape)
+        sources = [
+            prior[rng.integers(len(prior), size=count)],
+            rescaled,
+            np.where(logs, peak, values),
+        ]
+        proposal = np.choose(rng.choice(3, (count, 1), p=[0.45, 0.4, 0.15]), sources)
+        changed = rng.random(shape) < rng.choice([0.4, 1.0], (count, 1))
+        changed[np.arange(count), rng.integers(anchor.size, size=count)] = True
+        return np.where(changed & np.isfinite(proposal), proposal, np.where(logs, base, peak))
+
+    @cached_property
+    def _prior(self) -> PriorSampler:
+        return PriorSampler(self.likelihood.space)
+
+    def _feasible_start(self, logp: LogDensity, rng: np.random.Generator) -> Array | None:
+        """Return the start or, if the data are impossible there, the nearest point found."""
+        return feasible_near(logp, self.likelihood.space.unconstrain_inside(self.start), rng)
+
+    def _scout(self, logp: LogDensity, start: Array) -> tuple[Array, bool]:
+        gaussian = self.likelihood.gaussian
+        if gaussian is None:
+            return newton(logp, start, steps=SCOUTING_STEPS)
+        x = gaussian.solve(start, steps=2 * SCOUTING_STEPS).x
+        return newton(logp, x, steps=2)
+
+    def _climb(self, logp: LogDensity, state: Array, start: Array) -> LocalMaximum:
+        gaussian = self.likelihood.gaussian
+        limits = np.zeros(start.size)
+        if gaussian:
+            solution = gaussian.solve(start)
+            if np.isfinite(logp.value(solution.x)):
+                start = solution.x
+            if solution.noise_fitted and solution.squares == 0:
+                index = gaussian.noise_index
+                limits[index] = -np.inf * gaussian.log_sd.evaluate(start)[1][index]
+                logp = pinned(logp, start, limits != 0)
+            exact = gaussian.linear and gaussian.unbounded and solution.noise_fitted
+            if exact or limits.any():
+                return LocalMaximum(
+                    logp, OptimizeResult(start, logp.value(start), True), state, limits
+                )
+        peak = maximise(logp, start)
+        if peak.collapsed:
+            x = peak.x.copy()
+            for index in peak.collapsed:
+                limits[index] = np.inf * x[index]
+                x[index] = np.sign(x[index]) * min(abs(x[index]) - 18, 25)
+            logp = pinned(logp, x, limits != 0)
+            peak = replace(maximise(logp, x), collapsed=peak.collapsed)
+        return LocalMaximum(logp, peak, state, limits)
+
+    def find_map(self, x: Array, state: Array) -> Array | None:
+        """Run `pm.find_MAP` on the flat model. Its word is not taken: it gives a start."""
+        space = self.likelihood.space
+        factors = space.factors
+        flat = flat_twin(factors.model, factors.roles, factors.start | space.constrain(x, state))
+        # Each step costs a pass over the data, and Newton's method finishes in far fewer.
+        steps = int(np.clip(1e6 / factors.observations, 1, 200))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                fit = pm.find_MAP(
+                    model=flat,
+                    vars=[flat[name] for name in space.continuous],
+                    jitter=False,
+                    return_inferencedata=False,
+                    progressbar=False,
+                    compile_kwargs={"mode": NUMPY},
+                    maxiter=steps,
+                    maxls=min(20, 2 * steps),
+                )
+            except SamplingError:
+                return None
+        found = space.unconstrain({name: fit[name] for name in space.continuous})
+        return found if np.isfinite(found).all() else None
+
+
+def _best(found: list[LocalMaximum]) -> LocalMaximum:
+    """Choose the highest peak, and among equals the first: the one reached from the start.
+
+    An exact fit beats any other. A spike of infinite likelihood on a few observations, which
+    every normal mixture has, is chosen only if there is nothing else.
+    """
+    exact = [m for m in found if m.unbounded and not m.peak.collapsed]
+    found = [m for m in found if not m.peak.artefact] or found
+    ordinary = [m for m in found if not m.unbounded]
+    if not exact and not any(m.peak.converged for m in ordinary):
+        ordinary = [m for m in found if m.unbounded] or ordinary
+    best, *others = exact[:1] or ordinary
+    for other in others:
+        gain = other.peak.value - best.peak.value
+        if (gain > -SAME_HEIGHT and other.peak.converged > best.peak.converged) or (
+            gain > SAME_HEIGHT and gain > 10 * other.logp.noise(other.peak.x)
+        ):
+            best = other
+    return best
+
+
+def _ranked(found: list[LocalMaximum], anchor: Array) -> Optima:
+    best = _best(found)
+    if best.unbounded:
+        return Optima(best, anchor)
+    kept, local_maxima, equivalent_maxima = [best], [], []
+    for other in sorted(found, key=lambda m: -m.peak.value):
+        if other.unbounded or not other.peak.converged or any(_same(other, m) for m in kept):
+            continue
+        kept.append(other)
+        level = best.peak.value - other.peak.value < SAME_HEIGHT + 10 * best.quadratic.noise
+        if not np.array_equal(other.state, best.state) or not level:
+            local_maxima.append(other)
+        elif best.quadratic.regular and other.quadratic.regular:
+            equivalent_maxima.append(other)
+    spikes = any(m.unbounded for m in found)
+    return Optima(best, anchor, tuple(local_maxima), tuple(equivalent_maxima), spikes)
+
+
+def _same(one: LocalMaximum, other: LocalMaximum) -> bool:
+    """Are these the same peak, with no valley between them?"""
+    if one is other or not np.array_equal(one.state, other.state):
+        return one is other
+    floor = min(one.peak.value, other.peak.value) - 1e-3 - 10 * other.quadratic.noise
+    line = other.peak.x - one.peak.x
+    return all(one.logp.value(one.peak.x + s * line) > floor for s in (0.03, 0.25, 0.5, 0.75))

@@ -1,0 +1,232 @@
+"""From the peaks that the search found to one estimate, status and interval for each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mle_vs_bayes.fit.likelihood.compiled import Likelihood
+from mle_vs_bayes.fit.mle import reasons
+from mle_vs_bayes.fit.mle.closed_form import exact_fit
+from mle_vs_bayes.fit.mle.cutoffs import Cutoff, densify, envelope, relative_likelihood
+from mle_vs_bayes.fit.mle.multistart import SAME_HEIGHT, LocalMaximum, Optima
+from mle_vs_bayes.numerics.diagnosis import DRAWN_ROOT_DEVIANCE, ProfileDiagnosis, diagnose
+from mle_vs_bayes.numerics.log_density import Array, curvature_at
+from mle_vs_bayes.numerics.profile import Profile
+from mle_vs_bayes.numerics.targets import Coordinate, Target
+from mle_vs_bayes.results.comparison import Curve, Estimate, Status
+
+
+@dataclass
+class Estimator:
+    """Estimates rows by profiling. `higher` collects points found above the supposed maximum."""
+
+    likelihood: Likelihood
+    search: Optima
+    cutoff: Cutoff
+    intervals: bool
+    curves: bool
+
+    def __post_init__(self) -> None:
+        self.higher: list[Array] = []
+
+    def estimate(self, position: int) -> Estimate:
+        quantity, best = self.likelihood.quantities[position], self.search.best
+        if not best.peak.converged:
+            return Estimate(quantity.name, "failed", reason=reasons.NOT_CONVERGED)
+        if set(quantity.inputs) <= set(self.likelihood.space.discrete):
+            return self._enumerated(position)
+        if best.unbounded:
+            at_peak, at_limit = (
+                float(self.likelihood.quantity_values(x, best.state)[position])
+                for x in (best.peak.x, np.where(best.limits != 0, best.limits, best.peak.x))
+            )
+            if at_limit != at_peak:
+                status: Status = "boundary" if np.isfinite(at_limit) else "infinite"
+                return Estimate(quantity.name, status, at_limit, reason=reasons.COLLAPSED)
+        estimate = self._profiled(position, best)
+        if best.unbounded and not best.peak.collapsed and estimate.status == "ok":
+            return exact_fit(quantity.name, estimate.value, self.cutoff)
+        return self._explained(position, self._widened(position, estimate))
+
+    def _profiled(self, position: int, maximum: LocalMaximum) -> Estimate:
+        """Read one row's profile around one peak, and put it on the row's own scale."""
+        likelihood, name = self.likelihood, self.likelihood.quantities[position].name
+        target = likelihood.target(position, maximum.state)
+        drop = 2 * (self.search.best.peak.value - maximum.peak.value)
+        profile = Profile(
+            maximum.logp, maximum.quadratic, target, self.search.anchor, self._anchor_scales, drop
+        )
+        level = max(min(self.cutoff.deviance, 100.0) - drop, 0.01)
+        detailed = self.curves and len(likelihood.quantities) <= 30
+        diagnosis = diagnose(
+            profile,
+            level if self.intervals else None,
+            root_deviance=DRAWN_ROOT_DEVIANCE if self.curves else 0.0,
+            step_size=0.7 if detailed or not maximum.quadratic.regular else np.sqrt(level) * 1.1,
+        )
+        if diagnosis.higher is not None:
+            self.higher.append(diagnosis.higher)
+        if diagnosis.shape == "unknown" and maximum is self.search.best:
+            return Estimate(name, "failed", reason=reasons.NOT_DIAGNOSED)
+
+        value, *ends = self._own_scale(position, maximum, target, [diagnosis.at, *diagnosis.ends])
+        se, curve = diagnosis.se, Curve()
+        if isinstance(target, Coordinate):
+            step = 1e-5 if likelihood.space.is_transformed[target.index] else 0.0
+            centre = profile.top.at
+            below, above = self._own_scale(
+                position, maximum, target, [centre - step, centre + step]
+            )
+            se *= abs(above - below) / (2 * step) if step else 1.0
+            low, high = self._own_scale(position, maximum, target, [-np.inf, np.inf])
+            ends = ends[::-1] if high < low else ends
+        else:
+            value, ends = _rounded_limits(diagnosis, value, ends, target, self.search.anchor)
+        if self.curves and diagnosis.points:
+            at, deviances = densify(
+                [p.at for p in diagnosis.points],
+                [p.deviance for p in diagnosis.points],
+                profile.top.at,
+            )
+            own = np.array(self._own_scale(position, maximum, target, at))
+            curve = relative_likelihood(own, deviances + drop)
+        estimate = Estimate(name, "ok", value, se, ends[0], ends[1], likelihood=curve)
+        if diagnosis.shape == "plateau":
+            return replace(estimate, status="unidentified", reason=reasons.PLATEAU)
+        if diagnosis.shape == "edge" and not maximum.logp.saturated(maximum.peak.x).any():
+            return replace(estimate, status="boundary", reason=reasons.edge(value))
+        if diagnosis.shape in ("limit", "edge"):
+            return replace(estimate, status="boundary" if np.isfinite(value) else "infinite")
+        return estimate
+
+    def _own_scale(
+        self, position: int, maximum: LocalMaximum, target: Target, at: Sequence[float] | Array
+    ) -> list[float]:
+        if (
+            not isinstance(target, Coordinate)
+            or not self.likelihood.space.is_transformed[target.index]
+        ):
+            return [float(value) for value in at]
+        chosen = np.arange(maximum.peak.x.size) == target.index
+        points = (np.where(chosen, value, maximum.peak.x) for value in at)
+        return [float(self.likelihood.quantity_values(x, maximum.state)[position]) for x in points]
+
+    @cached_property
+    def _anchor_scales(self) -> Array:
+        best, anchor = self.search.best, self.search.anchor
+        if all(m.quadratic.regular for m in (best, *self._contenders)):
+            return best.quadratic.curvature.scales
+        return curvature_at(best.logp, anchor, best.logp.evaluate(anchor)[1]).scales
+
+    @cached_property
+    def _contenders(self) -> list[LocalMaximum]:
+        """The rival peaks that stand above the cutoff, and so belong in the interval."""
+        floor = self.search.best.peak.value - self.cutoff.deviance / 2
+        return [rival for rival in self.search.local_maxima if rival.peak.value > floor]
+
+    def _widened(self, position: int, estimate: Estimate) -> Estimate:
+        """Stretch the interval over every rival that the data do not rule out."""
+        if not self.intervals or not self._contenders or estimate.status == "failed":
+            return estimate
+        parts = [estimate, *(self._profiled(position, rival) for rival in self._contenders)]
+        return replace(
+            estimate,
+            lower=-_outermost([-part.lower for part in parts]),
+            upper=_outermost([part.upper for part in parts]),
+            likelihood=envelope([part.likelihood for part in parts]),
+        )
+
+    def _explained(self, position: int, estimate: Estimate) -> Estimate:
+        """Add the reason for a limit, and a remark on anything unusual about an ordinary MLE."""
+        if estimate.status == "unidentified" and self.likelihood.factors.non_centred:
+            return Estimate(estimate.name, "unsupported", reason=reasons.NON_CENTRED)
+        if estimate.status == "infinite":
+            return replace(estimate, reason=reasons.infinite(estimate.value))
+        if estimate.status == "boundary" and not estimate.reason:
+            only_the_prior = self._is_priors_bound(position, estimate.value)
+            return replace(
+                estimate, reason=reasons.boundary(estimate.value, only_the_prior=only_the_prior)
+            )
+        if estimate.status != "ok":
+            return estimate
+        ends = np.array([estimate.lower, estimate.upper] if self.intervals else [])
+        remarks = {
+            reasons.NOT_SMOOTH: np.isnan(estimate.se),
+            reasons.END_NOT_FOUND: np.isnan(ends).any(),
+            reasons.LEVELS_OFF: np.isinf(ends).any(),
+            reasons.CUT_BY_PRIOR: any(self._is_priors_bound(position, end) for end in ends),
+        }
+        return replace(estimate, reason=" ".join(text for text, holds in remarks.items() if holds))
+
+    def _is_priors_bound(self, position: int, value: float) -> bool:
+        """Is this a bound of the row's range, beyond which the likelihood is still defined?"""
+        likelihood, best = self.likelihood, self.search.best
+        quantity, space = likelihood.quantities[position], likelihood.space
+        index = space.coordinate(quantity.variable, quantity.index)
+        if index is None or not np.isfinite(value):
+            return False
+        *bounds, inside = self._own_scale(
+            position, best, Coordinate(index), [-np.inf, np.inf, self.search.anchor[index]]
+        )
+        if value not in bounds:
+            return False
+        point = space.constrain(best.peak.x, best.state)
+        beyond = value + (value - inside) / 1000
+        return likelihood.factors.allows(
+            quantity.variable, quantity.index, beyond, point, priors=False
+        )
+
+    def _enumerated(self, position: int) -> Estimate:
+        """Estimate a row that depends on discrete parameters alone."""
+        likelihood, best = self.likelihood, self.search.best
+        states = likelihood.space.states
+        assert states is not None
+        heights = dict.fromkeys(
+            (float(likelihood.quantity_values(best.peak.x, state)[position]) for state in states),
+            0.0,
+        )
+        for maximum in (best, *self.search.local_maxima):
+            value = float(likelihood.quantity_values(maximum.peak.x, maximum.state)[position])
+            heights[value] = max(
+                heights[value], float(np.exp(maximum.peak.value - best.peak.value))
+            )
+        values = sorted(heights)
+        highest = [value for value in values if heights[value] > 1 - SAME_HEIGHT]
+        supported = [v for v in values if heights[v] > np.exp(-self.cutoff.deviance / 2)]
+        estimate = Estimate(
+            likelihood.quantities[position].name,
+            "ok",
+            highest[0],
+            lower=supported[0],
+            upper=supported[-1],
+            likelihood=Curve(tuple(values), tuple(heights[value] for value in values)),
+            discrete=True,
+        )
+        if len(highest) > 1:
+            return replace(estimate, status="unidentified", value=np.nan, reason=reasons.TIED)
+        return estimate
+
+
+def _outermost(ends: list[float]) -> float:
+    """An end that was not found leaves the outermost unknown, unless another has no limit."""
+    return np.inf if np.inf in ends else float(np.max(ends))
+
+
+def _rounded_limits(
+    diagnosis: ProfileDiagnosis, value: float, ends: list[float], target: Target, anchor: Array
+) -> tuple[float, list[float]]:
+    """Turn a limit that was only approached, such as 3e-24 or 9e15, into what it stands for."""
+    known = [p.at for p in diagnosis.points] + [target.evaluate(anchor)[0]]
+    span = np.ptp([at for at in known if np.isfinite(at)])
+    ordinary = [abs(p.at) for p in diagnosis.points if p.deviance > 0.1]
+
+    def rounded(limit: float) -> float:
+        if ordinary and abs(limit) > 1e7 * max(ordinary):
+            return limit * np.inf
+        nearest = float(np.round(limit))
+        return nearest + 0.0 if abs(limit - nearest) < 1e-6 * min(span, 1.0) else limit
+
+    approached = [end if end not in known else rounded(end) for end in ends]
+    return (value if diagnosis.shape == "peak" else rounded(value)), approached

@@ -1,0 +1,1 @@
+"""A PyMC model taken apart: its factors, quantities, ranges and priors."""

@@ -1,0 +1,50 @@
+"""The account of a model that goes with its results: its terms, its data and the software."""
+
+from importlib.metadata import version
+
+from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.fit.model.distributions import describe
+from mle_vs_bayes.fit.model.priors import Priors
+from mle_vs_bayes.fit.model.quantities import quantities_of
+from mle_vs_bayes.results.comparison import Description, Term
+
+LIBRARIES = ("mle-vs-bayes", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
+
+
+def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
+    """List what was taken as prior and what as likelihood, with what the model says of itself."""
+    factors = priors.original
+    model, about = factors.model, annotation_of(factors.model)
+    terms = []
+    for name in factors.values:
+        texts = priors.texts(name)
+        if len(set(texts)) == 1 and (name not in about.labels or len(texts) > 12):
+            terms.append(Term(name, texts[0], "prior"))
+        else:
+            quantities = quantities_of(factors, name)
+            terms += [
+                Term(quantity.name, text, "prior")
+                for quantity, text in zip(quantities, texts, strict=True)
+            ]
+    for rv in model.observed_RVs:
+        label = about.labels.get(rv.name, [rv.name])[0]
+        terms.append(Term(label, describe(rv, model)[0], "likelihood"))
+    for name, role in factors.roles.items():
+        terms.append(Term(name, "Potential", "prior" if role == "prior" else "likelihood"))
+    sizes = [y.get_value(borrow=True).shape[:1] or (1,) for y in factors.observed.values()]
+    counted = sum(size for (size,) in sizes) or factors.observations
+    return Description(
+        title=about.title or model.name or "Maximum likelihood and the posterior",
+        intro=about.intro,
+        source=about.source,
+        notes=tuple(about.notes),
+        rows_used=counted
+        if about.rows_used is None
+        else about.rows_used - factors.observations_dropped,
+        rows_dropped=about.rows_dropped + factors.observations_dropped,
+        terms=tuple(terms),
+        priors_from_data=about.priors_from_data,
+        command=command,
+        seed=seed,
+        versions={library: version(library) for library in LIBRARIES},
+    )

@@ -1,0 +1,207 @@
+"""A model taken apart: its parameters, and its log density term by term on their own scales."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.basic import conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.traversal import ancestors
+
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.graph.functions import (
+    Tensor,
+    Values,
+    constant,
+    function,
+    inputs_of,
+    stabilised,
+    substitute,
+)
+from mle_vs_bayes.fit.graph.linearity import is_product
+from mle_vs_bayes.fit.graph.numpy_mode import ONCE
+from mle_vs_bayes.fit.model.distributions import is_standard, parameters
+from mle_vs_bayes.fit.model.surgery import starting_values
+
+MOST_PARAMETERS = 1000
+
+
+class FactoredModel:
+    """The parts of a model, which must be a private copy.
+
+    Attributes
+    ----------
+    values
+        An input variable for each parameter, on its own scale. Missing observations that nothing
+        else depends on are not parameters: they drop out of both fits.
+    observed
+        The observations, as shared variables that a study can refill.
+    prior_terms, likelihood_terms
+        Elementwise log densities, as functions of `values`.
+    """
+
+    def __init__(
+        self,
+        model: pm.Model,
+        roles: Mapping[str, str],
+        *,
+        observed: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        self.model, self.roles = model, roles
+        if not model.observed_RVs and "likelihood" not in roles.values():
+            raise InputError("The model has no likelihood: give a variable observed= data.")
+        if not model.free_RVs:
+            raise InputError("The model has no free parameter to estimate.")
+        self.start = starting_values(model)
+        self.observed = observed or {
+            rv.name: _refillable(rv, constant(model.rvs_to_values[rv])) for rv in model.observed_RVs
+        }
+        inputs = {
+            rv.name: pt.tensor(rv.name, dtype=rv.dtype, shape=self.start[rv.name].shape)
+            for rv in model.free_RVs
+        }
+        self._by_rv = {model[name]: value for name, value in {**inputs, **self.observed}.items()}
+        try:
+            densities = conditional_logp(self._by_rv, warn_rvs=False)
+        except NotImplementedError as error:
+            raise InputError(f"PyMC cannot derive this model's density: {error}") from error
+        terms = {rv.name: densities[value] for rv, value in self._by_rv.items()}
+        terms |= {potential.name: self.rvs_to_values(potential) for potential in model.potentials}
+
+        self.imputed = [name for name in inputs if self._is_imputed(name)]
+        for name in self.imputed:
+            if getattr(model[name].owner.op, "ndim_supp", None) == 0:
+                # Each observation stands alone, though PyMC may route them through one graph.
+                seen = name.removesuffix("_unobserved") + "_observed"
+                terms[seen] = substitute(terms[seen], {inputs[name]: pt.constant(self.start[name])})
+        needed = inputs_of(
+            [term for name, term in terms.items() if name not in self.imputed], inputs
+        )
+        dropped = [name for name in self.imputed if name not in needed]
+        self.values = {name: value for name, value in inputs.items() if name not in dropped}
+        self.observations_dropped = sum(self.start[name].size for name in dropped)
+        likely = {*self.observed, *(name for name, role in roles.items() if role == "likelihood")}
+        self.likelihood_terms = {name: term for name, term in terms.items() if name in likely}
+        self.prior_terms = {
+            name: term for name, term in terms.items() if name not in likely and name not in dropped
+        }
+        if not self.observations:
+            raise InputError("Every observation is missing, so there is nothing to fit.")
+        if self.size > MOST_PARAMETERS:
+            raise InputError(
+                f"The model has {self.size:,} parameters, and the limit is {MOST_PARAMETERS:,}."
+            )
+
+    def _is_imputed(self, name: str) -> bool:
+        stem = name.removesuffix("_unobserved")
+        return stem != name and f"{stem}_observed" in self.observed
+
+    def is_discrete(self, names: Sequence[str]) -> bool:
+        """Are there any of these parameters, and are they all discrete?"""
+        return bool(names) and not any(self.values[n].dtype.startswith("float") for n in names)
+
+    def rvs_to_values(self, tensor: Tensor) -> Tensor:
+        """Rewrite any part of the model as a function of `values` and `observed`."""
+        return replace_rvs_by_values([tensor], rvs_to_values=self._by_rv)[0]
+
+    @property
+    def size(self) -> int:
+        """The number of scalar parameters."""
+        return sum(self.start[name].size for name in self.values)
+
+    @property
+    def observations(self) -> int:
+        """The number of observed values; a likelihood Potential counts one for each element."""
+        sizes = [shared.get_value(borrow=True).size for shared in self.observed.values()]
+        return sum(sizes) + self._potential_size
+
+    @cached_property
+    def _potential_size(self) -> int:
+        terms = [t for name, t in self.likelihood_terms.items() if name not in self.observed]
+        return sum(value.size for value in self.evaluate(terms, self.start)) if terms else 0
+
+    @cached_property
+    def log_likelihood(self) -> Tensor:
+        return stabilised(total(list(self.likelihood_terms.values())))
+
+    @cached_property
+    def in_likelihood(self) -> list[str]:
+        return inputs_of([self.log_likelihood], self.values)
+
+    @cached_property
+    def latent(self) -> dict[str, list[str]]:
+        """The variables whose priors depend on other parameters, with those parameters."""
+        parents = {
+            name: [
+                parent
+                for parent in inputs_of([stabilised(total([self.prior_terms[name]]))], self.values)
+                if parent != name
+            ]
+            for name in self.values
+        }
+        return {name: found for name, found in parents.items() if found}
+
+    @cached_property
+    def hyperparameters(self) -> list[str]:
+        """The parameters that reach the data only through the priors of other parameters."""
+        reached = list(self.in_likelihood)
+        for name in reached:
+            reached.extend(p for p in self.latent.get(name, ()) if p not in reached)
+        return reached[len(self.in_likelihood) :]
+
+    @cached_property
+    def non_centred(self) -> bool:
+        """Does a parameter scale a vector of standard normal effects, as in ``tau * z``?"""
+        standard = {
+            name
+            for name in self.in_likelihood
+            if self.start[name].size > 1
+            and name not in self.latent
+            and is_standard(self.model[name])
+        }
+        inputs = [self.rvs_to_values(p) for rv in self.model.observed_RVs for p in parameters(rv)]
+        for product in filter(is_product, ancestors(inputs)) if standard else ():
+            operands = [set(inputs_of([factor], self.values)) for factor in product.owner.inputs]
+            if any(f and f <= standard for f in operands) and any(f - standard for f in operands):
+                return True
+        return False
+
+    def evaluate(self, tensors: Sequence[Tensor], point: Values) -> list[np.ndarray]:
+        """Evaluate functions of `values` once."""
+        return function(list(self.values.values()), list(tensors), mode=ONCE)(*self.arrays(point))
+
+    def arrays(self, point: Values) -> list[np.ndarray]:
+        return [np.asarray(point[name], dtype=v.dtype) for name, v in self.values.items()]
+
+    def allows(self, name: str, index: int, value: float, point: Values, *, priors: bool) -> bool:
+        """Is the likelihood, with the other `priors`, defined if one element takes this value?"""
+        moved = np.array(point[name], dtype=float)
+        moved.flat[index] = value
+        terms = self._term_totals(*self.arrays({**point, name: moved}))
+        rest = [other for other in (terms if priors else self.likelihood_terms) if other != name]
+        return all(np.isfinite(terms[other]) for other in rest)
+
+    def impossible_terms(self, point: Values) -> list[str]:
+        """Name the parts of the likelihood that are zero or undefined at a point."""
+        terms = self._term_totals(*self.arrays(point))
+        return [name for name in self.likelihood_terms if not np.isfinite(terms[name])]
+
+    @cached_property
+    def _term_totals(self) -> Any:
+        terms = self.prior_terms | self.likelihood_terms
+        totals = function(list(self.values.values()), [t.sum() for t in terms.values()], mode=ONCE)
+        return lambda *arrays: dict(zip(terms, totals(*arrays), strict=True))
+
+
+def total(terms: Sequence[Tensor]) -> Tensor:
+    """Add up elementwise log densities."""
+    return pt.add(pt.constant(0.0, dtype="float64"), *(term.sum() for term in terms))
+
+
+def _refillable(rv: Tensor, data: np.ndarray) -> Tensor:
+    shape = tuple(1 if size == 1 else None for size in rv.type.shape)
+    return pytensor.shared(np.asarray(data, dtype=rv.dtype), name=rv.name, shape=shape, borrow=True)

@@ -1,0 +1,190 @@
+"""Copies of a model with other priors. Flattening and swapping a prior are the same operation."""
+
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import PartialObservedRV
+from pymc.initial_point import make_initial_point_expression
+from pymc.logprob.transforms import Transform
+from pymc.model.fgraph import fgraph_from_model, model_free_rv, model_from_fgraph
+from pymc.pytensorf import toposort_replace
+from pytensor.graph.traversal import ancestors
+
+from mle_vs_bayes.annotation import annotate, annotation_of
+from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.fit.graph.functions import Tensor, Values, constant
+from mle_vs_bayes.fit.model.distributions import integer_range
+
+# Given a free variable's distribution and dims, returns what takes its place in the model.
+type Replacement = Callable[[Tensor, tuple[str, ...]], Tensor]
+
+
+def replace_priors(
+    model: pm.Model, replacements: Mapping[str, Replacement], *, without: Collection[str] = ()
+) -> pm.Model:
+    """Copy a model, replacing free variables and leaving out the potentials in `without`."""
+    # PyMC refuses to copy a model with initial values or a parent, so hand it a view with neither.
+    view = object.__new__(type(model))
+    vars(view).update(
+        vars(model), rvs_to_initial_values=dict.fromkeys(model.free_RVs), _parent=None
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
+        graph, copies = fgraph_from_model(view, inlined_views=True)
+    for name in without:
+        graph.remove_output(graph.outputs.index(copies[model[name]]))
+    # One at a time and parents first, so that each replacement sees its parents' replacements.
+    for rv in model.free_RVs:
+        if rv.name in replacements:
+            node = copies[rv].owner
+            new = replacements[rv.name](node.inputs[0], node.op.dims)
+            toposort_replace(graph, [(copies[rv], new)])
+    return model_from_fgraph(graph, mutate_fgraph=True)
+
+
+def free_variable(
+    dist: Tensor, name: str, transform: Transform | None, dims: tuple[str, ...] = ()
+) -> Tensor:
+    """Wrap a distribution as a free variable of a model under surgery."""
+    if transform is None:
+        return model_free_rv(dist, dist.type(name=name), None, name, *dims)
+    value = transform.forward(dist, *dist.owner.inputs).type(name=f"{name}_{transform.name}__")
+    return model_free_rv(dist, value, transform, name, *dims)
+
+
+def starting_values(model: pm.Model) -> dict[str, np.ndarray]:
+    """Return each free variable's `initval`, or else a central value of its prior."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Support point not defined")
+        expressions = make_initial_point_expression(
+            free_rvs=model.free_RVs,
+            rvs_to_transforms={},
+            initval_strategies=model.rvs_to_initial_values,
+        )
+    return {
+        rv.name: np.array(value, dtype=rv.dtype)
+        for rv, value in zip(model.free_RVs, constant(list(expressions)), strict=True)
+    }
+
+
+def potential_roles(model: pm.Model, given: Mapping[str, str] | None) -> dict[str, str]:
+    """Settle whether each `pm.Potential` is prior or likelihood, which only its author knows."""
+    roles = {**annotation_of(model).potentials, **(given or {})}
+    names = [potential.name for potential in model.potentials]
+    for name, role in roles.items():
+        if name not in names:
+            choices = list_choices(name, names) if names else "It has none."
+            raise InputError(f"The model has no Potential named {name!r}. {choices}")
+        if role not in ("prior", "likelihood"):
+            raise InputError(f"A Potential is 'prior' or 'likelihood', but {name!r} is {role!r}.")
+    for name in names:
+        if name not in roles:
+            raise InputError(
+                f"Is the Potential {name!r} part of the prior or of the likelihood? The MLE "
+                f"depends on it. Say which with potentials={{{name!r}: 'likelihood'}} (or "
+                f"'prior'), or on the command line with --potential {name}=likelihood."
+            )
+    return roles
+
+
+class FixedTransform(Transform):
+    """A transform that keeps the bounds it once read from its distribution's parameters."""
+
+    def __init__(self, inner: Transform, inputs: list[Tensor]) -> None:
+        self.inner, self.inputs = inner, inputs
+        self.name = inner.name
+        self.ndim_supp = inner.ndim_supp
+
+    def forward(self, value: Tensor, *_: Any) -> Tensor:
+        return self.inner.forward(value, *self.inputs)
+
+    def backward(self, value: Tensor, *_: Any) -> Tensor:
+        return self.inner.backward(value, *self.inputs)
+
+    def log_jac_det(self, value: Tensor, *_: Any) -> Tensor:
+        return self.inner.log_jac_det(value, *self.inputs)
+
+
+def flat_transform(model: pm.Model, rv: Tensor) -> Transform | None:
+    """Return the transform that keeps a variable within its range once its prior is gone.
+
+    A bound that moves with another parameter belongs to the prior, and goes with it. An angle is
+    unwrapped, so that its interval can pass through pi.
+    """
+    transform = model.rvs_to_transforms[rv]
+    if transform is None or transform.name == "circular":
+        return None
+    used = set(ancestors([transform.backward(model.rvs_to_values[rv], *rv.owner.inputs)]))
+    if used.intersection(model.basic_RVs):
+        return None
+    return FixedTransform(transform, list(rv.owner.inputs))
+
+
+def flatten(model: pm.Model, *, potentials: Mapping[str, str] | None = None) -> pm.Model:
+    """Return the same model under flat priors, ready for `pm.find_MAP`.
+
+    Each parameter keeps its range and its starting value. The model passed in is not changed.
+
+    Parameters
+    ----------
+    model
+        Any PyMC model.
+    potentials
+        For each `pm.Potential`, ``"prior"`` (removed) or ``"likelihood"`` (kept).
+    """
+    roles = potential_roles(model, potentials)
+    return flat_twin(model, roles, starting_values(private_copy(model)))
+
+
+def flat_twin(model: pm.Model, roles: Mapping[str, str], start: Values) -> pm.Model:
+    """Flatten a model whose potentials' roles and starting values are settled."""
+
+    def flat(rv: Tensor) -> Replacement:
+        shape = start[rv.name].shape
+        if rv.dtype.startswith("float"):
+            dist = pm.Flat.dist(shape=shape)
+        else:
+            lower, upper = integer_range(rv, model) or (0, np.iinfo("int32").max)
+            dist = pm.DiscreteUniform.dist(lower, upper, shape=shape)
+        return lambda _, dims: free_variable(dist, rv.name, flat_transform(model, rv), dims)
+
+    priors = [name for name, role in roles.items() if role == "prior"]
+    # Some missing values share one node with the observed ones, and cannot be replaced.
+    joined = [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, PartialObservedRV)]
+    replacements = {rv.name: flat(rv) for rv in model.free_RVs if rv.name not in joined}
+    twin = replace_priors(model, replacements, without=priors)
+    for name in joined:
+        dist, missing = twin[name].owner.inputs[:2]
+        if twin[name].owner.op.ndim_supp == 0:
+            density = pm.logp(dist, twin[name.removesuffix("_unobserved")], warn_rvs=False)
+            pm.Potential(f"{name}_cancelled", -density[missing], model=twin)
+    for rv in twin.free_RVs:
+        twin.set_initval(rv, start[rv.name])
+    return _annotated_like(model, twin, potentials={p.name: "likelihood" for p in twin.potentials})
+
+
+def private_copy(model: pm.Model) -> pm.Model:
+    """Copy a model with its data, generators and initial values, to leave the original alone."""
+    if not isinstance(model, pm.model.core.BaseModel):
+        raise InputError(f"Expected a PyMC model, not {type(model).__name__}.")
+    if not all(isinstance(rv.type, pt.TensorType) for rv in model.basic_RVs):
+        raise InputError("Distributions from pymc.dims cannot be used. Use PyMC's own, with dims=.")
+    outside = set(model.root.basic_RVs) - set(model.basic_RVs)
+    if outside.intersection(ancestors([*model.basic_RVs, *model.potentials])):
+        raise InputError("This model uses variables of the model around it. Pass that one instead.")
+    copy = replace_priors(model, {})
+    for kind in ("free_RVs", "observed_RVs", "deterministics"):
+        order = {variable.name: i for i, variable in enumerate(getattr(model, kind))}
+        getattr(copy, kind).sort(key=lambda variable, order=order: order[variable.name])
+    for rv, value in model.rvs_to_initial_values.items():
+        symbolic = isinstance(value, pt.TensorVariable)
+        copy.set_initval(copy[rv.name], value.eval(mode="FAST_COMPILE") if symbolic else value)
+    return _annotated_like(model, copy)
+
+
+def _annotated_like(original: pm.Model, copy: pm.Model, **changes: Any) -> pm.Model:
+    return annotate(copy, **vars(annotation_of(original)) | changes)

@@ -1,0 +1,1 @@
+"""What the draws say, and what the prior did."""

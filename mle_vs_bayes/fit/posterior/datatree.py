@@ -1,0 +1,137 @@
+"""The draws as a DataTree for ArviZ, under the model's own names, dimensions and coordinates."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.fit.graph.functions import Values, inputs_of, vectorize_over_draws
+from mle_vs_bayes.fit.model.simulation import CANNOT_DRAW, Simulator
+from mle_vs_bayes.fit.posterior.fit import PosteriorFit
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+
+# Above these sizes an array of draws by rows would dwarf everything else, so it is left out.
+MOST_POINTWISE_OBSERVATIONS = 500
+LARGEST_DETERMINISTIC = 100
+MOST_STORED_OBSERVATIONS = 100_000
+
+
+def named_draws(density: LogPosterior, parameters: Values) -> dict[str, np.ndarray]:
+    """Return draws of the model's parameters and small Deterministics, as the user named them."""
+    if not parameters:
+        return {}
+    priors, original = density.priors, density.priors.original
+    predictor = annotation_of(original.model).predictor
+    tensors = dict(original.values)
+    wanted = {quantity.variable for quantity in density.likelihood.quantities}
+    imputed = {
+        name: original.rvs_to_values(original.model[name])
+        for name in original.imputed
+        if name not in original.values
+    }
+    for variable in original.model.deterministics:
+        tensor = original.rvs_to_values(variable)
+        if variable.name in wanted:
+            tensors[variable.name] = tensor
+        elif not inputs_of([tensor], imputed):
+            size = original.evaluate([tensor], original.start)[0].size
+            per_row = predictor is not None and tensor.ndim and size % len(predictor.rows) == 0
+            if size <= LARGEST_DETERMINISTIC and not per_row:
+                tensors[variable.name] = tensor
+    evaluate = vectorize_over_draws(
+        [priors.rewrite_graph(t) for t in tensors.values()], priors.factors.values
+    )
+    return dict(zip(tensors, evaluate(parameters), strict=True))
+
+
+def build_datatree(
+    fit: PosteriorFit, draws: Values, alternatives: Sequence[PosteriorFit], seed: int
+) -> xr.DataTree:
+    """Gather ArviZ's usual groups, and the draws of the table's rows under every set of priors."""
+    factors, sample = fit.density.priors.original, fit.sample
+    model, groups = factors.model, {}
+    names = {"parameter": [quantity.name for quantity in fit.density.likelihood.quantities]}
+    observed = {name: y.get_value(borrow=True) for name, y in factors.observed.items()}
+    if factors.observations <= MOST_STORED_OBSERVATIONS:
+        groups["observed_data"] = _dataset(model, observed, ())
+    if draws:
+        shape = sample.quantities.shape[:2]
+        groups["posterior"] = _dataset(model, draws, shape)
+        groups["sample_stats"] = _totals(sample.stats, shape)
+        groups["log_prior"] = _totals(fit.log_prior, shape)
+        groups["parameters"] = xr.Dataset(
+            {"value": (("chain", "draw", "parameter"), np.array(sample.quantities))},
+            names | _counters(shape),
+        )
+        if fit.scaled:
+            groups["power_scaling"] = _totals(fit.scaled, shape)
+        if prior := named_draws(fit.density, fit.prior_draws):
+            groups["prior"] = _dataset(model, prior, (1, len(next(iter(prior.values())))))
+        if factors.observations <= MOST_POINTWISE_OBSERVATIONS:
+            terms = vectorize_over_draws(list(factors.likelihood_terms.values()), factors.values)(
+                draws
+            )
+            pointwise = dict(zip(factors.likelihood_terms, terms, strict=True))
+            groups["log_likelihood"] = _dataset(model, pointwise, shape)
+            if replicated := _replicated(fit, draws, seed):
+                groups["posterior_predictive"] = _dataset(model, replicated, shape)
+    sampled = [other.sample.quantities for other in alternatives if other.sample.quantities.size]
+    if sampled:
+        missing = np.full(sampled[0].shape, np.nan)
+        stacked = [
+            o.sample.quantities if o.sample.quantities.size else missing for o in alternatives
+        ]
+        groups["prior_sets"] = xr.Dataset(
+            {"value": (("priors", "chain", "draw", "parameter"), np.array(stacked))},
+            names
+            | _counters(missing.shape[:2])
+            | {"priors": [o.result.name for o in alternatives]},
+        )
+    return xr.DataTree.from_dict(groups)
+
+
+def _replicated(fit: PosteriorFit, draws: Values, seed: int) -> dict[str, np.ndarray]:
+    factors = fit.density.priors.original
+    observed, count = factors.model.observed_RVs, fit.sample.stats["diverging"].size
+    try:
+        simulate = Simulator(factors, observed, list(factors.values))
+        simulate.seed(seed)
+        data = [simulate({name: draws[name][i] for name in factors.values}) for i in range(count)]
+    except CANNOT_DRAW:
+        return {}
+    return {rv.name: np.stack(v) for rv, v in zip(observed, zip(*data, strict=True), strict=True)}
+
+
+def _counters(shape: tuple[int, ...]) -> dict[str, Any]:
+    return dict(zip(("chain", "draw"), map(np.arange, shape), strict=False))
+
+
+def _totals(values: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> xr.Dataset:
+    arrays = {name: (("chain", "draw"), np.array(v).reshape(shape)) for name, v in values.items()}
+    return xr.Dataset(arrays, _counters(shape))
+
+
+def _dataset(model: pm.Model, values: Values, leading: tuple[int, ...]) -> xr.Dataset:
+    """Label arrays whose first axis, if there is a `leading` shape, runs over chains and draws."""
+    coords, arrays = _counters(leading), {}
+    for name, value in values.items():
+        shape = value.shape[1:] if leading else value.shape
+        declared = model.named_vars_to_dims.get(name) or (None,) * len(shape)
+        dims = [
+            dim if dim and dim not in (*values, "chain", "draw") else f"{name}_dim_{axis}"
+            for axis, dim in enumerate(declared[: len(shape)])
+        ]
+        for dim, source, size in zip(dims, declared, shape, strict=False):
+            labels = pd.Index(model.coords.get(source) or range(size), tupleize_cols=False)
+            # NetCDF stores numbers, dates and text, and no other objects.
+            coords[dim] = (
+                labels.to_numpy() if labels.dtype.kind in "iufM" else list(map(str, labels))
+            )
+        arrays[name] = ([*_counters(leading), *dims], np.array(value).reshape((*leading, *shape)))
+        if not arrays[name][0]:
+            arrays[name] = ([f"{name}_dim_0"], arrays[name][1].reshape(1))
+    return xr.Dataset(arrays, coords)

@@ -1,0 +1,156 @@
+"""The Bayesian fit under one set of priors: draws, MAP, and what the prior did."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mle_vs_bayes.fit.graph.functions import Values, vectorize_over_draws
+from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.posterior import influence
+from mle_vs_bayes.fit.posterior.marginals import exact_density, summarise
+from mle_vs_bayes.fit.posterior.prior_curves import PriorCurves
+from mle_vs_bayes.fit.sampling.convergence import mean_error
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.modes import posterior_mode
+from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.results.comparison import Marginal, Posterior
+
+RELIABLE_PARETO_K = 0.7
+
+
+@dataclass(frozen=True)
+class PosteriorFit:
+    """The result for users, and the draws behind it.
+
+    `log_prior` has the top-level priors' log densities, and `scaled` the two totals that were
+    power-scaled; it is empty if the prior is constant or nothing was scaled.
+    """
+
+    result: Posterior
+    density: LogPosterior
+    sample: Draws
+    prior_draws: Values = field(default_factory=dict)
+    log_prior: Values = field(default_factory=dict)
+    scaled: Values = field(default_factory=dict)
+
+
+def fit_posterior(sampler: Sampler, maximum: MLEFit, *, draws: int, seed: int) -> PosteriorFit:
+    """Sample, then measure each row against the likelihood."""
+    density, estimates, ci_prob = sampler.density, maximum.result.estimates, maximum.cutoff.ci_prob
+    sample = sampler.sample(maximum, draws=draws, seed=seed)
+    marginals = _with_prior_texts(density, summarise(density.likelihood, sample, ci_prob))
+    if sample.sampling.status == "improper":
+        return PosteriorFit(Posterior("", tuple(marginals), sample.sampling), density, sample)
+
+    log_priors = _log_priors(density, sample)
+    modes, unique = _modes(density, sample, maximum)
+    priors = PriorCurves(density, seed)
+    curves = priors.curves(estimates, marginals)
+    top_level = _top_level(density, log_priors)
+    scaled = _totals_to_scale(density, sample, log_priors, top_level)
+    scaling = influence.power_scaling(sample.quantities, **scaled) if scaled else None
+    pareto_k = scaling.pareto_k if scaling else np.nan
+
+    for i, estimate in enumerate(estimates):
+        marginal = replace(
+            marginals[i],
+            mode=float(modes[i]) if unique or estimate.status != "unidentified" else np.nan,
+            mcse=0.0 if sample.exact else mean_error(sample.quantities[:, :, i]),
+            prior_curve=curves[i],
+            density=exact_density(density, sample, density.likelihood.quantities[i]),
+            prior_sensitivity=float(scaling.prior[i]) if scaling else np.nan,
+            likelihood_sensitivity=float(scaling.likelihood[i]) if scaling else np.nan,
+            conflict_p=influence.conflict_p(estimate, priors.quantities[:, i], maximum.cutoff),
+        )
+        if sample.sampling.status == "ok":
+            trusted = pareto_k <= RELIABLE_PARETO_K
+            marginal = replace(
+                marginal,
+                influence=influence.classify(estimate, marginal, trust_sensitivity=trusted),
+            )
+        marginals[i] = marginal
+
+    notes = []
+    if np.isnan(modes).all():
+        notes.append("No MAP is given: the search found no peak of the joint posterior density.")
+    if maximum.search and maximum.search.equivalent_maxima:
+        notes.append(
+            "The chains started at the likelihood's first peak. If they stayed there, the "
+            "posterior shown leaves out its mirror image."
+        )
+    result = Posterior("", tuple(marginals), sample.sampling, pareto_k, tuple(notes))
+    if scaled and any(map(influence.is_constant, scaled.values())):
+        scaled = {}
+    prior_draws = {} if priors.undrawn else priors.parameters
+    return PosteriorFit(result, density, sample, prior_draws, top_level, scaled)
+
+
+def _with_prior_texts(density: LogPosterior, marginals: list[Marginal]) -> list[Marginal]:
+    priors, quantities = density.priors, density.likelihood.quantities
+    texts = {
+        v: priors.texts(v)
+        for v in {quantity.variable for quantity in quantities} & set(priors.original.values)
+    }
+    return [
+        replace(marginal, prior=texts[quantity.variable][quantity.index])
+        if quantity.variable in texts
+        else marginal
+        for quantity, marginal in zip(quantities, marginals, strict=True)
+    ]
+
+
+def _log_priors(density: LogPosterior, sample: Draws) -> dict[str, Array]:
+    factors = density.priors.factors
+    totals = vectorize_over_draws(
+        [term.sum() for term in factors.prior_terms.values()], factors.values
+    )
+    return dict(zip(factors.prior_terms, totals(sample.parameters), strict=True))
+
+
+def _top_level(density: LogPosterior, log_priors: Values) -> dict[str, Array]:
+    """Leave out the prior of a hierarchy's groups: it is the model itself, and is not scaled."""
+    parents, seen = density.priors.factors.latent, set(density.likelihood.factors.in_likelihood)
+    return {
+        name: value for name, value in log_priors.items() if seen.issuperset(parents.get(name, ()))
+    }
+
+
+def _totals_to_scale(
+    density: LogPosterior, sample: Draws, log_priors: Values, top_level: Values
+) -> dict[str, Array]:
+    """Return each draw's log prior and log-likelihood, without another pass over the data."""
+    if sample.log_density is None or sample.sampling.status != "ok":
+        return {}
+    jacobian = density.log_jacobian({"x": sample.x, "state": sample.states})[0]
+    totals = {
+        "log_prior": sum(top_level.values(), np.zeros(len(jacobian))),
+        "log_likelihood": sample.log_density - jacobian - sum(log_priors.values()),
+    }
+    return {key: total.reshape(sample.quantities.shape[:2]) for key, total in totals.items()}
+
+
+def _modes(density: LogPosterior, sample: Draws, maximum: MLEFit) -> tuple[Array, bool]:
+    """Climb to the MAP from the best draw in each likely state, and from the MLE."""
+    if sample.exact:
+        return sample.exact[0][np.argmax(sample.exact[1])], True
+    if sample.x is None or sample.states is None or sample.log_density is None:
+        return np.full(len(density.likelihood.quantities), np.nan), False
+    heights = sample.log_density - density.log_jacobian({"x": sample.x, "state": sample.states})[0]
+    best_in_state: dict[bytes, int] = {}
+    for index in np.argsort(-heights):
+        best_in_state.setdefault(sample.states[index].tobytes(), index)
+    starts = [(sample.x[i], sample.states[i]) for i in list(best_in_state.values())[:8]]
+    if (
+        maximum.search
+        and maximum.search.best.quadratic.regular
+        and not density.priors.factors.latent
+    ):
+        best = maximum.search.best
+        starts.append(
+            (
+                density.place(density.likelihood.space.constrain(best.peak.x, best.state)),
+                starts[0][1],
+            )
+        )
+    return posterior_mode(density, starts)

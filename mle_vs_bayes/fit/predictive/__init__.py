@@ -1,0 +1,1 @@
+"""What each fit predicts for observations."""

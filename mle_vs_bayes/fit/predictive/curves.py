@@ -1,0 +1,163 @@
+"""The data with both fits, for a model that can predict new rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mle_vs_bayes.fit.predictive.predictions import Predictions
+from mle_vs_bayes.results.comparison import Band, ClassView, Curve, CurveView, Floats
+
+GRID = 80
+MOST_POINTS = 1500
+MOST_PANELS = 4
+MOST_FITTED_ROWS = 150
+
+
+def curve_views(predictions: Predictions) -> list[CurveView]:
+    """Draw along the one predictor, in a panel for each level of a second; else against the fit."""
+    predictor = predictions.predictor
+    rows = predictor.rows
+    numeric = [c for c in rows if pd.api.types.is_numeric_dtype(rows[c]) and rows[c].dtype != bool]
+    categories = [column for column in rows if column not in numeric]
+    shown = _thinned(len(rows), MOST_POINTS)
+    if predictor.classes:
+        return _class_curves(predictions, shown)
+    if len(categories) == 1 and not numeric:
+        return [_by_category(predictions, categories[0], shown)]
+    if len(numeric) == 1 and not categories:
+        return [_along(predictions, numeric[0], shown, {})]
+    if len(numeric) == len(categories) == 1 and rows[categories[0]].nunique() <= MOST_PANELS:
+        groups = rows[categories[0]]
+        return [
+            _along(
+                predictions, numeric[0], shown[groups.iloc[shown] == level], {categories[0]: level}
+            )
+            for level in groups.unique()
+        ]
+    return [_against_fitted(predictions)]
+
+
+def class_view(predictions: Predictions) -> ClassView | None:
+    predictor = predictions.predictor
+    if not predictor.classes:
+        return None
+    shown = _thinned(len(predictor.rows), 3 * MOST_FITTED_ROWS)
+    actual = predictor.observed[shown].astype(int)
+    table = predictions.table(predictor.rows.iloc[shown])
+    own = table.iloc[np.arange(len(shown)) * len(predictor.classes) + actual]
+    return ClassView(
+        predictor.classes, tuple(actual.tolist()), _floats(own["mle"]), _floats(own["post_mean"])
+    )
+
+
+def _along(
+    predictions: Predictions, column: str, shown: np.ndarray, held: dict[str, Any]
+) -> CurveView:
+    predictor = predictions.predictor
+    values = predictor.rows[column].astype(float)
+    grid = pd.DataFrame({column: np.linspace(values.min(), values.max(), GRID), **held})
+    try:
+        table = predictions.table(grid)
+    except ValueError:  # The formula treats these numbers as categories.
+        return _against_fitted(predictions) if held else _by_category(predictions, column, shown)
+    contrast = None
+    if predictor.contrast:
+        label, name = predictor.contrast
+        contrast = label, _floats(predictions.at_mle(name, grid))
+    return CurveView(
+        str(column),
+        predictor.response,
+        _floats(grid[column]),
+        Curve(_floats(values.iloc[shown]), _floats(predictor.observed[shown])),
+        *_bands(table),
+        contrast=contrast,
+        title=", ".join(f"{name} = {level}" for name, level in held.items()),
+        note=_thinning_note(len(predictor.rows), MOST_POINTS),
+    )
+
+
+def _by_category(predictions: Predictions, column: str, shown: np.ndarray) -> CurveView:
+    predictor = predictions.predictor
+    codes, levels = pd.factorize(predictor.rows[column], sort=True)
+    return CurveView(
+        str(column),
+        predictor.response,
+        _floats(np.arange(len(levels))),
+        Curve(_floats(codes[shown]), _floats(predictor.observed[shown])),
+        *_bands(predictions.table(pd.DataFrame({column: levels}))),
+        categories=tuple(map(str, levels)),
+        note=_thinning_note(len(predictor.rows), MOST_POINTS),
+    )
+
+
+def _against_fitted(predictions: Predictions) -> CurveView:
+    predictor = predictions.predictor
+    shown = _thinned(len(predictor.rows), MOST_FITTED_ROWS)
+    table = predictions.table(predictor.rows.iloc[shown])
+    by_mle = bool(np.isfinite(table["mle"]).all())
+    fitted = table["mle" if by_mle else "post_mean"].to_numpy()
+    order = np.argsort(fitted)
+    return CurveView(
+        f"{predictor.response}, fitted by the {'MLE' if by_mle else 'posterior mean'}",
+        predictor.response,
+        _floats(fitted[order]),
+        Curve(_floats(fitted), _floats(predictor.observed[shown])),
+        *_bands(table.iloc[order]),
+        note="Rows are placed by their fitted value, and each has its own intervals. "
+        + _thinning_note(len(predictor.rows), MOST_FITTED_ROWS),
+    )
+
+
+def _class_curves(predictions: Predictions, shown: np.ndarray) -> list[CurveView]:
+    """Each class's probability along the first feature, with the others typical of that class."""
+    predictor = predictions.predictor
+    rows, first = predictor.rows.astype(float), predictor.rows.columns[0]
+    margin = (rows[first].max() - rows[first].min()) / 4
+    sweep = np.linspace(rows[first].min() - margin, rows[first].max() + margin, GRID)
+
+    def table(index: int) -> pd.DataFrame:
+        typical = rows[predictor.observed == index].mean().to_dict()
+        return predictions.table(pd.DataFrame({**typical, first: sweep}))
+
+    drawn = list(enumerate(predictor.classes))
+    return [
+        CurveView(
+            str(first),
+            f"P({predictor.response} = {label})",
+            _floats(sweep),
+            Curve(_floats(rows[first].iloc[shown]), _floats(predictor.observed[shown] == index)),
+            *_bands(table(index).xs(label, level="class")),
+            title=label,
+            note="In each panel the other features are held at that class's means."
+            if rows.shape[1] > 1
+            else "",
+        )
+        for index, label in (drawn[1:] if len(drawn) == 2 else drawn[:MOST_PANELS])
+    ]
+
+
+def _bands(table: Any) -> tuple[Band | None, Band | None, Band | None, Band | None]:
+    def band(centre: str, interval: str) -> Band | None:
+        if f"{interval}_lb" not in table or table[centre].isna().all():
+            return None
+        return Band(*(_floats(table[c]) for c in (centre, f"{interval}_lb", f"{interval}_ub")))
+
+    return (
+        band("mle", "ci"),
+        band("post_mean", "cri"),
+        band("mle", "plug_in"),
+        band("post_mean", "predictive"),
+    )
+
+
+def _thinned(count: int, most: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+def _thinning_note(count: int, most: int) -> str:
+    return f"A random {most:,} of the {count:,} rows are drawn." if count > most else ""
+
+
+def _floats(values: Any) -> Floats:
+    return tuple(np.asarray(values, dtype=float).tolist())

@@ -1,0 +1,1 @@
+"""Draws from a posterior, and the checks on them."""

@@ -1,0 +1,82 @@
+"""The posterior density: one set of priors times the likelihood that the MLE also uses."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.graph.functions import Values, vectorize_over_draws
+from mle_vs_bayes.fit.graph.objective import Objective
+from mle_vs_bayes.fit.likelihood.compiled import Likelihood
+from mle_vs_bayes.fit.model.factors import total
+from mle_vs_bayes.fit.model.priors import Priors
+from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
+from mle_vs_bayes.numerics.ascent import feasible_near
+from mle_vs_bayes.numerics.log_density import Array, LogDensity, log_sum
+
+
+class LogPosterior:
+    """The log posterior over every parameter, with or without the Jacobian of their transforms."""
+
+    def __init__(self, likelihood: Likelihood, priors: Priors) -> None:
+        self.likelihood, self.priors = likelihood, priors
+        factors, model = priors.factors, priors.factors.model
+        self.space = space = UnconstrainedSpace(
+            factors, {name: model.rvs_to_transforms[model[name]] for name in factors.values}
+        )
+        self.jacobian_weight = pt.dscalar("jacobian_weight")
+        joint = priors.rewrite_graph(likelihood.graph) + total(list(factors.prior_terms.values()))
+        self.objective = Objective(
+            space.bind(joint) + self.jacobian_weight * space.log_jacobian,
+            space.x,
+            [space.state, self.jacobian_weight],
+            max_step=space.max_step,
+            numpy_calls=likelihood.numpy_calls,
+        )
+        if space.size and space.discrete and space.states is not None:
+            self.objective.value_and_gradient.compile()  # The sampler will call it for each state.
+
+    def logp(self, state: Array, *, jacobian: bool) -> LogDensity:
+        return self.objective.logp(state, np.asarray(float(jacobian)))
+
+    def sum_over_states(self) -> LogDensity:
+        """The density that NUTS samples: with the Jacobian, and discrete parameters summed out."""
+        return log_sum([self.logp(state, jacobian=True) for state in self.states])
+
+    @property
+    def states(self) -> Array:
+        """The discrete states to sum over; just the starting one if there are too many."""
+        space = self.space
+        return space.state_of(space.factors.start)[None] if space.states is None else space.states
+
+    def place(self, point: Values) -> Array:
+        """Return `x` for values of the likelihood's parameters, or else for the prior's centre."""
+        return self.space.unconstrain_inside(self.priors.split_point(point))
+
+    def feasible_start(self, point: Values) -> Array:
+        """Return a start near `point` that the priors and the data both allow."""
+        start = feasible_near(self.sum_over_states(), self.place(point), np.random.default_rng(0))
+        if start is not None:
+            return start
+        if self.likelihood.factors.impossible_terms(point) and not self.priors.blocks:
+            raise self.likelihood.impossible(point)
+        swapped = [f"{p.variable} ~ {p.text}" for p in self.priors.blocks.values() if p.text]
+        raise InputError(
+            "The prior excludes the data: every value that it allows makes the observations "
+            f"impossible. Widen it{f' ({"; ".join(swapped)})' if swapped else ''}."
+        )
+
+    @cached_property
+    def quantities(self) -> Callable[[Values], list[np.ndarray]]:
+        """Evaluates the table's rows over draws."""
+        return vectorize_over_draws(
+            [self.priors.rewrite_graph(self.likelihood.quantity_graph)], self.space.factors.values
+        )
+
+    @cached_property
+    def log_jacobian(self) -> Callable[..., Any]:
+        space = self.space
+        return vectorize_over_draws([space.log_jacobian], {"x": space.x, "state": space.state})

@@ -1,0 +1,135 @@
+"""Run nutpie's NUTS on a density, in whitened coordinates."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import nutpie
+import pyarrow
+from nutpie.compiled_pyfunc import from_pyfunc
+
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.modes import Preconditioner
+from mle_vs_bayes.fit.sampling.native import NativeDensity
+from mle_vs_bayes.numerics.log_density import Array
+
+STATISTICS = ("diverging", "energy", "logp", "n_steps", "depth", "step_size", "mean_tree_accept")
+
+
+@dataclass(frozen=True)
+class NutsSettings:
+    """How carefully to sample. Each kept draw is the last of `thin`."""
+
+    target_accept: float
+    tune: int
+    thin: int
+
+
+class Nuts:
+    """Samples a density as machine code or, if it sums over discrete states, through Python."""
+
+    def __init__(self, density: LogPosterior, chains: int, *, cores: int) -> None:
+        self.density, self.chains, self.cores = density, chains, cores
+
+    def run(
+        self, preconditioner: Preconditioner, settings: NutsSettings, *, draws: int, seed: int
+    ) -> tuple[Array, dict[str, Array]]:
+        """Return x by chain and draw, and the sampler's statistics."""
+        start = self._starts(preconditioner)
+        native = not self.density.space.discrete
+        if native:
+            model = self._native.model(preconditioner, start)
+        else:
+            model = self._through_python(preconditioner, start)
+        # With several modes, chains take turns so that a seed always sends each to the same one.
+        parallel = native and len(preconditioner.modes) == 1
+        # A blocking call would swallow Ctrl-C and return a short trace.
+        sampler = nutpie.sample(
+            model,
+            draws=draws * settings.thin,
+            tune=settings.tune,
+            chains=self.chains,
+            cores=min(self.chains, self.cores) if parallel else 1,
+            seed=seed,
+            target_accept=settings.target_accept,
+            progress_bar=False,
+            return_raw_trace=True,
+            blocking=False,
+        )
+        positions, statistics = sampler.wait().get_arrow_trace()
+
+        def column(batches: Any, name: str) -> Array:
+            arrays = [
+                pyarrow.array(batch.column(name))[-draws * settings.thin :] for batch in batches
+            ]
+            flat = [array.flatten() if name == "z" else array for array in arrays]
+            values = np.array([array.to_numpy(zero_copy_only=False) for array in flat])
+            return values.reshape(self.chains, draws, settings.thin, -1)
+
+        stats = {name: column(statistics, name)[..., 0] for name in STATISTICS}
+        kept = {name: values[..., -1] for name, values in stats.items()}
+        # Thinning must not hide a divergence, nor the work done.
+        kept |= {"diverging": stats["diverging"].any(axis=-1), "n_steps": stats["n_steps"].sum(-1)}
+        return preconditioner.centre + column(positions, "z")[
+            :, :, -1
+        ] @ preconditioner.factor.T, kept
+
+    def _starts(self, preconditioner: Preconditioner) -> Callable[[int], Array]:
+        """Scatter the chains more widely than the posterior, so that r_hat means something."""
+        modes, logp = (
+            cycle(zip(preconditioner.modes, preconditioner.widths, strict=True)),
+            self.density.sum_over_states(),
+        )
+
+        turn = threading.Lock()
+
+        def start(seed: int) -> Array:
+            # Chains call this from threads of their own, and a PyTensor function has one workspace.
+            with turn, np.errstate(all="ignore"):
+                return scattered(seed)
+
+        def scattered(seed: int) -> Array:
+            home, widths = next(modes)
+            jitter = widths * np.random.default_rng(seed).uniform(-2, 2, home.size)
+            floor = logp.value(preconditioner.centre + preconditioner.factor @ home) - 10 * (
+                home.size + 2
+            )
+            for _ in range(30):
+                if (
+                    logp.value(preconditioner.centre + preconditioner.factor @ (home + jitter))
+                    > floor
+                ):
+                    break
+                jitter /= 2
+            return home + jitter
+
+        return start
+
+    def _through_python(self, preconditioner: Preconditioner, start: Callable[[int], Array]) -> Any:
+        evaluate, centre, factor = (
+            self.density.sum_over_states().evaluate,
+            preconditioner.centre,
+            preconditioner.factor,
+        )
+
+        def log_density(z: Array) -> tuple[float, Array]:
+            value, gradient = evaluate(centre + factor.dot(z))
+            return value, gradient.dot(factor)
+
+        return from_pyfunc(
+            ndim=centre.size,
+            make_logp_fn=lambda: log_density,
+            make_expand_fn=lambda *_: lambda z: {"z": z},
+            expanded_dtypes=[np.dtype(float)],
+            expanded_shapes=[centre.shape],
+            expanded_names=["z"],
+            make_initial_point_fn=start,
+        )
+
+    @cached_property
+    def _native(self) -> NativeDensity:
+        return NativeDensity(self.density)

@@ -1,0 +1,243 @@
+"""Draw from a posterior, check the draws, and try again with more care if they fail."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pymc as pm
+from scipy.special import softmax
+
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.model.quantities import parameter_quantities
+from mle_vs_bayes.fit.model.surgery import replace_priors
+from mle_vs_bayes.fit.sampling.convergence import LEAST_ESS, Diagnostics, check
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.modes import Preconditioner, find_preconditioner, impropriety
+from mle_vs_bayes.fit.sampling.nuts import Nuts, NutsSettings
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.results.comparison import SamplerReport
+
+# The coordinates are whitened already, so the first attempt has little more than a step to tune.
+ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.95, 1000, 2), NutsSettings(0.995, 1500, 3))
+# After the most careful attempt, one divergence in a thousand draws is reported but not fatal.
+TOLERATED_DIVERGENCES = 0.001
+MOST_NUMBERS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Posterior draws, with chains one after another along the first axis.
+
+    `quantities` is laid out by chain, draw and quantity. `exact` holds their values in each
+    discrete state and the states' probabilities, when those are the whole posterior.
+    """
+
+    sampling: SamplerReport
+    parameters: Values = field(default_factory=dict)
+    quantities: Array = field(default_factory=lambda: np.zeros((0, 0, 0)))
+    stats: Mapping[str, Array] = field(default_factory=dict)
+    diagnostics: Diagnostics | None = None
+    x: Array | None = None
+    states: Array | None = None
+    log_density: Array | None = None
+    exact: tuple[Array, Array] | None = None
+
+
+class Sampler:
+    """Samples one density for whatever observations its likelihood holds."""
+
+    def __init__(
+        self, density: LogPosterior, start: Values, *, chains: int, repeated: bool = False
+    ) -> None:
+        self.density, self.start, self.repeated = density, start, repeated
+        self.chains = chains
+        # A study keeps the cores busy with replicates, so its chains take turns.
+        self._nuts = Nuts(density, chains, cores=1 if repeated else os.cpu_count() or 1)
+        likelihood, base = density.likelihood, density.likelihood.factors
+        # Parameters without a row are checked too: a fault in any of them spoils all the draws.
+        listed = {(quantity.variable, quantity.index) for quantity in likelihood.quantities}
+        self._unlisted = [
+            (quantity.name, *density.priors.locate(quantity.variable, quantity.index))
+            for quantity in parameter_quantities(base)
+            if (quantity.variable, quantity.index) not in listed
+        ]
+
+    def sample(self, maximum: MLEFit, *, draws: int, seed: int) -> Draws:
+        """Draw from the posterior, starting the search for its modes from the likelihood's."""
+        density = self.density
+        numbers = self.chains * draws * density.space.factors.size
+        if numbers > MOST_NUMBERS:
+            raise InputError(
+                f"Chains times draws times parameters is {numbers:,}, and the limit is "
+                f"{MOST_NUMBERS:,}. Ask for fewer draws."
+            )
+        if self.repeated:
+            density.objective.hoisted.refresh()
+        rng = np.random.default_rng(seed)
+        starts = self.starts(maximum)
+        if density.space.states is None:
+            return self._with_retries(None, starts[0], draws, rng)
+        if density.space.size == 0:
+            return self._enumerate(draws, rng)
+        preconditioner, highest = find_preconditioner(density.sum_over_states(), starts)
+        loose = [e.name for e in maximum.result.estimates if not np.isfinite(e.upper - e.lower)]
+        if problem := impropriety(density, highest, starts[0], loose):
+            return Draws(SamplerReport("improper", problem=problem))
+        return self._with_retries(preconditioner, starts[0], draws, rng)
+
+    def starts(self, maximum: MLEFit) -> list[Array]:
+        """List where to look for the posterior's modes; the first is certain to be possible."""
+        density, search = self.density, maximum.search
+        if search is None:
+            return [density.feasible_start(self.start)]
+        space = density.likelihood.space
+        peaks = [
+            density.place(space.constrain(m.peak.x, m.state))
+            for m in (search.best, *search.local_maxima[:3])
+        ]
+        # The first start is an ordinary point: near the MLE if that is one, else the model's own.
+        ordinary = not search.best.unbounded and (
+            density.likelihood.reduced or search.best.quadratic.regular
+        )
+        if np.isfinite(density.sum_over_states().value(peaks[0])) and ordinary:
+            return [*peaks, density.place(self.start)]
+        return [density.feasible_start(self.start), *peaks]
+
+    def _with_retries(
+        self,
+        preconditioner: Preconditioner | None,
+        start: Array,
+        draws: int,
+        rng: np.random.Generator,
+    ) -> Draws:
+        for attempt, settings in enumerate(ATTEMPTS, start=1):
+            seed = int(rng.integers(2**31))
+            if preconditioner is None:
+                sample = self._compound(start, settings, draws, seed)
+            else:
+                x, stats = self._nuts.run(preconditioner, settings, draws=draws, seed=seed)
+                sample = self._completed(x.reshape(self.chains * draws, -1), stats, rng)
+            diagnostics = self._check(sample)
+            last = attempt == len(ATTEMPTS)
+            faults = diagnostics.faults(
+                tolerated_divergences=last * TOLERATED_DIVERGENCES * self.chains * draws
+            )
+            several_modes = preconditioner is not None and len(preconditioner.modes) > 1
+            # Smaller steps cannot carry a chain between distant modes.
+            if not faults or (attempt > 1 and np.nanmax(diagnostics.r_hat, initial=1) > 1.3):
+                break
+            if preconditioner is not None and not several_modes and not diagnostics.divergences:
+                preconditioner = _reshaped(preconditioner, x.reshape(self.chains * draws, -1))
+        problem = ""
+        if faults:
+            problem = f"After {attempt} attempts, each more careful: {'; '.join(faults)}."
+            if several_modes:
+                problem += " The posterior has separate modes, and their weights are unknown."
+            elif diagnostics.divergences and self.density.priors.factors.hyperparameters:
+                problem += " A hierarchy usually samples better in non-centred form."
+            elif self.chains * draws < 4 * LEAST_ESS:
+                problem += " More draws may be all that is needed."
+        sampling = SamplerReport(
+            "failed" if faults else "ok",
+            "compound" if preconditioner is None else "nuts",
+            self.chains,
+            draws,
+            diagnostics.divergences,
+            attempt,
+            settings.target_accept,
+            problem,
+        )
+        return replace(sample, sampling=sampling, diagnostics=diagnostics)
+
+    def _completed(self, x: Array, stats: dict[str, Array], rng: np.random.Generator) -> Draws:
+        """Draw the discrete parameters, which NUTS summed over, given each continuous draw."""
+        density = self.density
+        chosen, log_density = np.zeros(len(x), dtype=int), stats["logp"].ravel()
+        if len(density.states) > 1:
+            logps = [density.logp(state, jacobian=True) for state in density.states]
+            joint = np.array([[logp.value(point) for logp in logps] for point in x])
+            chosen = np.argmax(joint + rng.gumbel(size=joint.shape), axis=1)
+            log_density = joint[np.arange(len(x)), chosen]
+        states = density.states[chosen]
+        sample = self._from_parameters(density.space.constrain_draws(x, states), stats)
+        return replace(sample, x=x, states=states, log_density=log_density)
+
+    def _enumerate(self, draws: int, rng: np.random.Generator) -> Draws:
+        """With discrete parameters alone, the posterior is known exactly."""
+        density, states = self.density, self.density.states
+        joint = np.array([density.logp(s, jacobian=True).value(np.zeros(0)) for s in states])
+        probabilities = softmax(joint)
+        every = density.space.constrain_draws(np.zeros((len(states), 0)), states)
+        chosen = rng.choice(len(states), self.chains * draws, p=probabilities)
+        stats = {"diverging": np.zeros((self.chains, draws), dtype=bool)}
+        sample = self._from_parameters({name: v[chosen] for name, v in every.items()}, stats)
+        return replace(
+            sample,
+            sampling=SamplerReport("ok", "exact", self.chains, draws, attempts=1),
+            diagnostics=self._check(sample),
+            exact=(density.quantities(every)[0], probabilities),
+        )
+
+    def _compound(self, start: Array, settings: NutsSettings, draws: int, seed: int) -> Draws:
+        """Leave a large discrete space to PyMC's mix of NUTS and Metropolis steps."""
+        space = self.density.space
+        model = space.factors.model
+        with warnings.catch_warnings(action="ignore"):
+            if self.repeated:
+                # PyMC reads the observations from the model, and a study has replaced them since.
+                current = {name: y.get_value() for name, y in space.factors.observed.items()}
+                model = pm.observe(replace_priors(model, {}), current)
+            trace = pm.sample(
+                draws * settings.thin,
+                tune=max(settings.tune, 1000),
+                chains=self.chains,
+                cores=1,
+                model=model,
+                initvals=space.constrain(start, self.density.states[0]),
+                var_names=list(space.factors.values),
+                nuts_sampler="pymc",
+                random_seed=seed,
+                quiet=True,
+                compute_convergence_checks=False,
+                **({"nuts": {"target_accept": settings.target_accept}} if space.size else {}),
+            )
+        kept = {
+            name: trace.posterior[name].values[:, :: settings.thin] for name in space.factors.values
+        }
+        diverging = np.zeros((self.chains, draws), dtype=bool)
+        if "diverging" in trace.sample_stats:
+            diverging = (
+                trace.sample_stats["diverging"].values.reshape(self.chains, draws, -1).any(axis=2)
+            )
+        parameters = {name: v.reshape(-1, *v.shape[2:]) for name, v in kept.items()}
+        return self._from_parameters(parameters, {"diverging": diverging})
+
+    def _from_parameters(self, parameters: Values, stats: dict[str, Array]) -> Draws:
+        quantities = self.density.quantities(parameters)[0].reshape(*stats["diverging"].shape, -1)
+        return Draws(SamplerReport("failed"), parameters, quantities, stats)
+
+    def _check(self, sample: Draws) -> Diagnostics:
+        shape = sample.quantities.shape[:2]
+        names = [quantity.name for quantity in self.density.likelihood.quantities]
+        extra = [sample.parameters[v].reshape(*shape, -1)[..., [i]] for _, v, i in self._unlisted]
+        draws = np.concatenate([sample.quantities, *extra], axis=2)
+        return check(
+            [*names, *(name for name, *_ in self._unlisted)], draws, sample.stats["diverging"]
+        )
+
+
+def _reshaped(preconditioner: Preconditioner, x: Array) -> Preconditioner:
+    """Whiten again, by the draws, where the curvature at the mode gave poor mixing."""
+    if len(x) < 20 * x.shape[1]:
+        return preconditioner
+    z = np.linalg.solve(preconditioner.factor, (x - preconditioner.centre).T)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(z)))
+    if not variances.min() > 1e-12 * variances.max():
+        return preconditioner
+    root = axes * np.sqrt(variances) @ axes.T
+    typical = x[np.argmin(np.sum(np.linalg.solve(root, z - np.median(z, 1)[:, None]) ** 2, axis=0))]
+    return replace(preconditioner, centre=typical, factor=preconditioner.factor @ root)

@@ -1,0 +1,144 @@
+"""Taking categories from a column, and noticing when a column only seems to hold them."""
+
+import numpy as np
+import pandas as pd
+
+from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.inputs.columns import numerals
+from mle_vs_bayes.inputs.columns.select import first, fold, is_numeric, numbers, why_not_numbers
+from mle_vs_bayes.inputs.limits import MOST_LEVELS
+
+# A column with this many labels, and nearly as many labels as rows, names its rows.
+FEWEST_IDS = 8
+ID_SHARE = 0.8
+
+_AMOUNT = r"[-+]?[0-9][0-9.,' ]*"
+_DATE = r"[0-9]{1,4}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3,9})[-/. ][0-9]{2,4}(?:[T ].*)?"
+
+
+def categories(column: pd.Series) -> pd.Series:
+    """Return a column as categories: in their own order if they have one, and otherwise sorted."""
+    if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all() and column.abs().max() < 2**53:
+        column = column.astype("Int64")
+    elif column.dtype.kind in "mM":
+        column = column.astype("str")
+    return column.astype("category")
+
+
+def numbers_or_categories(column: pd.Series) -> pd.Series:
+    """Return a predictor as what it holds, refusing text that was probably meant as numbers."""
+    if is_numeric(column):
+        return numbers(column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    doubt = _meant_as_numbers(column.astype("str")) or _spelt_two_ways(column)
+    if doubt:
+        name = column.name if str(column.name).isidentifier() else f"`{column.name}`"
+        raise InputError(
+            f"{doubt} To take its values as categories just as they are, write C({name})."
+        )
+    return categories(column)
+
+
+def classes(column: pd.Series) -> pd.Series:
+    """Return a column of classes, in which numbers are codes."""
+    return categories(column) if is_numeric(column) else numbers_or_categories(column)
+
+
+def _all_numbers(cells: pd.Series) -> bool:
+    return numerals.agree(numerals.interpretations(cells))
+
+
+def _mostly_numbers(cells: pd.Series) -> bool:
+    stated = numerals.stated(cells).dropna()
+    return any(numerals.is_number(s).mean() >= 0.5 for s in (stated, stated.drop_duplicates()))
+
+
+def _meant_as_numbers(cells: pd.Series) -> str:
+    stated = numerals.stated(cells).dropna()
+    if stated.empty:
+        return ""
+    subject = f"Column {cells.name!r}"
+    if _all_numbers(cells):
+        return f"{subject} holds numbers stored as text. Convert it, as with pandas.to_numeric."
+    if _mostly_numbers(cells):
+        return why_not_numbers(cells)
+    if (dates := stated.str.fullmatch(_DATE)).mean() > 0.5:
+        return (
+            f"{subject} holds dates, such as {first(stated, dates)}. "
+            "For a trend, use a column of numbers, such as days since the start."
+        )
+    # The same unit beside every number, as in "12 kg", "$5" or "40%".
+    shapes = stated.str.replace(_AMOUNT, "0", regex=True)
+    with_unit = shapes[shapes.str.fullmatch(r"[$€£¥₹(]?\s?0[^0]{0,12}")]
+    if len(with_unit) and with_unit.value_counts().iloc[0] > 0.8 * len(stated):
+        return why_not_numbers(cells)
+    return ""
+
+
+def _spelt_two_ways(cells: pd.Series) -> str:
+    seen: dict[str, str] = {}
+    for label in cells.dropna().unique()[: MOST_LEVELS + 1]:
+        if (other := seen.setdefault(fold(str(label)).rstrip("."), label)) != label:
+            return (
+                f"Column {cells.name!r} has {first(cells, cells == other)} and "
+                f"{first(cells, cells == label)}. If they are the same, spell them alike."
+            )
+    return ""
+
+
+def used_levels(column: pd.Series, *, grouped: bool = False) -> pd.Series:
+    """Keep the categories that occur, refusing a column that names rows instead of grouping them.
+
+    With `grouped`, each row stands for many observations and may be a category of its own.
+    """
+    column = column.cat.remove_unused_categories()
+    levels = len(column.cat.categories)
+    if not grouped and levels >= FEWEST_IDS and levels > ID_SHARE * len(column):
+        raise InputError(
+            f"Column {column.name!r} has {levels:,} different values in {len(column):,} rows, so "
+            "it looks like an ID, not a category. Leave it out of the formula."
+        )
+    if levels > MOST_LEVELS:
+        raise InputError(
+            f"Column {column.name!r} has {levels:,} different values, and a category may have at "
+            f"most {MOST_LEVELS}. If it is an ID, leave it out of the formula."
+        )
+    if levels == 1:
+        raise InputError(
+            f"Column {column.name!r} is {str(column.iloc[0])!r} in every row that is used, so "
+            "there is nothing to compare. A category needs at least two values."
+        )
+    return column
+
+
+def level_notes(column: pd.Series) -> list[str]:
+    """Return a note for each category that may have been meant as a missing value."""
+    levels = pd.Series(column.cat.categories.astype("str"))
+    return [
+        f"In {column.name}, {level!r} is taken as a category. If it marks a missing value, "
+        f"give --missing {level!r}."
+        for level in levels[levels.str.fullmatch(numerals.NOT_AVAILABLE)]
+    ]
+
+
+def known_levels(column: pd.Series, levels: pd.Index) -> pd.Series:
+    """Return a complete column of new rows as the categories that were fitted."""
+    names = levels.astype("str")
+    cells = categories(column).astype("str")
+    if levels.dtype.kind in "iuf":
+        codes = levels.astype(float).get_indexer(numbers(column))
+    else:
+        codes = names.get_indexer(cells)
+    if (unseen := codes < 0).any():
+        raise InputError(
+            f"Column {column.name!r} has {first(cells, unseen)}, which the fitted rows do not "
+            f"have. {list_choices(cells.iloc[np.argmax(unseen)], names)}"
+        )
+    return pd.Series(pd.Categorical.from_codes(codes, levels), index=column.index, name=column.name)
+
+
+def doubts(table: pd.DataFrame) -> list[str]:
+    """Describe each column of text that was probably meant as numbers."""
+    texts = (column for _, column in table.items() if column.dtype == "str")
+    return [why_not_numbers(c) for c in texts if _mostly_numbers(c) and not _all_numbers(c)]

@@ -1,0 +1,133 @@
+"""Finding the table in a grid of cells: its header, and where its rows begin and end."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.inputs.columns.numerals import ANY_NUMBER
+from mle_vs_bayes.inputs.columns.select import clean_name
+from mle_vs_bayes.inputs.files.options import ReadOptions
+
+SAMPLE_ROWS = 100
+MOST_FOOTNOTES = 10
+
+type Row = Sequence[str]
+
+
+def find_table(grid: pd.DataFrame, reading: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
+    """Return the rows of data under their names, with empty cells missing, and notes.
+
+    The grid's index holds the numbers of its lines or rows, and is named ``line`` or ``row``.
+    """
+    word = str(grid.index.name)
+    for option, numbers in (("skip-row", reading.skip_row), ("header-row", [reading.header_row])):
+        if absent := [number for number in numbers if number and number not in grid.index]:
+            raise InputError(f"--{option} is {absent[0]}, but there is no such {word}.")
+    grid = _blank_to_missing(grid.drop(index=list(reading.skip_row)) if reading.skip_row else grid)
+    filled = grid.notna().any(axis=1)
+    if not filled.any():
+        raise InputError("There is nothing in it.")
+
+    notes = []
+    header = reading.header_row
+    if header is None:
+        header = _find_header(_rows(grid.loc[filled.idxmax() :].head(SAMPLE_ROWS)), word)
+    if filled.loc[: header - 1].any():
+        notes.append(f"The column names are on {word} {header}; what is above them is left out.")
+    names = _rows(grid.loc[header:header]).get(header, [""] * grid.shape[1])
+    body, filled = grid.loc[header + 1 :], filled.loc[header + 1 :]
+    if not filled.any():
+        raise InputError("It has column names but no rows of data.")
+
+    if footnote := _find_footnote(body, filled):
+        notes.append(f"The text from {word} {footnote} on is left out, as a footnote.")
+        body, filled = body.loc[: footnote - 1], filled.loc[: footnote - 1]
+    if word == "line" and header:
+        _refuse_extra_cells(body, names)
+    used = [bool(name) or body[i].notna().any() for i, name in zip(body, names, strict=True)]
+    body = body.loc[:, used]
+    names = [name for name, keep in zip(names, used, strict=True) if keep]
+    body.columns = [clean_name(name) or f"column {i}" for i, name in enumerate(names, start=1)]
+    # In a single column, a gap between values is a missing value, which is counted.
+    if len(names) == 1:
+        return body.loc[filled.idxmax() : filled[::-1].idxmax()], notes
+    return (body if filled.all() else body[filled]), notes
+
+
+def _blank_to_missing(grid: pd.DataFrame) -> pd.DataFrame:
+    stripped = {i: cells.str.strip() for i, cells in grid.items()}
+    return pd.DataFrame({i: c.mask(c == "") for i, c in stripped.items()}, index=grid.index)
+
+
+def _rows(grid: pd.DataFrame) -> dict[int, Row]:
+    return dict(zip(grid.index, grid.to_numpy(dtype=object, na_value="").tolist(), strict=True))
+
+
+def _width(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _has_values(row: Row) -> bool:
+    """Say whether a row holds numbers, other than years that head columns beside a name."""
+    # A column may well be called inf.
+    numbers = [cell for cell in row if re.fullmatch(ANY_NUMBER, cell) and not cell.isalpha()]
+    years = all(re.fullmatch("(18|19|20)[0-9][0-9]", cell) for cell in numbers)
+    return bool(numbers) and not (years and 2 <= len(numbers) < _width(row))
+
+
+def _find_header(rows: dict[int, Row], word: str) -> int:
+    """Return the row with the most names among those above the first full row of values."""
+    with_values = {number: _width(row) for number, row in rows.items() if _has_values(row)}
+    width = max(with_values.values(), default=0)
+    start = next((number for number in with_values if with_values[number] == width), None)
+    above = {
+        number: len(set(row) - {""}) - row[0].startswith("# ")
+        for number, row in rows.items()
+        if any(row) and number not in with_values and (start is None or number < start)
+    }
+    most = max(above.values(), default=0)
+    if not above or most < min(width - 1, width // 2 + 1):
+        assert start is not None
+        raise _unsure(start, rows[start], word, "has numbers where column names are expected")
+    best = [number for number, names in above.items() if names == most]
+    # A title is as wide as a narrow table's header, but is parted from it by an empty row.
+    if start is not None and best[-1] == max(above) and not any(rows.get(best[-1] - 1, "x")):
+        return best[-1]
+    header = rows[best[0]]
+    below = [row for number, row in rows.items() if number > best[0]]
+    if start is None and all(any(row[i] == name for row in below) for i, name in enumerate(header)):
+        raise _unsure(best[0], header, word, "looks like the rows below it, not like column names")
+    return best[0]
+
+
+def _unsure(number: int, row: Row, word: str, doubt: str) -> InputError:
+    cells = ", ".join([cell for cell in row if cell][:5])
+    return InputError(
+        f"{word.capitalize()} {number} ({cells}) {doubt}. Give --header-row {number} if these are "
+        "the names, or --header-row 0 if there are none: the columns are then called 'column 1', "
+        "'column 2' and so on."
+    )
+
+
+def _find_footnote(body: pd.DataFrame, filled: pd.Series) -> int | None:
+    """Return the first row of any text that an empty row parts from a last row of values."""
+    rows = _rows(body.loc[: filled[::-1].idxmax()].tail(MOST_FOOTNOTES + 2))
+    last = max((number for number, row in rows.items() if _has_values(row)), default=None)
+    after = [number for number, row in rows.items() if last and number > last and any(row)]
+    return after[0] if last and after and after[0] > last + 1 else None
+
+
+def _refuse_extra_cells(body: pd.DataFrame, names: Row) -> None:
+    """A line that runs past the last name has had a cell split, so its values are misplaced."""
+    named = int(np.flatnonzero([bool(name) for name in names]).max(initial=0)) + 1
+    if (extra := body.iloc[:, named:].notna().any(axis=1)).any():
+        line = extra.idxmax()
+        raise InputError(
+            f"Line {line} has {body.loc[line].iloc[named:].dropna().iloc[0]!r} beyond the last "
+            f"named column, {names[named - 1]!r}. Name every column, and put quotes around a cell "
+            "that holds the separator, such as a decimal comma. If the layout was misjudged, give "
+            "--separator or --header-row."
+        )

@@ -1,0 +1,1 @@
+"""Finding and running model files, built in or not."""

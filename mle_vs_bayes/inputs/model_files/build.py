@@ -1,0 +1,167 @@
+"""Running a model file, built in or the user's own, on a table."""
+
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pandas as pd
+import pymc as pm
+
+from mle_vs_bayes.annotation import annotate, annotation_of
+from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.inputs.columns.categories import doubts
+from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
+from mle_vs_bayes.inputs.files.read import Source, read_with_notes
+from mle_vs_bayes.inputs.model_files import flags
+from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
+
+MOST_DOUBTS = 3
+
+
+def build(
+    name_or_path: str | os.PathLike[str], data: Source | None = None, **options: Any
+) -> pm.Model:
+    """Build a model on a table.
+
+    Parameters
+    ----------
+    name_or_path
+        A built-in model, such as ``"linear"``, or the path of a model file.
+    data
+        A DataFrame, a dict of columns, or the path of a CSV, TSV, Excel or Parquet file; ``"-"``
+        is standard input. By default, the model's example.
+    **options
+        The model's own options, such as `formula`, and those of `ReadOptions`, such as `sheet`.
+
+    Returns
+    -------
+    pm.Model
+        An ordinary PyMC model, annotated with its labels and the rows that it uses.
+
+    Raises
+    ------
+    InputError
+        If the file, the table or an option cannot be used.
+    """
+    file = find_model(name_or_path)
+    own = [option.name for option in file.options]
+    for name in options:
+        if name not in (*own, *flags.READING_OPTIONS):
+            choices = list_choices(name, [*own, *flags.READING_OPTIONS])
+            raise InputError(f"The model {file.name} has no option {name!r}. {choices}")
+    reading = ReadOptions(**{name: value for name, value in options.items() if name not in own})
+    return build_file(file, data, reading, {k: v for k, v in options.items() if k in own})
+
+
+def build_file(
+    file: ModelFile, data: Source | None, reading: ReadOptions, options: Mapping[str, Any]
+) -> pm.Model:
+    """Build a model from options that are already sorted into the reader's and the model's."""
+    recipe = _recipe(file, data, reading, options)
+    in_place_of_data = [name for name in file.instead_of_data if options.get(name) is not None]
+    if in_place_of_data and data is not None:
+        raise InputError(f"Give either a data file or {flags.flag(in_place_of_data[0])}, not both.")
+    on_example = data is None and file.example is not None and not in_place_of_data
+    if on_example:
+        data, options = file.example, {**file.example_options, **options}
+    for option in file.options:
+        if option.required and option.name not in options:
+            raise InputError(f"The model {file.name} needs {flags.model_flag(option.name)}.")
+
+    table, notes = (None, []) if data is None else read_with_notes(data, reading)
+    try:
+        model = (_run if file.built_in else _run_theirs)(file, table, options)
+    except InputError as error:
+        if on_example:
+            raise InputError(f"{error} (No data were given, so the example was used.)") from None
+        raise
+    if table is not None and not file.built_in:
+        # We cannot tell which columns their code uses, so a spoilt one is pointed out.
+        notes += doubts(table)[:MOST_DOUBTS]
+    own = annotation_of(model)
+    return annotate(
+        model,
+        title=own.title or file.title,
+        intro=own.intro or file.intro,
+        source=own.source or (file.source if on_example else ""),
+        notes=(*notes, *own.notes),
+        recipe=recipe,
+    )
+
+
+def _run(file: ModelFile, table: pd.DataFrame | None, options: Mapping[str, Any]) -> Any:
+    with _loaded(file.path) as module:
+        return module.build(table, **options)
+
+
+def _run_theirs(file: ModelFile, table: pd.DataFrame | None, options: Mapping[str, Any]) -> Any:
+    """Run a user's file, turning its faults into one message that gives the line."""
+    # Our index holds line numbers, where their code would expect positions.
+    from_file = table is not None and table.index.name in ("line", "row")
+    theirs = table.reset_index(drop=True) if table is not None and from_file else table
+    try:
+        model = _run(file, theirs, options)
+    except InputError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(file.path)]
+        where = f"{file.path}, line {lines[-1]}," if lines else str(file.path)
+        cause = f"{type(error).__name__}: {str(error).strip().rstrip('.')}"
+        raise InputError(f"{where} failed with {cause}.{_data_hint(error, table)}") from error
+    if not isinstance(model, pm.Model):
+        raise InputError(
+            f"build() in {file.path} must return a pm.Model, but returned {type(model).__name__}."
+        )
+    return model
+
+
+def _data_hint(error: Exception, table: pd.DataFrame | None) -> str:
+    if table is None:
+        return " It was given no data: name a data file after the model."
+    if isinstance(error, KeyError | AttributeError):
+        return f" The table's columns are: {', '.join(table.columns[:40])}."
+    return "".join(f" {doubt}" for doubt in doubts(table)[:1])
+
+
+@contextmanager
+def _loaded(path: Path) -> Iterator[ModuleType]:
+    """Run a file as a module that can import its neighbours, as a script can.
+
+    Dataclasses look their module up while it runs. Afterwards it must be gone, so that pickles
+    carry its functions by value instead of naming a module that no other process can import.
+    """
+    module = ModuleType(f"_mle_vs_bayes_model_{path.stem}")
+    module.__file__ = str(path)
+    folder = str(path.resolve().parent)
+    sys.modules[module.__name__] = module
+    sys.path.append(folder)
+    try:
+        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+        yield module
+    finally:
+        sys.path.remove(folder)
+        del sys.modules[module.__name__]
+
+
+def _recipe(
+    file: ModelFile, data: Source | None, reading: ReadOptions, options: Mapping[str, Any]
+) -> tuple[str, ...]:
+    if data is not None and not isinstance(data, str | os.PathLike):
+        return ()
+    recipe = [file.name] if data is None else [file.name, os.fspath(data)]
+    if recipe[-1].startswith("-") and recipe[-1] != STANDARD_INPUT:
+        recipe[-1] = f"./{recipe[-1]}"
+    given = {flags.model_flag(name): value for name, value in options.items()}
+    given |= {flags.flag(name): value for name, value in vars(reading).items()}
+    for flag, value in given.items():
+        words = [] if value is None else flags.words(flag, value)
+        if words is None:
+            return ()
+        recipe += words
+    return tuple(recipe)

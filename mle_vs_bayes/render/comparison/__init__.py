@@ -1,0 +1,1 @@
+"""A comparison in words, tables, figures and exports."""

@@ -1,0 +1,163 @@
+"""The teaching text: what each interval means, how it was made, and what the checks found."""
+
+import math
+from collections.abc import Sequence
+
+from mle_vs_bayes.render.comparison.accounts import SENSITIVE
+from mle_vs_bayes.render.comparison.parameters import Parameter
+from mle_vs_bayes.render.page.document import Paragraph
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.numbers import Precision, exact, fixed, percent
+from mle_vs_bayes.render.page.phrases import count, names, sentences
+from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood, Posterior, SamplerReport
+
+RELIABLE_PARETO_K = 0.7
+
+
+def confidence(p: Parameter, mle: MaximumLikelihood) -> Paragraph:
+    """Say what a confidence interval does and does not claim."""
+    level = percent(mle.ci_prob)
+    if p.estimate.discrete:
+        return Paragraph(
+            f"The values of {name(p.name)} whose likelihood is above the usual cutoff: "
+            f"{p.confidence_interval()}. The theory behind a {level} confidence interval needs a "
+            "continuous parameter, so this range has no guaranteed coverage.",
+            lead="Likelihood range.",
+            fit="likelihood",
+        )
+    return Paragraph(
+        f"If the model is right and the study were repeated many times, about {level} of the "
+        f"intervals made this way would contain the true value. For {name(p.name)}, these data "
+        f"give {p.confidence_interval()}. The {level} describes the method; it is not the "
+        "probability that this one interval contains the truth.",
+        lead="Confidence interval.",
+        fit="likelihood",
+    )
+
+
+def credible(p: Parameter, ci_prob: float) -> Paragraph:
+    """Say what a credible interval does and does not claim."""
+    level, m = percent(ci_prob), p.marginal
+    place = f"lies between {p.value(m.lower)} and {p.value(m.upper)}"
+    chance = f"{level}, with {percent((1 - ci_prob) / 2)} left on each side"
+    if p.estimate.discrete:
+        place = f"is {p.value(m.lower)}" if m.lower == m.upper else f"{place}, ends included,"
+        chance = f"at least {level}"
+    return Paragraph(
+        f"Given the model, the prior and these data, the probability that {name(p.name)} {place} "
+        f"is {chance}. That is a statement about the parameter, and it rests on the prior; it "
+        f"does not promise to cover a fixed true value in {level} of repeated studies.",
+        lead="Credible interval.",
+        fit="posterior",
+    )
+
+
+def cutoff(mle: MaximumLikelihood) -> Paragraph:
+    """Say how the confidence intervals were cut from the profile likelihood."""
+    method = (
+        "A confidence interval holds the values whose likelihood, with any other parameters "
+        "refitted, stays above a cutoff."
+    )
+    dof, n = mle.residual_dof, mle.observations
+    if dof is None:
+        text = (
+            "The cutoff here is from the chi-square distribution with 1 degree of freedom. It is "
+            "a large-sample approximation, so coverage can differ from the stated level with few "
+            "data or near a boundary."
+        )
+        return Paragraph(sentences(method, text), lead="The cutoff.")
+    noise = name(mle.noise_parameter) if mle.noise_parameter else "the noise SD"
+    text = (
+        "This model is normal noise around a mean with one unknown SD, so the cutoff is from the "
+        f"t distribution with {count(dof, 'degree')} of freedom, as in R's lm and nls, and {noise} "
+        f"gets its chi-square interval. The MLE of {noise} and the standard errors are smaller "
+        f"than R's, because maximum likelihood divides the squared residuals by n = {n:,} where R "
+        f"divides by n\u00a0−\u00a0p = {dof:,}. The intervals already allow for that."
+    )
+    return Paragraph(sentences(method, text), lead="The cutoff.")
+
+
+def gap() -> Paragraph:
+    """Say why the gap between the fits has three parts."""
+    return Paragraph(
+        "The gap between an MLE and a posterior mean is not all the prior's doing. The prior "
+        "shift, from the MLE to the MAP, is how far the priors moved the peak. The shape shift, "
+        "from the MAP to the mean, comes from skew and from averaging over the other parameters "
+        "instead of maximising; flat priors would have one too. Monte Carlo error is the noise of "
+        "sampling, and shrinks with more draws."
+    )
+
+
+def power_scaling(posterior: Posterior, rows: Sequence[Parameter]) -> Paragraph:
+    """Say what power-scaling found and whether it can be believed, or why there is none."""
+    method = (
+        "Raising the prior to a power a little above or below 1 strengthens or weakens it; "
+        "sensitivity measures how much the posterior then changes."
+    )
+    k = posterior.pareto_k
+    sensitive = [p.name for p in rows if p.marginal.prior_sensitivity >= SENSITIVE]
+    if all(math.isnan(p.marginal.prior_sensitivity) for p in rows):
+        found = (
+            "It was not computed for this fit. Power-scaling a flat or uniform prior changes "
+            "nothing, so it cannot tell whether such a prior matters."
+        )
+    elif k > RELIABLE_PARETO_K:
+        found = (
+            f"These sensitivities are unreliable: the weights behind them have a Pareto k of "
+            f"{fixed(k)}, above the limit of {RELIABLE_PARETO_K}. Refit with other priors instead."
+        )
+    else:
+        found = sentences(
+            f"Sensitivity to the prior reaches ArviZ's threshold of {SENSITIVE} for "
+            f"{names(sensitive)}."
+            if sensitive
+            else f"Sensitivity to the prior stays below ArviZ's threshold of {SENSITIVE}.",
+            f"The method passes its own check (Pareto k is {fixed(k)}; the limit is "
+            f"{RELIABLE_PARETO_K})."
+            if math.isfinite(k)
+            else "",
+        )
+    return Paragraph(sentences(method, found), lead="Power-scaling.")
+
+
+def sampler(sampling: SamplerReport) -> Paragraph:
+    """Say how the posterior was computed and whether it passed its checks."""
+    if sampling.method == "exact":
+        return Paragraph(
+            "Every parameter is discrete, so the posterior was computed exactly, by going through "
+            "all the values. There is no sampler to check."
+        )
+    method = "NUTS" if sampling.method == "nuts" else "A mix of NUTS and Metropolis steps"
+    retry = ""
+    if sampling.attempts > 1 and not sampling.problem:
+        retry = f"This was attempt {sampling.attempts}, with more careful settings than the first"
+        accept = sampling.target_accept
+        retry += f" (target acceptance {exact(accept)})." if math.isfinite(accept) else "."
+    divergences = count(sampling.divergences, "divergence") if sampling.divergences else ""
+    return Paragraph(
+        sentences(
+            f"{method} drew {count(sampling.chains, 'chain')} of {count(sampling.draws, 'draw')}, "
+            f"with {divergences or 'no divergences'}.",
+            retry,
+            sampling.problem,
+        ),
+        lead=f"The draws {'passed' if sampling.status == 'ok' else 'failed'} their checks.",
+    )
+
+
+def data_used(findings: Findings) -> Paragraph:
+    """Say which rows both fits saw."""
+    about, mle = findings.description, findings.mle
+    used = count(about.rows_used, "row") if about.rows_used else "data"
+    dropped = (
+        f"Missing values ruled out {count(about.rows_dropped, 'more row')}."
+        if about.rows_dropped
+        else "None were dropped."
+    )
+    peak = (
+        f"The log-likelihood at its maximum is {Precision(place=-3).number(mle.log_likelihood)}."
+        if math.isfinite(mle.log_likelihood)
+        else ""
+    )
+    text = sentences(f"Both fits use the same {used}.", dropped, peak)
+    return Paragraph(text, lead="Rows.")

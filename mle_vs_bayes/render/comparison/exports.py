@@ -1,0 +1,78 @@
+"""A result as a folder of files."""
+
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from mle_vs_bayes.render.comparison.parameters import parameters
+from mle_vs_bayes.render.comparison.report import report
+from mle_vs_bayes.render.comparison.tables import summary_table
+from mle_vs_bayes.render.comparison.verdict import verdict
+from mle_vs_bayes.render.page.folder import check_writable, write_files
+from mle_vs_bayes.render.page.formats import to_csv, to_json
+from mle_vs_bayes.render.page.templating import fill
+from mle_vs_bayes.results import storage
+from mle_vs_bayes.results.comparison import Findings
+
+
+def save(
+    findings: Findings, idata: xr.DataTree, out: Path, predictions: pd.DataFrame | None = None
+) -> None:
+    """Write the report and every export to a folder, replacing an earlier result there.
+
+    Raises
+    ------
+    InputError
+        If the folder cannot be written to, or someone else's file is in the way.
+    """
+    check_writable(out)
+    files: dict[str, str | bytes] = {
+        **report(findings, idata).files(),
+        "summary.csv": to_csv(findings.summary()),
+        "summary.json": to_json(_summary(findings)),
+        "summary.tex": fill("table.tex", table=summary_table(findings, parameters(findings))),
+        "influence.csv": to_csv(findings.influence()),
+        storage.FILE_NAME: storage.to_netcdf(findings, idata),
+    }
+    if "posterior" in idata:
+        files["arviz_summary.csv"] = to_csv(_arviz_summary(idata, findings.mle.ci_prob))
+    if findings.alternatives:
+        files["prior_sets.csv"] = to_csv(findings.prior_sets())
+    if predictions is not None:
+        files["predictions.csv"] = to_csv(predictions)
+    write_files(out, files)
+
+
+def _summary(findings: Findings) -> dict[str, Any]:
+    about, mle = findings.description, findings.mle
+    table = findings.summary()
+    table = table.join(findings.influence().drop(columns=table.columns, errors="ignore"))
+    return {
+        "format_version": storage.FORMAT_VERSION,
+        "title": about.title,
+        "verdict": verdict(findings),
+        "ci_prob": mle.ci_prob,
+        "log_likelihood": mle.log_likelihood,
+        "residual_dof": mle.residual_dof,
+        "rows_used": about.rows_used,
+        "rows_dropped": about.rows_dropped,
+        "parameters": table.reset_index().to_dict("records"),
+        "sampling": asdict(findings.posterior.sampling),
+        "command": about.command,
+        "seed": about.seed,
+        "versions": about.versions,
+    }
+
+
+def _arviz_summary(idata: xr.DataTree, ci_prob: float) -> pd.DataFrame:
+    from arviz_stats import summary  # Slow to import, and the other exports do without it.
+
+    with warnings.catch_warnings():
+        # R-hat of a constant is 0/0, and NaN is the right answer.
+        warnings.filterwarnings("ignore", category=RuntimeWarning, module="arviz_stats")
+        table = summary(idata["posterior"].to_dataset(), ci_prob=ci_prob, round_to="none")
+    return pd.DataFrame(table).rename_axis("parameter")

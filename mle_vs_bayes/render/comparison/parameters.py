@@ -1,0 +1,118 @@
+"""Each parameter's two fits side by side, and which parameters most deserve the reader's eye."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mle_vs_bayes.render.page.numbers import Precision, exact
+from mle_vs_bayes.results.comparison import Estimate, Findings, Influence, Marginal, Posterior
+
+_URGENCY: tuple[Influence, ...] = (
+    "conflict",
+    "prior decides",
+    "prior matters",
+    "unknown",
+    "data dominate",
+)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One row of the summary table. `position` counts from 0."""
+
+    position: int
+    estimate: Estimate
+    marginal: Marginal
+    prior_shift: float
+    shape_shift: float
+    width_ratio: float
+    precision: Precision
+
+    @property
+    def name(self) -> str:
+        """The row's name."""
+        return self.estimate.name
+
+    def value(self, value: float) -> str:
+        """Write a value that the parameter itself can take."""
+        return exact(value, 6) if self.estimate.discrete else self.precision.number(value)
+
+    def mle(self) -> str:
+        """Write the MLE, which is exact at a boundary."""
+        at_bound = self.estimate.status == "boundary"
+        return exact(self.estimate.value, 6) if at_bound else self.value(self.estimate.value)
+
+    def confidence_interval(self) -> str:
+        """Write the confidence interval."""
+        return self._interval(self.estimate.lower, self.estimate.upper)
+
+    def credible_interval(self) -> str:
+        """Write the credible interval."""
+        return self._interval(self.marginal.lower, self.marginal.upper)
+
+    def _interval(self, lower: float, upper: float) -> str:
+        if not self.estimate.discrete:
+            return self.precision.interval(lower, upper)
+        return f"{self.value(lower)} only" if lower == upper else Precision().interval(lower, upper)
+
+
+def trusted(findings: Findings) -> bool:
+    """Return whether the main posterior exists and passed its checks."""
+    return findings.posterior.sampling.status == "ok"
+
+
+def parameters(findings: Findings, posterior: Posterior | None = None) -> list[Parameter]:
+    """Return the parameters in the table's order, under the main posterior or another."""
+    marginals = (posterior or findings.posterior).marginals
+    shifts = findings.influence(posterior)[["prior_shift", "shape_shift", "width_ratio"]]
+    rows = zip(findings.mle.estimates, marginals, shifts.to_numpy(float).tolist(), strict=True)
+    return [
+        Parameter(i, e, m, prior, shape, ratio, _precision(e, m))
+        for i, (e, m, (prior, shape, ratio)) in enumerate(rows)
+    ]
+
+
+def ranked(rows: Sequence[Parameter]) -> list[Parameter]:
+    """Return the parameters with those that the prior affects most first."""
+
+    def key(p: Parameter) -> tuple[float, ...]:
+        # Shifts too small to matter leave the table's order alone.
+        shift = abs(p.prior_shift) if abs(p.prior_shift) >= 0.1 else 0
+        # With no posterior to go by, a likelihood that has no peak is the thing to look at.
+        peakless = p.estimate.status in ("boundary", "infinite", "unidentified")
+        # An intercept is seldom the point, so it loses a near tie.
+        size = -round(shift, 1), p.name == "Intercept", -shift
+        return _URGENCY.index(p.marginal.influence), not peakless, *size
+
+    return sorted(rows, key=key)
+
+
+def featured(rows: Sequence[Parameter], most: int) -> list[Parameter]:
+    """Return the `most` most affected parameters, in the table's order."""
+    return sorted(ranked(rows)[:most], key=lambda p: p.position)
+
+
+def selection(shown: Sequence[Parameter], rows: Sequence[Parameter]) -> str:
+    """Return the sentence that says which parameters are shown, if not all are."""
+    if len(shown) == len(rows):
+        return ""
+    affected = any(p.marginal.influence not in ("data dominate", "unknown") for p in shown)
+    choice = ", those that the prior affects most" if affected else ""
+    return f"Shown are {len(shown)} of the {len(rows):,} parameters{choice}."
+
+
+def most_disputed(findings: Findings, rows: Sequence[Parameter], most: int) -> list[Parameter]:
+    """Return the parameters whose means differ most between sets of priors, in table order."""
+    sound = [s for s in (findings.posterior, *findings.alternatives) if s.sampling.status == "ok"]
+
+    def disagreement(p: Parameter) -> float:
+        marginals = [s.marginals[p.position] for s in sound]
+        means = [m.mean for m in marginals] or [0]
+        return (max(means) - min(means)) / max((m.sd for m in marginals if m.sd > 0), default=1)
+
+    return sorted(sorted(rows, key=disagreement, reverse=True)[:most], key=lambda p: p.position)
+
+
+def _precision(e: Estimate, m: Marginal) -> Precision:
+    if e.discrete:  # Only the mean and SD need rounding, and the intervals may have no width.
+        return Precision.of((m.mean - 2 * m.sd, m.mean + 2 * m.sd))
+    return Precision.of((e.lower, e.upper), (m.lower, m.upper))

@@ -1,0 +1,191 @@
+"""The report: the answer first, then the evidence, section by section."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import xarray as xr
+
+from mle_vs_bayes.render.comparison import explanations, tables
+from mle_vs_bayes.render.comparison.figures.classes import class_figure
+from mle_vs_bayes.render.comparison.figures.curves import curve_figure
+from mle_vs_bayes.render.comparison.figures.distributions import distribution_figure
+from mle_vs_bayes.render.comparison.figures.intervals import interval_figure
+from mle_vs_bayes.render.comparison.figures.main import parameter_figure
+from mle_vs_bayes.render.comparison.figures.pair import pair_figure
+from mle_vs_bayes.render.comparison.figures.prior_sets import prior_sets_figure
+from mle_vs_bayes.render.comparison.figures.sensitivity import sensitivity_figure
+from mle_vs_bayes.render.comparison.figures.traces import trace_figure
+from mle_vs_bayes.render.comparison.parameters import (
+    Parameter,
+    featured,
+    most_disputed,
+    parameters,
+    ranked,
+    selection,
+    trusted,
+)
+from mle_vs_bayes.render.comparison.verdict import verdict_block
+from mle_vs_bayes.render.page.document import Block, Code, Document, Paragraph, Section, Table
+from mle_vs_bayes.render.page.phrases import paragraphs
+from mle_vs_bayes.render.page.templating import fill
+from mle_vs_bayes.results.comparison import Findings
+
+MOST_ROWS = 16
+ROWS_IF_MORE = 6
+MOST_VALUES_TABLED = 25
+
+type Rows = Sequence[Parameter]
+
+
+def report(findings: Findings, idata: xr.DataTree) -> Document:
+    """Return the whole report, with its figures drawn."""
+    about, rows = findings.description, parameters(findings)
+    parts = {
+        "": _answer(findings, idata, rows),
+        "One likelihood, several priors": _prior_sets(findings, idata, rows),
+        "Two kinds of interval": _intervals(findings, rows),
+        "The data with both fits": _predictions(findings),
+        "Two parameters at once": _pair(findings, idata, rows),
+        "What the prior did": _influence(findings, idata, rows),
+        "Checks on the posterior": _diagnostics(findings, idata, rows),
+        "The model and the data": _model(findings),
+        "Every parameter": _appendix(findings, rows),
+    }
+    sections = [Section(heading, list(blocks)) for heading, blocks in parts.items()]
+    versions = ", ".join(f"{library} {version}" for library, version in about.versions.items())
+    return Document(
+        title=about.title,
+        lede=next(iter(paragraphs(about.intro)), ""),
+        sections=[section for section in sections if section.blocks],
+        footer=f"Seed {about.seed}." + (f" Made with {versions}." if versions else ""),
+    )
+
+
+def notebook_html(findings: Findings) -> str:
+    """Return the verdict and the table as HTML for a notebook's cell."""
+    table = _first_table(findings, parameters(findings), rest="is in summary()")
+    return fill("notebook.html", verdict=verdict_block(findings), table=table)
+
+
+def _few(rows: Rows) -> tuple[Rows, str]:
+    """Return the rows that a table has room for, and the sentence that says so."""
+    shown = rows if len(rows) <= MOST_ROWS else ranked(rows)[:ROWS_IF_MORE]
+    return shown, selection(shown, rows)
+
+
+def _worst(rows: Rows, key: Callable[[Parameter], float]) -> tuple[Rows, str]:
+    """Like `_few`, for a check on which a low `key` is bad."""
+    if len(rows) <= MOST_ROWS:
+        return rows, ""
+    return sorted(rows, key=key)[:ROWS_IF_MORE], f"The {ROWS_IF_MORE} parameters that fare worst."
+
+
+def _first_table(findings: Findings, rows: Rows, *, rest: str) -> Table:
+    shown, choice = _few(rows)
+    return tables.summary_table(findings, shown, choice and f"{choice} The full table {rest}.")
+
+
+def _answer(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
+    yield verdict_block(findings)
+    yield _first_table(findings, rows, rest="comes last")
+    if figure := parameter_figure(findings, idata):
+        yield figure
+    for p in featured([p for p in rows if p.estimate.discrete], 3):
+        if 0 < len(p.estimate.likelihood.x) <= MOST_VALUES_TABLED:
+            yield tables.discrete_table(p, findings.mle)
+    if source := findings.description.source:
+        yield Paragraph(" ".join(source.split()), lead="The data.")
+
+
+def _prior_sets(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
+    if not findings.alternatives:
+        return
+    shown = most_disputed(findings, rows, ROWS_IF_MORE)
+    rest = ""
+    if len(shown) < len(rows):
+        rest = f"The sets differ most on these {len(shown)} parameters; prior_sets.csv has all."
+    yield tables.prior_sets_table(findings, shown, rest)
+    yield prior_sets_figure(findings, idata, shown)
+
+
+def _intervals(findings: Findings, rows: Rows) -> Iterator[Block]:
+    # A parameter with an ordinary MLE makes the best example.
+    example = min(ranked(rows), key=lambda p: (p.estimate.discrete, p.estimate.status != "ok"))
+    has_interval = example.estimate.lower < example.estimate.upper or bool(
+        example.estimate.likelihood.x
+    )
+    if has_interval:
+        yield explanations.confidence(example, findings.mle)
+    if trusted(findings):
+        yield explanations.credible(example, findings.mle.ci_prob)
+    if has_interval and not example.estimate.discrete:
+        if trusted(findings):
+            yield interval_figure(
+                [p for p in rows if not p.estimate.discrete], findings.mle.ci_prob
+            )
+        yield explanations.cutoff(findings.mle)
+
+
+def _predictions(findings: Findings) -> Iterator[Block]:
+    if findings.curves:
+        yield curve_figure(findings.curves, findings.mle.ci_prob, with_posterior=trusted(findings))
+    if findings.distributions:
+        yield distribution_figure(findings.distributions, with_posterior=trusted(findings))
+    if (
+        findings.classes
+        and findings.classes.plug_in
+        and findings.classes.predictive
+        and trusted(findings)
+    ):
+        yield class_figure(findings.classes)
+
+
+def _pair(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
+    if findings.pair:
+        yield pair_figure(findings.pair, rows, idata if trusted(findings) else None)
+
+
+def _influence(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
+    if not trusted(findings) or all(p.estimate.discrete for p in rows):
+        return
+    yield explanations.gap()
+    yield tables.gap_table(*_few(rows))
+    yield explanations.power_scaling(findings.posterior, rows)
+    if measured := [p for p in rows if p.marginal.prior_sensitivity >= 0]:
+        yield tables.sensitivity_table(*_worst(measured, lambda p: -p.marginal.prior_sensitivity))
+    if figure := sensitivity_figure(rows, idata):
+        yield figure
+
+
+def _diagnostics(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
+    sampling = findings.posterior.sampling
+    if sampling.status != "improper":
+        yield explanations.sampler(sampling)
+    if sampling.status == "improper" or sampling.method == "exact":
+        return
+
+    def ess(p: Parameter) -> float:
+        return p.marginal.ess_bulk if p.marginal.ess_bulk > 0 else 0
+
+    yield tables.diagnostics_table(*_worst(rows, ess))
+    yield trace_figure(sorted(rows, key=ess), idata)
+
+
+def _model(findings: Findings) -> Iterator[Block]:
+    about = findings.description
+    yield from map(Paragraph, paragraphs(about.intro)[1:])
+    if about.terms:
+        yield tables.terms_table(findings)
+    if about.priors_from_data:
+        yield Paragraph(
+            "The default priors take their scale from the data, so that the answer does not "
+            "depend on the units. They are meant to be weak, and do not stand for real knowledge."
+        )
+    yield explanations.data_used(findings)
+    if about.command:
+        yield Paragraph("This command makes the report again:")
+        yield Code(about.command)
+
+
+def _appendix(findings: Findings, rows: Rows) -> Iterator[Block]:
+    if len(rows) > MOST_ROWS:
+        yield tables.summary_table(findings, rows, f"All {len(rows):,} parameters.")

@@ -1,0 +1,251 @@
+"""The report's tables, as text rounded for reading."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mle_vs_bayes.render.comparison.parameters import Parameter, parameters
+from mle_vs_bayes.render.page.document import Column, Table
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.numbers import (
+    MISSING,
+    Precision,
+    fixed,
+    percent,
+    probability,
+    significant,
+)
+from mle_vs_bayes.render.page.phrases import names, sentences
+from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, MaximumLikelihood
+
+_NAME = Column("Parameter", numeric=False)
+_READING = Column("Reading", numeric=False)
+_MOST_REASONS = 8
+
+
+def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = "") -> Table:
+    """Return both fits of some parameters; the likelihood alone if there is no posterior."""
+    level, status = percent(findings.mle.ci_prob), findings.posterior.sampling.status
+    likelihood = "Likelihood: data alone"
+    posterior = "Posterior: with prior" if status == "ok" else "Posterior: NOT RELIABLE"
+    discrete = all(p.estimate.discrete for p in rows)
+    columns = [_NAME]
+    columns += [
+        Column(heading, fit="likelihood", group=likelihood)
+        for heading in ("MLE", "SE", "Likelihood range" if discrete else f"{level} confidence")
+    ]
+    if status != "improper":
+        columns += [
+            Column(heading, fit="posterior", group=posterior)
+            for heading in ("MAP", "Mean", "SD", f"{level} credible")
+        ]
+    if status == "ok":
+        columns.append(_READING)
+    cells = [
+        [p.name, *likelihood_cells(p), *posterior_cells(p), reading(p)][: len(columns)]
+        for p in rows
+    ]
+    legend = "MLE: maximum-likelihood estimate. SE: its standard error."
+    if status != "improper":
+        legend += " MAP: the posterior's peak."
+    if status == "failed":
+        legend += " The posterior's numbers are not reliable."
+    # How the data were read, such as which label is the event, decides what the numbers mean.
+    notes = list(filter(None, [sentences(*findings.description.notes), *_notes(rows)]))
+    notes += findings.posterior.notes
+    return Table(sentences(caption, legend), columns, cells, notes, paired=True)
+
+
+def likelihood_cells(p: Parameter) -> list[str]:
+    """Return the MLE (or its status, where that is news), its standard error and its interval."""
+    e = p.estimate
+    mle = {"ok": p.mle(), "infinite": p.mle(), "boundary": f"{p.mle()} (boundary)"}
+    return [mle.get(e.status, e.status), p.precision.spread(e.se), p.confidence_interval()]
+
+
+def posterior_cells(p: Parameter) -> list[str]:
+    """Return the MAP, the mean, the SD and the credible interval."""
+    m = p.marginal
+    return [
+        p.value(m.mode),
+        p.precision.number(m.mean),
+        p.precision.spread(m.sd),
+        p.credible_interval(),
+    ]
+
+
+def reading(p: Parameter) -> str:
+    """Return the verdict on one parameter, in two words."""
+    return "not compared" if p.marginal.influence == "unknown" else p.marginal.influence
+
+
+def _notes(rows: Sequence[Parameter]) -> list[str]:
+    sharing = defaultdict(list)
+    for p in rows:
+        if p.estimate.reason:
+            sharing[p.estimate.reason].append(p.name)
+    notes = [f"{names(members)}: {reason}" for reason, members in sharing.items()]
+    if len(notes) > _MOST_REASONS:
+        notes[_MOST_REASONS:] = ["The reasons for the other parameters are in influence.csv."]
+    if discrete := [p.name for p in rows if p.estimate.discrete and p.estimate.likelihood.x]:
+        notes.append(
+            f"{names(discrete)}: a discrete parameter has no standard error, and in place of a "
+            "confidence interval it has the range of values with a high likelihood, which carries "
+            "no guarantee of coverage."
+        )
+    if any("?" in p.confidence_interval() for p in rows):
+        notes.append("A question mark is an end of an interval that the search failed to find.")
+    return notes
+
+
+def gap_table(rows: Sequence[Parameter], caption: str = "") -> Table:
+    """Return the gap between MLE and posterior mean, taken apart."""
+    parts = ("Prior shift", "Shape shift", "Monte Carlo error")
+    columns = [
+        _NAME,
+        *(Column(h, group="In standard errors") for h in parts),
+        Column("Width ratio"),
+    ]
+    cells = [
+        [
+            p.name,
+            fixed(p.prior_shift, signed=True),
+            fixed(p.shape_shift, signed=True),
+            fixed(p.marginal.mcse / p.estimate.se) if p.estimate.se > 0 else MISSING,
+            fixed(p.width_ratio),
+        ]
+        for p in rows
+    ]
+    note = "The width ratio is the credible interval's width over the confidence interval's."
+    if any(math.isnan(p.prior_shift) for p in rows):
+        note += " A shift needs an MLE with a standard error, and a MAP."
+    return Table(sentences("What separates the two fits.", caption), columns, cells, [note])
+
+
+def sensitivity_table(rows: Sequence[Parameter], caption: str = "") -> Table:
+    """Return the power-scaling sensitivities."""
+    columns = [_NAME, Column("To the prior"), Column("To the likelihood")]
+    cells = [
+        [
+            p.name,
+            fixed(p.marginal.prior_sensitivity, 3),
+            fixed(p.marginal.likelihood_sensitivity, 3),
+        ]
+        for p in rows
+    ]
+    return Table(sentences("Power-scaling sensitivity.", caption), columns, cells)
+
+
+def diagnostics_table(rows: Sequence[Parameter], caption: str = "") -> Table:
+    """Return the sampler's checks for each parameter."""
+    headings = ("R-hat", "Bulk ESS", "Tail ESS", "Monte Carlo error")
+    cells = [
+        [
+            p.name,
+            fixed(p.marginal.r_hat, 3),
+            fixed(p.marginal.ess_bulk, 0),
+            fixed(p.marginal.ess_tail, 0),
+            significant(p.marginal.mcse, 2),
+        ]
+        for p in rows
+    ]
+    legend = (
+        "R-hat is near 1 when the chains agree. ESS is the number of independent draws that they "
+        "are worth. The Monte Carlo error is that of the posterior mean."
+    )
+    return Table(sentences(caption, legend), [_NAME, *map(Column, headings)], cells)
+
+
+def discrete_table(p: Parameter, mle: MaximumLikelihood) -> Table:
+    """Return Bayes' rule for a discrete parameter, value by value, with the columns' totals."""
+    curve, m = p.estimate.likelihood, p.marginal
+    # Beyond this the likelihood itself is too small, or too large, for a float.
+    peak = math.exp(mle.log_likelihood) if abs(mle.log_likelihood) < 600 else math.nan
+    raw = [peak * y for y in curve.y]
+    prior = dict(zip(m.prior_curve.x, m.prior_curve.y, strict=True))
+    posterior = dict(zip(m.probabilities.x, m.probabilities.y, strict=True))
+    cells = [
+        [
+            p.value(x),
+            probability(prior.get(x, 0) if prior else math.nan),
+            significant(likelihood),
+            significant(relative),
+            probability(posterior.get(x, 0) if posterior else math.nan),
+        ]
+        for x, relative, likelihood in zip(curve.x, curve.y, raw, strict=True)
+    ]
+    prior_total, posterior_total = (
+        significant(sum(column.get(x, 0) for x in curve.x)) if column else MISSING
+        for column in (prior, posterior)
+    )
+    cells.append(["Total", prior_total, significant(sum(raw)), "", posterior_total])
+    columns = [
+        Column(p.name, numeric=False),
+        Column("Prior"),
+        Column("Likelihood", fit="likelihood"),
+        Column("Relative", fit="likelihood"),
+        Column("Posterior", fit="posterior"),
+    ]
+    note = (
+        f"Prior and posterior are probabilities over the values of {name(p.name)}, so each sums "
+        "to 1. The likelihoods need not: each says how probable the same data are under a "
+        "different value."
+    )
+    if len(mle.estimates) > 1:
+        note += " The other parameters are refitted at each value."
+    if abs(sum(raw) - 1) < 0.005:
+        note += " That they sum to 1 here is a coincidence."
+    return Table(
+        f"Each value of {name(p.name)}, before and after the data.", columns, cells, [note]
+    )
+
+
+def prior_sets_table(findings: Findings, rows: Sequence[Parameter], caption: str = "") -> Table:
+    """Return the one likelihood and the posterior under each set of priors."""
+    sets = [(s, parameters(findings, s)) for s in findings.alternatives]
+    cells = []
+    for p in rows:
+        # The rows of one parameter share their digits.
+        fits: list[Estimate | Marginal] = [
+            p.estimate,
+            p.marginal,
+            *(s.marginals[p.position] for s in findings.alternatives),
+        ]
+        precision = (
+            p.precision
+            if p.estimate.discrete
+            else Precision.of(*((f.lower, f.upper) for f in fits))
+        )
+        mle, _, interval = likelihood_cells(replace(p, precision=precision))
+        cells.append([p.name, "Likelihood alone", mle, interval, "", "", ""])
+        for posterior, others in sets:
+            q = replace(others[p.position], precision=precision)
+            fit = [MISSING, MISSING, MISSING, posterior.sampling.status]
+            if posterior.sampling.status == "ok":
+                _, mean, _, interval = posterior_cells(q)
+                fit = [mean, interval, fixed(q.prior_shift, signed=True), reading(q)]
+            cells.append(["", posterior.name, *fit, q.marginal.prior])
+    columns = [
+        _NAME,
+        Column("Priors", numeric=False),
+        Column("Estimate"),
+        Column(f"{percent(findings.mle.ci_prob)} interval"),
+        Column("Prior shift"),
+        _READING,
+        Column("Its prior", numeric=False),
+    ]
+    legend = (
+        "The MLE with its confidence interval, then each posterior's mean with its credible "
+        "interval. The prior shift is in standard errors."
+    )
+    notes = [f"{name(s.name)}: {s.sampling.problem}" for s, _ in sets if s.sampling.problem]
+    return Table(sentences(legend, caption), columns, cells, notes)
+
+
+def terms_table(findings: Findings) -> Table:
+    """Return the model's factors, and whether each was taken as prior or as likelihood."""
+    columns = [Column(h, numeric=False) for h in ("Term", "Taken as", "Distribution")]
+    cells = [[term.name, term.role, term.text] for term in findings.description.terms]
+    caption = "The model. The maximum-likelihood fit uses only the terms taken as likelihood."
+    return Table(caption, columns, cells)

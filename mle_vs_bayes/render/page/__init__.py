@@ -1,0 +1,1 @@
+"""The kit that every page is made with: blocks, numbers, figures, files."""

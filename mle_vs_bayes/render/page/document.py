@@ -1,0 +1,127 @@
+"""A page as plain records, written once and then set in both HTML and Markdown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from mle_vs_bayes.render.page.templating import fill
+from mle_vs_bayes.render.page.theme import Mark
+
+type Fit = Literal["", "likelihood", "posterior"]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """Running text. `lead` is a bold opening, in the colour of `fit` if that is given."""
+
+    kind: ClassVar[str] = "paragraph"
+    text: str
+    lead: str = ""
+    fit: Fit = ""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The answer: a headline, then short paragraphs. A `warning` is set as one."""
+
+    kind: ClassVar[str] = "verdict"
+    paragraphs: Sequence[str]
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Code:
+    """Text to be typed or copied exactly."""
+
+    kind: ClassVar[str] = "code"
+    text: str
+
+
+@dataclass(frozen=True)
+class Column:
+    """A table's column. Neighbours with the same `group` share a heading, coloured by `fit`."""
+
+    heading: str
+    numeric: bool = True
+    fit: Fit = ""
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text whose first cell names the row.
+
+    On a phone a table scrolls sideways, unless it is `paired`: then each row becomes a card with
+    the likelihood's cells beside the posterior's.
+    """
+
+    kind: ClassVar[str] = "table"
+    caption: str
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+    paired: bool = False
+
+    def groups(self) -> list[tuple[Column, int]]:
+        """Return the first column of each run that shares a group, with the run's length."""
+        runs: list[tuple[Column, int]] = []
+        for column in self.columns:
+            if runs and runs[-1][0].group == column.group:
+                runs[-1] = (runs[-1][0], runs[-1][1] + 1)
+            else:
+                runs.append((column, 1))
+        return runs
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One small drawing: the stem of its file's name, what it shows in words, and its SVG."""
+
+    stem: str
+    alt: str
+    svg: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A numbered figure: panels that wrap to fit the page, with one key and one caption."""
+
+    kind: ClassVar[str] = "figure"
+    stem: str
+    panels: Sequence[Panel]
+    key: Sequence[Mark]
+    caption: str
+
+
+type Block = Paragraph | Verdict | Code | Table | Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    """Blocks under a heading. The opening section has none."""
+
+    heading: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Document:
+    """A whole page. `lede` stands under the title, and `footer` at the end."""
+
+    title: str
+    lede: str
+    sections: Sequence[Section]
+    footer: str = ""
+
+    def files(self, stem: str = "report") -> dict[str, str]:
+        """Return the self-contained HTML page, and the Markdown page with its figures, by path."""
+        files = {
+            f"{stem}.html": fill("document.html", document=self),
+            f"{stem}.md": fill("document.md", document=self),
+        }
+        blocks = (block for section in self.sections for block in section.blocks)
+        for figure in (block for block in blocks if isinstance(block, Figure)):
+            files |= {f"figures/{panel.stem}.svg": panel.svg for panel in figure.panels}
+            if figure.key:
+                files[f"figures/{figure.stem}-key.svg"] = fill("key.svg", key=figure.key)
+        return files

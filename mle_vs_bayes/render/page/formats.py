@@ -1,0 +1,35 @@
+"""Tables and records as CSV and JSON."""
+
+import json
+import math
+from typing import Any
+
+import pandas as pd
+
+from mle_vs_bayes.render.page import escaping
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """Return a table as unrounded CSV that a spreadsheet opens safely. A named index is kept."""
+    if any(table.index.names):
+        table = table.reset_index(allow_duplicates=True)
+    cells = table.astype(object).map(escaping.spreadsheet).rename(columns=escaping.spreadsheet)
+    text = cells.to_csv(index=False, lineterminator="\r\n").replace("\r\n", "\n")
+    # Without a byte-order mark, Excel reads UTF-8 as the local code page.
+    return text if text.isascii() else f"\ufeff{text}"
+
+
+def to_json(value: Any) -> str:
+    """Return strict JSON: NaN is null, and infinities are "Infinity" and "-Infinity"."""
+    return json.dumps(_strict(value), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _strict(value: Any) -> Any:
+    match value:
+        case dict():
+            return {key: _strict(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_strict(item) for item in value]
+        case float() if not math.isfinite(value):
+            return None if math.isnan(value) else json.dumps(value)
+    return value.item() if hasattr(value, "item") else value

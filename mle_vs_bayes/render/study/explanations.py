@@ -1,0 +1,112 @@
+"""The sentences that say how a study was run and what its methods are."""
+
+from collections.abc import Iterator
+
+from mle_vs_bayes.render.page.document import Paragraph
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.numbers import exact
+from mle_vs_bayes.render.page.phrases import count, names, sentences, series
+from mle_vs_bayes.render.study.view import View
+
+MOST_TRUTHS_IN_LEDE = 4
+
+
+def lede(view: View) -> str:
+    """Say in one sentence what was simulated."""
+    design = view.design
+    truths = []
+    if design.from_prior:
+        truths.append("the truth drawn from the prior for each")
+    elif 0 < len(design.fixed) <= MOST_TRUTHS_IN_LEDE:
+        truths += _settings(view, 4)
+    elif design.fixed:
+        truths.append(f"{count(len(design.fixed), 'true value')} held fixed")
+    if design.drawn and not design.from_prior:
+        truths.append(f"{names(design.drawn)} drawn anew for each")
+    sweep = ""
+    if design.axis:
+        kind = "true value" if design.swept else "sample size"
+        ends = dict.fromkeys(view.place(design.points[i]) for i in (0, -1))
+        sweep = f" at each of {count(len(design.points), kind)} ({' to '.join(ends)})"
+    return (
+        f"{count(design.replicates, 'data set')}{sweep}, simulated from the model"
+        f"{f' with {series(truths)}' if truths else ''}, and fitted both ways."
+    )
+
+
+def _settings(view: View, digits: int) -> list[str]:
+    return [f"{name(key)} = {exact(value, digits)}" for key, value in view.design.fixed.items()]
+
+
+def methods(view: View) -> Iterator[Paragraph]:
+    """Define the three intervals, each with the claim that it makes."""
+    level = view.level
+    yield Paragraph(
+        "The MLE plus or minus a normal quantile times its standard error, as textbooks first "
+        f"give it. It aims to hold the truth in {level} of data sets, whatever the truth is, and "
+        "comes close in large samples. It needs an ordinary MLE with a standard error.",
+        lead="Wald interval.",
+        fit="likelihood",
+    )
+    yield Paragraph(
+        "The values that the likelihood does not rule out: the confidence interval in this tool's "
+        "reports. It has the same aim, and also exists when the MLE is on a boundary or infinite. "
+        "For normal noise with one unknown SD it uses the t and chi-square cutoffs, which are "
+        "exact when the mean is linear.",
+        lead="Profile interval.",
+        fit="likelihood",
+    )
+    yield Paragraph(
+        f"The central {level} of the posterior. It holds the truth in {level} of data sets when "
+        "each has its truth drawn from the prior. At one fixed truth it may do so more often or "
+        "less, depending on how well the prior suits that truth.",
+        lead="Credible interval.",
+        fit="posterior",
+    )
+    if view.design.discrete:
+        yield Paragraph(
+            f"An interval for {names(view.design.discrete)} takes in whole candidates, so it "
+            "cannot match a level exactly, and there is no standard error for a Wald interval."
+        )
+
+
+def procedure(view: View) -> Iterator[Paragraph]:
+    """Say where the truth and the data came from, and how they were fitted."""
+    design, about = view.design, view.design.description
+    from_mle = f"The true {names(design.from_mle)} came from the MLE of your data."
+    yield Paragraph(
+        sentences(
+            f"Fixed: {series(_settings(view, 8))}." if design.fixed else "",
+            from_mle if design.from_mle else "",
+            f"Swept: {name(design.swept)}." if design.swept else "",
+            f"Drawn from the prior for each replicate: {names(design.drawn, 12)}."
+            if design.drawn
+            else "",
+        ),
+        lead="The truth.",
+    )
+    yield Paragraph(
+        sentences(
+            "Every observed variable is simulated from the model, so the study shows what each "
+            "method delivers when the model is right. Whatever the model takes as given, such as a "
+            "predictor or a lagged value entered as data, stays as it is.",
+            design.resizing,
+            *(about.notes if design.from_mle else ()),
+        ),
+        lead="The data.",
+    )
+    frozen = (
+        "The default priors took their scale from your data. They are frozen at those values for "
+        f"every replicate{' and every sample size' * (design.axis == 'n')}, so the study tests "
+        "these priors, not the rule that scales them."
+    )
+    yield Paragraph(
+        sentences(
+            "Each data set gets the fits and checks of an ordinary report, with "
+            f"{design.settings.draws:,} posterior draws in each of {design.settings.chains} "
+            "chains. A credible interval's "
+            "ends are estimated from those draws, as in any analysis that samples.",
+            frozen if about.priors_from_data else "",
+        ),
+        lead="The fits.",
+    )

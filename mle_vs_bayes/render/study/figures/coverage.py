@@ -1,0 +1,129 @@
+"""Coverage with its error bars: by method, along a sweep, or by where a drawn truth fell."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.canvas import house_style, label, new_axes, ticks, to_panel
+from mle_vs_bayes.render.page.document import Figure, Panel
+from mle_vs_bayes.render.page.phrases import sentences
+from mle_vs_bayes.render.study.figures.curves import draw_curve, set_sweep_axis
+from mle_vs_bayes.render.study.figures.marks import INTERVAL_MARKS, stated_level
+from mle_vs_bayes.render.study.view import FALSE_ALARM, View, error_bars, share
+
+MOST_PANELS = 6
+BINS = 10
+LEAST_PER_BIN = 20
+
+_BARS = (
+    "The bars are Monte Carlo error, set so that in 95% of studies they all hold the exact "
+    "coverage."
+)
+
+
+@house_style()
+def coverage_figure(view: View) -> Figure:
+    """Return each parameter's coverage under the three methods."""
+    shown, level = view.featured(MOST_PANELS), stated_level(view.level)
+    draw = _along_sweep if view.design.axis else _by_method
+    panels = [panel for i, p in enumerate(shown) for panel in draw(view, p, f"coverage-{i + 1}")]
+    caption = sentences(
+        "Coverage: the share of replicates in which the interval held the truth.",
+        _BARS,
+        "All points of the sweep use the same random numbers." if view.design.axis else "",
+        f"These {len(shown)} parameters have the lowest."
+        * (len(shown) < len(view.design.parameters)),
+    )
+    return Figure("coverage", panels, [*INTERVAL_MARKS.values(), level], caption)
+
+
+def _scale(view: View, floors: pd.Series) -> tuple[float, float, dict[float, str]]:
+    """Return the range of a coverage axis, and its ticks as percentages."""
+    least = min([view.design.settings.ci_prob - 0.05, *floors])
+    marks = {at / 100: f"{text}%" for at, text in ticks(100 * max(least - 0.02, 0), 100).items()}
+    pad = 0.04 * (1 - least)
+    return min(least, *marks) - pad, 1 + pad, marks
+
+
+def _by_method(view: View, parameter: str, stem: str) -> list[Panel]:
+    ax = new_axes(height=1.6, left=0.7, right=0.6)
+    lower, upper, marks = _scale(view, view.cells.loc[~view.cells["absent"], "floor"])
+    ax.axvline(view.design.settings.ci_prob, **stated_level(view.level).stroke())
+    said = []
+    for row, (method, mark) in enumerate(INTERVAL_MARKS.items()):
+        cell = view.of(method, parameter).iloc[0]
+        text = "none" if cell["absent"] else share(cell["coverage"])
+        if not cell["absent"]:
+            ax.plot([cell["floor"], cell["ceiling"]], [row, row], color=mark.colour, linewidth=1.6)
+            ax.plot([cell["coverage"]], [row], **mark.point())
+        ax.text(1.22, row, text, transform=ax.get_yaxis_transform(), ha="right", va="center")
+        said.append(f"{mark.label} {text}")
+    ax.set_yticks(range(3), [mark.label for mark in INTERVAL_MARKS.values()], color=theme.INK)
+    ax.set_xticks(list(marks), list(marks.values()))
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.set(xlim=(lower, upper), ylim=(2.6, -0.6), title=label(parameter), xlabel="Coverage")
+    return [to_panel(ax, stem, f"Coverage for {parameter}: {', '.join(said)}.")]
+
+
+def _along_sweep(view: View, parameter: str, stem: str) -> list[Panel]:
+    """Draw the methods together or, where one parameter has the figure to itself, apart."""
+    design = view.design
+    cells = view.cells[(view.cells["parameter"] == parameter) & ~view.cells["absent"]]
+    apart = len(design.parameters) == 1
+    panels = []
+    for methods in [[method] for method in INTERVAL_MARKS] if apart else [list(INTERVAL_MARKS)]:
+        ax = _coverage_axes(view, cells["floor"])
+        for method in methods:
+            own = cells[cells["method"] == method]
+            bars = own["floor"], own["ceiling"]
+            draw_curve(ax, own[design.axis], own["coverage"], INTERVAL_MARKS[method], bars)
+        set_sweep_axis(ax, design)
+        title = INTERVAL_MARKS[methods[0]].label if apart else label(parameter)
+        ax.set_title(title)
+        alt = f"Coverage for {parameter} along the sweep: {', '.join(methods)}."
+        panels.append(to_panel(ax, f"{stem}-{methods[0]}" if apart else stem, alt))
+    return panels
+
+
+def _coverage_axes(view: View, floors: pd.Series) -> Axes:
+    ax = new_axes(left=0.62)
+    lower, upper, marks = _scale(view, floors)
+    ax.axhline(view.design.settings.ci_prob, **stated_level(view.level).stroke())
+    ax.set_yticks(list(marks), list(marks.values()))
+    ax.set(ylim=(lower, upper), ylabel="Coverage")
+    return ax
+
+
+@house_style()
+def conditional_figure(view: View) -> Figure | None:
+    """Return coverage within each tenth of the drawn truths, if there are enough of them."""
+    design = view.design
+    shown = [p for p in view.featured(3) if p not in design.discrete]
+    if not design.from_prior or design.axis or design.replicates < BINS * LEAST_PER_BIN:
+        return None
+    panels: list[Panel] = []
+    for parameter in shown:
+        rows = view.replicates[view.replicates["parameter"] == parameter].dropna(subset="truth")
+        rank = rows.groupby("method")["truth"].rank(method="first", pct=True)
+        middle = (np.ceil(rank * BINS) - 0.5) * 100 / BINS
+        bins = rows.groupby(["method", middle])["covered"].agg(["sum", "size"])
+        bins["floor"], bins["ceiling"] = error_bars(bins["sum"], bins["size"], FALSE_ALARM)
+        present = [m for m in INTERVAL_MARKS if not view.of(m, parameter)["absent"].all()]
+        ax = _coverage_axes(view, bins.loc[present, "floor"])
+        for shift, method in enumerate(present, start=-1):
+            own = bins.loc[method]
+            bars = own["floor"], own["ceiling"]
+            x = own.index.to_series() + 1.8 * shift
+            draw_curve(ax, x, own["sum"] / own["size"], INTERVAL_MARKS[method], bars)
+        ax.set(xlim=(0, 100), xlabel="Percentile of the truth", title=label(parameter))
+        alt = f"Coverage for {parameter} in each tenth of the true values."
+        panels.append(to_panel(ax, f"conditional-{len(panels) + 1}", alt))
+    caption = (
+        "Coverage within each tenth of the true values, from the lowest to the highest, each with "
+        "its own 95% error bar. An interval can be right on average over the prior, and still "
+        "miss more often for some truths than for others."
+    )
+    key = [*INTERVAL_MARKS.values(), stated_level(view.level)]
+    return Figure("conditional", panels, key, caption) if panels else None

@@ -1,0 +1,63 @@
+"""A study's report, and the folder that holds it with the two tables."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from mle_vs_bayes.defaults import STUDY_FILES
+from mle_vs_bayes.render.page.document import Block, Code, Document, Paragraph, Section
+from mle_vs_bayes.render.page.folder import check_writable, write_files
+from mle_vs_bayes.render.page.formats import to_csv
+from mle_vs_bayes.render.study import explanations, tables
+from mle_vs_bayes.render.study.figures.coverage import conditional_figure, coverage_figure
+from mle_vs_bayes.render.study.figures.estimates import estimate_figure
+from mle_vs_bayes.render.study.figures.ladder import ladder_figure
+from mle_vs_bayes.render.study.verdict import verdict_block
+from mle_vs_bayes.render.study.view import View
+from mle_vs_bayes.results.study_tables import summary_table
+
+
+def save(view: View, out: Path) -> None:
+    """Write the report and both tables to a folder, replacing an earlier study's."""
+    check_writable(out, STUDY_FILES, kind="study")
+    files = {
+        **document(view).files(),
+        "summary.csv": to_csv(summary_table(view.replicates, view.design.axis)),
+        "replicates.csv": to_csv(view.replicates),
+    }
+    write_files(out, files, kind="study")
+
+
+def document(view: View) -> Document:
+    """Return the whole report, with its figures drawn."""
+    about = view.design.description
+    parts: dict[str, list[Block | None]] = {
+        "": [verdict_block(view), coverage_figure(view), tables.main_table(view)],
+        "Hits and misses": [
+            ladder_figure(view),
+            *explanations.methods(view),
+            conditional_figure(view),
+        ],
+        "The two estimates": [estimate_figure(view)],
+        "Replicates without an ordinary fit": [
+            tables.trouble_table(view) or Paragraph("None: every fit passed its checks.")
+        ],
+        "How the study was run": list(_procedure(view)),
+    }
+    versions = ", ".join(f"{library} {version}" for library, version in about.versions.items())
+    return Document(
+        title=f"{about.title}: repeated sampling",
+        lede=explanations.lede(view),
+        sections=[Section(head, list(filter(None, blocks))) for head, blocks in parts.items()],
+        footer=f"Seed {about.seed}. Made with {versions}.",
+    )
+
+
+def _procedure(view: View) -> Iterator[Block]:
+    about = view.design.description
+    yield from explanations.procedure(view)
+    yield tables.terms_table(view)
+    if about.source:
+        yield Paragraph(" ".join(about.source.split()), lead="Source.")
+    if about.command:
+        yield Paragraph("This command runs the study again:")
+        yield Code(about.command)

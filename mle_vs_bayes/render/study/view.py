@@ -1,0 +1,114 @@
+"""A study's numbers as its sentences, tables and figures need them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv, ndtri
+
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.numbers import MISSING, exact, fixed, percent
+from mle_vs_bayes.results.study import StudyDesign
+from mle_vs_bayes.results.study_tables import summary_table
+
+# The chance that Monte Carlo error alone puts any of a study's error bars off its exact value.
+FALSE_ALARM = 0.05
+# Up to this share of replicates may fail or lack an estimate without clouding a conclusion.
+FEW = 0.02
+
+INTERVALS = {"wald": "Wald", "profile": "profile", "credible": "credible"}
+# Both confidence intervals go with the MLE, so the profile's rows stand for it.
+ESTIMATES = {"profile": "MLE", "credible": "posterior mean"}
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A study's design and replicates, and what is read from them more than once."""
+
+    design: StudyDesign
+    replicates: pd.DataFrame
+
+    @property
+    def level(self) -> str:
+        """The intervals' stated level, as text."""
+        return percent(self.design.settings.ci_prob)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """The summary as plain columns, with error bars and what they rule out.
+
+        A method that never gave an interval is `absent`, not `short`. A fit that broke down says
+        nothing of its method, so a shortfall that such fits could explain is `undecided`.
+        """
+        axis, level = self.design.axis, self.design.settings.ci_prob
+        cells = summary_table(self.replicates, axis).reset_index()
+        hits = (cells["coverage"] * cells["replicates"]).round()
+        risk = FALSE_ALARM / len(cells)
+        cells["floor"], cells["ceiling"] = error_bars(hits, cells["replicates"], risk)
+        keys = ["parameter", "method", *filter(None, [axis])]
+        broken = self.replicates["status"].isin(["failed", "end not found", "unsimulated"])
+        counts = broken.groupby([self.replicates[key] for key in keys]).sum()
+        cells = cells.join(counts.rename("broken"), on=keys)
+        at_best = error_bars(hits + cells["broken"], cells["replicates"], risk)[1]
+        cells["absent"] = cells["no_interval"] == cells["replicates"]
+        cells["short"] = (at_best < level) & ~cells["absent"]
+        doubtful = (cells["ceiling"] < level) | cells["absent"]
+        often_broken = cells["broken"] > FEW * cells["replicates"]
+        cells["undecided"] = doubtful & often_broken & ~cells["short"]
+        cells["over"] = cells["floor"] > level
+        # Rounding error alone must not pass for bias where every estimate is the same.
+        noise = -ndtri(risk / 2) * cells["bias_mcse"] + 1e-9 * cells["mean_width"].fillna(0)
+        enough = cells["replicates"] - cells["no_estimate"] >= 30
+        cells["biased"] = (cells["bias"].abs() > noise) & enough
+        return cells
+
+    def of(self, method: str, parameter: str | None = None) -> pd.DataFrame:
+        """Return the cells of one method, for every parameter or for one."""
+        cells = self.cells[self.cells["method"] == method]
+        return cells if parameter is None else cells[cells["parameter"] == parameter]
+
+    def featured(self, most: int) -> list[str]:
+        """Choose the parameters whose coverage is lowest, a swept one first, in table order."""
+        present = self.cells[~self.cells["absent"]]
+        lowest = present.groupby("parameter")["coverage"].min()
+        ranked = sorted(
+            self.design.parameters, key=lambda p: (p != self.design.swept, lowest.get(p, np.inf))
+        )
+        return [parameter for parameter in self.design.parameters if parameter in ranked[:most]]
+
+    def distances(self, parameter: str) -> pd.Series:
+        """Return the mean distance between the two estimates at each point of a sweep."""
+        rows = self.replicates[self.replicates["parameter"] == parameter]
+        both = rows.pivot(
+            index=[self.design.axis, "replicate"], columns="method", values="estimate"
+        )
+        distance = (both["credible"] - both["profile"]).abs()
+        return distance.where(np.isfinite(distance)).groupby(level=0).mean()
+
+    def place(self, point: float) -> str:
+        """Name one point of the sweep."""
+        swept = self.design.swept
+        return f"{name(swept)} = {exact(point, 6)}" if swept else f"n = {point:,.0f}"
+
+
+def error_bars(hits: pd.Series, count: pd.Series, risk: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the Clopper-Pearson interval for each share, which is sound at 0 and 1 too."""
+    k, n = np.asarray(hits, dtype=float), np.asarray(count, dtype=float)
+    floor = np.where(k > 0, betaincinv(np.maximum(k, 1), n - k + 1, risk / 2), 0.0)
+    return floor, np.where(k < n, betaincinv(k + 1, np.maximum(n - k, 1), 1 - risk / 2), 1.0)
+
+
+def share(value: float) -> str:
+    """Write a counted share as a percentage, never rounding it to none or to all."""
+    if np.isnan(value):
+        return MISSING
+    if value in (0, 1):
+        return percent(value)
+    return (
+        "< 0.1%"
+        if value < 0.0005
+        else "> 99.9%"
+        if value >= 0.9995
+        else f"{fixed(100 * value, 1)}%"
+    )

@@ -1,0 +1,1 @@
+"""The frozen records that fits pass to renderers, and their saved form."""

@@ -1,0 +1,287 @@
+"""The frozen records that the fits produce and the renderers read.
+
+They hold plain numbers and text, so that a saved result is these records as JSON beside the draws.
+"""
+
+from dataclasses import dataclass, field
+from math import nan
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+type Floats = tuple[float, ...]
+type Status = Literal["ok", "boundary", "infinite", "unidentified", "unsupported", "failed"]
+type Influence = Literal["data dominate", "prior matters", "conflict", "prior decides", "unknown"]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A function of one parameter at increasing values; bars, if the parameter is discrete."""
+
+    x: Floats = ()
+    y: Floats = ()
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What the likelihood alone says about one scalar parameter.
+
+    `reason` explains, in whole sentences, every status but ``ok``, and anything unusual about an
+    ``ok``. `likelihood` is the relative profile likelihood (peak 1), dense enough to draw; it
+    may run far out where the profile levels off, and is empty where there is none.
+    """
+
+    name: str
+    status: Status
+    value: float = nan
+    se: float = nan
+    lower: float = nan
+    upper: float = nan
+    reason: str = ""
+    likelihood: Curve = Curve()
+    discrete: bool = False
+
+
+@dataclass(frozen=True)
+class MaximumLikelihood:
+    """The maximum-likelihood fit.
+
+    `residual_dof` is n - p where the model is normal noise around a mean with one unknown SD:
+    intervals then use the t cutoff, and `noise_parameter` has its chi-square interval. It is None
+    where the cutoff is chi-square. `notes` are whole sentences about rival peaks and the like.
+    """
+
+    estimates: tuple[Estimate, ...]
+    log_likelihood: float
+    ci_prob: float
+    observations: int
+    residual_dof: int | None = None
+    noise_parameter: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def summary(self) -> pd.DataFrame:
+        """Return the likelihood's columns of the summary table."""
+        return pd.DataFrame(
+            [(e.value, e.se, e.lower, e.upper, e.status) for e in self.estimates],
+            columns=["mle", "mle_se", "ci_lb", "ci_ub", "mle_status"],
+            index=pd.Index([e.name for e in self.estimates], name="parameter"),
+        )
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """What the posterior says about one scalar parameter, and what its prior did.
+
+    `prior` is the prior as text, empty for a derived quantity. `prior_curve` is its density over
+    the range where likelihood and posterior lie (its probabilities, if discrete); it is empty for
+    an improper prior or one that cannot be drawn from. `probabilities` is the posterior of a
+    discrete parameter, and `density` the exact posterior of a model's only parameter. `conflict_p`
+    is roughly the two-sided chance, under the prior, of an MLE as far out as this one. The
+    sensitivities are ArviZ's power-scaling diagnostics.
+    """
+
+    name: str
+    prior: str = ""
+    mode: float = nan
+    mean: float = nan
+    sd: float = nan
+    lower: float = nan
+    upper: float = nan
+    mcse: float = nan
+    ess_bulk: float = nan
+    ess_tail: float = nan
+    r_hat: float = nan
+    prior_sensitivity: float = nan
+    likelihood_sensitivity: float = nan
+    conflict_p: float = nan
+    influence: Influence = "unknown"
+    prior_curve: Curve = Curve()
+    probabilities: Curve = Curve()
+    density: Curve = Curve()
+
+
+@dataclass(frozen=True)
+class SamplerReport:
+    """How the draws were made and whether they can be trusted.
+
+    With `status` ``failed`` the draws exist but did not pass their checks; with ``improper`` there
+    are no draws. `problem` then says why, in whole sentences. `method` is ``exact`` when every
+    parameter is discrete and was enumerated, and ``compound`` for PyMC's mix of NUTS and
+    Metropolis steps. `attempts` counts the first run and each more careful retry.
+    """
+
+    status: Literal["ok", "failed", "improper"]
+    method: Literal["nuts", "exact", "compound"] = "nuts"
+    chains: int = 0
+    draws: int = 0
+    divergences: int = 0
+    attempts: int = 0
+    target_accept: float = nan
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The Bayesian fit under one set of priors.
+
+    `pareto_k` is the worst tail index of the power-scaling weights; above 0.7 the sensitivities
+    are unreliable. It is NaN where they were not computed.
+    """
+
+    name: str
+    marginals: tuple[Marginal, ...]
+    sampling: SamplerReport
+    pareto_k: float = nan
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Band:
+    """A prediction with its interval at each position; NaN where there is none."""
+
+    centre: Floats
+    lower: Floats
+    upper: Floats
+
+
+@dataclass(frozen=True)
+class CurveView:
+    """The data with both fits, along one axis.
+
+    `mle` and `posterior` are the expected response with its confidence and credible interval.
+    `plug_in` and `predictive` are for a new observation. With `categories`, positions along x are
+    their indices. `title` tells panels apart, `note` says what was held fixed or thinned, and
+    `contrast` is a labelled curve at the MLE.
+    """
+
+    x_label: str
+    y_label: str
+    x: Floats
+    points: Curve
+    mle: Band | None
+    posterior: Band | None
+    plug_in: Band | None = None
+    predictive: Band | None = None
+    categories: tuple[str, ...] = ()
+    contrast: tuple[str, Floats] | None = None
+    title: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class DistributionView:
+    """An observed variable beside values simulated from each fit (empty where there is none).
+
+    A single observation, such as a count of heads, is common.
+    """
+
+    label: str
+    discrete: bool
+    observed: Floats
+    plug_in: Floats
+    predictive: Floats
+
+
+@dataclass(frozen=True)
+class ClassView:
+    """For some fitted rows, the probability that each fit gives to the row's own class."""
+
+    classes: tuple[str, ...]
+    actual: tuple[int, ...]
+    plug_in: Floats
+    predictive: Floats
+
+
+@dataclass(frozen=True)
+class PairView:
+    """The relative profile likelihood of two parameters, on a grid that may be sheared."""
+
+    names: tuple[str, str]
+    x: tuple[Floats, ...]
+    y: tuple[Floats, ...]
+    likelihood: tuple[Floats, ...]
+
+
+@dataclass(frozen=True)
+class Term:
+    """One factor of the model, such as ``sigma`` and ``HalfNormal(2.5)``, and how it was taken."""
+
+    name: str
+    text: str
+    role: Literal["prior", "likelihood"]
+
+
+@dataclass(frozen=True)
+class Description:
+    """The model and data behind a result. `command` reproduces it, and is empty if none can."""
+
+    title: str
+    intro: str = ""
+    source: str = ""
+    notes: tuple[str, ...] = ()
+    rows_used: int = 0
+    rows_dropped: int = 0
+    terms: tuple[Term, ...] = ()
+    priors_from_data: bool = False
+    command: str = ""
+    seed: int = 0
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Both fits of one model. Estimates and marginals name the same parameters in the same order.
+
+    `alternatives` are the posteriors under the named sets of priors, if any were given.
+    """
+
+    description: Description
+    mle: MaximumLikelihood
+    posterior: Posterior
+    alternatives: tuple[Posterior, ...] = ()
+    curves: tuple[CurveView, ...] = ()
+    distributions: tuple[DistributionView, ...] = ()
+    classes: ClassView | None = None
+    pair: PairView | None = None
+
+    def summary(self, posterior: Posterior | None = None) -> pd.DataFrame:
+        """Return the summary table, for the main posterior or one of `alternatives`."""
+        table = self.mle.summary()
+        marginals = (posterior or self.posterior).marginals
+        table[["map", "post_mean", "post_sd", "cri_lb", "cri_ub"]] = [
+            (m.mode, m.mean, m.sd, m.lower, m.upper) for m in marginals
+        ]
+        se = table["mle_se"].where(table["mle_se"] > 0)
+        table["prior_shift"] = (table["map"] - table["mle"]) / se
+        table["shape_shift"] = (table["post_mean"] - table["map"]) / se
+        table[["ess_bulk", "r_hat"]] = [(m.ess_bulk, m.r_hat) for m in marginals]
+        return table
+
+    def influence(self, posterior: Posterior | None = None) -> pd.DataFrame:
+        """Return what the prior did to each parameter, and the reason for any missing MLE."""
+        summary = self.summary(posterior)
+        marginals = (posterior or self.posterior).marginals
+        table = summary[["prior_shift", "shape_shift"]].copy()
+        width = (summary["ci_ub"] - summary["ci_lb"]).replace(0, np.nan)
+        table["width_ratio"] = (summary["cri_ub"] - summary["cri_lb"]) / width
+        for column in (
+            "mcse",
+            "prior_sensitivity",
+            "likelihood_sensitivity",
+            "conflict_p",
+            "influence",
+            "prior",
+        ):
+            table[column] = [getattr(m, column) for m in marginals]
+        table["mle_reason"] = [e.reason for e in self.mle.estimates]
+        return table
+
+    def prior_sets(self) -> pd.DataFrame:
+        """Return the summary under each named set of priors, indexed by parameter and set."""
+        tables = {
+            p.name: self.summary(p).join(self.influence(p)[["influence", "prior"]])
+            for p in self.alternatives or (self.posterior,)
+        }
+        stacked = pd.concat(tables, names=["priors"]).swaplevel()
+        return stacked.loc[[e.name for e in self.mle.estimates]]

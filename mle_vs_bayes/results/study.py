@@ -1,0 +1,102 @@
+"""The frozen records of a study: what was asked for, and what each replicate gave."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mle_vs_bayes import defaults
+from mle_vs_bayes.defaults import STUDY_CHAINS, STUDY_DRAWS
+from mle_vs_bayes.results.comparison import Description, Floats
+
+METHODS = ("wald", "profile", "credible")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `compare`, under which every replicate is fitted."""
+
+    priors: Mapping[str, str] = field(default_factory=dict)
+    var_names: Sequence[str] | None = None
+    potentials: Mapping[str, str] | None = None
+    start: Mapping[str, Any] | None = None
+    ci_prob: float = defaults.CI_PROB
+    seed: int = defaults.SEED
+    draws: int = STUDY_DRAWS
+    chains: int = STUDY_CHAINS
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Both fits of one simulated data set.
+
+    Attributes
+    ----------
+    truth
+        The true value of each row of the table.
+    likelihood, mle_status
+        For each row: the MLE, its standard error and the profile interval's ends; and its status.
+    posterior, sampler_status
+        For each row: the mean and the credible interval's ends; and the status of all the draws.
+    mle_problem, sampler_problem
+        Why a fit, or the simulation before it, came to nothing.
+    """
+
+    truth: Floats
+    likelihood: Sequence[Floats]
+    mle_status: Sequence[str]
+    posterior: Sequence[Floats]
+    sampler_status: str
+    mle_problem: str = ""
+    sampler_problem: str = ""
+
+
+# A model's position among the study's sample sizes, and a replicate's number.
+type Task = tuple[int, int]
+# One outcome for each true value of a sweep, or else just one.
+type Finished = tuple[Task, Sequence[Outcome]]
+
+
+@dataclass(frozen=True)
+class StudyDesign:
+    """How a study was set up.
+
+    Attributes
+    ----------
+    description
+        The model, its priors and the command that reproduces the study.
+    parameters, discrete
+        The rows of the table, and those among them that take separate values.
+    fixed
+        The true value of each scalar parameter that is the same in every replicate.
+    from_mle
+        The parameters whose true value is the MLE of the user's data.
+    drawn
+        The variables whose true value is drawn from the prior for each replicate.
+    swept, points
+        The parameter whose true value is swept, if any, and its values or the sample sizes.
+    unit, resizing
+        In a sweep of the sample size: what it counts, and a sentence on how it was changed.
+    """
+
+    description: Description
+    settings: Settings
+    replicates: int
+    parameters: tuple[str, ...]
+    discrete: tuple[str, ...] = ()
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    from_mle: tuple[str, ...] = ()
+    drawn: tuple[str, ...] = ()
+    swept: str = ""
+    points: Floats = ()
+    unit: str = ""
+    resizing: str = ""
+
+    @property
+    def axis(self) -> str:
+        """The column that tells the points of a sweep apart, or nothing without a sweep."""
+        return "swept" if self.swept else "n" if self.points else ""
+
+    @property
+    def from_prior(self) -> bool:
+        """Whether the whole truth is drawn from the prior."""
+        return not self.fixed and not self.swept

@@ -1,0 +1,93 @@
+"""A study's two tables: every replicate, and what each method delivered over them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from mle_vs_bayes.results.study import METHODS, Outcome, StudyDesign, Task
+
+
+def replicate_table(
+    design: StudyDesign, finished: Mapping[Task, Sequence[Outcome]]
+) -> pd.DataFrame:
+    """Return a row for each replicate, parameter and method, at each point of any sweep."""
+    # A point of a sweep is either a stage or a position among a replicate's outcomes.
+    by_key = {
+        (stage + position, replicate): outcome
+        for (stage, replicate), outcomes in finished.items()
+        for position, outcome in enumerate(outcomes)
+    }
+    outcomes = [by_key[key] for key in sorted(by_key)]
+    mle, se, lower, upper = np.moveaxis(np.array([o.likelihood for o in outcomes]), -1, 0)
+    mean, credible_lower, credible_upper = np.moveaxis(
+        np.array([o.posterior for o in outcomes]), -1, 0
+    )
+    status = np.array([o.mle_status for o in outcomes], dtype=object)
+    ordinary = status == "ok"
+    reach = np.where(ordinary, ndtri((1 + design.settings.ci_prob) / 2) * se, np.nan)
+
+    def each(field: str) -> np.ndarray:
+        return np.array([[getattr(outcome, field)] for outcome in outcomes], dtype=object)
+
+    def by_method(*columns: np.ndarray) -> np.ndarray:
+        return np.stack([np.broadcast_to(c, mle.shape) for c in columns], axis=-1).ravel()
+
+    levels: dict[str, Sequence] = {design.axis: design.points} if design.axis else {}
+    levels.update(replicate=range(design.replicates), parameter=design.parameters, method=METHODS)
+    index = pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
+    table = index.to_frame(index=False).assign(
+        truth=by_method(*[np.array([outcome.truth for outcome in outcomes])] * 3),
+        estimate=by_method(mle, mle, mean),
+        lower=by_method(mle - reach, lower, credible_lower),
+        upper=by_method(mle + reach, upper, credible_upper),
+    )
+    # An end that is missing compares as false, so an interval that does not exist is a miss.
+    table["covered"] = (table["lower"] <= table["truth"]) & (table["truth"] <= table["upper"])
+    return table.assign(
+        status=by_method(
+            np.where(ordinary & np.isnan(se), "no standard error", status),
+            np.where(ordinary & (np.isnan(lower) | np.isnan(upper)), "end not found", status),
+            each("sampler_status"),
+        ),
+        problem=by_method(each("mle_problem"), each("mle_problem"), each("sampler_problem")),
+    )
+
+
+def summary_table(table: pd.DataFrame, axis: str) -> pd.DataFrame:
+    """Count and average over the replicates. Whatever an average leaves out has a count."""
+    exists = table["lower"].notna() & table["upper"].notna()
+    width, error = table["upper"] - table["lower"], table["estimate"] - table["truth"]
+    parts = pd.DataFrame(
+        {
+            "covered": table["covered"],
+            "width": width.where(np.isfinite(width)),
+            "error": error.where(np.isfinite(error)),
+            "too_low": exists & (table["upper"] < table["truth"]),
+            "too_high": exists & (table["lower"] > table["truth"]),
+            "no_interval": ~exists,
+            "unbounded": exists & ~np.isfinite(width),
+            "no_estimate": ~np.isfinite(error),
+            "not_ok": table["status"] != "ok",
+        }
+    )
+    parts["squared"] = parts["error"] ** 2
+    keys = ["parameter", "method", *filter(None, [axis])]
+    groups = parts.groupby([table[key] for key in keys], sort=False)
+    coverage, count = groups["covered"].mean(), groups.size()
+    summary = pd.DataFrame(
+        {
+            "coverage": coverage,
+            "coverage_mcse": np.sqrt(coverage * (1 - coverage) / count),
+            "mean_width": groups["width"].mean(),
+            "bias": groups["error"].mean(),
+            "bias_mcse": groups["error"].sem(),
+            "rmse": np.sqrt(groups["squared"].mean()),
+            "replicates": count,
+        }
+    ).join(groups[list(parts.columns[3:-1])].sum())
+    # Levels in the order of the rows, and not of the alphabet, let pandas look them up quietly.
+    levels = [table[key].unique() for key in keys]
+    codes = np.indices([len(level) for level in levels]).reshape(len(keys), -1)
+    return summary.reindex(pd.MultiIndex(levels, codes, names=keys))

@@ -1,0 +1,1 @@
+"""Running replicates: here, in workers or on a cluster."""

@@ -1,0 +1,70 @@
+"""A job as bytes, to be opened in another process."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import cloudpickle
+from pymc.distributions.distribution import _support_point
+from pymc.distributions.shape_utils import _change_dist_size
+from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
+from pytensor.graph.traversal import toposort
+
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.graph.functions import Tensor
+from mle_vs_bayes.studies.experiment import Experiment, Job
+
+# PyMC looks a distribution's methods up in these, by the class of its Op. A `pm.CustomDist` enters
+# itself when it is made, which a pickle does not repeat, so its entries must travel with it.
+_REGISTRIES = (_logprob, _logcdf, _logccdf, _icdf, _support_point, _change_dist_size)
+
+
+class NotPortable(InputError):
+    """The model cannot be sent to another process."""
+
+
+@dataclass(frozen=True)
+class PickledJob:
+    """A pickled job, with the methods of any distributions that its model defines."""
+
+    content: bytes
+
+    @classmethod
+    def of(cls, job: Job) -> "PickledJob":
+        """Pack a job, or raise `NotPortable`."""
+        classes = set(_op_classes([*job.model.basic_RVs, *job.model.potentials]))
+        own = [kind for kind in classes if not _importable(kind)]
+        methods = [{k: r.registry[k] for k in own if k in r.registry} for r in _REGISTRIES]
+        try:
+            return cls(cloudpickle.dumps((job, methods)))
+        except Exception as error:  # Any object in a user's model may refuse, in its own way.
+            raise _refusal(error) from error
+
+    def open(self) -> Experiment:
+        """Set the job up in this process, or raise `NotPortable`."""
+        try:
+            job, methods = cloudpickle.loads(self.content)
+            for registry, entries in zip(_REGISTRIES, methods, strict=True):
+                for kind, method in entries.items():
+                    registry.register(kind, method)
+            return Experiment(job)
+        except Exception as error:  # The same job was set up at home, so the journey is at fault.
+            raise _refusal(error) from error
+
+
+def _op_classes(outputs: Sequence[Tensor]) -> Iterator[type]:
+    for node in toposort(outputs):
+        yield type(node.op)
+        yield from _op_classes(getattr(node.op, "inner_outputs", []))
+
+
+def _importable(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    return kind.__module__ != "__main__" and getattr(module, kind.__qualname__, None) is kind
+
+
+def _refusal(error: Exception) -> NotPortable:
+    return NotPortable(
+        f"The model cannot be sent to a worker ({type(error).__name__}: {error}). Make what it "
+        "imports available there, or run in one process with --workers 1."
+    )
