@@ -59,6 +59,8 @@ class Annotation:
         Sentences about how the data were read, such as which label is the event.
     rows_used, rows_dropped
         Rows that both fits use, and rows left out for missing values.
+    summary_rows
+        The rows of the file that were left out as totals or the like, as in ``Total (line 12)``.
     labels
         For a variable, the names of its rows in the table (in C order), in place of ``name[i]``.
         For an observed variable, one name: what its figure calls it.
@@ -80,6 +82,7 @@ class Annotation:
     notes: Sequence[str] = ()
     rows_used: int | None = None
     rows_dropped: int = 0
+    summary_rows: Sequence[str] = ()
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     var_names: Sequence[str] | None = None
     potentials: Mapping[str, str] = field(default_factory=dict)

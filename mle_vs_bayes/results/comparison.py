@@ -214,7 +214,10 @@ class Term:
 
 @dataclass(frozen=True)
 class Description:
-    """The model and data behind a result. `command` reproduces it, and is empty if none can."""
+    """The model and data behind a result. `command` reproduces it, and is empty if none can.
+
+    `rows_dropped` counts the `summary_rows` that were left out, and those with missing values.
+    """
 
     title: str
     intro: str = ""
@@ -222,6 +225,7 @@ class Description:
     notes: tuple[str, ...] = ()
     rows_used: int = 0
     rows_dropped: int = 0
+    summary_rows: tuple[str, ...] = ()
     terms: tuple[Term, ...] = ()
     priors_from_data: bool = False
     command: str = ""

@@ -41,7 +41,8 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         rows_used=counted
         if about.rows_used is None
         else about.rows_used - factors.observations_dropped,
-        rows_dropped=about.rows_dropped + factors.observations_dropped,
+        rows_dropped=about.rows_dropped + factors.observations_dropped + len(about.summary_rows),
+        summary_rows=tuple(about.summary_rows),
         terms=tuple(terms),
         priors_from_data=about.priors_from_data,
         command=command,

@@ -5,7 +5,8 @@ import math
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import exact, fixed, probability, significant
-from mle_vs_bayes.render.page.phrases import capitalised, sentences
+from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
+from mle_vs_bayes.results.comparison import Description
 
 SENSITIVE = 0.05  # ArviZ's threshold for power-scaling sensitivity.
 
@@ -136,3 +137,14 @@ def _discrete_posterior(p: Parameter) -> str:
         f"{probability(posterior.get(mle, 0))} under the posterior"
     )
     return f"{change}." if best == mle else f"{change}, whose {winner}."
+
+
+def rows_left_out(about: Description) -> str:
+    """Say which rows neither fit saw, or nothing if they saw all."""
+    summaries = list(about.summary_rows)
+    missing = about.rows_dropped - len(summaries)
+    parts = [f"{count(missing, 'row')} with missing values"] if missing else []
+    if summaries:
+        parts.append(f"{count(len(summaries), 'summary row')}: {names(summaries)}")
+    used = count(about.rows_used, "row")
+    return f"Both fits use the same {used}, and leave out {series(parts)}." if parts else ""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from mle_vs_bayes.render.comparison.accounts import SENSITIVE
+from mle_vs_bayes.render.comparison.accounts import SENSITIVE, rows_left_out
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page.document import Paragraph
 from mle_vs_bayes.render.page.escaping import name
@@ -149,15 +149,10 @@ def data_used(findings: Findings) -> Paragraph:
     """Say which rows both fits saw."""
     about, mle = findings.description, findings.mle
     used = count(about.rows_used, "row") if about.rows_used else "data"
-    dropped = (
-        f"Missing values ruled out {count(about.rows_dropped, 'more row')}."
-        if about.rows_dropped
-        else "None were dropped."
-    )
+    rows = rows_left_out(about) or f"Both fits use the same {used}. None were dropped."
     peak = (
         f"The log-likelihood at its maximum is {Precision(place=-3).number(mle.log_likelihood)}."
         if math.isfinite(mle.log_likelihood)
         else ""
     )
-    text = sentences(f"Both fits use the same {used}.", dropped, peak)
-    return Paragraph(text, lead="Rows.")
+    return Paragraph(sentences(rows, peak), lead="Rows.")

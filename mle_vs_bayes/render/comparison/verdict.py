@@ -43,7 +43,7 @@ def verdict_block(findings: Findings) -> Verdict:
     )
     if trusted(findings) and findings.alternatives:
         opening[0] = f"Under the main priors, {opening[0][0].lower()}{opening[0][1:]}"
-    closing = sentences(*findings.mle.notes, _dropped(findings))
+    closing = sentences(*findings.mle.notes, accounts.rows_left_out(findings.description))
     paragraphs = [*opening, _prior_sets(findings), closing]
     return Verdict([text for text in paragraphs if text], warning=not trusted(findings))
 
@@ -158,14 +158,4 @@ def _prior_sets(findings: Findings) -> str:
         f"With the same likelihood under each set of priors, the posterior mean of {name(p.name)} "
         f"{means}.",
         warning,
-    )
-
-
-def _dropped(findings: Findings) -> str:
-    about = findings.description
-    if not about.rows_dropped:
-        return ""
-    return (
-        f"Both fits use the same {count(about.rows_used, 'row')}, and leave out "
-        f"{count(about.rows_dropped, 'row')} with missing values."
     )
