@@ -18,11 +18,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.document import Panel
 from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.numbers import exact
+
+type Window = tuple[float, float]
 
 # In inches. At this size a panel fills a phone's width with text of 12 pixels.
 WIDTH, HEIGHT = 3.5, 2.55
@@ -63,16 +66,22 @@ def house_style() -> Iterator[None]:
 
 
 def new_axes(
+    title: str = "",
+    xlabel: str = "",
     *,
+    y_axis: bool = True,
     height: float = HEIGHT,
     left: float = 0.5,
     right: float = 0.15,
     bottom: float = 0.45,
     top: float = 0.3,
 ) -> Axes:
-    """Return the axes of a new panel, with these margins in inches."""
+    """Return the axes of a new panel, with these margins in inches. Its texts may be a user's."""
     box = (left / WIDTH, bottom / height, 1 - (left + right) / WIDTH, 1 - (bottom + top) / height)
-    return Figure(figsize=(WIDTH, height)).add_axes(box)
+    ax = Figure(figsize=(WIDTH, height)).add_axes(box, title=label(title), xlabel=label(xlabel))
+    ax.yaxis.set_visible(y_axis)
+    ax.spines["left"].set_visible(y_axis)
+    return ax
 
 
 def label(text: str, room: int = 38) -> str:
@@ -85,8 +94,15 @@ def label(text: str, room: int = 38) -> str:
     return f"{text[:keep]}…{text[-keep:]}"
 
 
-def padded(lower: float, upper: float, share: float = 0.04) -> tuple[float, float]:
-    """Widen a range by a share of its width, or about its one value if it has no width."""
+def span(values: ArrayLike) -> Window:
+    """Return the least and the greatest of the finite values, or 0 twice if there are none."""
+    finite = np.extract(np.isfinite(values), values)
+    return (finite.min(), finite.max()) if finite.size else (0, 0)
+
+
+def padded(values: ArrayLike, share: float = 0.04) -> Window:
+    """Widen the values' span by a share of its width, or about its one value if it has no width."""
+    lower, upper = span(values)
     size = max(abs(lower), abs(upper))
     pad = share * (upper - lower) if upper - lower > 1e-12 * size else 0.1 * size or 1.0
     return lower - pad, upper + pad
@@ -134,12 +150,6 @@ def set_y(ax: Axes, lower: float, upper: float, title: str) -> None:
     box = ax.get_position()
     left = (0.33 + 0.075 * max(2, *map(len, marks.values()))) / WIDTH
     ax.set_position((left, box.y0, box.x1 - left, box.height))
-
-
-def hide_y(ax: Axes) -> None:
-    """Remove the y axis."""
-    ax.yaxis.set_visible(False)
-    ax.spines["left"].set_visible(False)
 
 
 def to_panel(ax: Axes, stem: str, alt: str) -> Panel:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import ClassVar, Literal
 
 from mle_vs_bayes.render.page.templating import fill
@@ -64,13 +65,8 @@ class Table:
 
     def groups(self) -> list[tuple[Column, int]]:
         """Return the first column of each run that shares a group, with the run's length."""
-        runs: list[tuple[Column, int]] = []
-        for column in self.columns:
-            if runs and runs[-1][0].group == column.group:
-                runs[-1] = (runs[-1][0], runs[-1][1] + 1)
-            else:
-                runs.append((column, 1))
-        return runs
+        runs = [list(run) for _, run in groupby(self.columns, lambda column: column.group)]
+        return [(run[0], len(run)) for run in runs]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The answer in words: which intervals kept their level, and how close the estimates came."""
 
-from typing import Any
-
 import pandas as pd
 
 from mle_vs_bayes.render.page.document import Verdict
@@ -41,7 +39,7 @@ def _headline(view: View) -> str:
     if cells["undecided"].any():
         return "Too many fits failed for this study to judge every interval."
     if len(design.parameters) == 1 and not design.axis:
-        counted = [f"{INTERVALS[c.method]} {share(c.coverage)}" for c in _each(present)]
+        counted = [f"{INTERVALS[c.method]} {share(c.coverage)}" for c in present.itertuples()]
         return (
             f"How often the {view.level} intervals for {name(design.parameters[0])} held the "
             f"truth: {', '.join(counted)}."
@@ -51,10 +49,6 @@ def _headline(view: View) -> str:
         kinds = f"{series(short)} interval{'s' * (len(short) > 1)}"
         return f"The {kinds} held the truth less often than {view.level}{where}."
     return f"No kind of interval fell short of {view.level} by more than Monte Carlo error."
-
-
-def _each(cells: pd.DataFrame) -> list[Any]:
-    return list(cells.itertuples())
 
 
 def _coverage(view: View, method: str) -> str:
@@ -86,10 +80,10 @@ def _listed(view: View, cells: pd.DataFrame) -> str:
     if len(view.design.parameters) == 1:
         return ""
     if len(cells) > MOST_NAMED:
-        least, most = share(cells["coverage"].min()), share(cells["coverage"].max())
-        span = least if least == most else f"{least} to {most}"
+        span = " to ".join(dict.fromkeys(map(share, cells["coverage"].agg(["min", "max"]))))
         return f" for {names(list(cells['parameter']))} ({span})"
-    return " for " + series([f"{name(c.parameter)} ({share(c.coverage)})" for c in _each(cells)])
+    each = [f"{name(c.parameter)} ({share(c.coverage)})" for c in cells.itertuples()]
+    return f" for {series(each)}"
 
 
 def _along_sweep(view: View, subject: str, cells: pd.DataFrame) -> str:
@@ -108,8 +102,7 @@ def _along_sweep(view: View, subject: str, cells: pd.DataFrame) -> str:
 
 
 def _no_wald(view: View) -> str:
-    table = view.replicates
-    rows = table[(table["method"] == "wald")]
+    rows = view.replicates[view.replicates["method"] == "wald"]
     present = view.of("wald").loc[lambda cells: ~cells["absent"], "parameter"]
     lacking = rows["status"].isin(["boundary", "infinite", "unidentified"])
     shares = lacking.groupby(rows["parameter"]).mean()[present.unique()]
@@ -154,15 +147,11 @@ def _estimates(view: View) -> str:
         mle["rmse"] > 0
     )
     ratios = (mean["rmse"] / mle["rmse"])[whole]
-    if ratios.empty:
-        race = ""
-    elif (least := fixed(ratios.min())) == (most := fixed(ratios.max())):
-        race = f"The posterior mean's typical error (RMSE) is {least} times the MLE's."
-    else:
-        race = f"The posterior mean's typical error (RMSE) is {least} to {most} times the MLE's."
+    times = " to ".join(dict.fromkeys(map(fixed, [ratios.min(), ratios.max()])))
+    race = f"The posterior mean's typical error (RMSE) is {times} times the MLE's."
     biases = [_bias(view, method) for method in ESTIMATES]
     washing = _washing_out(view) if design.axis == "n" and len(design.points) > 1 else ""
-    return sentences(race, *biases, washing)
+    return sentences("" if ratios.empty else race, *biases, washing)
 
 
 def _bias(view: View, method: str) -> str:

@@ -105,10 +105,6 @@ def share(value: float) -> str:
         return MISSING
     if value in (0, 1):
         return percent(value)
-    return (
-        "< 0.1%"
-        if value < 0.0005
-        else "> 99.9%"
-        if value >= 0.9995
-        else f"{fixed(100 * value, 1)}%"
-    )
+    if value < 0.0005:
+        return "< 0.1%"
+    return "> 99.9%" if value >= 0.9995 else f"{fixed(100 * value, 1)}%"

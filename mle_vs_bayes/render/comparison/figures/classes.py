@@ -31,11 +31,7 @@ def class_figure(view: ClassView) -> Figure:
     ax = new_axes(height=HEIGHT + 0.4, left=0.9, right=0.3, top=0.1)
     ax.plot(limits, limits, **AGREEMENT.stroke())
     every = -(-len(x) // _MOST_POINTS)
-    ax.plot(
-        x[::every],
-        y[::every],
-        **ROW.point(markersize=4, alpha=0.6, markeredgewidth=0),
-    )
+    ax.plot(x[::every], y[::every], **ROW.point(markersize=4, alpha=0.6, markeredgewidth=0))
     ticks = next(ticks for span, ticks in _TICKS.items() if limits[1] - limits[0] <= span)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks(logit(ticks), [exact(tick) for tick in ticks])

@@ -14,6 +14,7 @@ from mle_vs_bayes.render.page.canvas import (
     padded,
     set_x,
     set_y,
+    span,
     to_panel,
 )
 from mle_vs_bayes.render.page.document import Figure, Panel
@@ -48,9 +49,8 @@ def curve_figure(views: Sequence[CurveView], ci_prob: float, *, with_posterior: 
     panels: list[Panel] = []
     marks = [DATA]
     for view, kind, mle, posterior in expected + new:
-        ax = new_axes()
         title = f"{kind}: {view.title}" if view.title else kind
-        ax.set_title(label(title))
+        ax = new_axes(title, view.x_label)
         contrast = view.contrast if kind == "Expected value" else None
         marks += _draw(ax, view, mle, posterior if with_posterior else None, contrast)
         alt = f"{title}. {view.y_label} against {view.x_label}"
@@ -94,8 +94,8 @@ def _draw(
 ) -> list[Mark]:
     x = np.array(view.x)
     marks = []
+    _points(ax, view, jitter=0.1 if view.categories else 0)
     if view.categories:
-        _points(ax, view, jitter=0.1)
         for band, mark, offset in ((mle, MLE_POINTS, 0.2), (posterior, POSTERIOR_POINTS, 0.34)):
             if band:
                 ax.vlines(x + offset, band.lower, band.upper, **mark.stroke())
@@ -103,7 +103,6 @@ def _draw(
                 marks.append(mark)
         _name_categories(ax, view.categories)
     else:
-        _points(ax, view, jitter=0)
         if mle:
             ax.plot(x, mle.centre, **MLE_LINE.stroke(), zorder=2.5)
             marks.append(MLE_LINE)
@@ -114,11 +113,10 @@ def _draw(
             ax.fill_between(x, posterior.lower, posterior.upper, **POSTERIOR_BAND.area())
             ax.plot(x, posterior.centre, **POSTERIOR_BAND.stroke())
             marks.append(POSTERIOR_BAND)
-        set_x(ax, *padded(min(*view.x, *view.points.x), max(*view.x, *view.points.x)))
+        set_x(ax, *padded([*view.x, *view.points.x]))
     if contrast:
         marks.append(Mark(contrast[0], theme.INK, width=1.4, dashes=(1, 1.6)))
         ax.plot(x, contrast[1], **marks[-1].stroke())
-    ax.set_xlabel(label(view.x_label))
     set_y(ax, *_heights(view), view.y_label)
     return marks
 
@@ -149,7 +147,5 @@ def _heights(view: CurveView) -> tuple[float, float]:
     """Return one y range for both panels: all the data, and the bands unless they run wild."""
     bands = [b for b in (view.mle, view.posterior, view.plug_in, view.predictive) if b]
     core = np.concatenate([view.points.y, *(b.centre for b in bands)])
-    core = core[np.isfinite(core)] if np.isfinite(core).any() else np.zeros(1)
-    limits = np.concatenate([core, *(b.lower + b.upper for b in bands)])
-    limits = np.clip(limits[np.isfinite(limits)], *padded(core.min(), core.max(), 1.2))
-    return padded(limits.min(), limits.max())
+    limits = np.concatenate([span(core), *(b.lower + b.upper for b in bands)])
+    return padded(np.clip(span(limits), *padded(core, 1.2)))

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from mle_vs_bayes.render.comparison.figures.draws import Window, draw_density
+from mle_vs_bayes.render.comparison.figures.draws import draw_density
 from mle_vs_bayes.render.comparison.figures.overlay import draw_bars
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import (
+    Window,
     house_style,
-    label,
     new_axes,
     padded,
     set_x,
@@ -40,20 +40,16 @@ def distribution_figure(views: Sequence[DistributionView], *, with_posterior: bo
     panels: list[Panel] = []
     marks = []
     for view in views[:_MOST_PANELS]:
-        ax = new_axes(top=0.12)
+        ax = new_axes(xlabel=view.label, top=0.12)
         observed, plug_in, predictive = (
             np.array(values)[np.isfinite(values)]
             for values in (view.observed, view.plug_in, view.predictive if with_posterior else ())
         )
         within = _window(observed, plug_in, predictive)
         whole = all(np.all(values % 1 == 0) for values in (observed, plug_in, predictive))
-        draw = (
-            _counts
-            if view.discrete and whole and within[1] - within[0] <= _MOST_BARS
-            else _densities
-        )
+        as_bars = view.discrete and whole and within[1] - within[0] <= _MOST_BARS
+        draw = _counts if as_bars else _densities
         marks += draw(ax, observed, plug_in, predictive, within)
-        ax.set_xlabel(label(view.label))
         alt = f"Observed and predicted values of {view.label}"
         panels.append(to_panel(ax, f"predicted-{len(panels) + 1}", alt))
     caption = sentences(
@@ -100,7 +96,7 @@ def _counts(
 def _densities(
     ax: Axes, observed: np.ndarray, plug_in: np.ndarray, predictive: np.ndarray, within: Window
 ) -> list[Mark]:
-    within = padded(*within)
+    within = padded(within)
     tops: dict[Mark, float] = {}
     if observed.size >= _FEWEST_FOR_HISTOGRAM and np.ptp(observed) > 0:
         heights, edges = np.histogram(
@@ -109,13 +105,8 @@ def _densities(
         ax.stairs(heights, edges, fill=True, **HISTOGRAM.area())
         tops[HISTOGRAM] = heights.max()
     else:
-        ax.vlines(
-            observed,
-            0,
-            1 if observed.size == 1 else 0.25,
-            transform=ax.get_xaxis_transform(),
-            **OBSERVED.stroke(),
-        )
+        height = 1 if observed.size == 1 else 0.25
+        ax.vlines(observed, 0, height, transform=ax.get_xaxis_transform(), **OBSERVED.stroke())
         tops[OBSERVED] = 0
     for sample, mark in ((plug_in, PLUG_IN), (predictive, PREDICTIVE)):
         if top := draw_density(ax, sample, within, mark):

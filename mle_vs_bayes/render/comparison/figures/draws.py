@@ -6,17 +6,16 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from scipy.special import ndtr
 
 from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.canvas import Window
 from mle_vs_bayes.render.page.theme import Mark
 from mle_vs_bayes.results.comparison import Curve, Marginal
 
-type Window = tuple[float, float]
-
 GRID = 160
-# ArviZ's own bandwidth shows Monte Carlo noise as bumps, which readers take for features.
-_SMOOTHING = 1.8
+# ArviZ's own bandwidth shows Monte Carlo noise as bumps, which readers take for features. A wider
+# one must adapt, or it would level off a density that climbs to a bound, as after 10 heads in 10.
+_KDE = {"bw": "silverman", "bw_fct": 1.6, "adaptive": True, "grid_len": GRID}
 DENSITY_ONLY = dict.fromkeys(
     ("title", "credible_interval", "point_estimate", "point_estimate_text", "remove_axis"), False
 )
@@ -74,7 +73,6 @@ def draw_density(
 def _smooth(ax: Axes, draws: np.ndarray, window: Window) -> Line2D | None:
     """Draw ArviZ's density estimate, if the draws have any spread."""
     from arviz_plots import plot_dist
-    from arviz_stats.base import array_stats
 
     # A heavy tail would otherwise take up the whole of the estimate's grid.
     inside = draws[(draws >= window[0]) & (draws <= window[1])]
@@ -87,8 +85,6 @@ def _smooth(ax: Axes, draws: np.ndarray, window: Window) -> Line2D | None:
     # tail, so going on by the spread of the outermost few keeps the first and frees the second.
     first, last = np.quantile(standard, [0.002, 0.998])
     limits = np.clip([-first, 2 - last], *((np.array(window) - origin) / unit))
-    lower, upper = min(limits[0], 0), max(limits[1], 1)
-    bandwidth = _SMOOTHING * float(array_stats.kde(standard, bw="silverman")[2])
     data = xr.Dataset({"value": ("draw", standard)})
     plot_dist(
         data,
@@ -96,27 +92,10 @@ def _smooth(ax: Axes, draws: np.ndarray, window: Window) -> Line2D | None:
         kind="kde",
         plot_collection=collection(data, ax),
         visuals=DENSITY_ONLY,
-        stats={"dist": {"bw": bandwidth, "grid_len": GRID, "custom_lims": (lower, upper)}},
+        stats={"dist": _KDE | {"custom_lims": (min(limits[0], 0), max(limits[1], 1))}},
     )
     line = ax.lines[-1]
     grid, density = np.array(line.get_data())
-    density /= _reflection_bias((grid - lower) / bandwidth, (standard - lower) / bandwidth)
-    density /= _reflection_bias((upper - grid) / bandwidth, (upper - standard) / bandwidth)
     x = origin + unit * grid
-    density *= inside.size / draws.size / np.trapezoid(density, x)
-    line.set_data(x, density)
+    line.set_data(x, density * inside.size / draws.size / np.trapezoid(density, x))
     return line
-
-
-def _reflection_bias(grid: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Return the factor by which reflection at a bound distorts a sloping density.
-
-    Reflection levels the curve off, so after 10 heads in 10 a flat prior would seem to have changed
-    the likelihood's shape. The factor is exact for exp(-slope * t), and t, like both arguments, is
-    the distance from the bound in bandwidths.
-    """
-    near, far = np.histogram(draws, [0, 2, 4])[0]
-    if min(near, far) < 0.05 * draws.size:
-        return np.ones_like(grid)
-    slope, t = np.clip(np.log(near / far) / 2, -0.6, 0.6), np.minimum(grid, 8)
-    return ndtr(t - slope) + np.exp(2 * slope * t) * ndtr(-t - slope)

@@ -49,8 +49,7 @@ def interval_figure(rows: Sequence[Parameter], ci_prob: float) -> Figure:
 def _draw_row(ax: Axes, row: int, p: Parameter) -> None:
     e, m = p.estimate, p.marginal
     points = np.array([[e.lower, e.value, e.upper], [m.lower, m.mean, m.upper]])
-    finite = points[np.isfinite(points)]
-    lower, upper = padded(finite.min(), finite.max(), 0.15 if np.isinf(points).any() else 0.001)
+    lower, upper = padded(points, 0.15 if np.isinf(points).any() else 0.001)
     # The bars leave room on both sides for the longest number.
     margin = min(0.4, 0.05 + 0.021 * max(len(p.value(end)) for end in points[:, ::2].flat))
     within = margin, 1 - margin

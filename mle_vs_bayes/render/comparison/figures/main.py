@@ -2,7 +2,6 @@
 
 import io
 import math
-from collections.abc import Iterable
 
 import xarray as xr
 from matplotlib import figure as mpl
@@ -127,7 +126,7 @@ def _caption(
     )
 
 
-def _key(marks: Iterable[Mark]) -> list[Mark]:
+def _key(marks: list[Mark]) -> list[Mark]:
     """Return each mark once: curves and bars first, then the estimates."""
     return sorted(dict.fromkeys(marks), key=lambda mark: bool(mark.marker))
 

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from mle_vs_bayes.render.comparison.figures.draws import Window, draw_density, posterior_mark
+from mle_vs_bayes.render.comparison.figures.draws import draw_density, posterior_mark
 from mle_vs_bayes.render.comparison.figures.ranges import draw_interval, smoothed, window
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import set_x, ticks
+from mle_vs_bayes.render.page.canvas import Window, set_x, ticks
 from mle_vs_bayes.render.page.numbers import exact
 from mle_vs_bayes.render.page.theme import Mark
 from mle_vs_bayes.results.comparison import Curve, Marginal
@@ -136,7 +136,8 @@ def _twin(ax: Axes) -> Axes:
     twin = ax.twinx()
     twin.spines[["left", "bottom"]].set_visible(False)
     twin.set_zorder(ax.get_zorder() - 1)
-    twin.patch.set_visible(False)
+    for axes in (ax, twin):  # Before Matplotlib 3.11, the background of `ax` would hide its twin.
+        axes.patch.set_visible(False)
     return twin
 
 

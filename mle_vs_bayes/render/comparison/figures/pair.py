@@ -13,7 +13,6 @@ from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import (
     HEIGHT,
     house_style,
-    label,
     new_axes,
     padded,
     set_x,
@@ -38,7 +37,7 @@ _MOST_DRAWS = 500
 @house_style()
 def pair_figure(view: PairView, rows: Sequence[Parameter], idata: xr.DataTree | None) -> Figure:
     """Return the pair's relative likelihood, over their draws if `idata` is given."""
-    ax = new_axes(height=HEIGHT + 0.3, top=0.1)
+    ax = new_axes(xlabel=view.names[0], height=HEIGHT + 0.3, top=0.1)
     *coordinates, depth = _refined(view)
     grid, height = np.array(coordinates), np.sqrt(abs(depth))
     contours = ax.contour(
@@ -68,10 +67,9 @@ def pair_figure(view: PairView, rows: Sequence[Parameter], idata: xr.DataTree | 
     if np.isfinite(peak).all():
         ax.plot(*peak.T, **PEAK.point(markeredgecolor="white", markersize=7), zorder=3)
         marks.append(PEAK)
-    lower, upper = np.nanmin(np.concatenate(seen), axis=0), np.nanmax(np.concatenate(seen), axis=0)
-    set_x(ax, *padded(lower[0], upper[0], 0.08))
-    set_y(ax, *padded(lower[1], upper[1], 0.08), view.names[1])
-    ax.set_xlabel(label(view.names[0]))
+    x, y = np.concatenate(seen).T
+    set_x(ax, *padded(x, 0.08))
+    set_y(ax, *padded(y, 0.08), view.names[1])
     both = series([name(n) for n in view.names])
     refitted = ", with the other parameters refitted" if len(rows) > 2 else ""
     caption = sentences(

@@ -11,7 +11,7 @@ from mle_vs_bayes.render.comparison.figures.draws import draw_density, posterior
 from mle_vs_bayes.render.comparison.figures.ranges import draw_interval, smoothed, window
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import hide_y, house_style, label, new_axes, set_x, to_panel
+from mle_vs_bayes.render.page.canvas import house_style, label, new_axes, set_x, to_panel
 from mle_vs_bayes.render.page.document import Figure
 from mle_vs_bayes.render.page.theme import Mark
 from mle_vs_bayes.results.comparison import Curve, Findings
@@ -26,7 +26,7 @@ def prior_sets_figure(findings: Findings, idata: xr.DataTree, rows: Sequence[Par
     panels = []
     for p in rows:
         height = 0.6 + _ROW_HEIGHT * (1 + len(findings.alternatives))
-        ax = new_axes(height=height, left=0.15, bottom=0.3)
+        ax = new_axes(p.name, y_axis=False, height=height, left=0.15, bottom=0.3)
         _draw(ax, p, findings, idata)
         alt = f"The likelihood of {p.name}, and its posterior under each set of priors"
         panels.append(to_panel(ax, f"prior-sets-{p.position + 1}", alt))
@@ -74,8 +74,7 @@ def _draw(ax: Axes, p: Parameter, findings: Findings, idata: xr.DataTree) -> Non
                 exact=m.density,
             )
         draw_interval(ax, -row - 0.1, m.lower, m.mean, m.upper, within, theme.MEAN)
-    ax.set(title=label(p.name), ylim=(-len(sets) - 0.25, 0.8))
-    hide_y(ax)
+    ax.set_ylim(-len(sets) - 0.25, 0.8)
 
 
 def _name_row(ax: Axes, base: int, text: str, colour: str, *, peak: float) -> None:

@@ -1,14 +1,13 @@
 """Which stretch of a parameter's axis to show, and intervals drawn within it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from scipy.interpolate import PchipInterpolator
 
-from mle_vs_bayes.render.comparison.figures.draws import Window
-from mle_vs_bayes.render.page.canvas import padded
+from mle_vs_bayes.render.page.canvas import Window, padded, span
 from mle_vs_bayes.render.page.theme import Mark
 from mle_vs_bayes.results.comparison import Curve, Estimate, Marginal
 
@@ -24,27 +23,27 @@ def window(estimate: Estimate, marginals: Sequence[Marginal]) -> Window:
             # Each tail is shown in proportion to its own length, which respects skew and bounds.
             middle = min(max(m.mean, m.lower), m.upper)
             tails = (end + 2 * _TAIL * (end - middle) for end in (m.lower, m.upper))
-            lower, upper = _span([lower, upper, *tails, m.mode])
+            lower, upper = span([lower, upper, *tails, m.mode])
     bulk = _likelihood_bulk(estimate)
     if lower < upper and estimate.lower < upper and lower < estimate.upper:
         # A likelihood that is all but flat must not squeeze the posterior into a line.
         flat = math.isinf(estimate.lower) and math.isinf(estimate.upper)
         reach = (0.3 if flat else _FURTHEST) * (upper - lower)
         bulk = [np.clip(x, lower - reach, upper + reach) for x in bulk if math.isfinite(x)]
-    lower, upper = _span([lower, upper, *bulk])
+    lower, upper = span([lower, upper, *bulk])
     for m in marginals:
         if m.influence == "conflict":  # Then the prior is half of the story.
             x, y = np.array(m.prior_curve.x), np.array(m.prior_curve.y)
-            near = np.clip(x[y > 0.02 * y.max(initial=0)], *padded(lower, upper, 0.5))
-            lower, upper = _span([lower, upper, *near])
+            near = np.clip(x[y > 0.02 * y.max(initial=0)], *padded([lower, upper], 0.5))
+            lower, upper = span([lower, upper, *near])
     # Where prior and likelihood both stop at the same value, so does the parameter's range.
     curves = [estimate.likelihood, *(m.prior_curve for m in marginals)]
     known = [x for curve in curves for x, y in zip(curve.x, curve.y, strict=True) if y > 0]
     ends = [end for m in marginals for end in (m.lower, m.upper)]
     if known:
-        first, last = _span([*known, *ends, estimate.lower, estimate.upper, estimate.value])
+        first, last = span([*known, *ends, estimate.lower, estimate.upper, estimate.value])
         lower, upper = max(lower, first), min(upper, last)
-    return padded(lower, upper, 0.03)
+    return padded([lower, upper], 0.03)
 
 
 def _likelihood_bulk(e: Estimate) -> list[float]:
@@ -54,21 +53,16 @@ def _likelihood_bulk(e: Estimate) -> list[float]:
         return points
     lower, upper = e.lower, e.upper
     if not (math.isfinite(lower) or math.isfinite(upper)):
-        return [*points, *_span(x[y > 0.05].tolist())]
+        return [*points, *span(x[y > 0.05])]
     # Towards an open end, show the curve as far as it takes to peak or level off.
     high = x[y >= 0.9 * np.nanmax(y)]
     if not math.isfinite(upper):
-        upper = min(x[-1], lower + 1.5 * (_span([high[0], e.value])[1] - lower))
+        upper = min(x[-1], lower + 1.5 * (span([high[0], e.value])[1] - lower))
     if not math.isfinite(lower):
-        lower = max(x[0], upper - 1.5 * (upper - _span([high[-1], e.value])[0]))
+        lower = max(x[0], upper - 1.5 * (upper - span([high[-1], e.value])[0]))
     tail = _TAIL * (upper - lower)
     visible = x[(y > 0.004) & (x >= lower - tail) & (x <= upper + tail)]
     return [*points, lower, upper, *visible[:1], *visible[-1:]]
-
-
-def _span(points: Iterable[float]) -> Window:
-    finite = [point for point in points if math.isfinite(point)] or [0]
-    return min(finite), max(finite)
 
 
 def smoothed(likelihood: Curve, within: Window) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ import xarray as xr
 from mle_vs_bayes.render.comparison.figures.draws import DENSITY_ONLY, GRID, collection, draws_of
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import hide_y, house_style, label, new_axes, set_x, to_panel
+from mle_vs_bayes.render.page.canvas import house_style, label, new_axes, set_x, span, to_panel
 from mle_vs_bayes.render.page.document import Figure, Panel
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.theme import Mark
@@ -69,7 +69,7 @@ def _panels(p: Parameter, idata: xr.DataTree) -> list[Panel]:
     }
     # ArviZ 1.3 fails on a posterior with only one variable.
     groups["posterior"] = group(standard, "value", "spare")
-    axes = [new_axes(height=1.9, left=0.2, right=0.2) for _ in _COMPONENTS]
+    axes = [new_axes(y_axis=False, height=1.9, left=0.2, right=0.2) for _ in _COMPONENTS]
     layout = xr.Dataset(
         {"value": (("component_group", "alpha"), np.zeros((2, 3)))},
         {"component_group": _COMPONENTS, "alpha": list(POWERS)},
@@ -97,7 +97,6 @@ def _panels(p: Parameter, idata: xr.DataTree) -> list[Panel]:
         for line, mark in zip(ax.lines, POWERS.values(), strict=True):
             line.set(xdata=m.lower + unit * np.asarray(line.get_xdata()), **mark.stroke())
         ax.set(title=f"Scaling the {component}", xlabel=label(p.name), ylim=(0, 1.05 * top))
-        set_x(ax, draws[kept].min(), draws[kept].max())
-        hide_y(ax)
+        set_x(ax, *span(draws[kept]))
         panels.append(to_panel(ax, f"scaled-{component}", f"{p.name} as the {component} is scaled"))
     return panels

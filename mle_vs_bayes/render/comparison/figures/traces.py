@@ -8,21 +8,14 @@ import xarray as xr
 from mle_vs_bayes.render.comparison.figures.draws import collection, draws_of
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import (
-    house_style,
-    label,
-    new_axes,
-    padded,
-    set_x,
-    set_y,
-    to_panel,
-)
+from mle_vs_bayes.render.page.canvas import house_style, new_axes, padded, set_x, set_y, to_panel
 from mle_vs_bayes.render.page.document import Figure
 from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.page.theme import Mark
 
 DIVERGENCE = Mark("Divergence", "#a3201d", marker="D")
 _SHADES = (theme.POSTERIOR, "#7fb0e3", theme.INK, "#4a86c5")
+_NO_TEXT = dict.fromkeys(("title", "xlabel", "ticklabels"), False)
 _MOST_PANELS = 3
 _MOST_DRAWS = 200
 
@@ -45,26 +38,18 @@ def trace_figure(worst_first: Sequence[Parameter], idata: xr.DataTree) -> Figure
             {"value": (("chain", "draw"), draws)}, {"chain": range(chains), "draw": range(length)}
         )
         data = data.isel(draw=slice(None, None, every))
-        ax = new_axes(height=1.9)
+        ax = new_axes(p.name, "Draw", height=1.9)
         plot_trace(
             data,
             sample_dims=["chain", "draw"],
             plot_collection=collection(data, ax, aes={"color": ["chain"]}, color=list(_SHADES)),
-            visuals={
-                "trace": {"width": 0.5, "alpha": 0.85},
-                "title": False,
-                "xlabel": False,
-                "ticklabels": False,
-            },
+            visuals={"trace": {"width": 0.5, "alpha": 0.85}} | _NO_TEXT,
         )
         at = np.unique(diverged // every * every)
         style = DIVERGENCE.point(markersize=2.5, clip_on=False)
         ax.plot(at, np.zeros(len(at)), transform=ax.get_xaxis_transform(), **style)
-        ax.set(title=label(p.name), xlabel="Draw")
-        values = data["value"].to_numpy()
-        finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
         set_x(ax, 0, length, whole=True)
-        set_y(ax, *padded(finite.min(), finite.max()), "")
+        set_y(ax, *padded(data["value"].to_numpy()), "")
         panels.append(to_panel(ax, f"trace-{p.position + 1}", f"The chains of {p.name}"))
     caption = sentences(
         f"The {len(shown)} parameters with the smallest bulk ESS."

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import house_style, label, new_axes, ticks, to_panel
+from mle_vs_bayes.render.page.canvas import house_style, new_axes, ticks, to_panel
 from mle_vs_bayes.render.page.document import Figure, Panel
 from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.study.figures.curves import draw_curve, set_sweep_axis
@@ -47,7 +47,7 @@ def _scale(view: View, floors: pd.Series) -> tuple[float, float, dict[float, str
 
 
 def _by_method(view: View, parameter: str, stem: str) -> list[Panel]:
-    ax = new_axes(height=1.6, left=0.7, right=0.6)
+    ax = new_axes(parameter, "Coverage", height=1.6, left=0.7, right=0.6)
     lower, upper, marks = _scale(view, view.cells.loc[~view.cells["absent"], "floor"])
     ax.axvline(view.design.settings.ci_prob, **stated_level(view.level).stroke())
     said = []
@@ -63,7 +63,7 @@ def _by_method(view: View, parameter: str, stem: str) -> list[Panel]:
     ax.set_xticks(list(marks), list(marks.values()))
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    ax.set(xlim=(lower, upper), ylim=(2.6, -0.6), title=label(parameter), xlabel="Coverage")
+    ax.set(xlim=(lower, upper), ylim=(2.6, -0.6))
     return [to_panel(ax, stem, f"Coverage for {parameter}: {', '.join(said)}.")]
 
 
@@ -74,21 +74,20 @@ def _along_sweep(view: View, parameter: str, stem: str) -> list[Panel]:
     apart = len(design.parameters) == 1
     panels = []
     for methods in [[method] for method in INTERVAL_MARKS] if apart else [list(INTERVAL_MARKS)]:
-        ax = _coverage_axes(view, cells["floor"])
+        title = INTERVAL_MARKS[methods[0]].label if apart else parameter
+        ax = _coverage_axes(view, title, cells["floor"])
         for method in methods:
             own = cells[cells["method"] == method]
             bars = own["floor"], own["ceiling"]
             draw_curve(ax, own[design.axis], own["coverage"], INTERVAL_MARKS[method], bars)
         set_sweep_axis(ax, design)
-        title = INTERVAL_MARKS[methods[0]].label if apart else label(parameter)
-        ax.set_title(title)
         alt = f"Coverage for {parameter} along the sweep: {', '.join(methods)}."
         panels.append(to_panel(ax, f"{stem}-{methods[0]}" if apart else stem, alt))
     return panels
 
 
-def _coverage_axes(view: View, floors: pd.Series) -> Axes:
-    ax = new_axes(left=0.62)
+def _coverage_axes(view: View, title: str, floors: pd.Series) -> Axes:
+    ax = new_axes(title, left=0.62)
     lower, upper, marks = _scale(view, floors)
     ax.axhline(view.design.settings.ci_prob, **stated_level(view.level).stroke())
     ax.set_yticks(list(marks), list(marks.values()))
@@ -111,13 +110,13 @@ def conditional_figure(view: View) -> Figure | None:
         bins = rows.groupby(["method", middle])["covered"].agg(["sum", "size"])
         bins["floor"], bins["ceiling"] = error_bars(bins["sum"], bins["size"], FALSE_ALARM)
         present = [m for m in INTERVAL_MARKS if not view.of(m, parameter)["absent"].all()]
-        ax = _coverage_axes(view, bins.loc[present, "floor"])
+        ax = _coverage_axes(view, parameter, bins.loc[present, "floor"])
         for shift, method in enumerate(present, start=-1):
             own = bins.loc[method]
             bars = own["floor"], own["ceiling"]
             x = own.index.to_series() + 1.8 * shift
             draw_curve(ax, x, own["sum"] / own["size"], INTERVAL_MARKS[method], bars)
-        ax.set(xlim=(0, 100), xlabel="Percentile of the truth", title=label(parameter))
+        ax.set(xlim=(0, 100), xlabel="Percentile of the truth")
         alt = f"Coverage for {parameter} in each tenth of the true values."
         panels.append(to_panel(ax, f"conditional-{len(panels) + 1}", alt))
     caption = (

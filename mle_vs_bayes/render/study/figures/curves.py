@@ -33,7 +33,7 @@ def set_sweep_axis(ax: Axes, design: StudyDesign) -> None:
     """Lay out the true values evenly, or the sample sizes on a log scale."""
     first, last = design.points[0], design.points[-1]
     if design.swept:
-        set_x(ax, *padded(first, last))
+        set_x(ax, *padded([first, last]))
         ax.set_xlabel(f"True {label(design.swept, 30)}")
         return
     # A size gets a tick only if there is room for its label after the one before.
@@ -44,5 +44,5 @@ def set_sweep_axis(ax: Axes, design: StudyDesign) -> None:
     ax.set_xscale("log")
     ax.minorticks_off()
     ax.set_xticks(marked, [f"{size:,}" for size in marked])
-    ax.set_xlim(*np.exp(padded(np.log(first), np.log(last), 0.06)))
+    ax.set_xlim(*np.exp(padded(np.log([first, last]), 0.06)))
     ax.set_xlabel(f"Sample size n ({design.unit})")

@@ -3,20 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import (
-    hide_y,
-    house_style,
-    label,
-    new_axes,
-    padded,
-    set_x,
-    set_y,
-    to_panel,
-)
+from mle_vs_bayes.render.page.canvas import house_style, new_axes, padded, set_x, set_y, to_panel
 from mle_vs_bayes.render.page.document import Figure, Panel
 from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.page.theme import Mark
@@ -67,27 +57,25 @@ def _histogram(view: View, parameter: str, stem: str) -> Panel:
     values = rows["estimate"] - rows["truth"] if shifted else rows["estimate"]
     truth = 0.0 if shifted else float(rows["truth"].max())
     finite = values[np.isfinite(values) & (rows["method"] != "wald")]
-    ends = finite.quantile([0.005, 0.995]).dropna()
-    window = padded(min([truth, *ends]), max([truth, *ends]))
+    window = padded([truth, *finite.quantile([0.005, 0.995])])
     edges = np.linspace(*window, 1 + int(np.clip(np.sqrt(view.design.replicates), 10, 36)))
-    ax = new_axes(height=2.1, left=0.15)
+    xlabel = "Estimate − truth" if shifted else "Estimate"
+    ax = new_axes(parameter, xlabel, y_axis=False, height=2.1, left=0.15)
     for method, mark in (("credible", _MEAN), ("profile", _MLE)):
         heights = np.histogram(finite[rows["method"] == method].clip(*window), edges)[0]
         if mark.fill:
             ax.stairs(heights, edges, fill=True, **mark.area())
         ax.stairs(np.where(heights.any(), heights, np.nan), edges, **mark.stroke())
     ax.axvline(truth, **TRUTH.stroke())
-    ax.set(title=label(parameter), xlabel="Estimate − truth" if shifted else "Estimate")
     ax.set_ylim(bottom=0)
     set_x(ax, *window)
-    hide_y(ax)
     return to_panel(ax, stem, f"Histograms of the MLE and the posterior mean of {parameter}.")
 
 
 def _errors(view: View, parameter: str, stem: str) -> list[Panel]:
     cells = {method: view.of(method, parameter) for method in INTERVAL_MARKS}
     x = cells["profile"][view.design.axis]
-    bias, rmse, width = new_axes(), new_axes(), new_axes()
+    bias, rmse, width = (new_axes(parameter) for _ in range(3))
     bias.axhline(0, color=theme.MUTED, linewidth=0.7)
     for method in ESTIMATES:
         mark = INTERVAL_MARKS[method]
@@ -105,10 +93,7 @@ def _errors(view: View, parameter: str, stem: str) -> list[Panel]:
 
 
 def _finished(ax: Axes, view: View, parameter: str, title: str, stem: str) -> Panel:
-    reach = pd.Series([0.0, *ax.dataLim.intervaly])
-    reach = reach[np.isfinite(reach)]
-    lower, upper = padded(reach.min(), reach.max())
+    lower, upper = padded([0, *ax.dataLim.intervaly])
     set_sweep_axis(ax, view.design)
     set_y(ax, lower if title == "Bias" else 0, upper, title)
-    ax.set_title(label(parameter))
     return to_panel(ax, stem, f"{title} for {parameter} along the sweep.")

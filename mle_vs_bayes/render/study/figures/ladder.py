@@ -4,15 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import (
-    hide_y,
-    house_style,
-    label,
-    new_axes,
-    padded,
-    set_x,
-    to_panel,
-)
+from mle_vs_bayes.render.page.canvas import house_style, label, new_axes, padded, set_x, to_panel
 from mle_vs_bayes.render.page.document import Figure, Panel
 from mle_vs_bayes.render.page.phrases import capitalised, count, sentences
 from mle_vs_bayes.render.page.theme import Mark
@@ -68,16 +60,16 @@ def _window(values: pd.DataFrame) -> tuple[float, float]:
     ends = finite[["lower", "upper"]].stack().dropna()
     truth = finite["truth"].fillna(0).iloc[0]
     if ends.empty:
-        return padded(truth, truth)
+        return padded(truth)
     low, high = ends.quantile([0.1, 0.9])
     lower, upper = max(ends.min(), low - (high - low)), min(ends.max(), high + (high - low))
-    return padded(min(lower, truth), max(upper, truth))
+    return padded([lower, upper, truth])
 
 
 def _panel(
     rungs: pd.DataFrame, method: str, title: str, window: tuple[float, float], stem: str
 ) -> Panel:
-    ax = new_axes(height=2.9, left=0.15)
+    ax = new_axes(y_axis=False, height=2.9, left=0.15)
     heights, hit = np.arange(len(rungs)), rungs["covered"].to_numpy()
     lower, estimate, upper = (rungs[c].clip(*window) for c in ("lower", "estimate", "upper"))
     exists = (lower.notna() & upper.notna()).to_numpy()
@@ -97,5 +89,4 @@ def _panel(
     heading = f"{capitalised(INTERVALS[method])}: {tally}"
     ax.set(title=heading, xlabel=title, ylim=(len(rungs) + 0.5, -1.5))
     set_x(ax, *window)
-    hide_y(ax)
     return to_panel(ax, stem, f"Intervals for {title}. {heading}.")
