@@ -11,9 +11,26 @@ import pandas as pd
 import pymc as pm
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.annotation import Predictor
-from mle_vs_bayes.inputs.formulas.classes import read_classes
-from mle_vs_bayes.inputs.prior_scales import location_scale, noise_scale
+from mle_vs_bayes import modelling
+
+
+def classifier(
+    design: modelling.ModelMatrices, classes: tuple[str, ...], codes: np.ndarray
+) -> pm.Model:
+    with pm.Model(coords={"class": classes, "feature": design.terms}) as model:
+        X = pm.Data("X", design.X)
+        share = pm.Dirichlet("share", np.ones(len(classes)), dims="class")
+        mean = pm.Normal("mean", 0, modelling.location_scale(design.X), dims=("class", "feature"))
+        sd = pm.HalfNormal("sd", modelling.noise_scale(design.X), dims=("class", "feature"))
+
+        y = pm.Categorical("y", p=share, observed=pm.Data("response", codes))
+        pm.Normal("features", mean[y], sd[y], observed=X)
+
+        # The numerator of Bayes' rule, as a log, for every row and class.
+        log_density = pm.logp(pm.Normal.dist(mean, sd), X[:, None, :]).sum(axis=-1)
+        pm.Deterministic("log_joint", pm.math.log(share) + log_density)
+    return model
+
 
 EXAMPLE = {"formula": "species ~ bill_length_mm + flipper_length_mm"}
 SOURCE = """Every tenth of the Palmer penguins, measured near Palmer Station, Antarctica. Collected
@@ -29,31 +46,16 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
     formula
         The class and its numeric features, as in "species ~ length + width".
     """
-    design, classes, codes = read_classes(data, formula)
-    by_class = ("class", "feature")
-
-    with pm.Model(coords={"class": classes, "feature": design.terms}) as model:
-        X = pm.Data("X", design.X)
-        response = pm.Data("response", codes)
-
-        share = pm.Dirichlet("share", np.ones(len(classes)), dims="class")
-        mean = pm.Normal("mean", 0, location_scale(design.X), dims=by_class)
-        sd = pm.HalfNormal("sd", noise_scale(design.X), dims=by_class)
-
-        y = pm.Categorical("y", p=share, observed=response)
-        pm.Normal("features", mean[y], sd[y], observed=X)
-
-        # The numerator of Bayes' rule, as a log, for every row and class.
-        log_density = pm.logp(pm.Normal.dist(mean, sd), X[:, None, :]).sum(axis=-1)
-        pm.Deterministic("log_joint", pm.math.log(share) + log_density)
-
+    design, classes, codes = modelling.read_classes(data, formula)
     name = str(design.response.name)
     return mvb.annotate(
-        model,
+        classifier(design, classes, codes),
         labels={"y": [name], "features": [", ".join(design.terms)]},
         notes=design.notes,
         rows_used=len(codes),
         rows_dropped=design.dropped,
         priors_from_data=True,
-        predictor=Predictor(design.rows, name, codes, design.encode, "log_joint", classes=classes),
+        predictor=modelling.Predictor(
+            design.rows, name, codes, design.encode, "log_joint", classes=classes
+        ),
     )

@@ -8,7 +8,15 @@ import pandas as pd
 import pymc as pm
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.inputs.columns.counts import read_flips
+from mle_vs_bayes import modelling
+
+
+def coin(heads: int, flips: int) -> pm.Model:
+    with pm.Model() as model:
+        p = pm.Beta("p", alpha=1, beta=1)
+        pm.Binomial("heads", n=pm.Data("flips", flips), p=p, observed=pm.Data("heads_seen", heads))
+    return model
+
 
 EXAMPLE = {"column": "crossed_taller"}
 SOURCE = """Darwin grew 15 pairs of maize plants, one cross-fertilised and one self-fertilised.
@@ -38,13 +46,6 @@ def build(
     event
         The label that counts as heads.
     """
-    tally = read_flips(data, heads=heads, flips=flips, column=column, event=event)
-
-    with pm.Model() as model:
-        n = pm.Data("flips", tally.trials)
-        k = pm.Data("heads_seen", tally.successes)
-
-        p = pm.Beta("p", alpha=1, beta=1)
-        pm.Binomial("heads", n=n, p=p, observed=k)
-
+    tally = modelling.read_flips(data, heads=heads, flips=flips, column=column, event=event)
+    model = coin(tally.successes, tally.trials)
     return mvb.annotate(model, notes=tally.notes, rows_used=tally.rows, rows_dropped=tally.dropped)

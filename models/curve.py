@@ -7,13 +7,25 @@ least squares.
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.annotation import Predictor
-from mle_vs_bayes.inputs.formulas.curves import read_curve
-from mle_vs_bayes.inputs.prior_scales import curve_scale, noise_scale
+from mle_vs_bayes import modelling
+
+
+def noisy_curve(curve: modelling.Curve, y: np.ndarray) -> pm.Model:
+    with pm.Model() as model:
+        parameters = {}
+        for key, guess in curve.start.items():
+            scale = modelling.curve_scale(guess, curve.sensitivity(key), y)
+            parameters[key] = pm.Normal(key, 0, scale, initval=guess)
+        sigma = pm.HalfNormal("sigma", modelling.noise_scale(y))
+        expected = pm.Deterministic("expected", curve.tensor(pm.Data("X", curve.X), parameters))
+        pm.Normal("y", expected, sigma, observed=pm.Data("response", y))
+    return model
+
 
 EXAMPLE = {
     "formula": "population ~ limit / (1 + exp(-rate * (year - midpoint)))",
@@ -38,27 +50,15 @@ def build(
     start
         A first guess at each parameter. Every other name in the formula is a column.
     """
-    curve = read_curve(data, formula, start, reserved=["sigma", "X", "response", "expected", "y"])
+    reserved = ["sigma", "X", "response", "expected", "y"]
+    curve = modelling.read_curve(data, formula, start, reserved=reserved)
     name, y = str(curve.response.name), curve.response.to_numpy()
-
-    with pm.Model() as model:
-        X = pm.Data("X", curve.X)
-        response = pm.Data("response", y)
-
-        parameters = {
-            key: pm.Normal(key, 0, curve_scale(guess, curve.sensitivity(key), y), initval=guess)
-            for key, guess in curve.start.items()
-        }
-        sigma = pm.HalfNormal("sigma", noise_scale(y))
-        expected = pm.Deterministic("expected", curve.tensor(X, parameters))
-        pm.Normal("y", expected, sigma, observed=response)
-
     return mvb.annotate(
-        model,
+        noisy_curve(curve, y),
         labels={"y": [name]},
         notes=[f"The curve is {name} = {curve.expression.label}."],
         rows_used=len(y),
         rows_dropped=len(data) - len(y),
         priors_from_data=True,
-        predictor=Predictor(curve.rows, name, y, curve.encode, "expected", outcome="y"),
+        predictor=modelling.Predictor(curve.rows, name, y, curve.encode, "expected", outcome="y"),
     )

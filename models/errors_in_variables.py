@@ -6,22 +6,42 @@ is then Deming's. Ordinary least squares ignores the error in x, and so estimate
 the true one times the share of x's variance that is not error.
 """
 
-import math
-
+import numpy as np
 import pandas as pd
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.annotation import Predictor
-from mle_vs_bayes.inputs.formulas.design import read_design
-from mle_vs_bayes.inputs.prior_scales import (
-    coefficient_scales,
-    location_scale,
-    noise_scale,
-    size,
-    spread,
-)
+from mle_vs_bayes import modelling
+
+
+def line(design: modelling.ModelMatrices, scales: np.ndarray, error_ratio: float) -> pm.Model:
+    x, y = design.X[:, 1], design.response.to_numpy()
+    with pm.Model(coords={"term": design.terms}) as model:
+        x_seen = pm.Data("predictor", x)
+        y_seen = pm.Data("response", y)
+
+        beta = pm.Normal("beta", 0, scales, dims="term")
+        mean = pm.Normal("true_x_mean", 0, modelling.location_scale(x))
+        sd = pm.HalfNormal("true_x_sd", modelling.noise_scale(x))
+        error = pm.HalfNormal("x_error_sd", modelling.noise_scale(x))
+
+        intercept, slope = beta[0], beta[1]
+        reliability = sd**2 / (sd**2 + error**2)
+        flattened = pm.Deterministic("least_squares_slope", slope * reliability)
+
+        def y_given(reading: TensorVariable) -> TensorVariable:
+            return intercept + slope * mean + flattened * (reading - mean)
+
+        # Given its reading, a true x is still uncertain, with variance reliability * error**2.
+        reading = pm.Normal("x", mean, pm.math.sqrt(sd**2 + error**2), observed=x_seen)
+        scatter = error * pm.math.sqrt(error_ratio + slope**2 * reliability)
+        pm.Normal("y", y_given(reading), scatter, observed=y_seen)
+
+        pm.Deterministic("expected", intercept + slope * x_seen)
+        pm.Deterministic("least_squares_line", y_given(x_seen))
+    return model
+
 
 EXAMPLE = {"formula": "second_son ~ first_son"}
 SOURCE = """The head lengths, in millimetres, of the first two adult sons in 25 families. Each son
@@ -41,42 +61,18 @@ def build(data: pd.DataFrame, *, formula: str | None = None, error_ratio: float 
     error_ratio
         The variance of y's error divided by that of x's error. The data cannot tell it.
     """
-    if not 0 < error_ratio < math.inf:
+    if not 0 < error_ratio < np.inf:
         raise mvb.InputError(f"--error-ratio must be a number above 0, not {error_ratio}.")
-    design = read_design(data, formula, reserved=OTHER_ROWS)
+    design = modelling.read_design(data, formula, reserved=OTHER_ROWS)
     numeric = design.rows.select_dtypes("category").empty
     if design.terms[0] != "Intercept" or len(design.terms) != 2 or not numeric:
         raise mvb.InputError('This model takes one numeric predictor and an intercept: "y ~ x".')
-    x, y = design.X[:, 1], design.response.to_numpy()
-    scales = coefficient_scales(design.X, design.intercepts, level=size(y), change=spread(y))
-
-    with pm.Model(coords={"term": design.terms}) as model:
-        x_seen = pm.Data("predictor", x)
-        y_seen = pm.Data("response", y)
-
-        beta = pm.Normal("beta", 0, scales, dims="term")
-        mean = pm.Normal("true_x_mean", 0, location_scale(x))
-        sd = pm.HalfNormal("true_x_sd", noise_scale(x))
-        error = pm.HalfNormal("x_error_sd", noise_scale(x))
-
-        intercept, slope = beta[0], beta[1]
-        reliability = sd**2 / (sd**2 + error**2)
-        flattened = pm.Deterministic("least_squares_slope", slope * reliability)
-
-        def y_given(reading: TensorVariable) -> TensorVariable:
-            return intercept + slope * mean + flattened * (reading - mean)
-
-        # Given its reading, a true x is still uncertain, with variance reliability * error**2.
-        reading = pm.Normal("x", mean, pm.math.sqrt(sd**2 + error**2), observed=x_seen)
-        scatter = error * pm.math.sqrt(error_ratio + slope**2 * reliability)
-        pm.Normal("y", y_given(reading), scatter, observed=y_seen)
-
-        pm.Deterministic("expected", intercept + slope * x_seen)
-        pm.Deterministic("least_squares_line", y_given(x_seen))
-
+    y = design.response.to_numpy()
+    level, change = modelling.size(y), modelling.spread(y)
+    scales = modelling.coefficient_scales(design.X, design.intercepts, level=level, change=change)
     name, predictor = str(design.response.name), design.terms[1]
     return mvb.annotate(
-        model,
+        line(design, scales, error_ratio),
         labels={"beta": design.terms, "x": [predictor], "y": [name]},
         var_names=["beta", *OTHER_ROWS],
         notes=[
@@ -86,7 +82,7 @@ def build(data: pd.DataFrame, *, formula: str | None = None, error_ratio: float 
         rows_used=len(y),
         rows_dropped=design.dropped,
         priors_from_data=True,
-        predictor=Predictor(
+        predictor=modelling.Predictor(
             design.rows,
             name,
             y,

@@ -5,17 +5,23 @@ deviation, sigma, in every row. The coefficients that maximise the likelihood ar
 squares.
 """
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 
-from mle_vs_bayes.inputs.formulas.design import read_design
-from mle_vs_bayes.inputs.prior_scales import (
-    coefficient_scales,
-    location_scale,
-    noise_scale,
-    size,
-    spread,
-)
+from mle_vs_bayes import modelling
+
+
+def linear(
+    design: modelling.ModelMatrices, y: np.ndarray, scales: np.ndarray, noise: np.ndarray
+) -> pm.Model:
+    with pm.Model(coords={"term": design.terms}) as model:
+        beta = pm.Normal("beta", 0, scales, dims="term")
+        sigma = pm.HalfNormal("sigma", noise)
+        expected = pm.Deterministic("expected", pm.Data("X", design.X) @ beta)
+        pm.Normal("y", expected, sigma, observed=pm.Data("response", y))
+    return model
+
 
 EXAMPLE = {"formula": "distance ~ speed"}
 SOURCE = """The speed of 50 cars in the 1920s, in miles per hour, and the distance that each took to
@@ -31,19 +37,10 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
     formula
         The response and the terms, as in "harvest ~ rain + I(rain**2) + soil".
     """
-    design = read_design(data, formula, reserved=["sigma"])
+    design = modelling.read_design(data, formula, reserved=["sigma"])
     y = design.response.to_numpy()
-    scales = coefficient_scales(design.X, design.intercepts, level=size(y), change=spread(y))
+    level, change = modelling.size(y), modelling.spread(y)
+    scales = modelling.coefficient_scales(design.X, design.intercepts, level=level, change=change)
     # Without an intercept the line may miss the data by their whole size, not just their spread.
-    noise = noise_scale(y) if design.intercepts.any() else location_scale(y)
-
-    with pm.Model(coords={"term": design.terms}) as model:
-        X = pm.Data("X", design.X)
-        response = pm.Data("response", y)
-
-        beta = pm.Normal("beta", 0, scales, dims="term")
-        sigma = pm.HalfNormal("sigma", noise)
-        expected = pm.Deterministic("expected", X @ beta)
-        pm.Normal("y", expected, sigma, observed=response)
-
-    return design.annotate(model, observed=y, outcome="y")
+    noise = modelling.noise_scale(y) if design.intercepts.any() else modelling.location_scale(y)
+    return design.annotate(linear(design, y, scales, noise), observed=y, outcome="y")

@@ -5,15 +5,27 @@ coefficient is the change in log-odds when its term rises by one and the others 
 exponential is an odds ratio.
 """
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.inputs.columns.counts import successes_and_trials
-from mle_vs_bayes.inputs.columns.events import events, outcomes
-from mle_vs_bayes.inputs.columns.select import numbers
-from mle_vs_bayes.inputs.formulas.design import read_design
-from mle_vs_bayes.inputs.prior_scales import coefficient_scales
+from mle_vs_bayes import modelling
+
+
+def logistic(design: modelling.ModelMatrices, y: np.ndarray, n: np.ndarray | None) -> pm.Model:
+    with pm.Model(coords={"term": design.terms}) as model:
+        scales = modelling.coefficient_scales(design.X, design.intercepts)
+        beta = pm.Normal("beta", 0, scales, dims="term")
+        log_odds = pm.Data("X", design.X) @ beta
+        pm.Deterministic("expected", pm.math.sigmoid(log_odds))
+        response = pm.Data("response", y)
+        if n is None:
+            pm.Bernoulli("y", logit_p=log_odds, observed=response)
+        else:
+            pm.Binomial("y", pm.Data("trials", n), logit_p=log_odds, observed=response)
+    return model
+
 
 EXAMPLE = {"formula": "damage ~ temperature"}
 SOURCE = """Whether any O-ring was damaged on 23 space shuttle flights before the Challenger
@@ -42,29 +54,16 @@ def build(
     """
     if trials is not None and event is not None:
         raise mvb.InputError("With --trials the outcome counts the events, so leave out --event.")
-    design = read_design(data, formula, response=numbers if trials else outcomes, trials=trials)
-    name = design.response.name
+    response = modelling.numbers if trials else modelling.outcomes
+    design = modelling.read_design(data, formula, response=response, trials=trials)
+    name, n = design.response.name, None
     if design.trials is None:
-        y, event = events(design.response, event, hint="For counts of events, give --trials.")
+        hint = "For counts of events, give --trials."
+        y, event = modelling.events(design.response, event, hint=hint)
         note, label = f"The event is that {name} is {event!r}.", f"P({name} = {event})"
     else:
-        y, n = successes_and_trials(design.response, design.trials)
-        note, label = (
-            f"In each row, {name} counts the events out of {trials}.",
-            f"{name} / {trials}",
-        )
-
-    with pm.Model(coords={"term": design.terms}) as model:
-        X = pm.Data("X", design.X)
-        response = pm.Data("response", y)
-
-        beta = pm.Normal("beta", 0, coefficient_scales(design.X, design.intercepts), dims="term")
-        log_odds = X @ beta
-        pm.Deterministic("expected", pm.math.sigmoid(log_odds))
-        if design.trials is None:
-            pm.Bernoulli("y", logit_p=log_odds, observed=response)
-        else:
-            pm.Binomial("y", n=pm.Data("trials", n), logit_p=log_odds, observed=response)
-
-    shares = y.astype(float) if design.trials is None else y / n
-    return design.annotate(model, observed=shares, label=label, notes=[note])
+        y, n = modelling.successes_and_trials(design.response, design.trials)
+        note = f"In each row, {name} counts the events out of {trials}."
+        label = f"{name} / {trials}"
+    shares = y.astype(float) if n is None else y / n
+    return design.annotate(logistic(design, y, n), observed=shares, label=label, notes=[note])

@@ -4,12 +4,21 @@ Each value is an independent draw from one normal distribution, with mean mu and
 sigma.
 """
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.inputs.columns.select import choose_column, numbers, without_missing
-from mle_vs_bayes.inputs.prior_scales import location_scale, noise_scale
+from mle_vs_bayes import modelling
+
+
+def normal(y: np.ndarray) -> pm.Model:
+    with pm.Model() as model:
+        mu = pm.Normal("mu", 0, modelling.location_scale(y))
+        sigma = pm.HalfNormal("sigma", modelling.noise_scale(y))
+        pm.Normal("y", mu, sigma, observed=pm.Data("response", y))
+    return model
+
 
 EXAMPLE = {"column": "density"}
 SOURCE = """The density of the Earth as a multiple of water's, in the 23 measurements that Cavendish
@@ -25,17 +34,9 @@ def build(data: pd.DataFrame, *, column: str | None = None) -> pm.Model:
     column
         The column of measurements. It may be left out if there is only one.
     """
-    values = without_missing(numbers(choose_column(data, column)))
-
-    with pm.Model() as model:
-        measured = pm.Data("response", values.to_numpy())
-
-        mu = pm.Normal("mu", 0, location_scale(values))
-        sigma = pm.HalfNormal("sigma", noise_scale(values))
-        pm.Normal("y", mu, sigma, observed=measured)
-
+    values = modelling.without_missing(modelling.numbers(modelling.choose_column(data, column)))
     return mvb.annotate(
-        model,
+        normal(values.to_numpy()),
         labels={"y": [values.name]},
         rows_used=len(values),
         rows_dropped=len(data) - len(values),

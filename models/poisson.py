@@ -5,12 +5,23 @@ exponential of a coefficient is a ratio of rates. The model takes a count's vari
 mean. If the counts vary more than that, the intervals of both fits are too narrow.
 """
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 
-from mle_vs_bayes.inputs.columns.select import counts
-from mle_vs_bayes.inputs.formulas.design import read_design
-from mle_vs_bayes.inputs.prior_scales import coefficient_scales, log_rate_size
+from mle_vs_bayes import modelling
+
+
+def poisson(design: modelling.ModelMatrices, y: np.ndarray, scales: np.ndarray) -> pm.Model:
+    with pm.Model(coords={"term": design.terms}) as model:
+        beta = pm.Normal("beta", 0, scales, dims="term")
+        log_mean = pm.Data("X", design.X) @ beta
+        if design.offset is not None:
+            log_mean += pm.Data("offset", design.offset)
+        expected = pm.Deterministic("expected", pm.math.exp(log_mean))
+        pm.Poisson("y", expected, observed=pm.Data("response", y))
+    return model
+
 
 EXAMPLE = {"formula": "deaths ~ used_by_fisher"}
 SOURCE = """Deaths by horse kick in each of 14 Prussian army corps in each of 20 years. Fisher's
@@ -27,19 +38,8 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
         The count and the terms, as in "claims ~ age + offset(log(years))". An offset turns counts
         into rates.
     """
-    design = read_design(data, formula, offsets=True)
-    y = counts(design.response)
-    scales = coefficient_scales(design.X, design.intercepts, level=log_rate_size(y, design.offset))
-
-    with pm.Model(coords={"term": design.terms}) as model:
-        X = pm.Data("X", design.X)
-        response = pm.Data("response", y)
-
-        beta = pm.Normal("beta", 0, scales, dims="term")
-        log_mean = X @ beta
-        if design.offset is not None:
-            log_mean += pm.Data("offset", design.offset)
-        expected = pm.Deterministic("expected", pm.math.exp(log_mean))
-        pm.Poisson("y", expected, observed=response)
-
-    return design.annotate(model, observed=y.astype(float), outcome="y")
+    design = modelling.read_design(data, formula, offsets=True)
+    y = modelling.counts(design.response)
+    level = modelling.log_rate_size(y, design.offset)
+    scales = modelling.coefficient_scales(design.X, design.intercepts, level=level)
+    return design.annotate(poisson(design, y, scales), observed=y.astype(float), outcome="y")

@@ -7,11 +7,21 @@ likelihoods need not sum to 1. The prior and posterior probabilities do.
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.inputs.columns.counts import read_candidates, read_draws
+from mle_vs_bayes import modelling
+
+
+def urns(black: int, drawn: int, candidates: np.ndarray, prior: np.ndarray) -> pm.Model:
+    with pm.Model() as model:
+        urn = pm.Categorical("urn", p=prior)
+        share = pm.Deterministic("share", pm.math.constant(candidates)[urn])
+        pm.Binomial("black", pm.Data("drawn", drawn), share, observed=pm.Data("black_seen", black))
+    return model
+
 
 EXAMPLE = {"shares": (0.5, 0.75)}
 SOURCE = """The seeds of the first plant in Mendel's experiment on seed colour: 25 yellow (the black
@@ -41,17 +51,9 @@ def build(
     weights
         The prior weight of each candidate. They are equal if left out.
     """
-    tally = read_draws(data, black=black, white=white)
-    candidates, prior = read_candidates(shares, weights, tally)
-
-    with pm.Model() as model:
-        n = pm.Data("drawn", tally.trials)
-        k = pm.Data("black_seen", tally.successes)
-
-        urn = pm.Categorical("urn", p=prior)
-        share = pm.Deterministic("share", pm.math.constant(candidates)[urn])
-        pm.Binomial("black", n=n, p=share, observed=k)
-
+    tally = modelling.read_draws(data, black=black, white=white)
+    candidates, prior = modelling.read_candidates(shares, weights, tally)
+    model = urns(tally.successes, tally.trials, candidates, prior)
     return mvb.annotate(
         model,
         var_names=["share"],

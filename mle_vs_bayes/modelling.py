@@ -1,0 +1,27 @@
+"""What a model file needs beyond PyMC: readers of data, default priors, and a way to predict.
+
+The built-in models use nothing else of ours but the top level, so a model of your own can do all
+that they do.
+"""
+
+from mle_vs_bayes.annotation import Predictor
+from mle_vs_bayes.inputs.columns.counts import (
+    read_candidates,
+    read_draws,
+    read_flips,
+    successes_and_trials,
+)
+from mle_vs_bayes.inputs.columns.events import events, outcomes
+from mle_vs_bayes.inputs.columns.select import choose_column, counts, numbers, without_missing
+from mle_vs_bayes.inputs.formulas.classes import read_classes
+from mle_vs_bayes.inputs.formulas.curves import Curve, read_curve
+from mle_vs_bayes.inputs.formulas.design import ModelMatrices, read_design
+from mle_vs_bayes.inputs.prior_scales import (
+    coefficient_scales,
+    curve_scale,
+    location_scale,
+    log_rate_size,
+    noise_scale,
+    size,
+    spread,
+)
