@@ -1,4 +1,5 @@
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
@@ -89,3 +90,20 @@ def test_checking_creates_nothing_and_names_the_obstacle(tmp_path):
         check_writable(tmp_path)
     with pytest.raises(InputError, match="not a folder"):
         check_writable(tmp_path / "summary.csv" / "inside")
+
+
+def test_runs_that_save_at_once_leave_one_whole_result(tmp_path):
+    results = [
+        dict.fromkeys(["report.html", f"only-{run}.csv", f"figures/{run}.svg"], str(run))
+        for run in range(4)
+    ]
+
+    def save(out, files):
+        check_writable(out, files)
+        write_files(out, files)
+
+    with ThreadPoolExecutor(len(results)) as pool:
+        for attempt in range(6):
+            out = tmp_path / str(attempt // 2)
+            list(pool.map(save, [out] * len(results), results))
+            assert visible(out) in results

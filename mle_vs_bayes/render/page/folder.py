@@ -6,10 +6,12 @@ if it is listed and unchanged, so one that the user made, or has since edited, i
 
 import hashlib
 import os
-import tempfile
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
 
 from mle_vs_bayes.errors import InputError
 
@@ -23,127 +25,88 @@ REPORT_FILES = (
     "influence.csv",
     "results.nc",
 )
+_PREFIX = ".mle-vs-bayes-"
 
 
 def check_writable(out: Path, names: Iterable[str] = REPORT_FILES, *, kind: str = "report") -> None:
-    """Raise `InputError` unless `write_files` could write these names. Nothing is created.
-
-    Call it before long work, so that the user hears of a bad folder at once.
-    """
-    try:
+    """Raise `InputError` now, before long work, unless `write_files` could write these names."""
+    with _explained(out):
         nearest = next(p for p in (out, *out.absolute().parents) if os.path.lexists(p))
         if not nearest.is_dir():
             raise InputError(f"Cannot write to {out}: {nearest} is not a folder. Choose another.")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"Cannot write to {out}: permission denied. Choose another folder.")
-        ours = _ours(out, kind)
-        blocked = {path for name in names if (path := _obstacle(out, name, ours))}
-    except OSError as error:
-        raise _cannot_write(out, error) from error
-    if blocked:
-        raise InputError(
-            f"Writing to {out} would replace what mle-vs-bayes did not write, or what was edited "
-            f"since: {', '.join(sorted(blocked))}. Move that away, or choose another folder."
-        )
+        if nearest == out:
+            with FileLock(out / f"{_PREFIX}lock"):
+                _replaceable(out, names, kind)
 
 
 def write_files(out: Path, files: Mapping[str, str | bytes], *, kind: str = "report") -> None:
     """Replace the files of this `kind` that we wrote to `out` earlier with `files`.
 
-    Parameters
-    ----------
-    out
-        The folder, which is created if need be.
-    files
-        Contents by relative path, with forward slashes. Text is written as UTF-8.
-    kind
-        Sets of different kinds, such as a report and an index, can share a folder.
-
-    Raises
-    ------
-    InputError
-        If someone else's file is in the way, or the system refuses. The folder is then as it was.
+    `files` are contents by relative path. Kinds, such as a report and an index, can share a folder.
+    After an `InputError` or Ctrl-C the earlier files are as they were.
     """
-    check_writable(out, files, kind=kind)
-    contents = {k: v.encode() if isinstance(v, str) else v for k, v in files.items()}
-    try:
-        old = _ours(out, kind)
-        new = {name: _checksum(content) for name, content in contents.items()}
+    new = {name: c.encode() if isinstance(c, str) else c for name, c in files.items()}
+    with _explained(out), ExitStack() as stack:
         out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".mle-vs-bayes-writing-", dir=out) as staging:
-            fresh, retired = Path(staging, "new"), Path(staging, "old")
-            for name, content in contents.items():
-                (fresh / name).parent.mkdir(parents=True, exist_ok=True)
-                (fresh / name).write_bytes(content)
-            # Both sets are on record during the swap, so even a power cut leaves no strangers.
-            _record(out, kind, [*old.items(), *new.items()], Path(staging))
-            _move_all(
-                [(out / name, retired / name) for name in old]
-                + [(fresh / name, out / name) for name in new]
-            )
-            _record(out, kind, new.items(), Path(staging))
-    except OSError as error:
-        raise _cannot_write(out, error) from error
-    for folder in {(out / name).parent for name in old} - {out}:
-        with suppress(OSError):  # It stays unless it is empty.
-            folder.rmdir()
+        stack.enter_context(FileLock(out / f"{_PREFIX}lock"))
+        old = _replaceable(out, new, kind)
+        staging = Path(stack.enter_context(TemporaryDirectory(prefix=_PREFIX, dir=out)))
+        for i, content in enumerate(new.values()):
+            (staging / f"new{i}").write_bytes(content)
+        # Both sets go on record, so that a run killed during the swap leaves no strangers.
+        entries = [*old.values(), *(_entry(name, content) for name, content in new.items())]
+        (staging / "record").write_text("\n".join(sorted(set(entries))), encoding="utf-8")
+        (staging / "record").replace(out / f"{_PREFIX}{kind}")
 
-
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """Make every move or, after an error or Ctrl-C, none."""
-    begun = []
-    try:
+        moves = [(out / name, staging / f"old{i}") for i, name in enumerate(old)]
+        moves += [(staging / f"new{i}", out / name) for i, name in enumerate(new)]
+        undo = stack.enter_context(ExitStack())
         for source, target in moves:
             target.parent.mkdir(parents=True, exist_ok=True)
-            begun.append((source, target))
+            undo.callback(lambda s, t: s.exists() or t.rename(s), source, target)
             source.rename(target)
-    except BaseException:
-        for source, target in reversed(begun):
-            if not source.exists():
-                target.rename(source)
-        raise
+        undo.pop_all()
+        for folder in {(out / name).parent for name in old} - {out}:
+            with suppress(OSError):  # It stays unless it is empty.
+                folder.rmdir()
 
 
-def _ours(out: Path, kind: str) -> dict[str, str]:
-    """Return the checksums of the files that we wrote and that are still as we left them."""
-    record = _record_path(out, kind)
-    if not record.is_file():
-        return {}
-    ours = {}
-    for line in record.read_text(encoding="utf-8", errors="replace").splitlines():
-        checksum, _, name = line.partition("  ")
-        path = out / name
-        # A record that came with a downloaded folder must not lead outside it.
-        inside = not Path(name).is_absolute() and path.is_file()
-        inside = inside and path.resolve() == out.resolve() / name
-        if inside and _checksum(path.read_bytes()) == checksum:
-            ours[name] = checksum
+def _replaceable(out: Path, names: Iterable[str], kind: str) -> dict[str, str]:
+    """Return the record's entry for each file of ours, or raise if another is in the way."""
+
+    def inside(name: str) -> bool:  # Neither a link nor a downloaded record may lead outside.
+        return not Path(name).is_absolute() and (out / name).resolve() == out.resolve() / name
+
+    record = out / f"{_PREFIX}{kind}"
+    entries = record.read_text("utf-8", "replace").splitlines() if record.is_file() else []
+    ours = {
+        name: entry
+        for entry in entries
+        if inside(name := entry.partition("  ")[2]) and (out / name).is_file()
+        if entry == _entry(name, (out / name).read_bytes())
+    }
+    blocked = [
+        name
+        for name in sorted(set(names) - set(ours))
+        if not inside(name) or (out / name).exists() or (out / name).parent.is_file()
+    ]
+    if blocked:
+        raise InputError(
+            f"Writing to {out} would replace what mle-vs-bayes did not write, or what was edited "
+            f"since: {', '.join(blocked)}. Move that away, or choose another folder."
+        )
     return ours
 
 
-def _obstacle(out: Path, name: str, ours: Mapping[str, str]) -> str | None:
-    """Return the path of whatever stands in the way of writing `name`."""
-    for parent in Path(name).parents[:-1]:
-        path = out / parent
-        if path.is_symlink() or (path.exists() and not path.is_dir()):
-            return parent.as_posix()
-    return name if os.path.lexists(out / name) and name not in ours else None
+def _entry(name: str, content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()}  {name}"
 
 
-def _record(out: Path, kind: str, entries: Iterable[tuple[str, str]], staging: Path) -> None:
-    draft = _record_path(staging, kind)
-    lines = (f"{checksum}  {name}\n" for name, checksum in sorted(entries))
-    draft.write_bytes("".join(lines).encode())
-    draft.replace(_record_path(out, kind))
-
-
-def _record_path(out: Path, kind: str) -> Path:
-    return out / f".mle-vs-bayes-{kind}"
-
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def _cannot_write(out: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot write to {out}: {error.strerror or error}.")
+@contextmanager
+def _explained(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror or error}.") from error
