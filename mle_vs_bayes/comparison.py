@@ -1,6 +1,5 @@
 """Run both fits of a model and join them."""
 
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,24 +13,20 @@ import xarray as xr
 from mle_vs_bayes import defaults
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.context import check_options, fitting, likelihood_of
-from mle_vs_bayes.fit.mle.fit import MLEFitter
-from mle_vs_bayes.fit.model.description import describe_model
-from mle_vs_bayes.fit.model.prior_text import parse_prior
-from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.mle.pair import pair_view
+from mle_vs_bayes.fit.model.description import command_line, describe_model
+from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.datatree import build_datatree, named_draws
-from mle_vs_bayes.fit.posterior.fit import fit_posterior
 from mle_vs_bayes.fit.predictive.curves import class_view, curve_views
-from mle_vs_bayes.fit.predictive.distributions import distribution_views, pair_view
+from mle_vs_bayes.fit.predictive.distributions import distribution_views
 from mle_vs_bayes.fit.predictive.predictions import Predictions
-from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.sampler import Sampler
 from mle_vs_bayes.inputs.files.options import ReadOptions
 from mle_vs_bayes.inputs.files.read import read_table
-from mle_vs_bayes.inputs.model_files.flags import spell
 from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.results import storage
 from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood
+from mle_vs_bayes.results.settings import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -154,8 +149,8 @@ def compare(
     InputError
         Before any sampling, if the model, a prior or an option cannot be used.
     """
-    check_options(ci_prob=ci_prob, seed=seed, draws=draws, chains=chains)
     priors, prior_sets = dict(priors or {}), prior_sets or {}
+    settings = Settings(priors, var_names, potentials, start, ci_prob, seed, draws, chains)
     if len(prior_sets) > MOST_PRIOR_SETS or not all(
         isinstance(s, Mapping) for s in prior_sets.values()
     ):
@@ -163,62 +158,64 @@ def compare(
             f"prior_sets takes up to {MOST_PRIOR_SETS} named sets, such as "
             "{'sceptical': {'slope': 'Normal(0, 0.1)'}, 'default': {}}."
         )
-    report = progress or (lambda _: None)
     with fitting():
-        report("Reading the model")
-        likelihood = likelihood_of(model, var_names, potentials)
-        maximiser = MLEFitter(likelihood, start)
-        texts = [priors, *(priors | dict(changes) for changes in prior_sets.values())]
-        choices = [
-            with_priors(likelihood.factors, {name: parse_prior(text) for name, text in t.items()})
-            for t in texts
-        ]
+        return _compare(model, settings, prior_sets, progress or (lambda _: None))
 
-        report("Finding the maximum likelihood")
-        maximum = maximiser.fit(ci_prob=ci_prob, seed=seed)
-        report("Checking the priors")
-        # A set of priors that is given twice is sampled once.
-        firsts = [texts.index(text) for text in texts]
-        samplers = {
-            i: Sampler(LogPosterior(likelihood, choices[i]), maximiser.start, chains=chains)
-            for i in firsts
-        }
-        for sampler in samplers.values():
-            sampler.starts(maximum)  # Refuses a prior that excludes the data.
-        names, fits = ["", *map(str, prior_sets)], {}
-        for i, sampler in samplers.items():
-            report(f"Sampling the posterior {names[i]}".strip())
-            fits[i] = fit_posterior(sampler, maximum, draws=draws, seed=seed)
-        fit, *alternatives = (
-            replace(fits[i], result=replace(fits[i].result, name=name or "posterior"))
-            for i, name in zip(firsts, names, strict=True)
-        )
 
-        report("Comparing the fits")
-        named = named_draws(fit.density, fit.sample.parameters)
-        trusted = named if fit.sample.sampling.status == "ok" else {}
-        about = annotation_of(model)
-        predictions = None
-        if about.predictor:
-            predictions = Predictions(likelihood, about.predictor, maximum, trusted, seed)
-        flags = _flags(priors, prior_sets, var_names, potentials, ci_prob, seed, draws, chains)
-        reproducible = about.recipe and not start
-        command = (
-            shlex.join(["mle-vs-bayes", "report", *about.recipe, *flags]) if reproducible else ""
-        )
-        findings = Findings(
-            description=describe_model(choices[0], command=command, seed=seed),
-            mle=maximum.result,
-            posterior=fit.result,
-            alternatives=tuple(other.result for other in alternatives),
-            curves=tuple(curve_views(predictions)) if predictions else (),
-            distributions=()
-            if predictions
-            else tuple(distribution_views(likelihood, maximum, trusted, seed)),
-            classes=class_view(predictions) if predictions else None,
-            pair=pair_view(likelihood, maximum),
-        )
-        return Comparison(findings, build_datatree(fit, named, alternatives, seed), predictions)
+def _compare(
+    model: pm.Model,
+    settings: Settings,
+    prior_sets: Mapping[str, Mapping[str, str]],
+    report: Callable[[str], object],
+) -> Comparison:
+    report("Reading the model")
+    main, seed = prepare(model, settings), settings.seed
+    texts = [{**settings.priors, **changes} for changes in ({}, *prior_sets.values())]
+    # A set of priors that is given twice is sampled once.
+    firsts = [texts.index(text) for text in texts]
+    pipelines = {i: main.with_priors(texts[i]) if i else main for i in dict.fromkeys(firsts)}
+
+    report("Finding the maximum likelihood")
+    mle = main.maximise()
+    report("Checking the priors")
+    for pipeline in pipelines.values():
+        pipeline.sampler.starts(mle)  # Refuses a prior that excludes the data.
+    names, fits = ["", *map(str, prior_sets)], {}
+    for i, pipeline in pipelines.items():
+        report(f"Sampling the posterior {names[i]}".strip())
+        fits[i] = pipeline.assess(mle, pipeline.sample(mle))
+    fit, *alternatives = (
+        replace(fits[i], result=replace(fits[i].result, name=name or "posterior"))
+        for i, name in zip(firsts, names, strict=True)
+    )
+
+    report("Comparing the fits")
+    likelihood, about = main.likelihood, annotation_of(model)
+    named = named_draws(fit.density, fit.sample.parameters)
+    trusted = named if fit.sample.sampling.status == "ok" else {}
+    predictions = None
+    if about.predictor:
+        predictions = Predictions(likelihood.space, about.predictor, mle, trusted, seed)
+    sets = [
+        setting
+        for label, changes in prior_sets.items()
+        for setting in [f"{label}:{name}={text}" for name, text in changes.items()] or [label]
+    ]
+    usual = Settings(draws=defaults.DRAWS, chains=defaults.CHAINS)
+    command = command_line("report", about.recipe, {"--prior-set": sets}, settings, usual)
+    findings = Findings(
+        description=describe_model(main.priors, command=command, seed=seed),
+        mle=mle.result,
+        posterior=fit.result,
+        alternatives=tuple(other.result for other in alternatives),
+        curves=tuple(curve_views(predictions)) if predictions else (),
+        distributions=()
+        if predictions
+        else tuple(distribution_views(likelihood, mle, trusted, seed)),
+        classes=class_view(predictions) if predictions else None,
+        pair=pair_view(likelihood, mle),
+    )
+    return Comparison(findings, build_datatree(fit, named, alternatives, seed), predictions)
 
 
 def fit_mle(
@@ -235,44 +232,11 @@ def fit_mle(
 
     With ``intervals=False`` the maximum is still checked and diagnosed, but no interval is sought.
     """
-    check_options(ci_prob=ci_prob, seed=seed)
+    settings = Settings({}, var_names, potentials, start, ci_prob, seed)
     with fitting():
-        maximiser = MLEFitter(likelihood_of(model, var_names, potentials), start)
-        return maximiser.fit(ci_prob=ci_prob, seed=seed, intervals=intervals).result
+        return prepare(model, settings).maximise(intervals=intervals).result
 
 
 def load(folder: str | Path) -> Comparison:
     """Open a saved result, with no refit."""
     return Comparison(*storage.read(Path(folder)))
-
-
-def _flags(
-    priors: Mapping[str, str],
-    prior_sets: Mapping[str, Mapping[str, str]],
-    var_names: Sequence[str] | None,
-    potentials: Mapping[str, str] | None,
-    ci_prob: float,
-    seed: int,
-    draws: int,
-    chains: int,
-) -> list[str]:
-    """Spell the options as the command line takes them, leaving out defaults."""
-    sets = [
-        setting
-        for label, changes in prior_sets.items()
-        for setting in [f"{label}:{name}={text}" for name, text in changes.items()] or [label]
-    ]
-    return spell(
-        {
-            "--prior": priors,
-            "--prior-set": sets,
-            "--var": var_names if isinstance(var_names, str) else list(var_names or ()),
-            "--potential": potentials or {},
-        },
-        {
-            "--ci-prob": (ci_prob, defaults.CI_PROB),
-            "--seed": (seed, defaults.SEED),
-            "--draws": (draws, defaults.DRAWS),
-            "--chains": (chains, defaults.CHAINS),
-        },
-    )

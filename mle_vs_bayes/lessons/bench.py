@@ -1,40 +1,50 @@
 """One model, compiled once, and then evaluated or refitted for every position of a slider."""
 
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
 
 import numpy as np
 import pymc as pm
 import pytensor
 from numpy.typing import ArrayLike
 
-from mle_vs_bayes import defaults
-from mle_vs_bayes.fit.context import fitting, likelihood_of
-from mle_vs_bayes.fit.graph.functions import constant, function, substitute, vectorize_over_draws
-from mle_vs_bayes.fit.likelihood.gaussian import NO_STATE
-from mle_vs_bayes.fit.mle.fit import MLEFitter
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.graph.functions import (
+    Tensor,
+    constant,
+    function,
+    substitute,
+    vectorize_over_draws,
+)
+from mle_vs_bayes.fit.likelihood.base import NO_STATE
+from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.prior_text import parse_prior
+from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
 from mle_vs_bayes.results.comparison import Estimate
+from mle_vs_bayes.results.settings import Settings
 
 
+@dataclass(frozen=True)
 class Bench:
-    """A model's likelihood with its data left open."""
+    """A model's likelihood, for its own data or for others."""
 
+    pipeline: Pipeline
+
+    @classmethod
     @fitting()
-    def __init__(self, model: pm.Model) -> None:
-        self.likelihood = likelihood_of(model, None, None)
-        self.factors = self.likelihood.factors
+    def of(cls, model: pm.Model) -> Self:
+        return cls(prepare(model, Settings()))
 
-    def observe(self, **data: ArrayLike) -> None:
-        """Replace observed variables, or other `pm.Data` such as a count of flips, by name."""
-        observed = self.factors.observed
-        for name in data.keys() - observed.keys():
-            shared = self.factors.model[name]
-            shared.set_value(np.asarray(data[name], dtype=shared.dtype))
-        self.likelihood.refill(
-            {name: np.asarray(data.get(name, old.get_value())) for name, old in observed.items()}
-        )
+    @property
+    def factors(self) -> FactoredModel:
+        return self.pipeline.likelihood.factors
+
+    def with_data(self, **data: ArrayLike) -> "Bench":
+        """Return a copy with other observations, or other `pm.Data` such as a count of flips."""
+        return Bench(self.pipeline.with_data({name: np.asarray(v) for name, v in data.items()}))
 
     def log_likelihood(self, **grids: ArrayLike) -> Array:
         """Evaluate at values of the parameters, which broadcast against each other."""
@@ -45,35 +55,33 @@ class Bench:
             name: np.broadcast_to(array, shape + own[name]).reshape(-1, *own[name])
             for name, array in arrays.items()
         }
-        return self._log_likelihood(points)[0].reshape(shape)
+        evaluate = _over_draws(self.factors.log_likelihood, **self.factors.values)
+        return evaluate(points, self.factors.data)[0].reshape(shape)
 
     def deterministic(self, name: str, **data: Array) -> Callable[..., Array]:
         """Return a Deterministic as a function of named parameters, on new `pm.Data` if given."""
         factors, model = self.factors, self.factors.model
         new_rows = {model[key]: pytensor.shared(rows) for key, rows in data.items()}
-        graph = substitute(factors.rvs_to_values(model[name]), new_rows)
+        graph = substitute(factors.expression(name), new_rows)
         compiled = function(list(factors.values.values()), graph)
-        return lambda **point: compiled(*factors.arrays({**factors.start, **point}))
+        return lambda **point: compiled(
+            *factors.arrays({**factors.start, **point}), data=factors.data
+        )
 
-    def surface(self) -> LogDensity:
+    def logp(self) -> LogDensity:
         """Return the log-likelihood and its derivatives, in the coordinates that searches use."""
-        return self.likelihood.logp(NO_STATE)
+        return self.pipeline.likelihood.logp(NO_STATE)
 
     @fitting()
     def fit(self, *, intervals: bool = True) -> dict[str, Estimate]:
-        """Fit the present data by maximum likelihood, as `fit_mle` does."""
-        fit = self._maximiser.fit(
-            ci_prob=defaults.CI_PROB, seed=defaults.SEED, intervals=intervals, curves=False
-        )
+        """Fit the data by maximum likelihood, as `fit_mle` does."""
+        fit = self.pipeline.maximise(intervals=intervals, curves=False)
         return {estimate.name: estimate for estimate in fit.result.estimates}
 
-    @cached_property
-    def _log_likelihood(self) -> Callable[..., list[Array]]:
-        return vectorize_over_draws([self.factors.log_likelihood], self.factors.values)
 
-    @cached_property
-    def _maximiser(self) -> MLEFitter:
-        return MLEFitter(self.likelihood, None, find_map=False)
+@cache
+def _over_draws(graph: Tensor, **inputs: Tensor) -> Callable[..., list[Array]]:
+    return vectorize_over_draws([graph], inputs)
 
 
 def log_prior(text: str, grid: Array) -> Array:

@@ -50,11 +50,9 @@ def _log_prior(text: str) -> Array:
 
 
 def _holding(heads: int, flips: int) -> Bench:
-    bench = _bench()
-    bench.observe(heads=heads, flips=flips)
-    return bench
+    return _bench().with_data(heads=heads, flips=flips)
 
 
 @cache
 def _bench() -> Bench:
-    return Bench(build("coin", heads=6, flips=10))
+    return Bench.of(build("coin", heads=6, flips=10))

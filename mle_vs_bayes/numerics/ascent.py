@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import fmin_l_bfgs_b, minimize
 
 from mle_vs_bayes.numerics.log_density import (
     EPS,
+    LOGIT_RUNAWAY,
     NULL,
     WEAK,
     Array,
@@ -18,6 +19,8 @@ from mle_vs_bayes.numerics.log_density import (
 # Gains are in log-likelihood units, so these mean the same for every model and unit.
 NEGLIGIBLE_GAIN = 1e-11
 STALLED_GAIN = 1e-7
+# In whitened coordinates, a slope that leaves 5e-10 to gain.
+SETTLED_SLOPE = 3e-5
 MOST_STEPS = 300
 MOST_SIMPLEX_COORDINATES = 8
 
@@ -90,6 +93,32 @@ def newton(
     return x, False
 
 
+def quasi_newton(logp: LogDensity, x: Array, factor: Array) -> tuple[Array, float, bool]:
+    """Climb by L-BFGS, whitened by a `factor` of the inverse curvature nearby."""
+    value, gradient = logp.evaluate(x)
+    # Logs and logits that have run out to a limit are left there for Newton's method to judge.
+    idle = logp.saturated(x) & (np.abs(gradient) < 1e-5)
+    idle &= np.abs(factor).max(axis=1, initial=0) > 100
+    factor = np.where(idle[:, None], 0, factor)
+    distance = float(np.linalg.norm(gradient @ factor))
+    if distance < SETTLED_SLOPE or not np.isfinite(value):
+        return x, value, bool(np.isfinite(value))
+
+    def point(z: Array) -> Array:
+        # L-BFGS-B's first step has length 1, which these units make Newton's step.
+        return x + np.clip(factor @ z * distance, -logp.max_step, logp.max_step)
+
+    def loss(z: Array) -> tuple[float, Array]:
+        height, slope = logp.evaluate(point(z)) if z.any() else (value, gradient)
+        return value - height, -slope @ factor * distance
+
+    enough = SETTLED_SLOPE * distance / np.sqrt(factor.shape[1])
+    z, drop, end = fmin_l_bfgs_b(loss, np.zeros(factor.shape[1]), factr=0, pgtol=enough, maxfun=40)
+    if not drop <= 0:
+        return x, value, False
+    return point(z), value - drop, bool(np.linalg.norm(end["grad"]) <= SETTLED_SLOPE * distance)
+
+
 @dataclass(frozen=True)
 class _LocalModel:
     """The slope and curvature at a point, and the least and greatest step in each coordinate."""
@@ -148,7 +177,7 @@ def _escape(logp: LogDensity, x: Array, local: _LocalModel, to_beat: float) -> A
 
 def _collapsed(logp: LogDensity, x: Array) -> tuple[int, ...]:
     """Find the logs and logits that rose in a straight line until floating point gave out."""
-    collapsed = logp.saturated(x) & (logp.noise(x) > 0.1 or np.abs(x) > 100)
+    collapsed = logp.saturated(x) & (logp.noise(x) > 0.1 or np.abs(x) > LOGIT_RUNAWAY)
     for index in np.flatnonzero(collapsed):
         back = -np.sign(x[index]) * (np.arange(x.size) == index)
         near, middle, far = (logp.value(x + distance * back) for distance in (6, 9, 12))

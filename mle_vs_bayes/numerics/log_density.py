@@ -12,6 +12,17 @@ EPS = float(np.finfo(float).eps)
 WEAK = 1e-6
 NULL = 1e-22
 
+# How far out a log or logit is when it may be running to a limit, and is tested for that;
+LOGIT_SATURATED = 10
+# when it is within 1e-5 of its bound, and is put there if nothing turns it back;
+LOGIT_AT_BOUND = 12
+# when a profile that is still level has no end;
+LOGIT_FAR = 20
+# when 1 - p has lost most of its digits, so that -inf beyond it may be rounding;
+LOGIT_ROUNDED = 30
+# and when no data could have put it there.
+LOGIT_RUNAWAY = 100
+
 
 @dataclass(frozen=True)
 class LogDensity:
@@ -42,7 +53,7 @@ class LogDensity:
 
     def saturated(self, x: Array) -> Array:
         """Mark the logs and logits that are far enough out to be running to a limit."""
-        return self.is_transformed & (np.abs(x) > 10)
+        return self.is_transformed & (np.abs(x) > LOGIT_SATURATED)
 
     def noise(self, x: Array) -> float:
         """Measure the rounding error in the value, by moving the last bits of `x`."""

@@ -11,10 +11,9 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import brentq
 
-from mle_vs_bayes.numerics.ascent import maximise, newton
-from mle_vs_bayes.numerics.log_density import Array, LogDensity, restricted
+from mle_vs_bayes.numerics.ascent import maximise, newton, quasi_newton
+from mle_vs_bayes.numerics.log_density import LOGIT_FAR, Array, LogDensity, restricted
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
-from mle_vs_bayes.numerics.quasi_newton import quasi_newton
 from mle_vs_bayes.numerics.targets import Coordinate, Target
 
 # A deviance below this is no drop at all: it is 0.003 standard errors on a parabola.
@@ -278,7 +277,7 @@ class Profile:
 
     def _far(self, points: list[Point], sign: int, width: float) -> bool:
         last = points[-1]
-        saturated = self.logp.is_transformed & (np.abs(last.x) > 20)
+        saturated = self.logp.is_transformed & (np.abs(last.x) > LOGIT_FAR)
         if isinstance(self.target, Coordinate) and saturated[self.target.index]:
             return sign * last.at > 0
         return abs(last.at - points[0].at) > 100 * width

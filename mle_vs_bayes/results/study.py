@@ -2,27 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from mle_vs_bayes import defaults
-from mle_vs_bayes.defaults import STUDY_CHAINS, STUDY_DRAWS
 from mle_vs_bayes.results.comparison import Description, Floats
+from mle_vs_bayes.results.settings import Settings
 
 METHODS = ("wald", "profile", "credible")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options of `compare`, under which every replicate is fitted."""
-
-    priors: Mapping[str, str] = field(default_factory=dict)
-    var_names: Sequence[str] | None = None
-    potentials: Mapping[str, str] | None = None
-    start: Mapping[str, Any] | None = None
-    ci_prob: float = defaults.CI_PROB
-    seed: int = defaults.SEED
-    draws: int = STUDY_DRAWS
-    chains: int = STUDY_CHAINS
 
 
 @dataclass(frozen=True)

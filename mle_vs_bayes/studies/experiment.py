@@ -2,26 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import nan
 
 import numpy as np
 import pymc as pm
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.context import likelihood_of
 from mle_vs_bayes.fit.graph.functions import Values
-from mle_vs_bayes.fit.mle.fit import MLEFitter
-from mle_vs_bayes.fit.model.prior_text import parse_prior
-from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.model.simulation import SimulationError
+from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.marginals import summarise
-from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.sampler import Sampler
-from mle_vs_bayes.results.study import Outcome, Settings
-from mle_vs_bayes.studies.source import Simulated, SimulationError, Source
+from mle_vs_bayes.fit.sampling.nuts import SamplerError
+from mle_vs_bayes.results.settings import Settings
+from mle_vs_bayes.results.study import Outcome
+from mle_vs_bayes.studies.source import Simulated, Source
 
-# What a fit raises on a freak data set. One such replicate must not end a study of thousands.
-CANNOT_FIT = (ValueError, ArithmeticError, RuntimeError)
+# What a freak data set can raise, which must not end a study of thousands. Anything else is a bug.
+CANNOT_FIT = (InputError, SamplerError, np.linalg.LinAlgError)
 TRIAL_DRAWS = 20
 
 
@@ -38,14 +35,9 @@ class Experiment:
     """Runs a job's replicates, under `fitting`. Each depends on the seed and its number alone."""
 
     def __init__(self, job: Job) -> None:
-        self.job, settings = job, job.settings
-        self.likelihood = likelihood = likelihood_of(
-            job.model, settings.var_names, settings.potentials, repeated=True
-        )
-        priors = {name: parse_prior(text) for name, text in settings.priors.items()}
-        self.density = LogPosterior(likelihood, with_priors(likelihood.factors, priors))
-        self._source = Source(self.density, job.truths[0])
-        self._maximiser = MLEFitter(likelihood, settings.start, find_map=False)
+        self.job, self.pipeline = job, prepare(job.model, job.settings, jit=True)
+        self.likelihood = self.pipeline.likelihood
+        self._source = Source(self.pipeline.density, job.truths[0])
 
     def seeds(self, replicate: int) -> list[int]:
         """Return the seeds of a replicate's truth, its data and its fits."""
@@ -75,8 +67,7 @@ class Experiment:
 
     def dry_run(self) -> list[Simulated]:
         """Return a data set for each truth, or raise `InputError` if one of them gives none."""
-        factors, found = self.likelihood.factors, []
-        original = {name: shared.get_value() for name, shared in factors.observed.items()}
+        found = []
         for truth in self.job.truths:
             for replicate in range(TRIAL_DRAWS):
                 try:
@@ -84,7 +75,7 @@ class Experiment:
                 except SimulationError as error:
                     problem = f"{error}. Each distribution needs a way to draw, and valid arguments"
                     continue
-                self.likelihood.refill(simulated.data)
+                factors = self.likelihood.factors.with_data(simulated.data)
                 if not (names := factors.impossible_terms(simulated.point)):
                     found.append(simulated)
                     break
@@ -93,30 +84,28 @@ class Experiment:
                 scalars = [f"{name} = {v.item():g}" for name, v in truth.items() if v.size == 1]
                 where = f" with {', '.join(scalars[:6])}" if scalars else ""
                 raise InputError(f"Data cannot be simulated from this model{where}: {problem}.")
-        self.likelihood.refill(original)
         return found
 
     def _fit(self, data: Values, seed: int) -> Outcome:
-        settings = self.job.settings
+        pipeline = self.pipeline.with_data(data, seed=seed)
         try:
-            self.likelihood.refill(data)
-            maximum = self._maximiser.fit(ci_prob=settings.ci_prob, seed=seed, curves=False)
+            mle = pipeline.maximise(curves=False)
         except CANNOT_FIT as error:
             return self._failure("failed", str(error))
-        estimates = maximum.result.estimates
+        estimates = mle.result.estimates
         outcome = replace(
             self._failure("failed", ""),
             likelihood=[tuple(map(float, (e.value, e.se, e.lower, e.upper))) for e in estimates],
             mle_status=[e.status for e in estimates],
         )
         try:
-            sample = self._sampler.sample(maximum, draws=settings.draws, seed=seed)
+            sample = pipeline.sample(mle)
         except CANNOT_FIT as error:
             return replace(outcome, sampler_problem=str(error))
         status, problem = sample.sampling.status, sample.sampling.problem
         if status != "ok":
             return replace(outcome, sampler_status=status, sampler_problem=problem)
-        marginals = summarise(self.likelihood, sample, settings.ci_prob)
+        marginals = summarise(self.likelihood, sample, mle.cutoff.ci_prob)
         posterior = [(m.mean, m.lower, m.upper) for m in marginals]
         return replace(outcome, posterior=posterior, sampler_status=status)
 
@@ -125,10 +114,4 @@ class Experiment:
         likelihood, posterior = [(nan,) * 4] * count, [(nan,) * 3] * count
         return Outcome(
             (nan,) * count, likelihood, [status] * count, posterior, status, problem, problem
-        )
-
-    @cached_property
-    def _sampler(self) -> Sampler:
-        return Sampler(
-            self.density, self._maximiser.start, chains=self.job.settings.chains, repeated=True
         )

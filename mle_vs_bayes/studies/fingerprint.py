@@ -21,7 +21,7 @@ def fingerprint(experiment: Experiment, trials: Sequence[Simulated]) -> str:
     A graph does not show the Python inside a custom distribution or Op, but the trial data and
     their density do.
     """
-    likelihood, density, job = experiment.likelihood, experiment.density, experiment.job
+    likelihood, density, job = experiment.likelihood, experiment.pipeline.density, experiment.job
     factors = likelihood.factors
     terms = list(factors.likelihood_terms.values())
     graphs = [

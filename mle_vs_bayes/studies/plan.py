@@ -1,24 +1,22 @@
 """Turn a request for a study into jobs, refusing bad input before any replicate runs."""
 
-import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
-from mle_vs_bayes import defaults
 from mle_vs_bayes.annotation import annotate, annotation_of
-from mle_vs_bayes.defaults import MOST_POINTS, PRIOR, REPLICATES, STUDY_CHAINS, STUDY_DRAWS
+from mle_vs_bayes.defaults import MOST_POINTS, PRIOR, REPLICATES
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.context import check_options, fitting, likelihood_of
-from mle_vs_bayes.fit.likelihood.compiled import Likelihood
-from mle_vs_bayes.fit.model.description import describe_model
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.model.description import command_line, describe_model
 from mle_vs_bayes.fit.model.surgery import private_copy
-from mle_vs_bayes.inputs.model_files.flags import spell
-from mle_vs_bayes.results.study import Settings, StudyDesign
+from mle_vs_bayes.fit.pipeline import Pipeline, prepare
+from mle_vs_bayes.results.settings import Settings
+from mle_vs_bayes.results.study import StudyDesign
 from mle_vs_bayes.studies.experiment import Experiment, Job
 from mle_vs_bayes.studies.fingerprint import digest, fingerprint
 from mle_vs_bayes.studies.sizes import Resized, resize
@@ -50,9 +48,7 @@ def make_plan(
     sweep: Mapping[str, Sequence[float]] | None = None,
 ) -> Plan:
     """Check and prepare a study. The options are those of `study`."""
-    check_options(
-        ci_prob=settings.ci_prob, seed=settings.seed, draws=settings.draws, chains=settings.chains
-    )
+    settings.check()
     if not (isinstance(replicates, Integral) and 1 <= replicates <= MOST_REPLICATES):
         raise InputError(
             f"replicates must be a whole number from 1 to {MOST_REPLICATES:,}, not {replicates!r}."
@@ -70,14 +66,11 @@ def make_plan(
         ]
         prints = [fingerprint(experiment, experiment.dry_run()) for experiment in experiments]
         (first, truths), likelihood = stages[0], experiments[0].likelihood
-        recipe = annotation_of(first.model).recipe
-        flags = _flags(given, swept, points, replicates, settings)
-        command = shlex.join(["mle-vs-bayes", "study", *recipe, *flags])
-        reproducible = recipe and not callable(model) and not settings.start
+        recipe = () if callable(model) else annotation_of(first.model).recipe
+        flags = _flags(given, swept, points, replicates)
+        command = command_line("study", recipe, flags, settings, Settings())
         description = describe_model(
-            experiments[0].density.priors,
-            command=command if reproducible else "",
-            seed=settings.seed,
+            experiments[0].pipeline.priors, command=command, seed=settings.seed
         )
     if len({tuple(quantity.name for quantity in e.likelihood.quantities) for e in experiments}) > 1:
         raise InputError("The parameters differ between sample sizes. Choose some with var_names.")
@@ -118,14 +111,14 @@ def _stages(
         account = "Your function built the model for each sample size."
         built = [Resized(model(int(size)), "observations", account) for size in sizes]
         with fitting():
-            readers = [
-                Truths(_generative(b.model, settings), settings, has_data=False) for b in built
-            ]
+            readers = [Truths(_generative(b.model, settings), has_data=False) for b in built]
             return [(b, [r.settle(variants[0])]) for b, r in zip(built, readers, strict=True)]
     with fitting():
-        likelihood = _generative(model, settings)
-        resized = [resize(likelihood, int(size)) for size in sizes] or [Resized(model, "", "")]
-        reader = Truths(likelihood, settings, has_data=annotation_of(model).rows_used != 0)
+        pipeline = _generative(model, settings)
+        resized = [resize(pipeline.likelihood, int(size)) for size in sizes] or [
+            Resized(model, "", "")
+        ]
+        reader = Truths(pipeline, has_data=annotation_of(model).rows_used != 0)
         truths = [reader.settle(variant) for variant in variants]
     return [(stage, truths) for stage in resized]
 
@@ -169,10 +162,10 @@ def _points(values: Any, option: str) -> list[float]:
     return points.tolist()
 
 
-def _generative(model: pm.Model, settings: Settings) -> Likelihood:
-    likelihood = likelihood_of(model, settings.var_names, settings.potentials)
-    check_generative(likelihood.factors)
-    return likelihood
+def _generative(model: pm.Model, settings: Settings) -> Pipeline:
+    pipeline = prepare(model, replace(settings, priors={}))
+    check_generative(pipeline.likelihood.factors)
+    return pipeline
 
 
 def _portable(model: pm.Model) -> pm.Model:
@@ -180,10 +173,8 @@ def _portable(model: pm.Model) -> pm.Model:
     return annotate(private_copy(model), predictor=None)
 
 
-def _flags(
-    given: Given, swept: str, points: Sequence[float], replicates: int, settings: Settings
-) -> list[str]:
-    """Spell the options as the command line takes them, leaving out defaults."""
+def _flags(given: Given, swept: str, points: Sequence[float], replicates: int) -> dict[str, Any]:
+    """Return the values of a study's own flags, leaving out defaults."""
 
     def listed(values: Any) -> str:
         if isinstance(values, str):
@@ -192,19 +183,5 @@ def _flags(
 
     truths = [given] if isinstance(given, str) else [f"{k}={listed(v)}" for k, v in given.items()]
     sweep = {"--sweep": f"{swept}={listed(points)}"} if swept else {"--sizes": listed(points)}
-    return spell(
-        {
-            "--truth": truths,
-            **(sweep if points else {}),
-            "--prior": settings.priors,
-            "--var": list(settings.var_names or ()),
-            "--potential": settings.potentials or {},
-        },
-        {
-            "--replicates": (replicates, REPLICATES),
-            "--ci-prob": (settings.ci_prob, defaults.CI_PROB),
-            "--seed": (settings.seed, defaults.SEED),
-            "--draws": (settings.draws, STUDY_DRAWS),
-            "--chains": (settings.chains, STUDY_CHAINS),
-        },
-    )
+    count = {} if replicates == REPLICATES else {"--replicates": replicates}
+    return {"--truth": truths, **(sweep if points else {}), **count}

@@ -19,7 +19,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import Tensor, inputs_of
-from mle_vs_bayes.fit.likelihood.compiled import Likelihood
+from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.distributions import family, parameters
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.surgery import private_copy
@@ -99,12 +99,12 @@ class _Rows:
     """
 
     def __init__(self, factors: FactoredModel, size: int) -> None:
-        self._anatomy, self._size = factors, size
+        self._factors, self._size = factors, size
         self._observed = {rv.name: rv for rv in factors.model.observed_RVs}
         self._taken: dict[tuple[Tensor, int], Tensor] = {}
 
     def observation(self, rv: Tensor) -> tuple[Tensor, np.ndarray]:
-        data = self._anatomy.observed[rv.name].get_value()
+        data = self._factors.observed[rv.name].get_value()
         if data.ndim <= rv.owner.op.ndim_supp:
             raise NotImplementedError("The observation is not a stack of rows.")
         return self._take(rv, len(data)), data[chosen_rows(len(data), self._size)]
@@ -115,7 +115,7 @@ class _Rows:
         return self._taken[tensor, rows]
 
     def _rewritten(self, tensor: Tensor, rows: int) -> Tensor:
-        node, free = tensor.owner, tensor in self._anatomy.model.free_RVs
+        node, free = tensor.owner, tensor in self._factors.model.free_RVs
         op = None if free or node is None else node.op
         if isinstance(op, RandomVariable | SymbolicRandomVariable):
             return self._distribution(tensor, rows)

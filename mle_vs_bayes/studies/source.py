@@ -9,14 +9,10 @@ from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import ONCE, Values, function, inputs_of
 from mle_vs_bayes.fit.model.distributions import IMPROPER, family
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.simulation import CANNOT_DRAW, Simulator
+from mle_vs_bayes.fit.model.simulation import PriorSampler, SimulationError, Simulator
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 
 MOST_REJECTIONS = 10_000
-
-
-class SimulationError(Exception):
-    """One replicate's truth or data could not be drawn."""
 
 
 @dataclass(frozen=True)
@@ -55,64 +51,48 @@ class Source:
     """Simulates data given the `fixed` parameters, drawing any others from the priors in use."""
 
     def __init__(self, density: LogPosterior, fixed: Collection[str]) -> None:
-        priors = density.priors
+        self._priors = priors = density.priors
         original, own, blocks = priors.original, priors.factors, priors.blocks
-        self._priors, self._original, self._space = priors, original, density.space
         held = [n for n in own.values if (blocks[n].variable if n in blocks else n) in fixed]
-        self._drawn = [name for name in own.values if name not in held]
+        self._prior = PriorSampler(density.space, held)
         self._check_drawable()
-        self._prior = Simulator(own, [own.model[name] for name in self._drawn], held)
-        self._to_original = function(
-            list(own.values.values()),
-            [priors.rewrite_graph(v) for v in original.values.values()],
-            mode=ONCE,
-        )
-        self._quantities = function(
-            list(original.values.values()), density.likelihood.quantity_graph, mode=ONCE
-        )
+        parameters = list(original.values.values())
+        joined = [priors.rewrite_graph(value) for value in parameters]
+        self._join = function(list(own.values.values()), joined, mode=ONCE)
+        self._quantities = function(parameters, density.likelihood.quantity_graph, mode=ONCE)
         self._data = Simulator(original, original.model.observed_RVs, list(original.values))
 
     def simulate(self, fixed: Values, truth_seed: int, data_seed: int) -> Simulated:
         """Draw one data set. Raises `SimulationError` if the model's simulator fails."""
-        original = self._original
-        try:
-            point = self._truth(fixed, truth_seed) if self._drawn else fixed
-            self._data.seed(data_seed)
-            data = dict(zip(original.observed, self._data(point), strict=True))
-        except CANNOT_DRAW as error:
-            raise SimulationError(str(error).strip().partition("\n")[0].rstrip(".")) from error
-        for name, values in data.items():
-            if values.shape != original.observed[name].get_value(borrow=True).shape:
+        original = self._priors.original
+        point = self._truth(fixed, truth_seed) if self._prior.drawn else fixed
+        self._data.seed(data_seed)
+        data = dict(zip(original.observed, self._data(point), strict=True))
+        for name, values in original.observed_values.items():
+            if data[name].shape != values.shape:
                 raise SimulationError(f"the draws of {name!r} do not have the shape of its data")
-            if not np.isfinite(values).all():
+            if not np.isfinite(data[name]).all():
                 raise SimulationError(f"the draws of {name!r} are not finite")
-        return Simulated(data, point, np.array(self._quantities(*original.arrays(point))))
+        truths = self._quantities(*original.arrays(point), data=original.with_data(data).data)
+        return Simulated(data, point, np.array(truths))
 
     def _truth(self, fixed: Values, seed: int) -> Values:
-        space, own = self._space, self._priors.factors
-        point = self._priors.split_point({**self._original.start, **fixed})
-        limited = [space.slices[name] for name in self._drawn if name in space.slices]
-        self._prior.seed(seed)
-        # A prior that was cut to a range, or to an ordering, is drawn from by rejection.
-        for _ in range(MOST_REJECTIONS):
-            point |= dict(zip(self._drawn, self._prior(point), strict=True))
-            x = space.unconstrain(point)
-            if not any(np.isnan(x[part]).any() for part in limited):
-                return dict(
-                    zip(self._original.values, self._to_original(*own.arrays(point)), strict=True)
-                )
+        original, own = self._priors.original, self._priors.factors
+        given = self._priors.split_point({**original.start, **fixed})
+        for point in filter(None, self._prior.attempts(given, seed, MOST_REJECTIONS)):
+            return dict(zip(original.values, self._join(*own.arrays(point)), strict=True))
         raise SimulationError("almost no draw from the prior lies within the parameters' ranges")
 
     def _check_drawable(self) -> None:
         own = self._priors.factors
-        for name in self._drawn:
+        for name in self._prior.drawn:
             if (kind := family(own.model[name])) in IMPROPER:
                 raise InputError(
                     f"The truth cannot be drawn from the prior: {name!r} has the improper prior "
                     f"{kind}. Give it a proper prior, or a true value."
                 )
         for name in (name for name, role in own.roles.items() if role == "prior"):
-            if set(inputs_of([own.prior_terms[name]], own.values)) & set(self._drawn):
+            if set(inputs_of([own.prior_terms[name]], own.values)) & set(self._prior.drawn):
                 raise InputError(
                     f"The truth cannot be drawn from the prior: the Potential {name!r} is part of "
                     "it, and gives no way to draw. Write it as a distribution, or give true values."

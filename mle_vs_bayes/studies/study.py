@@ -15,7 +15,8 @@ from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.render.study.tables import main_table
 from mle_vs_bayes.render.study.verdict import verdict_block
 from mle_vs_bayes.render.study.view import View
-from mle_vs_bayes.results.study import Settings, StudyDesign
+from mle_vs_bayes.results.settings import Settings
+from mle_vs_bayes.results.study import StudyDesign
 from mle_vs_bayes.results.study_tables import replicate_table, summary_table
 from mle_vs_bayes.studies.execution.running import run_plan
 from mle_vs_bayes.studies.plan import make_plan

@@ -1,7 +1,7 @@
 """Settle the true values: those given, those drawn from the prior, and the MLE for the rest."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,14 +10,11 @@ import numpy as np
 from mle_vs_bayes.defaults import PRIOR
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.graph.functions import Values
-from mle_vs_bayes.fit.likelihood.compiled import Likelihood
-from mle_vs_bayes.fit.mle.fit import MLEFitter
 from mle_vs_bayes.fit.model.distributions import integer_range
 from mle_vs_bayes.fit.model.quantities import Quantity, parameter_quantities
-from mle_vs_bayes.fit.model.surgery import flat_transform
-from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, is_elementwise
+from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, flat_space, is_elementwise
+from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.results.comparison import Estimate
-from mle_vs_bayes.results.study import Settings
 
 
 @dataclass(frozen=True)
@@ -35,32 +32,32 @@ class Truth:
 class Truths:
     """Reads true values for one model. Without `has_data`, its observations are only stand-ins."""
 
-    def __init__(self, likelihood: Likelihood, settings: Settings, *, has_data: bool) -> None:
-        self._likelihood, self._settings, self._has_data = likelihood, settings, has_data
-        self._anatomy = factors = likelihood.factors
-        self._rows = {quantity.name: quantity for quantity in parameter_quantities(factors)}
+    def __init__(self, pipeline: Pipeline, *, has_data: bool) -> None:
+        self._pipeline, self._likelihood, self._has_data = pipeline, pipeline.likelihood, has_data
+        self._factors = factors = pipeline.likelihood.factors
+        self._by_name = {quantity.name: quantity for quantity in parameter_quantities(factors)}
 
     def settle(self, given: Mapping[str, Any] | str) -> Truth:
         """Complete and check the values given by row or variable name."""
         if isinstance(given, str):
             return Truth({}, {})
-        start = self._anatomy.start
-        values = {name: np.full(start[name].shape, np.nan) for name in self._anatomy.values}
+        start = self._factors.start
+        values = {name: np.full(start[name].shape, np.nan) for name in self._factors.values}
         drawn = [name for name, value in given.items() if isinstance(value, str) and value == PRIOR]
         # Whole variables first, so that a row's own value overrides its variable's.
-        for name in sorted(given.keys() - drawn, key=lambda name: (name in self._rows, name)):
+        for name in sorted(given.keys() - drawn, key=lambda name: (name in self._by_name, name)):
             self._assign(values, name, given[name])
         for name in drawn:
             variable = self._whole_variable(name)
             if not np.isnan(values.pop(variable, np.nan)).all():
                 raise InputError(f"{variable!r} has a true value, so it cannot be drawn as well.")
         # Group effects held fixed would leave the parameters above them no part in the data.
-        for name in self._anatomy.latent:
+        for name in self._factors.latent:
             if name in values and np.isnan(values[name]).all():
                 del values[name]
         missing = [
             quantity
-            for quantity in self._rows.values()
+            for quantity in self._by_name.values()
             if quantity.variable in values
             and np.isnan(values[quantity.variable].flat[quantity.index])
         ]
@@ -77,7 +74,7 @@ class Truths:
         hidden = set(space.discrete).intersection(values) - {
             r.variable for r in likelihood.quantities
         }
-        state = space.state_of({**self._anatomy.start, **values})
+        state = space.state_of({**self._factors.start, **values})
         table = likelihood.quantity_values(np.zeros(space.size), state) if hidden else ()
         decided = [
             (quantity, float(value))
@@ -87,7 +84,7 @@ class Truths:
         shown = set(values) - {name for quantity, _ in decided for name in quantity.inputs}
         return {quantity.name: value for quantity, value in decided} | {
             quantity.name: float(values[quantity.variable].flat[quantity.index])
-            for quantity in self._rows.values()
+            for quantity in self._by_name.values()
             if quantity.variable in shown
         }
 
@@ -99,8 +96,10 @@ class Truths:
         if not np.isfinite(numbers).all():
             raise InputError(f"The true {name} must be a finite number or 'prior', not {value!r}.")
         try:
-            if name in self._rows:
-                values[self._rows[name].variable].flat[self._rows[name].index] = numbers.item()
+            if name in self._by_name:
+                values[self._by_name[name].variable].flat[self._by_name[name].index] = (
+                    numbers.item()
+                )
                 return
             if name in values:
                 whole = numbers.size == values[name].size
@@ -141,16 +140,16 @@ class Truths:
         table = {quantity.name: quantity for quantity in self._likelihood.quantities}
         if name not in table:
             choices = list_choices(
-                name, dict.fromkeys([*table, *self._rows, *self._anatomy.values])
+                name, dict.fromkeys([*table, *self._by_name, *self._factors.values])
             )
             raise InputError(f"The truth names {name!r}, which is not a parameter. {choices}")
         return table[name]
 
     def _whole_variable(self, name: str) -> str:
-        if name in self._anatomy.values:
+        if name in self._factors.values:
             return name
-        inputs = (self._rows.get(name) or self._derived(name)).inputs
-        if len(inputs) != 1 or self._anatomy.start[inputs[0]].size > 1:
+        inputs = (self._by_name.get(name) or self._derived(name)).inputs
+        if len(inputs) != 1 or self._factors.start[inputs[0]].size > 1:
             raise InputError(
                 f"Only a whole variable can be drawn from its prior, and {name!r} comes from "
                 f"{', '.join(inputs)}."
@@ -165,21 +164,19 @@ class Truths:
         if estimate.status != "ok":
             raise InputError(
                 f"The truth is by default the MLE of your data, but {quantity.name} has no "
-                "ordinary "
-                f"MLE ({estimate.status}). {estimate.reason} {remedy}"
+                f"ordinary MLE ({estimate.status}). {estimate.reason} {remedy}"
             )
         return estimate.value
 
     @cached_property
     def _estimates(self) -> dict[str, Estimate]:
-        settings = self._settings
-        maximiser = MLEFitter(Likelihood(self._anatomy, list(self._rows.values())), settings.start)
-        fit = maximiser.fit(ci_prob=settings.ci_prob, seed=settings.seed, intervals=False)
+        every = replace(self._pipeline.settings, priors={}, var_names=list(self._factors.values))
+        fit = prepare(self._factors.model, every).maximise(intervals=False)
         return {estimate.name: estimate for estimate in fit.result.estimates}
 
     def _check_range(self, name: str, value: np.ndarray) -> None:
-        factors, model = self._anatomy, self._anatomy.model
-        quantities = [quantity for quantity in self._rows.values() if quantity.variable == name]
+        factors, model = self._factors, self._factors.model
+        quantities = [quantity for quantity in self._by_name.values() if quantity.variable == name]
         if discrete := factors.is_discrete([name]):
             ends = integer_range(model[name], model) or (-np.inf, np.inf)
             ranges = np.stack([np.broadcast_to(end, value.shape).ravel() for end in ends], axis=1)
@@ -207,11 +204,9 @@ class Truths:
     @cached_property
     def _spaces(self) -> dict[str, tuple[UnconstrainedSpace, np.ndarray]]:
         """For each continuous variable, its own space and the two ends of each element's range."""
-        factors, spaces = self._anatomy, {}
+        factors, spaces = self._factors, {}
         for name in (name for name in factors.values if not factors.is_discrete([name])):
-            space = UnconstrainedSpace(
-                factors, {name: flat_transform(factors.model, factors.model[name])}
-            )
+            space = flat_space(factors, [name])
             state = space.state_of(factors.start)
             ends = [space.constrain(np.full(space.size, e), state)[name] for e in (-np.inf, np.inf)]
             spaces[name] = space, np.sort(np.stack([end.ravel() for end in ends], axis=1))

@@ -10,13 +10,12 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.context import fitting, likelihood_of
+from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.graph.functions import LazyJit, function
 from mle_vs_bayes.fit.graph.linearity import is_linear
 from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.pipeline import likelihood_of
 from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.modes import Preconditioner
-from mle_vs_bayes.fit.sampling.native import NativeDensity
 
 NUMBERS = ["mle", "ci_lb", "ci_ub"]
 few = settings(max_examples=4, deadline=None, derandomize=True, phases=[Phase.generate])
@@ -128,7 +127,7 @@ def test_the_samplers_machine_code_is_the_same_density():
         likelihood = likelihood_of(model, None, None)
         density = LogPosterior(likelihood, with_priors(likelihood.factors, {}))
         value, gradient = density.sum_over_states().evaluate(centre + factor @ z)
-        native = NativeDensity(density).model(Preconditioner(centre, factor, None, None), None)
+        native = density.native.model(centre, factor, None, likelihood.data)
     slope, height = np.empty(4), np.empty(1)
     pointers = [a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (z, slope, height)]
     assert native.compiled_logp_func.ctypes(4, *pointers, native.user_data.ctypes.data) == 0

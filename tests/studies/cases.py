@@ -6,7 +6,8 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from mle_vs_bayes.results.comparison import Description, Term
-from mle_vs_bayes.results.study import Outcome, Settings, StudyDesign
+from mle_vs_bayes.results.settings import Settings
+from mle_vs_bayes.results.study import Outcome, StudyDesign
 from mle_vs_bayes.results.study_tables import replicate_table
 from mle_vs_bayes.studies.study import Study
 

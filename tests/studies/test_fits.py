@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.results.study import Settings
+from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.results.study_tables import replicate_table
 from mle_vs_bayes.studies.plan import make_plan
 

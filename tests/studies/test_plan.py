@@ -7,9 +7,10 @@ from scipy import stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.sampling.nuts import SamplerError
 from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
 from mle_vs_bayes.results.comparison import SamplerReport
-from mle_vs_bayes.results.study import Settings
+from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.studies.plan import make_plan
 
 Y = np.array([1.0, 3.0, 5.0, 7.0, 9.0, 11.0])
@@ -181,7 +182,7 @@ def test_the_fingerprint_follows_all_that_decides_a_replicate():
 
 def test_a_sampler_that_fails_or_raises_costs_one_interval_and_is_counted(monkeypatch):
     troubles = iter(
-        [RuntimeError("No start was found."), SamplerReport("failed", problem="Diverged.")]
+        [SamplerError("No start was found."), SamplerReport("failed", problem="Diverged.")]
     )
 
     def sample(*_, **__):

@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.context import fitting, likelihood_of
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.pipeline import likelihood_of
 from mle_vs_bayes.inputs.model_files.catalogue import built_in_names, find_model
-from mle_vs_bayes.results.study import Settings
+from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.studies.plan import make_plan
 from mle_vs_bayes.studies.sizes import chosen_rows
 
@@ -33,9 +34,7 @@ def at_size(model, size, truth="prior"):
 
 
 def log_density(likelihood, data, point, terms="likelihood_terms"):
-    factors = likelihood.factors
-    for name, shared in factors.observed.items() if data else ():
-        shared.set_value(data[name].astype(shared.dtype))
+    factors = likelihood.factors.with_data(data)
     return sum(v.sum() for v in factors.evaluate(list(getattr(factors, terms).values()), point))
 
 

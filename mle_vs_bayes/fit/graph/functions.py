@@ -9,38 +9,80 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import compile as compile_with_rngs
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import Constant, FunctionGraph, graph_replace, vectorize_graph
+from pytensor.graph import FunctionGraph, graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.scalar.loop import ScalarLoop
 from pytensor.scan.op import Scan
+from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from mle_vs_bayes.fit.graph.numpy_mode import NUMPY, ONCE
 
 type Tensor = Any
 type Values = Mapping[str, np.ndarray]
+# Arrays to use in place of shared variables' own values, which are never changed.
+type Data = Mapping[Tensor, np.ndarray]
+
+OWN_DATA: Data = {}
 
 # Work on arrays of draws is done in pieces of about this many numbers.
 CHUNK = 1_000_000
 
 
+def compile_graph(inputs: Sequence[Tensor], outputs: Any, **options: Any) -> Any:
+    """Compile a function whose callers pass arrays of exactly the right type."""
+    return compile_with_rngs(
+        list(inputs), outputs, on_unused_input="ignore", trust_input=True, **options
+    )
+
+
 def function(
     inputs: Sequence[Tensor], outputs: Any, *, mode: Any = NUMPY, seed: int | None = None
 ) -> Callable[..., Any]:
-    """Compile a function whose callers pass arrays of exactly the right type."""
-    return compile_with_rngs(
-        list(inputs),
-        outputs,
-        mode=mode,
-        random_seed=seed,
-        on_unused_input="ignore",
-        trust_input=True,
+    """Compile a function of the inputs and of a keyword `data`."""
+    slots = {shared: shared.type() for shared in _shared_inputs(outputs)}
+    compiled = compile_graph(
+        [*inputs, *slots.values()], outputs, givens=slots, mode=mode, random_seed=seed
     )
+    return lambda *arrays, data=OWN_DATA: compiled(*arrays, *(value_of(v, data) for v in slots))
+
+
+def value_of(shared: Tensor, data: Data) -> np.ndarray:
+    return data[shared] if shared in data else shared.get_value(borrow=True)
+
+
+def _shared_inputs(outputs: Any) -> list[Tensor]:
+    roots = graph_inputs(outputs if isinstance(outputs, list) else [outputs])
+    return [root for root in roots if isinstance(root, TensorSharedVariable)]
+
+
+def per_data[T](outputs: Any, compute: Callable[[Data], T]) -> Callable[[Data], T]:
+    """Keep what `compute` last gave, for as long as the data that `outputs` read are the same."""
+    read = _shared_inputs(outputs)
+    last: list[Any] = []
+
+    def cached(data: Data) -> T:
+        arrays = [data.get(shared) for shared in read]
+        if not last or any(new is not old for new, old in zip(arrays, last[0], strict=True)):
+            last[:] = arrays, compute(data)
+        return last[1]
+
+    return cached
+
+
+def per_model[T](method: Callable[[Any], T]) -> Any:
+    """A cached property that an object shares, in `compiled`, with its copies for other data."""
+
+    def cached(self: Any) -> T:
+        if method not in self.compiled:
+            self.compiled[method] = method(self)
+        return self.compiled[method]
+
+    return property(cached, doc=method.__doc__)
 
 
 class LazyJit:
@@ -53,9 +95,9 @@ class LazyJit:
         self._graph = inputs, outputs
         self._calls_left = numpy_calls
 
-    def __call__(self, *arrays: np.ndarray) -> Any:
+    def __call__(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
         self._calls_left -= 1
-        return (self._numba if self._calls_left < 0 else self._numpy)(*arrays)
+        return (self._numba if self._calls_left < 0 else self._numpy)(*arrays, data=data)
 
     def compile(self) -> None:
         """Switch now."""
@@ -100,61 +142,9 @@ def stabilised(output: Tensor) -> Tensor:
     return rewrite_pregrad(graph.outputs[0])
 
 
-class HoistedData:
-    """A graph in which all that depends on the data alone is computed once and passed in.
-
-    The code left over is the same for every data set, so Numba's cache finds it again.
-    """
-
-    def __init__(self, output: Tensor, inputs: Sequence[Tensor]) -> None:
-        sources = _fixed_parts(output, inputs)
-        self._compute = function([], sources, mode=ONCE)
-        self.slots = [
-            pytensor.shared(value, name=f"held_{i}", shape=source.type.shape, borrow=True)
-            for i, (source, value) in enumerate(zip(sources, self._values(), strict=True))
-        ]
-        self.output = substitute(output, dict(zip(sources, self.slots, strict=True)))
-
-    def refresh(self) -> None:
-        """Take up new values of the data."""
-        for slot, value in zip(self.slots, self._values(), strict=True):
-            slot.set_value(value, borrow=True)
-
-    def _values(self) -> list[np.ndarray]:
-        return [np.asarray(value, order="C") for value in self._compute()]
-
-
-def _fixed_parts(output: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Find the largest subgraphs that do not depend on `inputs`, other than plain numbers."""
-    moving = set(inputs)
-    found: dict[Tensor, None] = {}
-
-    def collect(variable: Tensor) -> None:
-        if not isinstance(variable.type, pt.TensorType):
-            for parent in variable.owner.inputs if variable.owner else ():
-                collect(parent)
-        elif not (isinstance(variable, Constant) and _is_plain(np.asarray(variable.data))):
-            found[variable] = None
-
-    for node in FunctionGraph(outputs=[output], clone=False).toposort():
-        if moving.intersection(node.inputs):
-            moving.update(node.outputs)
-            for variable in node.inputs:
-                if variable not in moving:
-                    collect(variable)
-    return list(found) if output in moving else [output]
-
-
-def _is_plain(data: np.ndarray) -> bool:
-    """Is this part of the formula, like an exponent or a shape, and not something measured?"""
-    if data.dtype.kind != "f":
-        return data.size <= 8
-    return data.size == 1 and (not np.isfinite(data).all() or float(f"{data.item():.3g}") == data)
-
-
 def vectorize_over_draws(
     outputs: Sequence[Tensor], inputs: Mapping[str, Tensor]
-) -> Callable[[Values], list[np.ndarray]]:
+) -> Callable[..., list[np.ndarray]]:
     """Return a function that evaluates the outputs for arrays with draws along the first axis."""
     batched = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs.values()]
     try:
@@ -163,17 +153,17 @@ def vectorize_over_draws(
     except Exception:  # Any Op may lack a batched form, and says so in its own way.
         together = None
 
-    def one_by_one(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    def one_by_one(arrays: list[np.ndarray], data: Data) -> list[np.ndarray]:
         single = function(list(inputs.values()), list(outputs))
-        rows = [single(*map(np.asarray, draw)) for draw in zip(*arrays, strict=True)]
+        rows = [single(*map(np.asarray, draw), data=data) for draw in zip(*arrays, strict=True)]
         return [np.stack(column) for column in zip(*rows, strict=True)]
 
-    def evaluate(draws: Values) -> list[np.ndarray]:
+    def evaluate(draws: Values, data: Data = OWN_DATA) -> list[np.ndarray]:
         arrays = [np.asarray(draws[name], dtype=v.dtype) for name, v in inputs.items()]
         try:
-            results = together(*arrays) if together else one_by_one(arrays)
+            results = together(*arrays, data=data) if together else one_by_one(arrays, data)
         except ValueError:  # Shapes that differ between draws, as in rates[:k].
-            results = one_by_one(arrays)
+            results = one_by_one(arrays, data)
         return [
             np.broadcast_to(result, (len(arrays[0]), *result.shape[result.ndim - output.ndim :]))
             for result, output in zip(results, outputs, strict=True)

@@ -1,4 +1,4 @@
-"""A scalar graph as a surface: its value, gradient and curvature, each compiled once."""
+"""A scalar graph as a log density: its value, gradient and curvature, each compiled once."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -7,10 +7,21 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import NullTypeGradError, pushforward
+from pytensor.graph import Constant, FunctionGraph
 from pytensor.graph.utils import MethodNotDefined
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import HoistedData, LazyJit, Tensor, has_loops, stabilised
+from mle_vs_bayes.fit.graph.functions import (
+    Data,
+    LazyJit,
+    Tensor,
+    function,
+    has_loops,
+    per_data,
+    stabilised,
+    substitute,
+)
+from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
 
 NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined)
@@ -19,7 +30,11 @@ NUMPY_CALLS = 10_000
 
 
 class Objective:
-    """A scalar function of a vector `x`, and of `settings` that are fixed during a climb."""
+    """A scalar function of a vector `x`, and of `settings` that are fixed during a climb.
+
+    All that depends on the data alone is hoisted: computed once, and passed in through `slots`.
+    The `output` left over is the same for every data set, so Numba's cache finds it again.
+    """
 
     def __init__(
         self,
@@ -30,11 +45,17 @@ class Objective:
         max_step: Array,
         numpy_calls: int = NUMPY_CALLS,
     ) -> None:
-        self.inputs = [x, *settings]
-        self.hoisted = HoistedData(stabilised(output), self.inputs)
-        self._max_step = max_step
+        output = stabilised(output)
+        sources = _fixed_parts(output, [x, *settings])
+        compute = function([], sources, mode=ONCE)
+        self.hoisted = per_data(
+            sources, lambda data: [np.asarray(value, order="C") for value in compute(data=data)]
+        )
+        self.slots = [source.type(f"held_{i}") for i, source in enumerate(sources)]
+        self.output = substitute(output, dict(zip(sources, self.slots, strict=True)))
+        self._inputs, self._max_step = [x, *settings, *self.slots], max_step
         try:
-            self._gradient = _gradient(self.hoisted.output, x)
+            self._gradient = _gradient(self.output, x)
         except NO_DERIVATIVE as error:
             raise InputError(
                 "The model has a step with no gradient, and both fits need gradients. Write it "
@@ -42,22 +63,22 @@ class Objective:
             ) from error
         self._numpy_calls = min(numpy_calls, 50) if has_loops(self._gradient) else numpy_calls
         self.value_and_gradient = LazyJit(
-            self.inputs, [self.hoisted.output, self._gradient], numpy_calls=self._numpy_calls
+            self._inputs, [self.output, self._gradient], numpy_calls=self._numpy_calls
         )
 
-    def logp(self, *settings: Array) -> LogDensity:
-        """Fix the settings."""
-        compiled = self.value_and_gradient
+    def logp(self, *settings: Array, data: Data) -> LogDensity:
+        """Fix the settings and the data."""
+        compiled, fixed = self.value_and_gradient, (*settings, *self.hoisted(data))
 
         def evaluate(x: Array) -> tuple[float, Array]:
-            value, gradient = compiled(x, *settings)
+            value, gradient = compiled(x, *fixed)
             if np.isfinite(value + gradient.sum()):
                 return float(value), gradient
             return -np.inf, np.zeros(x.size)
 
         def neg_hvp(x: Array, direction: Array) -> Array:
             if self._hessian_times is not None:
-                bent = -self._hessian_times(x, *settings, direction)
+                bent = -self._hessian_times(x, *fixed, direction)
                 if np.isfinite(bent.sum()):
                     return bent
             size = np.max(np.abs(direction) / (np.abs(x) + 1e-3))
@@ -70,13 +91,41 @@ class Objective:
     @cached_property
     def _hessian_times(self) -> Callable[..., Any] | None:
         """None where an Op has no second derivative; differences of the gradient then serve."""
-        x = self.inputs[0]
+        x = self._inputs[0]
         direction = x.type()
         try:
             product = _gradient(pt.sum(self._gradient * direction), x)
         except NO_DERIVATIVE:
             return None
-        return LazyJit([*self.inputs, direction], product, numpy_calls=self._numpy_calls)
+        return LazyJit([*self._inputs, direction], product, numpy_calls=self._numpy_calls)
+
+
+def _fixed_parts(output: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Find the largest subgraphs that do not depend on `inputs`, other than plain numbers."""
+    moving = set(inputs)
+    found: dict[Tensor, None] = {}
+
+    def collect(variable: Tensor) -> None:
+        if not isinstance(variable.type, pt.TensorType):
+            for parent in variable.owner.inputs if variable.owner else ():
+                collect(parent)
+        elif not (isinstance(variable, Constant) and _is_plain(np.asarray(variable.data))):
+            found[variable] = None
+
+    for node in FunctionGraph(outputs=[output], clone=False).toposort():
+        if moving.intersection(node.inputs):
+            moving.update(node.outputs)
+            for variable in node.inputs:
+                if variable not in moving:
+                    collect(variable)
+    return list(found) if output in moving else [output]
+
+
+def _is_plain(data: np.ndarray) -> bool:
+    """Is this part of the formula, like an exponent or a shape, and not something measured?"""
+    if data.dtype.kind != "f":
+        return data.size <= 8
+    return data.size == 1 and (not np.isfinite(data).all() or float(f"{data.item():.3g}") == data)
 
 
 def _gradient(output: Tensor, x: Tensor) -> Tensor:
@@ -91,7 +140,7 @@ def jacobian(
     tangent = pushforward(output, x, direction, disconnected_outputs="ignore")
     along = LazyJit([x, *settings, direction], tangent, numpy_calls=numpy_calls)
 
-    def evaluate(point: Array, *fixed: Array) -> Array:
-        return np.array([along(point, *fixed, axis) for axis in np.eye(point.size)]).T
+    def evaluate(point: Array, *fixed: Array, data: Data) -> Array:
+        return np.array([along(point, *fixed, axis, data=data) for axis in np.eye(point.size)]).T
 
     return evaluate

@@ -1,11 +1,11 @@
-"""Recognise normal noise around a mean, the one structure that the fits treat specially.
+"""Normal noise around a mean, with one unknown SD.
 
 It earns the t cutoff, least-squares starts and, when the mean is linear, a QR factor that stands
 in for all the rows.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pytensor
@@ -13,240 +13,301 @@ import pytensor.tensor as pt
 from scipy.optimize import least_squares
 
 from mle_vs_bayes.fit.graph.functions import (
+    Data,
     LazyJit,
     Tensor,
     function,
     inputs_of,
+    per_data,
+    per_model,
     stabilised,
     substitute,
 )
 from mle_vs_bayes.fit.graph.linearity import is_linear
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
-from mle_vs_bayes.fit.graph.objective import Objective, jacobian
+from mle_vs_bayes.fit.graph.objective import NUMPY_CALLS, jacobian
+from mle_vs_bayes.fit.likelihood import closed_form
+from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
+from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.model.distributions import family, parameters
 from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
+from mle_vs_bayes.numerics.ascent import newton
 from mle_vs_bayes.numerics.least_squares import QRFactor, factorise, is_rounding_error
-from mle_vs_bayes.numerics.log_density import EPS, Array
+from mle_vs_bayes.numerics.log_density import EPS, Array, LogDensity
 from mle_vs_bayes.numerics.targets import Derived
-
-NO_STATE = np.zeros(0, dtype="int64")
-
-
-@dataclass(frozen=True)
-class Solution:
-    """A least-squares fit: `x` with the noise at its MLE where it has one, and what is left."""
-
-    x: Array
-    squares: float
-    noise_fitted: bool
+from mle_vs_bayes.results.comparison import Estimate
 
 
-class Gaussian:
-    """Observations y ~ Normal(mean, sd / weights), where one scalar parameter sets sd."""
+class GaussianLikelihood(Likelihood):
+    """Observations y ~ Normal(mean, sd / weights), where the one scalar `noise` sets sd."""
+
+    self_starting = True
+    noise: str
 
     def __init__(
         self,
         space: UnconstrainedSpace,
+        quantities: Sequence[Quantity],
         mean: Tensor,
-        sds: list[Tensor],
-        noise: str,
-        numpy_calls: int,
+        sds: Tensor,
+        *,
+        jit: bool,
     ) -> None:
-        factors = space.factors
-        self.space, self.noise, self._numpy_calls = space, noise, numpy_calls
-        self.noise_index = space.slices[noise].start
-        self.mean_names = [name for name in space.continuous if name != noise]
+        super().__init__(space, quantities, jit=jit)
+        factors, self._mean, self._sd = self.factors, mean, _first_sd(self.factors)
+        (self.noise,) = inputs_of([stabilised(sds)], factors.values)
+        self.noise_index = space.slices[self.noise].start
         self.free = np.arange(space.size) != self.noise_index
-        self.sd = sds[0].ravel()[0]
-        spreads = factors.evaluate(sds, factors.start)
-        shapes = [shared.get_value(borrow=True).shape for shared in factors.observed.values()]
-        self.weights = spreads[0].flat[0] / np.concatenate(
-            [np.broadcast_to(sd, shape).ravel() for sd, shape in zip(spreads, shapes, strict=True)]
-        )
-        self.mean = mean
-        self.linear = is_linear(mean, [factors.values[name] for name in self.mean_names])
-        self.unbounded = all(space.transforms[name] is None for name in self.mean_names)
-        log_sd = Objective(
-            pt.log(space.bind(self.sd)),
-            space.x,
-            [space.state],
-            max_step=space.max_step,
-            numpy_calls=numpy_calls,
-        )
-        self.log_sd = Derived(log_sd.logp(NO_STATE))
-        self._centre, self._squares = pytensor.shared(np.zeros(0)), pytensor.shared(np.float64(0))
-        self.refresh()
+        self._mean_names = [name for name in space.continuous if name != self.noise]
+        self.reduced = is_linear(mean, [factors.values[name] for name in self._mean_names])
+        self._by_qr = self.reduced and all(space.transforms[n] is None for n in self._mean_names)
+        self._weights_graph = substitute(sds[0] / sds, factors.at_start)
+        self._response_graph = pt.concatenate([y.ravel() for y in factors.observed.values()])
+        self._statistics = [pytensor.shared(np.zeros((0,) * ndim)) for ndim in (2, 1, 0, 0, 0)]
 
-    def refresh(self) -> None:
-        """Take up new observations."""
-        observed = self.space.factors.observed.values()
-        self.response = np.concatenate([y.get_value(borrow=True).ravel() for y in observed])
-        if self.linear:
-            design, offset = self._linear_form
-            centre, squares = design.solve(self.weights * (self.response - offset))
-            self._centre.set_value(centre)
-            self._squares.set_value(np.float64(squares))
+    @per_model
+    def graph(self) -> Tensor:
+        if not self.reduced:
+            return self.factors.log_likelihood
+        R, centre, squares, count, offset = self._statistics
+        values = [self.factors.values[name].ravel() for name in self._mean_names]
+        squares += pt.sum((R @ (pt.concatenate([pt.zeros(0), *values]) - centre)) ** 2)
+        value = offset - count * pt.log(self._sd) - squares / self._sd**2 / 2
+        return pt.switch(self._sd > 0, value, -np.inf)
 
     @property
-    def design(self) -> QRFactor:
-        return self._linear_form[0]
+    def data(self) -> Data:
+        own = self.factors.data
+        return {**own, **self._sufficient(own)} if self.reduced else own
 
-    def as_function_of_coefficients(self, tensor: Tensor) -> tuple[Tensor, Tensor]:
-        """Return one vector input for all the mean's parameters, and `tensor` in terms of it."""
-        factors, vector = self.space.factors, pt.dvector("coefficients")
-        blocks = {value: pt.constant(factors.start[n]) for n, value in factors.values.items()}
-        first = 0
-        for name in self.mean_names:
-            start = factors.start[name]
-            blocks[factors.values[name]] = vector[first : first + start.size].reshape(start.shape)
-            first += start.size
-        return vector, substitute(tensor, blocks)
+    @property
+    def qr(self) -> QRFactor:
+        return self._design(self.factors.data)[0]
 
-    def linear_map(self, tensor: Tensor) -> tuple[Array, Array]:
-        """Return A and b for a vector that equals A @ coefficients + b."""
-        vector, output = self.as_function_of_coefficients(tensor)
-        zero = np.zeros(sum(self.space.factors.start[name].size for name in self.mean_names))
-        offset = function([vector], output, mode=ONCE)(zero)
-        return jacobian(output, vector)(zero).reshape(offset.size, zero.size), offset
+    @property
+    def log_sd(self) -> Derived:
+        return Derived(self._log_sd.logp(NO_STATE, data=self.factors.data))
 
-    @cached_property
-    def _linear_form(self) -> tuple[QRFactor, Array]:
-        matrix, offset = self.linear_map(self.mean)
-        matrix *= self.weights[:, None]
-        if not (np.isfinite(matrix).all() and np.isfinite(offset).all()):
-            raise FloatingPointError
-        return factorise(matrix), offset
+    def merit(self, logp: LogDensity, x: Array) -> float:
+        return -self._squares(x)
 
-    def log_likelihood(self) -> Tensor:
-        """For a linear mean, the same likelihood at a cost that does not grow with the rows."""
-        values = self.space.factors.values
-        coefficients = pt.concatenate([pt.zeros(0), *(values[n].ravel() for n in self.mean_names)])
-        misfit = pytensor.shared(self.design.R) @ (coefficients - self._centre)
-        count = pytensor.shared(np.float64(self.response.size))
-        offset = np.log(self.weights).sum() - self.response.size * np.log(2 * np.pi) / 2
-        squares = self._squares + pt.sum(misfit**2)
-        value = pytensor.shared(offset) - count * pt.log(self.sd) - squares / self.sd**2 / 2
-        return pt.switch(self.sd > 0, value, -np.inf)
+    def scout(self, logp: LogDensity, x: Array, steps: int) -> tuple[Array, bool]:
+        return newton(logp, self._least_squares(x, 2 * steps)[0], steps=2)
 
-    def solve(self, start: Array, *, steps: int = 3000) -> Solution:
-        """Fit the mean by least squares from `start`, and set the noise to match."""
-        x = start.copy()
-        if self.linear and self.unbounded:
-            x[self.free], squares = self._centre.get_value(), float(self._squares.get_value())
-        else:
-            x, squares = self._iterate(x, steps)
-        # An exact fit has no MLE for the noise, so hold it at a small value to look at the rest.
-        small = 1e-7 * (np.sqrt(np.mean((self.weights * self.response) ** 2)) or 1.0)
-        fitted = self.with_sd(x, np.sqrt(squares / self.response.size) or small)
-        found = bool(np.isfinite(fitted).all())
-        return Solution(fitted if found else x, squares, found)
+    def solve(self, logp: LogDensity, x: Array) -> Solution:
+        fitted, squares, noise_fitted = self._least_squares(x, 3000)
+        x, limits = fitted if np.isfinite(logp.value(fitted)) else x, np.zeros(x.size)
+        if noise_fitted and squares == 0:
+            limits[self.noise_index] = -np.inf * self.log_sd.evaluate(x)[1][self.noise_index]
+        return Solution(x, limits, final=noise_fitted and (self._by_qr or squares == 0))
+
+    def cutoff(self, ci_prob: float, x: Array | None) -> Cutoff:
+        """Add n - p, unless a bound has stopped the SD short of its MLE."""
+        cutoff = super().cutoff(ci_prob, x)
+        if x is None:
+            return cutoff
+        squares = self._least_squares(x, 0)[1] if self._by_qr else self._squares(x)
+        ratio = squares / cutoff.observations / np.exp(2 * self.log_sd.evaluate(x)[0])
+        if not (abs(ratio - 1) < 0.02 or ratio < 1e-12):
+            return cutoff
+        rank = (self.qr if self._by_qr else factorise(self._slopes(x))).rank
+        return replace(cutoff, dof=cutoff.observations - rank)
+
+    def closed_forms(self, peak: Solution, cutoff: Cutoff, *, curves: bool) -> dict[int, Estimate]:
+        if cutoff.dof is None:
+            return {}
+        found = closed_form.noise_estimates(self, peak, cutoff, curves)
+        positions, linear_map = self._linear_quantities
+        if positions:
+            estimates = closed_form.linear_estimates(
+                self, peak, cutoff, curves, positions, *linear_map(self.factors.data)
+            )
+            found |= dict(zip(positions, estimates, strict=True))
+        return found
 
     def with_sd(self, x: Array, sd: float) -> Array:
         """Move the noise coordinate to give this SD. It is NaN if the SD is out of its range."""
         index = self.noise_index
         return self.log_sd.solve(x.copy(), index, np.log(sd), self.space.max_step[index])
 
-    def noise_is_fitted(self, x: Array) -> bool:
-        """Has the SD reached its MLE at `x`, or has a bound stopped it short?"""
-        squares = self.solve(x).squares if self.linear and self.unbounded else self.squares(x)
-        variance = np.exp(2 * self.log_sd.evaluate(x)[0])
-        ratio = squares / self.response.size / variance
-        return bool(abs(ratio - 1) < 0.02 or ratio < 1e-12)
+    def _least_squares(self, start: Array, steps: int) -> tuple[Array, float, bool]:
+        """Fit the mean; return x, the sum of squares, and whether the noise could match it."""
+        x, (weights, response) = start.copy(), self._weighted(self.factors.data)
+        size = float(np.linalg.norm(weights * response))
+        if self._by_qr:
+            _, x[self.free], total, *_ = self._sufficient(self.factors.data).values()
+            squares = float(total)
+        elif np.isfinite(squares := self._squares(x)):
 
-    def rank(self, x: Array) -> int:
-        """Count the combinations of the mean's parameters that the data determine."""
-        if self.linear and self.unbounded:
-            return self.design.rank
-        return factorise(np.nan_to_num(self._slopes(x), posinf=0, neginf=0)).rank
+            def at(part: Array) -> Array:
+                x[self.free] = part
+                return x
 
-    def squares(self, x: Array) -> float:
+            found = least_squares(
+                lambda part: self._residuals(at(part)),
+                x[self.free],
+                jac=lambda part: self._slopes(at(part)),
+                x_scale="jac",
+                ftol=EPS,
+                xtol=EPS,
+                gtol=None,
+                max_nfev=steps,
+            )
+            x[self.free] = found.x
+            squares = 0.0 if is_rounding_error(2 * found.cost, 2 * size) else 2 * float(found.cost)
+        # An exact fit has no MLE for the noise, so hold it at a small value to look at the rest.
+        small = 1e-7 * (size / np.sqrt(response.size) or 1.0)
+        fitted = self.with_sd(x, np.sqrt(squares / response.size) or small)
+        matched = bool(np.isfinite(fitted).all())
+        return fitted if matched else x, squares, matched
+
+    def _squares(self, x: Array) -> float:
         """Return the weighted residual sum of squares, or inf where the mean is undefined."""
         return float(np.nan_to_num(np.sum(self._residuals(x) ** 2), nan=np.inf, posinf=np.inf))
 
     def _residuals(self, x: Array) -> Array:
-        return self.weights * (self._fitted(x, NO_STATE) - self.response)
-
-    def _iterate(self, x: Array, steps: int) -> tuple[Array, float]:
-        def at(part: Array) -> Array:
-            x[self.free] = part
-            return x
-
-        if not np.isfinite(self.squares(x)):
-            return x, np.inf
-        found = least_squares(
-            lambda part: self._residuals(at(part)),
-            x[self.free],
-            jac=lambda part: np.nan_to_num(self._slopes(at(part)), posinf=0, neginf=0),
-            x_scale="jac",
-            ftol=EPS,
-            xtol=EPS,
-            gtol=None,
-            max_nfev=steps,
-        )
-        squares = 2 * float(found.cost)
-        size = float(np.linalg.norm(self.weights * self.response))
-        return at(found.x), 0.0 if is_rounding_error(squares, 2 * size) else squares
+        weights, response = self._weighted(self.factors.data)
+        return weights * (self._curve[0](x, NO_STATE, data=self.factors.data) - response)
 
     def _slopes(self, x: Array) -> Array:
-        return self.weights[:, None] * self._jacobian(x, NO_STATE)[:, self.free]
+        slopes = self._curve[1](x, NO_STATE, data=self.factors.data)[:, self.free]
+        weights = self._weighted(self.factors.data)[0]
+        return np.nan_to_num(weights[:, None] * slopes, posinf=0, neginf=0)
 
-    @cached_property
-    def _fitted(self) -> Tensor:
-        return LazyJit(
-            [self.space.x, self.space.state],
-            self.space.bind(self.mean),
-            numpy_calls=self._numpy_calls,
+    def _of_coefficients(self, tensor: Tensor) -> tuple[Tensor, Tensor]:
+        """Return one vector input for all the mean's parameters, and `tensor` in terms of it."""
+        factors, vector, first = self.factors, pt.dvector("coefficients"), 0
+        blocks = factors.at_start
+        for name in self._mean_names:
+            start = factors.start[name]
+            blocks[factors.values[name]] = vector[first : first + start.size].reshape(start.shape)
+            first += start.size
+        return vector, substitute(tensor, blocks)
+
+    def _linear_map(self, tensor: Tensor) -> Callable[[Data], tuple[Array, Array]]:
+        """Return a function giving A and b, for a vector that equals A @ coefficients + b."""
+        vector, output = self._of_coefficients(tensor)
+        zero = np.zeros(sum(self.factors.start[name].size for name in self._mean_names))
+        evaluate, slopes = function([vector], output, mode=ONCE), jacobian(output, vector)
+
+        def compute(data: Data) -> tuple[Array, Array]:
+            offset = evaluate(zero, data=data)
+            return slopes(zero, data=data).reshape(offset.size, zero.size), offset
+
+        return compute
+
+    @per_model
+    def _weighted(self) -> Callable[[Data], list[Array]]:
+        """Gives the weights and the response."""
+        graphs = [self._weights_graph, self._response_graph]
+        evaluate = function([], graphs, mode=ONCE)
+        return per_data(graphs, lambda data: evaluate(data=data))
+
+    @per_model
+    def _design(self) -> Callable[[Data], tuple[QRFactor, Array]]:
+        """Gives the factor of the weighted design matrix, and the mean's offset."""
+        linear_map = self._linear_map(self._mean)
+
+        def compute(data: Data) -> tuple[QRFactor, Array]:
+            matrix, offset = linear_map(data)
+            matrix *= self._weighted(data)[0][:, None]
+            if not (np.isfinite(matrix).all() and np.isfinite(offset).all()):
+                raise FloatingPointError
+            return factorise(matrix), offset
+
+        return per_data([self._mean, self._weights_graph], compute)
+
+    @per_model
+    def _sufficient(self) -> Callable[[Data], Data]:
+        """Gives the statistics that stand in for the rows of a linear model."""
+
+        def compute(data: Data) -> Data:
+            (qr, offset), (weights, response) = self._design(data), self._weighted(data)
+            constant = np.log(weights).sum() - response.size * np.log(2 * np.pi) / 2
+            values = qr.R, *qr.solve(weights * (response - offset)), response.size, constant
+            return {s: np.asarray(v, float) for s, v in zip(self._statistics, values, strict=True)}
+
+        return per_data([self._mean, self._weights_graph, self._response_graph], compute)
+
+    @per_model
+    def _linear_quantities(self) -> tuple[list[int], Callable[[Data], tuple[Array, Array]] | None]:
+        """The positions of those that are linear in the coefficients, and their linear map."""
+        factors, names = self.factors, self._mean_names
+        linear = {
+            variable
+            for variable, inputs in {q.variable: q.inputs for q in self.quantities}.items()
+            if self._by_qr
+            and inputs
+            and set(inputs) <= set(names)
+            and is_linear(factors.expression(variable), [factors.values[n] for n in names])
+        }
+        chosen = {i: q for i, q in enumerate(self.quantities) if q.variable in linear}
+        if not chosen:
+            return [], None
+        vector = quantity_vector(factors, list(chosen.values()))
+        return list(chosen), per_data(vector, self._linear_map(vector))
+
+    @per_model
+    def _log_sd(self) -> Tensor:
+        return self.objective(pt.log(self._sd))
+
+    @per_model
+    def _curve(self) -> tuple[Callable[..., Array], Callable[..., Array]]:
+        """The mean and its Jacobian."""
+        space, calls = self.space, 0 if self.jit else NUMPY_CALLS
+        mean = space.bind(self._mean)
+        return (
+            LazyJit([space.x, space.state], mean, numpy_calls=calls),
+            jacobian(mean, space.x, [space.state], numpy_calls=calls),
         )
 
-    @cached_property
-    def _jacobian(self) -> Tensor:
-        return jacobian(
-            self.space.bind(self.mean),
-            self.space.x,
-            [self.space.state],
-            numpy_calls=self._numpy_calls,
-        )
 
-
-def recognise(space: UnconstrainedSpace, *, numpy_calls: int) -> Gaussian | None:
-    """Return the model's normal structure, or None if it has another."""
+def recognise(
+    space: UnconstrainedSpace, quantities: Sequence[Quantity], *, jit: bool
+) -> GaussianLikelihood | None:
+    """Return the likelihood if the model has this structure."""
     factors = space.factors
     observed = factors.model.observed_RVs
     if space.discrete or len(factors.likelihood_terms) > len(observed):
         return None
     if any(family(rv) != "Normal" for rv in observed):
         return None
-    means, sds = zip(*(map(factors.rvs_to_values, parameters(rv)) for rv in observed), strict=True)
-    noise = inputs_of(map(stabilised, sds), factors.values)
+    shapes = [y.shape for y in factors.observed_values.values()]
+    mean, sds = (
+        pt.concatenate(
+            [
+                pt.broadcast_to(factors.rvs_to_values(parameters(rv)[i]), shape).ravel()
+                for rv, shape in zip(observed, shapes, strict=True)
+            ]
+        ).astype("float64")
+        for i in (0, 1)
+    )
+    noise = inputs_of([stabilised(sds)], factors.values)
     if len(noise) != 1 or factors.start[noise[0]].size != 1:
         return None
-    if noise[0] in inputs_of(map(stabilised, means), factors.values):
+    if noise[0] in inputs_of([stabilised(mean)], factors.values):
         return None
-    if not _proportional(factors, space, list(sds), noise[0]):
+    if inputs_of([mean], factors.observed) or not _proportional(space, sds, noise[0]):
         return None
-    mean = pt.concatenate(
-        [
-            pt.broadcast_to(mu, y.get_value(borrow=True).shape).ravel().astype("float64")
-            for mu, y in zip(means, factors.observed.values(), strict=True)
-        ]
-    )
-    if inputs_of([mean], factors.observed):
-        return None
+    likelihood = GaussianLikelihood(space, quantities, mean, sds, jit=jit)
     try:
-        return Gaussian(space, mean, list(sds), noise[0], numpy_calls)
+        return likelihood if not likelihood.reduced or likelihood.qr else None
     except FloatingPointError:
         return None
 
 
-def _proportional(
-    factors: FactoredModel, space: UnconstrainedSpace, sds: list[Tensor], noise: str
-) -> bool:
+def _first_sd(factors: FactoredModel) -> Tensor:
+    return factors.rvs_to_values(parameters(factors.model.observed_RVs[0])[1]).ravel()[0]
+
+
+def _proportional(space: UnconstrainedSpace, sds: Tensor, noise: str) -> bool:
     """Does the noise parameter scale every observation's SD by the same factor?"""
-    start = space.unconstrain(factors.start)
-    evaluate = function([space.x, space.state], [space.bind(sd).ravel() for sd in sds], mode=ONCE)
+    start = space.unconstrain(space.factors.start)
+    evaluate = function([space.x, space.state], space.bind(sds), mode=ONCE)
     shift = np.arange(space.size) == space.slices[noise].start
-    base, *others = (np.concatenate(evaluate(start + s * shift, NO_STATE)) for s in (0, 0.7, 3.1))
+    base, *others = (evaluate(start + step * shift, NO_STATE) for step in (0, 0.7, 3.1))
     ratios = np.array(others) / base
     return bool(
         np.all(base > 0)

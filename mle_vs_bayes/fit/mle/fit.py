@@ -1,18 +1,19 @@
 """The maximum-likelihood fit: search, check, and estimate every row."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mle_vs_bayes.fit.likelihood.compiled import Likelihood
-from mle_vs_bayes.fit.mle import reasons
-from mle_vs_bayes.fit.mle.closed_form import ClosedForms
-from mle_vs_bayes.fit.mle.cutoffs import Cutoff
+from mle_vs_bayes.fit import reasons
+from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
+from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.mle.multistart import LocalMaximum, MultiStart, Optima
 from mle_vs_bayes.fit.mle.profiled import Estimator
 from mle_vs_bayes.fit.model.quantities import Quantity
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
 from mle_vs_bayes.results.comparison import Estimate, MaximumLikelihood
 
 MOST_RESTARTS = 4
@@ -20,164 +21,149 @@ MOST_RESTARTS = 4
 
 @dataclass(frozen=True)
 class MLEFit:
-    """The result for users, and the peaks behind it, which are None if none could be sought."""
+    """The result for users, and what the other stages need to know of the maximum.
+
+    Attributes
+    ----------
+    points
+        Where the search ended, then a few lower peaks, on the parameters' own scales. There are
+        none if no maximum could be sought.
+    quadratic, state
+        The position and covariance of the first, in the likelihood's space, if it is a maximum.
+    regular
+        Whether that maximum is finite and falls away as a parabola in every direction.
+    unique
+        Whether no other peak is as high.
+    """
 
     result: MaximumLikelihood
-    search: Optima | None
     cutoff: Cutoff
+    points: tuple[Values, ...] = ()
+    quadratic: QuadraticApproximation | None = None
+    state: Array = field(default_factory=lambda: NO_STATE)
+    regular: bool = False
+    unique: bool = True
 
 
-class MLEFitter:
-    """Fits a likelihood to the observations it holds, as often as they are refilled."""
-
-    def __init__(
-        self, likelihood: Likelihood, start: Mapping[str, Any] | None, *, find_map: bool = True
-    ) -> None:
-        self.likelihood = likelihood
-        self.start = likelihood.starting_point(start)
-        self._searcher = MultiStart(likelihood, self.start, find_map=find_map)
-        self._exact = ClosedForms(likelihood, likelihood.gaussian) if likelihood.gaussian else None
-
-    def fit(
-        self, *, ci_prob: float, seed: int, intervals: bool = True, curves: bool = True
-    ) -> MLEFit:
-        """Find the maximum; `curves` also traces each profile far enough to draw it."""
-        likelihood = self.likelihood
-        cutoff = Cutoff(ci_prob, likelihood.factors.observations, None)
-        if likelihood.obstacle:
-            quantities = [
-                Estimate(
-                    r.name,
-                    "unsupported",
-                    reason=likelihood.obstacle,
-                    discrete=likelihood.factors.is_discrete(r.inputs),
-                )
-                for r in likelihood.quantities
-            ]
-            result = MaximumLikelihood(tuple(quantities), np.nan, ci_prob, cutoff.observations)
-            return MLEFit(result, None, cutoff)
-
-        search = self._searcher.search(seed)
-        for _ in range(MOST_RESTARTS):
-            cutoff = replace(cutoff, dof=self._residual_dof(search.best))
-            estimator = Estimator(likelihood, search, cutoff, intervals, curves and intervals)
-            estimates = self._estimates(estimator)
-            if not estimator.higher:
-                break
-            # A profile ran above the peak, so that was not the maximum: climb on from there.
-            again = self._searcher.search(seed, also=estimator.higher[0])
-            if not again.best.peak.value > search.best.peak.value:
-                break
-            search = again
-        else:
-            estimates = [
-                Estimate(e.name, "failed", reason=reasons.NOT_CONVERGED) for e in estimates
-            ]
-        if not intervals:
-            estimates = [replace(e, lower=np.nan, upper=np.nan) for e in estimates]
-
-        best, gaussian = search.best, likelihood.gaussian
-        noise = [r.name for r in likelihood.quantities if gaussian and r.variable == gaussian.noise]
-        height = np.inf if best.unbounded else best.peak.value
-        result = MaximumLikelihood(
-            estimates=tuple(estimates),
-            log_likelihood=height if best.peak.converged else np.nan,
-            ci_prob=ci_prob,
-            observations=cutoff.observations,
-            residual_dof=cutoff.dof,
-            noise_parameter=noise[0] if noise and cutoff.dof is not None else None,
-            notes=tuple(self._notes(search, cutoff)),
-        )
-        return MLEFit(result, search, cutoff)
-
-    def _residual_dof(self, best: LocalMaximum) -> int | None:
-        """Return n - p if the noise is normal and its SD is free to reach its MLE."""
-        gaussian = self.likelihood.gaussian
-        if gaussian is None or not gaussian.noise_is_fitted(best.peak.x):
-            return None
-        return gaussian.response.size - gaussian.rank(best.peak.x)
-
-    def _estimates(self, estimator: Estimator) -> list[Estimate]:
-        best, exact = estimator.search.best, {}
-        if self._exact and estimator.cutoff.dof is not None and best.peak.converged:
-            exact = self._exact.estimates(best, estimator.cutoff, curves=estimator.curves)
-        return [
-            exact.get(position) or self._beyond_the_data(quantity) or estimator.estimate(position)
-            for position, quantity in enumerate(self.likelihood.quantities)
+def fit_maximum(
+    likelihood: Likelihood,
+    start: Values,
+    *,
+    ci_prob: float,
+    seed: int,
+    intervals: bool = True,
+    curves: bool = True,
+) -> MLEFit:
+    """Find the maximum; `curves` also traces each profile far enough to draw it."""
+    factors, cutoff = likelihood.factors, likelihood.cutoff(ci_prob, None)
+    if reason := likelihood.obstacle:
+        estimates = [
+            Estimate(q.name, "unsupported", reason=reason, discrete=factors.is_discrete(q.inputs))
+            for q in likelihood.quantities
         ]
+        return MLEFit(
+            MaximumLikelihood(tuple(estimates), np.nan, ci_prob, cutoff.observations), cutoff
+        )
 
-    def _beyond_the_data(self, quantity: Quantity) -> Estimate | None:
-        """Diagnose a row that depends on a parameter which the likelihood never sees."""
-        factors = self.likelihood.factors
-        unseen = set(quantity.inputs) - set(factors.in_likelihood)
-        if quantity in self.likelihood.constants:
-            return Estimate(quantity.name, "unsupported", reason=reasons.CONSTANT)
-        if not unseen:
-            return None
-        discrete = factors.is_discrete(quantity.inputs)
-        if unseen.intersection(factors.hyperparameters):
-            return Estimate(
-                quantity.name, "unsupported", reason=reasons.HYPERPARAMETER, discrete=discrete
-            )
-        reason = reasons.UNUSED if unseen == set(quantity.inputs) else reasons.PLATEAU
-        lower, upper = self.likelihood.whole_range(quantity)
+    multistart = MultiStart(likelihood, start)
+    optima = multistart.search(seed)
+    for _ in range(MOST_RESTARTS):
+        cutoff = likelihood.cutoff(ci_prob, optima.best.peak.x)
+        estimator = Estimator(likelihood, optima, cutoff, intervals, curves and intervals)
+        estimates = _estimates(estimator)
+        if not estimator.higher:
+            break
+        # A profile ran above the peak, so that was not the maximum: climb on from there.
+        again = multistart.search(seed, also=estimator.higher[0])
+        if not again.best.peak.value > optima.best.peak.value:
+            break
+        optima = again
+    else:
+        estimates = [Estimate(e.name, "failed", reason=reasons.NOT_CONVERGED) for e in estimates]
+    if not intervals:
+        estimates = [replace(e, lower=np.nan, upper=np.nan) for e in estimates]
+
+    best = optima.best
+    noise = [q.name for q in likelihood.quantities if q.variable == likelihood.noise]
+    height = np.inf if best.unbounded else best.peak.value
+    result = MaximumLikelihood(
+        estimates=tuple(estimates),
+        log_likelihood=height if best.peak.converged else np.nan,
+        ci_prob=ci_prob,
+        observations=cutoff.observations,
+        residual_dof=cutoff.dof,
+        noise_parameter=noise[0] if noise and cutoff.dof is not None else None,
+        notes=tuple(_notes(likelihood, optima, cutoff)),
+    )
+    peaks = (best, *optima.local_maxima[:3])
+    return MLEFit(
+        result,
+        cutoff,
+        points=tuple(likelihood.space.constrain(m.peak.x, m.state) for m in peaks),
+        quadratic=best.quadratic if best.peak.converged else None,
+        state=best.state,
+        regular=not best.unbounded and best.quadratic.regular,
+        unique=not optima.equivalent_maxima,
+    )
+
+
+def _estimates(estimator: Estimator) -> list[Estimate]:
+    likelihood, best, exact = estimator.likelihood, estimator.optima.best, {}
+    if best.peak.converged:
+        peak = Solution(best.peak.x, best.limits)
+        exact = likelihood.closed_forms(peak, estimator.cutoff, curves=estimator.curves)
+    return [
+        exact.get(i) or _beyond_the_data(likelihood, quantity) or estimator.estimate(i)
+        for i, quantity in enumerate(likelihood.quantities)
+    ]
+
+
+def _beyond_the_data(likelihood: Likelihood, quantity: Quantity) -> Estimate | None:
+    """Diagnose a row that depends on a parameter which the likelihood never sees."""
+    factors = likelihood.factors
+    unseen = set(quantity.inputs) - set(factors.in_likelihood)
+    if quantity in likelihood.constants:
+        return Estimate(quantity.name, "unsupported", reason=reasons.CONSTANT)
+    if not unseen:
+        return None
+    discrete = factors.is_discrete(quantity.inputs)
+    if unseen.intersection(factors.hyperparameters):
         return Estimate(
-            quantity.name,
-            "unidentified",
-            lower=lower,
-            upper=upper,
-            reason=reason,
-            discrete=discrete,
+            quantity.name, "unsupported", reason=reasons.HYPERPARAMETER, discrete=discrete
         )
+    reason = reasons.UNUSED if unseen == set(quantity.inputs) else reasons.PLATEAU
+    lower, upper = likelihood.whole_range(quantity)
+    return Estimate(
+        quantity.name,
+        "unidentified",
+        lower=lower,
+        upper=upper,
+        reason=reason,
+        discrete=discrete,
+    )
 
-    def _notes(self, search: Optima, cutoff: Cutoff) -> list[str]:
-        likelihood, best = self.likelihood, search.best
-        factors, notes = likelihood.factors, []
-        latent = [name for name in factors.latent if name in factors.in_likelihood]
-        if (latent and factors.hyperparameters) or (
-            factors.non_centred and not best.quadratic.regular
-        ):
-            notes.append(
-                "The likelihood treats the groups' effects as free unknowns, with no pooling. It "
-                "is not the marginal likelihood that a mixed-model fit would maximise."
-            )
-        if likelihood.space.discrete and likelihood.space.size:
-            notes.append(
-                f"Standard errors hold {', '.join(likelihood.space.discrete)} at the MLE; the "
-                "intervals allow for its other values."
-            )
-        if search.equivalent_maxima:
-            notes.append(
-                f"Another peak is just as high, at {self._place(search.equivalent_maxima[0])}. "
-                "The estimates and intervals describe the peak reached from the start."
-            )
-        local_maxima = [
-            rival for rival in search.local_maxima if np.array_equal(rival.state, best.state)
-        ]
-        for rival in local_maxima[:6]:
-            drop = best.peak.value - rival.peak.value
-            close = 2 * drop < cutoff.deviance
-            if close or rival.quadratic.regular:
-                effect = "The intervals stretch to cover it." if close else "The data rule it out."
-                notes.append(
-                    f"The likelihood has a lower peak at {self._place(rival)}, down by {drop:.3g} "
-                    f"in log-likelihood. {effect}"
-                )
-                break
-        if search.spikes:
-            notes.append(
-                "The likelihood is also unbounded where a spread shrinks onto single observations. "
-                "Such spikes are set aside, and the estimates are the highest ordinary peak."
-            )
-        return notes
 
-    def _place(self, maximum: LocalMaximum) -> str:
-        values = self.likelihood.quantity_values(maximum.peak.x, maximum.state)
-        seen = set(self.likelihood.factors.in_likelihood)
-        pairs = zip(self.likelihood.quantities, values, strict=True)
-        parts = [
-            f"{quantity.name} = {value:.4g}"
-            for quantity, value in pairs
-            if set(quantity.inputs) <= seen
-        ]
-        return ", ".join(parts[:5]) + (" and so on" if len(parts) > 5 else "")
+def _notes(likelihood: Likelihood, optima: Optima, cutoff: Cutoff) -> Iterator[str]:
+    factors, space, best = likelihood.factors, likelihood.space, optima.best
+    centred = factors.hyperparameters and set(factors.latent) & set(factors.in_likelihood)
+    if centred or (factors.non_centred and not best.quadratic.regular):
+        yield reasons.NO_POOLING
+    if space.discrete and space.size:
+        yield reasons.DISCRETE_HELD.format(", ".join(space.discrete))
+    if optima.equivalent_maxima:
+        yield reasons.EQUAL_PEAK.format(_place(likelihood, optima.equivalent_maxima[0]))
+    for other in [m for m in optima.local_maxima if np.array_equal(m.state, best.state)][:6]:
+        drop = best.peak.value - other.peak.value
+        if (close := 2 * drop < cutoff.deviance) or other.quadratic.regular:
+            yield reasons.lower_peak(_place(likelihood, other), drop, covered=close)
+            break
+    if optima.spikes:
+        yield reasons.SPIKES
+
+
+def _place(likelihood: Likelihood, maximum: LocalMaximum) -> str:
+    values = likelihood.quantity_values(maximum.peak.x, maximum.state)
+    seen = set(likelihood.factors.in_likelihood)
+    pairs = zip(likelihood.quantities, values, strict=True)
+    parts = [f"{q.name} = {value:.4g}" for q, value in pairs if set(q.inputs) <= seen]
+    return ", ".join(parts[:5]) + (" and so on" if len(parts) > 5 else "")

@@ -11,10 +11,10 @@ from pymc.exceptions import SamplingError
 
 from mle_vs_bayes.fit.graph.functions import Values
 from mle_vs_bayes.fit.graph.numpy_mode import NUMPY
-from mle_vs_bayes.fit.likelihood.compiled import Likelihood
-from mle_vs_bayes.fit.model.simulation import PriorSampler
+from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.model.start import impossible
 from mle_vs_bayes.fit.model.surgery import flat_twin
-from mle_vs_bayes.numerics.ascent import OptimizeResult, feasible_near, maximise, newton
+from mle_vs_bayes.numerics.ascent import OptimizeResult, feasible_near, maximise
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, pinned
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_approximation
 
@@ -63,8 +63,8 @@ class Optima:
 class MultiStart:
     """Searches a likelihood from `start`, from `pm.find_MAP`'s answer, and from seeded points."""
 
-    def __init__(self, likelihood: Likelihood, start: Values, *, find_map: bool = True) -> None:
-        self.likelihood, self.start, self._use_find_map = likelihood, start, find_map
+    def __init__(self, likelihood: Likelihood, start: Values) -> None:
+        self.likelihood, self.start = likelihood, start
 
     def search(self, seed: int, *, also: Array | None = None) -> Optima:
         """Climb in every state of the discrete parameters; `also` is one more start to try."""
@@ -76,18 +76,18 @@ class MultiStart:
         anchors = []
         for state in states:
             logp = likelihood.logp(state)
-            anchor = self._feasible_start(logp, rng)
+            anchor = feasible_near(logp, likelihood.space.unconstrain_inside(self.start), rng)
             if anchor is not None:
                 anchors.append(anchor)
                 starts = [anchor] if also is None else [anchor, also]
                 found += [self._climb(logp, state, x) for x in starts]
         if not found:
-            raise likelihood.impossible(self.start)
+            raise impossible(likelihood.factors, self.start)
         leader = _best(found)
         logp = likelihood.logp(leader.state)
         for x in self._more_starts(logp, leader, anchors[0], rng):
             # A short climb shows whether a start is worth the long one.
-            scouted, settled = self._scout(logp, x)
+            scouted, settled = likelihood.scout(logp, x, SCOUTING_STEPS)
             if settled or logp.value(scouted) > max(
                 m.peak.value for m in found if m.peak.converged or m is leader
             ):
@@ -102,9 +102,11 @@ class MultiStart:
             return
         # QR has solved a linear model exactly, and on many rows a second opinion is not cheap.
         solved = likelihood.reduced and likelihood.factors.observations > MOST_ROWS_RECHECKED
-        if self._use_find_map and not leader.unbounded and not solved:
-            # A least-squares fit is a good start; otherwise find_MAP sets out on its own.
-            found = self.find_map(leader.peak.x if likelihood.gaussian else anchor, leader.state)
+        # find_MAP reads the model, so it knows of no other data than its own.
+        if not (likelihood.factors.data or leader.unbounded or solved):
+            found = self.find_map(
+                leader.peak.x if likelihood.self_starting else anchor, leader.state
+            )
             gain = -np.inf if found is None else logp.value(found) - leader.peak.value
             if found is not None and (gain > SAME_HEIGHT or not likelihood.concave):
                 yield found
@@ -116,23 +118,19 @@ class MultiStart:
         cost = size**2 * max(likelihood.factors.observations, 1000)
         count = int(np.clip(START_BUDGET / cost, 2, MOST_EXTRA_STARTS))
         pool = self._candidates(count * CANDIDATES_PER_START, anchor, leader.peak.x, rng)
-        heights = np.array([self._promise(logp, x) for x in pool])
+        heights = np.array([likelihood.merit(logp, x) for x in pool])
         ranked = [i for i in np.argsort(-heights) if np.isfinite(heights[i])]
         # The most promising candidates, and a spread of the rest, which may lead somewhere new.
         half = count // 2
         for index in [*ranked[:half], *rng.permutation(ranked[half:])[: count - half]]:
             yield pool[index]
 
-    def _promise(self, logp: LogDensity, x: Array) -> float:
-        gaussian = self.likelihood.gaussian
-        return -gaussian.squares(x) if gaussian else logp.value(x)
-
     def _candidates(
         self, count: int, anchor: Array, peak: Array, rng: np.random.Generator
     ) -> Array:
         """Mix the start and the first peak with prior draws, rescalings and observed values."""
         space = self.likelihood.space
-        draws = self._prior.draws(count, int(rng.integers(2**31)), attempts=count)
+        draws, _ = self.likelihood.prior.draws(count, int(rng.integers(2**31)), attempts=count)
         prior = np.array([space.unconstrain(draw) for draw in draws] or [anchor])
         shape = (count, anchor.size)
         logs = space.is_transformed
@@ -140,7 +138,7 @@ class MultiStart:
         spread = rng.normal(size=shape) * rng.choice([0.3, 1.0, 2.5], (count, 1))
         flipped = np.where(rng.random(shape) < 0.15, -1, 1)
         rescaled = np.where(logs | (base == 0), base + spread, flipped * base * np.exp(spread))
-        observed = [y.get_value(borrow=True).ravel() for y in space.factors.observed.values()]
+        observed = [y.ravel() for y in self.likelihood.factors.observed_values.values()]
         values = rng.choice(np.concatenate([anchor, *observed]), shape)
         sources = [
             prior[rng.integers(len(prior), size=count)],
@@ -152,37 +150,12 @@ class MultiStart:
         changed[np.arange(count), rng.integers(anchor.size, size=count)] = True
         return np.where(changed & np.isfinite(proposal), proposal, np.where(logs, base, peak))
 
-    @cached_property
-    def _prior(self) -> PriorSampler:
-        return PriorSampler(self.likelihood.space)
-
-    def _feasible_start(self, logp: LogDensity, rng: np.random.Generator) -> Array | None:
-        """Return the start or, if the data are impossible there, the nearest point found."""
-        return feasible_near(logp, self.likelihood.space.unconstrain_inside(self.start), rng)
-
-    def _scout(self, logp: LogDensity, start: Array) -> tuple[Array, bool]:
-        gaussian = self.likelihood.gaussian
-        if gaussian is None:
-            return newton(logp, start, steps=SCOUTING_STEPS)
-        x = gaussian.solve(start, steps=2 * SCOUTING_STEPS).x
-        return newton(logp, x, steps=2)
-
     def _climb(self, logp: LogDensity, state: Array, start: Array) -> LocalMaximum:
-        gaussian = self.likelihood.gaussian
-        limits = np.zeros(start.size)
-        if gaussian:
-            solution = gaussian.solve(start)
-            if np.isfinite(logp.value(solution.x)):
-                start = solution.x
-            if solution.noise_fitted and solution.squares == 0:
-                index = gaussian.noise_index
-                limits[index] = -np.inf * gaussian.log_sd.evaluate(start)[1][index]
-                logp = pinned(logp, start, limits != 0)
-            exact = gaussian.linear and gaussian.unbounded and solution.noise_fitted
-            if exact or limits.any():
-                return LocalMaximum(
-                    logp, OptimizeResult(start, logp.value(start), True), state, limits
-                )
+        solution = self.likelihood.solve(logp, start)
+        start, limits = solution.x, solution.limits
+        if solution.final:
+            logp = pinned(logp, start, limits != 0) if limits.any() else logp
+            return LocalMaximum(logp, OptimizeResult(start, logp.value(start), True), state, limits)
         peak = maximise(logp, start)
         if peak.collapsed:
             x = peak.x.copy()

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mle_vs_bayes.fit.likelihood.compiled import Likelihood
-from mle_vs_bayes.fit.mle import reasons
-from mle_vs_bayes.fit.mle.closed_form import exact_fit
-from mle_vs_bayes.fit.mle.cutoffs import Cutoff, densify, envelope, relative_likelihood
+from mle_vs_bayes.fit import reasons
+from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.likelihood.closed_form import exact_fit
+from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff, densify, envelope, relative_likelihood
 from mle_vs_bayes.fit.mle.multistart import SAME_HEIGHT, LocalMaximum, Optima
 from mle_vs_bayes.numerics.diagnosis import DRAWN_ROOT_DEVIANCE, ProfileDiagnosis, diagnose
 from mle_vs_bayes.numerics.log_density import Array, curvature_at
@@ -23,7 +23,7 @@ class Estimator:
     """Estimates rows by profiling. `higher` collects points found above the supposed maximum."""
 
     likelihood: Likelihood
-    search: Optima
+    optima: Optima
     cutoff: Cutoff
     intervals: bool
     curves: bool
@@ -32,7 +32,7 @@ class Estimator:
         self.higher: list[Array] = []
 
     def estimate(self, position: int) -> Estimate:
-        quantity, best = self.likelihood.quantities[position], self.search.best
+        quantity, best = self.likelihood.quantities[position], self.optima.best
         if not best.peak.converged:
             return Estimate(quantity.name, "failed", reason=reasons.NOT_CONVERGED)
         if set(quantity.inputs) <= set(self.likelihood.space.discrete):
@@ -54,9 +54,9 @@ class Estimator:
         """Read one row's profile around one peak, and put it on the row's own scale."""
         likelihood, name = self.likelihood, self.likelihood.quantities[position].name
         target = likelihood.target(position, maximum.state)
-        drop = 2 * (self.search.best.peak.value - maximum.peak.value)
+        drop = 2 * (self.optima.best.peak.value - maximum.peak.value)
         profile = Profile(
-            maximum.logp, maximum.quadratic, target, self.search.anchor, self._anchor_scales, drop
+            maximum.logp, maximum.quadratic, target, self.optima.anchor, self._anchor_scales, drop
         )
         level = max(min(self.cutoff.deviance, 100.0) - drop, 0.01)
         detailed = self.curves and len(likelihood.quantities) <= 30
@@ -68,7 +68,7 @@ class Estimator:
         )
         if diagnosis.higher is not None:
             self.higher.append(diagnosis.higher)
-        if diagnosis.shape == "unknown" and maximum is self.search.best:
+        if diagnosis.shape == "unknown" and maximum is self.optima.best:
             return Estimate(name, "failed", reason=reasons.NOT_DIAGNOSED)
 
         value, *ends = self._own_scale(position, maximum, target, [diagnosis.at, *diagnosis.ends])
@@ -83,7 +83,7 @@ class Estimator:
             low, high = self._own_scale(position, maximum, target, [-np.inf, np.inf])
             ends = ends[::-1] if high < low else ends
         else:
-            value, ends = _rounded_limits(diagnosis, value, ends, target, self.search.anchor)
+            value, ends = _rounded_limits(diagnosis, value, ends, target, self.optima.anchor)
         if self.curves and diagnosis.points:
             at, deviances = densify(
                 [p.at for p in diagnosis.points],
@@ -115,7 +115,7 @@ class Estimator:
 
     @cached_property
     def _anchor_scales(self) -> Array:
-        best, anchor = self.search.best, self.search.anchor
+        best, anchor = self.optima.best, self.optima.anchor
         if all(m.quadratic.regular for m in (best, *self._contenders)):
             return best.quadratic.curvature.scales
         return curvature_at(best.logp, anchor, best.logp.evaluate(anchor)[1]).scales
@@ -123,8 +123,8 @@ class Estimator:
     @cached_property
     def _contenders(self) -> list[LocalMaximum]:
         """The rival peaks that stand above the cutoff, and so belong in the interval."""
-        floor = self.search.best.peak.value - self.cutoff.deviance / 2
-        return [rival for rival in self.search.local_maxima if rival.peak.value > floor]
+        floor = self.optima.best.peak.value - self.cutoff.deviance / 2
+        return [rival for rival in self.optima.local_maxima if rival.peak.value > floor]
 
     def _widened(self, position: int, estimate: Estimate) -> Estimate:
         """Stretch the interval over every rival that the data do not rule out."""
@@ -162,13 +162,13 @@ class Estimator:
 
     def _is_priors_bound(self, position: int, value: float) -> bool:
         """Is this a bound of the row's range, beyond which the likelihood is still defined?"""
-        likelihood, best = self.likelihood, self.search.best
+        likelihood, best = self.likelihood, self.optima.best
         quantity, space = likelihood.quantities[position], likelihood.space
         index = space.coordinate(quantity.variable, quantity.index)
         if index is None or not np.isfinite(value):
             return False
         *bounds, inside = self._own_scale(
-            position, best, Coordinate(index), [-np.inf, np.inf, self.search.anchor[index]]
+            position, best, Coordinate(index), [-np.inf, np.inf, self.optima.anchor[index]]
         )
         if value not in bounds:
             return False
@@ -180,14 +180,14 @@ class Estimator:
 
     def _enumerated(self, position: int) -> Estimate:
         """Estimate a row that depends on discrete parameters alone."""
-        likelihood, best = self.likelihood, self.search.best
+        likelihood, best = self.likelihood, self.optima.best
         states = likelihood.space.states
         assert states is not None
         heights = dict.fromkeys(
             (float(likelihood.quantity_values(best.peak.x, state)[position]) for state in states),
             0.0,
         )
-        for maximum in (best, *self.search.local_maxima):
+        for maximum in (best, *self.optima.local_maxima):
             value = float(likelihood.quantity_values(maximum.peak.x, maximum.state)[position])
             heights[value] = max(
                 heights[value], float(np.exp(maximum.peak.value - best.peak.value))

@@ -1,12 +1,17 @@
 """The account of a model that goes with its results: its terms, its data and the software."""
 
+import shlex
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from typing import Any
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.model.distributions import describe
 from mle_vs_bayes.fit.model.priors import Priors
 from mle_vs_bayes.fit.model.quantities import quantities_of
+from mle_vs_bayes.inputs.model_files.flags import flag, spell
 from mle_vs_bayes.results.comparison import Description, Term
+from mle_vs_bayes.results.settings import Settings
 
 LIBRARIES = ("mle-vs-bayes", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
 
@@ -31,7 +36,7 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         terms.append(Term(label, describe(rv, model)[0], "likelihood"))
     for name, role in factors.roles.items():
         terms.append(Term(name, "Potential", "prior" if role == "prior" else "likelihood"))
-    sizes = [y.get_value(borrow=True).shape[:1] or (1,) for y in factors.observed.values()]
+    sizes = [y.shape[:1] or (1,) for y in factors.observed_values.values()]
     counted = sum(size for (size,) in sizes) or factors.observations
     return Description(
         title=about.title or model.name or "Maximum likelihood and the posterior",
@@ -49,3 +54,22 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         seed=seed,
         versions={library: version(library) for library in LIBRARIES},
     )
+
+
+def command_line(
+    verb: str, recipe: Sequence[str], own: Mapping[str, Any], settings: Settings, usual: Settings
+) -> str:
+    """Return the command that repeats a run, with its `own` flags, or nothing if none can."""
+    names = settings.var_names or ()
+    repeated = {
+        "--prior": settings.priors,
+        **own,
+        "--var": names if isinstance(names, str) else list(names),
+        "--potential": settings.potentials or {},
+    }
+    numbers = {
+        flag(name): (getattr(settings, name), getattr(usual, name))
+        for name in ("ci_prob", "seed", "draws", "chains")
+    }
+    words = ["mle-vs-bayes", verb, *recipe, *spell(repeated, numbers)]
+    return shlex.join(words) if recipe and not settings.start else ""

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,36 +10,69 @@ import pymc as pm
 from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorType
+from scipy import stats
 
 from mle_vs_bayes.fit.graph.functions import Tensor, constant
+from mle_vs_bayes.fit.graph.internals import print_name
 
 IMPROPER = ("Flat", "HalfFlat")
 
 _PUBLIC_NAMES = {"MultivariateNormal": "MvNormal", "_lkjcholeskycov": "LKJCholeskyCov"}
 
-# Where an Op's parameters are not the ones that users type, these convert them back.
-_AS_TYPED: dict[str, Callable[..., dict[str, Tensor]]] = {
-    "HalfNormal": lambda _, sigma: {"sigma": sigma},
-    "Exponential": lambda scale: {"scale": scale},
-    "Gamma": lambda alpha, scale: {"alpha": alpha, "beta": 1 / scale},
-}
 
-_INTEGER_RANGES: dict[str, Callable[..., tuple[Any, Any]]] = {
-    "Bernoulli": lambda p: (0, 1),
-    "Categorical": lambda p: (0, p.shape[-1] - 1),
-    "DiscreteUniform": lambda lower, upper: (lower, upper),
-    "Binomial": lambda n, p: (0, n),
-    "BetaBinomial": lambda n, alpha, beta: (0, n),
-    "HyperGeometric": lambda good, bad, n: (0, n),
+@dataclass(frozen=True)
+class Family:
+    """What the graph does not tell. Each function takes the Op's parameters, in their order.
+
+    Attributes
+    ----------
+    as_typed
+        The arguments that users type, where they are not the Op's.
+    integer_range
+        The least and greatest value.
+    canonical_link
+        The link on the last parameter that makes a linear model's log-likelihood concave.
+    scale
+        The position of the scale, in a family that a non-centred effect may have.
+    scipy
+        SciPy's distribution and its arguments, where an interval for a new observation is of use.
+    """
+
+    as_typed: Callable[..., dict[str, Tensor]] | None = None
+    integer_range: Callable[..., tuple[Any, Any]] | None = None
+    canonical_link: str = ""
+    scale: int | None = None
+    scipy: Callable[..., tuple[Any, ...]] | None = None
+
+
+_FAMILIES = {
+    "Bernoulli": Family(integer_range=lambda p: (0, 1), canonical_link="logit"),
+    "BetaBinomial": Family(integer_range=lambda n, alpha, beta: (0, n)),
+    "Binomial": Family(integer_range=lambda n, p: (0, n), canonical_link="logit"),
+    "Categorical": Family(integer_range=lambda p: (0, p.shape[-1] - 1)),
+    "DiscreteUniform": Family(integer_range=lambda lower, upper: (lower, upper)),
+    "Exponential": Family(as_typed=lambda scale: {"scale": scale}),
+    "Gamma": Family(as_typed=lambda alpha, scale: {"alpha": alpha, "beta": 1 / scale}),
+    "HalfNormal": Family(as_typed=lambda _, sigma: {"sigma": sigma}),
+    "HyperGeometric": Family(integer_range=lambda good, bad, n: (0, n)),
+    # NumPy cannot draw a count whose mean is much past 1e15.
+    "NegativeBinomial": Family(scipy=lambda n, p: (stats.nbinom, n, np.maximum(p, n / (n + 1e15)))),
+    "Normal": Family(scale=-1, scipy=lambda mu, sigma: (stats.norm, mu, sigma)),
+    "Poisson": Family(canonical_link="log", scipy=lambda mu: (stats.poisson, np.minimum(mu, 1e15))),
+    "StudentT": Family(scale=-1, scipy=lambda nu, mu, sigma: (stats.t, nu, mu, sigma)),
+    "ZeroSumNormal": Family(scale=0),
 }
 
 
 def family(rv: Tensor) -> str:
     """Return the name of a variable's distribution."""
-    op = rv.owner.op
-    name = getattr(op, "_print_name", ("Unknown",))[0]
-    name = type(op).__name__.removesuffix("RV") if name == "Unknown" else name
+    name = print_name(rv.owner.op)
+    name = type(rv.owner.op).__name__.removesuffix("RV") if name == "Unknown" else name
     return "CustomDist" if name.startswith("CustomDist") else _PUBLIC_NAMES.get(name, name)
+
+
+def facts(rv: Tensor) -> Family:
+    return _FAMILIES.get(family(rv), Family())
 
 
 def parameters(rv: Tensor) -> list[Tensor]:
@@ -51,15 +85,15 @@ def parameters(rv: Tensor) -> list[Tensor]:
 
 def is_standard(rv: Tensor) -> bool:
     """Is this, with fixed parameters, a normal or Student t with scale 1?"""
-    scale = {"Normal": -1, "StudentT": -1, "ZeroSumNormal": 0}.get(family(rv))
+    scale = facts(rv).scale
     return scale is not None and bool(np.all(constant(parameters(rv)[scale]) == 1))
 
 
 def integer_range(rv: Tensor, model: pm.Model) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the least and greatest value of a discrete variable, if they are fixed and finite."""
     name = family(rv)
-    if name in _INTEGER_RANGES:
-        ends = _INTEGER_RANGES[name](*parameters(rv))
+    if known := facts(rv).integer_range:
+        ends = known(*parameters(rv))
     elif name.startswith("Truncated"):
         *_, lower, upper = (t for t in rv.owner.inputs if isinstance(t.type, TensorType))
         ends = pm.math.maximum(lower, 0), upper
@@ -99,8 +133,8 @@ def describe(rv: Tensor, model: pm.Model, shape: tuple[int, ...] | None = None) 
 
 def _arguments(rv: Tensor, name: str) -> Mapping[str, Tensor]:
     inputs = parameters(rv)
-    if name in _AS_TYPED:
-        return _AS_TYPED[name](*inputs)
+    if as_typed := facts(rv).as_typed:
+        return as_typed(*inputs)
     logp = getattr(getattr(pm, name, None), "logp", None)
     keywords = list(inspect.signature(logp).parameters)[1:] if logp else []
     return dict(zip(keywords, inputs, strict=True)) if len(keywords) == len(inputs) else {}

@@ -1,8 +1,8 @@
 """A model taken apart: its parameters, and its log density term by term on their own scales."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
@@ -14,13 +14,17 @@ from pytensor.graph.traversal import ancestors
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import (
+    OWN_DATA,
     Tensor,
     Values,
     constant,
     function,
     inputs_of,
+    per_model,
     stabilised,
     substitute,
+    value_of,
+    vectorize_over_draws,
 )
 from mle_vs_bayes.fit.graph.linearity import is_product
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
@@ -39,7 +43,9 @@ class FactoredModel:
         An input variable for each parameter, on its own scale. Missing observations that nothing
         else depends on are not parameters: they drop out of both fits.
     observed
-        The observations, as shared variables that a study can refill.
+        The observations, as shared variables.
+    data
+        What `with_data` has put in place of those, or of any `pm.Data`.
     prior_terms, likelihood_terms
         Elementwise log densities, as functions of `values`.
     """
@@ -51,14 +57,15 @@ class FactoredModel:
         *,
         observed: Mapping[str, Tensor] | None = None,
     ) -> None:
-        self.model, self.roles = model, roles
+        self.model, self.roles, self.data = model, roles, OWN_DATA
+        self.compiled: dict[Any, Any] = {}
         if not model.observed_RVs and "likelihood" not in roles.values():
             raise InputError("The model has no likelihood: give a variable observed= data.")
         if not model.free_RVs:
             raise InputError("The model has no free parameter to estimate.")
         self.start = starting_values(model)
         self.observed = observed or {
-            rv.name: _refillable(rv, constant(model.rvs_to_values[rv])) for rv in model.observed_RVs
+            rv.name: _shared(rv, constant(model.rvs_to_values[rv])) for rv in model.observed_RVs
         }
         inputs = {
             rv.name: pt.tensor(rv.name, dtype=rv.dtype, shape=self.start[rv.name].shape)
@@ -96,6 +103,20 @@ class FactoredModel:
                 f"The model has {self.size:,} parameters, and the limit is {MOST_PARAMETERS:,}."
             )
 
+    def with_data(self, values: Values) -> Self:
+        """Return a copy with other observations or `pm.Data`, of the same shapes, by name."""
+        shared = {variable.name: variable for variable in self.model.data_vars} | {**self.observed}
+        other = copy(self)
+        other.data = {**self.data} | {
+            shared[name]: np.array(value, dtype=shared[name].dtype)
+            for name, value in values.items()
+        }
+        return other
+
+    @property
+    def observed_values(self) -> dict[str, np.ndarray]:
+        return {name: value_of(shared, self.data) for name, shared in self.observed.items()}
+
     def _is_imputed(self, name: str) -> bool:
         stem = name.removesuffix("_unobserved")
         return stem != name and f"{stem}_observed" in self.observed
@@ -108,6 +129,15 @@ class FactoredModel:
         """Rewrite any part of the model as a function of `values` and `observed`."""
         return replace_rvs_by_values([tensor], rvs_to_values=self._by_rv)[0]
 
+    def expression(self, name: str) -> Tensor:
+        """Return a named variable as a function of `values` and `observed`."""
+        return self.rvs_to_values(self.model[name])
+
+    @property
+    def at_start(self) -> dict[Tensor, Tensor]:
+        """Replacements that hold each parameter at its start."""
+        return {value: pt.constant(self.start[name]) for name, value in self.values.items()}
+
     @property
     def size(self) -> int:
         """The number of scalar parameters."""
@@ -116,23 +146,22 @@ class FactoredModel:
     @property
     def observations(self) -> int:
         """The number of observed values; a likelihood Potential counts one for each element."""
-        sizes = [shared.get_value(borrow=True).size for shared in self.observed.values()]
-        return sum(sizes) + self._potential_size
+        return sum(y.size for y in self.observed_values.values()) + self._potential_size
 
-    @cached_property
+    @per_model
     def _potential_size(self) -> int:
         terms = [t for name, t in self.likelihood_terms.items() if name not in self.observed]
         return sum(value.size for value in self.evaluate(terms, self.start)) if terms else 0
 
-    @cached_property
+    @per_model
     def log_likelihood(self) -> Tensor:
         return stabilised(total(list(self.likelihood_terms.values())))
 
-    @cached_property
+    @per_model
     def in_likelihood(self) -> list[str]:
         return inputs_of([self.log_likelihood], self.values)
 
-    @cached_property
+    @per_model
     def latent(self) -> dict[str, list[str]]:
         """The variables whose priors depend on other parameters, with those parameters."""
         parents = {
@@ -145,7 +174,7 @@ class FactoredModel:
         }
         return {name: found for name, found in parents.items() if found}
 
-    @cached_property
+    @per_model
     def hyperparameters(self) -> list[str]:
         """The parameters that reach the data only through the priors of other parameters."""
         reached = list(self.in_likelihood)
@@ -153,7 +182,7 @@ class FactoredModel:
             reached.extend(p for p in self.latent.get(name, ()) if p not in reached)
         return reached[len(self.in_likelihood) :]
 
-    @cached_property
+    @per_model
     def non_centred(self) -> bool:
         """Does a parameter scale a vector of standard normal effects, as in ``tau * z``?"""
         standard = {
@@ -172,7 +201,13 @@ class FactoredModel:
 
     def evaluate(self, tensors: Sequence[Tensor], point: Values) -> list[np.ndarray]:
         """Evaluate functions of `values` once."""
-        return function(list(self.values.values()), list(tensors), mode=ONCE)(*self.arrays(point))
+        return function(list(self.values.values()), list(tensors), mode=ONCE)(
+            *self.arrays(point), data=self.data
+        )
+
+    def over_draws(self, tensors: Sequence[Tensor], draws: Values) -> list[np.ndarray]:
+        """Evaluate functions of `values` once for each draw."""
+        return vectorize_over_draws(tensors, self.values)(draws, self.data)
 
     def arrays(self, point: Values) -> list[np.ndarray]:
         return [np.asarray(point[name], dtype=v.dtype) for name, v in self.values.items()]
@@ -181,20 +216,23 @@ class FactoredModel:
         """Is the likelihood, with the other `priors`, defined if one element takes this value?"""
         moved = np.array(point[name], dtype=float)
         moved.flat[index] = value
-        terms = self._term_totals(*self.arrays({**point, name: moved}))
+        terms = self._term_totals({**point, name: moved})
         rest = [other for other in (terms if priors else self.likelihood_terms) if other != name]
         return all(np.isfinite(terms[other]) for other in rest)
 
     def impossible_terms(self, point: Values) -> list[str]:
         """Name the parts of the likelihood that are zero or undefined at a point."""
-        terms = self._term_totals(*self.arrays(point))
+        terms = self._term_totals(point)
         return [name for name in self.likelihood_terms if not np.isfinite(terms[name])]
 
-    @cached_property
-    def _term_totals(self) -> Any:
+    def _term_totals(self, point: Values) -> dict[str, np.ndarray]:
+        return self._totals(*self.arrays(point), data=self.data)
+
+    @per_model
+    def _totals(self) -> Any:
         terms = self.prior_terms | self.likelihood_terms
         totals = function(list(self.values.values()), [t.sum() for t in terms.values()], mode=ONCE)
-        return lambda *arrays: dict(zip(terms, totals(*arrays), strict=True))
+        return lambda *arrays, data: dict(zip(terms, totals(*arrays, data=data), strict=True))
 
 
 def total(terms: Sequence[Tensor]) -> Tensor:
@@ -202,6 +240,6 @@ def total(terms: Sequence[Tensor]) -> Tensor:
     return pt.add(pt.constant(0.0, dtype="float64"), *(term.sum() for term in terms))
 
 
-def _refillable(rv: Tensor, data: np.ndarray) -> Tensor:
+def _shared(rv: Tensor, data: np.ndarray) -> Tensor:
     shape = tuple(1 if size == 1 else None for size in rv.type.shape)
     return pytensor.shared(np.asarray(data, dtype=rv.dtype), name=rv.name, shape=shape, borrow=True)

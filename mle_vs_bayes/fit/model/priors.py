@@ -13,6 +13,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.graph.functions import Tensor, Values, constant, substitute
+from mle_vs_bayes.fit.graph.internals import default_transform
 from mle_vs_bayes.fit.model.distributions import IMPROPER, describe, integer_range, parameters
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.prior_text import Prior
@@ -23,7 +24,11 @@ from mle_vs_bayes.fit.model.surgery import (
     free_variable,
     replace_priors,
 )
-from mle_vs_bayes.fit.model.unconstrained import LOG_LIMIT, UnconstrainedSpace, is_elementwise
+from mle_vs_bayes.fit.model.unconstrained import (
+    LOG_LIMIT,
+    flat_space,
+    is_elementwise,
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class PriorBlock:
     dist: Tensor = None
     transform: Transform | None = None
     text: str = ""
+    cut: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,10 +58,7 @@ class Priors:
             return tensor
         return substitute(
             tensor,
-            {
-                v: self.factors.rvs_to_values(self.factors.model[n])
-                for n, v in self.original.values.items()
-            },
+            {v: self.factors.expression(n) for n, v in self.original.values.items()},
         )
 
     def split_point(self, point: Values) -> dict[str, np.ndarray]:
@@ -171,7 +174,9 @@ def _new_block(
             f"between {needed[0]:g} and {needed[1]:g}."
         )
     text = prior.text if (lower, upper) == own else f"{prior.text}, cut to [{lower:g}, {upper:g}]"
-    return PriorBlock(label, variable, indices, dist, _interval(lower, upper), text)
+    return PriorBlock(
+        label, variable, indices, dist, _interval(lower, upper), text, (lower, upper) != own
+    )
 
 
 def _checked(prior: Prior, shape: tuple[int, ...], dtype: str, refuse: str) -> Tensor:
@@ -196,7 +201,7 @@ def _checked(prior: Prior, shape: tuple[int, ...], dtype: str, refuse: str) -> T
 
 
 def _support(dist: Tensor) -> tuple[float, float]:
-    transform = transforms._default_transform(dist.owner.op, dist)
+    transform = default_transform(dist)
     if transform is None:
         return -np.inf, np.inf
     ends = [pt.constant(end, dtype="float64") for end in (-LOG_LIMIT, LOG_LIMIT)]
@@ -208,9 +213,7 @@ def _support(dist: Tensor) -> tuple[float, float]:
 
 def _needed_range(original: FactoredModel, variable: str, index: int) -> tuple[float, float]:
     """Keep those of the old prior's bounds beyond which the rest of the model is undefined."""
-    space = UnconstrainedSpace(
-        original, {variable: flat_transform(original.model, original.model[variable])}
-    )
+    space = flat_space(original, [variable])
     inside = float(original.start[variable].flat[index])
 
     def kept(bound: float, free: float) -> float:

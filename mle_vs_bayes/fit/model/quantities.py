@@ -66,8 +66,8 @@ def quantities_of(factors: FactoredModel, variable: str) -> list[Quantity]:
     if variable in factors.values:
         inputs, shape = [variable], factors.start[variable].shape
     else:
-        tensor = factors.rvs_to_values(model[variable])
-        imputed = {name: factors.rvs_to_values(model[name]) for name in factors.imputed}
+        tensor = factors.expression(variable)
+        imputed = {name: factors.expression(name) for name in factors.imputed}
         if set(inputs_of([tensor], imputed)) - set(factors.values):
             raise InputError(f"{variable!r} depends on missing observations, which are left out.")
         inputs = inputs_of([stabilised(tensor)], factors.values)
@@ -94,7 +94,7 @@ def quantity_vector(factors: FactoredModel, quantities: Sequence[Quantity]) -> T
     for quantity in quantities:
         indices.setdefault(quantity.variable, []).append(quantity.index)
     parts = [
-        factors.rvs_to_values(factors.model[variable]).ravel()[np.array(chosen)].astype("float64")
+        factors.expression(variable).ravel()[np.array(chosen)].astype("float64")
         for variable, chosen in indices.items()
     ]
     grouped = {key: i for i, key in enumerate((v, i) for v in indices for i in indices[v])}

@@ -1,6 +1,7 @@
 """Random draws from a model: parameters from the prior, and data given the parameters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 
 # What PyMC and NumPy raise when a distribution has no sampler or is given invalid parameters.
-CANNOT_DRAW = (NotImplementedError, ValueError, TypeError, OverflowError, RuntimeError)
+_CANNOT_DRAW = (NotImplementedError, ValueError, TypeError, OverflowError, RuntimeError)
 
 
 @node_rewriter([BinomialRV, MultinomialRV])
@@ -31,6 +32,10 @@ def _whole_trials(fgraph: FunctionGraph, node: Any) -> list[Tensor] | None:
 _DRAWING = ONCE.register((in2out(_whole_trials), 61))
 
 
+class SimulationError(Exception):
+    """A distribution has no sampler, or could not draw with these parameters."""
+
+
 class Simulator:
     """Draws some of a model's random variables, given values for the parameters in `given`."""
 
@@ -43,6 +48,7 @@ class Simulator:
         self._draw: Callable[..., list[np.ndarray]] = function(
             list(self._inputs.values()), graphs, mode=_DRAWING
         )
+        self._data = factors.data
         self._generators = find_rng_nodes(graphs)
 
     def seed(self, seed: int) -> None:
@@ -50,35 +56,42 @@ class Simulator:
 
     def __call__(self, point: Values) -> list[np.ndarray]:
         arrays = [np.asarray(point[name], dtype=v.dtype) for name, v in self._inputs.items()]
-        return self._draw(*arrays)
+        try:
+            return self._draw(*arrays, data=self._data)
+        except _CANNOT_DRAW as error:
+            raise SimulationError(str(error).strip().partition("\n")[0].rstrip(".")) from error
 
 
 class PriorSampler:
-    """Draws the parameters from their prior, within the ranges that `space` gives them."""
+    """Draws parameters from their prior, within the ranges that `space` gives them.
 
-    def __init__(self, space: UnconstrainedSpace) -> None:
-        factors = space.factors
-        self._space = space
-        self.acceptance = 0.0
-        self.improper = [n for n in factors.values if family(factors.model[n]) in IMPROPER]
-        self._names = list(factors.values)
-        outputs = [factors.model[name] for name in self._names]
-        self._simulate = Simulator(factors, outputs, self.improper)
+    Those that are `held`, by default the ones with improper priors, keep the values given.
+    """
 
-    def draws(self, count: int, seed: int, *, attempts: int) -> list[dict[str, np.ndarray]]:
-        """Return up to `count` draws. Parameters with improper priors stay at their start."""
+    def __init__(self, space: UnconstrainedSpace, held: Sequence[str] | None = None) -> None:
+        factors, self._space = space.factors, space
+        improper = [name for name in factors.values if family(factors.model[name]) in IMPROPER]
+        self.held = improper if held is None else held
+        self.drawn = [name for name in factors.values if name not in self.held]
+        self._simulate = Simulator(factors, [factors.model[n] for n in self.drawn], self.held)
+
+    def attempts(self, given: Values, seed: int, count: int) -> Iterator[Values | None]:
+        """Yield draws, with None for each that a range or an ordering rejects."""
+        limited = [part for name, part in self._space.slices.items() if name in self.drawn]
         self._simulate.seed(seed)
-        kept: list[dict[str, np.ndarray]] = []
-        for tried in range(1, attempts + 1):
-            try:
-                values = self._simulate(self._space.factors.start)
-            except CANNOT_DRAW:
-                break
-            point = dict(zip(self._names, values, strict=True))
-            # A prior that was cut to a range, or to an ordering, is drawn from by rejection.
-            if not np.isnan(self._space.unconstrain(point)).any():
-                kept.append(point)
-                self.acceptance = len(kept) / tried
+        for _ in range(count):
+            point = {**given, **dict(zip(self.drawn, self._simulate(given), strict=True))}
+            x = self._space.unconstrain(point)
+            yield None if any(np.isnan(x[part]).any() for part in limited) else point
+
+    def draws(self, count: int, seed: int, *, attempts: int) -> tuple[list[Values], float]:
+        """Return as many of `count` draws as can be had, and the share that was accepted."""
+        kept, acceptance = [], 0.0
+        with suppress(SimulationError):
+            for tried, point in enumerate(self.attempts(self._space.factors.start, seed, attempts)):
+                if point:
+                    kept.append(point)
+                    acceptance = len(kept) / (tried + 1)
                 if len(kept) == count:
                     break
-        return kept
+        return kept, acceptance

@@ -17,6 +17,7 @@ from pytensor.graph.traversal import ancestors
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.graph.functions import Tensor, Values, constant
+from mle_vs_bayes.fit.graph.internals import copyable
 from mle_vs_bayes.fit.model.distributions import integer_range
 
 # Given a free variable's distribution and dims, returns what takes its place in the model.
@@ -27,14 +28,9 @@ def replace_priors(
     model: pm.Model, replacements: Mapping[str, Replacement], *, without: Collection[str] = ()
 ) -> pm.Model:
     """Copy a model, replacing free variables and leaving out the potentials in `without`."""
-    # PyMC refuses to copy a model with initial values or a parent, so hand it a view with neither.
-    view = object.__new__(type(model))
-    vars(view).update(
-        vars(model), rvs_to_initial_values=dict.fromkeys(model.free_RVs), _parent=None
-    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
-        graph, copies = fgraph_from_model(view, inlined_views=True)
+        graph, copies = fgraph_from_model(copyable(model), inlined_views=True)
     for name in without:
         graph.remove_output(graph.outputs.index(copies[model[name]]))
     # One at a time and parents first, so that each replacement sees its parents' replacements.

@@ -19,6 +19,7 @@ from mle_vs_bayes.fit.graph.functions import (
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.distributions import integer_range
 from mle_vs_bayes.fit.model.factors import FactoredModel, total
+from mle_vs_bayes.fit.model.surgery import flat_transform
 from mle_vs_bayes.numerics.log_density import Array
 
 MOST_STATES = 500
@@ -47,7 +48,7 @@ class UnconstrainedSpace:
         self.x, self.state = pt.dvector("x"), pt.lvector("state")
 
         self.max_step = np.full(self.size, np.inf)
-        self._bound = {value: pt.constant(start[name]) for name, value in values.items()}
+        self._bound = factors.at_start
         for name, part in self._state_slices.items():
             block = _block(self.state, part, start[name].shape)
             self._bound[values[name]] = block.astype(values[name].dtype)
@@ -141,6 +142,12 @@ class UnconstrainedSpace:
     @cached_property
     def _backward_draws(self) -> Callable[..., Any]:
         return vectorize_over_draws(list(self._bound.values()), {"x": self.x, "state": self.state})
+
+
+def flat_space(factors: FactoredModel, names: Sequence[str]) -> UnconstrainedSpace:
+    """Return the space that some parameters have once their priors are gone."""
+    model = factors.model
+    return UnconstrainedSpace(factors, {name: flat_transform(model, model[name]) for name in names})
 
 
 def is_elementwise(transform: Transform | None) -> bool:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.graph.functions import Values, inputs_of, vectorize_over_draws
-from mle_vs_bayes.fit.model.simulation import CANNOT_DRAW, Simulator
+from mle_vs_bayes.fit.model.simulation import SimulationError, Simulator
 from mle_vs_bayes.fit.posterior.fit import PosteriorFit
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 
@@ -24,14 +24,12 @@ def named_draws(density: LogPosterior, parameters: Values) -> dict[str, np.ndarr
     """Return draws of the model's parameters and small Deterministics, as the user named them."""
     if not parameters:
         return {}
-    priors, original = density.priors, density.priors.original
+    priors, original = density.priors, density.likelihood.factors
     predictor = annotation_of(original.model).predictor
     tensors = dict(original.values)
     wanted = {quantity.variable for quantity in density.likelihood.quantities}
     imputed = {
-        name: original.rvs_to_values(original.model[name])
-        for name in original.imputed
-        if name not in original.values
+        name: original.expression(name) for name in original.imputed if name not in original.values
     }
     for variable in original.model.deterministics:
         tensor = original.rvs_to_values(variable)
@@ -45,17 +43,17 @@ def named_draws(density: LogPosterior, parameters: Values) -> dict[str, np.ndarr
     evaluate = vectorize_over_draws(
         [priors.rewrite_graph(t) for t in tensors.values()], priors.factors.values
     )
-    return dict(zip(tensors, evaluate(parameters), strict=True))
+    return dict(zip(tensors, evaluate(parameters, original.data), strict=True))
 
 
 def build_datatree(
     fit: PosteriorFit, draws: Values, alternatives: Sequence[PosteriorFit], seed: int
 ) -> xr.DataTree:
     """Gather ArviZ's usual groups, and the draws of the table's rows under every set of priors."""
-    factors, sample = fit.density.priors.original, fit.sample
+    factors, sample = fit.density.likelihood.factors, fit.sample
     model, groups = factors.model, {}
     names = {"parameter": [quantity.name for quantity in fit.density.likelihood.quantities]}
-    observed = {name: y.get_value(borrow=True) for name, y in factors.observed.items()}
+    observed = factors.observed_values
     if factors.observations <= MOST_STORED_OBSERVATIONS:
         groups["observed_data"] = _dataset(model, observed, ())
     if draws:
@@ -72,9 +70,7 @@ def build_datatree(
         if prior := named_draws(fit.density, fit.prior_draws):
             groups["prior"] = _dataset(model, prior, (1, len(next(iter(prior.values())))))
         if factors.observations <= MOST_POINTWISE_OBSERVATIONS:
-            terms = vectorize_over_draws(list(factors.likelihood_terms.values()), factors.values)(
-                draws
-            )
+            terms = factors.over_draws(list(factors.likelihood_terms.values()), draws)
             pointwise = dict(zip(factors.likelihood_terms, terms, strict=True))
             groups["log_likelihood"] = _dataset(model, pointwise, shape)
             if replicated := _replicated(fit, draws, seed):
@@ -95,13 +91,13 @@ def build_datatree(
 
 
 def _replicated(fit: PosteriorFit, draws: Values, seed: int) -> dict[str, np.ndarray]:
-    factors = fit.density.priors.original
+    factors = fit.density.likelihood.factors
     observed, count = factors.model.observed_RVs, fit.sample.stats["diverging"].size
     try:
         simulate = Simulator(factors, observed, list(factors.values))
         simulate.seed(seed)
         data = [simulate({name: draws[name][i] for name in factors.values}) for i in range(count)]
-    except CANNOT_DRAW:
+    except SimulationError:
         return {}
     return {rv.name: np.stack(v) for rv, v in zip(observed, zip(*data, strict=True), strict=True)}
 

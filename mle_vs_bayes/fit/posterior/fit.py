@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mle_vs_bayes.fit.graph.functions import Values, vectorize_over_draws
+from mle_vs_bayes.fit import reasons
+from mle_vs_bayes.fit.graph.functions import Values
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.posterior import influence
 from mle_vs_bayes.fit.posterior.marginals import exact_density, summarise
@@ -12,7 +13,7 @@ from mle_vs_bayes.fit.posterior.prior_curves import PriorCurves
 from mle_vs_bayes.fit.sampling.convergence import mean_error
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.modes import posterior_mode
-from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
+from mle_vs_bayes.fit.sampling.sampler import Draws
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import Marginal, Posterior
 
@@ -35,16 +36,15 @@ class PosteriorFit:
     scaled: Values = field(default_factory=dict)
 
 
-def fit_posterior(sampler: Sampler, maximum: MLEFit, *, draws: int, seed: int) -> PosteriorFit:
-    """Sample, then measure each row against the likelihood."""
-    density, estimates, ci_prob = sampler.density, maximum.result.estimates, maximum.cutoff.ci_prob
-    sample = sampler.sample(maximum, draws=draws, seed=seed)
+def assess(density: LogPosterior, mle: MLEFit, sample: Draws, seed: int) -> PosteriorFit:
+    """Summarise the draws, and measure each quantity against the likelihood."""
+    estimates, ci_prob = mle.result.estimates, mle.cutoff.ci_prob
     marginals = _with_prior_texts(density, summarise(density.likelihood, sample, ci_prob))
     if sample.sampling.status == "improper":
         return PosteriorFit(Posterior("", tuple(marginals), sample.sampling), density, sample)
 
     log_priors = _log_priors(density, sample)
-    modes, unique = _modes(density, sample, maximum)
+    modes, unique = _modes(density, sample, mle)
     priors = PriorCurves(density, seed)
     curves = priors.curves(estimates, marginals)
     top_level = _top_level(density, log_priors)
@@ -61,7 +61,7 @@ def fit_posterior(sampler: Sampler, maximum: MLEFit, *, draws: int, seed: int) -
             density=exact_density(density, sample, density.likelihood.quantities[i]),
             prior_sensitivity=float(scaling.prior[i]) if scaling else np.nan,
             likelihood_sensitivity=float(scaling.likelihood[i]) if scaling else np.nan,
-            conflict_p=influence.conflict_p(estimate, priors.quantities[:, i], maximum.cutoff),
+            conflict_p=influence.conflict_p(estimate, priors.quantities[:, i], mle.cutoff),
         )
         if sample.sampling.status == "ok":
             trusted = pareto_k <= RELIABLE_PARETO_K
@@ -71,14 +71,8 @@ def fit_posterior(sampler: Sampler, maximum: MLEFit, *, draws: int, seed: int) -
             )
         marginals[i] = marginal
 
-    notes = []
-    if np.isnan(modes).all():
-        notes.append("No MAP is given: the search found no peak of the joint posterior density.")
-    if maximum.search and maximum.search.equivalent_maxima:
-        notes.append(
-            "The chains started at the likelihood's first peak. If they stayed there, the "
-            "posterior shown leaves out its mirror image."
-        )
+    remarks = {reasons.NO_MAP: np.isnan(modes).all(), reasons.MIRROR_LEFT_OUT: not mle.unique}
+    notes = [text for text, holds in remarks.items() if holds]
     result = Posterior("", tuple(marginals), sample.sampling, pareto_k, tuple(notes))
     if scaled and any(map(influence.is_constant, scaled.values())):
         scaled = {}
@@ -102,10 +96,8 @@ def _with_prior_texts(density: LogPosterior, marginals: list[Marginal]) -> list[
 
 def _log_priors(density: LogPosterior, sample: Draws) -> dict[str, Array]:
     factors = density.priors.factors
-    totals = vectorize_over_draws(
-        [term.sum() for term in factors.prior_terms.values()], factors.values
-    )
-    return dict(zip(factors.prior_terms, totals(sample.parameters), strict=True))
+    totals = factors.over_draws([t.sum() for t in factors.prior_terms.values()], sample.parameters)
+    return dict(zip(factors.prior_terms, totals, strict=True))
 
 
 def _top_level(density: LogPosterior, log_priors: Values) -> dict[str, Array]:
@@ -120,37 +112,27 @@ def _totals_to_scale(
     density: LogPosterior, sample: Draws, log_priors: Values, top_level: Values
 ) -> dict[str, Array]:
     """Return each draw's log prior and log-likelihood, without another pass over the data."""
-    if sample.log_density is None or sample.sampling.status != "ok":
+    if sample.x is None or sample.states is None or sample.sampling.status != "ok":
         return {}
-    jacobian = density.log_jacobian({"x": sample.x, "state": sample.states})[0]
+    jacobian = density.log_jacobian(sample.x, sample.states)
     totals = {
         "log_prior": sum(top_level.values(), np.zeros(len(jacobian))),
-        "log_likelihood": sample.log_density - jacobian - sum(log_priors.values()),
+        "log_likelihood": sample.logp - jacobian - sum(log_priors.values()),
     }
     return {key: total.reshape(sample.quantities.shape[:2]) for key, total in totals.items()}
 
 
-def _modes(density: LogPosterior, sample: Draws, maximum: MLEFit) -> tuple[Array, bool]:
+def _modes(density: LogPosterior, sample: Draws, mle: MLEFit) -> tuple[Array, bool]:
     """Climb to the MAP from the best draw in each likely state, and from the MLE."""
     if sample.exact:
         return sample.exact[0][np.argmax(sample.exact[1])], True
-    if sample.x is None or sample.states is None or sample.log_density is None:
+    if sample.x is None or sample.states is None or sample.logp is None:
         return np.full(len(density.likelihood.quantities), np.nan), False
-    heights = sample.log_density - density.log_jacobian({"x": sample.x, "state": sample.states})[0]
+    heights = sample.logp - density.log_jacobian(sample.x, sample.states)
     best_in_state: dict[bytes, int] = {}
     for index in np.argsort(-heights):
         best_in_state.setdefault(sample.states[index].tobytes(), index)
     starts = [(sample.x[i], sample.states[i]) for i in list(best_in_state.values())[:8]]
-    if (
-        maximum.search
-        and maximum.search.best.quadratic.regular
-        and not density.priors.factors.latent
-    ):
-        best = maximum.search.best
-        starts.append(
-            (
-                density.place(density.likelihood.space.constrain(best.peak.x, best.state)),
-                starts[0][1],
-            )
-        )
+    if mle.regular and not density.priors.factors.latent:
+        starts.append((density.place(mle.points[0]), starts[0][1]))
     return posterior_mode(density, starts)

@@ -6,7 +6,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import ndtr, ndtri
 
-from mle_vs_bayes.fit.mle.cutoffs import Cutoff
+from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.sampling.convergence import standardised
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import Estimate, Influence, Marginal

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mle_vs_bayes.fit.likelihood.compiled import Likelihood
+from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.sampler import Draws

@@ -6,7 +6,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import softmax
 
-from mle_vs_bayes.fit.graph.functions import inputs_of, vectorize_over_draws
+from mle_vs_bayes.fit.graph.functions import inputs_of
 from mle_vs_bayes.fit.model.distributions import IMPROPER, family
 from mle_vs_bayes.fit.model.factors import total
 from mle_vs_bayes.fit.model.quantities import Quantity
@@ -27,12 +27,11 @@ class PriorCurves:
     def __init__(self, density: LogPosterior, seed: int) -> None:
         self.density, factors = density, density.priors.factors
         sampler = PriorSampler(density.space)
-        points = sampler.draws(PRIOR_DRAWS, seed, attempts=3 * PRIOR_DRAWS)
-        self.acceptance = sampler.acceptance
+        points, self.acceptance = sampler.draws(PRIOR_DRAWS, seed, attempts=3 * PRIOR_DRAWS)
         # A flat prior has no draws and a Potential is not in them; nor then are their children's.
         potentials = [t for name, t in factors.prior_terms.items() if name not in factors.values]
         self.reweighted = set(inputs_of(potentials, factors.values))
-        self.undrawn = {*sampler.improper, *self.reweighted}
+        self.undrawn = {*sampler.held, *self.reweighted}
         for name, parents in factors.latent.items():
             if self.undrawn.intersection(parents):
                 self.undrawn.add(name)
@@ -44,7 +43,7 @@ class PriorCurves:
             drawn = [
                 not self.undrawn.intersection(self._sources(quantity)) for quantity in quantities
             ]
-            self.quantities = np.where(drawn, density.quantities(self.parameters)[0], np.nan)
+            self.quantities = np.where(drawn, density.quantities(self.parameters), np.nan)
 
     def _sources(self, quantity: Quantity) -> list[str]:
         """Name the free variables, under these priors, that a row is made from."""
@@ -95,14 +94,12 @@ class PriorCurves:
         points = {name: np.stack([factors.start[name]] * GRID) for name in factors.values}
         for position, (name, index) in elements.items():
             points[name].reshape(GRID, -1)[:, index] = grids[position]
-        terms = vectorize_over_draws([factors.prior_terms[name] for name in names], factors.values)(
-            points
-        )
+        terms = factors.over_draws([factors.prior_terms[name] for name in names], points)
         densities = {n: np.exp(t).reshape(GRID, -1) for n, t in zip(names, terms, strict=True)}
         found = {}
         for position, (name, index) in elements.items():
             found[position] = densities[name][:, index]
-            if name in priors.blocks and "cut to" in priors.blocks[name].text:
+            if name in priors.blocks and priors.blocks[name].cut:
                 lower, upper = space.bounds(name, index) or (-np.inf, np.inf)
                 inside = (grids[position] >= lower) & (grids[position] <= upper)
                 found[position] = found[position] * inside / (self.acceptance or np.nan)
@@ -116,8 +113,8 @@ class PriorCurves:
             )
             points = space.constrain_draws(x, space.states)
             log_prior = total([factors.prior_terms[name] for name in space.discrete])
-            weights = softmax(vectorize_over_draws([log_prior], factors.values)(points)[0])
-            return tally(self.density.quantities(points)[0][:, position], weights)
+            weights = softmax(factors.over_draws([log_prior], points)[0])
+            return tally(self.density.quantities(points)[:, position], weights)
         draws = self.quantities[:, position]
         return Curve() if np.isnan(draws).any() else tally(draws, np.ones(len(draws)))
 

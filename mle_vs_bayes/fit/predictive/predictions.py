@@ -1,18 +1,19 @@
 """Predictions for new rows from both fits."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytensor
 import pytensor.tensor as pt
-from scipy import special, stats
+from scipy import special
 
 from mle_vs_bayes.annotation import Predictor
 from mle_vs_bayes.fit.graph.functions import (
     CHUNK,
+    Data,
     Tensor,
     Values,
     function,
@@ -22,14 +23,12 @@ from mle_vs_bayes.fit.graph.functions import (
 from mle_vs_bayes.fit.graph.linearity import peel_link
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.graph.objective import jacobian
-from mle_vs_bayes.fit.likelihood.compiled import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.distributions import family, parameters
-from mle_vs_bayes.numerics.log_density import NULL, Array
+from mle_vs_bayes.fit.model.distributions import facts, parameters
+from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
+from mle_vs_bayes.numerics.log_density import LOGIT_AT_BOUND, NULL, Array
 
 INVERSE_LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.exp, "logit": special.expit}
-# The families for which an interval for one new observation says something.
-OUTCOMES = {"Normal": stats.norm, "Poisson": stats.poisson}
 # A log or logit this uncertain lies along a direction in which the MLE is infinite.
 WILD_ERROR = 100.0
 
@@ -38,16 +37,11 @@ class Predictions:
     """Evaluates a model's `Predictor` at the MLE and over the posterior draws, if it has them."""
 
     def __init__(
-        self,
-        likelihood: Likelihood,
-        predictor: Predictor,
-        maximum: MLEFit,
-        draws: Values,
-        seed: int,
+        self, space: UnconstrainedSpace, predictor: Predictor, mle: MLEFit, draws: Values, seed: int
     ) -> None:
-        self.likelihood, self.predictor, self.maximum = likelihood, predictor, maximum
+        self.space, self.predictor, self.mle = space, predictor, mle
         self.draws, self.seed = draws, seed
-        model = likelihood.factors.model
+        model = space.factors.model
         self._inputs = {
             name: pytensor.shared(value.astype(model[name].dtype), shape=model[name].type.shape)
             for name, value in predictor.encode(predictor.rows.iloc[:2]).items()
@@ -59,16 +53,15 @@ class Predictions:
             others = np.where(np.eye(len(predictor.classes)), -np.inf, 0)
             rest = pt.logsumexp(self._expected[:, None, :] + others, axis=-1)
             self._link, self._linear = "logit", (self._expected - rest).ravel()
-        self._outcome = model[predictor.outcome] if predictor.outcome else None
-        if self._outcome is not None and family(self._outcome) not in OUTCOMES:
-            self._outcome = None
-        self._outcome_parameters = (
-            []
-            if self._outcome is None
-            else [self._on_new_rows(p) for p in parameters(self._outcome)]
-        )
-        ci_prob = maximum.cutoff.ci_prob
-        self._tails = np.array([(1 - ci_prob) / 2, (1 + ci_prob) / 2])
+        outcome = model[predictor.outcome] if predictor.outcome else None
+        self._scipy = None if outcome is None else facts(outcome).scipy
+        self._outcome = [self._on_new_rows(p) for p in parameters(outcome)] if self._scipy else []
+        self._tails = np.array([(1 - mle.cutoff.ci_prob) / 2, (1 + mle.cutoff.ci_prob) / 2])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A predictor's `encode` is often a closure, which the standard pickler refuses.
+        arguments = self.space, self.predictor, self.mle, self.draws, self.seed
+        return _unpickled, (cloudpickle.dumps(arguments),)
 
     def table(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Predict each row, or each row and class, a few hundred rows at a time."""
@@ -77,8 +70,8 @@ class Predictions:
         step = max(1, CHUNK // (draws * max(len(classes), self.predictor.rows.shape[1], 1)))
         parts = []
         for first in range(0, len(rows), step):
-            self._load({name: value[first : first + step] for name, value in encoded.items()})
-            columns = self._from_mle() | self._from_posterior()
+            data = self._data(encoded, slice(first, first + step))
+            columns = self._from_mle(data) | self._from_posterior(data)
             count = min(step, len(rows) - first) * max(len(classes), 1)
             parts.append(pd.DataFrame(columns, index=range(count)))
         index = rows.index.rename("row")
@@ -88,38 +81,36 @@ class Predictions:
 
     def at_mle(self, name: str, rows: pd.DataFrame) -> Array:
         """Evaluate another Deterministic on new rows, at the MLE."""
-        self._load(self.predictor.encode(rows))
-        tensor = self._on_new_rows(self.likelihood.factors.model[name])
-        search, space = self.maximum.search, self.likelihood.space
-        if search is None:
+        peak, space = self.mle.quadratic, self.space
+        if peak is None:
             return np.full(len(rows), np.nan)
-        evaluate = function([space.x, space.state], space.bind(tensor), mode=ONCE)
-        return evaluate(search.best.peak.x, search.best.state)
+        tensor = space.bind(self._on_new_rows(space.factors.model[name]))
+        evaluate = function([space.x, space.state], tensor, mode=ONCE)
+        return evaluate(peak.x, self.mle.state, data=self._data(self.predictor.encode(rows)))
 
     def _on_new_rows(self, tensor: Tensor) -> Tensor:
-        factors = self.likelihood.factors
+        factors = self.space.factors
         new = {factors.model[name]: shared for name, shared in self._inputs.items()}
         return substitute(factors.rvs_to_values(tensor), new)
 
-    def _load(self, encoded: Mapping[str, np.ndarray]) -> None:
-        for name, shared in self._inputs.items():
-            shared.set_value(np.asarray(encoded[name], dtype=shared.dtype))
+    def _data(self, encoded: Values, part: slice = slice(None)) -> Data:
+        return {v: np.asarray(encoded[n][part], dtype=v.dtype) for n, v in self._inputs.items()}
 
-    def _from_mle(self) -> dict[str, Any]:
+    def _from_mle(self, data: Data) -> dict[str, Any]:
         """Use the delta method on the link's scale, which is exact for a linear model."""
-        search, cutoff = self.maximum.search, self.maximum.cutoff
-        if search is None or not search.best.peak.converged:
+        peak, state, cutoff = self.mle.quadratic, self.mle.state, self.mle.cutoff
+        if peak is None:
             return dict.fromkeys(["mle", "ci_lb", "ci_ub"], np.nan)
-        best, (evaluate, slopes) = search.best, self._at_point
-        linear, *outcome = evaluate(best.peak.x, best.state)
-        gradients, curvature = slopes(best.peak.x, best.state), best.quadratic.curvature
-        error = np.linalg.norm(gradients @ best.quadratic.factor, axis=1)
+        evaluate, slopes = self._at_point
+        linear, *outcome = evaluate(peak.x, state, data=data)
+        gradients, curvature = slopes(peak.x, state, data=data), peak.curvature
+        error = np.linalg.norm(gradients @ peak.factor, axis=1)
         free = curvature.axes[:, np.abs(curvature.values) <= NULL]
         size = np.linalg.norm(gradients * curvature.scales, axis=1)
         arbitrary = np.linalg.norm(gradients @ free, axis=1) > 1e-6 * size
-        if self._link != "identity" and not best.quadratic.regular:
+        if self._link != "identity" and not peak.regular:
             wild = error > WILD_ERROR
-            limit = np.where(np.abs(linear) > 12, np.inf * linear, np.nan)
+            limit = np.where(np.abs(linear) > LOGIT_AT_BOUND, np.inf * linear, np.nan)
             linear, error = np.where(wild, limit, linear), np.where(wild, np.nan, error)
         linear = np.where(arbitrary, np.nan, linear)
         inverse, reach = INVERSE_LINKS[self._link], cutoff.wald * error
@@ -128,18 +119,19 @@ class Predictions:
             "ci_lb": inverse(linear - reach),
             "ci_ub": inverse(linear + reach),
         }
-        if self._outcome is not None:
-            ends = OUTCOMES[family(self._outcome)].ppf(self._tails[:, None], *outcome)
+        if self._scipy:
+            scipy, *arguments = self._scipy(*outcome)
+            ends = scipy.ppf(self._tails[:, None], *arguments)
             columns["plug_in_lb"], columns["plug_in_ub"] = np.where(np.isnan(linear), np.nan, ends)
             if cutoff.dof is not None:
                 reach = cutoff.wald * np.hypot(error, outcome[1])
                 columns["pi_lb"], columns["pi_ub"] = linear - reach, linear + reach
         return columns
 
-    def _from_posterior(self) -> dict[str, Any]:
+    def _from_posterior(self, data: Data) -> dict[str, Any]:
         if not self.draws:
             return dict.fromkeys(["post_mean", "cri_lb", "cri_ub"], np.nan)
-        expected, *outcome = self._over_draws(self.draws)
+        expected, *outcome = self._over_draws(self.draws, data)
         mean = expected.mean(axis=0)
         if self.predictor.classes:
             # Bayes' rule applied to the predictive densities: average first, then normalise.
@@ -147,35 +139,29 @@ class Predictions:
             expected = special.softmax(expected, axis=-1).reshape(len(expected), -1)
         columns = {"post_mean": mean}
         columns["cri_lb"], columns["cri_ub"] = np.quantile(expected, self._tails, axis=0)
-        if self._outcome is not None:
+        if self._scipy:
             # Every row uses the same random numbers, so its interval does not depend on the others.
-            draw = OUTCOMES[family(self._outcome)].rvs
-            per_row = zip(
-                *(
-                    np.minimum(p, 1e15).T if len(outcome) == 1 else p.T
-                    for p in np.broadcast_arrays(*outcome)
-                ),
-                strict=True,
+            scipy, *arguments = self._scipy(*np.broadcast_arrays(*outcome))
+            new = (
+                scipy.rvs(*row, random_state=np.random.default_rng(self.seed))
+                for row in zip(*(argument.T for argument in arguments), strict=True)
             )
-            ends = [
-                np.quantile(
-                    draw(*row, random_state=np.random.default_rng(self.seed)),
-                    self._tails,
-                    method="inverted_cdf",
-                )
-                for row in per_row
-            ]
+            ends = [np.quantile(values, self._tails, method="inverted_cdf") for values in new]
             columns["predictive_lb"], columns["predictive_ub"] = np.transpose(ends)
         return columns
 
     @cached_property
     def _at_point(self) -> tuple[Any, Any]:
-        space = self.likelihood.space
-        linear, *outcome = (space.bind(t) for t in (self._linear, *self._outcome_parameters))
+        space = self.space
+        linear, *outcome = (space.bind(t) for t in (self._linear, *self._outcome))
         evaluate = function([space.x, space.state], [linear, *outcome], mode=ONCE)
         return evaluate, jacobian(linear, space.x, [space.state])
 
     @cached_property
     def _over_draws(self) -> Any:
-        values = self.likelihood.factors.values
-        return vectorize_over_draws([self._expected, *self._outcome_parameters], values)
+        values = self.space.factors.values
+        return vectorize_over_draws([self._expected, *self._outcome], values)
+
+
+def _unpickled(arguments: bytes) -> Predictions:
+    return Predictions(*cloudpickle.loads(arguments))

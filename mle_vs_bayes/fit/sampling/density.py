@@ -1,19 +1,21 @@
 """The posterior density: one set of priors times the likelihood that the MLE also uses."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pytensor.tensor as pt
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import Values, vectorize_over_draws
+from mle_vs_bayes.fit.graph.functions import Values, per_model, vectorize_over_draws
 from mle_vs_bayes.fit.graph.objective import Objective
-from mle_vs_bayes.fit.likelihood.compiled import Likelihood
+from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.factors import total
 from mle_vs_bayes.fit.model.priors import Priors
+from mle_vs_bayes.fit.model.start import impossible
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
+from mle_vs_bayes.fit.sampling.native import NativeDensity
 from mle_vs_bayes.numerics.ascent import feasible_near
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, log_sum
 
@@ -23,6 +25,7 @@ class LogPosterior:
 
     def __init__(self, likelihood: Likelihood, priors: Priors) -> None:
         self.likelihood, self.priors = likelihood, priors
+        self.compiled: dict[Any, Any] = {}
         factors, model = priors.factors, priors.factors.model
         self.space = space = UnconstrainedSpace(
             factors, {name: model.rvs_to_transforms[model[name]] for name in factors.values}
@@ -39,8 +42,14 @@ class LogPosterior:
         if space.size and space.discrete and space.states is not None:
             self.objective.value_and_gradient.compile()  # The sampler will call it for each state.
 
+    def with_likelihood(self, likelihood: Likelihood) -> Self:
+        """Return a copy for the same likelihood with other data. It shares what is compiled."""
+        other = copy(self)
+        other.likelihood = likelihood
+        return other
+
     def logp(self, state: Array, *, jacobian: bool) -> LogDensity:
-        return self.objective.logp(state, np.asarray(float(jacobian)))
+        return self.objective.logp(state, np.asarray(float(jacobian)), data=self.likelihood.data)
 
     def sum_over_states(self) -> LogDensity:
         """The density that NUTS samples: with the Jacobian, and discrete parameters summed out."""
@@ -62,21 +71,30 @@ class LogPosterior:
         if start is not None:
             return start
         if self.likelihood.factors.impossible_terms(point) and not self.priors.blocks:
-            raise self.likelihood.impossible(point)
+            raise impossible(self.likelihood.factors, point)
         swapped = [f"{p.variable} ~ {p.text}" for p in self.priors.blocks.values() if p.text]
         raise InputError(
             "The prior excludes the data: every value that it allows makes the observations "
             f"impossible. Widen it{f' ({"; ".join(swapped)})' if swapped else ''}."
         )
 
-    @cached_property
-    def quantities(self) -> Callable[[Values], list[np.ndarray]]:
-        """Evaluates the table's rows over draws."""
-        return vectorize_over_draws(
-            [self.priors.rewrite_graph(self.likelihood.quantity_graph)], self.space.factors.values
-        )
+    def quantities(self, draws: Values) -> Array:
+        """Evaluate the table's quantities for each draw."""
+        return self._quantities(draws, self.likelihood.data)[0]
 
-    @cached_property
-    def log_jacobian(self) -> Callable[..., Any]:
+    def log_jacobian(self, x: Array, states: Array) -> Array:
+        return self._log_jacobian({"x": x, "state": states})[0]
+
+    @per_model
+    def native(self) -> NativeDensity:
+        return NativeDensity(self.objective, self.space, self.jacobian_weight)
+
+    @per_model
+    def _quantities(self) -> Callable[..., Any]:
+        graph = self.priors.rewrite_graph(self.likelihood.quantity_graph)
+        return vectorize_over_draws([graph], self.space.factors.values)
+
+    @per_model
+    def _log_jacobian(self) -> Callable[..., Any]:
         space = self.space
         return vectorize_over_draws([space.log_jacobian], {"x": space.x, "state": space.state})

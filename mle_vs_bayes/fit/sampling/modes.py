@@ -5,11 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.model.distributions import IMPROPER, family
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.numerics.ascent import OptimizeResult, maximise
-from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
+from mle_vs_bayes.numerics.log_density import (
+    LOGIT_AT_BOUND,
+    LOGIT_ROUNDED,
+    Array,
+    LogDensity,
+    curvature_at,
+)
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_approximation
 from mle_vs_bayes.numerics.tails import tail_diverges
 
@@ -105,16 +112,8 @@ def impropriety(
         for sign in (-1, 1):
             if not tail_diverges(logp, base, index, sign, width):
                 continue
-            if index in highest.collapsed and sign * (highest.x[index] - start[index]) > 0:
-                return (
-                    f"The posterior is improper: it piles up without limit as {name!r} shrinks, "
-                    "because the model can fit observations exactly. A prior that vanishes at "
-                    f"zero, such as an InverseGamma, would make it proper."
-                )
-            return (
-                f"The posterior is improper: the prior on {name!r} is flat and the data do not "
-                f"confine it, so its total probability is infinite. Give it a proper prior."
-            )
+            piles = index in highest.collapsed and sign * (highest.x[index] - start[index]) > 0
+            return (reasons.PILES_UP if piles else reasons.UNCONFINED).format(name)
     return ""
 
 
@@ -130,15 +129,15 @@ def posterior_mode(
     spike = bool(peak.collapsed) and not density.priors.factors.hyperparameters
     logp, x = density.logp(state, jacobian=False), peak.x.copy()
     # A log or logit that still gains by running on has its mode exactly at the bound.
-    for index in np.flatnonzero(logp.is_transformed & (np.abs(x) > 12)):
+    for index in np.flatnonzero(logp.is_transformed & (np.abs(x) > LOGIT_AT_BOUND)):
         axis = np.sign(x[index]) * (np.arange(x.size) == index)
         behind, ahead = (logp.value(peak.x + step * axis) for step in (-2, 2))
-        if min(behind, peak.value) - 1e-9 <= ahead or (ahead == -np.inf and abs(x[index]) > 30):
+        if min(behind, peak.value) - 1e-9 <= ahead or (
+            ahead == -np.inf and abs(x[index]) > LOGIT_ROUNDED
+        ):
             x[index] *= np.inf
     at_bound = not np.isfinite(x).all()
     if not (peak.converged or spike or (at_bound and len(x) == 1)):
         return np.full(len(density.likelihood.quantities), np.nan), False
     point = {name: value[None] for name, value in density.space.constrain(x, state).items()}
-    return density.quantities(point)[0][0], at_bound or quadratic_approximation(
-        logp, peak.x
-    ).regular
+    return density.quantities(point)[0], at_bound or quadratic_approximation(logp, peak.x).regular

@@ -12,11 +12,11 @@ import numba
 import numpy as np
 import pytensor.tensor as pt
 from numba import types
-from nutpie.compile_pymc import CompiledPyMCModel
 
-from mle_vs_bayes.fit.graph.functions import Tensor, function, substitute
-from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.modes import Preconditioner
+from mle_vs_bayes.fit.graph.functions import Data, Tensor, compile_graph, substitute
+from mle_vs_bayes.fit.graph.internals import numba_function, nutpie_model
+from mle_vs_bayes.fit.graph.objective import Objective
+from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 from mle_vs_bayes.numerics.log_density import Array
 
 # nutpie's calling convention: 0 is success, and a positive code is a point to step back from.
@@ -26,55 +26,34 @@ _EXPAND = types.int64(types.uint64, types.uint64, _REALS, _REALS, types.voidptr)
 
 
 class NativeDensity:
-    """Compiled once. The geometry and the data travel together in one vector of numbers."""
+    """Compiled once. The whitening and the data travel together in one vector of numbers."""
 
-    def __init__(self, density: LogPosterior) -> None:
+    def __init__(
+        self, objective: Objective, space: UnconstrainedSpace, jacobian_weight: Tensor
+    ) -> None:
+        self._objective, self._size, packed = objective, space.size, pt.dvector("data")
         # Slots of known shape go first, so that their places in the vector are constants.
-        self._slots = sorted(density.objective.hoisted.slots, key=lambda s: None in s.type.shape)
-        self._size, data, x = density.space.size, pt.dvector("data"), density.space.x
-        unpacked = _unpack(data, self._slots)
-        unpacked[density.jacobian_weight] = pt.constant(np.float64(1))
-        value = substitute(density.objective.hoisted.output, unpacked)
-        compiled: Any = function([x, data], [value, pt.grad(value, x)], mode="NUMBA")
-        self._log_density = _whitened(compiled.vm.jit_fn, self._size)
+        self._slots = sorted(objective.slots, key=lambda slot: None in slot.type.shape)
+        unpacked = _unpack(packed, self._slots) | {jacobian_weight: pt.constant(np.float64(1))}
+        value = substitute(objective.output, unpacked)
+        compiled = compile_graph([space.x, packed], [value, pt.grad(value, space.x)], mode="NUMBA")
+        self._log_density = _whitened(numba_function(compiled), self._size)
         self._expand = numba.cfunc(_EXPAND)(_copy)
 
-    def model(
-        self, preconditioner: Preconditioner, start: Callable[[int], Array]
-    ) -> CompiledPyMCModel:
-        """Return what `nutpie.sample` takes, for the data that the density holds now."""
-        data = _pack(self._slots)
-        return CompiledPyMCModel(
-            compiled_logp_func=self._log_density,
-            compiled_expand_func=self._expand,
-            initial_point_func=start,
-            user_data=np.concatenate(
-                [preconditioner.centre, preconditioner.factor, data.size, data],
-                axis=None,
-                dtype=float,
-            ),
-            n_expanded=self._size,
-            shape_info=(["z"], [slice(0, self._size)], [(self._size,)]),
-            _n_dim=self._size,
-            _shapes={"z": (self._size,)},
-            _coords={},
-            dims={},
-            shared_data={},
-            shared_var_keys={},
-            logp_func=None,
-            expand_func=None,
-        )
+    def model(self, centre: Array, factor: Array, start: Callable[[int], Array], data: Data) -> Any:
+        """Return what `nutpie.sample` takes."""
+        values = dict(zip(self._objective.slots, self._objective.hoisted(data), strict=True))
+        packed = _pack(self._slots, values)
+        numbers = np.concatenate([centre, factor, packed.size, packed], axis=None, dtype=float)
+        return nutpie_model(self._size, self._log_density, self._expand, start, numbers)
 
 
-def _pack(slots: Sequence[Tensor]) -> Array:
+def _pack(slots: Sequence[Tensor], values: Data) -> Array:
     """Lay out each slot as the lengths that its type leaves open, and then its elements."""
     parts = [np.zeros(0)]
     for slot in slots:
-        value = slot.get_value(borrow=True)
-        lengths = [
-            n for n, known in zip(value.shape, slot.type.shape, strict=True) if known is None
-        ]
-        parts += [np.array(lengths), value]
+        sizes = zip(values[slot].shape, slot.type.shape, strict=True)
+        parts += [np.array([size for size, known in sizes if known is None]), values[slot]]
     return np.concatenate(parts, axis=None, dtype=float)
 
 

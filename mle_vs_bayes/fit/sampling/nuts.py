@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import cycle
 from typing import Any
 
@@ -14,10 +13,13 @@ from nutpie.compiled_pyfunc import from_pyfunc
 
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.modes import Preconditioner
-from mle_vs_bayes.fit.sampling.native import NativeDensity
 from mle_vs_bayes.numerics.log_density import Array
 
 STATISTICS = ("diverging", "energy", "logp", "n_steps", "depth", "step_size", "mean_tree_accept")
+
+
+class SamplerError(RuntimeError):
+    """A library's sampler gave up on these data."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Nuts:
         start = self._starts(preconditioner)
         native = not self.density.space.discrete
         if native:
-            model = self._native.model(preconditioner, start)
+            model = self.density.native.model(
+                preconditioner.centre, preconditioner.factor, start, self.density.likelihood.data
+            )
         else:
             model = self._through_python(preconditioner, start)
         # With several modes, chains take turns so that a seed always sends each to the same one.
@@ -60,7 +64,10 @@ class Nuts:
             return_raw_trace=True,
             blocking=False,
         )
-        positions, statistics = sampler.wait().get_arrow_trace()
+        try:
+            positions, statistics = sampler.wait().get_arrow_trace()
+        except RuntimeError as error:
+            raise SamplerError(str(error)) from error
 
         def column(batches: Any, name: str) -> Array:
             arrays = [
@@ -129,7 +136,3 @@ class Nuts:
             expanded_names=["z"],
             make_initial_point_fn=start,
         )
-
-    @cached_property
-    def _native(self) -> NativeDensity:
-        return NativeDensity(self.density)

@@ -1,15 +1,16 @@
 """Draw from a posterior, check the draws, and try again with more care if they fail."""
 
-import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pymc as pm
+from pymc.exceptions import SamplingError
 from scipy.special import softmax
 
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.graph.functions import Values
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
@@ -17,7 +18,7 @@ from mle_vs_bayes.fit.model.surgery import replace_priors
 from mle_vs_bayes.fit.sampling.convergence import LEAST_ESS, Diagnostics, check
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.modes import Preconditioner, find_preconditioner, impropriety
-from mle_vs_bayes.fit.sampling.nuts import Nuts, NutsSettings
+from mle_vs_bayes.fit.sampling.nuts import Nuts, NutsSettings, SamplerError
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import SamplerReport
 
@@ -43,30 +44,18 @@ class Draws:
     diagnostics: Diagnostics | None = None
     x: Array | None = None
     states: Array | None = None
-    log_density: Array | None = None
+    logp: Array | None = None
     exact: tuple[Array, Array] | None = None
 
 
 class Sampler:
-    """Samples one density for whatever observations its likelihood holds."""
+    """Samples one density, running up to `cores` chains at a time."""
 
-    def __init__(
-        self, density: LogPosterior, start: Values, *, chains: int, repeated: bool = False
-    ) -> None:
-        self.density, self.start, self.repeated = density, start, repeated
-        self.chains = chains
-        # A study keeps the cores busy with replicates, so its chains take turns.
-        self._nuts = Nuts(density, chains, cores=1 if repeated else os.cpu_count() or 1)
-        likelihood, base = density.likelihood, density.likelihood.factors
-        # Parameters without a row are checked too: a fault in any of them spoils all the draws.
-        listed = {(quantity.variable, quantity.index) for quantity in likelihood.quantities}
-        self._unlisted = [
-            (quantity.name, *density.priors.locate(quantity.variable, quantity.index))
-            for quantity in parameter_quantities(base)
-            if (quantity.variable, quantity.index) not in listed
-        ]
+    def __init__(self, density: LogPosterior, start: Values, *, chains: int, cores: int) -> None:
+        self.density, self.start, self.chains = density, start, chains
+        self._nuts = Nuts(density, chains, cores=cores)
 
-    def sample(self, maximum: MLEFit, *, draws: int, seed: int) -> Draws:
+    def sample(self, mle: MLEFit, *, draws: int, seed: int) -> Draws:
         """Draw from the posterior, starting the search for its modes from the likelihood's."""
         density = self.density
         numbers = self.chains * draws * density.space.factors.size
@@ -75,35 +64,27 @@ class Sampler:
                 f"Chains times draws times parameters is {numbers:,}, and the limit is "
                 f"{MOST_NUMBERS:,}. Ask for fewer draws."
             )
-        if self.repeated:
-            density.objective.hoisted.refresh()
         rng = np.random.default_rng(seed)
-        starts = self.starts(maximum)
+        starts = self.starts(mle)
         if density.space.states is None:
             return self._with_retries(None, starts[0], draws, rng)
         if density.space.size == 0:
             return self._enumerate(draws, rng)
         preconditioner, highest = find_preconditioner(density.sum_over_states(), starts)
-        loose = [e.name for e in maximum.result.estimates if not np.isfinite(e.upper - e.lower)]
+        loose = [e.name for e in mle.result.estimates if not np.isfinite(e.upper - e.lower)]
         if problem := impropriety(density, highest, starts[0], loose):
             return Draws(SamplerReport("improper", problem=problem))
         return self._with_retries(preconditioner, starts[0], draws, rng)
 
-    def starts(self, maximum: MLEFit) -> list[Array]:
+    def starts(self, mle: MLEFit) -> list[Array]:
         """List where to look for the posterior's modes; the first is certain to be possible."""
-        density, search = self.density, maximum.search
-        if search is None:
-            return [density.feasible_start(self.start)]
-        space = density.likelihood.space
-        peaks = [
-            density.place(space.constrain(m.peak.x, m.state))
-            for m in (search.best, *search.local_maxima[:3])
-        ]
+        density = self.density
+        peaks = [density.place(point) for point in mle.points]
         # The first start is an ordinary point: near the MLE if that is one, else the model's own.
-        ordinary = not search.best.unbounded and (
-            density.likelihood.reduced or search.best.quadratic.regular
+        ordinary = mle.regular or (
+            density.likelihood.reduced and np.isfinite(mle.result.log_likelihood)
         )
-        if np.isfinite(density.sum_over_states().value(peaks[0])) and ordinary:
+        if ordinary and np.isfinite(density.sum_over_states().value(peaks[0])):
             return [*peaks, density.place(self.start)]
         return [density.feasible_start(self.start), *peaks]
 
@@ -117,7 +98,10 @@ class Sampler:
         for attempt, settings in enumerate(ATTEMPTS, start=1):
             seed = int(rng.integers(2**31))
             if preconditioner is None:
-                sample = self._compound(start, settings, draws, seed)
+                try:
+                    sample = self._compound(start, settings, draws, seed)
+                except SamplingError as error:
+                    raise SamplerError(str(error)) from error
             else:
                 x, stats = self._nuts.run(preconditioner, settings, draws=draws, seed=seed)
                 sample = self._completed(x.reshape(self.chains * draws, -1), stats, rng)
@@ -134,13 +118,14 @@ class Sampler:
                 preconditioner = _reshaped(preconditioner, x.reshape(self.chains * draws, -1))
         problem = ""
         if faults:
-            problem = f"After {attempt} attempts, each more careful: {'; '.join(faults)}."
-            if several_modes:
-                problem += " The posterior has separate modes, and their weights are unknown."
-            elif diagnostics.divergences and self.density.priors.factors.hyperparameters:
-                problem += " A hierarchy usually samples better in non-centred form."
-            elif self.chains * draws < 4 * LEAST_ESS:
-                problem += " More draws may be all that is needed."
+            hints = {
+                reasons.SEPARATE_MODES: several_modes,
+                reasons.FUNNEL: diagnostics.divergences
+                and self.density.priors.factors.hyperparameters,
+                reasons.FEW_DRAWS: self.chains * draws < 4 * LEAST_ESS,
+            }
+            hint = next((text for text, holds in hints.items() if holds), "")
+            problem = f"After {attempt} attempts, each more careful: {'; '.join(faults)}. {hint}"
         sampling = SamplerReport(
             "failed" if faults else "ok",
             "compound" if preconditioner is None else "nuts",
@@ -149,22 +134,22 @@ class Sampler:
             diagnostics.divergences,
             attempt,
             settings.target_accept,
-            problem,
+            problem.strip(),
         )
         return replace(sample, sampling=sampling, diagnostics=diagnostics)
 
     def _completed(self, x: Array, stats: dict[str, Array], rng: np.random.Generator) -> Draws:
         """Draw the discrete parameters, which NUTS summed over, given each continuous draw."""
         density = self.density
-        chosen, log_density = np.zeros(len(x), dtype=int), stats["logp"].ravel()
+        chosen, heights = np.zeros(len(x), dtype=int), stats["logp"].ravel()
         if len(density.states) > 1:
             logps = [density.logp(state, jacobian=True) for state in density.states]
             joint = np.array([[logp.value(point) for logp in logps] for point in x])
             chosen = np.argmax(joint + rng.gumbel(size=joint.shape), axis=1)
-            log_density = joint[np.arange(len(x)), chosen]
+            heights = joint[np.arange(len(x)), chosen]
         states = density.states[chosen]
         sample = self._from_parameters(density.space.constrain_draws(x, states), stats)
-        return replace(sample, x=x, states=states, log_density=log_density)
+        return replace(sample, x=x, states=states, logp=heights)
 
     def _enumerate(self, draws: int, rng: np.random.Generator) -> Draws:
         """With discrete parameters alone, the posterior is known exactly."""
@@ -179,18 +164,16 @@ class Sampler:
             sample,
             sampling=SamplerReport("ok", "exact", self.chains, draws, attempts=1),
             diagnostics=self._check(sample),
-            exact=(density.quantities(every)[0], probabilities),
+            exact=(density.quantities(every), probabilities),
         )
 
     def _compound(self, start: Array, settings: NutsSettings, draws: int, seed: int) -> Draws:
         """Leave a large discrete space to PyMC's mix of NUTS and Metropolis steps."""
-        space = self.density.space
+        space, factors = self.density.space, self.density.likelihood.factors
         model = space.factors.model
         with warnings.catch_warnings(action="ignore"):
-            if self.repeated:
-                # PyMC reads the observations from the model, and a study has replaced them since.
-                current = {name: y.get_value() for name, y in space.factors.observed.items()}
-                model = pm.observe(replace_priors(model, {}), current)
+            if factors.data:  # PyMC reads the observations from the model.
+                model = pm.observe(replace_priors(model, {}), factors.observed_values)
             trace = pm.sample(
                 draws * settings.thin,
                 tune=max(settings.tune, 1000),
@@ -217,17 +200,23 @@ class Sampler:
         return self._from_parameters(parameters, {"diverging": diverging})
 
     def _from_parameters(self, parameters: Values, stats: dict[str, Array]) -> Draws:
-        quantities = self.density.quantities(parameters)[0].reshape(*stats["diverging"].shape, -1)
+        quantities = self.density.quantities(parameters).reshape(*stats["diverging"].shape, -1)
         return Draws(SamplerReport("failed"), parameters, quantities, stats)
 
     def _check(self, sample: Draws) -> Diagnostics:
-        shape = sample.quantities.shape[:2]
-        names = [quantity.name for quantity in self.density.likelihood.quantities]
-        extra = [sample.parameters[v].reshape(*shape, -1)[..., [i]] for _, v, i in self._unlisted]
+        """Check the parameters that have no row too: a fault in any spoils all the draws."""
+        likelihood, shape = self.density.likelihood, sample.quantities.shape[:2]
+        listed = {(q.variable, q.index) for q in likelihood.quantities}
+        rest = [
+            q
+            for q in parameter_quantities(likelihood.factors)
+            if (q.variable, q.index) not in listed
+        ]
+        places = [self.density.priors.locate(q.variable, q.index) for q in rest]
+        extra = [sample.parameters[name].reshape(*shape, -1)[..., [i]] for name, i in places]
         draws = np.concatenate([sample.quantities, *extra], axis=2)
-        return check(
-            [*names, *(name for name, *_ in self._unlisted)], draws, sample.stats["diverging"]
-        )
+        names = [q.name for q in (*likelihood.quantities, *rest)]
+        return check(names, draws, sample.stats["diverging"])
 
 
 def _reshaped(preconditioner: Preconditioner, x: Array) -> Preconditioner:

@@ -29,7 +29,7 @@ DOSES = np.arange(6) - 2.5
 
 
 def material() -> Material:
-    bench = Bench(build("logistic", {"x": DOSES, "y": DOSES > 0}, formula="y ~ x"))
+    bench = Bench.of(build("logistic", {"x": DOSES, "y": DOSES > 0}, formula="y ~ x"))
     facts = {"least_slope": fixed(bench.fit()["x"].lower)}
     return Material([_more_data(), _zero_events(), _separation(bench), _conflict()], facts)
 

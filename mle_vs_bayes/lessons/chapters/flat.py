@@ -36,17 +36,17 @@ def material() -> Material:
 def _scales() -> Exhibit:
     """Fit the coin again as a logistic regression, whose one parameter is the log-odds."""
     counts = {"heads": [2], "flips": [FLIPS]}
-    bench = Bench(build("logistic", counts, formula="heads ~ 1", trials="flips"))
+    bench = Bench.of(build("logistic", counts, formula="heads ~ 1", trials="flips"))
     edges = np.linspace(-20, 20, 8001)
     cells, log_odds = midpoints(edges), np.linspace(-6, 6, 241)
     p = expit(log_odds)
 
     @cache
     def fit(heads: int) -> tuple[float, np.ndarray]:
-        bench.observe(y=[heads])
-        best = bench.fit(intervals=False)["Intercept"].value
-        peak = bench.log_likelihood(beta=[best])
-        return best, bench.log_likelihood(beta=cells[:, None]) - peak
+        seen = bench.with_data(y=[heads])
+        best = seen.fit(intervals=False)["Intercept"].value
+        peak = seen.log_likelihood(beta=[best])
+        return best, seen.log_likelihood(beta=cells[:, None]) - peak
 
     def scene(prior: str, heads: int) -> Scene:
         best, logs = fit(heads)

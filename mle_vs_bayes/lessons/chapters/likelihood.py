@@ -47,11 +47,11 @@ def material() -> Material:
 
 def _urns() -> Exhibit:
     counts = range(0, 101, 10)
-    bench = Bench(build("urn", black=1, white=0, shares=[count / 100 for count in counts]))
+    bench = Bench.of(build("urn", black=1, white=0, shares=[count / 100 for count in counts]))
     columns = []
     for black in (1, 0):
-        bench.observe(black=black)
-        columns.append(np.exp(bench.log_likelihood(urn=np.arange(len(counts)))))
+        seen = bench.with_data(black=black)
+        columns.append(np.exp(seen.log_likelihood(urn=np.arange(len(counts)))))
     chances = np.column_stack(columns)
 
     def scene(in_b: int, colour: int) -> Scene:

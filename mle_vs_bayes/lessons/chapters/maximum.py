@@ -42,8 +42,8 @@ METHODS = {
 
 
 def material() -> Material:
-    bench = Bench(build("normal", {"y": SAMPLE}))
-    mu, log_sigma = maximise(bench.surface(), np.zeros(2)).x
+    bench = Bench.of(build("normal", {"y": SAMPLE}))
+    mu, log_sigma = maximise(bench.logp(), np.zeros(2)).x
     facts = {
         "mean": fixed(SAMPLE.mean(), 7),
         "rms": fixed(SAMPLE.std(), 7),
@@ -85,7 +85,7 @@ def _logs(bench: Bench) -> Exhibit:
 
 
 def _paths(bench: Bench, best_mu: float, best_sigma: float) -> Exhibit:
-    surface, n = bench.surface(), SAMPLE.size
+    surface, n = bench.logp(), SAMPLE.size
     top = float(bench.log_likelihood(mu=best_mu, sigma=best_sigma))
     mu, log_sigma = np.linspace(-1, 5, 61), np.linspace(-0.5, 1.6, 61)
     heights = bench.log_likelihood(mu=mu, sigma=np.exp(log_sigma)[:, None])
@@ -170,16 +170,16 @@ def _minimise(
 
 
 def _units() -> Exhibit:
-    bench = Bench(build("normal", {"y": INCOMES}))
+    bench = Bench.of(build("normal", {"y": INCOMES}))
     mu = np.linspace(-20, 120, 141)
     sigma = np.geomspace(10, 100, 400)
     profile = relative(bench.log_likelihood(mu=mu[:, None], sigma=sigma).max(axis=1))
     stop = Mark("Where L-BFGS-B stopped", theme.INK, marker="D")
 
     def scene(factor: int) -> Scene:
-        bench.observe(y=INCOMES * factor)
-        result = _minimise(bench.surface(), np.zeros(2), "L-BFGS-B")
-        best, found = bench.fit(intervals=False)["mu"].value, result.x[0]
+        seen = bench.with_data(y=INCOMES * factor)
+        result = _minimise(seen.logp(), np.zeros(2), "L-BFGS-B")
+        best, found = seen.fit(intervals=False)["mu"].value, result.x[0]
         layers = [
             draw("line", theme.LIKELIHOOD_CURVE, x=mu * factor, y=profile),
             draw("points", MLE_POINT, x=best, y=1),

@@ -39,12 +39,12 @@ def material() -> Material:
 
 
 def _urns() -> Exhibit:
-    bench = Bench(build("urn", black=1, white=0, shares=(0.1, 0.9)))
+    bench = Bench.of(build("urn", black=1, white=0, shares=(0.1, 0.9)))
     names = ["Urn A", "Urn B"]
 
     def scene(for_a: float, draws: int) -> Scene:
-        bench.observe(black=draws, drawn=draws)
-        prior, likelihood = np.array([for_a, 1 - for_a]), np.exp(bench.log_likelihood(urn=[1, 0]))
+        seen = bench.with_data(black=draws, drawn=draws)
+        prior, likelihood = np.array([for_a, 1 - for_a]), np.exp(seen.log_likelihood(urn=[1, 0]))
         joint = prior * likelihood
         posterior = joint / joint.sum()
         likelihood_axis = replace(PROBABILITY, title="Likelihood")
@@ -98,7 +98,7 @@ def _coin() -> Exhibit:
 
 def _penguins() -> Exhibit:
     model = build("classifier", formula="species ~ flipper_length_mm")
-    predictor, bench = annotation_of(model).predictor, Bench(model)
+    predictor, bench = annotation_of(model).predictor, Bench.of(model)
     assert predictor is not None
     species = predictor.classes
     fitted = [estimate.value for estimate in bench.fit(intervals=False).values()]

@@ -5,7 +5,7 @@ from scipy.special import logsumexp, softmax
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.graph.objective import jacobian
-from mle_vs_bayes.fit.likelihood.gaussian import NO_STATE
+from mle_vs_bayes.fit.likelihood.base import NO_STATE
 from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons.bench import Bench, log_prior, relative
 from mle_vs_bayes.lessons.panels import DATA, MLE_POINT, TRUTH, contours, overlay, scientific
@@ -35,7 +35,7 @@ LEAST_SQUARES = Mark("Least squares", theme.LIKELIHOOD, width=2)
 
 
 def material() -> Material:
-    bench = Bench(build("linear", {"x": X, "y": Y}, formula="y ~ x"))
+    bench = Bench.of(build("linear", {"x": X, "y": Y}, formula="y ~ x"))
     fit = bench.fit(intervals=False)
     best = np.array([fit["Intercept"].value, fit["x"].value])
     residuals = Y - bench.deterministic("expected")(beta=best)
@@ -136,11 +136,11 @@ def _ridge(bench: Bench, best: Array) -> Exhibit:
 def _curve() -> Exhibit:
     """Take Gauss-Newton steps on the curve model's own example."""
     model = build("curve")
-    census, bench = annotation_of(model).predictor, Bench(model)
+    census, bench = annotation_of(model).predictor, Bench.of(model)
     assert census is not None
-    years, space = census.rows["year"].to_numpy(), bench.likelihood.space
+    years, space = census.rows["year"].to_numpy(), bench.pipeline.likelihood.space
     expected = bench.deterministic("expected")
-    graph = space.bind(bench.factors.rvs_to_values(bench.factors.model["expected"]))
+    graph = space.bind(bench.factors.expression("expected"))
     derivatives = jacobian(graph, space.x, [space.state])
     names = ("limit", "rate", "midpoint")
     columns = [space.slices[name].start for name in names]
@@ -172,19 +172,22 @@ def _noisy_x() -> Exhibit:
     true_x, x_errors, y_errors = np.random.RandomState(0).normal(size=(3, 1000))
     y_noise = 0.5
     y = true_x + y_noise * y_errors
-    bench = Bench(build("errors-in-variables", {"x": true_x + x_errors, "y": y}, formula="y ~ x"))
-    space, least_squares_slope = bench.likelihood.space, bench.deterministic("least_squares_slope")
+    bench = Bench.of(
+        build("errors-in-variables", {"x": true_x + x_errors, "y": y}, formula="y ~ x")
+    )
+    space, least_squares_slope = (
+        bench.pipeline.likelihood.space,
+        bench.deterministic("least_squares_slope"),
+    )
     cloud = Mark("", theme.PRIOR, fill=0.25)
     both = Mark("MLE allowing for noise in x", theme.LIKELIHOOD_TEXT, width=2, dashes=(3, 1.5))
 
     def scene(noise: float) -> Scene:
         # In these units y's error is as large as x's, so one model serves every position.
         x, unit = true_x + noise * x_errors, y_noise / noise
-        bench.observe(x=x, y=y / unit)
+        seen = bench.with_data(x=x, y=y / unit)
         start = {"beta": [0, 1 / unit], "true_x_mean": 0, "true_x_sd": 1, "x_error_sd": noise}
-        peak = maximise(
-            bench.surface(), space.unconstrain({k: np.array(v) for k, v in start.items()})
-        )
+        peak = maximise(seen.logp(), space.unconstrain({k: np.array(v) for k, v in start.items()}))
         point = space.constrain(peak.x, NO_STATE)
         intercept, slope = unit * point["beta"]
         flattened = unit * float(least_squares_slope(**point))

@@ -131,10 +131,9 @@ def _likelihood_alone(findings: Findings, rows: Sequence[Parameter], level: str)
     )
     lead = min(ranked(rows), key=lambda p: p.estimate.status in ("unsupported", "failed"))
     likelihood = accounts.likelihood(lead, level)
-    problem = sampling.problem.removeprefix("The posterior is improper: ")  # The headline has it.
     return [
         headline,
-        capitalised(problem),
+        sampling.problem,
         f"The likelihood's results are not affected. {likelihood}",
     ]
 

@@ -5,18 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cloudpickle
-from pymc.distributions.distribution import _support_point
-from pymc.distributions.shape_utils import _change_dist_size
-from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
 from pytensor.graph.traversal import toposort
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import Tensor
+from mle_vs_bayes.fit.graph.internals import REGISTRIES
 from mle_vs_bayes.studies.experiment import Experiment, Job
-
-# PyMC looks a distribution's methods up in these, by the class of its Op. A `pm.CustomDist` enters
-# itself when it is made, which a pickle does not repeat, so its entries must travel with it.
-_REGISTRIES = (_logprob, _logcdf, _logccdf, _icdf, _support_point, _change_dist_size)
 
 
 class NotPortable(InputError):
@@ -25,7 +19,10 @@ class NotPortable(InputError):
 
 @dataclass(frozen=True)
 class PickledJob:
-    """A pickled job, with the methods of any distributions that its model defines."""
+    """A pickled job, with the methods of any distributions that its model defines.
+
+    A `pm.CustomDist` registers those with PyMC when it is made, which a pickle does not repeat.
+    """
 
     content: bytes
 
@@ -34,7 +31,7 @@ class PickledJob:
         """Pack a job, or raise `NotPortable`."""
         classes = set(_op_classes([*job.model.basic_RVs, *job.model.potentials]))
         own = [kind for kind in classes if not _importable(kind)]
-        methods = [{k: r.registry[k] for k in own if k in r.registry} for r in _REGISTRIES]
+        methods = [{k: r.registry[k] for k in own if k in r.registry} for r in REGISTRIES]
         try:
             return cls(cloudpickle.dumps((job, methods)))
         except Exception as error:  # Any object in a user's model may refuse, in its own way.
@@ -44,7 +41,7 @@ class PickledJob:
         """Set the job up in this process, or raise `NotPortable`."""
         try:
             job, methods = cloudpickle.loads(self.content)
-            for registry, entries in zip(_REGISTRIES, methods, strict=True):
+            for registry, entries in zip(REGISTRIES, methods, strict=True):
                 for kind, method in entries.items():
                     registry.register(kind, method)
             return Experiment(job)

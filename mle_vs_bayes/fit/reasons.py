@@ -1,4 +1,4 @@
-"""The sentences that say why a parameter has no ordinary MLE."""
+"""Every sentence that a fit leaves in its result: the reasons, notes and problems."""
 
 COLLINEAR = (
     "Other values fit exactly as well once the other coefficients are adjusted: its column is a "
@@ -38,7 +38,52 @@ NOT_SMOOTH = "The likelihood is not a smooth peak here, so there is no standard 
 END_NOT_FOUND = "The search for an end of its interval failed."
 LEVELS_OFF = "Its profile likelihood levels off above the cutoff, so the interval has an open end."
 CUT_BY_PRIOR = "Its interval stops at a bound that comes from the prior alone."
+IMPUTED = (
+    "Other observations depend on the missing values {}, and the likelihood would have to be "
+    "integrated over them."
+)
+MANY_STATES = "The discrete parameters ({}) have too many possible values to try them all."
 CONSTANT = "It is a constant: no parameter changes it."
+
+
+NO_POOLING = (
+    "The likelihood treats the groups' effects as free unknowns, with no pooling. It is not the "
+    "marginal likelihood that a mixed-model fit would maximise."
+)
+DISCRETE_HELD = "Standard errors hold {} at the MLE; the intervals allow for its other values."
+EQUAL_PEAK = (
+    "Another peak is just as high, at {}. The estimates and intervals describe the peak reached "
+    "from the start."
+)
+SPIKES = (
+    "The likelihood is also unbounded where a spread shrinks onto single observations. Such spikes "
+    "are set aside, and the estimates are the highest ordinary peak."
+)
+
+PILES_UP = (
+    "The posterior piles up without limit as {!r} shrinks, because the model can fit observations "
+    "exactly. A prior that vanishes at zero, such as an InverseGamma, would make it proper."
+)
+UNCONFINED = (
+    "The prior on {!r} is flat and the data do not confine it, so the posterior's total "
+    "probability is infinite. Give it a proper prior."
+)
+SEPARATE_MODES = "The posterior has separate modes, and their weights are unknown."
+FUNNEL = "A hierarchy usually samples better in non-centred form."
+FEW_DRAWS = "More draws may be all that is needed."
+NO_MAP = "No MAP is given: the search found no peak of the joint posterior density."
+MIRROR_LEFT_OUT = (
+    "The chains started at the likelihood's first peak. If they stayed there, the posterior shown "
+    "leaves out its mirror image."
+)
+
+
+def lower_peak(place: str, drop: float, *, covered: bool) -> str:
+    effect = "The intervals stretch to cover it." if covered else "The data rule it out."
+    return (
+        f"The likelihood has a lower peak at {place}, down by {drop:.3g} in "
+        f"log-likelihood. {effect}"
+    )
 
 
 def infinite(value: float) -> str:

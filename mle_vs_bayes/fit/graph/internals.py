@@ -1,0 +1,60 @@
+"""Every use of a library's private names. Check these first when a new series comes out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from nutpie.compile_pymc import CompiledPyMCModel
+from pymc.distributions.distribution import _support_point
+from pymc.distributions.shape_utils import _change_dist_size
+from pymc.distributions.transforms import _default_transform
+from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
+
+from mle_vs_bayes.fit.graph.functions import Tensor
+
+# PyMC looks a distribution's methods up in these, by the class of its Op.
+REGISTRIES = (_logprob, _logcdf, _logccdf, _icdf, _support_point, _change_dist_size)
+
+
+def print_name(op: Any) -> str:
+    return getattr(op, "_print_name", ("Unknown",))[0]
+
+
+def default_transform(dist: Tensor) -> Any:
+    return _default_transform(dist.owner.op, dist)
+
+
+def copyable(model: pm.Model) -> pm.Model:
+    """Return a view of a model with no initial values or parent, since PyMC copies no other."""
+    view = object.__new__(type(model))
+    initial = dict.fromkeys(model.free_RVs)
+    vars(view).update(vars(model), rvs_to_initial_values=initial, _parent=None)
+    return view
+
+
+def numba_function(compiled: Any) -> Callable[..., Any]:
+    """Return the machine code inside a PyTensor function, for Numba code to call."""
+    return compiled.vm.jit_fn
+
+
+def nutpie_model(
+    size: int, logp: Any, expand: Any, start: Callable[[int], np.ndarray], user_data: np.ndarray
+) -> CompiledPyMCModel:
+    """Fill in nutpie's record of a compiled model that has one vector of parameters, z."""
+    return CompiledPyMCModel(
+        compiled_logp_func=logp,
+        compiled_expand_func=expand,
+        initial_point_func=start,
+        user_data=user_data,
+        n_expanded=size,
+        shape_info=(["z"], [slice(0, size)], [(size,)]),
+        _n_dim=size,
+        _shapes={"z": (size,)},
+        _coords={},
+        dims={},
+        shared_data={},
+        shared_var_keys={},
+        logp_func=None,
+        expand_func=None,
+    )

@@ -1,0 +1,52 @@
+"""The profile likelihood of two parameters."""
+
+import numpy as np
+
+from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.numerics.ascent import newton, quasi_newton
+from mle_vs_bayes.numerics.log_density import Array, restricted
+from mle_vs_bayes.results.comparison import PairView
+
+PAIR_GRID = 21
+
+
+def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
+    """Profile the likelihood over the two parameters whose estimates are most correlated."""
+    peak, space = mle.quadratic, likelihood.space
+    if peak is None or not mle.regular or space.discrete:
+        return None
+    coordinates = {
+        position: index
+        for position, quantity in enumerate(likelihood.quantities)
+        if (index := space.coordinate(quantity.variable, quantity.index)) is not None
+    }
+    if len(coordinates) < 2:
+        return None
+    logp, factor = likelihood.logp(mle.state), peak.factor
+    unit = factor[list(coordinates.values())]
+    unit = unit / np.linalg.norm(unit, axis=1, keepdims=True)
+    strength = np.triu(np.round(np.abs(unit @ unit.T), 6) + 1, k=1)
+    positions = [list(coordinates)[i] for i in np.unravel_index(strength.argmax(), strength.shape)]
+    pair = [coordinates[position] for position in positions]
+
+    # Split the whitened directions into two that move the pair and the rest, which do not.
+    rotation = np.linalg.qr(factor[pair].T, mode="complete").Q
+    plane, rest = factor @ rotation[:, :2], factor @ rotation[:, 2:]
+    free = ~np.isin(np.arange(space.size), pair)
+    steps = (
+        np.sinh(np.linspace(-1.5, 1.5, PAIR_GRID)) / np.sinh(1.5) * min(2.6 * mle.cutoff.wald, 12)
+    )
+
+    def profiled(start: Array) -> tuple[float, float, float]:
+        held, lift = restricted(logp, start, free)
+        part, value, converged = quasi_newton(held, start[free], rest[free])
+        if not converged:
+            value = held.value(newton(held, part)[0])
+        first, second = likelihood.quantity_values(lift(part), mle.state)[positions]
+        return first, second, min(np.exp(value - peak.value), 1.0)
+
+    grid = np.array([[profiled(peak.x + plane @ (u, v)) for v in steps] for u in steps])
+    x, y, heights = (tuple(map(tuple, layer.tolist())) for layer in np.moveaxis(grid, 2, 0))
+    names = [likelihood.quantities[position].name for position in positions]
+    return PairView((names[0], names[1]), x, y, heights)

@@ -1,0 +1,100 @@
+"""The stages of every fit: prepare, maximise, sample, assess. They run under `fitting`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import pymc as pm
+
+from mle_vs_bayes.fit.graph.functions import Values, per_model
+from mle_vs_bayes.fit.likelihood import gaussian
+from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.mle.fit import MLEFit, fit_maximum
+from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.prior_text import parse_prior
+from mle_vs_bayes.fit.model.priors import Priors, with_priors
+from mle_vs_bayes.fit.model.quantities import select_quantities
+from mle_vs_bayes.fit.model.start import starting_point
+from mle_vs_bayes.fit.model.surgery import potential_roles, private_copy
+from mle_vs_bayes.fit.model.unconstrained import flat_space
+from mle_vs_bayes.fit.posterior.fit import PosteriorFit, assess
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
+from mle_vs_bayes.results.settings import Settings
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A model that is ready for both fits. Its copies for other data share what is compiled."""
+
+    likelihood: Likelihood
+    priors: Priors
+    start: Values
+    settings: Settings
+    compiled: dict[Any, Any] = field(default_factory=dict)
+
+    def with_data(self, values: Values, *, seed: int | None = None) -> Self:
+        """Return a copy with other observations or `pm.Data`, by name."""
+        settings = self.settings if seed is None else replace(self.settings, seed=seed)
+        return replace(self, likelihood=self.likelihood.with_data(values), settings=settings)
+
+    def with_priors(self, texts: Mapping[str, str]) -> Self:
+        """Return a copy with these priors in place of the model's."""
+        priors = with_priors(self.priors.original, {n: parse_prior(t) for n, t in texts.items()})
+        return replace(self, priors=priors, compiled={})
+
+    def maximise(self, *, intervals: bool = True, curves: bool = True) -> MLEFit:
+        level, seed = self.settings.ci_prob, self.settings.seed
+        return fit_maximum(
+            self.likelihood,
+            self.start,
+            ci_prob=level,
+            seed=seed,
+            intervals=intervals,
+            curves=curves,
+        )
+
+    def sample(self, mle: MLEFit) -> Draws:
+        return self.sampler.sample(mle, draws=self.settings.draws, seed=self.settings.seed)
+
+    def assess(self, mle: MLEFit, draws: Draws) -> PosteriorFit:
+        return assess(self.density, mle, draws, self.settings.seed)
+
+    @property
+    def density(self) -> LogPosterior:
+        return self._density.with_likelihood(self.likelihood)
+
+    @property
+    def sampler(self) -> Sampler:
+        # A study keeps the cores busy with replicates, so its chains take turns.
+        cores = 1 if self.likelihood.jit else os.cpu_count() or 1
+        return Sampler(self.density, self.start, chains=self.settings.chains, cores=cores)
+
+    @per_model
+    def _density(self) -> LogPosterior:
+        return LogPosterior(self.likelihood, self.priors)
+
+
+def prepare(model: pm.Model, settings: Settings, *, jit: bool = False) -> Pipeline:
+    """Check the settings against a model. `jit` is for one that many data sets will go through."""
+    settings.check()
+    likelihood = likelihood_of(model, settings.var_names, settings.potentials, jit=jit)
+    own = Priors(likelihood.factors, likelihood.factors)
+    start = starting_point(likelihood.space, settings.start)
+    return Pipeline(likelihood, own, start, settings).with_priors(settings.priors)
+
+
+def likelihood_of(
+    model: pm.Model,
+    var_names: Sequence[str] | None,
+    potentials: Mapping[str, str] | None,
+    *,
+    jit: bool = False,
+) -> Likelihood:
+    """Take apart a private copy of the model, and find the likelihood that suits it."""
+    copy = private_copy(model)
+    factors = FactoredModel(copy, potential_roles(copy, potentials))
+    space = flat_space(factors, factors.in_likelihood)
+    quantities = select_quantities(factors, var_names)
+    return gaussian.recognise(space, quantities, jit=jit) or Likelihood(space, quantities, jit=jit)
