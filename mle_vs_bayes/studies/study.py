@@ -141,5 +141,5 @@ def study(
     )
     plan = make_plan(model, settings, truth=truth, replicates=replicates, sizes=sizes, sweep=sweep)
     folder = None if checkpoint is None else Path(checkpoint)
-    finished = run_plan(plan, workers=workers, client=client, folder=folder, progress=progress)
+    finished = run_plan(plan, workers=workers, client=client, checkpoint=folder, progress=progress)
     return Study(plan.design, replicate_table(plan.design, finished))

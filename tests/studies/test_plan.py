@@ -76,19 +76,19 @@ def test_a_regression_is_simulated_at_its_own_predictors():
     sets = simulated(model, 200, truth={"Intercept": 1, "x": -3, "sigma": 0.5})
     noise = np.array([one.data["y"] for one in sets]) - (1 - 3 * x)
     assert stats.kstest(noise.ravel(), stats.norm(0, 0.5).cdf).pvalue > 0.001
-    assert list(sets[0].rows) == [1, -3, 0.5]
+    assert list(sets[0].quantities) == [1, -3, 0.5]
 
 
 def test_truths_from_a_swapped_prior_calibrate_its_exact_posterior():
     sets = simulated(coin(), 1000, {"p": "Beta(2, 8)"}, truth="prior")
-    p, k = np.array([(one.rows[0], one.data["heads"]) for one in sets]).T
+    p, k = np.array([(one.quantities[0], one.data["heads"]) for one in sets]).T
     assert stats.kstest(p, stats.beta(2, 8).cdf).pvalue > 0.001
     assert stats.kstest(stats.beta.cdf(p, 2 + k, 18 - k), "uniform").pvalue > 0.001
 
 
 def test_a_prior_cut_to_the_range_is_drawn_from_as_cut():
     sets = simulated(normal(), 300, {"sigma": "Normal(1, 2)"}, truth={"mu": 4, "sigma": "prior"})
-    mu, sigma = np.array([one.rows for one in sets]).T
+    mu, sigma = np.array([one.quantities for one in sets]).T
     assert set(mu) == {4}
     assert stats.kstest(sigma, stats.truncnorm(-0.5, np.inf, 1, 2).cdf).pvalue > 0.001
 
@@ -99,7 +99,9 @@ def test_a_fixed_truth_may_lie_outside_a_swapped_prior():
 
 
 def test_group_effects_are_drawn_anew_around_their_fixed_parents():
-    effects = np.array([s.rows[2:] for s in simulated(grouped(), 200, truth={"mu": 5, "sigma": 2})])
+    effects = np.array(
+        [s.quantities[2:] for s in simulated(grouped(), 200, truth={"mu": 5, "sigma": 2})]
+    )
     assert stats.kstest(effects.ravel(), stats.norm(5, 2).cdf).pvalue > 0.001
 
 

@@ -16,7 +16,7 @@ from mle_vs_bayes.studies.plan import Plan
 
 
 def run_plan(
-    plan: Plan, *, workers: int | None, client: Any, folder: Path | None, progress: bool
+    plan: Plan, *, workers: int | None, client: Any, checkpoint: Path | None, progress: bool
 ) -> dict[Task, Sequence[Outcome]]:
     """Return the outcomes of every replicate. The options are those of `study`."""
     if workers is not None and client is not None:
@@ -24,21 +24,21 @@ def run_plan(
     if not (workers is None or (isinstance(workers, Integral) and workers >= 1)):
         raise InputError(f"workers must be a whole number, 1 or more, not {workers!r}.")
     tasks = list(product(range(len(plan.experiments)), range(plan.design.replicates)))
-    checkpoint = Checkpoint(folder, plan.fingerprint) if folder is not None else None
-    saved = checkpoint.read() if checkpoint else {}
+    store = Checkpoint(checkpoint, plan.fingerprint) if checkpoint is not None else None
+    saved = store.read() if store else {}
     finished = {task: saved[task] for task in tasks if task in saved}
     waiting = [task for task in tasks if task not in finished]
 
     note = ""
     if finished:
         note = f"Carrying on: {len(finished):,} of {len(tasks):,} replicates were saved earlier."
-    elif checkpoint and checkpoint.has_neighbours():
+    elif store and store.has_neighbours():
         note = "Starting afresh: the replicates saved here are for another model, data or options."
     with ExitStack() as stack:
         cluster = stack.enter_context(connected(client if waiting else None))
         if cluster is not None and not cluster.nthreads():
             note = f"{note} The cluster has no workers yet; the study waits for one.".strip()
-        save = stack.enter_context(checkpoint.appending()) if checkpoint else None
+        save = stack.enter_context(store.appending()) if store else None
         advance = stack.enter_context(progress_bar(len(tasks), len(finished), note, shown=progress))
         run = (
             run_locally(plan.experiments, waiting, workers)
