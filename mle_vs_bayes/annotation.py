@@ -68,6 +68,10 @@ class Annotation:
         The variables that get rows, in order. By default, every free variable.
     potentials
         For each `pm.Potential`, ``"prior"`` or ``"likelihood"``.
+    bounds
+        For a row or variable, a range that belongs to the model and not to its prior.
+    latent
+        The variables to integrate out of the likelihood. By default they are found from the graph.
     priors_from_data
         Whether the priors' scales were taken from the data.
     predictor
@@ -86,6 +90,8 @@ class Annotation:
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     var_names: Sequence[str] | None = None
     potentials: Mapping[str, str] = field(default_factory=dict)
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    latent: Sequence[str] | None = None
     priors_from_data: bool = False
     predictor: Predictor | None = None
     recipe: Sequence[str] = ()

@@ -111,6 +111,8 @@ def compare(
     prior_sets: Mapping[str, Mapping[str, str]] | None = None,
     var_names: Sequence[str] | None = None,
     potentials: Mapping[str, str] | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    latent: Sequence[str] | None = None,
     start: Mapping[str, Any] | None = None,
     ci_prob: float = defaults.CI_PROB,
     seed: int = defaults.SEED,
@@ -133,6 +135,12 @@ def compare(
         The variables or rows to report, Deterministics included. By default, every parameter.
     potentials
         For each `pm.Potential`, ``"prior"`` or ``"likelihood"``.
+    bounds
+        Ranges that belong to the model, by row or variable name: ``{"K": (0, np.inf)}``. Both fits
+        keep to them. A bound that is only the prior's does not hold the MLE.
+    latent
+        The variables to integrate out of the likelihood, or ``[]`` for none. By default, the group
+        effects that the graph shows.
     start
         Where the search for the maximum begins, by row or variable name.
     ci_prob
@@ -150,7 +158,9 @@ def compare(
         Before any sampling, if the model, a prior or an option cannot be used.
     """
     priors, prior_sets = dict(priors or {}), prior_sets or {}
-    settings = Settings(priors, var_names, potentials, start, ci_prob, seed, draws, chains)
+    settings = Settings(
+        priors, var_names, potentials, start, ci_prob, seed, draws, chains, bounds, latent
+    )
     if len(prior_sets) > MOST_PRIOR_SETS or not all(
         isinstance(s, Mapping) for s in prior_sets.values()
     ):
@@ -225,6 +235,8 @@ def fit_mle(
     intervals: bool = True,
     var_names: Sequence[str] | None = None,
     potentials: Mapping[str, str] | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    latent: Sequence[str] | None = None,
     ci_prob: float = defaults.CI_PROB,
     seed: int = defaults.SEED,
 ) -> MaximumLikelihood:
@@ -232,7 +244,9 @@ def fit_mle(
 
     With ``intervals=False`` the maximum is still checked and diagnosed, but no interval is sought.
     """
-    settings = Settings({}, var_names, potentials, start, ci_prob, seed)
+    settings = Settings(
+        {}, var_names, potentials, start, ci_prob, seed, bounds=bounds, latent=latent
+    )
     with fitting():
         return prepare(model, settings).maximise(intervals=intervals).result
 

@@ -1,12 +1,13 @@
 """The stages of every fit: prepare, maximise, sample, assess. They run under `fitting`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pymc as pm
 
+from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.fit.graph.functions import Values, per_model
 from mle_vs_bayes.fit.likelihood import gaussian
 from mle_vs_bayes.fit.likelihood.base import Likelihood
@@ -79,22 +80,22 @@ class Pipeline:
 def prepare(model: pm.Model, settings: Settings, *, jit: bool = False) -> Pipeline:
     """Check the settings against a model. `jit` is for one that many data sets will go through."""
     settings.check()
-    likelihood = likelihood_of(model, settings.var_names, settings.potentials, jit=jit)
+    likelihood = likelihood_of(model, settings, jit=jit)
     own = Priors(likelihood.factors, likelihood.factors)
     start = starting_point(likelihood.space, settings.start)
     return Pipeline(likelihood, own, start, settings).with_priors(settings.priors)
 
 
-def likelihood_of(
-    model: pm.Model,
-    var_names: Sequence[str] | None,
-    potentials: Mapping[str, str] | None,
-    *,
-    jit: bool = False,
-) -> Likelihood:
+def likelihood_of(model: pm.Model, settings: Settings, *, jit: bool = False) -> Likelihood:
     """Take apart a private copy of the model, and find the likelihood that suits it."""
     copy = private_copy(model)
-    factors = FactoredModel(copy, potential_roles(copy, potentials))
+    about = annotation_of(copy)
+    annotate(
+        copy,
+        bounds={**about.bounds, **(settings.bounds or {})},
+        latent=about.latent if settings.latent is None else settings.latent,
+    )
+    factors = FactoredModel(copy, potential_roles(copy, settings.potentials))
     space = flat_space(factors, factors.in_likelihood)
-    quantities = select_quantities(factors, var_names)
+    quantities = select_quantities(factors, settings.var_names)
     return gaussian.recognise(space, quantities, jit=jit) or Likelihood(space, quantities, jit=jit)

@@ -37,7 +37,6 @@ NOT_DIAGNOSED = "Its profile likelihood could not be traced, so the maximum coul
 NOT_SMOOTH = "The likelihood is not a smooth peak here, so there is no standard error."
 END_NOT_FOUND = "The search for an end of its interval failed."
 LEVELS_OFF = "Its profile likelihood levels off above the cutoff, so the interval has an open end."
-CUT_BY_PRIOR = "Its interval stops at a bound that comes from the prior alone."
 IMPUTED = (
     "Other observations depend on the missing values {}, and the likelihood would have to be "
     "integrated over them."
@@ -94,12 +93,7 @@ def infinite(value: float) -> str:
     )
 
 
-def boundary(value: float, *, only_the_prior: bool) -> str:
-    if only_the_prior:
-        return (
-            f"The likelihood is highest at {value:.6g}, a bound that comes only from the prior's "
-            "support. The likelihood itself goes on beyond it."
-        )
+def boundary(value: float) -> str:
     return (
         f"The likelihood is highest at {value:.6g}, the edge of its possible range. The usual "
         "cutoff is only a rough guide there, and the interval may be too short."

@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 type Floats = tuple[float, ...]
-type Status = Literal["ok", "boundary", "infinite", "unidentified", "unsupported", "failed"]
+type Status = Literal[
+    "ok", "approximate", "boundary", "infinite", "unidentified", "latent", "unsupported", "failed"
+]
 type Influence = Literal["data dominate", "prior matters", "conflict", "prior decides", "unknown"]
 
 
@@ -217,6 +219,7 @@ class Description:
     """The model and data behind a result. `command` reproduces it, and is empty if none can.
 
     `rows_dropped` counts the `summary_rows` that were left out, and those with missing values.
+    `bounds` has the ranges that were stated as part of the model.
     """
 
     title: str
@@ -228,6 +231,7 @@ class Description:
     summary_rows: tuple[str, ...] = ()
     terms: tuple[Term, ...] = ()
     priors_from_data: bool = False
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     command: str = ""
     seed: int = 0
     versions: dict[str, str] = field(default_factory=dict)

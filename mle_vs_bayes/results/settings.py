@@ -24,6 +24,8 @@ class Settings:
     seed: int = defaults.SEED
     draws: int = STUDY_DRAWS
     chains: int = STUDY_CHAINS
+    bounds: Mapping[str, tuple[float, float]] | None = None
+    latent: Sequence[str] | None = None
 
     def check(self) -> None:
         """Raise `InputError` for a number that is out of range."""

@@ -79,6 +79,8 @@ def study(
     priors: Mapping[str, str] | None = None,
     var_names: Sequence[str] | None = None,
     potentials: Mapping[str, str] | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    latent: Sequence[str] | None = None,
     start: Mapping[str, Any] | None = None,
     ci_prob: float = defaults.CI_PROB,
     seed: int = defaults.SEED,
@@ -109,7 +111,7 @@ def study(
         Sample sizes to sweep: the trials of a single count, or else rows.
     sweep
         One parameter and the true values to sweep, such as ``{"p": [0.1, 0.2, 0.3]}``.
-    priors, var_names, potentials, start, ci_prob, draws, chains
+    priors, var_names, potentials, bounds, latent, start, ci_prob, draws, chains
         As in `compare`, for every replicate.
     seed
         Fixes every number, however many workers there are.
@@ -138,6 +140,8 @@ def study(
         seed=seed,
         draws=draws,
         chains=chains,
+        bounds=bounds,
+        latent=latent,
     )
     plan = make_plan(model, settings, truth=truth, replicates=replicates, sizes=sizes, sweep=sweep)
     folder = None if checkpoint is None else Path(checkpoint)

@@ -16,6 +16,7 @@ from mle_vs_bayes.fit.graph.linearity import is_linear
 from mle_vs_bayes.fit.model.priors import with_priors
 from mle_vs_bayes.fit.pipeline import likelihood_of
 from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.results.settings import Settings
 
 NUMBERS = ["mle", "ci_lb", "ci_ub"]
 few = settings(max_examples=4, deadline=None, derandomize=True, phases=[Phase.generate])
@@ -76,7 +77,7 @@ def regression(seed, disguise):
 def test_the_closed_forms_match_the_general_search(seed):
     models = [regression(seed, f) for f in (lambda b: b, lambda b: pt.clip(b, -1e9, 1e9))]
     with fitting():
-        assert [likelihood_of(model, None, None).reduced for model in models] == [True, False]
+        assert [likelihood_of(model, Settings()).reduced for model in models] == [True, False]
     fast, general = (mvb.fit_mle(m, var_names=["beta", "contrast", "sigma"]) for m in models)
     assert fast.log_likelihood == pytest.approx(general.log_likelihood)
     for ours, theirs in zip(fast.estimates, general.estimates, strict=True):
@@ -93,7 +94,7 @@ def test_the_qr_factor_gives_pymcs_own_log_likelihood(seed):
     model, rng = regression(seed, lambda b: b), np.random.default_rng(seed)
     point = {"beta": rng.normal(size=2), "sigma_log__": rng.normal()}
     with fitting():
-        logp = likelihood_of(model, None, None).logp(np.zeros(0, dtype="int64"))
+        logp = likelihood_of(model, Settings()).logp(np.zeros(0, dtype="int64"))
         found = logp.value(np.append(point["beta"], point["sigma_log__"]))
     assert found == pytest.approx(model.compile_fn(model.observedlogp, mode="FAST_COMPILE")(point))
 
@@ -124,7 +125,7 @@ def test_the_samplers_machine_code_is_the_same_density():
         pm.Poisson("y", rate, observed=rng.poisson(3, 12))
     centre, factor, z = rng.normal(size=4), rng.normal(size=(4, 4)) / 3, rng.normal(size=4)
     with fitting():
-        likelihood = likelihood_of(model, None, None)
+        likelihood = likelihood_of(model, Settings())
         density = LogPosterior(likelihood, with_priors(likelihood.factors, {}))
         value, gradient = density.sum_over_states().evaluate(centre + factor @ z)
         native = density.native.model(centre, factor, None, likelihood.data)

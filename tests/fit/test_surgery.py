@@ -11,6 +11,7 @@ from mle_vs_bayes.fit.model.prior_text import parse_prior
 from mle_vs_bayes.fit.model.priors import with_priors
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 from mle_vs_bayes.fit.pipeline import likelihood_of
+from mle_vs_bayes.results.settings import Settings
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def model():
 
 def swap(model, **priors):
     with fitting():
-        base = likelihood_of(model, None, None).factors
+        base = likelihood_of(model, Settings()).factors
         return with_priors(base, {name: parse_prior(text) for name, text in priors.items()})
 
 

@@ -47,8 +47,8 @@ def test_a_built_in_at_twice_the_size_is_the_model_of_its_table_twice(name):
     doubled = mvb.build(name, pd.concat([table, table], ignore_index=True), **file.example_options)
     with fitting():
         one = experiment.simulate(0, {})
-        resized, rebuilt = experiment.likelihood, likelihood_of(doubled, None, None)
-        original = likelihood_of(model, None, None)
+        resized, rebuilt = experiment.likelihood, likelihood_of(doubled, Settings())
+        original = likelihood_of(model, Settings())
         assert log_density(resized, one.data, one.point) == pytest.approx(
             log_density(rebuilt, one.data, one.point)
         )

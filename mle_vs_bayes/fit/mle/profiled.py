@@ -48,7 +48,7 @@ class Estimator:
         estimate = self._profiled(position, best)
         if best.unbounded and not best.peak.collapsed and estimate.status == "ok":
             return exact_fit(quantity.name, estimate.value, self.cutoff)
-        return self._explained(position, self._widened(position, estimate))
+        return self._explained(self._widened(position, estimate))
 
     def _profiled(self, position: int, maximum: LocalMaximum) -> Estimate:
         """Read one row's profile around one peak, and put it on the row's own scale."""
@@ -138,17 +138,14 @@ class Estimator:
             likelihood=envelope([part.likelihood for part in parts]),
         )
 
-    def _explained(self, position: int, estimate: Estimate) -> Estimate:
+    def _explained(self, estimate: Estimate) -> Estimate:
         """Add the reason for a limit, and a remark on anything unusual about an ordinary MLE."""
         if estimate.status == "unidentified" and self.likelihood.factors.non_centred:
             return Estimate(estimate.name, "unsupported", reason=reasons.NON_CENTRED)
         if estimate.status == "infinite":
             return replace(estimate, reason=reasons.infinite(estimate.value))
         if estimate.status == "boundary" and not estimate.reason:
-            only_the_prior = self._is_priors_bound(position, estimate.value)
-            return replace(
-                estimate, reason=reasons.boundary(estimate.value, only_the_prior=only_the_prior)
-            )
+            return replace(estimate, reason=reasons.boundary(estimate.value))
         if estimate.status != "ok":
             return estimate
         ends = np.array([estimate.lower, estimate.upper] if self.intervals else [])
@@ -156,27 +153,8 @@ class Estimator:
             reasons.NOT_SMOOTH: np.isnan(estimate.se),
             reasons.END_NOT_FOUND: np.isnan(ends).any(),
             reasons.LEVELS_OFF: np.isinf(ends).any(),
-            reasons.CUT_BY_PRIOR: any(self._is_priors_bound(position, end) for end in ends),
         }
         return replace(estimate, reason=" ".join(text for text, holds in remarks.items() if holds))
-
-    def _is_priors_bound(self, position: int, value: float) -> bool:
-        """Is this a bound of the row's range, beyond which the likelihood is still defined?"""
-        likelihood, best = self.likelihood, self.optima.best
-        quantity, space = likelihood.quantities[position], likelihood.space
-        index = space.coordinate(quantity.variable, quantity.index)
-        if index is None or not np.isfinite(value):
-            return False
-        *bounds, inside = self._own_scale(
-            position, best, Coordinate(index), [-np.inf, np.inf, self.optima.anchor[index]]
-        )
-        if value not in bounds:
-            return False
-        point = space.constrain(best.peak.x, best.state)
-        beyond = value + (value - inside) / 1000
-        return likelihood.factors.allows(
-            quantity.variable, quantity.index, beyond, point, priors=False
-        )
 
     def _enumerated(self, position: int) -> Estimate:
         """Estimate a row that depends on discrete parameters alone."""

@@ -44,7 +44,7 @@ def likelihood(p: Parameter, level: str) -> str:
     match e.status:
         case "ok" if e.discrete:
             return _discrete_likelihood(p)
-        case "ok":
+        case "ok" | "approximate":
             interval = f"{level} confidence interval {p.confidence_interval()}"
             if math.isnan(e.lower) and math.isnan(e.upper):
                 interval = "no confidence interval was found"
@@ -62,7 +62,7 @@ def likelihood(p: Parameter, level: str) -> str:
                 f"The data alone cannot pin down {subject}: many values fit equally well, though "
                 "it may still be constrained in combination with other parameters."
             )
-        case "unsupported":
+        case "unsupported" | "latent":
             return f"This tool cannot give a maximum-likelihood estimate of {subject}."
         case "failed":
             return f"The search for the maximum-likelihood estimate of {subject} failed."
