@@ -56,10 +56,13 @@ class Likelihood:
         Whether `solve` finds its own way to near the maximum.
     noise
         The parameter that alone sets the SD of normal noise.
+    latent
+        The variables that are integrated out. They are not in `space`.
     """
 
     reduced = self_starting = False
     noise: str | None = None
+    latent: tuple[str, ...] = ()
 
     def __init__(
         self, space: UnconstrainedSpace, quantities: Sequence[Quantity], *, jit: bool = False
