@@ -1,0 +1,96 @@
+"""What residuals can be set against, and what their rows are called."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor import TensorConstant
+from pytensor.tensor.sharedvar import TensorSharedVariable
+from scipy import special
+
+from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.fit.graph.functions import Tensor, inputs_of, value_of
+from mle_vs_bayes.fit.model.distributions import parameters
+from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.predictive.residuals import Residuals, uncensored
+from mle_vs_bayes.numerics.log_density import Array
+
+MOST_PREDICTORS = 40
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A value for each residual; with `levels`, an index into them. The fit's has no `name`."""
+
+    name: str
+    values: Array
+    levels: tuple[str, ...] = ()
+
+
+def covariates_of(factors: FactoredModel, rv: Tensor, residuals: Residuals) -> list[Covariate]:
+    """Return the predictors that vary, and the fitted value unless it follows from just one."""
+    shape = factors.observed_values[rv.name].shape
+    found: list[Covariate] = []
+    predictor, fitted = annotation_of(factors.model).predictor, _on_link_scale(residuals)
+    # A variable whose fit is the same in every row may itself be one of the predictors.
+    if predictor and shape == (len(predictor.rows),) and _varies(residuals.centre):
+        columns = (_from_column(str(name), cells) for name, cells in predictor.rows.items())
+    else:
+        columns = (column for column in _from_graph(factors, rv, shape))
+    for column in columns:
+        values = column.values[residuals.rows]
+        if _varies(values) and len(found) < MOST_PREDICTORS:
+            found.append(Covariate(column.name, values, column.levels))
+    return found if len(found) == 1 or not _varies(fitted) else [*found, Covariate("", fitted)]
+
+
+def place_of(factors: FactoredModel, rv: Tensor, position: int) -> str:
+    """Name an observation as its owner would look for it."""
+    shape = factors.observed_values[rv.name].shape
+    predictor = annotation_of(factors.model).predictor
+    where = np.unravel_index(position, shape)
+    if predictor and len(predictor.rows) == shape[0]:
+        index = predictor.rows.index
+        return f"{'line' if index.name == 'line' else 'row'} {index[where[0]]}"
+    return f"{rv.name}[{', '.join(map(str, where))}]"
+
+
+def _from_column(name: str, cells: pd.Series) -> Covariate:
+    if pd.api.types.is_numeric_dtype(cells) and cells.dtype != bool:
+        return Covariate(name, cells.to_numpy(dtype=float))
+    codes, levels = pd.factorize(cells, sort=True)
+    return Covariate(name, codes, tuple(map(str, levels)))
+
+
+def _from_graph(factors: FactoredModel, rv: Tensor, shape: tuple[int, ...]) -> Iterator[Covariate]:
+    """Find the arrays with a value for each row that meet the parameters on the way to `rv`."""
+    inputs = [factors.rvs_to_values(tensor) for tensor in parameters(uncensored(rv))]
+    moving = [tensor for tensor in inputs if inputs_of([tensor], factors.values)]
+    arrays = {}
+    for leaf in graph_inputs(moving):
+        if isinstance(leaf, TensorConstant | TensorSharedVariable):
+            data = leaf.data if isinstance(leaf, TensorConstant) else value_of(leaf, factors.data)
+            if data.shape[: len(shape)] == shape and data.ndim <= len(shape) + 1:
+                arrays[leaf] = data.reshape(np.prod(shape), -1).astype(float)
+    for leaf, data in arrays.items():
+        for i, column in enumerate(data.T):
+            if leaf.name:
+                name = leaf.name if data.shape[1] == 1 else f"{leaf.name}[:, {i}]"
+            else:
+                name = f"the predictor that runs from {column.min():.4g} to {column.max():.4g}"
+            yield Covariate(name, column)
+
+
+def _on_link_scale(residuals: Residuals) -> Array:
+    centre, counts = residuals.centre, residuals.counts
+    if counts is None:
+        return centre
+    return np.where(
+        np.isfinite(counts.trials), special.logit(centre / counts.trials), np.log(centre)
+    )
+
+
+def _varies(values: Array) -> bool:
+    return bool(np.isfinite(values).all() and np.ptp(values) > 1e-10 * np.abs(values).max())

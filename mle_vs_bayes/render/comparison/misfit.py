@@ -1,0 +1,250 @@
+"""What the checks on the model found, what that does to both fits, and what to do about it."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from mle_vs_bayes.render.page.document import Block, Column, Paragraph, Table
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.numbers import exact, fixed, significant
+from mle_vs_bayes.render.page.phrases import capitalised, count, sentences, series
+from mle_vs_bayes.results.fit_checks import FitCheck, FitChecks, Kind
+
+MOST_TOLD = 2
+
+_WIDER = {
+    "Poisson": "the negative-binomial model (pm.NegativeBinomial in a model of your own)",
+    "Geometric": "pm.NegativeBinomial",
+    "Binomial": "pm.BetaBinomial",
+}
+_ZERO_INFLATED = ("Poisson", "Binomial", "NegativeBinomial")
+
+
+@dataclass(frozen=True)
+class _Account:
+    """A flagged check as a clause for the headline, and as whole sentences."""
+
+    clause: str
+    finding: str
+    effect: str
+    remedy: str
+
+
+def misfit_clause(fit: FitChecks) -> str:
+    """Return a clause for the verdict's headline, with no capital or full stop; or nothing."""
+    accounts = _accounts(fit)
+    return accounts[0].clause if accounts else ""
+
+
+def misfit_paragraph(fit: FitChecks) -> str:
+    """Return the verdict's paragraph on the flagged checks, or nothing."""
+    if not (accounts := _accounts(fit)):
+        return ""
+    first, *others = accounts
+    return sentences(
+        first.finding,
+        first.effect,
+        first.remedy,
+        *(f"Also flagged: {a.finding[0].lower()}{a.finding[1:]}" for a in others[: MOST_TOLD - 1]),
+        f"The report has {count(len(accounts) - MOST_TOLD, 'more flagged check')}."
+        if len(accounts) > MOST_TOLD
+        else "",
+    )
+
+
+def misfit_blocks(fit: FitChecks) -> Iterator[Block]:
+    """Yield the report's section, which is empty if no check applies."""
+    from mle_vs_bayes.render.comparison.figures.residuals import residual_figure  # Slow to import.
+
+    if not fit.checks:
+        return
+    yield Paragraph(
+        sentences(
+            "Both fits assume the model, so their agreement does not check it.",
+            "These checks compare the data with the model at the MLE.",
+            "One fault can set off several, so mend the first and look again."
+            if len(fit.flagged) > 1
+            else "",
+            ""
+            if fit.flagged
+            else "None is flagged. That does not show that the model is right: few rows can hide a "
+            "large misfit, and nothing here tests whether the rows are independent.",
+        )
+    )
+    yield checks_table(fit)
+    for check, account in zip(_ranked(fit), _accounts(fit), strict=True):
+        text = sentences(account.finding, account.effect, account.remedy)
+        yield Paragraph(text, lead=f"{capitalised(fit.name(check))}.")
+    yield residual_figure(fit)
+
+
+def checks_table(fit: FitChecks) -> Table:
+    """Return every check that applies."""
+    columns = [
+        Column("Check", numeric=False),
+        Column("Flagged", numeric=False),
+        Column("p-value"),
+        Column("Statistic"),
+        Column("What it measures", numeric=False),
+    ]
+    rows = [
+        (
+            fit.name(check),
+            "yes" if check.flagged else "no",
+            "under 0.001" if check.p_value < 0.001 else fixed(check.p_value, 3),
+            fixed(check.statistic, 3 if check.kind == "pattern" else 2),
+            _measure(check),
+        )
+        for check in fit.checks
+    ]
+    note = (
+        f"A check is flagged when its p-value is under {exact(fit.level, 2)} and the misfit is "
+        "large enough to matter. Checks that do not apply to this model are left out."
+    )
+    return Table("Checks on the model.", columns, rows, [note] if rows else [])
+
+
+def _measure(check: FitCheck) -> str:
+    return {
+        "dispersion": "Variance, as a multiple of the model's",
+        "zeros": f"{count(check.count, 'zero')}, over the number expected",
+        "outliers": "The farthest residual, in SDs of the others",
+        "pattern": f"Share of residual variance in a curve along {_along(check)}",
+        "spread": f"Ratio of residual SDs across {_along(check)}",
+    }[check.kind]
+
+
+def _ranked(fit: FitChecks) -> list[FitCheck]:
+    """Put first what may be the cause of the rest: a gross outlier, then the wrong curve."""
+
+    def rank(check: FitCheck) -> int:
+        if check.kind == "outliers" and check.statistic >= 10:
+            return -2
+        if check.kind == "pattern" and check.statistic >= 0.5:
+            return -1
+        return list(_ACCOUNTS).index(check.kind)
+
+    return sorted(fit.flagged, key=rank)
+
+
+def _accounts(fit: FitChecks) -> list[_Account]:
+    return [_ACCOUNTS[check.kind](check, fit.several) for check in _ranked(fit)]
+
+
+def _dispersion(check: FitCheck, several: bool) -> _Account:
+    y, over = name(check.variable), check.statistic > 1
+    fault = "too narrow" if over else "too wide"
+    intervals = "the intervals that rest on it" if several else "both fits' intervals"
+    finding = f"The residuals of {y} have {_rough(check.statistic)} times the variance that the "
+    size = ""
+    if check.factor > 0:
+        size = f"about {_rough(check.factor if over else 1 / check.factor)} times "
+    remedy = "Look for a reason, such as a fixed total, a limit on the values, or repeated rows."
+    if over and check.family in _WIDER:
+        remedy = f"Use {_WIDER[check.family]}, which estimates the extra variance."
+    elif not check.discrete:
+        remedy = "Give the spread a parameter of its own."
+    elif over:
+        remedy = "Use a distribution with a parameter for the variance, as pm.NegativeBinomial has."
+    return _Account(
+        f"the model does not fit: {y} varies {'more' if over else 'less'} than it allows, so "
+        f"{intervals} are {fault}",
+        f"{finding}model {'allows' if over else 'expects'}.",
+        f"That makes {intervals} {size}{fault}.",
+        remedy,
+    )
+
+
+def _zeros(check: FitCheck, several: bool) -> _Account:
+    y, excess = name(check.variable), check.count > check.expected
+    expected = "almost none" if check.expected < 0.1 else f"about {_rough(check.expected)}"
+    remedy = "If a zero could not have been recorded, use pm.Truncated with lower=1."
+    if excess:
+        known = check.family in _ZERO_INFLATED
+        model = f"pm.ZeroInflated{check.family}" if known else "a zero-inflated distribution"
+        remedy = f"If some rows could only ever be zero, use {model}."
+    return _Account(
+        f"the model does not fit: {y} has too {'many' if excess else 'few'} zeros for it",
+        f"The data have {count(check.count, 'zero')} in {y}, where the model expects {expected}.",
+        "Both fits misjudge the chance of a zero, and their intervals may be too "
+        f"{'narrow' if excess else 'wide'}.",
+        remedy,
+    )
+
+
+def _outliers(check: FitCheck, several: bool) -> _Account:
+    y, one = name(check.variable), check.count == 1
+    listed = [f"{exact(o.value, 6)} ({name(o.place)})" for o in check.outliers]
+    if check.count > len(listed):
+        listed.append(count(check.count - len(listed), "other"))
+    side = ("above" if check.outliers[0].high else "below") if one else "from"
+    it, s = ("it", "s") if one else ("them", "")
+    effect = f"Both fits are pulled towards {it}."
+    if math.isfinite(check.factor):
+        effect = (
+            f"Both fits are pulled towards {it}, and the noise's SD comes out "
+            f"{_rough(check.factor)} times as large as without {it}."
+        )
+    model = _WIDER.get(check.family, "a distribution with a longer tail")
+    if check.family == "Normal":
+        model = "the robust model (pm.StudentT in a model of your own)"
+    subject = f"an outlier in {y} ({name(check.outliers[0].place)})"
+    return _Account(
+        f"{subject if one else f'{check.count:,} outliers in {y}'} pull{s} on both fits",
+        f"In {y}, {series(listed)} lie{s} far {side} what the other rows predict.",
+        effect,
+        f"Check {'that value' if one else 'those values'}; if "
+        f"{'it is' if one else 'they are'} right, use {model}.",
+    )
+
+
+def _pattern(check: FitCheck, several: bool) -> _Account:
+    along = _along(check)
+    remedy = "Try a curved term, an interaction, or another scale for the response."
+    if check.against:
+        remedy = f"Give the model more freedom along {along}, such as a higher power or a log."
+    share = "nearly all" if check.statistic >= 0.995 else f"{_rough(100 * check.statistic)}%"
+    return _Account(
+        f"the model does not fit: it misses a curve along {along}",
+        f"The residuals of {name(check.variable)} follow a curve along {along}, which accounts for "
+        f"{share} of their variance.",
+        "Both fits share the wrong shape, so they predict too high in some places and too low in "
+        "others, and no interval allows for that.",
+        remedy,
+    )
+
+
+def _spread(check: FitCheck, several: bool) -> _Account:
+    y, along = name(check.variable), _along(check)
+    noisy, quiet = (g if g in ("low", "middling", "high") else name(g) for g in check.groups)
+    ratio = f"{_rough(check.statistic)} times as" if check.statistic < 1000 else "vastly more"
+    return _Account(
+        f"the model does not fit: it misses how the spread of {y} changes with {along}",
+        f"The residuals of {y} are {ratio} spread out where {along} is {noisy} "
+        f"{'as' if check.statistic < 1000 else 'than'} where it is {quiet}.",
+        "In both fits, intervals that rest on the noisier rows are too narrow, and those that rest "
+        "on the quieter rows too wide.",
+        "Let the SD depend on the predictors in a model of your own"
+        + (
+            ", or, if a positive response spreads as it grows, model its log."
+            if check.family in ("Normal", "StudentT")
+            else "."
+        ),
+    )
+
+
+def _along(check: FitCheck) -> str:
+    return name(check.against) if check.against else "the fitted value"
+
+
+def _rough(value: float) -> str:
+    return exact(value, 2) if value >= 10 else significant(value, 2)
+
+
+_ACCOUNTS: dict[Kind, Callable[[FitCheck, bool], _Account]] = {
+    "dispersion": _dispersion,
+    "zeros": _zeros,
+    "pattern": _pattern,
+    "spread": _spread,
+    "outliers": _outliers,
+}
