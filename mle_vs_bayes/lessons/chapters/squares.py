@@ -152,7 +152,9 @@ def _curve() -> Exhibit:
         fitted = expected(**point)
         residuals = census.observed - fitted
         slopes = derivatives(
-            space.unconstrain({n: np.array(v) for n, v in point.items()}), NO_STATE
+            space.unconstrain({n: np.array(v) for n, v in point.items()}),
+            NO_STATE,
+            data=bench.factors.data,
         )[:, columns]
         step = factorise(slopes).solve(residuals)[0]
         layers = [
