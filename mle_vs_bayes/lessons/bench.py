@@ -3,25 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
 import pytensor
 from numpy.typing import ArrayLike
 
+from mle_vs_bayes.annotation import Predictor, annotation_of
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.graph.functions import (
-    Tensor,
-    constant,
-    function,
-    substitute,
-    vectorize_over_draws,
-)
+from mle_vs_bayes.fit.graph import functions
 from mle_vs_bayes.fit.likelihood.base import NO_STATE
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.prior_text import parse_prior
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
+from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
 from mle_vs_bayes.results.comparison import Estimate
 from mle_vs_bayes.results.settings import Settings
@@ -35,12 +31,20 @@ class Bench:
 
     @classmethod
     @fitting()
-    def of(cls, model: pm.Model) -> Self:
-        return cls(prepare(model, Settings()))
+    def of(cls, name: str, data: Any = None, **options: Any) -> Self:
+        """Build and prepare a built-in model."""
+        return cls(prepare(build(name, data, **options), Settings()))
 
     @property
     def factors(self) -> FactoredModel:
         return self.pipeline.likelihood.factors
+
+    @property
+    def predictor(self) -> Predictor:
+        """The rows and the response of a regression or a classifier."""
+        predictor = annotation_of(self.factors.model).predictor
+        assert predictor is not None
+        return predictor
 
     def with_data(self, **data: ArrayLike) -> "Bench":
         """Return a copy with other observations, or other `pm.Data` such as a count of flips."""
@@ -62,8 +66,8 @@ class Bench:
         """Return a Deterministic as a function of named parameters, on new `pm.Data` if given."""
         factors, model = self.factors, self.factors.model
         new_rows = {model[key]: pytensor.shared(rows) for key, rows in data.items()}
-        graph = substitute(factors.expression(name), new_rows)
-        compiled = function(list(factors.values.values()), graph)
+        graph = functions.substitute(factors.expression(name), new_rows)
+        compiled = functions.function(list(factors.values.values()), graph)
         return lambda **point: compiled(
             *factors.arrays({**factors.start, **point}), data=factors.data
         )
@@ -80,13 +84,13 @@ class Bench:
 
 
 @cache
-def _over_draws(graph: Tensor, **inputs: Tensor) -> Callable[..., list[Array]]:
-    return vectorize_over_draws([graph], inputs)
+def _over_draws(graph: functions.Tensor, **inputs: functions.Tensor) -> Callable[..., list[Array]]:
+    return functions.vectorize_over_draws([graph], inputs)
 
 
 def log_prior(text: str, grid: Array) -> Array:
     """Evaluate a prior that is written as `--prior` takes it."""
-    return constant(pm.logp(parse_prior(text).dist(), grid))
+    return functions.constant(pm.logp(parse_prior(text).dist(), grid))
 
 
 def relative(log_values: Array) -> Array:

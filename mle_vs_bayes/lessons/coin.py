@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 
-from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons.bench import Bench, log_prior
 from mle_vs_bayes.lessons.quadrature import Distribution, midpoints
 from mle_vs_bayes.numerics.log_density import Array
@@ -55,4 +54,4 @@ def _holding(heads: int, flips: int) -> Bench:
 
 @cache
 def _bench() -> Bench:
-    return Bench.of(build("coin", heads=6, flips=10))
+    return Bench.of("coin", heads=6, flips=10)

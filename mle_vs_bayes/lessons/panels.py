@@ -7,7 +7,8 @@ import numpy as np
 from contourpy import LineType, contour_generator
 
 from mle_vs_bayes.lessons import coin
-from mle_vs_bayes.lessons.scenes import Axis, Layer, Panel, draw
+from mle_vs_bayes.lessons.drawing import Axis, Layer, Panel, draw
+from mle_vs_bayes.lessons.quadrature import Distribution
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.numbers import fixed, significant
@@ -15,7 +16,7 @@ from mle_vs_bayes.render.page.theme import Mark
 
 CHANCE = Axis("p, the chance of heads", (0, 1))
 RELATIVE = Axis("Relative likelihood", (0, 1.05))
-POSTERIOR = replace(theme.POSTERIOR_CURVE, label="Posterior")
+LIKELIHOOD_LINE = replace(theme.LIKELIHOOD_CURVE, label="")
 LABEL = Mark("", theme.INK)
 DATA = Mark("Data", theme.INK, marker="o")
 TRUTH = Mark("The truth", theme.INK, width=1, dashes=(2, 2))
@@ -24,19 +25,13 @@ CONTOURS = Mark("Contours of the likelihood", theme.LIKELIHOOD, width=0.9)
 
 
 def overlay(
-    axis: Axis,
-    x: Array,
-    *,
-    prior: Array,
-    likelihood: Array,
-    posterior: Array,
-    extra: Sequence[Layer] = (),
+    axis: Axis, x: Array, prior: Array, likelihood: Array, posterior: Distribution, *extra: Layer
 ) -> Panel:
     """The report's main figure: two densities, and the likelihood on an axis of its own."""
     layers = [
         draw("line", theme.PRIOR_CURVE, x=x, y=prior),
         draw("line", theme.LIKELIHOOD_CURVE, x=x, y=likelihood, right=True),
-        draw("line", POSTERIOR, x=x, y=posterior),
+        draw("line", theme.EXACT_POSTERIOR, x=x, y=posterior.density(x)),
         *extra,
     ]
     return Panel("Prior, likelihood and posterior", axis, Axis("Density"), layers, RELATIVE)
@@ -47,14 +42,8 @@ def coin_overlay(
 ) -> Panel:
     lower, upper = axis.limits or (0, 1)
     p = np.linspace(lower, upper, points)
-    return overlay(
-        axis,
-        p,
-        prior=coin.prior(prior).density(p),
-        likelihood=coin.relative_likelihood(heads, flips, p),
-        posterior=coin.posterior(heads, flips, prior).density(p),
-        extra=extra,
-    )
+    density, likelihood = coin.prior(prior).density(p), coin.relative_likelihood(heads, flips, p)
+    return overlay(axis, p, density, likelihood, coin.posterior(heads, flips, prior), *extra)
 
 
 def bars(title: str, axis: Axis, names: Sequence[str], mark: Mark, heights: Array) -> Panel:
@@ -81,9 +70,9 @@ def span(lower: float, upper: float, decimals: int = 3) -> str:
 
 def chance(value: float) -> str:
     """Write a probability to three decimals, without rounding it to 0 or 1."""
-    return (
-        "< 0.001" if 0 < value < 0.0005 else "> 0.999" if 0.9995 <= value < 1 else fixed(value, 3)
-    )
+    if 0 < value < 0.0005:
+        return "< 0.001"
+    return "> 0.999" if 0.9995 <= value < 1 else fixed(value, 3)
 
 
 def percentage(share: float) -> str:

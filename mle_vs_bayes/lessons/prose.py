@@ -47,16 +47,12 @@ def typeset(text: str, material: Material) -> Prose:
     if LIVE_VALUE.search(title + question):
         raise InputError("The title and the first paragraph cannot quote an exhibit's values.")
     exhibits = {exhibit.name: exhibit for exhibit in material.exhibits}
-    state: dict[str, Any] = {
-        "exhibits": exhibits,
-        "shown": [],
-        "open": [],
-        "lines": text.split("\n"),
-    }
+    shown: list[str] = []
+    state = {"exhibits": exhibits, "shown": shown, "open": [], "lines": text.split("\n")}
     body = markdown.renderer.render(tokens[6:], markdown.options, state)
 
     opening: dict[str, str] = {}
-    for exhibit in map(exhibits.__getitem__, state["shown"]):
+    for exhibit in (exhibits[name] for name in shown):
         values = {c.name: list(c.options)[c.start] for c in exhibit.controls}
         values |= exhibit.opening.values
         opening |= {f"{exhibit.name}.{name}": value for name, value in values.items()}

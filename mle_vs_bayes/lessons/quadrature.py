@@ -55,5 +55,5 @@ class Distribution:
             return float(self.edges[-1 if top else 0])
         # The vertex of a parabola through three cells places the peak well within one of them.
         near = slice(top - 1, top + 2)
-        bend, slope, _ = np.polyfit(x[near] - x[top], heights[near], 2)
-        return float(x[top] - slope / (2 * bend))
+        curvature, slope, _ = np.polyfit(x[near] - x[top], heights[near], 2)
+        return float(x[top] - slope / (2 * curvature))

@@ -1,18 +1,14 @@
 """What a lesson shows: controls, and for each of their positions a picture and some numbers."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.lessons.drawing import Panel
 from mle_vs_bayes.render.page.numbers import exact
 from mle_vs_bayes.render.page.theme import Mark
-
-type Shape = Literal["line", "points", "segments", "boxes", "squares", "labels"]
 
 
 @dataclass(frozen=True)
@@ -32,54 +28,9 @@ def slider[T](
     return Control(name, label, {show(v): v for v in values}, values.index(start), "slider")
 
 
-def menu(name: str, label: str, options: Mapping[str, Any]) -> Control:
-    return Control(name, label, options, 0, "menu")
-
-
-@dataclass(frozen=True)
-class Axis:
-    """An axis. Without `limits` it follows the data and reaches zero, unless `zero` is off.
-
-    `names` replaces its ticks, and `top` sets it above the panel as a table's heading.
-    """
-
-    title: str
-    limits: tuple[float, float] | None = None
-    names: Mapping[float, str] = field(default_factory=dict)
-    zero: bool = True
-    log: bool = False
-    top: bool = False
-    format: str = ""
-
-
-@dataclass(frozen=True)
-class Layer:
-    """Shapes of one kind. Those marked `right` are measured on their panel's right-hand axis."""
-
-    shape: Shape
-    mark: Mark
-    columns: Mapping[str, Array]
-    right: bool = False
-
-
-def draw(shape: Shape, mark: Mark, *, right: bool = False, **columns: ArrayLike) -> Layer:
-    """Return a layer. Its columns broadcast: x and y, and as needed x2, y2, shade and text.
-
-    A line breaks at NaN. Squares stand on the segment from y to y2.
-    """
-    arrays = np.broadcast_arrays(*(np.atleast_1d(column) for column in columns.values()))
-    return Layer(shape, mark, dict(zip(columns, arrays, strict=True)), right)
-
-
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    x: Axis
-    y: Axis
-    layers: Sequence[Layer]
-    right: Axis | None = None
-    shape: Literal["plain", "tall", "wide"] = "plain"
-    type_size: float = 11
+def menu(name: str, label: str, options: Mapping[str, Any] | Sequence[str]) -> Control:
+    values = options if isinstance(options, Mapping) else {text: text for text in options}
+    return Control(name, label, values, 0, "menu")
 
 
 @dataclass(frozen=True)
@@ -102,7 +53,7 @@ class Exhibit:
     def strides(self) -> list[int]:
         """How many scenes one step of each control moves on."""
         sizes = [len(control.options) for control in self.controls]
-        return [int(np.prod(sizes[i + 1 :])) for i in range(len(sizes))]
+        return [math.prod(sizes[i + 1 :]) for i in range(len(sizes))]
 
     def at(self, **shown: str) -> Scene:
         """Return the scene in which some controls show these texts and the rest are unmoved."""
@@ -110,7 +61,7 @@ class Exhibit:
             list(c.options).index(shown[c.name]) if c.name in shown else c.start
             for c in self.controls
         ]
-        return self.scenes[int(np.dot(self.strides, positions))]
+        return self.scenes[int(math.sumprod(self.strides, positions))]
 
     @property
     def opening(self) -> Scene:

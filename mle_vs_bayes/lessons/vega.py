@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import vl_convert
 
-from mle_vs_bayes.lessons.scenes import Axis, Exhibit, Layer
+from mle_vs_bayes.lessons.drawing import Axis, Layer
+from mle_vs_bayes.lessons.scenes import Exhibit
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.render.page import theme
 
@@ -50,9 +51,7 @@ def chart(exhibit: Exhibit, index: int) -> Spec:
     for position, layer in enumerate(panel.layers):
         versions = [scene.panels[index].layers[position] for scene in exhibit.scenes]
         y = panel.right if layer.right and panel.right else panel.y
-        sides[layer.right].append(
-            _selected(versions) | {"layer": _marks(layer, panel.x, y)},
-        )
+        sides[layer.right].append(_selected(versions) | {"layer": _marks(layer, panel.x, y)})
     controls = exhibit.controls
     steps = (f"{n} * toNumber({c.name}_at)" for n, c in zip(exhibit.strides, controls, strict=True))
     inputs = [
@@ -79,21 +78,18 @@ def _selected(versions: Sequence[Layer]) -> Spec:
     """Store each distinct version of a column once, and look up the present scene's."""
     lookups: list[Spec] = []
     row: Spec = {}
-    for name in versions[0].columns:
-        places: dict[bytes, int] = {}
-        distinct: list[list[Any]] = []
-        order = []
-        for column in (version.columns[name] for version in versions):
-            order.append(places.setdefault(column.tobytes(), len(places)))
-            if len(places) > len(distinct):
-                distinct.append(_plain(column))
+    names = list(versions[0].columns)
+    for name in names:
+        columns = [version.columns[name] for version in versions]
+        by_content = {column.tobytes(): column for column in columns}
+        order = [list(by_content).index(column.tobytes()) for column in columns]
+        distinct = [_plain(column) for column in by_content.values()]
         if len(distinct) == 1:
             row[name] = distinct[0]
         else:
             row |= {f"{name}_versions": distinct, f"{name}_order": order}
             lookup = f"datum.{name}_versions[datum.{name}_order[scene]]"
             lookups.append({"calculate": lookup, "as": name})
-    names = list(versions[0].columns)
     flatten = {"flatten": names, "as": [f"{name}_" for name in names]}
     return {"data": {"values": [row]}, "transform": [*lookups, flatten]}
 

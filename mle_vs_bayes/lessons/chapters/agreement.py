@@ -5,22 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.bench import Bench, log_prior
+from mle_vs_bayes.lessons.drawing import Axis, Panel, draw, vlines
 from mle_vs_bayes.lessons.panels import DATA, TRUTH, coin_overlay, overlay, percentage, span
 from mle_vs_bayes.lessons.quadrature import Distribution, midpoints
-from mle_vs_bayes.lessons.scenes import (
-    Axis,
-    Exhibit,
-    Material,
-    Panel,
-    Scene,
-    draw,
-    exhibit,
-    menu,
-    slider,
-)
+from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, menu, slider
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.numbers import fixed, significant
 
@@ -29,7 +19,7 @@ DOSES = np.arange(6) - 2.5
 
 
 def material() -> Material:
-    bench = Bench.of(build("logistic", {"x": DOSES, "y": DOSES > 0}, formula="y ~ x"))
+    bench = Bench.of("logistic", {"x": DOSES, "y": DOSES > 0}, formula="y ~ x")
     facts = {"least_slope": fixed(bench.fit()["x"].lower)}
     return Material([_more_data(), _zero_events(), _separation(bench), _conflict()], facts)
 
@@ -46,19 +36,18 @@ def _both_fits(heads: int, flips: int, prior: str) -> dict[str, str]:
 
 
 def _more_data() -> Exhibit:
-    truth = draw("segments", TRUTH, x=TRUE_P, x2=TRUE_P, y=0, y2=1.05, right=True)
+    truth = vlines(TRUTH, TRUE_P, 0, 1.05, right=True)
 
     def scene(flips: int, prior: str, weight: float) -> Scene:
         heads = round(flips * weight * TRUE_P / (weight * TRUE_P + 1 - TRUE_P))
         panel = coin_overlay(heads, flips, prior, truth, points=401)
         return Scene([panel], _both_fits(heads, flips, prior))
 
-    priors = ("Beta(8, 2)", "Beta(1, 1)", "Beta(80, 20)", "Uniform(0.5, 1)")
     return exhibit(
         "more",
         scene,
         slider("flips", "Flips", (10, 20, 50, 100, 200, 500, 1000, 3000), 10),
-        menu("prior", "Prior", {text: text for text in priors}),
+        menu("prior", "Prior", ("Beta(8, 2)", "Beta(1, 1)", "Beta(80, 20)", "Uniform(0.5, 1)")),
         menu("sample", "The record", {"complete": 1, "loses half the tails": 2}),
     )
 
@@ -71,22 +60,18 @@ def _zero_events() -> Exhibit:
         unlucky = float(np.interp(-np.log(0.05), -coin.on_cells(0, patients), coin.CELLS))
         return Scene([panel], _both_fits(0, patients, prior) | {"unlucky": fixed(unlucky, 3)})
 
-    priors = ("Beta(1, 1)", "Beta(2, 8)", "Beta(1, 49)")
-    return exhibit(
-        "zero",
-        scene,
-        slider("patients", "Patients", (5, 10, 20, 50, 100, 200), 20),
-        menu("prior", "Prior", {text: text for text in priors}),
-    )
+    patients = slider("patients", "Patients", (5, 10, 20, 50, 100, 200), 20)
+    prior = menu("prior", "Prior", ("Beta(1, 1)", "Beta(2, 8)", "Beta(1, 49)"))
+    return exhibit("zero", scene, patients, prior)
 
 
 def _separation(bench: Bench) -> Exhibit:
     edges, intercepts = np.linspace(-5, 75, 1601), np.linspace(-9, 9, 37)
     slopes, shown = midpoints(edges), np.linspace(-2, 25, 271)
-    surface = bench.log_likelihood(beta=np.dstack(np.meshgrid(intercepts, slopes)))
+    logs = bench.log_likelihood(beta=np.dstack(np.meshgrid(intercepts, slopes)))
     # The likelihood tends to 1 as the slope grows, so it is its own relative likelihood.
-    profile = np.interp(shown, slopes, np.exp(surface.max(axis=1)))
-    summed = logsumexp(surface + log_prior("Normal(0, 1.5)", intercepts), axis=1)
+    profile = np.interp(shown, slopes, np.exp(logs.max(axis=1)))
+    summed = logsumexp(logs + log_prior("Normal(0, 1.5)", intercepts), axis=1)
 
     doses = np.linspace(-3, 3, 121)
     expected = bench.deterministic("expected", X=np.column_stack([np.ones_like(doses), doses]))
@@ -105,13 +90,8 @@ def _separation(bench: Bench) -> Exhibit:
             draw("points", DATA, x=DOSES, y=1.0 * (DOSES > 0)),
         ]
         axes = Axis("x", (-3, 3)), Axis("Chance of success", (-0.05, 1.05))
-        curves = overlay(
-            Axis("Slope", (shown[0], shown[-1])),
-            shown,
-            prior=np.exp(log_prior(prior, shown)),
-            likelihood=profile,
-            posterior=posterior.density(shown),
-        )
+        slope = Axis("Slope", (shown[0], shown[-1]))
+        curves = overlay(slope, shown, np.exp(log_prior(prior, shown)), profile, posterior)
         values = {"mean": significant(posterior.mean), "credible": span(*posterior.interval, 1)}
         return Scene([Panel("Six trials", *axes, layers), curves], values)
 

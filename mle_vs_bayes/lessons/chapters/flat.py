@@ -6,17 +6,20 @@ from functools import cache
 import numpy as np
 from scipy.special import expit
 
-from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.bench import Bench, log_prior
+from mle_vs_bayes.lessons.drawing import Axis, draw, vlines
 from mle_vs_bayes.lessons.panels import CHANCE, MLE_POINT, coin_overlay, overlay, span
 from mle_vs_bayes.lessons.quadrature import Distribution, midpoints
-from mle_vs_bayes.lessons.scenes import Axis, Exhibit, Material, Scene, draw, exhibit, menu, slider
+from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, menu, slider
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.numbers import fixed
 
 FLAT = "Beta(1, 1)"
 FLIPS = 10
+LOG_ODDS = Axis("θ, the log-odds", (-6, 6))
+MODE = theme.Mark("MAP, the mode", theme.POSTERIOR, width=1.6, dashes=(1, 1.5))
+MEAN = theme.Mark("Posterior mean", theme.POSTERIOR, width=1.6)
 # A flat density on p, written on the log-odds, is the standard logistic density.
 PRIORS = {"flat on p": "Logistic(0, 1)", "flat on the log-odds": "Flat"}
 
@@ -36,7 +39,7 @@ def material() -> Material:
 def _scales() -> Exhibit:
     """Fit the coin again as a logistic regression, whose one parameter is the log-odds."""
     counts = {"heads": [2], "flips": [FLIPS]}
-    bench = Bench.of(build("logistic", counts, formula="heads ~ 1", trials="flips"))
+    bench = Bench.of("logistic", counts, formula="heads ~ 1", trials="flips")
     edges = np.linspace(-20, 20, 8001)
     cells, log_odds = midpoints(edges), np.linspace(-6, 6, 241)
     p = expit(log_odds)
@@ -57,22 +60,9 @@ def _scales() -> Exhibit:
         # The improper prior has no height of its own, so it is drawn at a convenient one.
         height = np.exp(log_prior(prior, log_odds)) * (0.1 if prior == "Flat" else 1)
         likelihood = np.exp(np.interp(log_odds, cells, logs))
-        left = overlay(
-            CHANCE,
-            p,
-            prior=height / (p * (1 - p)),
-            likelihood=likelihood,
-            posterior=as_chance.density(p),
-            extra=[draw("points", MLE_POINT, x=best_p, y=1, right=True)],
-        )
-        right = overlay(
-            Axis("θ, the log-odds", (-6, 6)),
-            log_odds,
-            prior=height,
-            likelihood=likelihood,
-            posterior=posterior.density(log_odds),
-            extra=[draw("points", MLE_POINT, x=best, y=1, right=True)],
-        )
+        mle_p, mle = (draw("points", MLE_POINT, x=x, y=1, right=True) for x in (best_p, best))
+        left = overlay(CHANCE, p, height / (p * (1 - p)), likelihood, as_chance, mle_p)
+        right = overlay(LOG_ODDS, log_odds, height, likelihood, posterior, mle)
         panels = [
             replace(left, title="Drawn against p", y=Axis("Density", (0, 5))),
             replace(right, title="Drawn against the log-odds", y=Axis("Density", (0, 0.75))),
@@ -87,29 +77,15 @@ def _scales() -> Exhibit:
         }
         return Scene(panels, values)
 
-    return exhibit(
-        "scales",
-        scene,
-        menu("prior", "The prior", PRIORS),
-        slider("heads", "Heads in 10", range(1, FLIPS), 2),
-    )
+    heads = slider("heads", "Heads in 10", range(1, FLIPS), 2)
+    return exhibit("scales", scene, menu("prior", "The prior", PRIORS), heads)
 
 
 def _centres() -> Exhibit:
     def scene(heads: int, flips: int) -> Scene:
         posterior = coin.posterior(heads, flips, FLAT)
-        places = {"MAP, the mode": posterior.mode, "Posterior mean": posterior.mean}
-        lines = [
-            draw(
-                "segments",
-                theme.Mark(label, theme.POSTERIOR, width=1.6, dashes=dashes),
-                x=x,
-                x2=x,
-                y=0,
-                y2=posterior.density(x),
-            )
-            for (label, x), dashes in zip(places.items(), [(1, 1.5), ()], strict=True)
-        ]
+        places = {MODE: posterior.mode, MEAN: posterior.mean}
+        lines = [vlines(mark, x, 0, posterior.density(x)) for mark, x in places.items()]
         values = {
             "mle": fixed(coin.estimate(heads, flips).value, 3),
             "map": fixed(posterior.mode, 3),
@@ -117,9 +93,6 @@ def _centres() -> Exhibit:
         }
         return Scene([coin_overlay(heads, flips, FLAT, *lines)], values)
 
-    return exhibit(
-        "centres",
-        scene,
-        slider("heads", "Heads", range(11), 1),
-        slider("flips", "Flips", (10, 15, 20, 30, 50), 10),
-    )
+    heads = slider("heads", "Heads", range(11), 1)
+    flips = slider("flips", "Flips", (10, 15, 20, 30, 50), 10)
+    return exhibit("centres", scene, heads, flips)

@@ -9,18 +9,9 @@ from functools import cache
 import numpy as np
 
 from mle_vs_bayes.lessons import coin
+from mle_vs_bayes.lessons.drawing import Axis, Panel, draw, vlines
 from mle_vs_bayes.lessons.panels import CHANCE, TRUTH, percentage, span
-from mle_vs_bayes.lessons.scenes import (
-    Axis,
-    Exhibit,
-    Material,
-    Panel,
-    Scene,
-    draw,
-    exhibit,
-    menu,
-    slider,
-)
+from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, menu, slider
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.theme import Mark
@@ -28,7 +19,8 @@ from mle_vs_bayes.render.page.theme import Mark
 FLIPS, SHOWN = 20, 40
 OUTCOMES = range(FLIPS + 1)
 TRUTHS = [twentieths / 20 for twentieths in range(1, 20)]
-PRIORS = {text: text for text in ("Beta(10, 10)", "Beta(2, 2)", "Beta(1, 1)")}
+PRIORS = ("Beta(10, 10)", "Beta(2, 2)", "Beta(1, 1)")
+PRIOR_MENU = menu("prior", "Prior", PRIORS)
 CONFIDENCE = Mark("Confidence interval", theme.LIKELIHOOD, width=2)
 CREDIBLE = Mark("Credible interval", theme.POSTERIOR, width=2)
 MISS = Mark("This one misses it", theme.INK, marker="D")
@@ -88,14 +80,7 @@ def _experiments(truths: Array, chances: Array, prior: str, mark: Mark) -> list[
         intervals = table[heads]
         missed = ~_covers(intervals, truths)
         layers = [
-            draw(
-                "segments",
-                replace(kind, label=""),
-                x=x,
-                x2=x,
-                y=intervals[:, 0],
-                y2=intervals[:, 1],
-            ),
+            vlines(replace(kind, label=""), x, intervals[:, 0], intervals[:, 1]),
             draw("segments", mark, x=x - 0.5, x2=x + 0.5, y=truths, y2=truths),
             draw("points", MISS, x=x, y=np.where(missed, 1, np.nan)),
         ]
@@ -128,9 +113,7 @@ def _fixed_truth() -> Exhibit:
         panels = _experiments(np.full(SHOWN, truth), chances, prior, line)
         return Scene([*panels, every_truth(truth, prior)], values)
 
-    return exhibit(
-        "fixed", scene, slider("truth", "The true p", TRUTHS, 0.3), menu("prior", "Prior", PRIORS)
-    )
+    return exhibit("fixed", scene, slider("truth", "The true p", TRUTHS, 0.3), PRIOR_MENU)
 
 
 def _drawn_truth() -> Exhibit:
@@ -145,9 +128,7 @@ def _drawn_truth() -> Exhibit:
         tick = replace(TRUTH, width=2, dashes=())
         return Scene(_experiments(truths, _chances(truths), prior, tick), values)
 
-    return exhibit(
-        "drawn", scene, menu("source", "Coins come from", PRIORS), menu("prior", "Prior", PRIORS)
-    )
+    return exhibit("drawn", scene, menu("source", "Coins come from", PRIORS), PRIOR_MENU)
 
 
 def _one_outcome() -> Exhibit:

@@ -4,22 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.bench import Bench
-from mle_vs_bayes.lessons.panels import CHANCE, LABEL
-from mle_vs_bayes.lessons.scenes import (
-    Axis,
-    Exhibit,
-    Layer,
-    Material,
-    Panel,
-    Scene,
-    draw,
-    exhibit,
-    menu,
-    slider,
-)
+from mle_vs_bayes.lessons.drawing import Axis, Layer, Panel, draw
+from mle_vs_bayes.lessons.panels import CHANCE, LABEL, LIKELIHOOD_LINE
+from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, menu, slider
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.numbers import exact, fixed, significant
@@ -47,12 +36,9 @@ def material() -> Material:
 
 def _urns() -> Exhibit:
     counts = range(0, 101, 10)
-    bench = Bench.of(build("urn", black=1, white=0, shares=[count / 100 for count in counts]))
-    columns = []
-    for black in (1, 0):
-        seen = bench.with_data(black=black)
-        columns.append(np.exp(seen.log_likelihood(urn=np.arange(len(counts)))))
-    chances = np.column_stack(columns)
+    bench = Bench.of("urn", black=1, white=0, shares=[count / 100 for count in counts])
+    urns = np.arange(len(counts))
+    chances = np.exp([bench.with_data(black=black).log_likelihood(urn=urns) for black in (1, 0)]).T
 
     def scene(in_b: int, colour: int) -> Scene:
         table = chances[[counts.index(90), counts.index(in_b)]]
@@ -76,12 +62,9 @@ def _urns() -> Exhibit:
         }
         return Scene([Panel("P(colour | urn)", data, urn, layers, type_size=15)], values)
 
-    return exhibit(
-        "urns",
-        scene,
-        slider("black", "Black balls in urn B", counts, 30),
-        menu("colour", "The ball you drew", {"black": 0, "white": 1}),
-    )
+    black = slider("black", "Black balls in urn B", counts, 30)
+    colour = menu("colour", "The ball you drew", {"black": 0, "white": 1})
+    return exhibit("urns", scene, black, colour)
 
 
 def _coin() -> Exhibit:
@@ -91,6 +74,7 @@ def _coin() -> Exhibit:
     cells = _cells(*np.meshgrid(counts, chances), np.sqrt(table) / 2, texts, height=0.1)
     fine = np.linspace(0, 1, 101)
     heads_axis = Axis("Heads in 10 flips", (-0.55, 10.55), {k: str(k) for k in range(FLIPS + 1)})
+    heading = replace(heads_axis, top=True)
     p_axis = replace(CHANCE, limits=(1.056, -0.056), names={p: exact(p) for p in chances})
 
     def scene(p: float, heads: int) -> Scene:
@@ -106,17 +90,11 @@ def _coin() -> Exhibit:
         ]
         curve = np.exp(coin.log_likelihood(heads, FLIPS, fine))
         down = [
-            draw("line", replace(DOWN, label="", width=2), x=fine, y=curve),
+            draw("line", LIKELIHOOD_LINE, x=fine, y=curve),
             draw("points", shared, x=p, y=row[heads]),
         ]
         panels = [
-            Panel(
-                "P(heads | p)",
-                replace(heads_axis, top=True),
-                p_axis,
-                [*cells, *frames],
-                shape="tall",
-            ),
+            Panel("P(heads | p)", heading, p_axis, [*cells, *frames], shape="tall"),
             Panel("The row: p is fixed", heads_axis, Axis("Probability"), across),
             Panel("The column: the data are fixed", CHANCE, Axis("Likelihood"), down),
         ]
@@ -128,12 +106,9 @@ def _coin() -> Exhibit:
         }
         return Scene(panels, values)
 
-    return exhibit(
-        "coin",
-        scene,
-        slider("p", "Row: p", chances, 0.5),
-        slider("heads", "Column: heads", range(FLIPS + 1), HEADS),
-    )
+    row = slider("p", "Row: p", chances, 0.5)
+    column = slider("heads", "Column: heads", range(FLIPS + 1), HEADS)
+    return exhibit("coin", scene, row, column)
 
 
 def _cells(x: Array, y: Array, shades: Array, texts: list[str], height: float = 1) -> list[Layer]:

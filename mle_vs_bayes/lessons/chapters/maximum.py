@@ -8,20 +8,10 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
 from mle_vs_bayes.fit.graph.functions import vectorize_over_draws
-from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons.bench import Bench, relative
-from mle_vs_bayes.lessons.panels import MLE_POINT, RELATIVE, contours, scientific
-from mle_vs_bayes.lessons.scenes import (
-    Axis,
-    Exhibit,
-    Material,
-    Panel,
-    Scene,
-    draw,
-    exhibit,
-    menu,
-    slider,
-)
+from mle_vs_bayes.lessons.drawing import Axis, Panel, draw
+from mle_vs_bayes.lessons.panels import LIKELIHOOD_LINE, MLE_POINT, RELATIVE, contours, scientific
+from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, menu, slider
 from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
 from mle_vs_bayes.render.page import theme
@@ -42,7 +32,7 @@ METHODS = {
 
 
 def material() -> Material:
-    bench = Bench.of(build("normal", {"y": SAMPLE}))
+    bench = Bench.of("normal", {"y": SAMPLE})
     mu, log_sigma = maximise(bench.logp(), np.zeros(2)).x
     facts = {
         "mean": fixed(SAMPLE.mean(), 7),
@@ -56,6 +46,8 @@ def material() -> Material:
 def _logs(bench: Bench) -> Exhibit:
     mu, factors = np.linspace(0, 4, 201), bench.factors
     one_by_one = vectorize_over_draws([factors.likelihood_terms["y"]], factors.values)
+    axis, logged = Axis("μ", (0, 4)), Axis("Log-likelihood", zero=False)
+    scaled = replace(RELATIVE, title="Share of its peak", limits=(-0.03, 1.05))
 
     def terms(means: Array, n: int) -> Array:
         return one_by_one({"mu": means, "sigma": np.full(means.size, 1.5)})[0][:, :n]
@@ -66,16 +58,9 @@ def _logs(bench: Bench) -> Exhibit:
         top = logs.argmax()
         # Plotted as a share of its own peak, unless the computer has lost even that.
         shown = product / product[top] if product[top] else product
-        axis, line = Axis("μ", (0, 4)), replace(theme.LIKELIHOOD_CURVE, label="")
-        scaled = replace(RELATIVE, title="Share of its peak", limits=(-0.03, 1.05))
         panels = [
-            Panel("The product", axis, scaled, [draw("line", line, x=mu, y=shown)]),
-            Panel(
-                "The sum of logs",
-                axis,
-                Axis("Log-likelihood", zero=False),
-                [draw("line", line, x=mu, y=logs)],
-            ),
+            Panel("The product", axis, scaled, [draw("line", LIKELIHOOD_LINE, x=mu, y=shown)]),
+            Panel("The sum of logs", axis, logged, [draw("line", LIKELIHOOD_LINE, x=mu, y=logs)]),
         ]
         values = {"product": scientific(np.exp(peak).prod()), "log": fixed(peak.sum(), 1)}
         return Scene(panels, values)
@@ -85,25 +70,28 @@ def _logs(bench: Bench) -> Exhibit:
 
 
 def _paths(bench: Bench, best_mu: float, best_sigma: float) -> Exhibit:
-    surface, n = bench.logp(), SAMPLE.size
+    logp, n = bench.logp(), SAMPLE.size
     top = float(bench.log_likelihood(mu=best_mu, sigma=best_sigma))
     mu, log_sigma = np.linspace(-1, 5, 61), np.linspace(-0.5, 1.6, 61)
     heights = bench.log_likelihood(mu=mu, sigma=np.exp(log_sigma)[:, None])
-    background = contours(
-        mu, log_sigma, heights, top - n * np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.8])
-    )
+    levels = top - n * np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.8])
+    rings = contours(mu, log_sigma, heights, levels)
+    peak = draw("points", MLE_POINT, x=best_mu, y=np.log(best_sigma))
+    plane = Axis("μ", (mu[0], mu[-1])), Axis("log σ", (log_sigma[0], log_sigma[-1]))
+    ticks = {1e-6: "10⁻⁶", 1e-3: "0.001", 1: "1", 1e3: "1000"}
+    progress = Axis("Step", (0, STEPS)), Axis("Log-likelihood", (ARRIVED / 3, 1e4), ticks, log=True)
 
     @cache
     def climbs(start: tuple[float, float], rate: float) -> dict[str, tuple[Array, Array]]:
         descent = [np.array(start)]
         for _ in range(STEPS):
-            descent.append(descent[-1] + rate * surface.evaluate(descent[-1])[1] / n)
+            descent.append(descent[-1] + rate * logp.evaluate(descent[-1])[1] / n)
         paths = {
             "descent": np.array(descent),
-            "newton": _path(surface, start, "trust-exact"),
-            "lbfgs": _path(surface, start, "L-BFGS-B"),
+            "newton": _path(logp, start, "trust-exact"),
+            "lbfgs": _path(logp, start, "L-BFGS-B"),
         }
-        return {m: (p, top - np.array([surface.value(x) for x in p])) for m, p in paths.items()}
+        return {m: (p, top - np.array([logp.value(x) for x in p])) for m, p in paths.items()}
 
     def scene(steps: int, rate: float, start: tuple[float, float]) -> Scene:
         trails, gaps, values = [], [], {}
@@ -113,27 +101,11 @@ def _paths(bench: Bench, best_mu: float, best_sigma: float) -> Exhibit:
             mark, taken = METHODS[method], np.arange(end + 1)
             trails.append(draw("line", mark, x=path[taken, 0], y=path[taken, 1]))
             gaps.append(draw("line", mark, x=taken, y=np.maximum(gap[taken], ARRIVED)))
-            arrived = gap[end] < ARRIVED
-            values[method] = (
-                f"arrived at step {end}" if arrived else f"{scientific(gap[end])} to go"
-            )
-        peak = draw("points", MLE_POINT, x=best_mu, y=np.log(best_sigma))
-        ticks = {1e-6: "10⁻⁶", 1e-3: "0.001", 1: "1", 1e3: "1000"}
+            to_go = f"{scientific(gap[end])} to go"
+            values[method] = f"arrived at step {end}" if gap[end] < ARRIVED else to_go
         panels = [
-            Panel(
-                "Paths over the log-likelihood",
-                Axis("μ", (mu[0], mu[-1])),
-                Axis("log σ", (log_sigma[0], log_sigma[-1])),
-                [background, *trails, peak],
-                shape="tall",
-            ),
-            Panel(
-                "Height still to climb",
-                Axis("Step", (0, STEPS)),
-                Axis("Log-likelihood", (ARRIVED / 3, 1e4), ticks, log=True),
-                gaps,
-                shape="tall",
-            ),
+            Panel("Paths over the log-likelihood", *plane, [rings, *trails, peak], shape="tall"),
+            Panel("Height still to climb", *progress, gaps, shape="tall"),
         ]
         return Scene(panels, values)
 
@@ -147,30 +119,30 @@ def _paths(bench: Bench, best_mu: float, best_sigma: float) -> Exhibit:
     )
 
 
-def _path(surface: LogDensity, start: tuple[float, float], method: str) -> Array:
+def _path(logp: LogDensity, start: tuple[float, float], method: str) -> Array:
     path = [np.array(start)]
-    _minimise(surface, path[0], method, lambda x: path.append(np.array(x)))
+    _minimise(logp, path[0], method, lambda x: path.append(np.array(x)))
     return np.array(path)
 
 
 def _minimise(
-    surface: LogDensity, start: Array, method: str, callback: Callable[[Array], None] | None = None
+    logp: LogDensity, start: Array, method: str, callback: Callable[[Array], None] | None = None
 ) -> OptimizeResult:
     """Run SciPy on minus the log-likelihood, with its default tolerances."""
 
     def loss(x: Array) -> tuple[float, Array]:
-        value, gradient = surface.evaluate(x)
+        value, gradient = logp.evaluate(x)
         return -value, -gradient
 
     def hessian(x: Array) -> Array:
-        return np.array([surface.neg_hvp(x, axis) for axis in np.eye(x.size)])
+        return np.array([logp.neg_hvp(x, axis) for axis in np.eye(x.size)])
 
     second = hessian if method == "trust-exact" else None
     return minimize(loss, start, jac=True, hess=second, method=method, callback=callback)
 
 
 def _units() -> Exhibit:
-    bench = Bench.of(build("normal", {"y": INCOMES}))
+    bench = Bench.of("normal", {"y": INCOMES})
     mu = np.linspace(-20, 120, 141)
     sigma = np.geomspace(10, 100, 400)
     profile = relative(bench.log_likelihood(mu=mu[:, None], sigma=sigma).max(axis=1))
@@ -185,7 +157,6 @@ def _units() -> Exhibit:
             draw("points", MLE_POINT, x=best, y=1),
             draw("points", stop, x=found, y=np.interp(found, mu * factor, profile)),
         ]
-        axis = Axis("μ")
         values = {
             "first": exact(INCOMES[0] * factor),
             "claim": "converged" if result.success else "failed",
@@ -193,8 +164,7 @@ def _units() -> Exhibit:
             "slope": scientific(abs(result.jac[0])),
             "mle": significant(best),
         }
-        title = "Each μ, with σ at its best"
-        return Scene([Panel(title, axis, RELATIVE, layers)], values)
+        return Scene([Panel("Each μ, with σ at its best", Axis("μ"), RELATIVE, layers)], values)
 
     factors = (1, 10, 100, 1000, 10_000)
     return exhibit("units", scene, slider("factor", "Multiply the data by", factors, 1))

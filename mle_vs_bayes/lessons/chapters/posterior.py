@@ -5,28 +5,16 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.bench import Bench
-from mle_vs_bayes.lessons.panels import LABEL, bars, chance, coin_overlay, span
-from mle_vs_bayes.lessons.scenes import (
-    Axis,
-    Exhibit,
-    Material,
-    Panel,
-    Scene,
-    draw,
-    exhibit,
-    menu,
-    slider,
-)
+from mle_vs_bayes.lessons.drawing import Axis, Panel, draw, vlines
+from mle_vs_bayes.lessons.panels import LABEL, LIKELIHOOD_LINE, bars, chance, coin_overlay, span
+from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, menu, slider
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.numbers import exact, fixed, percent
 from mle_vs_bayes.render.page.theme import Mark
 
 PRIOR_BAR = replace(theme.PRIOR_CURVE, label="")
-LIKELIHOOD_LINE = replace(theme.LIKELIHOOD_CURVE, label="")
 POSTERIOR_BAR = replace(theme.POSTERIOR_CURVE, fill=0.3)
 UNIT: dict[float, str] = {0: "0", 0.5: "0.5", 1: "1"}
 PROBABILITY = Axis("Probability", (0, 1.2), UNIT)
@@ -39,7 +27,7 @@ def material() -> Material:
 
 
 def _urns() -> Exhibit:
-    bench = Bench.of(build("urn", black=1, white=0, shares=(0.1, 0.9)))
+    bench = Bench.of("urn", black=1, white=0, shares=(0.1, 0.9))
     names = ["Urn A", "Urn B"]
 
     def scene(for_a: float, draws: int) -> Scene:
@@ -64,12 +52,8 @@ def _urns() -> Exhibit:
         return Scene(panels, values)
 
     chances = [0.01, 0.02, 0.05, *(tenths / 10 for tenths in range(1, 10)), 0.95, 0.99]
-    return exhibit(
-        "urns",
-        scene,
-        slider("prior", "Prior for A", chances, 0.05),
-        slider("draws", "Blacks in a row", range(1, 5), 1),
-    )
+    prior = slider("prior", "Prior for A", chances, 0.05)
+    return exhibit("urns", scene, prior, slider("draws", "Blacks in a row", range(1, 5), 1))
 
 
 def _coin() -> Exhibit:
@@ -97,10 +81,8 @@ def _coin() -> Exhibit:
 
 
 def _penguins() -> Exhibit:
-    model = build("classifier", formula="species ~ flipper_length_mm")
-    predictor, bench = annotation_of(model).predictor, Bench.of(model)
-    assert predictor is not None
-    species = predictor.classes
+    bench = Bench.of("classifier", formula="species ~ flipper_length_mm")
+    species = bench.predictor.classes
     fitted = [estimate.value for estimate in bench.fit(intervals=False).values()]
     shares, means, sds = np.reshape(fitted, (3, len(species)))
 
@@ -118,7 +100,7 @@ def _penguins() -> Exhibit:
         posterior = softmax(np.log(prior * likelihood))
         layers = [
             *curves,
-            draw("segments", replace(LABEL, width=1), x=length, x2=length, y=0, y2=0.1),
+            vlines(replace(LABEL, width=1), length, 0, 0.1),
             draw("points", Mark("", theme.LIKELIHOOD_TEXT, marker="o"), x=length, y=likelihood),
         ]
         flipper, density = Axis("Flipper length, mm", (165, 230)), Axis("Density", (0, 0.1))
@@ -137,9 +119,5 @@ def _penguins() -> Exhibit:
     colonies = {"as in the sample": shares, "equal": np.full(len(species), 1 / len(species))}
     for index, name in enumerate(species):
         colonies[f"90% {name}"] = np.where(np.arange(len(species)) == index, 0.9, 0.05)
-    return exhibit(
-        "penguins",
-        scene,
-        slider("length", "Flipper, mm", range(175, 221), 192),
-        menu("shares", "Prior shares", colonies),
-    )
+    length = slider("length", "Flipper, mm", range(175, 221), 192)
+    return exhibit("penguins", scene, length, menu("shares", "Prior shares", colonies))

@@ -3,24 +3,13 @@
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.graph.objective import jacobian
 from mle_vs_bayes.fit.likelihood.base import NO_STATE
-from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.lessons.bench import Bench, log_prior, relative
+from mle_vs_bayes.lessons.drawing import Axis, Layer, Panel, draw
 from mle_vs_bayes.lessons.panels import DATA, MLE_POINT, TRUTH, contours, overlay, scientific
 from mle_vs_bayes.lessons.quadrature import Distribution, midpoints
-from mle_vs_bayes.lessons.scenes import (
-    Axis,
-    Exhibit,
-    Layer,
-    Material,
-    Panel,
-    Scene,
-    draw,
-    exhibit,
-    slider,
-)
+from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, slider
 from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.least_squares import factorise
 from mle_vs_bayes.numerics.log_density import Array
@@ -29,13 +18,13 @@ from mle_vs_bayes.render.page.numbers import exact, fixed, significant
 from mle_vs_bayes.render.page.theme import Mark
 
 X, Y = np.array([1.0, 2, 3, 4]), np.array([6.0, 5, 7, 10])
-X_AXIS, Y_AXIS = Axis("x", (0, 6)), Axis("y", (2, 12))
+XY = Axis("x", (0, 6)), Axis("y", (2, 12))
 POINTS = draw("points", DATA, x=X, y=Y)
 LEAST_SQUARES = Mark("Least squares", theme.LIKELIHOOD, width=2)
 
 
 def material() -> Material:
-    bench = Bench.of(build("linear", {"x": X, "y": Y}, formula="y ~ x"))
+    bench = Bench.of("linear", {"x": X, "y": Y}, formula="y ~ x")
     fit = bench.fit(intervals=False)
     best = np.array([fit["Intercept"].value, fit["x"].value])
     residuals = Y - bench.deterministic("expected")(beta=best)
@@ -80,9 +69,7 @@ def _line(bench: Bench, best: Array) -> Exhibit:
         ]
         axes = Axis("Intercept", (-0.5, 7.5)), Axis("Slope", (-0.2, 3))
         panels = [
-            Panel(
-                "One line and its squares", X_AXIS, Y_AXIS, [squares, line, POINTS], shape="tall"
-            ),
+            Panel("One line and its squares", *XY, [squares, line, POINTS], shape="tall"),
             Panel("Every line, as a point", *axes, places, shape="tall"),
         ]
         values = {
@@ -92,23 +79,20 @@ def _line(bench: Bench, best: Array) -> Exhibit:
         }
         return Scene(panels, values)
 
-    return exhibit(
-        "line",
-        scene,
-        slider("intercept", "Intercept", [halves / 2 for halves in range(15)], 5),
-        slider("slope", "Slope", [tenths / 10 for tenths in range(29)], 0.5),
-    )
+    intercept = slider("intercept", "Intercept", [halves / 2 for halves in range(15)], 5)
+    slope = slider("slope", "Slope", [tenths / 10 for tenths in range(29)], 0.5)
+    return exhibit("line", scene, intercept, slope)
 
 
 def _ridge(bench: Bench, best: Array) -> Exhibit:
     edges, intercepts = np.linspace(-2, 5, 701), np.linspace(-10, 16, 105)
     slopes, shown = midpoints(edges), np.linspace(-1, 3, 201)
-    surface = _over_lines(bench, intercepts, slopes)
+    logs = _over_lines(bench, intercepts, slopes)
     # The intercept's prior is flat. With normal noise of known size, summing over the intercept
     # and maximising over it give the same curve, and means are modes.
-    summed = logsumexp(surface, axis=1)
+    summed = logsumexp(logs, axis=1)
     likelihood = np.interp(shown, slopes, relative(summed))
-    best_intercepts = softmax(surface, axis=1) @ intercepts
+    best_intercepts = softmax(logs, axis=1) @ intercepts
 
     def scene(tau: float) -> Scene:
         prior = f"Normal(0, {tau})"
@@ -119,15 +103,10 @@ def _ridge(bench: Bench, best: Array) -> Exhibit:
             _straight(ridge, posterior.masses @ best_intercepts, posterior.mode),
             POINTS,
         ]
-        curves = overlay(
-            Axis("Slope", (-1, 3)),
-            shown,
-            prior=np.exp(log_prior(prior, shown)),
-            likelihood=likelihood,
-            posterior=posterior.density(shown),
-        )
+        density = np.exp(log_prior(prior, shown))
+        curves = overlay(Axis("Slope", (-1, 3)), shown, density, likelihood, posterior)
         values = {"penalty": exact(tau**-2, 3), "slope": fixed(posterior.mode, 3)}
-        return Scene([Panel("The two lines", X_AXIS, Y_AXIS, lines), curves], values)
+        return Scene([Panel("The two lines", *XY, lines), curves], values)
 
     spreads = (0.1, 0.2, 0.3, 0.5, 0.7, 1, 2, 5, 10)
     return exhibit("ridge", scene, slider("tau", "τ, the SD of the slope's prior", spreads, 0.5))
@@ -135,9 +114,8 @@ def _ridge(bench: Bench, best: Array) -> Exhibit:
 
 def _curve() -> Exhibit:
     """Take Gauss-Newton steps on the curve model's own example."""
-    model = build("curve")
-    census, bench = annotation_of(model).predictor, Bench.of(model)
-    assert census is not None
+    bench = Bench.of("curve")
+    census = bench.predictor
     years, space = census.rows["year"].to_numpy(), bench.pipeline.likelihood.space
     expected = bench.deterministic("expected")
     graph = space.bind(bench.factors.expression("expected"))
@@ -151,11 +129,8 @@ def _curve() -> Exhibit:
     for _ in range(7):
         fitted = expected(**point)
         residuals = census.observed - fitted
-        slopes = derivatives(
-            space.unconstrain({n: np.array(v) for n, v in point.items()}),
-            NO_STATE,
-            data=bench.factors.data,
-        )[:, columns]
+        x = space.unconstrain({name: np.array(value) for name, value in point.items()})
+        slopes = derivatives(x, NO_STATE, data=bench.factors.data)[:, columns]
         step = factorise(slopes).solve(residuals)[0]
         layers = [
             draw("line", present, x=years, y=fitted),
@@ -174,13 +149,9 @@ def _noisy_x() -> Exhibit:
     true_x, x_errors, y_errors = np.random.RandomState(0).normal(size=(3, 1000))
     y_noise = 0.5
     y = true_x + y_noise * y_errors
-    bench = Bench.of(
-        build("errors-in-variables", {"x": true_x + x_errors, "y": y}, formula="y ~ x")
-    )
-    space, least_squares_slope = (
-        bench.pipeline.likelihood.space,
-        bench.deterministic("least_squares_slope"),
-    )
+    bench = Bench.of("errors-in-variables", {"x": true_x + x_errors, "y": y}, formula="y ~ x")
+    space = bench.pipeline.likelihood.space
+    least_squares_slope = bench.deterministic("least_squares_slope")
     cloud = Mark("", theme.PRIOR, fill=0.25)
     both = Mark("MLE allowing for noise in x", theme.LIKELIHOOD_TEXT, width=2, dashes=(3, 1.5))
 
@@ -201,10 +172,8 @@ def _noisy_x() -> Exhibit:
         ]
         axes = Axis("x, as measured", (-6, 6)), Axis("y", (-4, 4))
         values = {"flattened": fixed(flattened), "slope": fixed(slope)}
-        return Scene(
-            [Panel("1000 simulated points; the true slope is 1", *axes, layers, shape="tall")],
-            values,
-        )
+        panel = Panel("1000 simulated points; the true slope is 1", *axes, layers, shape="tall")
+        return Scene([panel], values)
 
     noises = (0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5)
     return exhibit("noise", scene, slider("sd", "SD of the noise in x", noises, 1))
