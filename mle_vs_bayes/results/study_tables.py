@@ -59,22 +59,17 @@ def summary_table(table: pd.DataFrame, axis: str) -> pd.DataFrame:
     """Count and average over the replicates. Whatever an average leaves out has a count."""
     exists = table["lower"].notna() & table["upper"].notna()
     width, error = table["upper"] - table["lower"], table["estimate"] - table["truth"]
-    parts = pd.DataFrame(
-        {
-            "covered": table["covered"],
-            "width": width.where(np.isfinite(width)),
-            "error": error.where(np.isfinite(error)),
-            "too_low": exists & (table["upper"] < table["truth"]),
-            "too_high": exists & (table["lower"] > table["truth"]),
-            "no_interval": ~exists,
-            "unbounded": exists & ~np.isfinite(width),
-            "no_estimate": ~np.isfinite(error),
-            "not_ok": table["status"] != "ok",
-        }
-    )
-    parts["squared"] = parts["error"] ** 2
+    faults = {
+        "too_low": exists & (table["upper"] < table["truth"]),
+        "too_high": exists & (table["lower"] > table["truth"]),
+        "no_interval": ~exists,
+        "unbounded": exists & ~np.isfinite(width),
+        "no_estimate": ~np.isfinite(error),
+        "not_ok": table["status"] != "ok",
+    }
+    width, error = width.where(np.isfinite(width)), error.where(np.isfinite(error))
     keys = ["parameter", "method", *filter(None, [axis])]
-    groups = parts.groupby([table[key] for key in keys], sort=False)
+    groups = table.assign(width=width, error=error, squared=error**2, **faults).groupby(keys)
     coverage, count = groups["covered"].mean(), groups.size()
     summary = pd.DataFrame(
         {
@@ -86,7 +81,7 @@ def summary_table(table: pd.DataFrame, axis: str) -> pd.DataFrame:
             "rmse": np.sqrt(groups["squared"].mean()),
             "replicates": count,
         }
-    ).join(groups[list(parts.columns[3:-1])].sum())
+    ).join(groups[list(faults)].sum())
     # Levels in the order of the rows, and not of the alphabet, let pandas look them up quietly.
     levels = [table[key].unique() for key in keys]
     codes = np.indices([len(level) for level in levels]).reshape(len(keys), -1)

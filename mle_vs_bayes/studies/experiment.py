@@ -111,7 +111,5 @@ class Experiment:
 
     def _failure(self, status: str, problem: str) -> Outcome:
         count = len(self.likelihood.quantities)
-        likelihood, posterior = [(nan,) * 4] * count, [(nan,) * 3] * count
-        return Outcome(
-            (nan,) * count, likelihood, [status] * count, posterior, status, problem, problem
-        )
+        truth, likelihood, posterior = (nan,) * count, [(nan,) * 4] * count, [(nan,) * 3] * count
+        return Outcome(truth, likelihood, [status] * count, posterior, status, problem, problem)

@@ -36,11 +36,8 @@ def fingerprint(experiment: Experiment, trials: Sequence[Simulated]) -> str:
         *(values for trial in trials for values in trial.data.values()),
         *factors.evaluate(terms, trials[0].point),
     ]
-    names = [
-        [quantity.name for quantity in likelihood.quantities],
-        [list(truth) for truth in job.truths],
-    ]
-    options = repr([*astuple(job.settings), *names])
+    names = [quantity.name for quantity in likelihood.quantities]
+    options = repr([*astuple(job.settings), names, [list(truth) for truth in job.truths]])
     return digest([options, *_structure(graphs), *map(_content, arrays)])
 
 

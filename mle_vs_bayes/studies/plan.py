@@ -65,24 +65,20 @@ def make_plan(
             for stage, truths in stages
         ]
         prints = [fingerprint(experiment, experiment.dry_run()) for experiment in experiments]
-        (first, truths), likelihood = stages[0], experiments[0].likelihood
+        (first, truths), pipeline = stages[0], experiments[0].pipeline
         recipe = () if callable(model) else annotation_of(first.model).recipe
         flags = _flags(given, swept, points, replicates)
         command = command_line("study", recipe, flags, settings, Settings())
-        description = describe_model(
-            experiments[0].pipeline.priors, command=command, seed=settings.seed
-        )
+        description = describe_model(pipeline.priors, command=command, seed=settings.seed)
     if len({tuple(quantity.name for quantity in e.likelihood.quantities) for e in experiments}) > 1:
         raise InputError("The parameters differ between sample sizes. Choose some with var_names.")
-    factors, quantities = likelihood.factors, likelihood.quantities
+    factors, quantities = pipeline.likelihood.factors, pipeline.likelihood.quantities
     design = StudyDesign(
         description=description,
         settings=settings,
         replicates=int(replicates),
         parameters=tuple(quantity.name for quantity in quantities),
-        discrete=tuple(
-            quantity.name for quantity in quantities if factors.is_discrete(quantity.inputs)
-        ),
+        discrete=tuple(q.name for q in quantities if factors.is_discrete(q.inputs)),
         fixed={
             name: value
             for name, value in truths[0].stated.items()
@@ -115,12 +111,10 @@ def _stages(
             return [(b, [r.settle(variants[0])]) for b, r in zip(built, readers, strict=True)]
     with fitting():
         pipeline = _generative(model, settings)
-        resized = [resize(pipeline.likelihood, int(size)) for size in sizes] or [
-            Resized(model, "", "")
-        ]
+        resized = [resize(pipeline.likelihood, int(size)) for size in sizes]
         reader = Truths(pipeline, has_data=annotation_of(model).rows_used != 0)
         truths = [reader.settle(variant) for variant in variants]
-    return [(stage, truths) for stage in resized]
+    return [(stage, truths) for stage in resized or [Resized(model)]]
 
 
 def _given(truth: Given | None) -> Given:

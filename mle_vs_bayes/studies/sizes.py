@@ -33,8 +33,8 @@ class Resized:
     """A model whose observations are stand-ins, what its size counts, and how it was changed."""
 
     model: pm.Model
-    unit: str
-    account: str
+    unit: str = ""
+    account: str = ""
 
 
 def resize(likelihood: Likelihood, size: int) -> Resized:

@@ -17,7 +17,7 @@ MOST_REJECTIONS = 10_000
 
 @dataclass(frozen=True)
 class Simulated:
-    """A data set, the parameters that it came from, and the true value of each row."""
+    """A data set, the parameters that it came from, and the true value of each quantity."""
 
     data: Values
     point: Values

@@ -9,7 +9,6 @@ import pandas as pd
 import pymc as pm
 
 from mle_vs_bayes import defaults
-from mle_vs_bayes.defaults import REPLICATES, STUDY_CHAINS, STUDY_DRAWS
 from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.render.study.tables import main_table
@@ -73,7 +72,7 @@ def study(
     model: pm.Model | Callable[[int], pm.Model],
     *,
     truth: Mapping[str, Any] | str | None = None,
-    replicates: int = REPLICATES,
+    replicates: int = defaults.REPLICATES,
     sizes: Sequence[int] | None = None,
     sweep: Mapping[str, Sequence[float]] | None = None,
     priors: Mapping[str, str] | None = None,
@@ -84,8 +83,8 @@ def study(
     start: Mapping[str, Any] | None = None,
     ci_prob: float = defaults.CI_PROB,
     seed: int = defaults.SEED,
-    draws: int = STUDY_DRAWS,
-    chains: int = STUDY_CHAINS,
+    draws: int = defaults.STUDY_DRAWS,
+    chains: int = defaults.STUDY_CHAINS,
     workers: int | None = None,
     client: Any = None,
     checkpoint: str | Path | None = None,

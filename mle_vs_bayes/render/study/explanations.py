@@ -74,14 +74,13 @@ def procedure(view: View) -> Iterator[Paragraph]:
     """Say where the truth and the data came from, and how they were fitted."""
     design, about = view.design, view.design.description
     from_mle = f"The true {names(design.from_mle)} came from the MLE of your data."
+    drawn = f"Drawn from the prior for each replicate: {names(design.drawn, 12)}."
     yield Paragraph(
         sentences(
             f"Fixed: {series(_settings(view, 8))}." if design.fixed else "",
             from_mle if design.from_mle else "",
             f"Swept: {name(design.swept)}." if design.swept else "",
-            f"Drawn from the prior for each replicate: {names(design.drawn, 12)}."
-            if design.drawn
-            else "",
+            drawn if design.drawn else "",
         ),
         lead="The truth.",
     )
@@ -104,8 +103,8 @@ def procedure(view: View) -> Iterator[Paragraph]:
         sentences(
             "Each data set gets the fits and checks of an ordinary report, with "
             f"{design.settings.draws:,} posterior draws in each of {design.settings.chains} "
-            "chains. A credible interval's "
-            "ends are estimated from those draws, as in any analysis that samples.",
+            "chains. A credible interval's ends are estimated from those draws, as in any analysis "
+            "that samples.",
             frozen if about.priors_from_data else "",
         ),
         lead="The fits.",

@@ -104,19 +104,17 @@ def _bias(cell: Any) -> str:
 
 def _selection(view: View, shown: list[str]) -> str:
     total = len(view.design.parameters)
-    return f"Shown: {len(shown)} of {total:,} parameters; summary.csv has all." * (
-        len(shown) < total
-    )
+    note = f"Shown: {len(shown)} of {total:,} parameters; summary.csv has all."
+    return note if len(shown) < total else ""
 
 
 def _left_out(view: View) -> list[str]:
-    present = view.cells[~view.cells["absent"]]
     parts = {
         "An interval that does not exist counts as a miss, and has no width.": "no_interval",
         "Mean width leaves out intervals that have no end.": "unbounded",
         "Bias and RMSE leave out estimates that are infinite or missing.": "no_estimate",
     }
-    notes = [text for text, column in parts.items() if present[column].any()]
+    notes = [text for text, column in parts.items() if view.present[column].any()]
     return [sentences(*notes, "summary.csv counts them.")] if notes else []
 
 
@@ -153,6 +151,5 @@ def terms_table(view: View) -> Table:
     columns = [Column(h, numeric=False) for h in ("Term", "Taken as", "Distribution")]
     rows = [[term.name, term.role, term.text] for term in design.description.terms]
     where = f" at {view.place(design.points[0])}" if design.axis == "n" else ""
-    return Table(
-        f"The model{where}. It both simulates the data and is fitted to them.", columns, rows
-    )
+    caption = f"The model{where}. It both simulates the data and is fitted to them."
+    return Table(caption, columns, rows)

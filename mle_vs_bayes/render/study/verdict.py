@@ -32,11 +32,10 @@ def verdict_block(view: View) -> Verdict:
 
 
 def _headline(view: View) -> str:
-    cells, design = view.cells, view.design
-    present = cells[~cells["absent"]]
+    present, design = view.present, view.design
     if present.empty:
         return "No replicate gave an interval of any kind."
-    if cells["undecided"].any():
+    if view.cells["undecided"].any():
         return "Too many fits failed for this study to judge every interval."
     if len(design.parameters) == 1 and not design.axis:
         counted = [f"{INTERVALS[c.method]} {share(c.coverage)}" for c in present.itertuples()]
@@ -53,8 +52,8 @@ def _headline(view: View) -> str:
 
 def _coverage(view: View, method: str) -> str:
     """Say where one kind of interval falls short of its level, keeps it and exceeds it."""
-    cells, subject = view.of(method), f"The {INTERVALS[method]} interval"
-    present = cells[~cells["absent"]]
+    subject = f"The {INTERVALS[method]} interval"
+    present = view.present[view.present["method"] == method]
     absent = [p for p in view.design.parameters if p not in set(present["parameter"])]
     rest = f"There was never a {INTERVALS[method]} interval for {names(absent)}." if absent else ""
     judged = present[~present["undecided"]]
@@ -143,10 +142,8 @@ def _estimates(view: View) -> str:
     design = view.design
     mle, mean = (view.of(method).reset_index(drop=True) for method in ESTIMATES)
     # Averages over different replicates are not a fair race.
-    whole = (mle["no_estimate"] + mean["no_estimate"] <= FEW * mle["replicates"]) & (
-        mle["rmse"] > 0
-    )
-    ratios = (mean["rmse"] / mle["rmse"])[whole]
+    whole = mle["no_estimate"] + mean["no_estimate"] <= FEW * mle["replicates"]
+    ratios = (mean["rmse"] / mle["rmse"])[whole & (mle["rmse"] > 0)]
     times = " to ".join(dict.fromkeys(map(fixed, [ratios.min(), ratios.max()])))
     race = f"The posterior mean's typical error (RMSE) is {times} times the MLE's."
     biases = [_bias(view, method) for method in ESTIMATES]

@@ -63,6 +63,11 @@ class View:
         cells["biased"] = (cells["bias"].abs() > noise) & enough
         return cells
 
+    @property
+    def present(self) -> pd.DataFrame:
+        """The cells in which some replicate gave an interval."""
+        return self.cells[~self.cells["absent"]]
+
     def of(self, method: str, parameter: str | None = None) -> pd.DataFrame:
         """Return the cells of one method, for every parameter or for one."""
         cells = self.cells[self.cells["method"] == method]
@@ -70,8 +75,7 @@ class View:
 
     def featured(self, most: int) -> list[str]:
         """Choose the parameters whose coverage is lowest, a swept one first, in table order."""
-        present = self.cells[~self.cells["absent"]]
-        lowest = present.groupby("parameter")["coverage"].min()
+        lowest = self.present.groupby("parameter")["coverage"].min()
         ranked = sorted(
             self.design.parameters, key=lambda p: (p != self.design.swept, lowest.get(p, np.inf))
         )

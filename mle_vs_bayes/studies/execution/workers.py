@@ -9,6 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import batched, groupby, islice
+from statistics import median_high
 from typing import Any
 
 import loky
@@ -62,7 +63,7 @@ def _while_cheap(experiments: Sequence[Experiment], waiting: dict[Task, None]) -
     cores, recent = loky.cpu_count(), deque([LEAST_SECONDS] * 3, maxlen=5)
     for task in list(waiting):
         # The median passes over the replicates that compile something.
-        workers = workers_worth_starting(sorted(recent)[len(recent) // 2] * len(waiting), cores)
+        workers = workers_worth_starting(median_high(recent) * len(waiting), cores)
         if workers > 1:
             with suppress(NotPortable):
                 yield from _on_cores(experiments, waiting, workers)
@@ -78,7 +79,7 @@ def _on_cores(experiments: Sequence[Experiment], waiting: dict[Task, None], work
     """Share tasks between this process and new ones, striking each off as it finishes."""
     if not waiting:
         return
-    parcels = [PickledJob.of(experiment.job) for experiment in experiments]
+    jobs = [PickledJob.of(experiment.job) for experiment in experiments]
     # loky's workers do not import the user's script, so it needs no guard and may be a notebook.
     pool = loky.ProcessPoolExecutor(
         min(workers - 1, len(waiting)),
@@ -89,7 +90,7 @@ def _on_cores(experiments: Sequence[Experiment], waiting: dict[Task, None], work
     batches = _batches(experiments, list(waiting), workers)
     try:
         here = partial(_here, experiments)
-        for task, outcomes in _spread(pool.submit, parcels, batches, ahead=2 * workers, here=here):
+        for task, outcomes in _spread(pool.submit, jobs, batches, ahead=2 * workers, here=here):
             del waiting[task]
             yield task, outcomes
     except loky.BrokenProcessPool as error:
@@ -107,14 +108,14 @@ def run_on_cluster(experiments: Sequence[Experiment], tasks: Sequence[Task], cli
     from distributed.client import ClosedClientError
 
     # The result of a task can be made again if the workers that hold it die; scattered data cannot.
-    parcels = [
+    jobs = [
         client.submit(PickledJob, PickledJob.of(experiment.job).content, pure=False)
         for experiment in experiments
     ]
     threads, executor = max(1, sum(client.nthreads().values())), client.get_executor(pure=False)
     try:
         batches = _batches(experiments, tasks, threads)
-        yield from _spread(executor.submit, parcels, batches, ahead=max(64, 4 * threads))
+        yield from _spread(executor.submit, jobs, batches, ahead=max(64, 4 * threads))
     except KilledWorker as error:
         raise InputError(
             "Several workers died on the same replicates, perhaps for want of memory."
@@ -160,7 +161,7 @@ def _batches(
 
 def _spread(
     submit: Callable[..., Future],
-    parcels: Sequence[Any],
+    jobs: Sequence[Any],
     batches: Iterator[Sequence[Task]],
     *,
     ahead: int,
@@ -170,7 +171,7 @@ def _spread(
     running: set[Future] = set()
     while True:
         for batch in islice(batches, ahead - len(running)):
-            running.add(submit(run_batch, parcels[batch[0][0]], batch))
+            running.add(submit(run_batch, jobs[batch[0][0]], batch))
         if not running:
             return
         own = next(batches, ()) if here else ()

@@ -8,8 +8,7 @@ from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import house_style, new_axes, ticks, to_panel
 from mle_vs_bayes.render.page.document import Figure, Panel
 from mle_vs_bayes.render.page.phrases import sentences
-from mle_vs_bayes.render.study.figures.curves import draw_curve, set_sweep_axis
-from mle_vs_bayes.render.study.figures.marks import INTERVAL_MARKS, stated_level
+from mle_vs_bayes.render.study.figures.marks import INTERVAL_MARKS, draw_curve, set_sweep_axis
 from mle_vs_bayes.render.study.view import FALSE_ALARM, View, error_bars, share
 
 MOST_PANELS = 6
@@ -25,7 +24,7 @@ _BARS = (
 @house_style()
 def coverage_figure(view: View) -> Figure:
     """Return each parameter's coverage under the three methods."""
-    shown, level = view.featured(MOST_PANELS), stated_level(view.level)
+    shown, level = view.featured(MOST_PANELS), _stated_level(view)
     draw = _along_sweep if view.design.axis else _by_method
     panels = [panel for i, p in enumerate(shown) for panel in draw(view, p, f"coverage-{i + 1}")]
     caption = sentences(
@@ -38,6 +37,10 @@ def coverage_figure(view: View) -> Figure:
     return Figure("coverage", panels, [*INTERVAL_MARKS.values(), level], caption)
 
 
+def _stated_level(view: View) -> theme.Mark:
+    return theme.Mark(f"Stated level, {view.level}", theme.INK, width=0.8)
+
+
 def _scale(view: View, floors: pd.Series) -> tuple[float, float, dict[float, str]]:
     """Return the range of a coverage axis, and its ticks as percentages."""
     least = min([view.design.settings.ci_prob - 0.05, *floors])
@@ -48,8 +51,8 @@ def _scale(view: View, floors: pd.Series) -> tuple[float, float, dict[float, str
 
 def _by_method(view: View, parameter: str, stem: str) -> list[Panel]:
     ax = new_axes(parameter, "Coverage", height=1.6, left=0.7, right=0.6)
-    lower, upper, marks = _scale(view, view.cells.loc[~view.cells["absent"], "floor"])
-    ax.axvline(view.design.settings.ci_prob, **stated_level(view.level).stroke())
+    lower, upper, marks = _scale(view, view.present["floor"])
+    ax.axvline(view.design.settings.ci_prob, **_stated_level(view).stroke())
     said = []
     for row, (method, mark) in enumerate(INTERVAL_MARKS.items()):
         cell = view.of(method, parameter).iloc[0]
@@ -70,7 +73,7 @@ def _by_method(view: View, parameter: str, stem: str) -> list[Panel]:
 def _along_sweep(view: View, parameter: str, stem: str) -> list[Panel]:
     """Draw the methods together or, where one parameter has the figure to itself, apart."""
     design = view.design
-    cells = view.cells[(view.cells["parameter"] == parameter) & ~view.cells["absent"]]
+    cells = view.present[view.present["parameter"] == parameter]
     apart = len(design.parameters) == 1
     panels = []
     for methods in [[method] for method in INTERVAL_MARKS] if apart else [list(INTERVAL_MARKS)]:
@@ -89,7 +92,7 @@ def _along_sweep(view: View, parameter: str, stem: str) -> list[Panel]:
 def _coverage_axes(view: View, title: str, floors: pd.Series) -> Axes:
     ax = new_axes(title, left=0.62)
     lower, upper, marks = _scale(view, floors)
-    ax.axhline(view.design.settings.ci_prob, **stated_level(view.level).stroke())
+    ax.axhline(view.design.settings.ci_prob, **_stated_level(view).stroke())
     ax.set_yticks(list(marks), list(marks.values()))
     ax.set(ylim=(lower, upper), ylabel="Coverage")
     return ax
@@ -124,5 +127,5 @@ def conditional_figure(view: View) -> Figure | None:
         "its own 95% error bar. An interval can be right on average over the prior, and still "
         "miss more often for some truths than for others."
     )
-    key = [*INTERVAL_MARKS.values(), stated_level(view.level)]
+    key = [*INTERVAL_MARKS.values(), _stated_level(view)]
     return Figure("conditional", panels, key, caption) if panels else None

@@ -3,15 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import house_style, new_axes, padded, set_x, set_y, to_panel
 from mle_vs_bayes.render.page.document import Figure, Panel
 from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.page.theme import Mark
-from mle_vs_bayes.render.study.figures.curves import draw_curve, set_sweep_axis
-from mle_vs_bayes.render.study.figures.marks import INTERVAL_MARKS, TRUTH
+from mle_vs_bayes.render.study.figures.marks import (
+    INTERVAL_MARKS,
+    TRUTH,
+    draw_curve,
+    set_sweep_axis,
+)
 from mle_vs_bayes.render.study.view import ESTIMATES, View
 
 MOST_HISTOGRAMS = 6
@@ -85,15 +88,10 @@ def _errors(view: View, parameter: str, stem: str) -> list[Panel]:
     draw_curve(rmse, x, view.distances(parameter), _GAP)
     for method, mark in INTERVAL_MARKS.items():
         draw_curve(width, x, cells[method]["mean_width"], mark)
-    titled = {"Bias": bias, "RMSE": rmse, "Mean width": width}
-    return [
-        _finished(ax, view, parameter, title, f"{stem}-{i + 1}")
-        for i, (title, ax) in enumerate(titled.items())
-    ]
-
-
-def _finished(ax: Axes, view: View, parameter: str, title: str, stem: str) -> Panel:
-    lower, upper = padded([0, *ax.dataLim.intervaly])
-    set_sweep_axis(ax, view.design)
-    set_y(ax, lower if title == "Bias" else 0, upper, title)
-    return to_panel(ax, stem, f"{title} for {parameter} along the sweep.")
+    panels = []
+    for i, (title, ax) in enumerate({"Bias": bias, "RMSE": rmse, "Mean width": width}.items(), 1):
+        lower, upper = padded([0, *ax.dataLim.intervaly])
+        set_sweep_axis(ax, view.design)
+        set_y(ax, lower if ax is bias else 0, upper, title)
+        panels.append(to_panel(ax, f"{stem}-{i}", f"{title} for {parameter} along the sweep."))
+    return panels

@@ -1,9 +1,21 @@
-"""How each method and estimate is drawn. Both confidence intervals have the likelihood's colour."""
+"""What a study's figures share: each method's mark, and curves along a sweep with their axis."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 
 from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.canvas import label, padded, set_x
 from mle_vs_bayes.render.page.theme import Mark
+from mle_vs_bayes.results.study import StudyDesign
 
-# The likelihood's line is the wider, so that it still shows where the posterior's lies on top.
+type Bars = tuple[pd.Series, pd.Series]
+
+# With more points than this, markers and bars would hide the curve.
+MOST_MARKED = 15
+
+# Both confidence intervals have the likelihood's colour. The profile's line is the wider, so that
+# it still shows where the posterior's lies on top.
 INTERVAL_MARKS = {
     "wald": Mark("Wald", theme.LIKELIHOOD_TEXT, width=1.2, dashes=(2.5, 1.5), marker="D"),
     "profile": Mark("Profile", theme.LIKELIHOOD, width=2.8, marker="o"),
@@ -12,6 +24,31 @@ INTERVAL_MARKS = {
 TRUTH = Mark("Truth", theme.INK, width=0.8)
 
 
-def stated_level(level: str) -> Mark:
-    """Return the line at the level that the intervals claim."""
-    return Mark(f"Stated level, {level}", theme.INK, width=0.8)
+def draw_curve(ax: Axes, x: pd.Series, y: pd.Series, mark: Mark, bars: Bars | None = None) -> None:
+    """Draw a curve, with its Monte Carlo error as bars or, for many points, as a band."""
+    ax.plot(x, y, **mark.stroke())
+    if len(x) <= MOST_MARKED:
+        ax.plot(x, y, **mark.point(markersize=6 if mark.marker == "o" else 3.4))
+        if bars:
+            ax.vlines(x, *bars, colors=mark.colour, linewidths=0.8)
+    elif bars:
+        ax.fill_between(x, *bars, facecolor=mark.colour, alpha=0.18, linewidth=0)
+
+
+def set_sweep_axis(ax: Axes, design: StudyDesign) -> None:
+    """Lay out the true values evenly, or the sample sizes on a log scale."""
+    first, last = design.points[0], design.points[-1]
+    if design.swept:
+        set_x(ax, *padded([first, last]))
+        ax.set_xlabel(f"True {label(design.swept, 30)}")
+        return
+    # A size gets a tick only if there is room for its label after the one before.
+    room = np.log(last / first) * (len(f"{last:,}") + 1.5) / 38
+    marked = [first]
+    for size in design.points[1:]:
+        marked += [size] if np.log(size / marked[-1]) >= room else []
+    ax.set_xscale("log")
+    ax.minorticks_off()
+    ax.set_xticks(marked, [f"{size:,}" for size in marked])
+    ax.set_xlim(*np.exp(padded(np.log([first, last]), 0.06)))
+    ax.set_xlabel(f"Sample size n ({design.unit})")
