@@ -7,6 +7,8 @@ from mle_vs_bayes.results.comparison import Description, Floats
 from mle_vs_bayes.results.settings import Settings
 
 METHODS = ("wald", "profile", "credible")
+# The statuses of a fit that gave an estimate in the usual way.
+ORDINARY = ("ok", "approximate")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from mle_vs_bayes.results.study import METHODS, Outcome, StudyDesign, Task
+from mle_vs_bayes.results.study import METHODS, ORDINARY, Outcome, StudyDesign, Task
 
 
 def replicate_table(
@@ -25,7 +25,9 @@ def replicate_table(
         np.array([o.posterior for o in outcomes]), -1, 0
     )
     status = np.array([o.mle_status for o in outcomes], dtype=object)
-    ordinary = status == "ok"
+    # A group effect has no MLE to lose in a replicate whose fit broke down.
+    status[:, (status == "latent").any(axis=0)] = "latent"
+    ordinary = np.isin(status, ORDINARY)
     reach = np.where(ordinary, ndtri((1 + design.settings.ci_prob) / 2) * se, np.nan)
 
     def each(field: str) -> np.ndarray:
@@ -56,21 +58,27 @@ def replicate_table(
 
 
 def summary_table(table: pd.DataFrame, axis: str) -> pd.DataFrame:
-    """Count and average over the replicates. Whatever an average leaves out has a count."""
+    """Count and average over the replicates. Whatever an average leaves out has a count.
+
+    The likelihood attempts nothing for a group effect, so there it neither covers nor misses.
+    """
+    attempted = table["status"] != "latent"
     exists = table["lower"].notna() & table["upper"].notna()
     width, error = table["upper"] - table["lower"], table["estimate"] - table["truth"]
     faults = {
         "too_low": exists & (table["upper"] < table["truth"]),
         "too_high": exists & (table["lower"] > table["truth"]),
-        "no_interval": ~exists,
+        "no_interval": attempted & ~exists,
         "unbounded": exists & ~np.isfinite(width),
-        "no_estimate": ~np.isfinite(error),
-        "not_ok": table["status"] != "ok",
+        "no_estimate": attempted & ~np.isfinite(error),
+        "not_ok": attempted & (table["status"] != "ok"),
     }
     width, error = width.where(np.isfinite(width)), error.where(np.isfinite(error))
     keys = ["parameter", "method", *filter(None, [axis])]
-    groups = table.assign(width=width, error=error, squared=error**2, **faults).groupby(keys)
-    coverage, count = groups["covered"].mean(), groups.size()
+    hit = table["covered"].astype(float).where(attempted)
+    parts = table.assign(hit=hit, width=width, error=error, squared=error**2, **faults)
+    groups = parts.groupby(keys)
+    coverage, count = groups["hit"].mean(), groups.size()
     summary = pd.DataFrame(
         {
             "coverage": coverage,

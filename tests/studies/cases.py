@@ -95,6 +95,19 @@ def troubled():
     return made([kinds * 25], (AWKWARD, "tau"), fixed={AWKWARD: 2, "tau": 1})
 
 
+def grouped(parameters=("p", "a[0]")):
+    """A Laplace approximation beside a group effect whose credible interval always misses."""
+    none, kept = (nan,) * 4, slice(-len(parameters), None)
+    fits = [(one.likelihood[0], one.posterior[0], "approximate", "latent") for one in flips(0.5)]
+    fits[0] = none, fits[0][1], "failed", "failed"
+    outcomes = [
+        Outcome((0.5, 9)[kept], [mle, none][kept], status[kept], [mean, (0, -1, 1)][kept], "ok")
+        for mle, mean, *status in fits
+    ]
+    terms = (Term("p", "Beta(1, 1)", "prior"), Term("a", "Normal(0, p)", "prior"))
+    return made([outcomes], parameters, Description("Groups", terms=terms), fixed={"p": 0.5})
+
+
 def single():
     return made([flips(0.001, 1)], fixed={"p": 0.001})
 

@@ -13,6 +13,7 @@ from scipy import stats
 
 from mle_vs_bayes.render.study.terminal import show
 from mle_vs_bayes.render.study.view import View, error_bars, share
+from mle_vs_bayes.results.comparison import Description, Term
 
 from . import cases
 
@@ -85,6 +86,10 @@ def test_error_bars_are_the_exact_binomial_interval(count, part):
         ("swept", "Wald interval clearly falls short at", "sample size"),
         ("troubled", "Too many fits failed", "credible interval falls short"),
         ("troubled", "never a profile interval for tau", "times the MLE's"),
+        ("fixed", "The prior is Beta(1, 1) for p.", "Laplace"),
+        ("grouped", "The priors are Beta(1, 1) for p and Normal(0, p) for a.", "a[0]"),
+        ("grouped", "intervals of p are Laplace approximations", "no ordinary MLE"),
+        ("grouped", "How often the 95% intervals for p held the truth", "falls short"),
         ("single", "could go unseen", "falls short"),
         ("hopeless", "No replicate gave an interval", "covers"),
     ],
@@ -103,6 +108,34 @@ def test_the_folder_holds_every_replicate(saved):
     np.testing.assert_allclose(summary, study.summary())
     misses = (~study.replicates.query("method == 'wald'")["covered"][:60]).sum()
     assert f"Wald: {misses} of 60 missed" in (out / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_approximate_mle_is_an_estimate_and_a_group_effect_is_no_miss(saved):
+    summary, counts = cases.grouped().summary(), ["no_interval", "no_estimate"]
+    # For 20 fair flips, both intervals hold 0.5 when there are 6 to 14 heads.
+    exact = stats.binom.pmf(range(6, 15), cases.FLIPS, 0.5).sum()
+    np.testing.assert_allclose(summary.loc["p", "coverage"], exact, atol=0.0025)
+    assert list(summary.loc[("p", "wald"), counts]) == [1, 1]
+    np.testing.assert_array_equal(summary.loc["a[0]", "coverage"], [np.nan, np.nan, 0])
+    assert not summary.loc["a[0]", [*counts, "not_ok"]].any(axis=None)
+    report = (saved("grouped") / "report.md").read_text(encoding="utf-8")
+    table, _, rest = report.partition("Hits and misses")
+    assert "Group effects have no MLE" in table
+    assert r"a\[0\]" in table
+    assert r"a\[0\]" not in rest
+
+
+def test_a_study_of_group_effects_alone_judges_their_credible_intervals():
+    verdict = " ".join(cases.grouped(("a[0]",)).verdict())
+    assert "held the truth: credible 0%" in verdict
+    assert "miss" not in verdict
+    assert "could go unseen" not in verdict
+
+
+def test_a_long_list_of_priors_is_cut_short():
+    about = Description("Many", terms=tuple(Term(f"b{i}", "Flat", "prior") for i in range(9)))
+    priors = cases.made([cases.flips(0.5, 1)], about=about, fixed={"p": 0.5}).verdict()[1]
+    assert priors.endswith("Flat for b5 and 3 more in the report's last table.")
 
 
 def test_frozen_priors_are_explained(saved):

@@ -9,6 +9,7 @@ from mle_vs_bayes.render.page.phrases import count, names, sentences, series
 from mle_vs_bayes.render.study.view import View
 
 MOST_TRUTHS_IN_LEDE = 4
+MOST_PRIORS_NAMED = 6
 
 
 def lede(view: View) -> str:
@@ -36,6 +37,25 @@ def lede(view: View) -> str:
 
 def _settings(view: View, digits: int) -> list[str]:
     return [f"{name(key)} = {exact(value, digits)}" for key, value in view.design.fixed.items()]
+
+
+def priors(view: View) -> str:
+    """Name the priors that the replicates were fitted under."""
+    design = view.design
+    each = [f"{t.text} for {name(t.name)}" for t in design.description.terms if t.role == "prior"]
+    if rest := each[MOST_PRIORS_NAMED:]:
+        each[MOST_PRIORS_NAMED:] = [f"{len(rest):,} more in the report's last table"]
+    # A function that builds the model may choose other priors for each sample size.
+    opening = f"At {view.place(design.points[0])} the" if design.unit == "observations" else "The"
+    subject = "prior is" if len(each) == 1 else "priors are"
+    return f"{opening} {subject} {series(each)}." if each else ""
+
+
+def approximation(view: View) -> str:
+    """Say which results rest on an approximate likelihood, if any do."""
+    found = view.having("approximate")
+    text = f"The MLEs and confidence intervals of {names(found)} are Laplace approximations."
+    return text if found else ""
 
 
 def methods(view: View) -> Iterator[Paragraph]:

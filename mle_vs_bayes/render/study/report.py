@@ -29,9 +29,10 @@ def save(view: View, out: Path) -> None:
 
 def document(view: View) -> Document:
     """Return the whole report, with its figures drawn."""
-    about = view.design.description
+    about, table = view.design.description, tables.main_table(view)
+    view = view.without_latent  # Group effects appear in the main table alone.
     parts: dict[str, list[Block | None]] = {
-        "": [verdict_block(view), coverage_figure(view), tables.main_table(view)],
+        "": [verdict_block(view), coverage_figure(view), table],
         "Hits and misses": [
             ladder_figure(view),
             *explanations.methods(view),

@@ -7,8 +7,9 @@ import numpy as np
 from mle_vs_bayes.render.page.document import Column, Table
 from mle_vs_bayes.render.page.numbers import MISSING, Precision, exact, fixed, significant
 from mle_vs_bayes.render.page.phrases import capitalised, sentences
+from mle_vs_bayes.render.study.explanations import approximation
 from mle_vs_bayes.render.study.view import INTERVALS, View, share
-from mle_vs_bayes.results.study import METHODS
+from mle_vs_bayes.results.study import METHODS, ORDINARY
 
 MOST_PARAMETERS = 8
 MOST_SWEEP_ROWS = 24
@@ -54,7 +55,7 @@ def _method_table(view: View) -> Table:
         "for the credible interval.",
         _selection(view, shown),
     )
-    return Table(caption, columns, rows, _left_out(view))
+    return Table(caption, columns, rows, _notes(view))
 
 
 def _sweep_table(view: View) -> Table:
@@ -84,7 +85,7 @@ def _sweep_table(view: View) -> Table:
         _selection(view, shown),
         f"These are {len(positions)} of the {len(design.points)} points." if thinned else "",
     )
-    return Table(caption, columns, rows, _left_out(view))
+    return Table(caption, columns, rows, _notes(view))
 
 
 def _coverage(cell: Any, *, with_error: bool = False) -> str:
@@ -108,20 +109,23 @@ def _selection(view: View, shown: list[str]) -> str:
     return note if len(shown) < total else ""
 
 
-def _left_out(view: View) -> list[str]:
+def _notes(view: View) -> list[str]:
     parts = {
         "An interval that does not exist counts as a miss, and has no width.": "no_interval",
         "Mean width leaves out intervals that have no end.": "unbounded",
         "Bias and RMSE leave out estimates that are infinite or missing.": "no_estimate",
     }
     notes = [text for text, column in parts.items() if view.present[column].any()]
-    return [sentences(*notes, "summary.csv counts them.")] if notes else []
+    left_out = sentences(*notes, "summary.csv counts them.") if notes else ""
+    latent = "Group effects have no MLE, so they get only credible intervals."
+    remarks = [left_out, approximation(view), latent if view.having("latent") else ""]
+    return list(filter(None, remarks))
 
 
 def trouble_table(view: View) -> Table | None:
-    """Return the count of each status but ``ok``, or None if there were none."""
+    """Return the count of each kind of trouble, or None if there were none."""
     table, design = view.replicates, view.design
-    troubled = table[table["status"] != "ok"]
+    troubled = table[~table["status"].isin([*ORDINARY, "latent"])]
     sampled = troubled["method"] == "credible"
     happened = troubled["status"].map(_HAPPENED)
     happened = happened.mask(sampled, troubled["status"].map(_HAPPENED | _SAMPLER))

@@ -13,6 +13,7 @@ from mle_vs_bayes.render.page.phrases import (
     sentences,
     series,
 )
+from mle_vs_bayes.render.study.explanations import approximation, priors
 from mle_vs_bayes.render.study.view import ESTIMATES, FEW, INTERVALS, View, share
 
 # With error bars wider than this, a study can miss a shortfall that matters.
@@ -20,9 +21,11 @@ WIDE_BARS = 0.1
 
 
 def verdict_block(view: View) -> Verdict:
-    """Return the headline and a paragraph each on the two schools and their estimates."""
+    """Return the headline and a paragraph each on the priors, the schools and the estimates."""
+    view = view.without_latent
     paragraphs = [
         _headline(view),
+        sentences(priors(view), approximation(view)),
         sentences(_coverage(view, "wald"), _no_wald(view), _coverage(view, "profile")),
         sentences(_coverage(view, "credible"), _promise(view)),
         _estimates(view),
@@ -190,7 +193,8 @@ def _breakdowns(view: View) -> str:
     counts = {kind: int(found.groupby(replicate).any().sum()) for kind, found in kinds.items()}
     listed = series([f"{kind} in {number:,}" for kind, number in counts.items() if number])
     failures = f"Of {count(total, 'replicate')}, {listed}. Each counts as a miss." if listed else ""
-    wide = (view.cells["ceiling"] - view.cells["floor"])[~view.cells["short"]].max() > WIDE_BARS
+    cells = view.cells.dropna(subset="coverage")
+    wide = (cells["ceiling"] - cells["floor"])[~cells["short"]].max() > WIDE_BARS
     few = f"With only {count(view.design.replicates, 'replicate')}, a shortfall could go unseen."
     unmixed = counts["the sampler failed its checks"] > FEW * total
     remedy = "More draws may get the sampler through its checks." if unmixed else ""

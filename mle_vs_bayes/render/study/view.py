@@ -1,6 +1,6 @@
 """A study's numbers as its sentences, tables and figures need them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +34,18 @@ class View:
         """The intervals' stated level, as text."""
         return percent(self.design.settings.ci_prob)
 
+    def having(self, status: str) -> list[str]:
+        """Return the parameters that had this status in any replicate."""
+        return list(self.replicates.loc[self.replicates["status"] == status, "parameter"].unique())
+
+    @cached_property
+    def without_latent(self) -> "View":
+        """The study without its group effects, which have no MLE, unless it has nothing else."""
+        kept = self.replicates[~self.replicates["parameter"].isin(self.having("latent"))]
+        if len(kept) in (0, len(self.replicates)):
+            return self
+        return View(replace(self.design, parameters=tuple(kept["parameter"].unique())), kept)
+
     @cached_property
     def cells(self) -> pd.DataFrame:
         """The summary as plain columns, with error bars and what they rule out.
@@ -51,7 +63,7 @@ class View:
         counts = broken.groupby([self.replicates[key] for key in keys]).sum()
         cells = cells.join(counts.rename("broken"), on=keys)
         at_best = error_bars(hits + cells["broken"], cells["replicates"], risk)[1]
-        cells["absent"] = cells["no_interval"] == cells["replicates"]
+        cells["absent"] = (cells["no_interval"] == cells["replicates"]) | cells["coverage"].isna()
         cells["short"] = (at_best < level) & ~cells["absent"]
         doubtful = (cells["ceiling"] < level) | cells["absent"]
         often_broken = cells["broken"] > FEW * cells["replicates"]
@@ -74,10 +86,14 @@ class View:
         return cells if parameter is None else cells[cells["parameter"] == parameter]
 
     def featured(self, most: int) -> list[str]:
-        """Choose the parameters whose coverage is lowest, a swept one first, in table order."""
-        lowest = self.present.groupby("parameter")["coverage"].min()
+        """Choose the parameters whose coverage is lowest, in table order.
+
+        A swept parameter is the first choice, and group effects are the last.
+        """
+        lowest, latent = self.present.groupby("parameter")["coverage"].min(), self.having("latent")
         ranked = sorted(
-            self.design.parameters, key=lambda p: (p != self.design.swept, lowest.get(p, np.inf))
+            self.design.parameters,
+            key=lambda p: (p != self.design.swept, p in latent, lowest.get(p, np.inf)),
         )
         return [parameter for parameter in self.design.parameters if parameter in ranked[:most]]
 

@@ -43,7 +43,8 @@ def ladder_figure(view: View) -> Figure:
         for method in INTERVALS:
             own = values.assign(covered=rows["covered"])[rows["method"] == method]
             panels.append(_panel(own, method, title, window, f"ladder-{len(panels) + 1}"))
-    lacking = table.loc[table["parameter"].isin(shown), ["lower", "upper"]].isna().any(axis=None)
+    drawn = table[table["parameter"].isin(shown) & (table["status"] != "latent")]
+    lacking = drawn[["lower", "upper"]].isna().any(axis=None)
     first = count(min(RUNGS, design.replicates), "replicate")
     caption = sentences(
         f"The {view.level} intervals of the first {first}{where}, from the top down. "
