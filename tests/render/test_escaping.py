@@ -1,11 +1,14 @@
 import html
 
+import pandas as pd
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.render.page import escaping
+from mle_vs_bayes.render.page.formats import to_csv, to_json
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 markup = st.text('ab1 \n\\`*_[]()<>|&$~#!+-=.:;"身', min_size=1, max_size=12)
@@ -47,7 +50,7 @@ def test_latex():
     assert escaping.latex("−1 to ∞") == r"$-$1 to $\infty$"
 
 
-@pytest.mark.parametrize("formula", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=A1"])
+@pytest.mark.parametrize("formula", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =A1"])
 def test_a_formula_is_quoted_for_spreadsheets(formula):
     assert escaping.spreadsheet(formula) == f"'{formula}"
 
@@ -55,3 +58,20 @@ def test_a_formula_is_quoted_for_spreadsheets(formula):
 @pytest.mark.parametrize("cell", ["dose (mg)", "-1.5", -1.5, None])
 def test_other_cells_are_left_alone(cell):
     assert escaping.spreadsheet(cell) == cell
+
+
+def test_a_tab_does_not_hide_a_formula():
+    assert escaping.spreadsheet("\t=A1") == "' =A1"
+
+
+@pytest.mark.parametrize("control", "\x00\x07\x1b\x7f\x9b\u061c\u200f\u202e\u2066\u2068\u2069")
+def test_controls_and_direction_marks_reach_no_format(control):
+    text = f"a{control}b"
+    formats = [escaping.plain, escaping.html, escaping.markdown, escaping.markdown_code]
+    written = [
+        *(write(text) for write in (*formats, escaping.latex)),
+        to_csv(pd.DataFrame({text: [text]}, index=pd.Index([text], name="row"))),
+        to_json({text: [text]}),
+        str(InputError(f"No {text}. {list_choices('', [text])}")),
+    ]
+    assert not [found for found in written if control in found or "b" not in found]

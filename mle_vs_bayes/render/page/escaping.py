@@ -8,10 +8,11 @@ import re
 
 from markupsafe import Markup, escape
 
+from mle_vs_bayes.errors import CONTROLS
+
 _NAME = re.compile("\u2068([^\u2068\u2069]+)\u2069")
 _ISOLATES = re.compile("[\u2068\u2069]")
-# Control codes would steer a terminal, and XML forbids most of them.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+")
+_CONTROLS = re.compile(f"(?:(?!{_ISOLATES.pattern})[{CONTROLS}])+")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=\w+:)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 _LATEX = str.maketrans(
@@ -36,6 +37,11 @@ def _one_line(text: str) -> str:
     return _CONTROLS.sub(" ", text).strip()
 
 
+def inert(text: str) -> str:
+    """Return text as it is, but for a space in place of control codes and direction marks."""
+    return _CONTROLS.sub(" ", _ISOLATES.sub("", text))
+
+
 def name(text: str) -> str:
     """Mark a name inside a sentence, to be set in italics where the format has them."""
     return f"\u2068{plain(text)}\u2069"
@@ -43,12 +49,12 @@ def name(text: str) -> str:
 
 def plain(text: str) -> str:
     """Return one line of text with no markup and no control codes."""
-    return _one_line(_ISOLATES.sub("", text))
+    return inert(text).strip()
 
 
 def html(text: str) -> Markup:
     """Escape text for the content of an HTML element."""
-    return Markup(_NAME.sub(r"<var>\1</var>", str(escape(_one_line(text)))))
+    return Markup(inert(_NAME.sub(r"<var>\1</var>", str(escape(_one_line(text))))))
 
 
 def markdown(text: str) -> str:
@@ -59,7 +65,7 @@ def markdown(text: str) -> str:
 
 def markdown_code(text: str) -> str:
     """Return a Markdown code block, which is indented so that nothing inside can end it."""
-    return "\n".join(f"    {line}" for line in text.splitlines())
+    return "\n".join(f"    {inert(line)}" for line in text.splitlines())
 
 
 def latex(text: str) -> str:
@@ -68,7 +74,8 @@ def latex(text: str) -> str:
 
 
 def spreadsheet(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    """Make text inert, with an apostrophe before what a spreadsheet would run as a formula."""
     if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
         return cell
+    cell = re.sub("[^\r\n]+", lambda line: inert(line[0]), cell)  # CSV quotes a line break.
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -27,7 +27,9 @@ def to_json(value: Any) -> str:
 def _strict(value: Any) -> Any:
     match value:
         case dict():
-            return {key: _strict(item) for key, item in value.items()}
+            return {_strict(key): _strict(item) for key, item in value.items()}
+        case str():
+            return escaping.inert(value)
         case list() | tuple():
             return [_strict(item) for item in value]
         case float() if not math.isfinite(value):
