@@ -137,6 +137,7 @@ def test_a_level_seen_only_in_dropped_rows_gets_no_term():
         ("sqrt(y - 2) ~ x", "undefined in row 1"),
         ("soil ~ x", "should hold numbers"),
         ("3 ~ x", "names no column"),
+        ("cbind(x, k - x) ~ soil", "--trials"),
     ],
 )
 def test_bad_formulas(formula, message):
@@ -150,6 +151,7 @@ def test_bad_formulas(formula, message):
         (["1.5", "2", "oops", "2", "2", "1.5"], "'oops' in row 2"),
         (["ND", "ND", "ND", "ND", "0.2", "0.7"], "'ND' in row 0"),
         (["1", "2", "1", "2", "1", "2"], "stored as text"),
+        (["5 kg", "600 g", "6 kg"] * 2, "unit in the column's name"),
         (["5 kg", "6 kg"] * 3, "unit in the column's name"),
         (["2024-01-05", "2024-02-11"] * 3, "holds dates"),
         (pd.to_datetime(["2024-01-05", "2024-02-11"] * 3), "holds dates"),
@@ -191,3 +193,45 @@ def test_categories_that_cannot_be_fitted_are_refused_by_name(formula, message):
 def test_new_rows_that_cannot_be_predicted(new, message):
     with pytest.raises(InputError, match=message):
         design("y ~ log(x) + soil").encode(read_table(new))
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("I((x > 4) + (k > 2))", [1, 0, 0, 1, 2, 2]),
+        ("I((x > 4) - (k > 2))", [-1, 0, 0, -1, 0, 0]),
+        ("I((x > 4) & (k > 2))", [0, 0, 0, 0, 1, 1]),
+        ("exp(x > 4)", np.exp([0, 0, 0, 0, 1, 1])),
+        ("I(center(x) * (center(x) > 0))", np.maximum(X - np.mean(X), 0)),
+        ("I(scale(x) * scale(x) * scale(x))", ((X - np.mean(X)) / np.std(X, ddof=1)) ** 3),
+    ],
+)
+def test_a_term_means_the_same_for_fitted_and_new_rows(term, expected):
+    found = design(f"y ~ {term}")
+    assert found.terms == ["Intercept", term]
+    np.testing.assert_allclose(found.X[:, 1], expected)
+    np.testing.assert_allclose(found.encode(found.rows.iloc[3:])["X"], found.X[3:])
+
+
+@pytest.mark.parametrize(
+    "terms", ["x - offset(k)", "offset(k):soil", "soil * offset(k)", "x + I(offset(k))"]
+)
+def test_an_offset_is_never_lost_or_changed(terms):
+    with pytest.raises(InputError, match="term of its own"):
+        read_design(read_table(TABLE), f"y ~ {terms}", offsets=True)
+
+
+@pytest.mark.parametrize(
+    "form", ["CHF {}.00", "-${}", "$-{}", "({} €)", "R$ {},50", "{}%", "{} m2", "Fr. {}.-", "{}mg"]
+)
+def test_amounts_are_not_taken_for_categories(form):
+    with pytest.raises(InputError, match="unit in the column's name"):
+        design("y ~ g", g=[form.format(n) for n in (5, 10, 15) * 2])
+
+
+@pytest.mark.parametrize(
+    "labels", ["1st 2nd 4th 5th", "1a 1b 2a", "18-24 25-34 35+", "Q1 Q2", "1_low 2_high", "T0 T12"]
+)
+def test_labels_with_digits_are_categories(labels):
+    cells = np.resize(labels.split(), 6)
+    assert len(design("y ~ g", g=cells).terms) == len(set(cells))

@@ -1,5 +1,6 @@
 """A user's model file goes through the same loader as the built-in ones."""
 
+import importlib
 import sys
 
 import cloudpickle
@@ -106,3 +107,29 @@ def test_unknown_names_list_the_choices():
         mvb.build("absent.py")
     with pytest.raises(mvb.InputError, match="the example was used"):
         mvb.build("linear", formula="y ~ x")
+
+
+@pytest.mark.parametrize("helper", ["helpers.py", "helpers/values.py"])
+def test_each_file_gets_its_own_neighbours(tmp_path, monkeypatch, helper):
+    name = helper.removesuffix(".py").replace("/", ".")
+    for number in "123":
+        (tmp_path / number / helper).parent.mkdir(parents=True)
+        (tmp_path / number / helper).write_text(f"NUMBER = {number}")
+        (tmp_path / number / "model.py").write_text(
+            f"import pymc as pm\nfrom {name} import NUMBER\n"
+            "def build(data): return pm.Model(coords={'n': [NUMBER]})"
+        )
+
+    def numbers():
+        return [mvb.build(tmp_path / number / "model.py").coords["n"][0] for number in "1231"]
+
+    assert numbers() == [1, 2, 3, 1]
+    assert "helpers" not in sys.modules
+    monkeypatch.syspath_prepend(tmp_path / "3")
+    imported = importlib.import_module(name)
+    try:
+        assert numbers() == [1, 2, 3, 1]
+        assert sys.modules[name] is imported
+    finally:
+        for module in {"helpers", name}:
+            del sys.modules[module]

@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
+import gzip
 import io
 import sys
 from decimal import Decimal
@@ -14,7 +15,6 @@ from hypothesis import strategies as st
 from mle_vs_bayes import InputError
 from mle_vs_bayes.inputs import limits
 from mle_vs_bayes.inputs.columns.select import find_column, numbers
-from mle_vs_bayes.inputs.files import read as tables
 from mle_vs_bayes.inputs.files.options import ReadOptions
 from mle_vs_bayes.inputs.files.read import read_table, read_with_notes
 
@@ -79,7 +79,9 @@ FORMS = {
     "total on top": CLEAN.replace("y\n", "y\nGrand total,9,1219.875\n"),
     "german total": GERMAN + "Summe;;1219,88\n",
     "mean and sd": CLEAN + "Mean,2.25,304.97\nSD,1.77,596.9\n",
-    "subtotals": CLEAN.replace("Köln", "A total,1.75,1196.75\nKöln") + "B total,7.25,23.125\n",
+    "subtotals": CLEAN.replace("Köln", "Subtotal,1.75,1196.75\nKöln") + "Subtotal,7.25,23.125\n",
+    "spaces": '"site" "dose" "y"\n' + "".join(f'"{s}" {x} {y}\n' for s, x, y in ROWS),
+    "gzip": gzip.compress(GERMAN.encode()),
     "workbook": workbook(data=[["site", "dose", "y"], *ROWS]),
     "workbook with margins": workbook(
         about=[["Measured in spring"]],
@@ -91,16 +93,16 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_table(read, form):
-    table, _ = read(FORMS[form])
+    table, *_ = read(FORMS[form])
     assert [name.lower() for name in table] == ["site", "dose", "y"]
     assert table.to_numpy().tolist() == ROWS
 
 
 def test_what_was_decided_is_noted_and_a_clean_file_needs_no_note(read):
-    assert read(CLEAN)[1] == []
-    header, total, decimal = read("Versuch\n" + GERMAN + "Summe;9;1219,875\n")[1]
+    assert read(CLEAN)[1:] == ([], [])
+    _, (header, decimal), summary_rows = read("Versuch\n" + GERMAN + "Summe;9;1219,875\n")
     assert "line 2" in header
-    assert "line 7" in total
+    assert summary_rows == ["Summe (line 7)"]
     assert "'0,5' on line 3 is 0.5" in decimal
 
 
@@ -114,6 +116,8 @@ def test_what_was_decided_is_noted_and_a_clean_file_needs_no_note(read):
         ("x\ty\n1\t1.752\n2\t1.680\n", [1.752, 1.68]),
         ("Heights\n\ny\n1.5\n2.5\n", [1.5, 2.5]),
         (",y\n0,1.5\n1,2.5\n", [1.5, 2.5]),
+        ("# Run 3, on a Tuesday\n# in s, m\n# t y\n1 2.5\n2 4\n", [2.5, 4]),
+        ("# A long comment here\nt y\n1 2.5\n2 4\n", [2.5, 4]),
         ("y,inf\n1,2\n5,4\n", [1, 5]),
         ("y,2019,2020\n1,2,3\n5,4,6\n", [1, 5]),
         ("y\n1\n2\n3\n6\n", [1, 2, 3, 6]),
@@ -135,6 +139,8 @@ def test_numbers_are_read_as_they_were_meant(read, text, values):
         ),
         ("x;y\n1;1,234\n2;7\n", "'1,234' on line 2.*--decimal", {"decimal": "comma"}, [1.234, 7]),
         ("x;y\n1;1.234\n2;7\n", "'1.234' on line 2.*--decimal", {"decimal": "comma"}, [1234, 7]),
+        ("y\n1.234\n2.345\n987\n", "mean 1.234 or 1234", {"decimal": ","}, [1234, 2345, 987]),
+        ("g,y\na,1.234\nb,987\n", "mean 1.234 or 1234", {"decimal": "."}, [1.234, 987]),
         ("y\n1.200\n15\n", "could mean 1.2 or 1200", {"decimal": "point"}, [1.2, 15]),
         ("x,y\nm,kg\n1,2\n3,5\n", "'kg' on line 2.*--skip-row 2", {"skip_row": [2]}, [2, 5]),
         ("x,y\n1,2\n2,lost\n4,5\n", "--missing 'lost'", {"missing": "lost"}, [2, np.nan, 5]),
@@ -142,8 +148,9 @@ def test_numbers_are_read_as_they_were_meant(read, text, values):
         ("y\n3\n5\n4\n9\n21\n", "Line 6.*--totals", {"totals": "keep"}, [3, 5, 4, 9, 21]),
         ("g,y\na,3\nb,6\n,4.5\n", "Line 4.*--totals", {"totals": "drop"}, [3, 6]),
         ("g,y\na,3\nTotal,7\nb,6\n", "Line 3.*--totals", {"totals": "keep"}, [3, 7, 6]),
+        ("# x y\n1 100\n2 250\n", "one number or several", {"separator": " "}, [100, 250]),
         ("y,1,2\n4,5,6\n", "--header-row 1", {"header_row": 1}, [4]),
-        ("x y\n1   2\n 3 4\n", "--separator", {"separator": "space"}, [2, 4]),
+        ("x y\na   2\n b 4\n", "--separator", {"separator": "space"}, [2, 4]),
     ],
 )
 def test_a_doubt_names_the_option_that_settles_it(read, text, message, options, values):
@@ -166,7 +173,18 @@ def test_a_first_row_of_data_is_never_taken_for_names(read, text):
         (",,\n,,\n", {}, "nothing in it"),
         ("x,y\n", {}, "no rows of data"),
         ("x,y\n1,2\n3,4,5\n", {}, "Line 3 has '5' beyond"),
-        ('"x","y"\n"1",2,3\n"2",4,5\n', {}, "Line 2 has '3' beyond"),
+        ("x,y\n1,2,3\n2,4,5\n", {}, "Line 2 has '3' beyond"),
+        ('"x","y"\n"a",2,\n"b",4,\n', {}, "one cell more than the header"),
+        ("# t [s] y err\n1 2 3\n4 5 6\n", {}, "Line 2 has 3 of 4 cells"),
+        ("x y z\n1 2 3\n4   6\n", {}, "Line 3 has 2 of 3 cells"),
+        (b"$FL2@(#) IBM SPSS STATISTICS", {}, "an SPSS file"),
+        (gzip.compress(b"X\n\x00\x00\x00\x03"), {}, "an R data file"),
+        (gzip.compress(CLEAN.encode())[:-9], {}, "as gzip"),
+        ("<stata_dta><header>", {}, "as Stata"),
+        ('[{"x": 1, "y": 2}]', {}, "JSON"),
+        ('{\n "y": [1, 2]\n}', {}, "JSON"),
+        (bytes(range(256)), {}, "--encoding"),
+        ("рост;вес\n1;2\n".encode("cp1251"), {}, "--encoding"),
         ('x,y\n"a,2\nb,3\n', {}, "Line 2 has a quotation mark"),
         ("x;y\n1;0,5\n2;0.5\n", {}, "mixes decimal marks"),
         ("x,y\n1,0.5\n", {"decimal": "comma"}, "does not fit --decimal comma"),
@@ -174,7 +192,7 @@ def test_a_first_row_of_data_is_never_taken_for_names(read, text):
         ("y\n1\ninf\n", {}, "inf on line 3"),
         ("y,y\n1,2\n", {}, "Columns 1 and 2 are each named 'y'"),
         ("x,y\n1,2\n\nx,y\n3,4\n", {}, "'y' on line 4"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), {}, "not a CSV"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), {}, "a picture"),
         (b"PK\x03\x04 cut short", {}, "Cannot open this as a workbook"),
         (b"PAR1 cut short PAR1", {}, "Parquet"),
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "not valid utf-8"),
@@ -200,19 +218,19 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(limits, "MOST_ROWS", 3)
     with pytest.raises(InputError, match="limit is 3"):
         read(CLEAN)
-    monkeypatch.setattr(tables, "MOST_BYTES", 10)
+    monkeypatch.setattr(limits, "MOST_BYTES", 10)
     with pytest.raises(InputError, match="larger than the limit"):
         read(CLEAN)
 
 
 def test_na_is_missing_among_numbers_and_a_label_among_labels(read):
-    table, _ = read("g,y,code\nNA,NA,-999.0\nEU,2,1\nEU,#DIV/0!,2\n", missing=["-999"])
+    table, *_ = read("g,y,code\nNA,NA,-999.0\nEU,2,1\nEU,#DIV/0!,2\n", missing=["-999"])
     assert table["g"].tolist() == ["NA", "EU", "EU"]
     np.testing.assert_array_equal(table[["y", "code"]], [[np.nan, np.nan], [2, 1], [np.nan, 2]])
 
 
 def test_whole_numbers_and_truth_values_get_their_own_types(read):
-    table, _ = read("i,f,b\n1,1.0,TRUE\n2,2.0,false\n")
+    table, *_ = read("i,f,b\n1,1.0,TRUE\n2,2.0,false\n")
     assert [dtype.kind for dtype in table.dtypes] == ["i", "f", "b"]
 
 
@@ -235,7 +253,7 @@ def test_standard_input(monkeypatch):
     "line", ["7,b", '7,"b"', '7, "b"', "7,b,", "\n7,b", "  \n7,b", '7,"b\n"', '7,"\nb"']
 )
 def test_long_files_are_read_like_short_ones(read, line):
-    table, _ = read("y,g\n" + "1,a\n" * 300 + line + "\n" + "2,a\n" * 50)
+    table, *_ = read("y,g\n" + "1,a\n" * 300 + line + "\n" + "2,a\n" * 50)
     assert y(table) == [1] * 300 + [7] + [2] * 50
     assert table["g"].tolist() == ["a"] * 300 + ["b"] + ["a"] * 50
     assert table.index[-1] == 352 + line.count("\n")

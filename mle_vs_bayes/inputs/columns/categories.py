@@ -5,14 +5,30 @@ import pandas as pd
 
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns import numerals
-from mle_vs_bayes.inputs.columns.select import first, fold, is_numeric, numbers, why_not_numbers
+from mle_vs_bayes.inputs.columns.select import (
+    AS_WRITTEN,
+    first,
+    fold,
+    is_numeric,
+    numbers,
+    why_not_numbers,
+)
 from mle_vs_bayes.inputs.limits import MOST_LEVELS
 
 # A column with this many labels, and nearly as many labels as rows, names its rows.
 FEWEST_IDS = 8
 ID_SHARE = 0.8
 
-_AMOUNT = r"[-+]?[0-9][0-9.,' ]*"
+# As numbers, 007 and 1.10 would lose their zeros, and a long ID its last digits.
+_CODE = r"0[0-9]+|[0-9]+[.,][0-9]*[1-9]0+|[0-9]{16,}"
+_CURRENCY = (
+    r"[A-Z]{0,3}[$¢£¤¥₠-⃀]|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL"
+    r"|MXN|ZAR|RUB|KRW|HKD|SGD|(?:S?Fr|kr|Rs|Rp)\.?|\w{1,3}\.?(?= [0-9][0-9.,' ]*[.,][0-9]{2}$)"
+)
+_AMOUNT = (
+    rf"^[-+(]? ?(?P<currency>{_CURRENCY})? ?[-+(]?[.,]?[0-9][0-9.,'’ ]*"
+    r"(?P<unit>(?:[^0-9+-][^0-9]{0,15}[23]?|-)?)$"
+)
 _DATE = r"[0-9]{1,4}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3,9})[-/. ][0-9]{2,4}(?:[T ].*)?"
 
 
@@ -23,6 +39,16 @@ def categories(column: pd.Series) -> pd.Series:
     elif column.dtype.kind in "mM":
         column = column.astype("str")
     return column.astype("category")
+
+
+def codes(column: pd.Series) -> pd.Series:
+    """Return a column as categories, in which numbers keep the spelling that a file gave them."""
+    if column.dtype.kind in "if" and AS_WRITTEN in column.attrs:
+        written = column.attrs[AS_WRITTEN](column.name).loc[column.index].where(column.notna())
+        if written.str.fullmatch(_CODE).any():
+            order = written.iloc[np.argsort(column.to_numpy(), kind="stable")].dropna().unique()
+            return written.astype(pd.CategoricalDtype(order))
+    return categories(column)
 
 
 def numbers_or_categories(column: pd.Series) -> pd.Series:
@@ -42,7 +68,7 @@ def numbers_or_categories(column: pd.Series) -> pd.Series:
 
 def classes(column: pd.Series) -> pd.Series:
     """Return a column of classes, in which numbers are codes."""
-    return categories(column) if is_numeric(column) else numbers_or_categories(column)
+    return codes(column) if is_numeric(column) else numbers_or_categories(column)
 
 
 def _all_numbers(cells: pd.Series) -> bool:
@@ -68,12 +94,16 @@ def _meant_as_numbers(cells: pd.Series) -> str:
             f"{subject} holds dates, such as {first(stated, dates)}. "
             "For a trend, use a column of numbers, such as days since the start."
         )
-    # The same unit beside every number, as in "12 kg", "$5" or "40%".
-    shapes = stated.str.replace(_AMOUNT, "0", regex=True)
-    with_unit = shapes[shapes.str.fullmatch(r"[$€£¥₹(]?\s?0[^0]{0,12}")]
-    if len(with_unit) and with_unit.value_counts().iloc[0] > 0.8 * len(stated):
-        return why_not_numbers(cells)
-    return ""
+    return why_not_numbers(cells) if _amounts(stated.drop_duplicates().head(MOST_LEVELS)) else ""
+
+
+def _amounts(labels: pd.Series) -> bool:
+    """Say whether most labels are like "12 kg", "-$5" or "40%", and not "2nd", "1b" or "3 high"."""
+    parts = labels.astype(object).str.extract(_AMOUNT).dropna(subset="unit")
+    units = parts["unit"]
+    shared = units.duplicated().any() and not units.str.fullmatch("[a-fA-F]|st|nd|rd|th").all()
+    measured = parts["currency"].notna().any() or units.nunique() == 1 or shared
+    return bool(len(parts) > len(labels) / 2 and measured)
 
 
 def _spelt_two_ways(cells: pd.Series) -> str:
@@ -125,17 +155,18 @@ def level_notes(column: pd.Series) -> list[str]:
 def known_levels(column: pd.Series, levels: pd.Index) -> pd.Series:
     """Return a complete column of new rows as the categories that were fitted."""
     names = levels.astype("str")
-    cells = categories(column).astype("str")
-    if levels.dtype.kind in "iuf":
-        codes = levels.astype(float).get_indexer(numbers(column))
-    else:
-        codes = names.get_indexer(cells)
-    if (unseen := codes < 0).any():
+    cells = codes(column).astype("str")
+    found = names.get_indexer(cells)
+    spelt = pd.Series(levels if levels.dtype.kind in "iuf" else names)
+    if (found < 0).any() and (is_numeric(spelt) or _all_numbers(spelt)):
+        values = pd.Index(numbers(spelt))
+        found = values.get_indexer(numbers(column)) if values.is_unique else found
+    if (unseen := found < 0).any():
         raise InputError(
             f"Column {column.name!r} has {first(cells, unseen)}, which the fitted rows do not "
             f"have. {list_choices(cells.iloc[np.argmax(unseen)], names)}"
         )
-    return pd.Series(pd.Categorical.from_codes(codes, levels), index=column.index, name=column.name)
+    return pd.Series(pd.Categorical.from_codes(found, levels), index=column.index, name=column.name)
 
 
 def doubts(table: pd.DataFrame) -> list[str]:

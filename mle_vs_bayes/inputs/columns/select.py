@@ -8,16 +8,18 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.errors import CONTROLS, InputError, list_choices
 from mle_vs_bayes.inputs.columns import numerals
 
 LARGEST_NUMBER = 1e150  # Its square is still a float.
 LARGEST_COUNT = 2_000_000_000  # pm.Data keeps integers in 32 bits.
+# The attribute of a table from a file that gives a column's text, from its name.
+AS_WRITTEN = "as_written"
 
 
 def clean_name(name: str) -> str:
     """Return a column's name on one line, without stray spaces or control characters."""
-    visible = re.sub(r"[\x00-\x1f\x7f\ufeff]", " ", unicodedata.normalize("NFC", name))
+    visible = re.sub(f"[{CONTROLS}\ufeff]", " ", unicodedata.normalize("NFC", name))
     return " ".join(visible.split())
 
 
@@ -30,7 +32,9 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
     """Return the column of this name, in whatever letter case, under the name that was asked."""
     names = list(table.columns)
     found = [i for i, column in enumerate(names) if column == name] or [
-        i for i, column in enumerate(names) if fold(column) == fold(str(name))
+        i
+        for i, column in enumerate(names)
+        if fold(str(name)) in (fold(column), fold(f"# {column}"))
     ]
     if not found:
         raise InputError(
@@ -49,11 +53,18 @@ def _layout_hint(table: pd.DataFrame) -> str:
     return f" If those are not the file's column names, give {options[table.index.name]}."
 
 
+def variables(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table without the row names that R or pandas wrote as its first column."""
+    head = list(table.columns[:2])
+    row_names = len(head) > 1 and head[0] in ("column 1", "Unnamed: 0", "rownames")
+    return table.iloc[:, 1:] if row_names and head[1] != "column 2" else table
+
+
 def choose_column(table: pd.DataFrame, name: str | None) -> pd.Series:
     """Return the named column or, without a name, the table's only one."""
     if name is not None:
         return find_column(table, name)
-    filled = table.loc[:, table.notna().any().to_numpy()]
+    filled = variables(table).dropna(axis=1, how="all")
     if filled.shape[1] != 1:
         raise InputError(f"Say which column to use with --column. {list_choices('', table)}")
     return filled.iloc[:, 0]

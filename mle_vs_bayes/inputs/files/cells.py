@@ -3,68 +3,69 @@
 import numpy as np
 import pandas as pd
 
-from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.errors import DIRECTION_MARKS, InputError
 from mle_vs_bayes.inputs.columns import numerals
-from mle_vs_bayes.inputs.columns.select import first
+from mle_vs_bayes.inputs.columns.select import first, why_not_numbers
 
 MARK_NAMES = {".": "point", ",": "comma"}
 
 _COLOUR_CODE = r"\x1b\[[0-9;]*m"
-_INVISIBLE = "[\\x00-\\x08\\x0e-\\x1f\\x7f\u200b\ufeff]"
+_INVISIBLE = f"[\\x00-\\x08\\x0e-\\x1f\\x7f-\\x9f\u200b\ufeff{DIRECTION_MARKS}]"
 
 
 def convert(
-    table: pd.DataFrame, decimal_mark: str | None, separator: str | None
+    table: pd.DataFrame,
+    stored: pd.DataFrame | None,
+    decimal_mark: str | None,
+    separator: str | None,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return a table of text with its columns of numbers converted, and notes.
 
-    A column that is spoilt by a word, or that could be read in two ways, stays text: it may never
-    be used, and `columns.numbers` explains it if it is.
+    `stored` has the cells that a workbook holds as numbers, which are taken as they are. A column
+    that is spoilt by a word, or that could be read in two ways, stays text: it may never be used,
+    and `select.numbers` explains it if it is.
     """
-    texts = [cells for _, cells in table.items()]
-    found = [numerals.interpretations(cells) for cells in texts]
+    typed = table if stored is None else table.mask(stored.notna().to_numpy())
+    found = [numerals.interpretations(cells) for _, cells in typed.items()]
     # One program wrote a text file, so its columns share a mark. A sheet's cells need not.
     proven = {mark for options in found if len(options) == 1 for mark in options}
-    shared = proven.pop() if len(proven) == 1 and table.index.name == "line" else None
+    shared = proven.pop() if len(proven) == 1 and stored is None else None
 
-    converted, examples = [], {}
-    for cells, options in zip(texts, found, strict=True):
+    converted = []
+    examples: dict[str, str] = {}
+    for i, options in enumerate(found):
+        cells = typed.iloc[:, i]
         if decimal_mark and options and decimal_mark not in options:
             _refuse_other_mark(cells, decimal_mark)
         mark = decimal_mark or _mark(cells, options, shared, separator)
-        if mark is None or mark not in options:
-            converted.append(_labels(cells))
+        if mark not in options:
+            if options and stored is not None and stored.iloc[:, i].count():
+                raise InputError(why_not_numbers(cells))  # As text, its numbers would settle it.
+            converted.append(_labels(table.iloc[:, i]))
             continue
-        converted.append(_whole_if_written_so(cells, options[mark], mark))
+        values = options[mark]
         # A comma among numbers, or a point that is no decimal mark, is worth a note.
-        if mark not in examples and (marked := _unusual(cells, mark)).any():
-            value = options[mark][np.argmax(marked)]
-            if not np.isnan(value):
-                examples[mark] = f"{first(cells, marked)} is {value:.15g}"
+        marked = cells.str.contains("," if mark == "." else "[.,]") & ~np.isnan(values)
+        if marked.any():
+            examples.setdefault(mark, f"{first(cells, marked)} is {values[np.argmax(marked)]:.15g}")
+        if stored is not None:
+            values = np.where(cells.isna(), stored.iloc[:, i], values)
+        converted.append(_whole_if_written_so(cells, values, mark))
     notes = [f"Numbers are read with a decimal {MARK_NAMES[m]}: {e}." for m, e in examples.items()]
     frame = pd.DataFrame(dict(enumerate(converted)), index=table.index, copy=False)
     return frame.set_axis(table.columns, axis=1), notes
 
 
-def _unusual(cells: pd.Series, mark: str) -> pd.Series:
-    commas = cells.str.contains(",", regex=False)
-    return commas if mark == "." else commas | cells.str.contains(".", regex=False)
-
-
 def _mark(
     cells: pd.Series, options: dict[str, np.ndarray], shared: str | None, separator: str | None
-) -> str | None:
-    """Return a column's decimal mark, or None if its cells are no numbers or are ambiguous."""
+) -> str:
+    """Return a column's decimal mark, or nothing if its cells are no numbers or are ambiguous."""
     if not options or numerals.agree(options):
-        return next(iter(options), None)
-    if shared:
-        return shared
+        return next(iter(options), "")
     # Every mark here is followed by exactly three digits. Semicolons suggest a decimal comma, and
-    # so does 1.200 beside a bare 15: whoever writes trailing zeros would have written 15.000.
-    if separator == ";" or cells.str.contains(",").any():
-        return None
-    padded = cells.str.contains(r"\.[0-9][0-9]0$").any() and cells.str.fullmatch("-?[0-9]+").any()
-    return None if padded and separator != "," else "."
+    # so does 1.234 beside a bare 987: whoever writes three decimals would have written 987.000.
+    bare = cells.str.fullmatch("-?[1-9][0-9]+" if separator == "," else "-?[1-9][0-9]*").any()
+    return shared or ("" if bare or separator == ";" or cells.str.contains(",").any() else ".")
 
 
 def _refuse_other_mark(cells: pd.Series, mark: str) -> None:
@@ -97,8 +98,7 @@ def _labels(cells: pd.Series) -> pd.Series:
 
 def tidy(cells: pd.Series) -> pd.Series:
     """Return labels so that those that look the same are the same, and blank ones are missing."""
-    cells = cells.str.replace(f"{_COLOUR_CODE}|{_INVISIBLE}", "", regex=True)
-    cells = cells.str.replace("[\\s\u00a0]+", " ", regex=True).str.strip()
-    if not numerals.is_ascii(cells):
-        cells = cells.str.normalize("NFC")
-    return cells.mask(cells == "")
+    rows, labels = cells.factorize(use_na_sentinel=False)
+    labels = labels.str.replace(f"{_COLOUR_CODE}|{_INVISIBLE}", "", regex=True)
+    labels = labels.str.replace("[\\s\u00a0]+", " ", regex=True).str.strip().str.normalize("NFC")
+    return pd.Series(labels.where(labels != "").array[rows], index=cells.index, name=cells.name)

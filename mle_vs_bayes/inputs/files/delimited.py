@@ -1,49 +1,46 @@
 """From the bytes of a CSV or TSV file to a grid of text cells."""
 
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice, zip_longest
+from collections.abc import Iterable, Iterator
+from itertools import batched, pairwise, zip_longest
 
 import chardet
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.inputs.columns.numerals import ANY_NUMBER
+from mle_vs_bayes.inputs.columns.numerals import ANY_NUMBER, NOT_AVAILABLE
 from mle_vs_bayes.inputs.limits import check_shape
 
+# Given more code pages to choose from, chardet takes a short header in cp1252 for one of them.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 # In order of preference: a comma is the likeliest of them to be part of a cell.
 SEPARATORS = ("\t", ";", "|", ",")
 SAMPLE_LINES = 200
+BATCH_ROWS = 20_000
 
-# No table is saved in these, but plain text such as +AGE- would pass for them.
-_LOOK_LIKE_ASCII = ("utf-7", "hz")
+_QUOTED = '"[^"\n]*"'
+_QUOTED_HEADER = f"(?:{_QUOTED}[\t;|, ]?)+\n"
 
 
 def decode(raw: bytes, encoding: str | None) -> tuple[str, str]:
     """Return a file's text, with one kind of line end, and the name of its encoding."""
     if encoding is None:
-        found = chardet.detect(raw, max_bytes=len(raw) + 1, exclude_encodings=_LOOK_LIKE_ASCII)
-        encoding = found["encoding"]
-    if encoding is None:
-        raise InputError(
-            "This is not a CSV, TSV, Excel or Parquet file. If it is text, give its --encoding."
-        )
+        found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS)
+        encoding = found["encoding"] or "utf-8"
     try:
-        text = raw.decode(encoding)
+        return io.TextIOWrapper(io.BytesIO(raw), encoding).read().removeprefix("\ufeff"), encoding
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
     except UnicodeError:
         raise InputError(
-            f"The text is not valid {encoding}. Give its --encoding, such as cp1252, or save it "
-            "as UTF-8."
+            f"It is not valid {encoding}. If it is text, give its --encoding, such as cp1250 or "
+            "gbk. If not, save it as CSV or xlsx."
         ) from None
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.removeprefix("\ufeff"), encoding
 
 
 def find_separator(text: str) -> str | None:
@@ -51,48 +48,86 @@ def find_separator(text: str) -> str | None:
 
     `csv.Sniffer` gives up on a title above the header, and splits a column of decimal commas.
     """
-    lines = [line for line in islice(_lines(text), SAMPLE_LINES) if line.strip()]
+    # Of several comments, only the last can name the columns.
+    lines = [line for line in text.split("\n", SAMPLE_LINES)[:SAMPLE_LINES] if line.strip()]
+    lines = [line for line, below in pairwise([*lines, ""]) if not line[:2] == below[:2] == "# "]
 
     def agreement(separator: str) -> int:
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         widths = Counter(len(row) for row in rows if len(row) > 1)
         return max(widths.values(), default=0)
 
+    if re.match(f"(?={_QUOTED_HEADER})(?:.*\n)?{_QUOTED} [^\\s,;|]", text):
+        return " "  # R's write.table
     try:
         best = max(SEPARATORS, key=agreement)
     except csv.Error:
         raise InputError("The first lines are not rows of a table: a cell is too long.") from None
-    split = [line for line in lines if best in line]
-    inside_numbers = best not in lines[0] and all(
-        re.fullmatch(ANY_NUMBER, s.strip()) for s in split
-    )
-    only_in_titles = agreement(best) < min(2, len(lines))
-    return None if inside_numbers or only_in_titles else best
+    if not lines or (
+        agreement(best) >= min(2, len(lines))
+        and (best in lines[0] or not _numbers(line for line in lines if best in line))
+    ):
+        return best
+
+    # Either one column, or numbers parted by spaces, as NumPy's savetxt writes them.
+    rows = [line for line in lines if not line.startswith("#")][1:]
+    if not _numbers(cell for row in rows for cell in row.split()):
+        return None
+    if not _numbers(rows):
+        return " "
+    names = len(lines[0].removeprefix("#").split())
+    if names > 1 and {len(row.split()) for row in rows} == {names}:
+        raise InputError(
+            f"A line such as {rows[0]!r} may be one number or several. Give --separator space if "
+            "spaces part the columns, or --separator tab if there is only one."
+        )
+    return None
+
+
+def _numbers(cells: Iterable[str]) -> bool:
+    return all(re.fullmatch(f"{ANY_NUMBER}|{NOT_AVAILABLE}", cell.strip()) for cell in cells)
 
 
 def split_cells(text: str, separator: str | None) -> pd.DataFrame:
-    """Return the cells of a text, indexed by line number. Short lines are padded."""
-    total = text.count("\n") + (not text.endswith("\n"))
-    check_shape(rows=total)
+    """Return the cells of a text, indexed by line number. Those that a line lacks are NaN."""
+    check_shape(rows=text.count("\n"))
     # A single column is split on a character that text never holds, so that quotes still count.
     separator = separator or "\x1f"
-    records = _records(text, separator)
-    head = dict(islice(records, SAMPLE_LINES))
-    if len(head) < SAMPLE_LINES:
-        return _grid(head)
-    last = max(head)
-    rest = _regular_rest(text, separator, skip=last - 1, lines=total, width=len(head[last]))
-    if rest is None:
-        return _grid(head | dict(records))
-    return pd.concat([_grid(head).iloc[:-1], rest]).astype("str")
+    if separator == " ":
+        # The mark of a comment is no column, and spaces at the end of a line part nothing.
+        text = re.sub(r"(?m)(?<! ) +$", "", re.sub(r"(?m)^ *# +", "#\u00a0", text))
+    header = re.match(_QUOTED_HEADER, text)
+    quotes_labels = header and text.find('"', header.end()) > 0
+    if quotes_labels and separator in " \t":
+        text = text.replace('\\"', '""')  # As write.table escapes a quotation mark.
+    if quotes_labels and "NA" in text:
+        # Where labels are in quotes, as R writes them, a bare NA is no label.
+        other = f"[^{re.escape(separator)}\n]"
+        text = re.sub(f'("[^"]*")|(?<!{other})NA(?!{other})', lambda m: m[1] or '""', text)
+    grid = pd.concat(map(_grid, batched(_records(text, separator), BATCH_ROWS)))
+    return _align_header(grid) if header and text.startswith('"', header.end()) else grid
 
 
-def _lines(text: str) -> Iterator[str]:
-    return (match[0] for match in re.finditer(r".*\n|.+", text))
+def _align_header(grid: pd.DataFrame) -> pd.DataFrame:
+    """Move the names one column along if, as in R's write.table, the row names have none."""
+    rows = grid.iloc[1:].dropna(how="all")
+    if grid.iloc[0].count() != grid.shape[1] - 1 or rows.iloc[:, -1].hasnans:
+        return grid
+    # With nothing in the last column, each line may just end in a separator.
+    numbered = rows[0].tolist() == [str(i + 1) for i in range(len(rows))]
+    if rows[0].is_unique and not numbered and (rows.iloc[:, -1] == "").all():
+        raise InputError(
+            "Every line has one cell more than the header. Add a name to the header: at its start "
+            "if the first column holds row names, and otherwise at its end."
+        )
+    if rows[0].is_unique:
+        grid.iloc[0] = grid.iloc[0].shift()
+    return grid
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True, strict=True)
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # A quarter of a StringIO's size.
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for record in reader:
@@ -105,31 +140,8 @@ def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         ) from None
 
 
-def _grid(records: dict[int, list[str]]) -> pd.DataFrame:
-    check_shape(columns=max(map(len, records.values()), default=0))
-    columns = dict(enumerate(zip_longest(*records.values(), fillvalue="")))
-    return pd.DataFrame(columns, index=list(records), dtype="str")
-
-
-def _regular_rest(
-    text: str, separator: str, *, skip: int, lines: int, width: int
-) -> pd.DataFrame | None:
-    """Split the lines after the first `skip` at Arrow's speed, if each is one row of `width`."""
-    # Arrow does not see a quotation mark that follows a space.
-    spaced = separator == " " or ('"' in text and f'{separator} "' in text)
-    if spaced or not separator.isascii() or not width:
-        return None
-    names = [str(i) for i in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(text.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=1 << 24),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    # Fewer rows than lines means that a quotation mark ran on past the end of its line.
-    if table.num_rows != lines - skip:
-        return None
-    return table.to_pandas().set_axis(range(width), axis=1).set_axis(range(skip + 1, lines + 1))
+def _grid(records: tuple[tuple[int, list[str]], ...]) -> pd.DataFrame:
+    lines, rows = zip(*records, strict=True)
+    check_shape(columns=max(map(len, rows)))
+    columns = {i: pa.array(cells, pa.large_string()) for i, cells in enumerate(zip_longest(*rows))}
+    return pd.DataFrame(columns, index=np.array(lines), dtype="str")

@@ -14,11 +14,15 @@ from mle_vs_bayes.inputs.files.options import ReadOptions
 SAMPLE_ROWS = 100
 MOST_FOOTNOTES = 10
 
+_COMMENT = r"^#\s+(?!of )"
+
 type Row = Sequence[str]
 
 
-def find_table(grid: pd.DataFrame, reading: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
-    """Return the rows of data under their names, with empty cells missing, and notes.
+def find_table(
+    grid: pd.DataFrame, reading: ReadOptions, separator: str | None
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """Return the part of a grid that holds data, with empty cells missing, its names, and notes.
 
     The grid's index holds the numbers of its lines or rows, and is named ``line`` or ``row``.
     """
@@ -26,6 +30,7 @@ def find_table(grid: pd.DataFrame, reading: ReadOptions) -> tuple[pd.DataFrame, 
     for option, numbers in (("skip-row", reading.skip_row), ("header-row", [reading.header_row])):
         if absent := [number for number in numbers if number and number not in grid.index]:
             raise InputError(f"--{option} is {absent[0]}, but there is no such {word}.")
+    widths = grid.count(axis=1) if separator == " " else None
     grid = _blank_to_missing(grid.drop(index=list(reading.skip_row)) if reading.skip_row else grid)
     filled = grid.notna().any(axis=1)
     if not filled.any():
@@ -37,7 +42,8 @@ def find_table(grid: pd.DataFrame, reading: ReadOptions) -> tuple[pd.DataFrame, 
         header = _find_header(_rows(grid.loc[filled.idxmax() :].head(SAMPLE_ROWS)), word)
     if filled.loc[: header - 1].any():
         notes.append(f"The column names are on {word} {header}; what is above them is left out.")
-    names = _rows(grid.loc[header:header]).get(header, [""] * grid.shape[1])
+    names = list(_rows(grid.loc[header:header]).get(header, [""] * grid.shape[1]))
+    names[0] = re.sub(_COMMENT, "", names[0])
     body, filled = grid.loc[header + 1 :], filled.loc[header + 1 :]
     if not filled.any():
         raise InputError("It has column names but no rows of data.")
@@ -45,16 +51,18 @@ def find_table(grid: pd.DataFrame, reading: ReadOptions) -> tuple[pd.DataFrame, 
     if footnote := _find_footnote(body, filled):
         notes.append(f"The text from {word} {footnote} on is left out, as a footnote.")
         body, filled = body.loc[: footnote - 1], filled.loc[: footnote - 1]
+    named = int(np.flatnonzero([bool(name) for name in names]).max(initial=0)) + 1
     if word == "line" and header:
-        _refuse_extra_cells(body, names)
+        _refuse_extra_cells(body.iloc[:, named:], names[named - 1])
+    if widths is not None:
+        widths = widths[filled.index[filled]]
+        _refuse_short_lines(widths, named if header else widths.max())
     used = [bool(name) or body[i].notna().any() for i, name in zip(body, names, strict=True)]
-    body = body.loc[:, used]
     names = [name for name, keep in zip(names, used, strict=True) if keep]
-    body.columns = [clean_name(name) or f"column {i}" for i, name in enumerate(names, start=1)]
+    names = [clean_name(name) or f"column {i}" for i, name in enumerate(names, start=1)]
     # In a single column, a gap between values is a missing value, which is counted.
-    if len(names) == 1:
-        return body.loc[filled.idxmax() : filled[::-1].idxmax()], notes
-    return (body if filled.all() else body[filled]), notes
+    rows = slice(filled.idxmax(), filled[::-1].idxmax()) if len(names) == 1 else filled
+    return body.loc[rows, used], names, notes
 
 
 def _blank_to_missing(grid: pd.DataFrame) -> pd.DataFrame:
@@ -75,7 +83,8 @@ def _has_values(row: Row) -> bool:
     # A column may well be called inf.
     numbers = [cell for cell in row if re.fullmatch(ANY_NUMBER, cell) and not cell.isalpha()]
     years = all(re.fullmatch("(18|19|20)[0-9][0-9]", cell) for cell in numbers)
-    return bool(numbers) and not (years and 2 <= len(numbers) < _width(row))
+    heading = re.match(_COMMENT, row[0]) or (years and 2 <= len(numbers) < _width(row))
+    return bool(numbers) and not heading
 
 
 def _find_header(rows: dict[int, Row], word: str) -> int:
@@ -83,14 +92,22 @@ def _find_header(rows: dict[int, Row], word: str) -> int:
     with_values = {number: _width(row) for number, row in rows.items() if _has_values(row)}
     width = max(with_values.values(), default=0)
     start = next((number for number in with_values if with_values[number] == width), None)
+
+    def names(row: Row) -> int:
+        # Row names have no heading, which matters where no numbers mark the start of the data.
+        found = len(set(row) - {"", "NA"}) + (start is None and not row[0])
+        return min(found, width or found) - 1 if re.match(_COMMENT, row[0]) else found
+
     above = {
-        number: len(set(row) - {""}) - row[0].startswith("# ")
+        number: names(row)
         for number, row in rows.items()
         if any(row) and number not in with_values and (start is None or number < start)
+        # Of several comments, only the last can name the columns.
+        if not all(re.match(_COMMENT, rows.get(n, [""])[0]) for n in (number, number + 1))
     }
     most = max(above.values(), default=0)
     if not above or most < min(width - 1, width // 2 + 1):
-        assert start is not None
+        start = start or min(rows)
         raise _unsure(start, rows[start], word, "has numbers where column names are expected")
     best = [number for number, names in above.items() if names == most]
     # A title is as wide as a narrow table's header, but is parted from it by an empty row.
@@ -120,14 +137,23 @@ def _find_footnote(body: pd.DataFrame, filled: pd.Series) -> int | None:
     return after[0] if last and after and after[0] > last + 1 else None
 
 
-def _refuse_extra_cells(body: pd.DataFrame, names: Row) -> None:
+def _refuse_extra_cells(beyond: pd.DataFrame, last_name: str) -> None:
     """A line that runs past the last name has had a cell split, so its values are misplaced."""
-    named = int(np.flatnonzero([bool(name) for name in names]).max(initial=0)) + 1
-    if (extra := body.iloc[:, named:].notna().any(axis=1)).any():
+    if (extra := beyond.notna().any(axis=1)).any():
         line = extra.idxmax()
         raise InputError(
-            f"Line {line} has {body.loc[line].iloc[named:].dropna().iloc[0]!r} beyond the last "
-            f"named column, {names[named - 1]!r}. Name every column, and put quotes around a cell "
-            "that holds the separator, such as a decimal comma. If the layout was misjudged, give "
+            f"Line {line} has {beyond.loc[line].dropna().iloc[0]!r} beyond the last named column, "
+            f"{last_name!r}. Name every column, row names too, and put quotes around a cell that "
+            "holds the separator, such as a decimal comma. If the layout was misjudged, give "
             "--separator or --header-row."
+        )
+
+
+def _refuse_short_lines(widths: pd.Series, columns: int) -> None:
+    """Between spaces an empty cell leaves no trace, so the rest of its line would move left."""
+    if (short := widths < columns).any():
+        raise InputError(
+            f"Line {short.idxmax()} has {widths[short].iloc[0]} of {columns} cells, and spaces do "
+            "not show which are missing. Write NA for a missing value and put quotes around a "
+            "name that has spaces, or give --skip-row or --header-row."
         )

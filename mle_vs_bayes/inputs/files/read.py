@@ -2,31 +2,32 @@
 
 import contextlib
 import os
-import stat
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.inputs.columns.select import clean_name
-from mle_vs_bayes.inputs.files import cells, delimited
+from mle_vs_bayes.inputs.columns.select import AS_WRITTEN, clean_name, find_column, variables
+from mle_vs_bayes.inputs.files import cells, delimited, formats
 from mle_vs_bayes.inputs.files.layout import find_table
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
 from mle_vs_bayes.inputs.files.totals import find_totals
 from mle_vs_bayes.inputs.files.workbooks import sheet_cells
-from mle_vs_bayes.inputs.limits import MOST_BYTES, check_shape
+from mle_vs_bayes.inputs.limits import check_shape, read_limited
 
 type Source = pd.DataFrame | Mapping[str, Any] | str | os.PathLike[str]
 
-# A file's first bytes say what it is; its name may not, and standard input has none.
-_PARQUET = b"PAR1"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+class Reading(NamedTuple):
+    """A table, sentences about what was decided in reading it, and the rows left out as totals."""
+
+    table: pd.DataFrame
+    notes: Sequence[str] = ()
+    summary_rows: Sequence[str] = ()
 
 
 def read_table(source: Source, reading: ReadOptions | None = None) -> pd.DataFrame:
@@ -35,8 +36,7 @@ def read_table(source: Source, reading: ReadOptions | None = None) -> pd.DataFra
     Parameters
     ----------
     source
-        A DataFrame, a dict of columns, or the path of a CSV, TSV, Excel or Parquet file; ``"-"``
-        is standard input.
+        A DataFrame, a dict of columns, or the path of a table file; ``"-"`` is standard input.
     reading
         Options for what a file leaves open.
 
@@ -46,16 +46,16 @@ def read_table(source: Source, reading: ReadOptions | None = None) -> pd.DataFra
         A DataFrame keeps its index. A file's rows are indexed by their line or row number, so that
         a message can point to them.
     """
-    return read_with_notes(source, reading or ReadOptions())[0]
+    return read_with_notes(source, reading or ReadOptions()).table
 
 
-def read_with_notes(source: Source, reading: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
-    """Return a table as `read_table` does, and sentences about what was decided in reading it."""
+def read_with_notes(source: Source, reading: ReadOptions) -> Reading:
+    """Return a table as `read_table` does, with what was decided in reading it."""
     if not isinstance(source, str | os.PathLike):
-        return _from_memory(source, reading), []
+        return Reading(_from_memory(source, reading))
     name = os.fspath(source)
     try:
-        return _from_bytes(_read_bytes(name), reading)
+        return _from_bytes(formats.unpacked(_read_bytes(name)), reading)
     except InputError as error:
         raise InputError(
             f"{'Standard input' if name == STANDARD_INPUT else name}: {error}"
@@ -63,66 +63,60 @@ def read_with_notes(source: Source, reading: ReadOptions) -> tuple[pd.DataFrame,
 
 
 def _read_bytes(name: str) -> bytes:
-    too_large = InputError(f"It is larger than the limit of {MOST_BYTES / 1024**3:g} GiB.")
     try:
         if name == STANDARD_INPUT:
-            raw = sys.stdin.buffer.read(MOST_BYTES + 1)
-        else:
-            with Path(name).expanduser().open("rb") as file:
-                status = os.fstat(file.fileno())
-                if status.st_size > MOST_BYTES:
-                    raise too_large
-                raw = file.read(-1 if stat.S_ISREG(status.st_mode) else MOST_BYTES + 1)
+            return read_limited(sys.stdin.buffer)
+        with Path(name).expanduser().open("rb") as file:
+            return read_limited(file)
     except OSError as error:
         raise InputError(f"Cannot read this file: {error.strerror}.") from None
-    if len(raw) > MOST_BYTES:
-        raise too_large
-    return raw
 
 
-def _from_bytes(raw: bytes, reading: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
-    if raw.startswith(_WORKBOOKS):
-        grid, notes = sheet_cells(raw, reading.sheet, reading.decimal_mark)
-        return _from_grid(grid.rename_axis("row"), reading, None, notes)
+def _from_bytes(raw: bytes, reading: ReadOptions) -> Reading:
+    if raw.startswith(formats.WORKBOOKS):
+        return _from_grid(*sheet_cells(raw, reading.sheet), reading, None)
     if reading.sheet is not None:
         raise InputError("It is not a workbook, so it has no --sheet.")
-    if raw.startswith(_PARQUET) and raw.endswith(_PARQUET):
-        return _from_memory(_parquet(raw), reading), []
+    if (frame := formats.typed_table(raw)) is not None:
+        rows = pd.RangeIndex(1, len(frame) + 1, name="row")
+        return Reading(_from_memory(frame.set_axis(rows), reading))
 
     text, encoding = delimited.decode(raw, reading.encoding)
     if not text or text.isspace():
         raise InputError("There is nothing in it.")
     notes = []
-    if reading.encoding is None and not encoding.lower().startswith(("utf", "ascii")):
+    if reading.encoding is None and not encoding.lower().startswith("utf") and not text.isascii():
         notes.append(f"The text is read as {encoding}. If names look wrong, give --encoding.")
     separator = reading.delimiter or delimited.find_separator(text)
     grid = delimited.split_cells(text, separator).rename_axis("line")
-    return _from_grid(grid, reading, separator, notes)
+    return _from_grid(grid, None, notes, reading, separator)
 
 
 def _from_grid(
-    grid: pd.DataFrame, reading: ReadOptions, separator: str | None, notes: list[str]
-) -> tuple[pd.DataFrame, list[str]]:
-    text, layout_notes = find_table(grid, reading)
-    text = _mark_missing(text, reading.missing)
-    table, number_notes = cells.convert(text, reading.decimal_mark, separator)
-    totals, totals_notes = find_totals(text, table, reading.totals)
-    if totals:
+    grid: pd.DataFrame,
+    stored: pd.DataFrame | None,
+    notes: list[str],
+    reading: ReadOptions,
+    separator: str | None,
+) -> Reading:
+    body, names, layout_notes = find_table(grid, reading, separator)
+    text = _mark_missing(body.set_axis(names, axis=1), reading.missing)
+
+    def convert(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        numbers = None if stored is None else stored.loc[rows.index, body.columns]
+        numbers = None if numbers is None else numbers.mask(rows.isna().to_numpy())
+        table, notes = cells.convert(rows, numbers, reading.decimal_mark, separator)
+        return _mark_missing(table, reading.missing), notes
+
+    table, number_notes = convert(text)
+    if totals := find_totals(text, table, reading.totals):
         # A label such as Total may have been all that kept a column from being numbers.
-        table, number_notes = cells.convert(text.drop(totals), reading.decimal_mark, separator)
-    notes = [*notes, *layout_notes, *totals_notes, *number_notes]
-    return _mark_missing(table, reading.missing), notes
-
-
-def _parquet(raw: bytes) -> pd.DataFrame:
-    try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(raw))
-        check_shape(rows=file.metadata.num_rows, columns=file.metadata.num_columns)
-        frame = file.read().to_pandas()
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read it as Parquet: {error}") from None
-    frame = frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))
+        table, number_notes = convert(text.drop(list(totals)))
+    if variables(table).shape[1] < table.shape[1]:
+        notes = [*notes, f"The first column, {names[0]!r}, is taken for row names."]
+    # A function, because pandas copies any other attribute at every step.
+    table.attrs[AS_WRITTEN] = lambda name: find_column(text, name)
+    return Reading(table, [*notes, *layout_notes, *number_notes], list(totals.values()))
 
 
 def _from_memory(source: Any, reading: ReadOptions) -> pd.DataFrame:

@@ -1,151 +1,156 @@
 """Noticing rows that sum up the others, which would otherwise be fitted as data."""
 
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from textwrap import shorten
+
 import numpy as np
 import pandas as pd
 
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.inputs.columns.select import variables
 
 _TOTAL = (
     r"(?:(?:grand|sub)[ -]?)?tota(?:ls?|le|al|ux)|sum(?:me|ma|a)?|somme|(?:ins)?gesamt"
     r"|(?:gesamt|zwischen)summe|razem|celkem|toplam|итого|всего|合计|总计|合計|總計|小计|小計|합계"
 )
-_STATISTIC = (
-    r"all|overall|mean|average|avg|median|sd|se|stdev|std\.? ?dev|standard deviation|variance"
-    r"|min(?:imum)?|max(?:imum)?|count|n|mittelwert|durchschnitt|moyenne|m[eé]dia|promedio|平均值?"
-)
-MOST_SUMMARY_ROWS = 1000
+_MEAN = r"(?:grand )?(?:mean|average)|avg|mittelwert|durchschnitt|moyenne|m[eé]dia|promedio|平均值?"
+_ALL = "all|overall"
+_CLEAR = (_TOTAL, _MEAN, _ALL)
+# What a row with each label may hold.
+_SUMMARIES: dict[str, Callable[[np.ndarray], list[float]]] = {
+    _TOTAL: lambda x: [x.sum()],
+    _MEAN: lambda x: [x.mean()],
+    _ALL: lambda x: [x.sum(), x.mean()],
+    r"sd|std|stdev|std\.? ?dev|standard deviation": lambda x: [x.std(ddof=1), x.std()],
+    "sem?": lambda x: [x.std(ddof=1) / len(x) ** 0.5],
+    "variance": lambda x: [x.var(ddof=1), x.var()],
+    "median": lambda x: [float(np.median(x))],
+    "min(?:imum)?": lambda x: [x.min()],
+    "max(?:imum)?": lambda x: [x.max()],
+    "count|n": lambda x: [len(x)],
+}
+_ALONE = r"(?i:{}) ?[:.=]?(?: ?\(.*\))?"
+_AMONG_WORDS = r"(?:.* )?(?i:{})(?:[ :.].*)?"
+SAMPLE_ROWS = 50
+MOST_FOOTER_ROWS = 10
 FEWEST_ADDITIONS = 3
 
 
-def find_totals(
-    text: pd.DataFrame, values: pd.DataFrame, choice: str | None
-) -> tuple[list[int], list[str]]:
-    """Return the rows to leave out as totals, and a note that says so.
+def find_totals(text: pd.DataFrame, table: pd.DataFrame, choice: str | None) -> dict[int, str]:
+    """Return a description of each row to leave out, by its line or row number.
 
-    A row is left out when both its label and its numbers say that it is a total. When only one of
-    them does, `choice` must say whether to ``drop`` or ``keep`` it.
-
-    Parameters
-    ----------
-    text, values
-        The same table before and after its numbers were converted.
+    A row is left out unasked when its label is just a summary word and every number in it bears
+    that out. On lesser signs, `choice` must say whether to ``drop`` or ``keep`` it. `text` is the
+    table before its numbers were converted.
     """
-    if choice == "keep":
-        return [], []
-    labels = [cells for _, cells in values.items() if cells.dtype == "str"]
-    numbers = [c.to_numpy(dtype=float) for _, c in values.items() if c.dtype.kind in "if"]
-    if not numbers:
-        return [], []
-    sure, doubtful = _totals(labels, numbers)
-    footer = _footer(labels, known=sure)
-    body = np.setdiff1d(np.arange(len(text)), [*sure, *doubtful, *footer], assume_unique=True)
-    if footer:
-        confirmed = any(row in sure or _sums_up(numbers, row, body, mean=True) for row in footer)
-        named = len(footer) > 1 or _matches(labels, footer[0], r"mean|average|mittelwert|moyenne")
-        (sure if confirmed else doubtful).update(footer if confirmed or named else [])
-    elif not sure and _unlabelled_total(numbers, apart=_last_row_is_apart(text)):
-        doubtful.add(len(text) - 1)
-
-    word = text.index.name
-    if (doubtful := doubtful - sure) and choice is None:
-        row = min(doubtful)
-        cells = ", ".join(text.iloc[row].dropna().iloc[:6])
-        raise InputError(
-            f"{str(word).capitalize()} {text.index[row]} ({cells}) looks like a total or summary "
-            "of other rows. Give --totals drop to leave it out, or --totals keep if it is data."
-        )
-    dropped = text.index[sorted(sure | doubtful)].tolist()
-    listed = ", ".join(map(str, dropped[:10])) + (" and more" if len(dropped) > 10 else "")
-    note = (
-        f"Left out as a total or summary of other rows: {word}{'s' * (len(dropped) > 1)} {listed}."
-    )
-    return dropped, [note] if dropped else []
-
-
-def _matches(labels: list[pd.Series], row: int, words: str) -> bool:
-    return any(_is_word(cells.iloc[[row]], words).any() for cells in labels)
-
-
-def _is_word(cells: pd.Series, words: str) -> pd.Series:
-    return cells.str.fullmatch(rf"(?i:{words}) ?[:.=]?(?: ?\(.*\))?")
-
-
-def _totals(labels: list[pd.Series], numbers: list[np.ndarray]) -> tuple[set[int], set[int]]:
-    """Return the rows labelled as totals that surely are, and those that may be."""
-    labelled: set[int] = set()
-    bare: set[int] = set()
-    for cells in labels:
-        rows = np.flatnonzero(cells.str.contains(rf"(?i:(?:^| )(?:{_TOTAL})(?:$|[ :.]))"))
-        if len(rows) <= min(MOST_SUMMARY_ROWS, len(cells) / 2):
-            labelled.update(rows.tolist())
-            bare.update(rows[_is_word(cells.iloc[rows], _TOTAL).to_numpy()].tolist())
-    if not labelled:
-        return set(), set()
-    ends = sorted(labelled)
-    body = np.setdiff1d(np.arange(len(numbers[0])), ends, assume_unique=True)
-    starts = [0, *(end + 1 for end in ends[:-1])]
-    adding_up = {
-        row
-        for start, row in zip(starts, ends, strict=True)
-        if _sums_up(numbers, row, np.arange(start, row))
-        or (row in (ends[0], ends[-1]) and _sums_up(numbers, row, body))
-    }
-    if adding_up == labelled:
-        return labelled, set()
-    # A label such as "total knee" is a category, and one of its rows may add up by chance.
-    if len(adding_up) > len(labelled) / 2:
-        return set(), labelled
-    return adding_up & bare if len(bare) == 1 else set(), bare
-
-
-def _footer(labels: list[pd.Series], known: set[int]) -> list[int]:
-    """Return the last rows, if each has a label of its own such as Mean or SD."""
-    rows: list[int] = []
-    for row in range(len(labels[0]) - 1, 1, -1) if labels else ():
-        alone = (
-            _matches([cells], row, f"{_TOTAL}|{_STATISTIC}")
-            and (cells == cells.iloc[row]).sum() == 1
-            for cells in labels
-        )
-        if row not in known and not any(alone):
-            break
-        rows.append(row)
-    return rows
-
-
-def _sums_up(numbers: list[np.ndarray], row: int, rows: np.ndarray, *, mean: bool = False) -> bool:
-    """Say whether a row holds the sum, or with `mean` perhaps the mean, of a column of `rows`."""
-    for column in numbers:
-        parts = column[rows][np.isfinite(column[rows])]
-        if len(parts) < 2 or column[row] == 0:
-            continue
-        # A spreadsheet shows a total rounded, often from parts that it also shows rounded.
-        targets = [parts.sum(), parts.mean()] if mean and np.ptp(parts) else [parts.sum()]
-        if np.isclose(column[row], targets, rtol=1e-3, atol=0).any():
-            return True
-    return False
-
-
-def _last_row_is_apart(text: pd.DataFrame) -> bool:
-    """Say whether the last row follows an empty one, or is the only one with some cell empty."""
-    if len(text) < 3:
-        return False
+    numbers = variables(table).select_dtypes("number").to_numpy(dtype=float)
+    if choice == "keep" or not numbers.size:
+        return {}
+    sure, doubtful = _labelled(table, numbers)
+    rest = np.delete(np.arange(len(text)), [*sure, *doubtful])
     empty = text.isna().to_numpy()
-    after_gap = text.index[-1] - text.index[-2] > 1 or empty[-2].all()
-    return bool(after_gap or (empty[-1] & ~empty[:-1].any(axis=0)).any())
+    after_gap = (np.diff(text.index, prepend=text.index[0]) > 1) | np.roll(empty.all(axis=1), 1)
+    for row in rest[_unlabelled(numbers[rest], empty[rest], after_gap[rest])]:
+        doubtful[row] = str(text.iloc[row].dropna().iloc[0])
+
+    word, found = text.index.name, sorted((doubtful | sure).items())
+    if (doubts := doubtful.keys() - sure.keys()) and choice is None:
+        cells = ", ".join(text.iloc[min(doubts)].dropna().iloc[:6])
+        lines = shorten(", ".join(str(text.index[row]) for row, _ in found), 60)
+        raise InputError(
+            f"{str(word).capitalize()} {text.index[min(doubts)]} ({cells}) looks like a total or "
+            f"summary of other rows. Give --totals drop to leave out {word}"
+            f"{'s' * (len(found) > 1)} {lines}, or --totals keep if every row is data."
+        )
+    return {text.index[row]: f"{label} ({word} {text.index[row]})" for row, label in found}
 
 
-def _unlabelled_total(numbers: list[np.ndarray], *, apart: bool) -> bool:
-    """Say whether most numbers in the last row sum up their columns, beyond what chance would do.
+def _labels(table: pd.DataFrame) -> Iterator[tuple[np.ndarray, str, str, bool]]:
+    """Yield each label with a summary word: its rows, itself, the word, and if that is all."""
+    forms = [(words, _ALONE.format(words)) for words in _SUMMARIES]
+    forms += [(words, _AMONG_WORDS.format(words)) for words in (_TOTAL, _MEAN)]
+    for _, cells in table.select_dtypes("str").items():
+        rows = np.flatnonzero(cells.str.fullmatch("|".join(f"(?:{form})" for _, form in forms)))
+        for label, at in pd.Series(rows).groupby(cells.array[rows], sort=False):
+            matches = (i for i, (_, form) in enumerate(forms) if re.fullmatch(form, str(label)))
+            if (i := next(matches, None)) is not None and len(at) <= len(cells) / 2:
+                yield at.to_numpy(), str(label), forms[i][0], i < len(_SUMMARIES)
 
-    Of a row that stands `apart`, less proof is asked: rounded sums and means count too.
-    """
-    last = len(numbers[0]) - 1
-    filled = [column for column in numbers if np.isfinite(column[last]) and column[last] != 0]
-    if apart:
-        above = np.arange(last)
-        return sum(_sums_up([c], last, above, mean=True) for c in filled) > len(filled) / 2
-    sums = [c for c in filled if np.isclose(c[last], np.nansum(c[:last]), rtol=1e-9, atol=0)]
-    # A sum of n parts is n - 1 coincidences; 1, 2, 3, 6 is still ordinary data.
-    additions = sum(int(np.count_nonzero(np.nan_to_num(c[:last]))) - 1 for c in sums)
-    return len(sums) > len(filled) / 2 and additions >= FEWEST_ADDITIONS
+
+def _labelled(table: pd.DataFrame, numbers: np.ndarray) -> tuple[dict[int, str], dict[int, str]]:
+    """Return the labels of the rows that surely are summaries, and of those that may be."""
+    labels = list(_labels(table))
+    if not labels:
+        return {}, {}
+    plain = np.delete(np.arange(len(table)), [row for rows, *_ in labels for row in rows])
+    # To a row of totals, SD may be South Dakota and N may be no: parts like any other.
+    clear = {r for rows, _, words, alone in labels if alone and words in _CLEAR for r in rows}
+    bodies = (numbers[plain], np.delete(numbers, list(clear), axis=0))
+    overall = cache(lambda words: [_summaries(body, words) for body in bodies])
+    starts = plain[np.diff(plain, prepend=-2) > 1]
+    ends = plain[np.diff(plain, append=len(table) + 1) > 1] + 1
+
+    def support(row: int, words: str) -> float:
+        """The share of a row's numbers that sum up the whole table, or the block above or below."""
+        below = int(np.searchsorted(starts, row))
+        blocks = range(len(starts))[max(below - 1, 0) : below + 1]
+        near = [_summaries(numbers[starts[i] : ends[i]], words) for i in blocks]
+        whole = overall(words)[: 1 + (row in clear)]
+        return max(_share(numbers[row], summaries) for summaries in whole + near)
+
+    sure: dict[int, str] = {}
+    doubtful: dict[int, str] = {}
+    for rows, label, words, alone in labels:
+        sample = rows[:SAMPLE_ROWS]
+        shares = np.array([support(row, words) for row in sample])
+        follows = np.array([alone and (row - 1 in sure or row - 1 in doubtful) for row in sample])
+        outside = len(rows) == 1 and len(plain) and not plain[0] < rows[0] < plain[-1]
+        # An ordinary row may well equal the largest, or an "average" grade lie in the middle.
+        telling = words == _TOTAL or (outside and (words in _CLEAR or follows.all()))
+        if alone and telling and all(support(row, words) == 1 for row in rows):
+            sure |= dict.fromkeys(rows, label)
+        elif (alone and telling and words != _ALL) or ((shares > 0) | follows).mean() > 0.5:
+            doubtful |= dict.fromkeys(rows, label)
+    return sure, doubtful
+
+
+def _summaries(numbers: np.ndarray, words: str) -> list[tuple[list[float], float]]:
+    """Return what a summary of each column may hold, and its one value if it is constant."""
+    columns = (column[np.isfinite(column)] for column in numbers.T)
+    with np.errstate(all="ignore"):
+        return [
+            (_SUMMARIES[words](x), np.nan if np.ptp(x) else x[0]) if len(x) > 1 else ([], np.nan)
+            for x in columns
+        ]
+
+
+def _share(row: np.ndarray, summaries: list[tuple[list[float], float]]) -> float:
+    """Return the share of a row's numbers that are such summaries, as a sheet would round them."""
+    agree = []
+    for value, (targets, constant) in zip(row.tolist(), summaries, strict=True):
+        if np.isfinite(value) and value != constant:
+            decimals = len(np.format_float_positional(value).partition(".")[2])
+            rounding = 0.51 * 10.0**-decimals if decimals else 0
+            agree.append(any(abs(value - t) <= max(rounding, 1e-3 * abs(t)) for t in targets))
+    return sum(agree) / max(len(agree), 1)
+
+
+def _unlabelled(numbers: np.ndarray, empty: np.ndarray, after_gap: np.ndarray) -> list[int]:
+    """Return the rows whose place and numbers suggest a summary, whatever their labels."""
+    n = len(numbers)
+    for start in range(n - 1, max(n - MOST_FOOTER_ROWS - 1, 1), -1):
+        if after_gap[start] or (empty[start:].all(axis=0) & ~empty[:start].any(axis=0)).any():
+            summaries = _summaries(numbers[:start], _ALL)
+            if any(_share(row, summaries) > 0.5 for row in numbers[start:]):
+                return [row for row in range(start, n) if not empty[row].all()]
+    for row, others in ((n - 1, numbers[:-1]), (0, numbers[1:])) if n > 2 else ():
+        stated = np.isfinite(numbers[row]) & (numbers[row] != 0)
+        with np.errstate(all="ignore"):
+            sums = stated & np.isclose(numbers[row], np.nansum(others, axis=0), rtol=1e-9, atol=0)
+        # A sum of n parts is n - 1 coincidences; 1, 2, 3, 6 is still ordinary data.
+        additions = np.count_nonzero(np.nan_to_num(others[:, sums])) - sums.sum()
+        if sums.sum() > stated.sum() / 2 and additions >= FEWEST_ADDITIONS:
+            return [row]
+    return []

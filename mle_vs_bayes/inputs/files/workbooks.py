@@ -1,4 +1,4 @@
-"""From the bytes of a spreadsheet to a grid of text cells."""
+"""From the bytes of a spreadsheet to a grid of cells."""
 
 import io
 import re
@@ -6,8 +6,8 @@ import re
 import pandas as pd
 from python_calamine import (
     CalamineError,
-    CalamineSheet,
     CalamineWorkbook,
+    MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -21,27 +21,33 @@ SAMPLE_ROWS = 200
 
 
 def sheet_cells(
-    raw: bytes, sheet: str | int | None, decimal_mark: str | None
-) -> tuple[pd.DataFrame, list[str]]:
-    """Return the cells of a sheet, indexed by row number, and a note if one was chosen."""
+    raw: bytes, sheet: str | int | None
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """Return a sheet's cells as text and those stored as numbers, by row number, and any note."""
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
         name = _only_table(book) if sheet is None else _named(book, sheet)
-        found = _sheet(book, name)
+        try:
+            found = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = found.merged_cell_ranges or []
+        except MergedCellsNotSupported:
+            found, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
         check_shape(rows=found.height, columns=found.width)
         rows = found.to_python(skip_empty_area=False) if found.height else []
     except CalamineError as error:
         raise InputError(
-            f"Cannot open this as a workbook ({error}). Save it again as xlsx or CSV, without a "
-            "password."
+            f"Cannot open this as a workbook ({error}). If it is a zip archive, unpack it. "
+            "Otherwise save it again as xlsx or CSV, without a password."
         ) from None
-    cells = [[_text(cell, decimal_mark or ".") for cell in row] for row in rows]
+    cells = pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object).rename_axis("row")
+    # A merged cell holds for each of its rows. Across columns it is a heading, and stays one.
+    for (top, left), (bottom, _) in merged:
+        if top < len(cells) and left < cells.shape[1]:
+            cells.iloc[top : bottom + 1, left] = cells.iat[top, left]
+    text = cells.map(lambda c: str(c).removesuffix(".0") if type(c) is float else str(c))
+    numbers = cells.map(lambda c: c if type(c) in (int, float) else None)
     notes = [f"The data are from the sheet {name!r}."] if len(book.sheet_names) > 1 else []
-    return pd.DataFrame(cells, index=range(1, len(cells) + 1), dtype="str"), notes
-
-
-def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
-    return book.get_sheet_by_name(name, load_merged_cells=False)
+    return text.astype("str"), numbers.astype(float), notes
 
 
 def _named(book: CalamineWorkbook, sheet: str | int) -> str:
@@ -58,7 +64,9 @@ def _only_table(book: CalamineWorkbook) -> str:
     if len(book.sheet_names) == 1:
         return book.sheet_names[0]
     heads = {
-        sheet.name: _sheet(book, sheet.name).to_python(nrows=SAMPLE_ROWS)
+        sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
+            nrows=SAMPLE_ROWS
+        )
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     }
@@ -73,14 +81,3 @@ def _only_table(book: CalamineWorkbook) -> str:
 
 def _has_number(row: list) -> bool:
     return any(re.fullmatch(ANY_NUMBER, str(cell)) for cell in row)
-
-
-def _text(cell: object, decimal_mark: str) -> str:
-    """Write a cell as text that is read back as exactly the same value."""
-    if not isinstance(cell, float):
-        return str(cell)
-    text = repr(cell).removesuffix(".0")
-    # A fourth decimal keeps a true 1.234 from being taken for thousands.
-    return (f"{text}0" if text[-4:-3] == "." and "e" not in text else text).replace(
-        ".", decimal_mark
-    )

@@ -115,14 +115,15 @@ def read_design(
     """
     left, right = split_formula(formula, table, "y ~ x")
     if response is not select.numbers and (wrapped := re.fullmatch(r"C\((.+)\)", left)):
-        left, response = wrapped[1], categories.categories
+        left, response = wrapped[1], categories.codes
     outcome = parse_expression(left, table.columns)
     read = response if outcome.is_name else select.numbers
     given = {name: read(select.find_column(table, name)) for name in outcome.variables}
     if trials is not None:
         given[trials] = select.numbers(select.find_column(table, trials))
     taken = {select.fold(name) for name in given}
-    others = [c for c, cells in table.items() if select.fold(c) not in taken and cells.count()]
+    columns = select.variables(table).items()
+    others = [c for c, cells in columns if select.fold(c) not in taken and cells.count()]
     terms = parse_terms(right if intercept else f"{right} - 1", table.columns, others)
     if outcome.is_name and outcome.label in terms.columns.values():
         raise InputError(f"{outcome.label!r} is on both sides of the formula.")
@@ -192,7 +193,7 @@ def work_out_response(expression: Expression, frame: pd.DataFrame) -> pd.Series:
 def _read_predictor(table: pd.DataFrame, terms: Terms, key: str) -> pd.Series:
     column = select.find_column(table, terms.columns[key])
     if key in terms.categorical:
-        return categories.categories(column)
+        return categories.codes(column)
     return categories.numbers_or_categories(column)
 
 

@@ -73,6 +73,11 @@ class Expression:
     def _refusal(self, node: ast.expr) -> str:
         if isinstance(node, ast.Call) and (name := function_name(node.func)) not in FUNCTIONS:
             name = Names(dict(self.names)).reveal(name)
+            if name == "cbind":
+                return (
+                    "For cbind(k, n - k), use the model logistic with the successes on the left, "
+                    "as in k ~ x, and name the column of trials with --trials n."
+                )
             return f"There is no function {name!r}. {list_choices(name, FUNCTIONS)}"
         part = Names(dict(self.names)).reveal(ast.unparse(node))
         return (

@@ -37,9 +37,13 @@ def split_formula(formula: str | None, table: pd.DataFrame, example: str) -> tup
 
 @dataclass
 class Names:
-    """The names that a formula uses, each under a stand-in that is a plain identifier."""
+    """The names that a formula uses, each under a stand-in that is a plain identifier.
+
+    `as_written` has the user's form of each factor that is run in another.
+    """
 
     by_stand_in: dict[str, str] = field(default_factory=dict)
+    as_written: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str) -> str:
         """Return a new stand-in for a name."""
@@ -78,4 +82,6 @@ class Names:
 
     def reveal(self, text: str) -> str:
         """Put the names back."""
+        for run, written in self.as_written.items():
+            text = text.replace(run, written)
         return STAND_IN.sub(lambda match: self.by_stand_in.get(match[0], match[0]), text)

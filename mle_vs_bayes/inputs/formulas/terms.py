@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
+from formulaic.parser.types import Factor, Term
 
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.formulas.expressions import FUNCTIONS, function_name
 from mle_vs_bayes.inputs.formulas.quoting import STAND_IN, Names
 
-TRANSFORMS = ("I", "C", "center", "scale", "poly", "bs", "cr", "offset", *FUNCTIONS)
+# These learn something from the fitted rows, such as their mean, and apply it to new ones.
+_FITTED = ("center", "scale", "poly", "bs", "cr")
+TRANSFORMS = ("I", "C", *_FITTED, "offset", *FUNCTIONS)
 CONTRASTS = ("contr.treatment", "contr.sum", "Treatment")
 
 _HARMLESS = (
@@ -76,7 +79,54 @@ def parse_terms(text: str, columns: Collection[str], others: Collection[str]) ->
                 "I(2 * x), and an unusual column name in backticks."
             )
     used = {key: names.by_stand_in[key] for f in factors for key in STAND_IN.findall(f.expr)}
-    return Terms(formula, names, used, frozenset(categorical.values()))
+    _refuse_lost_offsets(hidden, formula)
+    terms = [Term([_as_meant(factor, names) for factor in term.factors]) for term in formula]
+    return Terms(
+        SimpleFormula(terms, _ordering="none"), names, used, frozenset(categorical.values())
+    )
+
+
+def _refuse_lost_offsets(text: str, formula: SimpleFormula) -> None:
+    """An offset has no coefficient, so it cannot be subtracted, crossed or put in a function."""
+    sizes = [len(t.factors) for t in formula for f in t.factors if f.expr.startswith("offset(")]
+    if sizes != [1] * len(re.findall(r"\boffset\s*\(", text)):
+        raise InputError(
+            "An offset() must be a term of its own, added once with +. Put any arithmetic inside "
+            "it, as in offset(-z) or offset(2 * z)."
+        )
+
+
+def _as_meant(factor: Factor, names: Names) -> Factor:
+    """Multiply by 1 wherever Python would otherwise change a factor's meaning.
+
+    NumPy adds true and true to make true. And of two identical calls such as ``center(x)`` in one
+    factor, formulaic keeps the fitted mean for only one, so they must be made to differ.
+    """
+    if factor.eval_method.value != "python":
+        return factor
+
+    def times_one(node: ast.expr) -> ast.expr:
+        return ast.BinOp(ast.Constant(1), ast.Mult(), node)
+
+    def counted(node: ast.expr) -> ast.expr:
+        return times_one(node) if isinstance(node, ast.Compare) else node
+
+    tree, calls = ast.parse(factor.expr, mode="eval"), set()
+    before = ast.unparse(tree)
+    for node in reversed(list(ast.walk(tree))):
+        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.BitAnd):
+            node.left, node.right = counted(node.left), counted(node.right)
+        elif isinstance(node, ast.UnaryOp):
+            node.operand = counted(node.operand)
+        elif isinstance(node, ast.Call) and function_name(node.func) in (*FUNCTIONS, *_FITTED):
+            node.args = [counted(argument) for argument in node.args]
+            while node.args and function_name(node.func) in _FITTED and ast.unparse(node) in calls:
+                node.args[0] = times_one(node.args[0])
+            calls.add(ast.unparse(node))
+    if (run := ast.unparse(tree)) == before:
+        return factor
+    names.as_written[run] = factor.expr
+    return Factor(run, eval_method="python")
 
 
 def _refuse_silent_powers(tokens: list[str], names: Names) -> None:

@@ -1,12 +1,8 @@
 """Running a model file, built in or the user's own, on a table."""
 
 import os
-import sys
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -19,6 +15,7 @@ from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
 from mle_vs_bayes.inputs.files.read import Source, read_with_notes
 from mle_vs_bayes.inputs.model_files import flags
 from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
+from mle_vs_bayes.inputs.model_files.modules import loaded
 
 MOST_DOUBTS = 3
 
@@ -33,8 +30,8 @@ def build(
     name_or_path
         A built-in model, such as ``"linear"``, or the path of a model file.
     data
-        A DataFrame, a dict of columns, or the path of a CSV, TSV, Excel or Parquet file; ``"-"``
-        is standard input. By default, the model's example.
+        A DataFrame, a dict of columns, or the path of a table file; ``"-"`` is standard input.
+        By default, the model's example.
     **options
         The model's own options, such as `formula`, and those of `ReadOptions`, such as `sheet`.
 
@@ -73,7 +70,7 @@ def build_file(
         if option.required and option.name not in options:
             raise InputError(f"The model {file.name} needs {flags.model_flag(option.name)}.")
 
-    table, notes = (None, []) if data is None else read_with_notes(data, reading)
+    table, notes, summary_rows = (None, (), ()) if data is None else read_with_notes(data, reading)
     try:
         model = (_run if file.built_in else _run_theirs)(file, table, options)
     except InputError as error:
@@ -82,7 +79,7 @@ def build_file(
         raise
     if table is not None and not file.built_in:
         # We cannot tell which columns their code uses, so a spoilt one is pointed out.
-        notes += doubts(table)[:MOST_DOUBTS]
+        notes = [*notes, *doubts(table)[:MOST_DOUBTS]]
     own = annotation_of(model)
     return annotate(
         model,
@@ -90,20 +87,23 @@ def build_file(
         intro=own.intro or file.intro,
         source=own.source or (file.source if on_example else ""),
         notes=(*notes, *own.notes),
+        summary_rows=(*summary_rows, *own.summary_rows),
         recipe=recipe,
     )
 
 
 def _run(file: ModelFile, table: pd.DataFrame | None, options: Mapping[str, Any]) -> Any:
-    with _loaded(file.path) as module:
+    with loaded(file.path) as module:
         return module.build(table, **options)
 
 
 def _run_theirs(file: ModelFile, table: pd.DataFrame | None, options: Mapping[str, Any]) -> Any:
     """Run a user's file, turning its faults into one message that gives the line."""
     # Our index holds line numbers, where their code would expect positions.
-    from_file = table is not None and table.index.name in ("line", "row")
-    theirs = table.reset_index(drop=True) if table is not None and from_file else table
+    theirs = table
+    if table is not None and table.index.name in ("line", "row"):
+        theirs = table.reset_index(drop=True)
+        theirs.attrs = {}
     try:
         model = _run(file, theirs, options)
     except InputError:
@@ -127,26 +127,6 @@ def _data_hint(error: Exception, table: pd.DataFrame | None) -> str:
     if isinstance(error, KeyError | AttributeError):
         return f" The table's columns are: {', '.join(table.columns[:40])}."
     return "".join(f" {doubt}" for doubt in doubts(table)[:1])
-
-
-@contextmanager
-def _loaded(path: Path) -> Iterator[ModuleType]:
-    """Run a file as a module that can import its neighbours, as a script can.
-
-    Dataclasses look their module up while it runs. Afterwards it must be gone, so that pickles
-    carry its functions by value instead of naming a module that no other process can import.
-    """
-    module = ModuleType(f"_mle_vs_bayes_model_{path.stem}")
-    module.__file__ = str(path)
-    folder = str(path.resolve().parent)
-    sys.modules[module.__name__] = module
-    sys.path.append(folder)
-    try:
-        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-        yield module
-    finally:
-        sys.path.remove(folder)
-        del sys.modules[module.__name__]
 
 
 def _recipe(

@@ -1,0 +1,137 @@
+"""Files that invite a wrong guess give the right table, or a question."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.inputs.files.options import ReadOptions
+from mle_vs_bayes.inputs.files.read import read_table, read_with_notes
+from mle_vs_bayes.inputs.formulas.design import read_design
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def design(name, formula, **options):
+    return read_design(read_table(SAMPLES / name, ReadOptions(**options)), formula)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "option", "rows", "mean"),
+    [
+        ("knee.csv", "days", {"totals": "keep"}, 6, 28 / 6),
+        ("firms.csv", "sales", {"totals": "keep"}, 6, 1649 / 6),
+        ("dogs.csv", "height", {}, 6, 344 / 6),
+        ("total_first.csv", "deaths", {}, 4, 35),
+        ("subtotals.csv", "y", {"totals": "drop"}, 6, 8.5),
+        ("mean_and_sd_below.xlsx", "harvest", {"totals": "drop"}, 15, 1429.5),
+        ("thousands.csv", "income", {"decimal": "comma"}, 5, 1779.4),
+    ],
+)
+def test_the_right_rows_with_or_without_a_question(name, column, option, rows, mean):
+    for flag in option:
+        with pytest.raises(mvb.InputError, match=f"--{flag}"):
+            design(name, f"{column} ~ 1")
+    values = design(name, f"{column} ~ 1", **option).response
+    assert (len(values), values.mean()) == (rows, pytest.approx(mean, rel=1e-5))
+
+
+@pytest.mark.parametrize(
+    ("rows", "left_out"),
+    [
+        ("a,1,7 b,2,9 c,6,2 Mean,3,6 SD,2.65,3.61 Max,6,9 n,3,3", ["Mean", "SD", "Max", "n"]),
+        ("ND,1,7 SD,2,9 MN,6,2 Total,9,18", ["Total"]),
+        ("Y,1,7 N,2,9 Y,6,2 N,4,4 Y,3,1 Total,16,23", ["Total"]),
+        ("a,2020,7 b,2020,9 c,2020,1 Total,2020,17", ["Total"]),
+        ("good,1,7 average,2,9 poor,6,2 average,4,4 good,3,1", []),
+        ("poor,1,7 average,2,8 good,3,9", None),
+        ("Bo,50,3 Rex,60,5 Max,60,5", None),
+        ("a,1,7 b,2,9 c,6,2 Total,9,6", None),
+        ("a,1,7 b,2,9 c,6,2 Total,,", None),
+        ("a,1,7 b,2,9 c,6,2 Yhteensä,9,18", None),
+        ("World,9,18 a,1,7 b,2,9 c,6,2", None),
+    ],
+)
+def test_a_row_goes_unasked_only_if_label_and_numbers_agree(tmp_path, rows, left_out):
+    path = tmp_path / "data.csv"
+    path.write_text("\n".join(["g,x,y", *rows.split()]), encoding="utf-8")
+    if left_out is None:
+        with pytest.raises(mvb.InputError, match="--totals"):
+            read_table(path)
+    else:
+        table, _, summary_rows = read_with_notes(path, ReadOptions())
+        assert [row.split()[0] for row in summary_rows] == left_out
+        assert len(table) + len(left_out) == len(rows.split())
+
+
+def test_the_model_names_what_was_left_out():
+    about = annotation_of(mvb.build("normal", SAMPLES / "total_first.csv", column="deaths"))
+    assert (about.rows_used, about.summary_rows) == (4, ("All (line 2)",))
+
+
+@pytest.mark.parametrize("name", ["francs.csv", "negative_dollars.csv"])
+def test_prices_are_not_categories(name):
+    with pytest.raises(mvb.InputError, match="plain numbers"):
+        design(name, "y ~ price")
+
+
+@pytest.mark.parametrize("name", ["r_row_names.csv", "r_write_table.tsv", "merged.xlsx"])
+def test_every_row_and_only_the_named_columns(name):
+    found = design(name, "harvest ~ .")
+    assert found.terms == ["Intercept", "rain", "soil[T.loam]", "soil[T.sand]"]
+    assert (len(found.rows), found.response.iloc[0], found.X[0, 1]) == (15, 1537.72, 24.1)
+
+
+def test_a_bare_na_among_quoted_labels_is_missing(tmp_path):
+    found = design("r_missing_label.csv", "harvest ~ soil")
+    assert (found.terms, found.dropped) == (["Intercept", "soil[T.loam]", "soil[T.sand]"], 3)
+    (tmp_path / "r.csv").write_text('"g","y"\n"NA",1\nNA,2\n"a,NA,b",NA\n')
+    assert read_table(tmp_path / "r.csv")["g"].fillna("").tolist() == ["NA", "", "a,NA,b"]
+    (tmp_path / "r.txt").write_text('"g"\n"1" "5\\" pipe"\n"2" NA\n"3" "b"\n')
+    assert read_table(tmp_path / "r.txt")["g"].fillna("").tolist() == ['5" pipe', "", "b"]
+
+
+@pytest.mark.parametrize("separator", [None, "space"])
+def test_numpys_header(separator):
+    found = design("savetxt.dat", "y ~ t", separator=separator)
+    assert np.linalg.lstsq(found.X, found.response)[0][1] == pytest.approx(1.995238)
+
+
+def test_codes_keep_their_spelling_in_fitted_and_new_rows(tmp_path):
+    found = design("codes.csv", "y ~ C(code)")
+    assert found.terms == ["Intercept", "C(code)[T.1.10]", "C(code)[T.1.2]"]
+    (tmp_path / "new.csv").write_text("code\n1.10\n1.1\n")
+    assert found.encode(read_table(tmp_path / "new.csv"))["X"].tolist() == [[1, 1, 0], [1, 0, 0]]
+    (tmp_path / "zip.csv").write_text("y,zip\n1,10\n2,007\n4,09\n3,10\n")
+    found = design(tmp_path / "zip.csv", "y ~ 0 + C(zip)")
+    assert found.terms == ["C(zip)[007]", "C(zip)[09]", "C(zip)[10]"]
+    assert found.encode(read_table({"zip": [9]}))["X"].tolist() == [[0, 1, 0]]
+
+
+def test_a_short_header_in_cp1252():
+    assert list(read_table(SAMPLES / "cp1252.csv")) == ["année", "récolte"]
+
+
+def test_stata_keeps_its_labels(tmp_path):
+    frame = pd.DataFrame({"y": [1.5, np.nan], "g": pd.Categorical(["b", "a"], ["b", "a"])})
+    for version in (114, 118):
+        frame.assign(age=[30, 99]).to_stata(
+            tmp_path / "a.dta", write_index=False, version=version, value_labels={"age": {99: "?"}}
+        )
+        table = read_table(tmp_path / "a.dta")
+        np.testing.assert_array_equal(table[["y", "age"]], [[1.5, 30], [np.nan, 99]])
+        assert list(table["g"].cat.categories) == ["b", "a"]
+
+
+def test_a_workbooks_numbers_do_not_depend_on_its_text(tmp_path):
+    def column(*cells, **options):
+        pd.DataFrame({"y": cells}).to_excel(tmp_path / "a.xlsx", index=False)
+        return read_table(tmp_path / "a.xlsx", ReadOptions(**options))["y"].tolist()
+
+    assert column(1.234, 987, "2,5") == [1.234, 987, 2.5]
+    assert column(1.234, "1,234", decimal="comma") == [1.234, 1.234]
+    with pytest.raises(mvb.InputError, match="--decimal"):
+        column(0.5, "1,234")
