@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from mle_vs_bayes import compile_cache
 from mle_vs_bayes.errors import InputError
 
 if TYPE_CHECKING:
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from mle_vs_bayes.fit.model.surgery import flatten
     from mle_vs_bayes.inputs.model_files.build import build
     from mle_vs_bayes.studies.study import Study, study
+
+compile_cache.ensure_writable()
 
 # PyMC takes seconds to import, so each name loads on first use and --help answers at once.
 _HOMES = {

@@ -1,8 +1,11 @@
 """The command line, as a user meets it."""
 
+import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import click
 import pandas as pd
@@ -12,8 +15,10 @@ from click.testing import CliRunner
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.cli import main, values
+from mle_vs_bayes.cli.destination import destination
 from mle_vs_bayes.cli.model_command import ModelCommand
 from mle_vs_bayes.inputs.model_files.catalogue import built_in_names
+from mle_vs_bayes.render.page.folder import write_files
 
 LINE = "x;y\n1;6,0\n2;5,0\n3;7,0\n4;10,0\n"
 MINE = '''
@@ -170,3 +175,50 @@ def test_a_report_with_predictions_from_standard_input(folder):
     summary = pd.read_csv(out / "summary.csv", index_col="parameter")
     assert summary["mle"].tolist() == pytest.approx([3.5, 1.4, 1.0246951])
     assert pd.read_csv(out / "predictions.csv")["mle"].tolist() == pytest.approx([17.5])
+
+
+def test_only_the_same_request_replaces_a_result(folder, monkeypatch):
+    class Saved(Exception):
+        """Ends the command once its folder is known."""
+
+    def save(out, **_):
+        (out / "result").touch()
+        raise Saved(out.name)
+
+    monkeypatch.setattr(mvb, "compare", lambda *_, **__: SimpleNamespace(save=save), raising=False)
+
+    def name(line, **options):
+        with pytest.raises(Saved) as saved:
+            run(f"report normal {line}", **options)
+        return saved.value.args[0]
+
+    (folder / "old").mkdir()
+    (folder / "old/line.csv").write_text(LINE)
+    assert name("line.csv --column y --seed 2 --draws 9") == "normal-line"
+    assert name("line.csv --column x --seed 2 --draws 9") == "normal-line-2"
+    assert name("line.csv --column y --seed 3 --draws 9") == "normal-line-3"
+    assert name("old/line.csv --column y --seed 2 --draws 9") == "normal-line-4"
+    assert name("./line.csv --draws 9 --seed 2 --column y") == "normal-line"
+    piped = [name("-", input=f"y\n1\n{last}\n") for last in (2, 3, 2)]
+    assert piped == ["normal-stdin", "normal-stdin-2", "normal-stdin"]
+
+
+def test_a_result_saved_there_by_name_or_still_running_is_not_replaced():
+    def save(out, request):
+        with destination(out, Path("reports/a"), request) as found:
+            write_files(found, {"report.html": request})
+        return found.name
+
+    with destination(None, Path("reports/a"), "slow"):
+        assert save(None, "first") == "a-2"
+    assert [save(None, "second"), save(None, "second")] == ["a", "a"]
+    assert [save(Path("reports/a"), "third"), save(None, "second")] == ["a", "a-3"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows keeps the cache elsewhere")
+def test_a_home_that_cannot_be_written_gets_a_temporary_cache(folder):
+    script = "import mle_vs_bayes, pytensor; print(pytensor.config.base_compiledir)"
+    env = os.environ | {"HOME": str(folder / "line.csv" / "home"), "PYTENSOR_FLAGS": ""}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert not Path(done.stdout.strip()).exists()

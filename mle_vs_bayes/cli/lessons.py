@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from mle_vs_bayes.cli.model_command import REPORTS
+from mle_vs_bayes.cli.destination import REPORTS
 from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.errors import InputError
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mle_vs_bayes.cli.destination import identity
 from mle_vs_bayes.cli.model_flags import model_options, reading_options
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
@@ -16,8 +17,6 @@ from mle_vs_bayes.inputs.model_files.flags import READING_OPTIONS
 
 if TYPE_CHECKING:
     import pymc as pm
-
-REPORTS = Path("reports")
 
 _FILE = "mle_vs_bayes.model_file"
 
@@ -38,6 +37,11 @@ class Request:
         data = "stdin" if self.data == STANDARD_INPUT else Path(self.data or "").stem
         parts = (model, data, str(self.reading.sheet or ""))
         return re.sub(r"[^\w.]+", "-", "-".join(parts)).strip("-.")
+
+    def identity(self) -> tuple[Any, ...]:
+        """Return what two requests share if they are the same, however they were typed."""
+        model = self.file.name if self.file.built_in else identity(self.file.path)
+        return model, identity(self.data), self.reading, sorted(self.options.items())
 
     def build(self) -> "pm.Model":
         """Read the data and build the model."""

@@ -9,7 +9,8 @@ import click
 import mle_vs_bayes as mvb
 from mle_vs_bayes import defaults
 from mle_vs_bayes.cli import options, values
-from mle_vs_bayes.cli.model_command import REPORTS, ModelCommand, Request
+from mle_vs_bayes.cli.destination import REPORTS, destination, identity
+from mle_vs_bayes.cli.model_command import ModelCommand, Request
 from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT
@@ -49,11 +50,11 @@ def report(request: Request | None, predict: str | None, out: Path | None, **set
     MODEL is a built-in model (`mle-vs-bayes models` lists them) or a .py file of your own. For its
     options, run `mle-vs-bayes report MODEL --help`.
 
-    DATA is a CSV, TSV, Excel or Parquet file, or - for standard input. Without it the model runs on
-    its example. With no MODEL either, coin, normal and linear run on theirs.
+    DATA is a CSV, TSV, Excel, Parquet or Stata file, or - for standard input. Without it the model
+    runs on its example. With no MODEL either, coin, normal and linear run on theirs.
     """
     if request is not None:
-        _write_report(request, out or REPORTS / request.name, predict, settings)
+        _write_report(request, out, predict, settings)
     elif predict or any(
         settings[key] for key in ("priors", "prior_sets", "var_names", "potentials")
     ):
@@ -62,28 +63,30 @@ def report(request: Request | None, predict: str | None, out: Path | None, **set
             "as in: mle-vs-bayes report coin"
         )
     else:
-        _write_first_reports(out or REPORTS, settings)
+        _write_first_reports(out, settings)
 
 
-def _write_first_reports(out: Path, settings: dict[str, Any]) -> None:
+def _write_first_reports(out: Path | None, settings: dict[str, Any]) -> None:
     from mle_vs_bayes.render.comparison.index import write_index
     from mle_vs_bayes.render.page.folder import check_writable
 
-    check_writable(out, ["index.html"], kind="index")
-    for name in FIRST_MODELS:
-        check_writable(out / name)
-    findings = {
-        name: _write_report(Request(find_model(name)), out / name, None, settings)
+    parent = out or REPORTS
+    check_writable(parent, ["index.html"], kind="index")
+    for name in FIRST_MODELS if out else ():
+        check_writable(parent / name)
+    written = [
+        _write_report(Request(find_model(name)), out and out / name, None, settings)
         for name in FIRST_MODELS
-    }
-    write_index(out, findings)
-    click.echo(f"Start here: {out / 'index.html'}")
+    ]
+    write_index(parent, {folder.name: findings for folder, findings in written})
+    click.echo(f"Start here: {parent / 'index.html'}")
 
 
 def _write_report(
-    request: Request, out: Path, predict: str | None, settings: dict[str, Any]
-) -> "Findings":
-    with stages(request.name) as stage:
+    request: Request, out: Path | None, predict: str | None, settings: dict[str, Any]
+) -> tuple[Path, "Findings"]:
+    asked = request.identity(), identity(predict), sorted(settings.items())
+    with destination(out, REPORTS / request.name, asked) as out, stages(request.name) as stage:
         stage("Reading the data")
         from rich.console import Console
 
@@ -98,7 +101,7 @@ def _write_report(
         result.save(out, predictions=None if new_rows is None else result.predict(new_rows))
     show(result.findings, Console())
     click.echo(f"\nReport: {out / 'report.html'}\n")
-    return result.findings
+    return out, result.findings
 
 
 def _read_new_rows(path: str, model: "pm.Model", request: Request) -> "pd.DataFrame":

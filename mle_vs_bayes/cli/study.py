@@ -9,7 +9,8 @@ import click
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.cli import options, values
-from mle_vs_bayes.cli.model_command import REPORTS, ModelCommand, Request
+from mle_vs_bayes.cli.destination import REPORTS, destination
+from mle_vs_bayes.cli.model_command import ModelCommand, Request
 from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.defaults import (
     MOST_POINTS,
@@ -126,7 +127,13 @@ def study(request: Request | None, out: Path | None, **settings: Any) -> None:
     """
     if request is None:
         raise InputError("Name a model, as in: mle-vs-bayes study coin --flips 20 --truth p=0.05")
-    out = out or REPORTS / f"{request.name}-study"
+    # These change no replicate, so a study with more of them, or run elsewhere, carries on.
+    asked = sorted(s for s in settings.items() if s[0] not in ("replicates", "workers", "client"))
+    with destination(out, REPORTS / f"{request.name}-study", (request.identity(), asked)) as out:
+        _write_study(request, out, settings)
+
+
+def _write_study(request: Request, out: Path, settings: dict[str, Any]) -> None:
     with stages(request.name) as stage:
         stage("Reading the data")
         from rich.console import Console

@@ -6,7 +6,7 @@ if it is listed and unchanged, so one that the user made, or has since edited, i
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,9 +26,13 @@ REPORT_FILES = (
     "results.nc",
 )
 _PREFIX = ".mle-vs-bayes-"
+LOCK = f"{_PREFIX}lock"
+REQUEST = f"{_PREFIX}request"  # Marks which command's result a folder holds.
 
 
-def check_writable(out: Path, names: Iterable[str] = REPORT_FILES, *, kind: str = "report") -> None:
+def check_writable(
+    out: Path, names: Collection[str] = REPORT_FILES, *, kind: str = "report"
+) -> None:
     """Raise `InputError` now, before long work, unless `write_files` could write these names."""
     with _explained(out):
         nearest = next(p for p in (out, *out.absolute().parents) if os.path.lexists(p))
@@ -36,8 +40,8 @@ def check_writable(out: Path, names: Iterable[str] = REPORT_FILES, *, kind: str 
             raise InputError(f"Cannot write to {out}: {nearest} is not a folder. Choose another.")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"Cannot write to {out}: permission denied. Choose another folder.")
-        if nearest == out:
-            with FileLock(out / f"{_PREFIX}lock"):
+        if nearest == out and names:
+            with FileLock(out / LOCK):
                 _replaceable(out, names, kind)
 
 
@@ -50,7 +54,7 @@ def write_files(out: Path, files: Mapping[str, str | bytes], *, kind: str = "rep
     new = {name: c.encode() if isinstance(c, str) else c for name, c in files.items()}
     with _explained(out), ExitStack() as stack:
         out.mkdir(parents=True, exist_ok=True)
-        stack.enter_context(FileLock(out / f"{_PREFIX}lock"))
+        stack.enter_context(FileLock(out / LOCK))
         old = _replaceable(out, new, kind)
         staging = Path(stack.enter_context(TemporaryDirectory(prefix=_PREFIX, dir=out)))
         for i, content in enumerate(new.values()):
@@ -68,6 +72,7 @@ def write_files(out: Path, files: Mapping[str, str | bytes], *, kind: str = "rep
             undo.callback(lambda s, t: s.exists() or t.rename(s), source, target)
             source.rename(target)
         undo.pop_all()
+        (out / REQUEST).unlink(missing_ok=True)
         for folder in {(out / name).parent for name in old} - {out}:
             with suppress(OSError):  # It stays unless it is empty.
                 folder.rmdir()
