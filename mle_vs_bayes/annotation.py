@@ -74,6 +74,11 @@ class Annotation:
         The variables to integrate out of the likelihood. By default they are found from the graph.
     priors_from_data
         Whether the priors' scales were taken from the data.
+    default_priors
+        Whether the priors are defaults, which stand for nobody's knowledge.
+    coefficients, ratio
+        The rows that multiply a regression's terms, and what their exponentials are called, such
+        as ``"odds ratio"``.
     predictor
         How to predict new rows.
     recipe
@@ -93,6 +98,9 @@ class Annotation:
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     latent: Sequence[str] | None = None
     priors_from_data: bool = False
+    default_priors: bool = False
+    coefficients: Sequence[str] = ()
+    ratio: str = ""
     predictor: Predictor | None = None
     recipe: Sequence[str] = ()
 

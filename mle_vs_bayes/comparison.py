@@ -18,6 +18,7 @@ from mle_vs_bayes.fit.mle.pair import pair_view
 from mle_vs_bayes.fit.model.description import command_line, describe_model
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.datatree import build_datatree, named_draws
+from mle_vs_bayes.fit.predictive.checks import check_fit
 from mle_vs_bayes.fit.predictive.curves import class_view, curve_views
 from mle_vs_bayes.fit.predictive.distributions import distribution_views
 from mle_vs_bayes.fit.predictive.predictions import Predictions
@@ -58,6 +59,14 @@ class Comparison:
         """Return what the prior did to each parameter, and the reason for any missing MLE."""
         return self.findings.influence()
 
+    def ratios(self) -> pd.DataFrame:
+        """Return the odds or rate ratio of each coefficient, where the model has them."""
+        return self.findings.ratios()
+
+    def fit_checks(self) -> pd.DataFrame:
+        """Return the checks of the model against the data, one row for each that applies."""
+        return self.findings.fit_checks.table()
+
     def prior_sets(self) -> pd.DataFrame:
         """Return the summary under each named set of priors, indexed by parameter and set."""
         return self.findings.prior_sets()
@@ -96,7 +105,9 @@ class Comparison:
         save(self.findings, self.idata, Path(out), predictions)
 
     def __repr__(self) -> str:
-        return "\n\n".join([*self.verdict(), self.summary().to_string()])
+        from mle_vs_bayes.render.comparison.terminal import as_text
+
+        return as_text(self.findings)
 
     def _repr_html_(self) -> str:
         from mle_vs_bayes.render.comparison.report import notebook_html
@@ -224,6 +235,7 @@ def _compare(
         else tuple(distribution_views(likelihood, mle, trusted, seed)),
         classes=class_view(predictions) if predictions else None,
         pair=pair_view(likelihood, mle),
+        fit_checks=check_fit(likelihood, mle, seed),
     )
     return Comparison(findings, build_datatree(fit, named, alternatives, seed), predictions)
 

@@ -66,4 +66,6 @@ def build(
         note = f"In each row, {name} counts the events out of {trials}."
         label = f"{name} / {trials}"
     shares = y.astype(float) if n is None else y / n
-    return design.annotate(logistic(design, y, n), observed=shares, label=label, notes=[note])
+    return design.annotate(
+        logistic(design, y, n), observed=shares, label=label, notes=[note], ratio="odds ratio"
+    )

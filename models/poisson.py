@@ -42,4 +42,6 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
     y = modelling.counts(design.response)
     level = modelling.log_rate_size(y, design.offset)
     scales = modelling.coefficient_scales(design.X, design.intercepts, level=level)
-    return design.annotate(poisson(design, y, scales), observed=y.astype(float), outcome="y")
+    return design.annotate(
+        poisson(design, y, scales), observed=y.astype(float), outcome="y", ratio="rate ratio"
+    )

@@ -37,6 +37,21 @@ potential = click.option(
     ),
     help="Say whether a pm.Potential is prior or likelihood. Repeatable.",
 )
+bounds = click.option(
+    "--bounds",
+    metavar="NAME=LOW:HIGH",
+    multiple=True,
+    callback=lambda _, __, texts: values.bounds(texts),
+    help="State a range that belongs to the model, as in K=0:inf. Repeatable.",
+)
+latent = click.option(
+    "--latent",
+    metavar="NAME",
+    multiple=True,
+    callback=lambda _, __, names: [] if names == ("none",) else list(names) or None,
+    help="Integrate this variable out of the likelihood, or none. By default, the group effects. "
+    "Repeatable.",
+)
 ci_prob = click.option(
     "--ci-prob",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),

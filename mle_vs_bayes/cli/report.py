@@ -38,6 +38,8 @@ FIRST_MODELS = ("coin", "normal", "linear")
 )
 @options.var
 @options.potential
+@options.bounds
+@options.latent
 @click.option("--predict", metavar="FILE", help="Predict the rows of this table from both fits.")
 @options.ci_prob
 @options.seed
@@ -56,11 +58,12 @@ def report(request: Request | None, predict: str | None, out: Path | None, **set
     if request is not None:
         _write_report(request, out, predict, settings)
     elif predict or any(
-        settings[key] for key in ("priors", "prior_sets", "var_names", "potentials")
+        settings[key]
+        for key in ("priors", "prior_sets", "var_names", "potentials", "bounds", "latent")
     ):
         raise InputError(
-            "--prior, --prior-set, --var, --potential and --predict belong to one model. Name it, "
-            "as in: mle-vs-bayes report coin"
+            "--prior, --prior-set, --var, --potential, --bounds, --latent and --predict belong to "
+            "one model. Name it, as in: mle-vs-bayes report coin"
         )
     else:
         _write_first_reports(out, settings)

@@ -98,6 +98,8 @@ def _sizes(texts: tuple[str, ...]) -> list[int] | None:
 @options.prior
 @options.var
 @options.potential
+@options.bounds
+@options.latent
 @options.ci_prob
 @options.seed
 @options.draws(STUDY_DRAWS)

@@ -32,6 +32,18 @@ def assignments(texts: Iterable[str], flag: str, form: str) -> dict[str, str]:
     return found
 
 
+def bounds(texts: Iterable[str]) -> dict[str, tuple[float, float]]:
+    """Read each ``NAME=LOW:HIGH``. An end that is left out is infinite."""
+    form, found = "NAME=LOW:HIGH, as in K=0:inf", {}
+    for name, text in assignments(texts, "--bounds", form).items():
+        try:
+            lower, upper = (end.strip() for end in text.split(":"))
+            found[name] = float(lower or "-inf"), float(upper or "inf")
+        except ValueError:
+            raise InputError(f"--bounds takes {form}, not {f'{name}={text}'!r}.") from None
+    return found
+
+
 def prior_sets(texts: Iterable[str]) -> dict[str, dict[str, str]]:
     """Read each ``LABEL:NAME=DIST``. A bare label is a set that changes no prior."""
     form = 'LABEL:NAME=DIST, as in "sceptical:p=Beta(20, 20)", or a bare LABEL'

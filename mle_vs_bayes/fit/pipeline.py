@@ -60,7 +60,10 @@ class Pipeline:
         return self.sampler.sample(mle, draws=self.settings.draws, seed=self.settings.seed)
 
     def assess(self, mle: MLEFit, draws: Draws) -> PosteriorFit:
-        return assess(self.density, mle, draws, self.settings.seed)
+        def resample(priors: Priors) -> Draws:
+            return replace(self, priors=priors, compiled={}).sample(mle)
+
+        return assess(self.density, mle, draws, resample, self.settings.seed)
 
     @property
     def density(self) -> LogPosterior:

@@ -10,11 +10,23 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from mle_vs_bayes.results.fit_checks import FitChecks
+
 type Floats = tuple[float, ...]
 type Status = Literal[
     "ok", "approximate", "boundary", "infinite", "unidentified", "latent", "unsupported", "failed"
 ]
 type Influence = Literal["data dominate", "prior matters", "conflict", "prior decides", "unknown"]
+type ZeroCause = Literal["", "prior", "shape", "noise"]
+type FlatMethod = Literal["", "reweighted", "importance", "sampled", "none"]
+
+# The least `end_shift` that matters. It is about 0.3 standard errors.
+MATERIAL_END_SHIFT = 0.08
+
+
+def holds_zero(lower: float, upper: float) -> bool:
+    """Is zero inside an interval, and not merely the end of its range?"""
+    return bool(lower < 0 < upper)
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,13 @@ class Marginal:
     discrete parameter, and `density` the exact posterior of a model's only parameter. `conflict_p`
     is roughly the two-sided chance, under the prior, of an MLE as far out as this one. The
     sensitivities are ArviZ's power-scaling diagnostics.
+
+    `flat_lower`, `flat_upper` and `flat_probabilities` are the posterior under flat priors, and
+    `end_shift` the larger move of an end from there, as a share of that interval's width. They are
+    missing where the prior was `prior_kept`, a flat one leaving the posterior improper. `zero` is
+    ``prior`` if the priors change whether the interval holds 0; otherwise, if the two fits disagree
+    about that, it says whether `shape` or Monte Carlo `noise` is the cause. `switches` marks a
+    discrete parameter that decides which others the likelihood uses.
     """
 
     name: str
@@ -101,6 +120,15 @@ class Marginal:
     prior_curve: Curve = Curve()
     probabilities: Curve = Curve()
     density: Curve = Curve()
+    median: float = nan
+    end_shift: float = nan
+    flat_lower: float = nan
+    flat_upper: float = nan
+    flat_probabilities: Curve = Curve()
+    prior_kept: bool = False
+    zero: ZeroCause = ""
+    switches: bool = False
+    default_prior: bool = False
 
 
 @dataclass(frozen=True)
@@ -128,7 +156,9 @@ class Posterior:
     """The Bayesian fit under one set of priors.
 
     `pareto_k` is the worst tail index of the power-scaling weights; above 0.7 the sensitivities
-    are unreliable. It is NaN where they were not computed.
+    are unreliable. It is NaN where they were not computed. `flat_method` says how the posterior
+    under flat priors was found: ``none`` if it could not be, and nothing if that was not tried.
+    `joint_shift` is the distance from the MLE to the MAP, in standard errors, over all parameters.
     """
 
     name: str
@@ -136,6 +166,8 @@ class Posterior:
     sampling: SamplerReport
     pareto_k: float = nan
     notes: tuple[str, ...] = ()
+    flat_method: FlatMethod = ""
+    joint_shift: float = nan
 
 
 @dataclass(frozen=True)
@@ -219,7 +251,8 @@ class Description:
     """The model and data behind a result. `command` reproduces it, and is empty if none can.
 
     `rows_dropped` counts the `summary_rows` that were left out, and those with missing values.
-    `bounds` has the ranges that were stated as part of the model.
+    `bounds` has the ranges that were stated as part of the model. `coefficients` are the rows that
+    multiply a regression's terms, and `ratio` is what their exponentials are called, if anything.
     """
 
     title: str
@@ -228,13 +261,15 @@ class Description:
     notes: tuple[str, ...] = ()
     rows_used: int = 0
     rows_dropped: int = 0
-    summary_rows: tuple[str, ...] = ()
     terms: tuple[Term, ...] = ()
     priors_from_data: bool = False
-    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     command: str = ""
     seed: int = 0
     versions: dict[str, str] = field(default_factory=dict)
+    summary_rows: tuple[str, ...] = ()
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    coefficients: tuple[str, ...] = ()
+    ratio: str = ""
 
 
 @dataclass(frozen=True)
@@ -252,6 +287,7 @@ class Findings:
     distributions: tuple[DistributionView, ...] = ()
     classes: ClassView | None = None
     pair: PairView | None = None
+    fit_checks: FitChecks = field(default_factory=FitChecks)
 
     def summary(self, posterior: Posterior | None = None) -> pd.DataFrame:
         """Return the summary table, for the main posterior or one of `alternatives`."""
@@ -274,6 +310,7 @@ class Findings:
         width = (summary["ci_ub"] - summary["ci_lb"]).replace(0, np.nan)
         table["width_ratio"] = (summary["cri_ub"] - summary["cri_lb"]) / width
         for column in (
+            "end_shift",
             "mcse",
             "prior_sensitivity",
             "likelihood_sensitivity",
@@ -285,10 +322,26 @@ class Findings:
         table["mle_reason"] = [e.reason for e in self.mle.estimates]
         return table
 
+    def ratios(self) -> pd.DataFrame:
+        """Return the exponential of each coefficient, where that is an odds or rate ratio."""
+        about, pairs = (
+            self.description,
+            zip(self.mle.estimates, self.posterior.marginals, strict=True),
+        )
+        logs = {
+            e.name: (e.value, e.lower, e.upper, m.median, m.lower, m.upper)
+            for e, m in pairs
+            if about.ratio and e.name in about.coefficients
+        }
+        columns = ["mle", "ci_lb", "ci_ub", "post_median", "cri_lb", "cri_ub"]
+        with np.errstate(over="ignore"):
+            values = np.exp(np.reshape(list(logs.values()), (-1, len(columns))))
+        return pd.DataFrame(values, pd.Index(list(logs), name="parameter"), columns)
+
     def prior_sets(self) -> pd.DataFrame:
         """Return the summary under each named set of priors, indexed by parameter and set."""
         tables = {
-            p.name: self.summary(p).join(self.influence(p)[["influence", "prior"]])
+            p.name: self.summary(p).join(self.influence(p)[["end_shift", "influence", "prior"]])
             for p in self.alternatives or (self.posterior,)
         }
         stacked = pd.concat(tables, names=["priors"]).swaplevel()

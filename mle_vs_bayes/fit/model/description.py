@@ -50,6 +50,8 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         summary_rows=tuple(about.summary_rows),
         terms=tuple(terms),
         priors_from_data=about.priors_from_data,
+        coefficients=tuple(about.coefficients),
+        ratio=about.ratio,
         command=command,
         seed=seed,
         versions={library: version(library) for library in LIBRARIES},

@@ -51,6 +51,7 @@ class Priors:
     original: FactoredModel
     factors: FactoredModel
     blocks: Mapping[str, PriorBlock] = field(default_factory=dict)
+    chosen: Mapping[str, Prior] = field(default_factory=dict)
 
     def rewrite_graph(self, tensor: Tensor) -> Tensor:
         """Rewrite a function of the base's parameters as a function of this model's."""
@@ -133,7 +134,7 @@ def with_priors(original: FactoredModel, priors: Mapping[str, Prior]) -> Priors:
         if rv.name not in by_name:
             model.set_initval(rv, original.start[rv.name])
     return Priors(
-        original, FactoredModel(model, original.roles, observed=original.observed), by_name
+        original, FactoredModel(model, original.roles, observed=original.observed), by_name, priors
     )
 
 

@@ -1,23 +1,27 @@
 """The Bayesian fit under one set of priors: draws, MAP, and what the prior did."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import softmax
 
+from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.graph.functions import Values
 from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.model.priors import Priors
 from mle_vs_bayes.fit.posterior import influence
-from mle_vs_bayes.fit.posterior.marginals import exact_density, summarise
+from mle_vs_bayes.fit.posterior.flat import PriorRemoval
+from mle_vs_bayes.fit.posterior.marginals import exact_density, summarise, tally
 from mle_vs_bayes.fit.posterior.prior_curves import PriorCurves
+from mle_vs_bayes.fit.posterior.shifts import Shifts
 from mle_vs_bayes.fit.sampling.convergence import mean_error
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.modes import posterior_mode
 from mle_vs_bayes.fit.sampling.sampler import Draws
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.results.comparison import Marginal, Posterior
-
-RELIABLE_PARETO_K = 0.7
+from mle_vs_bayes.results.comparison import FlatMethod, Marginal, Posterior
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,17 @@ class PosteriorFit:
     scaled: Values = field(default_factory=dict)
 
 
-def assess(density: LogPosterior, mle: MLEFit, sample: Draws, seed: int) -> PosteriorFit:
-    """Summarise the draws, and measure each quantity against the likelihood."""
+def assess(
+    density: LogPosterior,
+    mle: MLEFit,
+    sample: Draws,
+    resample: Callable[[Priors], Draws],
+    seed: int,
+) -> PosteriorFit:
+    """Summarise the draws, and measure each quantity against the likelihood.
+
+    `resample` draws under other priors.
+    """
     estimates, ci_prob = mle.result.estimates, mle.cutoff.ci_prob
     marginals = _with_prior_texts(density, summarise(density.likelihood, sample, ci_prob))
     if sample.sampling.status == "improper":
@@ -53,8 +66,9 @@ def assess(density: LogPosterior, mle: MLEFit, sample: Draws, seed: int) -> Post
     pareto_k = scaling.pareto_k if scaling else np.nan
 
     for i, estimate in enumerate(estimates):
-        marginal = replace(
+        marginals[i] = replace(
             marginals[i],
+            median=float(np.median(sample.quantities[:, :, i])),
             mode=float(modes[i]) if unique or estimate.status != "unidentified" else np.nan,
             mcse=0.0 if sample.exact else mean_error(sample.quantities[:, :, i]),
             prior_curve=curves[i],
@@ -63,21 +77,52 @@ def assess(density: LogPosterior, mle: MLEFit, sample: Draws, seed: int) -> Post
             likelihood_sensitivity=float(scaling.likelihood[i]) if scaling else np.nan,
             conflict_p=influence.conflict_p(estimate, priors.quantities[:, i], mle.cutoff),
         )
-        if sample.sampling.status == "ok":
-            trusted = pareto_k <= RELIABLE_PARETO_K
-            marginal = replace(
-                marginal,
-                influence=influence.classify(estimate, marginal, trust_sensitivity=trusted),
-            )
-        marginals[i] = marginal
+    method: FlatMethod = ""
+    if sample.sampling.status == "ok" and mle.points:
+        marginals, method = _without_priors(
+            PriorRemoval(density, mle, sample, resample, seed), marginals
+        )
+        marginals = [
+            replace(m, influence=influence.classify(e, m))
+            for e, m in zip(estimates, marginals, strict=True)
+        ]
+    joint = influence.joint_shift(density.likelihood, mle, modes) if mle.regular else np.nan
 
     remarks = {reasons.NO_MAP: np.isnan(modes).all(), reasons.MIRROR_LEFT_OUT: not mle.unique}
     notes = [text for text, holds in remarks.items() if holds]
-    result = Posterior("", tuple(marginals), sample.sampling, pareto_k, tuple(notes))
+    result = Posterior("", tuple(marginals), sample.sampling, pareto_k, tuple(notes), method, joint)
     if scaled and any(map(influence.is_constant, scaled.values())):
         scaled = {}
     prior_draws = {} if priors.undrawn else priors.parameters
     return PosteriorFit(result, density, sample, prior_draws, top_level, scaled)
+
+
+def _without_priors(
+    removal: PriorRemoval, marginals: list[Marginal]
+) -> tuple[list[Marginal], FlatMethod]:
+    """Add what each marginal would be under flat priors, and say how that was found."""
+    likelihood, mle = removal.density.likelihood, removal.mle
+    estimates, ci_prob = mle.result.estimates, mle.cutoff.ci_prob
+    if likelihood.space.size == 0:
+        # Flat priors on discrete parameters leave just the likelihood, scaled to sum to 1.
+        states = likelihood.space.states
+        assert states is not None
+        weights = softmax([likelihood.logp(state).value(np.zeros(0)) for state in states])
+        values = np.array([likelihood.quantity_values(np.zeros(0), state) for state in states])
+        return [
+            replace(m, flat_probabilities=tally(v, weights))
+            for m, v in zip(marginals, values.T, strict=True)
+        ], "reweighted"
+    marginals = [
+        replace(m, switches=e.discrete and influence.switches(likelihood, mle, i, m))
+        for i, (e, m) in enumerate(zip(estimates, marginals, strict=True))
+    ]
+    flat = removal.flat_posterior(lambda rough: Shifts(rough, ci_prob).decisive)
+    if flat is None:
+        return marginals, "none"
+    return list(
+        Shifts(flat, ci_prob).measured(likelihood.quantities, estimates, marginals)
+    ), flat.method
 
 
 def _with_prior_texts(density: LogPosterior, marginals: list[Marginal]) -> list[Marginal]:
@@ -86,11 +131,18 @@ def _with_prior_texts(density: LogPosterior, marginals: list[Marginal]) -> list[
         v: priors.texts(v)
         for v in {quantity.variable for quantity in quantities} & set(priors.original.values)
     }
+    about = annotation_of(priors.original.model)
+    chosen = {(b.variable, i) for b in priors.blocks.values() if b.text for i in b.indices}
+    default = about.default_priors or about.priors_from_data
     return [
-        replace(marginal, prior=texts[quantity.variable][quantity.index])
-        if quantity.variable in texts
-        else marginal
-        for quantity, marginal in zip(quantities, marginals, strict=True)
+        replace(
+            m,
+            prior=texts[q.variable][q.index],
+            default_prior=default and (q.variable, q.index) not in chosen,
+        )
+        if q.variable in texts
+        else m
+        for q, m in zip(quantities, marginals, strict=True)
     ]
 
 

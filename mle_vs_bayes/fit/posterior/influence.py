@@ -1,22 +1,25 @@
 """What the prior did to each parameter: the measures, and the word for it."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import ndtr, ndtri
 
+from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
+from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.posterior.propriety import unused_coordinates
 from mle_vs_bayes.fit.sampling.convergence import standardised
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.results.comparison import Estimate, Influence, Marginal
+from mle_vs_bayes.results.comparison import MATERIAL_END_SHIFT, Estimate, Influence, Marginal
 
-# ArviZ's defaults: the powers for the diagnostic, and the value above which it flags a parameter.
+# ArviZ's defaults for the diagnostic.
 POWERS = (0.99, 1.01)
-SENSITIVE = 0.05
 # Shifts are in standard errors; widths are credible over confidence intervals.
-CLEAR_SHIFT, SLIGHT_SHIFT = 0.3, 0.1
-DECIDING_WIDTH, CLEAR_WIDTH, SLIGHT_WIDTH = 0.25, 0.7, 0.9
+CLEAR_SHIFT = 0.3
+DECIDING_WIDTH, CLEAR_WIDTH = 0.25, 0.7
 CONFLICT_P = 0.02
 CLEAR_CHANGE_IN_PROBABILITY = 0.1
 
@@ -36,7 +39,7 @@ def power_scaling(quantities: Array, log_prior: Array, log_likelihood: Array) ->
     sensitivities, tails = [], []
     for component in (log_prior, log_likelihood):
         if is_constant(component):
-            sensitivities.append(np.zeros(len(columns)))
+            sensitivities.append(np.full(len(columns), np.nan))  # No power changes it.
             continue
         centred = component - component.mean()
         weights = [
@@ -69,7 +72,7 @@ def conflict_p(estimate: Estimate, prior_draws: Array, cutoff: Cutoff) -> float:
     deviance is close to standard normal, even where the likelihood is skewed.
     """
     values, heights = np.array(estimate.likelihood.x), np.array(estimate.likelihood.y)
-    usable = estimate.status == "ok" and not estimate.discrete and values.size > 1
+    usable = estimate.status in ("ok", "approximate") and not estimate.discrete and values.size > 1
     if not usable or np.isnan(prior_draws).any():
         return np.nan
     roots = np.sign(estimate.value - values) * np.sqrt(-2 * np.log(np.maximum(heights, 1e-300)))
@@ -79,29 +82,29 @@ def conflict_p(estimate: Estimate, prior_draws: Array, cutoff: Cutoff) -> float:
     return 2 * min(below, 1 - below)
 
 
-def classify(estimate: Estimate, marginal: Marginal, *, trust_sensitivity: bool) -> Influence:
+def classify(estimate: Estimate, marginal: Marginal) -> Influence:
     """Say whether the data dominate, the prior matters, they conflict, or the prior decides."""
-    if estimate.status in ("unsupported", "failed"):
+    if estimate.status in ("latent", "unsupported", "failed"):
         return "unknown"
-    if estimate.status != "ok":
-        return "prior decides"
+    ordinary = estimate.status in ("ok", "approximate")
     if estimate.discrete:
-        return _classify_discrete(estimate, marginal)
+        return _classify_discrete(estimate, marginal) if ordinary else "prior decides"
+    unmoved = marginal.end_shift < MATERIAL_END_SHIFT and marginal.zero != "prior"
+    if not unmoved and (marginal.lower > estimate.upper or marginal.upper < estimate.lower):
+        return "conflict"
+    if not ordinary:
+        return "prior decides"
+    if unmoved:
+        return "data dominate"
     span = np.float64(estimate.upper - estimate.lower)
     width = (marginal.upper - marginal.lower) / span
-    centre = marginal.mean if np.isnan(marginal.mode) else marginal.mode
-    shift = abs(centre - estimate.value) / (
-        np.float64(estimate.se) if estimate.se > 0 else span / 4
-    )
-    sensitive = trust_sensitivity and marginal.prior_sensitivity >= SENSITIVE
-    if np.isnan(shift) and np.isnan(width):
-        return "unknown"
-    if not (
-        shift >= CLEAR_SHIFT
-        or width < CLEAR_WIDTH
-        or (sensitive and (shift >= SLIGHT_SHIFT or width < SLIGHT_WIDTH))
-    ):
-        return "data dominate"
+    if np.isnan(marginal.end_shift):
+        # With no flat-prior posterior to go by, only a plain pull shows that the prior matters.
+        shift = abs(marginal.mode - estimate.value) / np.float64(estimate.se)
+        if not (
+            shift >= CLEAR_SHIFT or np.isinf(span) or (marginal.prior_kept and width < CLEAR_WIDTH)
+        ):
+            return "unknown"
     if marginal.conflict_p < CONFLICT_P:
         return "conflict"
     # An open interval makes any width look tiny, though the data do place the peak.
@@ -109,15 +112,55 @@ def classify(estimate: Estimate, marginal: Marginal, *, trust_sensitivity: bool)
 
 
 def _classify_discrete(estimate: Estimate, marginal: Marginal) -> Influence:
-    """Compare the posterior with what it would be if every value were equally probable a priori."""
-    prior = dict(zip(marginal.prior_curve.x, marginal.prior_curve.y, strict=True))
-    if not prior:
+    """Compare the posterior with what it would be under flat priors."""
+    if marginal.switches:
+        return "prior decides"
+    prior, posterior, flat = (
+        dict(zip(curve.x, curve.y, strict=True))
+        for curve in (marginal.prior_curve, marginal.probabilities, marginal.flat_probabilities)
+    )
+    if not flat:
         return "unknown"
-    supported = sum(p for value, p in prior.items() if estimate.lower <= value <= estimate.upper)
-    if prior.get(estimate.value, 0) == 0:
-        return "conflict" if supported < CONFLICT_P else "prior matters"
-    posterior = np.array(marginal.probabilities.y)
-    neutral = posterior / [prior.get(value) or np.inf for value in marginal.probabilities.x]
-    if np.abs(posterior - neutral / neutral.sum()).sum() / 2 < CLEAR_CHANGE_IN_PROBABILITY:
+    moved = sum(abs(posterior.get(x, 0) - flat.get(x, 0)) for x in {*posterior, *flat}) / 2
+    if moved < CLEAR_CHANGE_IN_PROBABILITY:
         return "data dominate"
-    return "conflict" if supported < CONFLICT_P else "prior matters"
+    supported = sum(p for value, p in prior.items() if estimate.lower <= value <= estimate.upper)
+    return "conflict" if prior and supported < CONFLICT_P else "prior matters"
+
+
+def switches(likelihood: Likelihood, mle: MLEFit, position: int, marginal: Marginal) -> bool:
+    """Do this discrete quantity's likely values differ in which other parameters are in use?
+
+    Its posterior then rests on how widely those parameters' priors are spread, whatever the data.
+    """
+    space, curve = likelihood.space, mle.result.estimates[position].likelihood
+    if space.states is None or not (space.size and curve.x):
+        return False
+    x = space.unconstrain_inside(mle.points[0])
+    values = [likelihood.quantity_values(x, state)[position] for state in space.states]
+    patterns = dict(
+        zip(values, map(bytes, unused_coordinates(likelihood, mle, space.states)), strict=True)
+    )
+    likely = set()
+    for side in (curve, marginal.probabilities):
+        shares: dict[bytes, float] = defaultdict(float)
+        for value, weight in zip(side.x, side.y, strict=True):
+            shares[patterns.get(value, b"")] += weight / sum(side.y)
+        likely |= {key for key, share in shares.items() if share >= CLEAR_CHANGE_IN_PROBABILITY}
+    return len(likely) > 1
+
+
+def joint_shift(likelihood: Likelihood, mle: MLEFit, modes: Array) -> float:
+    """Return the root of the deviance at the MAP: the most that any linear combination moved."""
+    space, point = likelihood.space, {name: np.array(v) for name, v in mle.points[0].items()}
+    listed = [
+        (q, mode)
+        for q, mode in zip(likelihood.quantities, modes, strict=True)
+        if q.variable in space.slices
+    ]
+    if len(listed) < sum(point[name].size for name in space.slices):
+        return np.nan
+    for quantity, mode in listed:
+        point[quantity.variable].flat[quantity.index] = mode
+    drop = mle.result.log_likelihood - likelihood.logp(mle.state).value(space.unconstrain(point))
+    return float(np.sqrt(2 * max(drop, 0))) if np.isfinite(drop) else np.nan

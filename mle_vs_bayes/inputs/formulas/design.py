@@ -70,10 +70,12 @@ class ModelMatrices:
         outcome: str | None = None,
         label: str | None = None,
         notes: Sequence[str] = (),
+        ratio: str = "",
     ) -> pm.Model:
         """Annotate a regression whose variables are called ``beta``, ``expected`` and ``y``.
 
         `observed` and `outcome` are those of `Predictor`, and `label` names the response's axis.
+        `ratio` is what a coefficient's exponential is called, such as "odds ratio".
         """
         name = str(self.response.name)
         predictor = Predictor(self.rows, label or name, observed, self.encode, "expected", outcome)
@@ -84,6 +86,10 @@ class ModelMatrices:
             rows_used=len(self.rows),
             rows_dropped=self.dropped,
             priors_from_data=True,
+            coefficients=[
+                t for t, level in zip(self.terms, self.intercepts, strict=True) if not level
+            ],
+            ratio=ratio,
             predictor=predictor if self.rows.shape[1] else None,
         )
 

@@ -88,6 +88,7 @@ def build_file(
         source=own.source or (file.source if on_example else ""),
         notes=(*notes, *own.notes),
         summary_rows=(*summary_rows, *own.summary_rows),
+        default_priors=own.default_priors or file.built_in,
         recipe=recipe,
     )
 

@@ -13,7 +13,7 @@ _TAKEN = frozenset(
     {
         *READING_OPTIONS,
         *("help", "data", "out", "seed", "draws", "chains", "ci_prob"),
-        *("prior", "prior_set", "var", "potential", "predict"),
+        *("prior", "prior_set", "var", "potential", "bounds", "latent", "predict"),
         *("truth", "replicates", "sizes", "sweep", "workers", "scheduler"),
     }
 )

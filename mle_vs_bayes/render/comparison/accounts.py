@@ -4,26 +4,33 @@ import math
 
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page.escaping import name
-from mle_vs_bayes.render.page.numbers import exact, fixed, probability, significant
+from mle_vs_bayes.render.page.numbers import Precision, exact, fixed, probability, significant
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
-from mle_vs_bayes.results.comparison import Description
-
-SENSITIVE = 0.05  # ArviZ's threshold for power-scaling sensitivity.
+from mle_vs_bayes.results.comparison import MATERIAL_END_SHIFT, Description, holds_zero
 
 
 def account(p: Parameter, level: str) -> str:
     """Return a paragraph on a parameter that the data do not settle alone."""
-    status, influence = p.estimate.status, p.marginal.influence
-    if influence == "unknown" or p.estimate.discrete:
-        return both_fits(p, level)
-    if status == "ok":
-        return sentences(both_fits(p, level), _effect(p), _conflict(p))
+    e, m = p.estimate, p.marginal
+    if e.discrete:
+        return sentences(both_fits(p, level), _SWITCH if m.switches else "", _conflict(p))
+    if m.influence == "unknown":
+        return sentences(both_fits(p, level), _unmeasured(p))
+    if e.status in ("ok", "approximate"):
+        return sentences(
+            _change(p, level), both_fits(p, level), _pull(p), _unmeasured(p), _conflict(p)
+        )
     decides = "Only the prior singles out an estimate"
-    if status != "unidentified" and _bounded(p):
+    if e.status != "unidentified" and _bounded(p):
         decides = "The prior decides where in that range the estimate falls"
-        if not p.estimate.lower <= p.marginal.mean <= p.estimate.upper:
+        if not e.lower <= m.mean <= e.upper:
             decides = "The prior takes the estimate outside that range"
-    return sentences(likelihood(p, level), f"{decides}: {_posterior(p, level)}.", _conflict(p))
+    flat = (
+        f"Flat priors would give {p.flat_interval()}." if m.end_shift >= MATERIAL_END_SHIFT else ""
+    )
+    return sentences(
+        likelihood(p, level), f"{decides}: {_posterior(p, level)}.", flat, _conflict(p)
+    )
 
 
 def both_fits(p: Parameter, level: str) -> str:
@@ -35,20 +42,17 @@ def both_fits(p: Parameter, level: str) -> str:
 
 def likelihood(p: Parameter, level: str) -> str:
     """Return what the data alone say."""
-    e, subject = p.estimate, name(p.name)
-    bound = (
-        f" They still bound it on one side ({level} confidence interval {p.confidence_interval()})."
-        if _bounded(p)
-        else ""
-    )
+    e, subject = p.estimate, p.subject
+    interval = f"{level} confidence interval {p.confidence_interval()}"
+    bound = f" They still bound it on one side ({interval})." if _bounded(p) else ""
     match e.status:
         case "ok" if e.discrete:
             return _discrete_likelihood(p)
         case "ok" | "approximate":
-            interval = f"{level} confidence interval {p.confidence_interval()}"
             if math.isnan(e.lower) and math.isnan(e.upper):
                 interval = "no confidence interval was found"
-            return f"The data alone put {subject} at {p.mle()} ({interval})."
+            about = "about " if e.status == "approximate" else ""
+            return f"The data alone put {subject} at {about}{p.mle()} ({interval})."
         case "boundary":
             return f"The data alone push {subject} to the edge of its range, {p.mle()}.{bound}"
         case "infinite":
@@ -62,10 +66,65 @@ def likelihood(p: Parameter, level: str) -> str:
                 f"The data alone cannot pin down {subject}: many values fit equally well, though "
                 "it may still be constrained in combination with other parameters."
             )
-        case "unsupported" | "latent":
+        case "latent":
+            return f"{capitalised(subject)} is a group effect, which has no MLE."
+        case "unsupported":
             return f"This tool cannot give a maximum-likelihood estimate of {subject}."
         case "failed":
             return f"The search for the maximum-likelihood estimate of {subject} failed."
+
+
+def disputes_zero(p: Parameter) -> bool:
+    """Does one fit's interval hold zero, and not the other's?"""
+    e, m = p.estimate, p.marginal
+    known = not (e.discrete or math.isnan(e.upper - e.lower) or e.status == "unidentified")
+    return known and holds_zero(e.lower, e.upper) != holds_zero(m.lower, m.upper)
+
+
+def zero(p: Parameter, under: str) -> str:
+    """Say that the two intervals disagree about zero, and why."""
+    includes = holds_zero(p.estimate.lower, p.estimate.upper)
+    first, second = ("includes", "excludes") if includes else ("excludes", "includes")
+    cause = {
+        "prior": ", and the prior is the cause",
+        "shape": "; the cause is the likelihood's shape, for flat priors would do the same",
+        "noise": ", but it is too close to call: an end is within Monte Carlo error of 0",
+        "": "",
+    }[p.marginal.zero]
+    return (
+        f"The two fits disagree about zero{under}: for {p.subject} the confidence interval "
+        f"{first} 0 and the credible interval {second} it{cause}."
+    )
+
+
+def as_ratio(p: Parameter, ratio: str) -> str:
+    """Give a coefficient's exponential, such as an odds ratio."""
+    e, m = p.estimate, p.marginal
+    logs = [e.value, e.lower, e.upper, m.median, m.lower, m.upper]
+    if not (ratio and p.coefficient and all(abs(value) < 700 for value in logs)):
+        return ""
+    mle, low, high, median, lower, upper = map(math.exp, logs)
+    digits = Precision.of((low, high), (lower, upper))
+    return (
+        f"Its {ratio} is {digits.number(mle)} ({digits.interval(low, high)}) from the data alone, "
+        f"and the posterior median is {digits.number(median)} ({digits.interval(lower, upper)})."
+    )
+
+
+def default_prior(p: Parameter) -> str:
+    """Say that a prior is only a default, and how to replace it."""
+    text = p.marginal.prior
+    return (
+        f"The prior of {p.subject}, {text}, is this tool's default and stands for nobody's "
+        f'knowledge. To set your own, put your numbers in --prior "{p.name}={text}", or in '
+        "Python's priors=."
+    )
+
+
+_SWITCH = (
+    "It decides which other parameters are in use, so that probability rests on how widely their "
+    "priors are spread, however many data there are."
+)
 
 
 def _bounded(p: Parameter) -> bool:
@@ -79,30 +138,50 @@ def _posterior(p: Parameter, level: str) -> str:
     return f"the posterior mean is {mean} ({level} credible interval {p.credible_interval()})"
 
 
-def _effect(p: Parameter) -> str:
-    """Give the evidence that the prior matters."""
+def _change(p: Parameter, level: str) -> str:
+    """Say what the priors did to the credible interval."""
+    m = p.marginal
+    if math.isnan(m.end_shift):
+        return ""
+    across = ""
+    if m.zero == "prior":
+        across = ", which takes it " + ("across 0" if holds_zero(m.lower, m.upper) else "off 0")
+    return (
+        f"Under flat priors the {level} credible interval for {p.subject} would be "
+        f"{p.flat_interval()}; the priors make it {p.credible_interval()}{across}."
+    )
+
+
+def _pull(p: Parameter) -> str:
+    """Say what else shows the prior's hand."""
     clauses = []
-    if abs(p.prior_shift) >= 0.1:
+    if abs(p.prior_shift) >= 0.3:
         way = "up" if p.prior_shift > 0 else "down"
         size = fixed(abs(p.prior_shift), 1 if abs(p.prior_shift) >= 1 else 2)
         peak = p.value(p.marginal.mode)
         clauses.append(f"the prior moves the peak {way} by {size} standard errors, to {peak}")
     if math.isinf(p.estimate.upper - p.estimate.lower):
         clauses.append("only the prior closes the interval's open end")
-    elif p.width_ratio < 0.9:
+    elif p.width_ratio < 0.7:
         share = significant(100 * p.width_ratio, 2)
         clauses.append(f"the credible interval is {share}% as wide as the confidence interval")
-    if len(clauses) < 2 and p.marginal.prior_sensitivity >= SENSITIVE:
-        clauses.append("the posterior responds to small changes in the prior's strength")
-    text = "; ".join(clauses)
-    return f"{capitalised(text)}." if text else ""
+    return f"{capitalised('; '.join(clauses))}." if clauses else ""
+
+
+def _unmeasured(p: Parameter) -> str:
+    if not p.marginal.prior_kept:
+        return ""
+    return "A flat prior would leave its posterior improper, so its prior cannot be taken away."
 
 
 def _conflict(p: Parameter) -> str:
-    if p.marginal.influence != "conflict":
+    e, m = p.estimate, p.marginal
+    if m.influence != "conflict":
         return ""
     # The chance is only an approximation, so the sentence gives no number to quote.
-    if p.marginal.conflict_p >= 0.001:
+    if m.lower > e.upper or m.upper < e.lower:
+        odds = "The two intervals do not overlap"
+    elif m.conflict_p >= 0.001:
         odds = "An MLE this far out was unlikely under the prior"
     else:
         odds = "The MLE lies where the prior all but ruled it out"

@@ -3,15 +3,22 @@
 import math
 from collections.abc import Sequence
 
-from mle_vs_bayes.render.comparison.accounts import SENSITIVE, rows_left_out
+from mle_vs_bayes.render.comparison.accounts import rows_left_out
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page.document import Paragraph
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import Precision, exact, fixed, percent
 from mle_vs_bayes.render.page.phrases import count, names, sentences
-from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood, Posterior, SamplerReport
+from mle_vs_bayes.results.comparison import (
+    MATERIAL_END_SHIFT,
+    Findings,
+    MaximumLikelihood,
+    Posterior,
+    SamplerReport,
+)
 
 RELIABLE_PARETO_K = 0.7
+SENSITIVE = 0.05  # ArviZ's threshold for power-scaling sensitivity.
 
 
 def confidence(p: Parameter, mle: MaximumLikelihood) -> Paragraph:
@@ -77,6 +84,39 @@ def cutoff(mle: MaximumLikelihood) -> Paragraph:
     return Paragraph(sentences(method, text), lead="The cutoff.")
 
 
+def flat_priors(posterior: Posterior, rows: Sequence[Parameter]) -> Paragraph:
+    """Say how the priors were taken away, and where they could not be."""
+    method = {
+        "reweighted": "reweighting the draws",
+        "importance": "importance sampling",
+        "sampled": "sampling again",
+    }
+    kept = [p.name for p in rows if p.marginal.prior_kept]
+    if posterior.flat_method in method:
+        text = sentences(
+            "The readings rest on a second posterior, with every prior replaced by a flat one over "
+            f"the range that the likelihood allows; it was found by "
+            f"{method[posterior.flat_method]}. "
+            "The end shift is the larger move of an end of the credible interval, as a share of "
+            "the flat-prior interval's width. The data dominate if it is under "
+            f"{MATERIAL_END_SHIFT} and the priors do not change whether the interval holds 0. "
+            "Flat is one reference, and not a neutral one: it depends on the scale that a "
+            "parameter is written on.",
+            f"There is no end shift for {names(kept)}: a flat prior would leave the posterior "
+            "improper, so the model's own was kept."
+            if kept
+            else "",
+        )
+    elif posterior.flat_method:
+        text = (
+            "The posterior under flat priors is improper or could not be sampled, so there is no "
+            "end shift, and no parameter can be said to be free of the prior."
+        )
+    else:
+        text = "That was not measured for this result."
+    return Paragraph(text, lead="Taking the priors away.")
+
+
 def gap() -> Paragraph:
     """Say why the gap between the fits has three parts."""
     return Paragraph(
@@ -92,14 +132,16 @@ def power_scaling(posterior: Posterior, rows: Sequence[Parameter]) -> Paragraph:
     """Say what power-scaling found and whether it can be believed, or why there is none."""
     method = (
         "Raising the prior to a power a little above or below 1 strengthens or weakens it; "
-        "sensitivity measures how much the posterior then changes."
+        "sensitivity measures how much the posterior then changes. It cannot see a prior's bounds."
     )
     k = posterior.pareto_k
     sensitive = [p.name for p in rows if p.marginal.prior_sensitivity >= SENSITIVE]
     if all(math.isnan(p.marginal.prior_sensitivity) for p in rows):
         found = (
-            "It was not computed for this fit. Power-scaling a flat or uniform prior changes "
+            "It does not apply to this fit. Power-scaling a flat or uniform prior changes "
             "nothing, so it cannot tell whether such a prior matters."
+            if posterior.sampling.method == "nuts"
+            else "It was not computed for this fit."
         )
     elif k > RELIABLE_PARETO_K:
         found = (

@@ -1,12 +1,21 @@
 """Each parameter's two fits side by side, and which parameters most deserve the reader's eye."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import Precision, exact
-from mle_vs_bayes.results.comparison import Estimate, Findings, Influence, Marginal, Posterior
+from mle_vs_bayes.results.comparison import (
+    MATERIAL_END_SHIFT,
+    Estimate,
+    Findings,
+    Influence,
+    Marginal,
+    Posterior,
+)
 
-_URGENCY: tuple[Influence, ...] = (
+URGENCY: tuple[Influence, ...] = (
     "conflict",
     "prior decides",
     "prior matters",
@@ -26,11 +35,21 @@ class Parameter:
     shape_shift: float
     width_ratio: float
     precision: Precision
+    coefficient: bool = False
 
     @property
     def name(self) -> str:
         """The row's name."""
         return self.estimate.name
+
+    @property
+    def subject(self) -> str:
+        """The row as a sentence calls it: a coefficient is not the column that it multiplies."""
+        return f"the coefficient of {name(self.name)}" if self.coefficient else name(self.name)
+
+    @property
+    def intercept(self) -> bool:
+        return self.name.casefold() == "intercept"
 
     def value(self, value: float) -> str:
         """Write a value that the parameter itself can take."""
@@ -49,6 +68,10 @@ class Parameter:
         """Write the credible interval."""
         return self._interval(self.marginal.lower, self.marginal.upper)
 
+    def flat_interval(self) -> str:
+        """Write the credible interval under flat priors."""
+        return self._interval(self.marginal.flat_lower, self.marginal.flat_upper)
+
     def _interval(self, lower: float, upper: float) -> str:
         if not self.estimate.discrete:
             return self.precision.interval(lower, upper)
@@ -65,8 +88,9 @@ def parameters(findings: Findings, posterior: Posterior | None = None) -> list[P
     marginals = (posterior or findings.posterior).marginals
     shifts = findings.influence(posterior)[["prior_shift", "shape_shift", "width_ratio"]]
     rows = zip(findings.mle.estimates, marginals, shifts.to_numpy(float).tolist(), strict=True)
+    coefficients = set(findings.description.coefficients)
     return [
-        Parameter(i, e, m, prior, shape, ratio, _precision(e, m))
+        Parameter(i, e, m, prior, shape, ratio, _precision(e, m), e.name in coefficients)
         for i, (e, m, (prior, shape, ratio)) in enumerate(rows)
     ]
 
@@ -75,13 +99,15 @@ def ranked(rows: Sequence[Parameter]) -> list[Parameter]:
     """Return the parameters with those that the prior affects most first."""
 
     def key(p: Parameter) -> tuple[float, ...]:
+        # A quarter of an interval's width is about a standard error.
+        shift = abs(p.prior_shift) / 4 if math.isnan(p.marginal.end_shift) else p.marginal.end_shift
         # Shifts too small to matter leave the table's order alone.
-        shift = abs(p.prior_shift) if abs(p.prior_shift) >= 0.1 else 0
+        size = shift if shift >= MATERIAL_END_SHIFT else 0
         # With no posterior to go by, a likelihood that has no peak is the thing to look at.
         peakless = p.estimate.status in ("boundary", "infinite", "unidentified")
-        # An intercept is seldom the point, so it loses a near tie.
-        size = -round(shift, 1), p.name == "Intercept", -shift
-        return _URGENCY.index(p.marginal.influence), not peakless, *size
+        # Group effects and intercepts are seldom the point.
+        latent, urgency = p.estimate.status == "latent", URGENCY.index(p.marginal.influence)
+        return latent, urgency, p.intercept, not peakless, -size
 
     return sorted(rows, key=key)
 

@@ -14,6 +14,8 @@ from mle_vs_bayes.render.comparison.figures.pair import pair_figure
 from mle_vs_bayes.render.comparison.figures.prior_sets import prior_sets_figure
 from mle_vs_bayes.render.comparison.figures.sensitivity import sensitivity_figure
 from mle_vs_bayes.render.comparison.figures.traces import trace_figure
+from mle_vs_bayes.render.comparison.headline import judged
+from mle_vs_bayes.render.comparison.misfit import misfit_blocks
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
     featured,
@@ -25,6 +27,7 @@ from mle_vs_bayes.render.comparison.parameters import (
 )
 from mle_vs_bayes.render.comparison.verdict import verdict_block
 from mle_vs_bayes.render.page.document import Block, Code, Document, Paragraph, Section, Table
+from mle_vs_bayes.render.page.numbers import percent
 from mle_vs_bayes.render.page.phrases import paragraphs
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.results.comparison import Findings
@@ -43,7 +46,7 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
         "": _answer(findings, idata, rows),
         "One likelihood, several priors": _prior_sets(findings, idata, rows),
         "Two kinds of interval": _intervals(findings, rows),
-        "The data with both fits": _predictions(findings),
+        "Checks on the model": misfit_blocks(findings.fit_checks),
         "Two parameters at once": _pair(findings, idata, rows),
         "What the prior did": _influence(findings, idata, rows),
         "Checks on the posterior": _diagnostics(findings, idata, rows),
@@ -87,12 +90,16 @@ def _first_table(findings: Findings, rows: Rows, *, rest: str) -> Table:
 def _answer(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
     yield verdict_block(findings)
     yield _first_table(findings, rows, rest="comes last")
+    about = findings.description
+    if terms := [p for p in _few(rows)[0] if about.ratio and p.coefficient]:
+        yield tables.ratio_table(findings, terms)
+    yield from _predictions(findings)
     if figure := parameter_figure(findings, idata):
         yield figure
     for p in featured([p for p in rows if p.estimate.discrete], 3):
         if 0 < len(p.estimate.likelihood.x) <= MOST_VALUES_TABLED:
             yield tables.discrete_table(p, findings.mle)
-    if source := findings.description.source:
+    if source := about.source:
         yield Paragraph(" ".join(source.split()), lead="The data.")
 
 
@@ -147,8 +154,13 @@ def _pair(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]
 def _influence(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
     if not trusted(findings) or all(p.estimate.discrete for p in rows):
         return
+    rows = judged(rows)
+    shown, choice = _few(rows)
+    yield explanations.flat_priors(findings.posterior, rows)
+    if any(p.marginal.end_shift >= 0 for p in shown):
+        yield tables.flat_table(shown, percent(findings.mle.ci_prob), choice)
     yield explanations.gap()
-    yield tables.gap_table(*_few(rows))
+    yield tables.gap_table(shown, choice)
     yield explanations.power_scaling(findings.posterior, rows)
     if measured := [p for p in rows if p.marginal.prior_sensitivity >= 0]:
         yield tables.sensitivity_table(*_worst(measured, lambda p: -p.marginal.prior_sensitivity))

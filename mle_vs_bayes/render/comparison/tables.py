@@ -16,23 +16,23 @@ from mle_vs_bayes.render.page.numbers import (
     probability,
     significant,
 )
-from mle_vs_bayes.render.page.phrases import names, sentences
+from mle_vs_bayes.render.page.phrases import capitalised, names, sentences
 from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, MaximumLikelihood
 
 _NAME = Column("Parameter", numeric=False)
 _READING = Column("Reading", numeric=False)
+_LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with prior"
 _MOST_REASONS = 8
 
 
 def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = "") -> Table:
     """Return both fits of some parameters; the likelihood alone if there is no posterior."""
     level, status = percent(findings.mle.ci_prob), findings.posterior.sampling.status
-    likelihood = "Likelihood: data alone"
-    posterior = "Posterior: with prior" if status == "ok" else "Posterior: NOT RELIABLE"
+    posterior = _POSTERIOR if status == "ok" else "Posterior: NOT RELIABLE"
     discrete = all(p.estimate.discrete for p in rows)
     columns = [_NAME]
     columns += [
-        Column(heading, fit="likelihood", group=likelihood)
+        Column(heading, fit="likelihood", group=_LIKELIHOOD)
         for heading in ("MLE", "SE", "Likelihood range" if discrete else f"{level} confidence")
     ]
     if status != "improper":
@@ -60,7 +60,12 @@ def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = 
 def likelihood_cells(p: Parameter) -> list[str]:
     """Return the MLE (or its status, where that is news), its standard error and its interval."""
     e = p.estimate
-    mle = {"ok": p.mle(), "infinite": p.mle(), "boundary": f"{p.mle()} (boundary)"}
+    mle = {
+        "ok": p.mle(),
+        "infinite": p.mle(),
+        "boundary": f"{p.mle()} (boundary)",
+        "approximate": f"{p.mle()} (approx.)",
+    }
     return [mle.get(e.status, e.status), p.precision.spread(e.se), p.confidence_interval()]
 
 
@@ -77,6 +82,8 @@ def posterior_cells(p: Parameter) -> list[str]:
 
 def reading(p: Parameter) -> str:
     """Return the verdict on one parameter, in two words."""
+    if p.estimate.status == "latent":
+        return ""
     return "not compared" if p.marginal.influence == "unknown" else p.marginal.influence
 
 
@@ -97,6 +104,52 @@ def _notes(rows: Sequence[Parameter]) -> list[str]:
     if any("?" in p.confidence_interval() for p in rows):
         notes.append("A question mark is an end of an interval that the search failed to find.")
     return notes
+
+
+def ratio_table(findings: Findings, rows: Sequence[Parameter]) -> Table:
+    """Return the coefficients' exponentials, such as odds ratios."""
+    level, ratios, ratio = (
+        percent(findings.mle.ci_prob),
+        findings.ratios(),
+        findings.description.ratio,
+    )
+    columns = [Column("Term", numeric=False)]
+    columns += [
+        Column(h, fit="likelihood", group=_LIKELIHOOD) for h in ("MLE", f"{level} confidence")
+    ]
+    if findings.posterior.sampling.status == "ok":
+        columns += [
+            Column(h, fit="posterior", group=_POSTERIOR) for h in ("Median", f"{level} credible")
+        ]
+    cells = []
+    for p in rows:
+        mle, low, high, median, lower, upper = ratios.loc[p.name]
+        digits = Precision.of((low, high), (lower, upper))
+        both = (
+            digits.number(mle),
+            digits.interval(low, high),
+            digits.number(median),
+            digits.interval(lower, upper),
+        )
+        cells.append([p.name, *both][: len(columns)])
+    caption = (
+        f"{capitalised(ratio)}s: the exponential of each coefficient. It multiplies the "
+        f"{ratio.removesuffix(' ratio')} when the term rises by one and the others stay fixed, so "
+        "1 is no effect."
+    )
+    return Table(caption, columns, cells, paired=True)
+
+
+def flat_table(rows: Sequence[Parameter], level: str, caption: str = "") -> Table:
+    """Return each credible interval with the priors and without them."""
+    group = f"{level} credible interval"
+    columns = [_NAME, Column("Flat priors", group=group), Column("These priors", group=group)]
+    cells = [
+        [p.name, p.flat_interval(), p.credible_interval(), fixed(p.marginal.end_shift), reading(p)]
+        for p in rows
+    ]
+    legend = sentences("What the priors do to the intervals.", caption)
+    return Table(legend, [*columns, Column("End shift"), _READING], cells)
 
 
 def gap_table(rows: Sequence[Parameter], caption: str = "") -> Table:
@@ -218,13 +271,19 @@ def prior_sets_table(findings: Findings, rows: Sequence[Parameter], caption: str
             else Precision.of(*((f.lower, f.upper) for f in fits))
         )
         mle, _, interval = likelihood_cells(replace(p, precision=precision))
-        cells.append([p.name, "Likelihood alone", mle, interval, "", "", ""])
+        cells.append([p.name, "Likelihood alone", mle, interval, "", "", "", ""])
         for posterior, others in sets:
             q = replace(others[p.position], precision=precision)
-            fit = [MISSING, MISSING, MISSING, posterior.sampling.status]
+            fit = [MISSING, MISSING, MISSING, MISSING, posterior.sampling.status]
             if posterior.sampling.status == "ok":
                 _, mean, _, interval = posterior_cells(q)
-                fit = [mean, interval, fixed(q.prior_shift, signed=True), reading(q)]
+                fit = [
+                    mean,
+                    interval,
+                    fixed(q.prior_shift, signed=True),
+                    fixed(q.marginal.end_shift),
+                    reading(q),
+                ]
             cells.append(["", posterior.name, *fit, q.marginal.prior])
     columns = [
         _NAME,
@@ -232,12 +291,14 @@ def prior_sets_table(findings: Findings, rows: Sequence[Parameter], caption: str
         Column("Estimate"),
         Column(f"{percent(findings.mle.ci_prob)} interval"),
         Column("Prior shift"),
+        Column("End shift"),
         _READING,
         Column("Its prior", numeric=False),
     ]
     legend = (
         "The MLE with its confidence interval, then each posterior's mean with its credible "
-        "interval. The prior shift is in standard errors."
+        "interval. The prior shift is in standard errors, and the end shift is a share of the "
+        "flat-prior interval's width."
     )
     notes = [f"{name(s.name)}: {s.sampling.problem}" for s, _ in sets if s.sampling.problem]
     return Table(sentences(legend, caption), columns, cells, notes)

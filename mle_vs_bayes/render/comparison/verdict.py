@@ -1,9 +1,13 @@
 """The answer in a few plain sentences, computed from the result."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from mle_vs_bayes.render.comparison import accounts
+from mle_vs_bayes.render.comparison.headline import MAIN, headline, judged, usable_sets
+from mle_vs_bayes.render.comparison.misfit import misfit_clause, misfit_paragraph
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
     most_disputed,
@@ -13,79 +17,82 @@ from mle_vs_bayes.render.comparison.parameters import (
 )
 from mle_vs_bayes.render.page.document import Verdict
 from mle_vs_bayes.render.page.escaping import name, plain
-from mle_vs_bayes.render.page.numbers import fixed, percent
+from mle_vs_bayes.render.page.numbers import exact, fixed, percent, probability
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
-from mle_vs_bayes.results.comparison import Findings, Influence
+from mle_vs_bayes.results.comparison import Findings, holds_zero
 
 MOST_ACCOUNTS = 2
 MOST_SETS_QUOTED = 4
-
-_CLAUSES: dict[Influence, str] = {
-    "conflict": "prior and data conflict over {}",
-    "prior decides": "the prior decides the answer for {}",
-    "prior matters": "the prior matters for {}",
-    "data dominate": "the data dominate for {}",
-    "unknown": "the fits cannot be compared for {}",
-}
+FEW_ROWS_PER_PARAMETER = 10
 
 
 def verdict(findings: Findings) -> list[str]:
-    """Return the answer as plain text: a headline of one sentence, then short paragraphs."""
+    """Return the answer as plain text: a headline, then short paragraphs."""
     return [plain(paragraph) for paragraph in verdict_block(findings).paragraphs]
 
 
 def verdict_block(findings: Findings) -> Verdict:
     """Return the answer as a block of a page."""
-    rows = parameters(findings)
-    level = percent(findings.mle.ci_prob)
-    opening = (
-        _comparison(rows, level) if trusted(findings) else _likelihood_alone(findings, rows, level)
+    rows, level = judged(parameters(findings)), percent(findings.mle.ci_prob)
+    first, *rest = (_comparison if trusted(findings) else _likelihood_alone)(findings, rows, level)
+    closing = sentences(
+        _assumed(findings), *findings.mle.notes, accounts.rows_left_out(findings.description)
     )
-    if trusted(findings) and findings.alternatives:
-        opening[0] = f"Under the main priors, {opening[0][0].lower()}{opening[0][1:]}"
-    closing = sentences(*findings.mle.notes, accounts.rows_left_out(findings.description))
-    paragraphs = [*opening, _prior_sets(findings), closing]
+    misfit = misfit_clause(findings.fit_checks)
+    if misfit and trusted(findings):
+        first = f"{capitalised(misfit)}. Within that model, {first[0].lower()}{first[1:]}"
+    paragraphs = [
+        first,
+        misfit_paragraph(findings.fit_checks),
+        *rest,
+        _prior_sets(findings),
+        closing,
+    ]
     return Verdict([text for text in paragraphs if text], warning=not trusted(findings))
 
 
-def _comparison(rows: Sequence[Parameter], level: str) -> list[str]:
+def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> Iterator[str]:
     order = ranked(rows)
+    disputed = sorted(filter(accounts.disputes_zero, order), key=lambda p: p.intercept)
+    also = (
+        f"They also disagree about {names([p.name for p in disputed[1:]])}." if disputed[1:] else ""
+    )
+    under = " under the main priors" if findings.alternatives else ""
+    yield sentences(*(accounts.zero(p, under) for p in disputed[:1]), also, headline(findings))
+
     affected = [p for p in order if p.marginal.influence != "data dominate"]
-    if not affected:
-        lead = order[0]
-        return [
-            _headline(rows),
-            sentences(accounts.both_fits(lead, level), _small_shifts(rows)),
-            _shape(rows, [lead]),
-        ]
     # One account of each kind tells more than two of the same kind.
     kinds = {(p.marginal.influence, p.estimate.status): p for p in reversed(affected)}
-    told = ranked(list(kinds.values()))[:MOST_ACCOUNTS]
-    return [_headline(rows), *(accounts.account(p, level) for p in told), _shape(rows, told)]
+    told = [*disputed[:1], *(p for p in ranked(list(kinds.values())) if p not in disputed[:1])]
+    told = told[:MOST_ACCOUNTS]
+    # What was asked is seldom the intercept or the noise alone.
+    point = [p for p in rows if p.coefficient] or [p for p in rows if not p.intercept] or rows
+    if not told or (not set(map(id, point)) & set(map(id, told))):
+        told.append(point[0])
+    for p in told:
+        text = accounts.account(p, level) if p in affected else accounts.both_fits(p, level)
+        ratio = accounts.as_ratio(p, findings.description.ratio)
+        if p is told[-1]:
+            small = "" if affected else _small_shifts(findings, rows)
+            ratio = sentences(ratio, small, _few_data(findings, rows))
+        yield sentences(text, ratio)
+    yield _classification(findings)
+    yield sentences(_shape(rows, told), _default_prior(affected))
 
 
-def _headline(rows: Sequence[Parameter]) -> str:
-    order = ranked(rows) if len(rows) > 4 else rows
-    groups = {
-        kind: members
-        for kind in _CLAUSES
-        if (members := [p.name for p in order if p.marginal.influence == kind])
-    }
-    if list(groups) == ["data dominate"]:
-        anything = " or ".join(name(p.name) for p in rows) if len(rows) <= 2 else "any estimate"
-        return f"The data dominate: the prior makes little difference to {anything}."
-
-    def listed(members: list[str]) -> str:
-        if len(members) == len(rows) > 3:
-            return f"all {len(rows):,} parameters"
-        return names(members) if len(members) <= 4 else count(len(members), "parameter")
-
-    text = "; ".join(_CLAUSES[kind].format(listed(members)) for kind, members in groups.items())
-    return f"{capitalised(text)}."
-
-
-def _small_shifts(rows: Sequence[Parameter]) -> str:
-    """Say how little the prior moved the peaks."""
+def _small_shifts(findings: Findings, rows: Sequence[Parameter]) -> str:
+    """Say how little the priors did, by whichever measure the result holds."""
+    if ends := [p.marginal.end_shift for p in rows if math.isfinite(p.marginal.end_shift)]:
+        interval = "neither end of the" if len(rows) == 1 else "no end of any"
+        joint = findings.posterior.joint_shift
+        return sentences(
+            f"Replacing the priors by flat ones moves {interval} credible interval by as much as "
+            f"{math.floor(100 * max(ends)) + 1}% of its width.",
+            f"Those small pulls add up, though: some combination of the parameters moves by "
+            f"{fixed(joint, 1)} standard errors."
+            if joint >= 0.5 and len(rows) > 1
+            else "",
+        )
     shifts = [abs(p.prior_shift) for p in rows if math.isfinite(p.prior_shift)]
     if not shifts:
         return ""
@@ -94,6 +101,56 @@ def _small_shifts(rows: Sequence[Parameter]) -> str:
     limit = fixed((math.floor(100 * max(shifts)) + 1) / 100)
     peaks = "the peak" if len(rows) == 1 else "each peak"
     return f"The prior moves {peaks} by less than {limit} standard errors."
+
+
+def _few_data(findings: Findings, rows: Sequence[Parameter]) -> str:
+    """Warn where flat priors have a say of their own, and so part from the confidence interval."""
+    gaps = [
+        max(abs(m.flat_lower - e.lower), abs(m.flat_upper - e.upper))
+        / (m.flat_upper - m.flat_lower)
+        for e, m in ((p.estimate, p.marginal) for p in rows)
+        if m.flat_upper > m.flat_lower
+    ]
+    few = findings.description.rows_used <= FEW_ROWS_PER_PARAMETER * len(rows)
+    if not any(gap > (0.02 if few else 0.25) for gap in gaps):
+        return ""
+    return (
+        "With so little information, a flat prior is one reference and not a neutral one: flat on "
+        "another scale would give another interval."
+    )
+
+
+def _default_prior(affected: Sequence[Parameter]) -> str:
+    """Own up to a default that matters, unless a prior of the user's may be the cause."""
+    parameters = [p for p in affected if p.marginal.prior and p.marginal.influence != "unknown"]
+    if not parameters or not all(p.marginal.default_prior for p in parameters):
+        return ""
+    return accounts.default_prior(parameters[0])
+
+
+def _classification(findings: Findings) -> str:
+    view = findings.classes
+    if view is None or not np.isfinite([*view.plug_in, *view.predictive]).all():
+        return ""
+    plug_in, predictive = np.array(view.plug_in), np.array(view.predictive)
+    return (
+        f"Classifying {count(len(plug_in), 'row')} that it was fitted to, the model gives a row's "
+        f"own class a probability of {probability(plug_in.mean())} on average at the MLE, and "
+        f"{probability(predictive.mean())} under the posterior, which allows for doubt about the "
+        f"parameters. That probability is above a half for {np.sum(plug_in > 0.5):,} and "
+        f"{np.sum(predictive > 0.5):,} of them. New rows will usually fare worse."
+    )
+
+
+def _assumed(findings: Findings) -> str:
+    bounds = findings.description.bounds
+    ranges = [
+        f"{name(row)} from {exact(low)} to {exact(high)}" for row, (low, high) in bounds.items()
+    ]
+    if not ranges:
+        return ""
+    stated = series(ranges) if len(ranges) <= 3 else f"the stated ranges of {names(list(bounds))}"
+    return f"Both fits keep to {stated}. That is an assumption, and not something the data say."
 
 
 def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:
@@ -112,12 +169,16 @@ def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:
     if not candidates:
         return ""
     p = max(candidates, key=lambda p: abs(p.shape_shift))
-    cause = "skew" if len(rows) == 1 else "skew and from averaging over the other parameters"
+    m = p.marginal
+    alone = bool(m.density.x)  # Only a model's one parameter has an exact density.
+    lopsided = abs(m.upper + m.lower - 2 * m.mean) > 0.05 * (m.upper - m.lower)
+    causes = ["skew"] if lopsided or alone else []
+    if not alone:
+        causes.append("averaging over the other parameters instead of maximising")
     return (
-        f"The posterior mean of {name(p.name)} lies {fixed(abs(p.shape_shift), 1)} standard errors "
-        f"{'above' if p.shape_shift > 0 else 'below'} the posterior's peak at "
-        f"{p.value(p.marginal.mode)}. That gap comes from {cause}, not from the prior moving the "
-        "peak."
+        f"The posterior mean of {p.subject} lies {fixed(abs(p.shape_shift), 1)} standard errors "
+        f"{'above' if p.shape_shift > 0 else 'below'} the posterior's peak at {p.value(m.mode)}. "
+        f"That gap comes from {' and from '.join(causes)}, not from the prior moving the peak."
     )
 
 
@@ -139,22 +200,36 @@ def _likelihood_alone(findings: Findings, rows: Sequence[Parameter], level: str)
 
 
 def _prior_sets(findings: Findings) -> str:
-    """Report the parameter on which the sets of priors disagree most."""
-    sound = [s for s in findings.alternatives if s.sampling.status == "ok"]
+    """Report the parameter on which the sets of priors disagree most, and any that cross zero."""
+    if not findings.alternatives:
+        return ""
+    sound = {label: s for label, s in usable_sets(findings).items() if s.sampling.status == "ok"}
     unsound = [name(s.name) for s in findings.alternatives if s.sampling.status != "ok"]
     warning = f"There is no usable posterior under {series(unsound)}." if unsound else ""
-    if not sound:
+    named = {label: s for label, s in sound.items() if label != MAIN}
+    if not named:
         return warning
-    (p,) = most_disputed(findings, parameters(findings, sound[0]), 1)
-    by_mean = sorted(sound, key=lambda s: s.marginals[p.position].mean)
-    quoted = [
-        f"{p.precision.number(s.marginals[p.position].mean)} under {name(s.name)}" for s in by_mean
-    ]
-    means = f"is {series(quoted)}"
+    rows = judged(parameters(findings, next(iter(named.values()))))
+    (p,) = most_disputed(findings, [p for p in rows if not p.intercept] or rows, 1)
+    means = sorted((s.marginals[p.position].mean, label) for label, s in named.items())
+    quoted = [f"{p.precision.number(mean)} under {label}" for mean, label in means]
+    text = f"is {series(quoted)}"
     if len(quoted) > MOST_SETS_QUOTED:
-        means = f"runs from {quoted[0]} to {quoted[-1]}"
+        text = f"runs from {quoted[0]} to {quoted[-1]}"
+    crossings = []
+    for row in sorted(rows, key=lambda p: p.intercept):
+        sides: dict[bool, list[str]] = {True: [], False: []}
+        for label, posterior in sound.items():
+            m = posterior.marginals[row.position]
+            sides[holds_zero(m.lower, m.upper)].append(label)
+        if all(sides.values()) and not row.estimate.discrete:
+            crossings.append(
+                f"The credible interval for {row.subject} includes 0 under {series(sides[True])}, "
+                f"and excludes it under {series(sides[False])}."
+            )
     return sentences(
-        f"With the same likelihood under each set of priors, the posterior mean of {name(p.name)} "
-        f"{means}.",
+        f"With the same likelihood under each set of priors, the posterior mean of "
+        f"{p.subject} {text}.",
+        *crossings[:MOST_ACCOUNTS],
         warning,
     )

@@ -32,6 +32,7 @@ PEAK = replace(theme.MLE, label="MLE", width=0)
 
 _LEVELS = (0.05, 0.2, 0.6)
 _MOST_DRAWS = 500
+_NEEDLE = 0.99
 
 
 @house_style()
@@ -40,6 +41,12 @@ def pair_figure(view: PairView, rows: Sequence[Parameter], idata: xr.DataTree | 
     ax = new_axes(xlabel=view.names[0], height=HEIGHT + 0.3, top=0.1)
     *coordinates, depth = _refined(view)
     grid, height = np.array(coordinates), np.sqrt(abs(depth))
+    # Where the pair is tied closely, its contours are a needle, so the tie is taken out of y.
+    slope = _tie(grid, depth)
+    shear, y_label = np.array([[1, 0], [-slope, 1]]), view.names[1]
+    if slope:
+        grid = np.tensordot(shear, grid, 1)
+        y_label = f"{y_label} {'−' if slope > 0 else '+'} {exact(abs(slope), 6)} × {view.names[0]}"
     contours = ax.contour(
         *grid,
         height,
@@ -52,35 +59,49 @@ def pair_figure(view: PairView, rows: Sequence[Parameter], idata: xr.DataTree | 
     marks, correlation = [CONTOURS], ""
     if idata is not None:
         draws = np.column_stack([draws_of(idata, n).ravel() for n in view.names])
-        thinned = draws[:: -(-len(draws) // _MOST_DRAWS)]
-        style = {"markersize": 2.4, "alpha": 0.4, "markeredgewidth": 0, "zorder": 1}
-        ax.plot(*thinned.T, **DRAWS.point(**style))
-        seen.append(np.quantile(draws, [0.01, 0.99], axis=0))
-        marks.append(DRAWS)
         if np.all(np.ptp(draws, axis=0) > 0):
             r = np.corrcoef(draws.T)[0, 1]
             correlation = (
                 f"In the posterior their correlation is {fixed(r, 2 if abs(r) < 0.99 else 4)}."
             )
+        draws = draws @ shear.T
+        thinned = draws[:: -(-len(draws) // _MOST_DRAWS)]
+        style = {"markersize": 2.4, "alpha": 0.4, "markeredgewidth": 0, "zorder": 1}
+        ax.plot(*thinned.T, **DRAWS.point(**style))
+        seen.append(np.quantile(draws, [0.01, 0.99], axis=0))
+        marks.append(DRAWS)
     by_name = {p.name: p.estimate.value for p in rows}
-    peak = np.array([[by_name[n] for n in view.names]])
+    peak = np.array([[by_name[n] for n in view.names]]) @ shear.T
     if np.isfinite(peak).all():
         ax.plot(*peak.T, **PEAK.point(markeredgecolor="white", markersize=7), zorder=3)
         marks.append(PEAK)
     x, y = np.concatenate(seen).T
     set_x(ax, *padded(x, 0.08))
-    set_y(ax, *padded(y, 0.08), view.names[1])
+    set_y(ax, *padded(y, 0.08), y_label)
     both = series([name(n) for n in view.names])
     refitted = ", with the other parameters refitted" if len(rows) > 2 else ""
     caption = sentences(
         f"The likelihood of {both} together{refitted}. From the inside out, the contours "
         "join values with "
         f"{series([exact(level) for level in _LEVELS[::-1]])} times the highest likelihood; they "
-        "do not enclose stated probabilities. A tilt means that the data let a change in one "
-        "parameter make up for a change in the other.",
+        "do not enclose stated probabilities.",
+        "The data let a change in one parameter make up for a change in the other so closely that "
+        "the contours would be a line; the vertical axis shows the combination that they do fix."
+        if slope
+        else "A tilt means that the data let a change in one parameter make up for a change in "
+        "the other.",
         correlation,
     )
     return Figure("pair", [to_panel(ax, "pair", f"Likelihood contours of {both}")], marks, caption)
+
+
+def _tie(grid: np.ndarray, depth: np.ndarray) -> float:
+    """Return the slope of y on x under the likelihood if they are nearly collinear, else 0."""
+    points, weights = grid.reshape(2, -1), np.exp(-depth).ravel()
+    if not (np.isfinite(points).all() and weights.sum() > 0):
+        return 0.0
+    (xx, xy), (_, yy) = np.cov(points, aweights=weights)
+    return float(f"{xy / xx:.6g}") if xy**2 > _NEEDLE**2 * xx * yy else 0.0
 
 
 def _refined(view: PairView) -> np.ndarray:

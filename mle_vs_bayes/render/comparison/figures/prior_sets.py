@@ -32,10 +32,11 @@ def prior_sets_figure(findings: Findings, idata: xr.DataTree, rows: Sequence[Par
         panels.append(to_panel(ax, f"prior-sets-{p.position + 1}", alt))
     caption = (
         "The likelihood is the same whatever the prior; each set of priors turns it into another "
-        "posterior. Every curve is scaled to the same height, and the thin line marks the MLE."
+        "posterior. Every curve is scaled to the same height over the range shown, and the "
+        "thin line marks the MLE."
     )
     posterior = posterior_mark(findings.alternatives[0].marginals[0])
-    key = [theme.LIKELIHOOD_CURVE, posterior, theme.MLE, theme.MEAN]
+    key = [theme.PRIOR_CURVE, theme.LIKELIHOOD_CURVE, posterior, theme.MLE, theme.MEAN]
     return Figure("prior-sets", panels, key, caption)
 
 
@@ -57,6 +58,10 @@ def _draw(ax: Axes, p: Parameter, findings: Findings, idata: xr.DataTree) -> Non
         m, status = posterior.marginals[p.position], posterior.sampling.status
         title = label(posterior.name, 26) + ("" if status == "ok" else f" ({status})")
         _name_row(ax, -row, title, theme.POSTERIOR, peak=m.mean)
+        if not e.discrete and m.prior_curve.x:
+            x, y = np.array([m.prior_curve.x, m.prior_curve.y])
+            seen = (x >= within[0]) & (x <= within[1])
+            ax.plot(x[seen], _PEAK * _scaled(y[seen]) - row, **theme.PRIOR_CURVE.stroke())
         if status != "ok":
             continue
         if e.discrete:
@@ -75,6 +80,12 @@ def _draw(ax: Axes, p: Parameter, findings: Findings, idata: xr.DataTree) -> Non
             )
         draw_interval(ax, -row - 0.1, m.lower, m.mean, m.upper, within, theme.MEAN)
     ax.set_ylim(-len(sets) - 0.25, 0.8)
+
+
+def _scaled(density: np.ndarray) -> np.ndarray:
+    """Scale to a height of 1, unless the density soars at a bound and would flatten the rest."""
+    top = min(density.max(initial=0), 3 * np.quantile(density, 0.95)) if density.size else 0
+    return np.minimum(density / (top or density.max(initial=0) or 1), 1)
 
 
 def _name_row(ax: Axes, base: int, text: str, colour: str, *, peak: float) -> None:

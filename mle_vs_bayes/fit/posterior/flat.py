@@ -1,0 +1,292 @@
+"""The posterior with the priors taken away, by the cheapest method that can be trusted."""
+
+from collections.abc import Callable, Collection
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy import special
+
+from mle_vs_bayes.fit.graph.functions import CHUNK, Values, inputs_of, vectorize_over_draws
+from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.model.distributions import integer_range
+from mle_vs_bayes.fit.model.prior_text import parse_prior
+from mle_vs_bayes.fit.model.priors import Priors, with_priors
+from mle_vs_bayes.fit.model.quantities import quantities_of
+from mle_vs_bayes.fit.posterior import propriety
+from mle_vs_bayes.fit.posterior.propriety import Element
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.sampler import Draws
+from mle_vs_bayes.numerics.importance import (
+    BATCHES,
+    StudentT,
+    Weighted,
+    adapt,
+    effective_share,
+    mixture,
+    widened,
+)
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.results.comparison import FlatMethod
+
+# Vehtari et al. (2024), Pareto smoothed importance sampling.
+RELIABLE_PARETO_K = 0.7
+# The priors' support must reach this many standard errors from the MLE for draws to be reweighted.
+SUPPORT_NEEDED = 4.0
+MOST_IMPORTANCE_COORDINATES = 40
+# Importance sampling is rationed to about this many evaluations of one observation's density.
+IMPORTANCE_BUDGET = 4e7
+# A flat prior is taken to end this far out, in logs or else in widths. A posterior with more than
+# FAR_MASS beyond half of that is left to the test for an improper one.
+REACH_IN_LOGS, REACH_IN_WIDTHS, FAR_MASS = 14.0, 1e5, 0.01
+
+
+@dataclass(frozen=True)
+class FlatPosterior:
+    """The table's quantities under flat priors, and under their `own` from the same points.
+
+    `kept` has the elements that keep their priors, since flat ones would leave it improper.
+    """
+
+    method: FlatMethod
+    flat: Weighted
+    own: Weighted
+    kept: Collection[Element]
+
+
+@dataclass(frozen=True)
+class PriorRemoval:
+    """The ways to take the priors out of one posterior. Each gives None where it cannot be used.
+
+    `resample` draws from the same likelihood under other priors.
+    """
+
+    density: LogPosterior
+    mle: MLEFit
+    draws: Draws
+    resample: Callable[[Priors], Draws]
+    seed: int
+
+    def flat_posterior(self, decisive: Callable[[FlatPosterior], bool]) -> FlatPosterior | None:
+        """Reweight the draws and, unless that gives a `decisive` answer, sample afresh."""
+        likelihood = self.density.likelihood
+        kept = propriety.unbounded(likelihood, self.mle)
+        rough = self._reweighted(kept)
+        if rough and decisive(rough):
+            return rough
+        if found := self._importance_sampled(kept) or rough:
+            return found
+        scales = np.ptp(self._own_points, axis=0) / 6
+        more = kept | propriety.diverging(likelihood, self.mle, self._own_points[0], scales, kept)
+        if more != kept and (found := self._importance_sampled(more) or self._reweighted(more)):
+            return found
+        return self._sampled(more)
+
+    @cached_property
+    def _own(self) -> Weighted:
+        values = self.draws.quantities.reshape(-1, self.draws.quantities.shape[-1])
+        return Weighted(values, np.zeros(len(values)))
+
+    def _reweighted(self, kept: set[Element]) -> FlatPosterior | None:
+        if not self._support_covers_the_likelihood():
+            return None
+        log_weights = -self._log_priors(kept)(self.draws.parameters)[0]
+        if effective_share(log_weights) < 0.3 or not _light_tailed(log_weights):
+            return None
+        return FlatPosterior("reweighted", Weighted(self._own.values, log_weights), self._own, kept)
+
+    def _support_covers_the_likelihood(self) -> bool:
+        """Draws cannot show what lies where their prior is zero, or is far lower than at them."""
+        peak, space, density = self.mle.quadratic, self.density.likelihood.space, self.density
+        if peak is None or not self.mle.regular:
+            return False
+        covariance = peak.factor @ peak.factor.T
+        steps = SUPPORT_NEEDED * covariance / np.sqrt(np.diag(covariance))[:, None]
+        typical = {name: values[0] for name, values in self._parameters.items()}
+        points = []
+        for x in (peak.x, *(peak.x + steps), *(peak.x - steps)):
+            moved = space.constrain(x, self.mle.state)
+            points.append(density.priors.split_point(typical | {n: moved[n] for n in space.slices}))
+            if not np.isfinite(density.space.unconstrain(points[-1])).all():
+                return False
+        stacked = {name: np.stack([point[name] for point in points]) for name in points[0]}
+        heights = self._log_priors(set())(stacked)[0]
+        return bool(heights[0] - heights.min() < SUPPORT_NEEDED**2 / 4)
+
+    def _importance_sampled(self, kept: set[Element]) -> FlatPosterior | None:
+        likelihood, priors = self.density.likelihood, self.density.priors
+        space, factors = likelihood.space, likelihood.factors
+        cost = space.size if likelihood.reduced else factors.observations
+        size = 2 ** int(np.log2(np.clip(IMPORTANCE_BUDGET / cost / BATCHES / 4, 1, 512)))
+        # A prior with parameters of its own cannot be evaluated in the likelihood's space.
+        whole = set(factors.values) == set(space.slices)
+        small = 0 < space.size <= MOST_IMPORTANCE_COORDINATES and size >= 64
+        if not small or space.discrete or likelihood.latent or (kept and not whole):
+            return None
+        graphs = [likelihood.graph, likelihood.quantity_graph]
+        evaluate, log_priors = vectorize_over_draws(graphs, factors.values), self._log_priors(kept)
+        jacobian = vectorize_over_draws([space.log_jacobian], {"x": space.x, "state": space.state})
+        rng = np.random.default_rng(self.seed)
+
+        def heights(x: Array, around: StudentT) -> tuple[Array, Array, Array]:
+            """The flat and the own log posterior, and the quantities."""
+            parts = []
+            for part in np.array_split(x, -(-len(x) * cost // CHUNK)):
+                states = np.zeros((len(part), 0), dtype="int64")
+                points = space.constrain_draws(part, states)
+                height, values = evaluate(points, likelihood.data)
+                removed, rest = log_priors(_split(priors, points))
+                height = height + jacobian({"x": part, "state": states})[0] + (rest if kept else 0)
+                parts.append((height, height + removed, values))
+            flat, own, values = (np.concatenate(column) for column in zip(*parts, strict=True))
+            inside = _within(x, around, space.is_transformed, 1.0) & np.isfinite(values).all(axis=1)
+            flat, own = (np.where(inside & np.isfinite(h), h, -np.inf) for h in (flat, own))
+            return flat, own, values
+
+        try:
+            ours, peak = StudentT.fit(self._own_points), self.mle.quadratic
+            guess = ours
+            if peak is not None and self.mle.regular:
+                guess = StudentT(peak.x, np.linalg.cholesky(peak.factor @ peak.factor.T))
+            fitted = adapt(lambda x: heights(x, guess)[0], guess, rng)
+        except (np.linalg.LinAlgError, ValueError, ZeroDivisionError):  # No weight is positive.
+            return None
+        parts = [fitted, fitted, widened(fitted), ours]
+        batches = [mixture(parts, size, rng) for _ in range(BATCHES)]
+        x, log_proposal = (np.concatenate(column) for column in zip(*batches, strict=True))
+        flat, own, values = heights(x, fitted)
+        flat, own = flat - log_proposal, own - log_proposal
+        far = special.softmax(flat) @ ~_within(x, fitted, space.is_transformed, 0.5)
+        if not (effective_share(flat) > 0.1 and far < FAR_MASS):
+            return None
+        exact = Weighted(values, own)
+        usable = whole and effective_share(own) > 0.1 and self._agrees_with_the_draws(exact)
+        return FlatPosterior(
+            "importance", Weighted(values, flat), exact if usable else self._own, kept
+        )
+
+    def _agrees_with_the_draws(self, other: Weighted) -> bool:
+        """A transform can confine a prior in a way that its density does not show."""
+        shares = np.array([0.025, 0.5, 0.975])
+        below = np.mean(self._own.values <= other.quantiles(shares)[0][:, None], axis=1)
+        error = np.sqrt(shares * (1 - shares) / (len(self._own.values) / 4))[:, None]
+        varies = np.ptp(self._own.values, axis=0) > 0
+        return bool(np.all((np.abs(below - shares[:, None]) < 3.5 * error)[:, varies]))
+
+    def _sampled(self, kept: set[Element]) -> FlatPosterior | None:
+        priors, space = self.density.priors, self.density.likelihood.space
+        original, texts = priors.original, dict(priors.chosen)
+        for name in (*space.continuous, *space.discrete):
+            rows = [q for q in quantities_of(original, name) if (name, q.index) not in kept]
+            if name in space.discrete:
+                ends = integer_range(original.model[name], original.model) or ()
+                lower, upper = (np.broadcast_to(end, original.start[name].shape) for end in ends)
+                texts |= {
+                    q.name: parse_prior(
+                        f"DiscreteUniform({lower.flat[q.index]}, {upper.flat[q.index]})"
+                    )
+                    for q in rows
+                }
+            elif len(rows) == original.start[name].size:
+                texts = {n: p for n, p in texts.items() if n not in {q.name for q in rows}}
+                texts[name] = parse_prior("Flat()")
+            elif space.coordinate(name, 0) is not None:
+                texts |= {q.name: parse_prior("Flat()") for q in rows}
+        flat = with_priors(original, texts)
+        factors = copy(flat.factors)
+        factors.prior_terms = {n: t for n, t in factors.prior_terms.items() if n in factors.values}
+        draws = self.resample(replace(flat, factors=factors))
+        if draws.sampling.status != "ok":
+            return None
+        values = draws.quantities.reshape(self._own.values.shape)
+        return FlatPosterior("sampled", Weighted(values, np.zeros(len(values))), self._own, kept)
+
+    def _log_priors(self, kept: set[Element]) -> Callable[[Values], tuple[Array, Array]]:
+        """Return a function giving each draw's log prior: the part to take away, and the rest."""
+        space = self.density.likelihood.space
+        flat = {*space.continuous, *space.discrete}
+
+        def split(draws: Values) -> tuple[Array, Array]:
+            removed = rest = np.zeros(len(next(iter(draws.values()))))
+            for elements, term in zip(self._elements, self._prior_terms(draws), strict=True):
+                term = term.reshape(len(term), -1)
+                goes = np.array([e[0] in flat and e not in kept for e in elements], dtype=bool)
+                if goes.size != term.shape[1]:
+                    goes = np.full(term.shape[1], goes.all())
+                removed, rest = removed + term[:, goes].sum(1), rest + term[:, ~goes].sum(1)
+            return removed, rest
+
+        return split
+
+    @cached_property
+    def _prior_terms(self) -> Callable[[Values], list[Array]]:
+        factors = self.density.priors.factors
+        # A Potential is not elementwise, whatever its shape.
+        terms = [t if n in factors.values else t.sum() for n, t in factors.prior_terms.items()]
+        return vectorize_over_draws(terms, factors.values)
+
+    @cached_property
+    def _elements(self) -> list[list[Element]]:
+        """For each term of the prior, the elements of the original parameters that it is about."""
+        priors = self.density.priors
+        factors = priors.factors
+
+        def of(name: str) -> list[Element]:
+            if block := priors.blocks.get(name):
+                return [(block.variable, index) for index in block.indices]
+            return [(name, index) for index in range(factors.start[name].size)]
+
+        return [
+            [
+                e
+                for n in ([name] if name in factors.values else inputs_of([term], factors.values))
+                for e in of(n)
+            ]
+            for name, term in factors.prior_terms.items()
+        ]
+
+    @cached_property
+    def _parameters(self) -> Values:
+        """Some of the draws, as values of the original parameters."""
+        priors = self.density.priors
+        step = max(1, len(self._own.values) // 500)
+        some = {name: values[::step] for name, values in self.draws.parameters.items()}
+        joined = [priors.rewrite_graph(value) for value in priors.original.values.values()]
+        return dict(
+            zip(priors.original.values, priors.factors.over_draws(joined, some), strict=True)
+        )
+
+    @cached_property
+    def _own_points(self) -> Array:
+        """The same, in the likelihood's space."""
+        space, draws = self.density.likelihood.space, self._parameters
+        points = (dict(zip(draws, row, strict=True)) for row in zip(*draws.values(), strict=True))
+        return np.array([space.unconstrain_inside(point) for point in points])
+
+
+def _within(x: Array, around: StudentT, logs: Array, share: float) -> Array:
+    """Mark the points that lie within a share, on a log scale, of a flat prior's reach."""
+    widths = np.linalg.norm(around.factor, axis=1)
+    reach = np.where(logs, share * REACH_IN_LOGS + 4 * widths, REACH_IN_WIDTHS**share * widths)
+    return np.all(np.abs(x - around.centre) < reach, axis=1)
+
+
+def _split(priors: Priors, draws: Values) -> Values:
+    """Split draws of the original parameters among the variables that these priors are on."""
+    split = {}
+    for name in priors.factors.values:
+        block, shape = priors.blocks.get(name), priors.factors.start[name].shape
+        whole = draws[block.variable if block else name]
+        part = whole.reshape(len(whole), -1)[:, list(block.indices)] if block else whole
+        split[name] = part.reshape(len(whole), *shape)
+    return split
+
+
+def _light_tailed(log_weights: Array) -> bool:
+    # Weights that barely vary can do no harm, and a tail cannot be fitted to them.
+    if log_weights.max() - np.median(log_weights) < 1:
+        return True
+    weights = np.exp(log_weights - log_weights.max())
+    return bool(array_stats.pareto_khat(weights[None], tail="right") < RELIABLE_PARETO_K)

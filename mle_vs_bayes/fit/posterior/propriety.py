@@ -1,0 +1,86 @@
+"""Which parameters cannot be given a flat prior, because the posterior would be improper."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.numerics.log_density import Array, LogDensity
+from mle_vs_bayes.numerics.tails import tail_diverges
+
+MOST_TAILS_FOLLOWED = 12
+
+# A variable's name, and an index into it in C order.
+type Element = tuple[str, int]
+
+
+def unbounded(likelihood: Likelihood, mle: MLEFit) -> set[Element]:
+    """Find those whose likelihood does not die away over an infinite range."""
+    space = likelihood.space
+    found = {
+        (quantity.variable, quantity.index)
+        for quantity, estimate in zip(likelihood.quantities, mle.result.estimates, strict=True)
+        if quantity.variable in space.slices and np.isinf([estimate.lower, estimate.upper]).any()
+    }
+    if space.discrete and space.states is not None:
+        unused = unused_coordinates(likelihood, mle, space.states).any(axis=0)
+        found |= {
+            e for e, i in _coordinates(likelihood).items() if unused[i] and _open(likelihood, e)
+        }
+    return found
+
+
+def unused_coordinates(likelihood: Likelihood, mle: MLEFit, states: Array) -> Array:
+    """Mark, for each discrete state, the coordinates that the likelihood then does not use."""
+    x = likelihood.space.unconstrain_inside(mle.points[0])
+    nearby = x + 1e-3 * (1 + np.abs(x)) * np.random.default_rng(0).normal(size=x.size)
+    found = [likelihood.logp(state).evaluate(nearby) for state in states]
+    return np.array([(gradient == 0) & np.isfinite(value) for value, gradient in found])
+
+
+def diverging(
+    likelihood: Likelihood, mle: MLEFit, x: Array, scales: Array, known: Collection[Element]
+) -> set[Element]:
+    """Follow the flat posterior's tails out from `x`, and find those that hold infinite mass."""
+    space = likelihood.space
+    height = likelihood.logp(mle.state)
+    jacobian = likelihood.objective(space.log_jacobian).logp(mle.state, data=likelihood.data)
+
+    def evaluate(x: Array) -> tuple[float, Array]:
+        (one, slope), (other, more) = height.evaluate(x), jacobian.evaluate(x)
+        return one + other, slope + more
+
+    flat = LogDensity(
+        evaluate, lambda x, v: height.neg_hvp(x, v) + jacobian.neg_hvp(x, v), height.max_step
+    )
+    # Scales first, since they are the usual cause.
+    candidates = sorted(
+        ((e, i) for e, i in _coordinates(likelihood).items() if e not in known),
+        key=lambda pair: not space.is_transformed[pair[1]],
+    )
+    found = [
+        (element, index)
+        for element, index in candidates[:MOST_TAILS_FOLLOWED]
+        if any(
+            tail_diverges(flat, x, index, sign, max(scales[index], abs(x[index])))
+            for sign in (-1, 1)
+        )
+    ]
+    # A mean's tail diverges with its scale's, and is tamed by that scale's prior.
+    scaled = {element for element, index in found if space.is_transformed[index]}
+    return scaled or {element for element, _ in found}
+
+
+def _coordinates(likelihood: Likelihood) -> dict[Element, int]:
+    space, start = likelihood.space, likelihood.factors.start
+    return {
+        (name, index): coordinate
+        for name in space.continuous
+        for index in range(start[name].size)
+        if (coordinate := space.coordinate(name, index)) is not None
+    }
+
+
+def _open(likelihood: Likelihood, element: Element) -> bool:
+    return bool(np.isinf(likelihood.space.bounds(*element) or 0.0).any())

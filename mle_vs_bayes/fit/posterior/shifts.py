@@ -1,0 +1,103 @@
+"""What taking the priors away does to each credible interval, and to whether it holds zero."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mle_vs_bayes.fit.model.quantities import Quantity
+from mle_vs_bayes.fit.posterior.flat import FlatPosterior
+from mle_vs_bayes.fit.posterior.marginals import tally
+from mle_vs_bayes.numerics.importance import batch_error
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.results.comparison import (
+    MATERIAL_END_SHIFT,
+    Estimate,
+    Marginal,
+    ZeroCause,
+    holds_zero,
+)
+
+# A difference of this many Monte Carlo errors is real.
+CLEAR = 2.5
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """The intervals' ends, by side and quantity, with the priors and without them."""
+
+    posterior: FlatPosterior
+    ci_prob: float
+
+    @property
+    def decisive(self) -> bool:
+        """Is every shift clearly small, and every end clear of zero?"""
+        (own, _), (flat, _) = self._ends
+        # An end's Monte Carlo error is about a seventieth of the interval's width.
+        near = np.minimum(np.abs(own), np.abs(flat)) < (flat[1] - flat[0]) / 20
+        one_signed = np.abs(np.sign(self.posterior.own.values).mean(axis=0)) == 1
+        return not (np.any(self.end_shifts > MATERIAL_END_SHIFT / 2) or np.any(near & ~one_signed))
+
+    @cached_property
+    def end_shifts(self) -> Array:
+        (own, _), (flat, _) = self._ends
+        return np.abs(own - flat).max(axis=0) / (flat[1] - flat[0])
+
+    def measured(
+        self,
+        quantities: Sequence[Quantity],
+        estimates: Sequence[Estimate],
+        marginals: Sequence[Marginal],
+    ) -> Iterator[Marginal]:
+        """Add the flat-prior posterior, and what follows from it, to each marginal."""
+        (own, own_batches), (flat, flat_batches) = self._ends
+        kept, draws = self.posterior.kept, self.posterior.flat
+        for i, (quantity, estimate, marginal) in enumerate(
+            zip(quantities, estimates, marginals, strict=True)
+        ):
+            if estimate.status in ("latent", "unsupported", "failed"):
+                yield marginal
+            elif estimate.discrete:
+                weights = np.exp(draws.log_weights - draws.log_weights.max())
+                yield replace(marginal, flat_probabilities=tally(draws.values[:, i], weights))
+            elif (quantity.variable, quantity.index) in kept or np.isinf(
+                estimate.upper - estimate.lower
+            ):
+                yield replace(marginal, prior_kept=True)
+            else:
+                ends = own[:, i].tolist()
+                if holds_zero(*ends) != holds_zero(marginal.lower, marginal.upper):
+                    # The draws' own noise has put an end on the wrong side of zero.
+                    marginal = replace(marginal, lower=ends[0], upper=ends[1])
+                yield replace(
+                    marginal,
+                    end_shift=float(self.end_shifts[i]),
+                    flat_lower=float(flat[0, i]),
+                    flat_upper=float(flat[1, i]),
+                    zero=_zero_cause(
+                        estimate, own[:, i], flat[:, i], own_batches[..., i], flat_batches[..., i]
+                    ),
+                )
+
+    @cached_property
+    def _ends(self) -> list[tuple[Array, Array]]:
+        tails = np.array([(1 - self.ci_prob) / 2, (1 + self.ci_prob) / 2])
+        return [side.quantiles(tails) for side in (self.posterior.own, self.posterior.flat)]
+
+
+def _zero_cause(
+    estimate: Estimate, own: Array, flat: Array, own_batches: Array, flat_batches: Array
+) -> ZeroCause:
+    """Say why the confidence, credible and flat-prior intervals do not agree about zero."""
+    disputed = holds_zero(estimate.lower, estimate.upper) != holds_zero(*own)
+    disputed &= not np.isnan(estimate.upper - estimate.lower)
+    if holds_zero(*own) != holds_zero(*flat):
+        moved = np.abs(own - flat) > CLEAR * batch_error(own_batches - flat_batches)
+        if moved[np.sign(own) != np.sign(flat)].all():
+            return "prior"
+    elif disputed:
+        ends, batches = np.append(own, flat), np.hstack([own_batches, flat_batches])
+        if np.all(np.abs(ends) > CLEAR * batch_error(batches)):
+            return "shape"
+    return "noise" if disputed else ""

@@ -1,0 +1,84 @@
+"""The verdict's first sentence on the prior: who settles the answer, under every set of priors."""
+
+from collections.abc import Sequence
+
+from mle_vs_bayes.render.comparison.parameters import URGENCY, Parameter, parameters, ranked
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.phrases import capitalised, count, names, series
+from mle_vs_bayes.results.comparison import Findings, Influence, Posterior
+
+MAIN = "the main priors"
+
+_CLAUSES: dict[Influence, tuple[str, str]] = {
+    "conflict": ("prior and data conflict", "over"),
+    "prior decides": ("the prior decides the answer", "for"),
+    "prior matters": ("the prior matters", "for"),
+    "data dominate": ("the data dominate", "for"),
+    "unknown": ("the fits cannot be compared", "for"),
+}
+
+
+def judged(rows: Sequence[Parameter]) -> list[Parameter]:
+    """Leave out the group effects, which get no reading."""
+    return [p for p in rows if p.estimate.status != "latent"] or list(rows)
+
+
+def usable_sets(findings: Findings) -> dict[str, Posterior]:
+    """Return the posteriors that passed their checks, by the words that a sentence uses."""
+    sets = {name(s.name): s for s in findings.alternatives if s.sampling.status == "ok"}
+    # The main priors are often one of the named sets too.
+    if any(_means(s) == _means(findings.posterior) for s in sets.values()):
+        return sets
+    return {MAIN: findings.posterior, **sets}
+
+
+def headline(findings: Findings) -> str:
+    readings = {
+        label: judged(parameters(findings, s)) for label, s in usable_sets(findings).items()
+    }
+    texts = {_readings(rows) for rows in readings.values()}
+    if not findings.alternatives:
+        return f"{capitalised(texts.pop())}."
+    if len(texts) == 1:
+        failed = any(s.sampling.status != "ok" for s in findings.alternatives)
+        return f"Under every {'usable ' * failed}set of priors, {texts.pop()}."
+    worst = {label: ranked(rows)[0].marginal.influence for label, rows in readings.items()}
+    clauses = [
+        f"{_CLAUSES[kind][0]} under {series(labels)}"
+        for kind in URGENCY
+        if (labels := [label for label in worst if worst[label] == kind])
+    ]
+    return f"The answer depends on the prior: {'; '.join(clauses)}."
+
+
+def _means(posterior: Posterior) -> list[float]:
+    return [marginal.mean for marginal in posterior.marginals]
+
+
+def _readings(rows: Sequence[Parameter]) -> str:
+    order = ranked(rows) if len(rows) > 4 else rows
+    groups = {
+        kind: members
+        for kind in _CLAUSES
+        if (members := [p for p in order if p.marginal.influence == kind])
+    }
+    if list(groups) == ["data dominate"]:
+        anything = (
+            " or ".join(p.subject for p in rows) if len(rows) <= 2 else "any one of the estimates"
+        )
+        return f"the data dominate: the prior makes little difference to {anything}"
+
+    def listed(members: list[Parameter]) -> str:
+        if len(members) == len(rows) > 3:
+            return f"all {len(rows):,} parameters"
+        if len(members) > 4:
+            return count(len(members), "parameter")
+        others = [name(p.name) for p in members if not p.coefficient]
+        terms = [p.name for p in members if p.coefficient]
+        return series(
+            [*others, *[f"the coefficient{'s' * (len(terms) > 1)} of {names(terms)}"] * bool(terms)]
+        )
+
+    return "; ".join(
+        f"{' '.join(_CLAUSES[kind])} {listed(members)}" for kind, members in groups.items()
+    )
