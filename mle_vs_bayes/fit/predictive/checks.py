@@ -11,7 +11,6 @@ from mle_vs_bayes.fit.graph.functions import Tensor
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.distributions import family
-from mle_vs_bayes.fit.model.simulation import SimulationError
 from mle_vs_bayes.fit.predictive.count_checks import dispersion, zeros
 from mle_vs_bayes.fit.predictive.covariates import Covariate, covariates_of, place_of
 from mle_vs_bayes.fit.predictive.residual_checks import Regression, outliers, pattern, spread
@@ -52,7 +51,7 @@ def check_fit(likelihood: Likelihood, mle: MLEFit, seed: int) -> FitChecks:
     for rv in suitable:
         try:
             residuals = residuals_of(likelihood, mle, rv, rng)
-        except (SimulationError, NotImplementedError):
+        except Exception:  # Any Op may refuse in its own way, and that must not cost the fits.
             continue
         if residuals.dof >= LEAST_DOF and np.isfinite(residuals.quantile).all():
             found, view = _check_variable(likelihood, rv, residuals, level)

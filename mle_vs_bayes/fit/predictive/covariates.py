@@ -74,13 +74,14 @@ def _from_graph(factors: FactoredModel, rv: Tensor, shape: tuple[int, ...]) -> I
             data = leaf.data if isinstance(leaf, TensorConstant) else value_of(leaf, factors.data)
             if data.shape[: len(shape)] == shape and data.ndim <= len(shape) + 1:
                 arrays[leaf] = data.reshape(np.prod(shape), -1).astype(float)
+    unnamed = [c for leaf, data in arrays.items() if not leaf.name for c in data.T if _varies(c)]
     for leaf, data in arrays.items():
-        for i, column in enumerate(data.T):
-            if leaf.name:
-                name = leaf.name if data.shape[1] == 1 else f"{leaf.name}[:, {i}]"
-            else:
-                name = f"the predictor that runs from {column.min():.4g} to {column.max():.4g}"
-            yield Covariate(name, column)
+        for i, column in enumerate(data.T if leaf.name else ()):
+            yield Covariate(leaf.name if data.shape[1] == 1 else f"{leaf.name}[:, {i}]", column)
+    # A bare array has no name, so its range is all that can tell it from another.
+    for i, column in enumerate(unnamed, 1):
+        which = f"predictor {i} ({column.min():.4g} to {column.max():.4g})"
+        yield Covariate("the predictor" if len(arrays) == len(unnamed) == 1 else which, column)
 
 
 def _on_link_scale(residuals: Residuals) -> Array:

@@ -7,6 +7,7 @@ fitted distribution, drawn at random within the step where that distribution has
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -21,6 +22,7 @@ from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.distributions import family, parameters
+from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.simulation import Simulator
 from mle_vs_bayes.numerics.log_density import Array
 
@@ -100,7 +102,7 @@ class Residuals:
 def residuals_of(
     likelihood: Likelihood, mle: MLEFit, rv: Tensor, rng: np.random.Generator
 ) -> Residuals:
-    """Raises `SimulationError` if the variable has neither a CDF nor a sampler."""
+    """Use the variable's own CDF, or else its sampler."""
     assert mle.quadratic is not None
     fitted, x = _Fitted(likelihood, mle, rv), mle.quadratic.x
     y = likelihood.factors.observed_values[rv.name].astype(float).ravel()
@@ -123,7 +125,7 @@ def residuals_of(
 
     try:
         tails, simulated = fitted.tails(x, y), False
-    except NotImplementedError:
+    except (NotImplementedError, TypeError):  # Some of PyMC's take only one value at a time.
         tails, simulated = _simulated_tails(likelihood, mle, rv, y, rng), True
     # Where a tail underflows, the density tells how far out the value is.
     log_chance = fitted.log_density(x, y) + (0 if fitted.discrete else np.log(scale))
@@ -158,12 +160,11 @@ class _Fitted:
     def __init__(self, likelihood: Likelihood, mle: MLEFit, rv: Tensor) -> None:
         self._likelihood, self._state, self._rv = likelihood, mle.state, rv
         self._shape = likelihood.factors.observed_values[rv.name].shape
-        self._value = pt.tensor(dtype="float64", shape=self._shape)
         self.discrete = not rv.dtype.startswith("float")
         self.scipy = COUNTS.get(family(rv))
         whole = uncensored(rv)
-        self._location = self._compile(parameters(rv) if self.scipy else [_centre(whole)])
-        self._density = self._compile([pm.logp(whole, self._value, warn_rvs=False)])
+        self._location = self._compile(_parameters if self.scipy else _centre, whole)
+        self._density = self._compile(_log_density, whole)
 
     def centre(self, x: Array) -> Array:
         values = self._location(x)
@@ -187,15 +188,17 @@ class _Fitted:
 
     def tails(self, x: Array, y: Array) -> list[Array]:
         """The logs of P(Y < y), P(Y >= y), P(Y <= y) and P(Y > y)."""
-        both = [side(self._rv, self._value, warn_rvs=False) for side in (pm.logcdf, pm.logccdf)]
-        evaluate = self._compile(both)
+        evaluate = self._compile(_log_tails, self._rv)
         return [*evaluate(x, y - 1 if self.discrete else np.nextafter(y, -np.inf)), *evaluate(x, y)]
 
-    def _compile(self, outputs: list[Tensor]) -> Callable[..., list[Array]]:
+    def _compile(self, outputs: Callable[..., list[Tensor]], rv: Tensor) -> Callable[..., Any]:
         factors, space = self._likelihood.factors, self._likelihood.space
-        graphs = space.bind([factors.rvs_to_values(output) for output in outputs])
-        compiled = function([space.x, space.state, self._value], graphs, mode=ONCE)
-        unused = np.zeros(self._shape)
+        shared, key = self._likelihood.compiled, (outputs, self._rv.name)
+        if key not in shared:
+            value = pt.tensor(dtype="float64", shape=self._shape)
+            graphs = space.bind(outputs(_given_the_rest(factors, rv), value))
+            shared[key] = function([space.x, space.state, value], graphs, mode=ONCE)
+        compiled, unused = shared[key], np.zeros(self._shape)
 
         def evaluate(x: Array, y: Array = unused) -> list[Array]:
             results = compiled(x, self._state, y.reshape(self._shape), data=factors.data)
@@ -204,12 +207,30 @@ class _Fitted:
         return evaluate
 
 
-def _centre(rv: Tensor) -> Tensor:
+def _given_the_rest(factors: FactoredModel, rv: Tensor) -> Tensor:
+    """Do this before deriving a density, for which PyMC may copy the other random variables."""
+    given = {**factors.values, **factors.observed}
+    return substitute(rv, {factors.model[n]: v for n, v in given.items() if n != rv.name})
+
+
+def _parameters(rv: Tensor, _: Tensor) -> list[Tensor]:
+    return parameters(rv)
+
+
+def _log_density(rv: Tensor, value: Tensor) -> list[Tensor]:
+    return [pm.logp(rv, value, warn_rvs=False)]
+
+
+def _log_tails(rv: Tensor, value: Tensor) -> list[Tensor]:
+    return [side(rv, value, warn_rvs=False) for side in (pm.logcdf, pm.logccdf)]
+
+
+def _centre(rv: Tensor, _: Tensor) -> list[Tensor]:
     """PyMC's starting point for a count is rounded, which would hide how it moves."""
     if not rv.dtype.startswith("float"):
         with suppress(NotImplementedError, UndefinedMomentException):
-            return mean_of(rv)
-    return support_point(rv)
+            return [mean_of(rv)]
+    return [support_point(rv)]
 
 
 def _slope(evaluate: Callable[[Array], Array], x: Array, axis: Array) -> Array:
@@ -221,8 +242,7 @@ def _simulated_tails(
 ) -> list[Array]:
     """Rank each observation among simulated ones, as one more of them."""
     factors = likelihood.factors
-    seen = {factors.model[name]: data for name, data in factors.observed.items() if name != rv.name}
-    simulate = Simulator(factors, [substitute(rv, seen)], list(factors.values))
+    simulate = Simulator(factors, [_given_the_rest(factors, rv)], list(factors.values))
     simulate.seed(int(rng.integers(2**31)))
     count = int(np.clip(SIMULATED_VALUES / y.size, 20, 200))
     below, up_to = np.zeros(y.size), np.ones(y.size)
