@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.fit.model.bounds import ends_of, stated_bounds
 from mle_vs_bayes.fit.model.distributions import describe
 from mle_vs_bayes.fit.model.priors import Priors
 from mle_vs_bayes.fit.model.quantities import quantities_of
@@ -52,6 +53,7 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         priors_from_data=about.priors_from_data,
         coefficients=tuple(about.coefficients),
         ratio=about.ratio,
+        bounds={row.name: ends for row, ends in stated_bounds(factors).items()},
         command=command,
         seed=seed,
         versions={library: version(library) for library in LIBRARIES},
@@ -62,12 +64,21 @@ def command_line(
     verb: str, recipe: Sequence[str], own: Mapping[str, Any], settings: Settings, usual: Settings
 ) -> str:
     """Return the command that repeats a run, with its `own` flags, or nothing if none can."""
-    names = settings.var_names or ()
+    names, latent = settings.var_names or (), settings.latent
     repeated = {
         "--prior": settings.priors,
         **own,
         "--var": names if isinstance(names, str) else list(names),
         "--potential": settings.potentials or {},
+        "--bounds": {
+            name: ":".join(str(end).removesuffix(".0") for end in ends_of(name, given))
+            for name, given in (settings.bounds or {}).items()
+        },
+        "--latent": []
+        if latent is None
+        else [latent]
+        if isinstance(latent, str)
+        else list(latent) or ["none"],
     }
     numbers = {
         flag(name): (getattr(settings, name), getattr(usual, name))

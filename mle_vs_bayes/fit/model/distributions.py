@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorType
@@ -16,6 +17,8 @@ from mle_vs_bayes.fit.graph.functions import Tensor, constant
 from mle_vs_bayes.fit.graph.internals import print_name
 
 IMPROPER = ("Flat", "HalfFlat")
+# The family of a prior that has been cut to a range.
+CUT = "Cut"
 
 _PUBLIC_NAMES = {"MultivariateNormal": "MvNormal", "_lkjcholeskycov": "LKJCholeskyCov"}
 
@@ -34,6 +37,8 @@ class Family:
         The link on the last parameter that makes a linear model's log-likelihood concave.
     scale
         The position of the scale, in a family that a non-centred effect may have.
+    support
+        The ends of a continuous family for which PyMC has no transform.
     scipy
         SciPy's distribution and its arguments, where an interval for a new observation is of use.
     """
@@ -42,6 +47,7 @@ class Family:
     integer_range: Callable[..., tuple[Any, Any]] | None = None
     canonical_link: str = ""
     scale: int | None = None
+    support: tuple[float, float] | None = None
     scipy: Callable[..., tuple[Any, ...]] | None = None
 
 
@@ -50,11 +56,13 @@ _FAMILIES = {
     "BetaBinomial": Family(integer_range=lambda n, alpha, beta: (0, n)),
     "Binomial": Family(integer_range=lambda n, p: (0, n), canonical_link="logit"),
     "Categorical": Family(integer_range=lambda p: (0, p.shape[-1] - 1)),
+    CUT: Family(integer_range=lambda lower, upper: (lower, upper)),
     "DiscreteUniform": Family(integer_range=lambda lower, upper: (lower, upper)),
     "Exponential": Family(as_typed=lambda scale: {"scale": scale}),
     "Gamma": Family(as_typed=lambda alpha, scale: {"alpha": alpha, "beta": 1 / scale}),
     "HalfNormal": Family(as_typed=lambda _, sigma: {"sigma": sigma}),
     "HyperGeometric": Family(integer_range=lambda good, bad, n: (0, n)),
+    "LogitNormal": Family(support=(0.0, 1.0)),
     # NumPy cannot draw a count whose mean is much past 1e15.
     "NegativeBinomial": Family(scipy=lambda n, p: (stats.nbinom, n, np.maximum(p, n / (n + 1e15)))),
     "Normal": Family(scale=-1, scipy=lambda mu, sigma: (stats.norm, mu, sigma)),
@@ -81,6 +89,14 @@ def parameters(rv: Tensor) -> list[Tensor]:
         return list(rv.owner.op.dist_params(rv.owner))
     except (AttributeError, ValueError):
         return [tensor for tensor in rv.owner.inputs if isinstance(tensor.type, TensorType)]
+
+
+def spreads(rv: Tensor) -> list[Tensor]:
+    """Return the parameters of a distribution that are its SD, its scale or its variances."""
+    arguments = _arguments(rv, family(rv))
+    found = [tensor for name, tensor in arguments.items() if name in ("sigma", "b", "s")]
+    matrices = [tensor for name, tensor in arguments.items() if name in ("cov", "scale")]
+    return found + [pt.diagonal(m, 0, -2, -1) for m in matrices if rv.owner.op.ndim_supp]
 
 
 def is_standard(rv: Tensor) -> bool:

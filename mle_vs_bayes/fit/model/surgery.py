@@ -19,6 +19,7 @@ from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.graph.functions import Tensor, Values, constant
 from mle_vs_bayes.fit.graph.internals import copyable
 from mle_vs_bayes.fit.model.distributions import integer_range
+from mle_vs_bayes.fit.model.transforms import fixed_transform, is_elementwise, natural_transform
 
 # Given a free variable's distribution and dims, returns what takes its place in the model.
 type Replacement = Callable[[Tensor, tuple[str, ...]], Tensor]
@@ -87,43 +88,11 @@ def potential_roles(model: pm.Model, given: Mapping[str, str] | None) -> dict[st
     return roles
 
 
-class FixedTransform(Transform):
-    """A transform that keeps the bounds it once read from its distribution's parameters."""
-
-    def __init__(self, inner: Transform, inputs: list[Tensor]) -> None:
-        self.inner, self.inputs = inner, inputs
-        self.name = inner.name
-        self.ndim_supp = inner.ndim_supp
-
-    def forward(self, value: Tensor, *_: Any) -> Tensor:
-        return self.inner.forward(value, *self.inputs)
-
-    def backward(self, value: Tensor, *_: Any) -> Tensor:
-        return self.inner.backward(value, *self.inputs)
-
-    def log_jac_det(self, value: Tensor, *_: Any) -> Tensor:
-        return self.inner.log_jac_det(value, *self.inputs)
-
-
-def flat_transform(model: pm.Model, rv: Tensor) -> Transform | None:
-    """Return the transform that keeps a variable within its range once its prior is gone.
-
-    A bound that moves with another parameter belongs to the prior, and goes with it. An angle is
-    unwrapped, so that its interval can pass through pi.
-    """
-    transform = model.rvs_to_transforms[rv]
-    if transform is None or transform.name == "circular":
-        return None
-    used = set(ancestors([transform.backward(model.rvs_to_values[rv], *rv.owner.inputs)]))
-    if used.intersection(model.basic_RVs):
-        return None
-    return FixedTransform(transform, list(rv.owner.inputs))
-
-
 def flatten(model: pm.Model, *, potentials: Mapping[str, str] | None = None) -> pm.Model:
     """Return the same model under flat priors, ready for `pm.find_MAP`.
 
-    Each parameter keeps its range and its starting value. The model passed in is not changed.
+    Each parameter has the range that the likelihood allows, and keeps its starting value.
+    The model passed in is not changed.
 
     Parameters
     ----------
@@ -132,12 +101,21 @@ def flatten(model: pm.Model, *, potentials: Mapping[str, str] | None = None) -> 
     potentials
         For each `pm.Potential`, ``"prior"`` (removed) or ``"likelihood"`` (kept).
     """
-    roles = potential_roles(model, potentials)
-    return flat_twin(model, roles, starting_values(private_copy(model)))
+    from mle_vs_bayes.fit.model.flat import flatten
+
+    return flatten(model, potentials=potentials)
 
 
-def flat_twin(model: pm.Model, roles: Mapping[str, str], start: Values) -> pm.Model:
-    """Flatten a model whose potentials' roles and starting values are settled."""
+def flat_twin(
+    model: pm.Model,
+    roles: Mapping[str, str],
+    start: Values,
+    transforms: Mapping[str, Transform | None] | None = None,
+) -> pm.Model:
+    """Flatten a model. A variable that is not in `transforms` keeps to its prior's support."""
+    transforms = {rv.name: fixed_transform(model, rv) for rv in model.free_RVs} | {
+        **(transforms or {})
+    }
 
     def flat(rv: Tensor) -> Replacement:
         shape = start[rv.name].shape
@@ -146,7 +124,7 @@ def flat_twin(model: pm.Model, roles: Mapping[str, str], start: Values) -> pm.Mo
         else:
             lower, upper = integer_range(rv, model) or (0, np.iinfo("int32").max)
             dist = pm.DiscreteUniform.dist(lower, upper, shape=shape)
-        return lambda _, dims: free_variable(dist, rv.name, flat_transform(model, rv), dims)
+        return lambda _, dims: free_variable(dist, rv.name, transforms[rv.name], dims)
 
     priors = [name for name, role in roles.items() if role == "prior"]
     # Some missing values share one node with the observed ones, and cannot be replaced.
@@ -172,7 +150,7 @@ def private_copy(model: pm.Model) -> pm.Model:
     outside = set(model.root.basic_RVs) - set(model.basic_RVs)
     if outside.intersection(ancestors([*model.basic_RVs, *model.potentials])):
         raise InputError("This model uses variables of the model around it. Pass that one instead.")
-    copy = replace_priors(model, {})
+    copy = replace_priors(model, {rv.name: r for rv in model.free_RVs if (r := _logged(model, rv))})
     for kind in ("free_RVs", "observed_RVs", "deterministics"):
         order = {variable.name: i for i, variable in enumerate(getattr(model, kind))}
         getattr(copy, kind).sort(key=lambda variable, order=order: order[variable.name])
@@ -180,6 +158,16 @@ def private_copy(model: pm.Model) -> pm.Model:
         symbolic = isinstance(value, pt.TensorVariable)
         copy.set_initval(copy[rv.name], value.eval(mode="FAST_COMPILE") if symbolic else value)
     return _annotated_like(model, copy)
+
+
+def _logged(model: pm.Model, rv: Tensor) -> Replacement | None:
+    """Put a bounded variable on a log or logit scale if it is not: the searches expect one."""
+    transform = model.rvs_to_transforms[rv]
+    if transform is not None and transform.name == "log_exp_m1":
+        transform = pm.distributions.transforms.log
+    elif transform is not None or not is_elementwise(transform := natural_transform(rv)):
+        return None
+    return transform and (lambda dist, dims: free_variable(dist, rv.name, transform, dims))
 
 
 def _annotated_like(original: pm.Model, copy: pm.Model, **changes: Any) -> pm.Model:

@@ -19,7 +19,8 @@ from mle_vs_bayes.fit.graph.functions import (
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.distributions import integer_range
 from mle_vs_bayes.fit.model.factors import FactoredModel, total
-from mle_vs_bayes.fit.model.surgery import flat_transform
+from mle_vs_bayes.fit.model.ranges import ranges_of
+from mle_vs_bayes.fit.model.transforms import Box, is_circular, is_elementwise, steps_of
 from mle_vs_bayes.numerics.log_density import Array
 
 MOST_STATES = 500
@@ -47,6 +48,7 @@ class UnconstrainedSpace:
         self.size = sum(int(np.prod(shape)) for shape in shapes)
         self.x, self.state = pt.dvector("x"), pt.lvector("state")
 
+        self._ends: dict[str, Array] = {}
         self.max_step = np.full(self.size, np.inf)
         self._bound = factors.at_start
         for name, part in self._state_slices.items():
@@ -61,7 +63,8 @@ class UnconstrainedSpace:
             )
             if (transform := transforms[name]) is not None:
                 jacobians.append(self.bind(self._transformed("log_jac_det", name, block)))
-                self.max_step[self.slices[name]] = _max_steps(transform, shape).ravel()
+                logs = _are_logs(transform, shape).ravel()
+                self.max_step[self.slices[name]] = np.where(logs, MAX_LOG_STEP, np.inf)
         self.is_transformed = np.isfinite(self.max_step)
         self.log_jacobian = total(jacobians)
 
@@ -90,6 +93,34 @@ class UnconstrainedSpace:
     def _own_start(self) -> Array:
         return np.nan_to_num(self.unconstrain({}), posinf=0, neginf=0)
 
+    @property
+    def start(self) -> dict[str, np.ndarray]:
+        """The model's own start, with any element that is out of range brought inside."""
+        start = self.factors.start
+        inside = self.constrain(self._own_start, self.state_of(start))
+        x = self.unconstrain({})
+        outside = [name for name, part in self.slices.items() if not np.isfinite(x[part]).all()]
+        return {**start, **{name: inside[name] for name in outside}}
+
+    def within_priors(self, x: Array) -> Array:
+        """Mark the coordinates of `x`, or of each of its rows, that their priors allow."""
+        lower, upper = self._prior_limits
+        return (lower <= x) & (x <= upper)
+
+    @cached_property
+    def _prior_limits(self) -> tuple[Array, Array]:
+        supports = ranges_of(self.factors).supports
+        names = [n for n in self.continuous if n in supports and is_elementwise(self.transforms[n])]
+        ends = np.array([self.unconstrain({n: supports[n][i] for n in names}) for i in (0, 1)])
+        # A transform with an upper end alone runs backwards.
+        falling = (ends[0] > self._own_start) | (ends[1] < self._own_start)
+        lower, upper = np.where(falling, ends[::-1], ends)
+        unknown = lower == upper
+        return (
+            np.where(unknown | np.isnan(lower), -np.inf, lower),
+            np.where(unknown | np.isnan(upper), np.inf, upper),
+        )
+
     def constrain(self, x: Array, state: Array) -> dict[str, np.ndarray]:
         """Return every parameter on its own scale. Infinite logs and logits give the limits."""
         arrays = self._backward(self.within_limits(x), state)
@@ -100,7 +131,7 @@ class UnconstrainedSpace:
         return dict(zip(self.factors.values, arrays, strict=True))
 
     def within_limits(self, x: Array) -> Array:
-        return np.where(self.is_transformed, np.clip(x, -LOG_LIMIT, LOG_LIMIT), x)
+        return np.where(self.is_transformed & np.isinf(x), np.sign(x) * LOG_LIMIT, x)
 
     def coordinate(self, name: str, index: int) -> int | None:
         """Return the coordinate of `x` that alone decides an element, if one does."""
@@ -110,11 +141,18 @@ class UnconstrainedSpace:
 
     def bounds(self, name: str, index: int) -> tuple[float, float] | None:
         """Return the range of an element, or None if it is tied to other elements."""
+        if is_circular(self.transforms.get(name)):
+            return -np.pi, np.pi
         if self.coordinate(name, index) is None:
             return None
-        state = self.state_of(self.factors.start)
-        ends = (self.constrain(np.full(self.size, end), state)[name] for end in (-np.inf, np.inf))
-        lower, upper = sorted(float(end.flat[index]) for end in ends)
+        if name not in self._ends:
+            # The others stay at their starts, since a prior's bound may move with them.
+            own = np.zeros(self.size, dtype=bool)
+            own[self.slices[name]] = True
+            state = self.state_of(self.factors.start)
+            points = (np.where(own, end, self._own_start) for end in (-np.inf, np.inf))
+            self._ends[name] = np.sort([self.constrain(x, state)[name].ravel() for x in points], 0)
+        lower, upper = self._ends[name][:, index].tolist()
         return lower, upper
 
     @cached_property
@@ -146,20 +184,23 @@ class UnconstrainedSpace:
 
 def flat_space(factors: FactoredModel, names: Sequence[str]) -> UnconstrainedSpace:
     """Return the space that some parameters have once their priors are gone."""
-    model = factors.model
-    return UnconstrainedSpace(factors, {name: flat_transform(model, model[name]) for name in names})
+    return UnconstrainedSpace(factors, {name: ranges_of(factors).transform(name) for name in names})
 
 
-def is_elementwise(transform: Transform | None) -> bool:
-    """Does each element depend on its own coordinate alone, and monotonically?"""
-    return transform is None or transform.name in ("log", "logodds", "interval", "log_exp_m1")
-
-
-def _max_steps(transform: Transform, shape: tuple[int, ...]) -> Array:
-    steps = np.full(shape, np.inf if transform.name in ("zerosum", "sumto1") else MAX_LOG_STEP)
-    if transform.name == "ordered":
-        steps[..., 0] = np.inf  # The first element keeps its units; the gaps are logs.
-    return steps
+def _are_logs(transform: Transform, shape: tuple[int, ...]) -> Array:
+    """Mark the coordinates that are logs or logits. The others keep the parameter's units."""
+    logs = np.zeros(shape, dtype=bool)
+    for step in steps_of(transform):
+        if isinstance(step, Box):
+            logs |= step.bounded
+        elif step.name == "ordered":
+            logs[..., int(not step.positive) :] = True
+        elif step.name in ("cholesky-cov-packed", "cholesky-cov"):
+            diagonal = np.cumsum(np.arange(1, shape[-1] + 1)) - 1
+            logs[..., diagonal[diagonal < shape[-1]]] = True
+        elif step.name not in ("zerosum", "sumto1"):
+            logs[...] = True
+    return logs
 
 
 def _slices(names: Sequence[str], shapes: Sequence[tuple[int, ...]]) -> dict[str, slice]:

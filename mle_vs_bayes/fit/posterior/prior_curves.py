@@ -11,7 +11,7 @@ from mle_vs_bayes.fit.model.distributions import IMPROPER, family
 from mle_vs_bayes.fit.model.factors import total
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.model.simulation import PriorSampler
-from mle_vs_bayes.fit.model.unconstrained import is_elementwise
+from mle_vs_bayes.fit.model.transforms import is_elementwise
 from mle_vs_bayes.fit.posterior.marginals import tally
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.numerics.log_density import Array
@@ -27,7 +27,7 @@ class PriorCurves:
     def __init__(self, density: LogPosterior, seed: int) -> None:
         self.density, factors = density, density.priors.factors
         sampler = PriorSampler(density.space)
-        points, self.acceptance = sampler.draws(PRIOR_DRAWS, seed, attempts=3 * PRIOR_DRAWS)
+        points, _ = sampler.draws(PRIOR_DRAWS, seed, attempts=3 * PRIOR_DRAWS)
         # A flat prior has no draws and a Potential is not in them; nor then are their children's.
         potentials = [t for name, t in factors.prior_terms.items() if name not in factors.values]
         self.reweighted = set(inputs_of(potentials, factors.values))
@@ -96,14 +96,7 @@ class PriorCurves:
             points[name].reshape(GRID, -1)[:, index] = grids[position]
         terms = factors.over_draws([factors.prior_terms[name] for name in names], points)
         densities = {n: np.exp(t).reshape(GRID, -1) for n, t in zip(names, terms, strict=True)}
-        found = {}
-        for position, (name, index) in elements.items():
-            found[position] = densities[name][:, index]
-            if name in priors.blocks and priors.blocks[name].cut:
-                lower, upper = space.bounds(name, index) or (-np.inf, np.inf)
-                inside = (grids[position] >= lower) & (grids[position] <= upper)
-                found[position] = found[position] * inside / (self.acceptance or np.nan)
-        return found
+        return {position: densities[name][:, i] for position, (name, i) in elements.items()}
 
     def _bars(self, position: int) -> Curve:
         space, factors = self.density.space, self.density.priors.factors

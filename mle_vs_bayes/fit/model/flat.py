@@ -1,0 +1,30 @@
+"""A model under flat priors, for users to take to PyMC's own tools."""
+
+from collections.abc import Mapping
+
+import pymc as pm
+
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.surgery import flat_twin, potential_roles, private_copy
+from mle_vs_bayes.fit.model.unconstrained import flat_space
+
+
+def flatten(model: pm.Model, *, potentials: Mapping[str, str] | None = None) -> pm.Model:
+    """Return the same model under flat priors, ready for `pm.find_MAP`.
+
+    Each parameter has the range that the likelihood allows, and keeps its starting value. The model
+    passed in is not changed.
+
+    Parameters
+    ----------
+    model
+        Any PyMC model.
+    potentials
+        For each `pm.Potential`, ``"prior"`` (removed) or ``"likelihood"`` (kept).
+    """
+    with fitting():
+        copy = private_copy(model)
+        factors = FactoredModel(copy, potential_roles(copy, potentials))
+        space = flat_space(factors, list(factors.values))
+        return flat_twin(copy, factors.roles, space.start, space.transforms)
