@@ -83,7 +83,8 @@ def test_predictions_are_written_and_go_with_the_result_that_had_them(tmp_path):
 
 def test_rendering_imports_no_fitting():
     code = (
-        "import sys, mle_vs_bayes.render.comparison.exports, mle_vs_bayes.render.comparison.terminal;"
+        "import sys, mle_vs_bayes.render.comparison.exports;"
+        "import mle_vs_bayes.render.comparison.terminal;"
         "assert not {'pymc', 'pytensor', 'mle_vs_bayes.fit'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -17,9 +17,11 @@ def account(p: Parameter, level: str) -> str:
     if m.influence == "unknown":
         return sentences(both_fits(p, level), _unmeasured(p))
     if e.status in ("ok", "approximate"):
-        return sentences(
-            _change(p, level), both_fits(p, level), _pull(p), _unmeasured(p), _conflict(p)
-        )
+        fits = both_fits(p, level)
+        if change := _change(p, level):
+            mean = p.precision.number(m.mean)
+            fits = sentences(change, likelihood(p, level), f"The posterior mean is {mean}.")
+        return sentences(fits, _pull(p), _unmeasured(p), _conflict(p))
     decides = "Only the prior singles out an estimate"
     if e.status != "unidentified" and _bounded(p):
         decides = "The prior decides where in that range the estimate falls"

@@ -34,7 +34,7 @@ def confidence(p: Parameter, mle: MaximumLikelihood) -> Paragraph:
         )
     return Paragraph(
         f"If the model is right and the study were repeated many times, about {level} of the "
-        f"intervals made this way would contain the true value. For {name(p.name)}, these data "
+        f"intervals made this way would contain the true value. For {p.subject}, these data "
         f"give {p.confidence_interval()}. The {level} describes the method; it is not the "
         "probability that this one interval contains the truth.",
         lead="Confidence interval.",
@@ -51,7 +51,7 @@ def credible(p: Parameter, ci_prob: float) -> Paragraph:
         place = f"is {p.value(m.lower)}" if m.lower == m.upper else f"{place}, ends included,"
         chance = f"at least {level}"
     return Paragraph(
-        f"Given the model, the prior and these data, the probability that {name(p.name)} {place} "
+        f"Given the model, the prior and these data, the probability that {p.subject} {place} "
         f"is {chance}. That is a statement about the parameter, and it rests on the prior; it "
         f"does not promise to cover a fixed true value in {level} of repeated studies.",
         lead="Credible interval.",

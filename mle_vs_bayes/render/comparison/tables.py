@@ -149,7 +149,8 @@ def flat_table(rows: Sequence[Parameter], level: str, caption: str = "") -> Tabl
         for p in rows
     ]
     legend = sentences("What the priors do to the intervals.", caption)
-    return Table(legend, [*columns, Column("End shift"), _READING], cells)
+    note = "Each end has Monte Carlo error, so the end shift may not match their difference."
+    return Table(legend, [*columns, Column("End shift"), _READING], cells, [note])
 
 
 def gap_table(rows: Sequence[Parameter], caption: str = "") -> Table:

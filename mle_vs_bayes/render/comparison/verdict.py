@@ -75,7 +75,8 @@ def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> It
         if p is told[-1]:
             small = "" if affected else _small_shifts(findings, rows)
             ratio = sentences(ratio, small, _few_data(findings, rows))
-        yield sentences(text, ratio)
+        main = "Under the main priors:" if findings.alternatives and p is told[0] else ""
+        yield sentences(main, text[0].lower() + text[1:] if main else text, ratio)
     yield _classification(findings)
     yield sentences(_shape(rows, told), _default_prior(affected))
 

@@ -46,7 +46,7 @@ def pair_figure(view: PairView, rows: Sequence[Parameter], idata: xr.DataTree | 
     shear, y_label = np.array([[1, 0], [-slope, 1]]), view.names[1]
     if slope:
         grid = np.tensordot(shear, grid, 1)
-        y_label = f"{y_label} {'−' if slope > 0 else '+'} {exact(abs(slope), 6)} × {view.names[0]}"
+        y_label = "Their combination"
     contours = ax.contour(
         *grid,
         height,
@@ -86,7 +86,9 @@ def pair_figure(view: PairView, rows: Sequence[Parameter], idata: xr.DataTree | 
         f"{series([exact(level) for level in _LEVELS[::-1]])} times the highest likelihood; they "
         "do not enclose stated probabilities.",
         "The data let a change in one parameter make up for a change in the other so closely that "
-        "the contours would be a line; the vertical axis shows the combination that they do fix."
+        "the contours would be a line; the vertical axis shows the combination that they do fix, "
+        f"{name(view.names[1])} {'−' if slope > 0 else '+'} {exact(abs(slope), 6)} × "
+        f"{name(view.names[0])}."
         if slope
         else "A tilt means that the data let a change in one parameter make up for a change in "
         "the other.",
