@@ -80,9 +80,13 @@ def outliers(
     p = np.minimum(1, 2 * len(z) * special.stdtr(rest.dof, -np.abs(t)))
     order = np.argsort(-np.abs(t))
     found = order[p[order] < level]
-    inflation = _sd(z, fit) / max(_sd(z, fit.without(suspects[found])), least)
-    flagged = bool(found.size and inflation >= INFLATION)
-    check = FitCheck("outliers", float(np.abs(t).max()), float(p.min()), flagged, factor=inflation)
+    others = fit.without(suspects[found])
+    whole, without = _sd(z, fit), _sd(z, others)
+    flagged = bool(found.size and whole >= INFLATION * max(without, least))
+    # The MLE of an SD divides by the rows, and is 0 if the others are fitted exactly.
+    shares = fit.dof / len(z), others.dof / len(others.rows)
+    factor = whole / without * np.sqrt(shares[0] / shares[1]) if without > TINY * whole else np.inf
+    check = FitCheck("outliers", float(np.abs(t).max()), float(p.min()), flagged, factor=factor)
     found = found if flagged else found[:0]
     return replace(check, count=len(found)), suspects[found], t[found] > 0
 
@@ -186,11 +190,12 @@ def _least_sd(residuals: Residuals) -> float:
     if residuals.discrete or not residuals.scale_slopes:
         return 1.0
     gaps = np.diff(np.unique(residuals.observed))
-    return float(gaps.min() / np.sqrt(12) / residuals.scale.max()) if gaps.size else 1.0
+    rounded = 0 < gaps.size < len(residuals.rows) - 1
+    return float(gaps.min() / np.sqrt(12) / residuals.scale.max()) if rounded else TINY
 
 
 def _sd(z: Array, fit: Regression) -> float:
-    return float(np.linalg.norm(fit.remainder(z[fit.rows])) / np.sqrt(fit.dof))
+    return np.linalg.norm(fit.remainder(z[fit.rows])) / np.sqrt(fit.dof)
 
 
 def _orthonormal(columns: Array, least: float = 0) -> Array:

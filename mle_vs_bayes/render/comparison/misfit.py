@@ -101,7 +101,18 @@ def checks_table(fit: FitChecks) -> Table:
         f"A check is flagged when its p-value is under {exact(fit.level, 2)} and the misfit is "
         "large enough to matter. Checks that do not apply to this model are left out."
     )
-    return Table("Checks on the model.", columns, rows, [note] if rows else [])
+    kinds = [check.kind for check in fit.checks]
+    flagged = {check.kind for check in fit.flagged}
+    note = sentences(
+        note,
+        "Pattern and spread are measured without the outliers."
+        if "outliers" in flagged and {"pattern", "spread"}.intersection(kinds)
+        else "",
+        "Spread is measured around the curve."
+        if "pattern" in flagged and "spread" in kinds
+        else "",
+    )
+    return Table("Checks on the model.", columns, rows, [note])
 
 
 def _measure(check: FitCheck) -> str:
@@ -118,7 +129,7 @@ def _ranked(fit: FitChecks) -> list[FitCheck]:
     """Put first what may be the cause of the rest: a gross outlier, then the wrong curve."""
 
     def rank(check: FitCheck) -> int:
-        if check.kind == "outliers" and check.statistic >= 10:
+        if check.kind == "outliers" and check.statistic >= 10 and not check.factor < 1.5:
             return -2
         if check.kind == "pattern" and check.statistic >= 0.5:
             return -1

@@ -60,7 +60,7 @@ def _scatter(view: ResidualView, scatter: Scatter) -> Axes:
     ax = new_axes(f"Residuals of {view.variable}", scatter.label)
     x, y, marked = np.array(scatter.x), np.array(scatter.y), list(scatter.marked)
     if names := scatter.categories:
-        x += np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
+        x = x + np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
         named = range(0, len(names), -(-len(names) // _MOST_LABELS))
         ax.set_xticks(named, [label(names[i], 38 // len(named)) for i in named])
         ax.set_xlim(-0.5, len(names) - 0.5)
