@@ -115,3 +115,59 @@ def test_many_parameters_get_a_short_verdict_on_the_most_affected():
     assert "matters for 8 parameters" in said
     assert "b[99]" in said
     assert len(said) < 600
+
+
+def measured(case, **fields):
+    findings, idata = altered(case, **fields)
+    return replace(findings, posterior=replace(findings.posterior, flat_method="importance")), idata
+
+
+def test_the_headline_covers_every_set_of_priors():
+    headline = verdict(cases.prior_sets()[0])[0]
+    assert headline == (
+        "The answer depends on the prior: the prior matters under sceptical and enthusiastic; "
+        "the data dominate under the main priors."
+    )
+
+
+def test_the_sets_under_which_an_interval_holds_zero_are_named():
+    findings, _ = cases.normal_means(["b"], [2.2])
+    sceptic = cases.normal_means(["b"], [2.2], prior_sd=1)[0].posterior
+    said = " ".join(verdict(replace(findings, alternatives=(replace(sceptic, name="sceptic"),))))
+    assert "includes 0 under sceptic, and excludes it under the main priors" in said
+
+
+def test_an_account_leads_with_the_interval_that_changed_and_owns_up_to_a_default():
+    case = cases.coin(influence="prior matters")
+    said = verdict(
+        measured(case, end_shift=0.2, flat_lower=0.3, flat_upper=0.9, default_prior=True)[0]
+    )
+    assert said[1].startswith("Under flat priors the 95% credible interval for p would be 0.300 to")
+    assert '--prior "p=Beta(2, 2)"' in " ".join(said)
+
+
+def test_a_regression_is_told_by_its_coefficient_and_its_ratio():
+    findings, _ = cases.normal_means(["Intercept", "dose"], [40.0, -0.5], se=0.1, prior_sd=1.5)
+    about = replace(findings.description, coefficients=("dose",), ratio="odds ratio")
+    findings = replace(findings, description=about)
+    marginals = tuple(replace(m, median=m.mean) for m in findings.posterior.marginals)
+    findings = replace(findings, posterior=replace(findings.posterior, marginals=marginals))
+    said = " ".join(verdict(findings))
+    assert "the coefficient of dose at −0.500" in said
+    assert "odds ratio is 0.607 (0.499 to 0.738)" in said  # exp(-0.5 ± 0.196)
+    assert findings.ratios().loc["dose", "mle"] == pytest.approx(0.6065307)
+
+
+def test_a_stated_range_is_called_an_assumption():
+    findings, _ = cases.coin()
+    about = replace(findings.description, bounds={"p": (0.5, inf)})
+    assert "p from 0.5 to ∞. That is an assumption" in text((replace(findings, description=about),))
+
+
+def test_small_pulls_that_add_up_are_mentioned():
+    findings, _ = cases.normal_means("ab", [1.0, 1.5])
+    marginals = tuple(replace(m, end_shift=0.045) for m in findings.posterior.marginals)
+    posterior = replace(findings.posterior, marginals=marginals, joint_shift=0.9)
+    said = " ".join(verdict(replace(findings, posterior=posterior)))
+    assert "by as much as 5% of its width" in said
+    assert "moves by 0.9 standard errors" in said

@@ -1,0 +1,120 @@
+"""What the prior did, against posteriors that are known exactly."""
+
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import stats
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.pipeline import prepare
+from mle_vs_bayes.fit.posterior.flat import PriorRemoval
+from mle_vs_bayes.fit.posterior.shifts import Shifts
+from mle_vs_bayes.results.settings import Settings
+
+SWEEP = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "verdict.py"))
+
+
+def end_shift(own, flat):
+    return np.abs(np.subtract(own.interval(0.95), flat.interval(0.95))).max() / np.ptp(
+        flat.interval(0.95)
+    )
+
+
+def one_mean(prior, y):
+    with pm.Model() as model:
+        pm.Normal("y", prior("effect"), 1, observed=y)
+    return mvb.compare(model)
+
+
+@pytest.mark.parametrize(
+    ("family", "kinds"),
+    [("mean", ("cauchy",)), ("binomial", ("uniform",)), ("normal, 6", ("normal", "half"))],
+)
+def test_readings_agree_with_quadrature(family, kinds):
+    table = pd.DataFrame(SWEEP["problems"](family, kinds, 6, seed=1))
+    assert SWEEP["faults"](table).empty
+    measured = table[table["exact"] < 0.5]
+    assert measured["end_shift"].tolist() == pytest.approx(measured["exact"].tolist(), abs=0.025)
+
+
+def test_a_prior_that_takes_the_interval_across_zero_is_said_first():
+    result = one_mean(lambda name: pm.Normal(name, 0, 3.2), 2.0)
+    share = 3.2**2 / (1 + 3.2**2)
+    exact = end_shift(stats.norm(2 * share, share**0.5), stats.norm(2, 1))
+    assert result.influence().loc["effect", "end_shift"] == pytest.approx(exact, abs=0.002)
+    assert result.influence().loc["effect", "influence"] == "prior matters"
+    assert result.summary().loc["effect", "cri_lb"] < 0
+    assert result.verdict()[0].startswith("The two fits disagree about zero")
+    assert "the prior is the cause" in result.verdict()[0]
+    assert "prior matters" in str(result).partition("Reading")[2]
+
+
+def test_a_bound_that_forbids_what_the_data_favour_is_a_conflict():
+    result = one_mean(lambda name: pm.Uniform(name, 0, 5), -3.0)
+    assert result.summary().loc["effect", "mle"] == pytest.approx(-3)
+    assert result.influence().loc["effect", "influence"] == "conflict"
+    assert np.isnan(result.influence().loc["effect", "prior_sensitivity"])
+
+
+def test_skew_that_takes_an_interval_off_zero_is_not_blamed_on_the_prior():
+    # The log of the rate has the flat-prior interval of log Gamma(3, 8), which lies below 0.
+    with pm.Model() as model:
+        pm.Poisson("y", 7.5 * pt.exp(pm.Flat("log_rate")), observed=3)
+    result = mvb.compare(model)
+    row = result.summary().loc["log_rate"]
+    assert row["cri_ub"] < 0 < row["ci_ub"]
+    assert result.influence().loc["log_rate", "influence"] == "data dominate"
+    assert "the cause is the likelihood's shape" in result.verdict()[0]
+
+
+def test_every_method_finds_the_same_flat_posterior():
+    y = np.random.default_rng(0).normal(3, 2, 30)
+    with pm.Model() as model:
+        mu, sigma = pm.Normal("mu", 0, 4), pm.HalfNormal("sigma", 5)
+        pm.Potential("pull", -mu / 10)
+        pm.Normal("y", mu, sigma, observed=y)
+    # Under flat priors mu is Student t on n - 2 degrees of freedom.
+    exact = stats.t(28, y.mean(), y.std() / np.sqrt(28)).interval(0.95)
+    with fitting():
+        pipeline = prepare(model, Settings(potentials={"pull": "prior"}, chains=4))
+        mle = pipeline.maximise()
+
+        def resample(priors):
+            return replace(pipeline, priors=priors, compiled={}).sample(mle)
+
+        removal = PriorRemoval(pipeline.density, mle, pipeline.sample(mle), resample, 1)
+        for method, error in (
+            ("_reweighted", 0.06),
+            ("_importance_sampled", 0.01),
+            ("_sampled", 0.06),
+        ):
+            flat = getattr(removal, method)(set())
+            assert flat.flat.quantiles(np.array([0.025, 0.975]))[0][:, 0] == pytest.approx(
+                exact, abs=error
+            )
+            assert Shifts(flat, 0.95).end_shifts[0] < 0.15
+
+
+def test_a_parameter_that_needs_its_prior_keeps_it_and_the_others_are_measured():
+    # With two points, a flat prior on sigma leaves infinite mass in its upper tail.
+    result = mvb.compare(mvb.build("normal", {"y": [1.0, 3.0]}))
+    shifts = result.influence()["end_shift"]
+    assert np.isnan(shifts["sigma"])
+    assert np.isfinite(shifts["mu"])
+    assert "data dominate" not in result.influence().loc["sigma", "influence"]
+
+
+def test_the_prior_decides_a_switch_between_two_models():
+    with pm.Model() as model:
+        chance = pt.switch(pm.Bernoulli("H", 0.5), pm.Beta("p", 1, 1), 0.5)
+        pm.Binomial("heads", 100, chance, observed=60)
+    result = mvb.compare(model)
+    assert result.summary().loc["H", "post_mean"] == pytest.approx(0.477, abs=0.04)
+    assert result.influence().loc["H", "influence"] == "prior decides"
