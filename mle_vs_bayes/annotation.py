@@ -59,6 +59,8 @@ class Annotation:
         Sentences about how the data were read, such as which label is the event.
     rows_used, rows_dropped
         Rows that both fits use, and rows left out for missing values.
+    row_labels
+        The index of the rows that are used, by which an outlier is named. A `predictor` has it too.
     summary_rows
         The rows of the file that were left out as totals or the like, as in ``Total (line 12)``.
     labels
@@ -103,6 +105,7 @@ class Annotation:
     ratio: str = ""
     predictor: Predictor | None = None
     recipe: Sequence[str] = ()
+    row_labels: pd.Index | None = None
 
 
 def annotate(model: pm.Model, **fields: Any) -> pm.Model:

@@ -39,6 +39,7 @@ def build(data: pd.DataFrame, *, column: str | None = None) -> pm.Model:
         normal(values.to_numpy()),
         labels={"y": [values.name]},
         rows_used=len(values),
+        row_labels=values.index,
         rows_dropped=len(data) - len(values),
         priors_from_data=True,
     )

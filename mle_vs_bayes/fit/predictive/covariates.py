@@ -49,10 +49,9 @@ def covariates_of(factors: FactoredModel, rv: Tensor, residuals: Residuals) -> l
 def place_of(factors: FactoredModel, rv: Tensor, position: int) -> str:
     """Name an observation as its owner would look for it."""
     shape = factors.observed_values[rv.name].shape
-    predictor = annotation_of(factors.model).predictor
-    where = np.unravel_index(position, shape)
-    if predictor and len(predictor.rows) == shape[0]:
-        index = predictor.rows.index
+    about, where = annotation_of(factors.model), np.unravel_index(position, shape)
+    index = about.predictor.rows.index if about.predictor else about.row_labels
+    if index is not None and len(index) == shape[0]:
         return f"{'line' if index.name == 'line' else 'row'} {index[where[0]]}"
     return f"{rv.name}[{', '.join(map(str, where))}]"
 

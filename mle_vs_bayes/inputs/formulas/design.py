@@ -84,6 +84,7 @@ class ModelMatrices:
             labels={"beta": self.terms, "y": [name]},
             notes=(*(notes or [f"The response is {name}."]), *self.notes),
             rows_used=len(self.rows),
+            row_labels=self.rows.index,
             rows_dropped=self.dropped,
             priors_from_data=True,
             coefficients=[

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from mle_vs_bayes.render.comparison.misfit import checks_table
 from mle_vs_bayes.render.comparison.parameters import parameters
 from mle_vs_bayes.render.comparison.report import report
 from mle_vs_bayes.render.comparison.tables import summary_table
@@ -36,10 +37,13 @@ def save(
         "summary.json": to_json(_summary(findings)),
         "summary.tex": fill("table.tex", table=summary_table(findings, parameters(findings))),
         "influence.csv": to_csv(findings.influence()),
+        "fit_checks.csv": to_csv(findings.fit_checks.table()),
         storage.FILE_NAME: storage.to_netcdf(findings, idata),
     }
     if "posterior" in idata:
         files["arviz_summary.csv"] = to_csv(_arviz_summary(idata, findings.mle.ci_prob))
+    if findings.fit_checks.checks:
+        files["fit_checks.tex"] = fill("table.tex", table=checks_table(findings.fit_checks))
     if findings.alternatives:
         files["prior_sets.csv"] = to_csv(findings.prior_sets())
     if predictions is not None:
@@ -61,6 +65,7 @@ def _summary(findings: Findings) -> dict[str, Any]:
         "rows_used": about.rows_used,
         "rows_dropped": about.rows_dropped,
         "parameters": table.reset_index().to_dict("records"),
+        "fit_checks": findings.fit_checks.table().reset_index().to_dict("records"),
         "sampling": asdict(findings.posterior.sampling),
         "command": about.command,
         "seed": about.seed,

@@ -23,6 +23,7 @@ REPORT_FILES = (
     "summary.tex",
     "arviz_summary.csv",
     "influence.csv",
+    "fit_checks.csv",
     "results.nc",
 )
 _PREFIX = ".mle-vs-bayes-"
