@@ -17,11 +17,13 @@ from mle_vs_bayes.inputs.formulas.classes import read_classes
 from mle_vs_bayes.inputs.formulas.curves import Curve, read_curve
 from mle_vs_bayes.inputs.formulas.design import ModelMatrices, read_design
 from mle_vs_bayes.inputs.prior_scales import (
-    coefficient_scales,
-    curve_scale,
+    alpha_scale,
+    class_scales,
+    curve_scales,
+    linear_scales,
     location_scale,
-    log_rate_size,
+    log_scales,
+    logit_scales,
     noise_scale,
-    size,
-    spread,
+    residual_scale,
 )

@@ -17,11 +17,12 @@ from mle_vs_bayes import modelling
 def classifier(
     design: modelling.ModelMatrices, classes: tuple[str, ...], codes: np.ndarray
 ) -> pm.Model:
+    mean_scales, sd_scales = modelling.class_scales(design.X, codes)
     with pm.Model(coords={"class": classes, "feature": design.terms}) as model:
         X = pm.Data("X", design.X)
         share = pm.Dirichlet("share", np.ones(len(classes)), dims="class")
-        mean = pm.Normal("mean", 0, modelling.location_scale(design.X), dims=("class", "feature"))
-        sd = pm.HalfNormal("sd", modelling.noise_scale(design.X), dims=("class", "feature"))
+        mean = pm.Normal("mean", 0, mean_scales, dims=("class", "feature"))
+        sd = pm.HalfNormal("sd", sd_scales, dims=("class", "feature"))
 
         y = pm.Categorical("y", p=share, observed=pm.Data("response", codes))
         pm.Normal("features", mean[y], sd[y], observed=X)

@@ -17,10 +17,10 @@ from mle_vs_bayes import modelling
 
 def noisy_curve(curve: modelling.Curve, y: np.ndarray) -> pm.Model:
     with pm.Model() as model:
-        parameters = {}
-        for key, guess in curve.start.items():
-            scale = modelling.curve_scale(guess, curve.sensitivity(key), y)
-            parameters[key] = pm.Normal(key, 0, scale, initval=guess)
+        parameters = {
+            key: pm.Normal(key, 0, scale, initval=curve.start[key])
+            for key, scale in modelling.curve_scales(curve).items()
+        }
         sigma = pm.HalfNormal("sigma", modelling.noise_scale(y))
         expected = pm.Deterministic("expected", curve.tensor(pm.Data("X", curve.X), parameters))
         pm.Normal("y", expected, sigma, observed=pm.Data("response", y))

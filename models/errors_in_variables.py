@@ -15,13 +15,13 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes import modelling
 
 
-def line(design: modelling.ModelMatrices, scales: np.ndarray, error_ratio: float) -> pm.Model:
+def line(design: modelling.ModelMatrices, error_ratio: float) -> pm.Model:
     x, y = design.X[:, 1], design.response.to_numpy()
     with pm.Model(coords={"term": design.terms}) as model:
         x_seen = pm.Data("predictor", x)
         y_seen = pm.Data("response", y)
 
-        beta = pm.Normal("beta", 0, scales, dims="term")
+        beta = pm.Normal("beta", 0, modelling.linear_scales(design), dims="term")
         mean = pm.Normal("true_x_mean", 0, modelling.location_scale(x))
         sd = pm.HalfNormal("true_x_sd", modelling.noise_scale(x))
         error = pm.HalfNormal("x_error_sd", modelling.noise_scale(x))
@@ -68,11 +68,9 @@ def build(data: pd.DataFrame, *, formula: str | None = None, error_ratio: float 
     if design.terms[0] != "Intercept" or len(design.terms) != 2 or not numeric:
         raise mvb.InputError('This model takes one numeric predictor and an intercept: "y ~ x".')
     y = design.response.to_numpy()
-    level, change = modelling.size(y), modelling.spread(y)
-    scales = modelling.coefficient_scales(design.X, design.intercepts, level=level, change=change)
     name, predictor = str(design.response.name), design.terms[1]
     return mvb.annotate(
-        line(design, scales, error_ratio),
+        line(design, error_ratio),
         labels={"beta": design.terms, "x": [predictor], "y": [name]},
         var_names=["beta", *OTHER_ROWS],
         notes=[

@@ -12,12 +12,10 @@ import pymc as pm
 from mle_vs_bayes import modelling
 
 
-def linear(
-    design: modelling.ModelMatrices, y: np.ndarray, scales: np.ndarray, noise: np.ndarray
-) -> pm.Model:
+def linear(design: modelling.ModelMatrices, y: np.ndarray) -> pm.Model:
     with pm.Model(coords={"term": design.terms}) as model:
-        beta = pm.Normal("beta", 0, scales, dims="term")
-        sigma = pm.HalfNormal("sigma", noise)
+        beta = pm.Normal("beta", 0, modelling.linear_scales(design), dims="term")
+        sigma = pm.HalfNormal("sigma", modelling.residual_scale(design))
         expected = pm.Deterministic("expected", pm.Data("X", design.X) @ beta)
         pm.Normal("y", expected, sigma, observed=pm.Data("response", y))
     return model
@@ -39,8 +37,4 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
     """
     design = modelling.read_design(data, formula, reserved=["sigma"])
     y = design.response.to_numpy()
-    level, change = modelling.size(y), modelling.spread(y)
-    scales = modelling.coefficient_scales(design.X, design.intercepts, level=level, change=change)
-    # Without an intercept the line may miss the data by their whole size, not just their spread.
-    noise = modelling.noise_scale(y) if design.intercepts.any() else modelling.location_scale(y)
-    return design.annotate(linear(design, y, scales, noise), observed=y, outcome="y")
+    return design.annotate(linear(design, y), observed=y, outcome="y")

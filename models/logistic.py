@@ -15,7 +15,7 @@ from mle_vs_bayes import modelling
 
 def logistic(design: modelling.ModelMatrices, y: np.ndarray, n: np.ndarray | None) -> pm.Model:
     with pm.Model(coords={"term": design.terms}) as model:
-        scales = modelling.coefficient_scales(design.X, design.intercepts)
+        scales = modelling.logit_scales(design, y, 1 if n is None else n)
         beta = pm.Normal("beta", 0, scales, dims="term")
         log_odds = pm.Data("X", design.X) @ beta
         pm.Deterministic("expected", pm.math.sigmoid(log_odds))

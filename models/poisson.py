@@ -2,7 +2,8 @@
 
 Each row is an independent count, and the log of its mean is a weighted sum of the terms, so the
 exponential of a coefficient is a ratio of rates. The model takes a count's variance to equal its
-mean. If the counts vary more than that, the intervals of both fits are too narrow.
+mean. If the counts vary more than that, the intervals of both fits are too narrow, and the model
+negative-binomial is the one to use.
 """
 
 import numpy as np
@@ -12,9 +13,9 @@ import pymc as pm
 from mle_vs_bayes import modelling
 
 
-def poisson(design: modelling.ModelMatrices, y: np.ndarray, scales: np.ndarray) -> pm.Model:
+def poisson(design: modelling.ModelMatrices, y: np.ndarray) -> pm.Model:
     with pm.Model(coords={"term": design.terms}) as model:
-        beta = pm.Normal("beta", 0, scales, dims="term")
+        beta = pm.Normal("beta", 0, modelling.log_scales(design, y), dims="term")
         log_mean = pm.Data("X", design.X) @ beta
         if design.offset is not None:
             log_mean += pm.Data("offset", design.offset)
@@ -40,8 +41,5 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
     """
     design = modelling.read_design(data, formula, offsets=True)
     y = modelling.counts(design.response)
-    level = modelling.log_rate_size(y, design.offset)
-    scales = modelling.coefficient_scales(design.X, design.intercepts, level=level)
-    return design.annotate(
-        poisson(design, y, scales), observed=y.astype(float), outcome="y", ratio="rate ratio"
-    )
+    model = poisson(design, y)
+    return design.annotate(model, observed=y.astype(float), outcome="y", ratio="rate ratio")

@@ -4,69 +4,137 @@ The factor 2.5 is the one that Bambi uses.
 """
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from mle_vs_bayes.inputs.formulas.curves import Curve
+from mle_vs_bayes.inputs.formulas.design import ModelMatrices
+
 WIDTH = 2.5
+# A very large change in a log-odds or a log rate, which have no units to follow.
+LINK_CHANGE = 4.0
+ROUNDING = 10 * np.finfo(float).eps
 
 
-def size(values: ArrayLike) -> np.ndarray:
+def location_scale(values: ArrayLike) -> np.ndarray:
+    """Return the SD of a prior around 0 that easily reaches the mean of `values`."""
+    return WIDTH * _size(values)
+
+
+def noise_scale(values: ArrayLike) -> np.ndarray:
+    """Return the scale of a half-normal prior that easily reaches the SD of `values`."""
+    return WIDTH * _spread(values)
+
+
+def class_scales(X: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's `location_scale` and `noise_scale`, widened to reach every class."""
+    classes = pd.DataFrame(X).groupby(codes)
+    means, sds = classes.mean().abs().max().to_numpy(), classes.std(ddof=0).max().to_numpy()
+    return WIDTH * np.maximum(_size(X), np.hypot(means, sds)), WIDTH * np.maximum(_spread(X), sds)
+
+
+def linear_scales(design: ModelMatrices) -> np.ndarray:
+    """Return the SDs of priors around 0 for coefficients that add up to the response.
+
+    No least-squares coefficient can lie more than 0.4 of these from 0, whatever the data.
+    """
+    y = design.response
+    return _coefficient_scales(design, level=_size(y), change=_spread(y))
+
+
+def residual_scale(design: ModelMatrices) -> np.ndarray:
+    """Return the scale of a half-normal prior for the noise about a regression."""
+    # Without an intercept the line may miss the data by their whole size, not just their spread.
+    return (noise_scale if design.intercepts.any() else location_scale)(design.response)
+
+
+def logit_scales(design: ModelMatrices, events: np.ndarray, trials: ArrayLike = 1) -> np.ndarray:
+    """Return the SDs of priors around 0 for coefficients that add up to a log-odds."""
+    log_odds = np.log1p(events.sum(dtype=float)) - np.log1p((trials - events).sum(dtype=float))
+    return _link_scales(design, log_odds)
+
+
+def log_scales(design: ModelMatrices, counts: np.ndarray) -> np.ndarray:
+    """Return the SDs of priors around 0 for coefficients that add up to a log rate."""
+    offset = np.zeros(len(counts)) if design.offset is None else design.offset
+    return _link_scales(design, np.log1p(counts.sum(dtype=float)) - np.logaddexp.reduce(offset))
+
+
+def alpha_scale(counts: np.ndarray) -> float:
+    """Return the scale of a half-normal prior for a negative binomial's alpha.
+
+    It reaches the alpha beyond which these counts cannot be told from Poisson ones. There the
+    information about 1 / alpha is half the sum of squared means, each estimated by y (y - 1).
+    """
+    return float(WIDTH * np.sqrt(1 + counts @ (counts - 1.0) / 2))
+
+
+def curve_scales(curve: Curve) -> dict[str, float]:
+    """Return the SD of a prior around 0 for each parameter of a curve.
+
+    It reaches the starting value, and also the change that would move the curve by the whole size
+    of the response, so a start that is far too small does not make the prior narrow.
+    """
+    start = np.array(list(curve.start.values()))
+    slopes = np.column_stack([curve.sensitivity(name) for name in curve.start])
+    slopes[~np.isfinite(slopes)] = 0
+    # The slopes are finite differences, with far fewer digits than data have.
+    reach = _size(curve.response) * _reach(slopes, error=1e-6)
+    # A parameter that does nothing at the start gives no hint of its units.
+    reach = np.where(slopes.any(axis=0), reach, np.where(start, start, 1))
+    return dict(zip(curve.start, (WIDTH * np.hypot(start, reach)).tolist(), strict=True))
+
+
+def _link_scales(design: ModelMatrices, level: float) -> np.ndarray:
+    # The change is for a typical step, not an SD, which overstates the step of a skewed column
+    # and understates that of a rare category.
+    per_sd = _spread(design.X) / [_typical_step(column) for column in design.X.T]
+    return _coefficient_scales(design, level=level, change=LINK_CHANGE * per_sd)
+
+
+def _coefficient_scales(
+    design: ModelMatrices, *, level: float | np.ndarray, change: np.ndarray
+) -> np.ndarray:
+    """Let ``X @ beta`` lie about `level` from 0, and vary by about `change` between rows."""
+    if not design.intercepts.any():
+        return WIDTH * (abs(level) + change) * _reach(design.X)
+    return WIDTH * (abs(level) * design.intercepts + change * _reach(design.X))
+
+
+def _reach(X: np.ndarray, error: float = 0) -> np.ndarray:
+    """Return how far each coefficient's prior must reach for ``X @ beta`` to reach a size of 1.
+
+    Where columns are collinear to within rounding and their relative `error`, the pseudo-inverse
+    leaves that direction out, so that they get ordinary priors and not infinite ones.
+    """
+    size = _size(X)
+    R = np.linalg.qr(X, mode="r") / (size * np.sqrt(len(X)))
+    root = np.linalg.pinv(R, rtol=error + ROUNDING * np.sqrt(max(X.shape)))
+    # n (X'X)⁻¹ has on its diagonal 1 / the mean square of each column given all the others.
+    inflation = np.linalg.norm(root, axis=1).clip(min=1)
+    # Terms whose estimates move together each pull the same way, so k priors act as one that is
+    # sqrt(k) times as narrow. A sum of squared correlations counts them.
+    correlations = root @ root.T / np.outer(inflation, inflation)
+    return inflation * np.linalg.norm(correlations, axis=1).clip(min=1) / size
+
+
+def _size(values: ArrayLike) -> np.ndarray:
     """Return each column's root mean square, or 1 where it is all zeros and so has no units."""
     values = np.asarray(values, dtype=float)
     rms = np.sqrt(np.einsum("i...,i...->...", values, values) / len(values))
     return np.where(rms > 0, rms, 1.0)
 
 
-def spread(values: ArrayLike) -> np.ndarray:
+def _spread(values: ArrayLike) -> np.ndarray:
     """Return each column's standard deviation, or its size where it is constant."""
     values = np.asarray(values, dtype=float)
     varies = (values != values[0]).any(axis=0)
-    return np.where(varies, size(values - values.mean(axis=0)), size(values))
+    return np.where(varies, _size(values - values.mean(axis=0)), _size(values))
 
 
-def location_scale(values: ArrayLike) -> np.ndarray:
-    """Return the SD of a prior around 0 that easily reaches the mean of `values`."""
-    return WIDTH * size(values)
-
-
-def noise_scale(values: ArrayLike) -> np.ndarray:
-    """Return the scale of a half-normal prior that easily reaches the SD of `values`."""
-    return WIDTH * spread(values)
-
-
-def log_rate_size(counts: np.ndarray, offset: np.ndarray | None) -> float:
-    """Return how far from 0 the log of a rate may lie: at least 1, and more if it is far from 1."""
-    log_exposure = np.log(len(counts)) if offset is None else np.logaddexp.reduce(offset)
-    return float(np.hypot(1, np.log1p(counts.sum(dtype=float)) - log_exposure))
-
-
-def coefficient_scales(
-    X: np.ndarray, intercepts: ArrayLike, *, level: ArrayLike = 1.0, change: ArrayLike = 1.0
-) -> np.ndarray:
-    """Return the SDs of priors around 0 for the coefficients of ``X @ beta``.
-
-    Parameters
-    ----------
-    X, intercepts
-        The design matrix, and which of its columns act as the intercept.
-    level, change
-        How far from 0 the linear predictor may lie, and how much it may vary between rows.
-    """
-    intercepts = np.asarray(intercepts)
-    if not intercepts.any():
-        return WIDTH * np.asarray(level) / size(X)
-    slopes = WIDTH * np.asarray(change) / spread(X)
-    # The intercept is the value at x = 0, which each slope carries away from the data's level.
-    carried = np.linalg.norm((slopes * X.mean(axis=0))[~intercepts])
-    return np.where(intercepts, np.hypot(WIDTH * np.asarray(level), carried), slopes)
-
-
-def curve_scale(start: float, sensitivity: np.ndarray, response: ArrayLike) -> float:
-    """Return the SD of a prior around 0 for one parameter of a curve.
-
-    It reaches the starting value, and also the change that would move the curve by the whole size
-    of the response, so a start that is far too small does not make the prior narrow.
-    """
-    slope = np.abs(sensitivity[np.isfinite(sensitivity)])
-    # A parameter that does nothing at the start gives no hint of its units.
-    reach = size(response) / size(slope) if slope.any() else abs(start) or 1.0
-    return float(WIDTH * np.hypot(start, reach))
+def _typical_step(column: np.ndarray) -> float:
+    """Return the median distance from the median, among values that differ from it."""
+    distances = np.abs(column - np.quantile(column, 0.5, method="lower"))
+    # Values that differ only by rounding are the same value.
+    distances = distances[distances > ROUNDING * np.abs(column).max()]
+    return float(np.median(distances) if distances.size else _size(column))

@@ -1,6 +1,7 @@
 """Through the general machinery, the models give the estimates that are known for them."""
 
 import numpy as np
+import statsmodels.api as sm
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import annotation_of
@@ -33,3 +34,26 @@ def test_the_classifier_gives_each_class_its_own_share_mean_and_sd():
     found = estimates(mvb.build("classifier", table, formula="kind ~ size"))
     expected = [3 / 8, 5 / 8, 3, 8, np.sqrt(14 / 3), 2]
     np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_the_negative_binomial_agrees_with_statsmodels():
+    rng = np.random.default_rng(0)
+    x, years = rng.normal(size=80), rng.uniform(1, 9, 80)
+    y = rng.poisson(years * np.exp(0.5 * x) * rng.gamma(2, 1 / 2, 80))
+    table = {"x": x, "years": years, "y": y}
+    found = estimates(mvb.build("negative-binomial", table, formula="y ~ x + offset(log(years))"))
+    peer = sm.NegativeBinomial(y, sm.add_constant(x), exposure=years)
+    *beta, dispersion = peer.fit([0, 0.5, 0.5], method="newton", disp=False).params
+    assert list(found.index) == ["Intercept", "x", "alpha"]
+    np.testing.assert_allclose(found, [*beta, 1 / dispersion], rtol=1e-5)
+
+
+def test_robust_regression_is_where_reweighted_least_squares_settles():
+    model = mvb.build("robust", nu=3)
+    X, y = model["X"].get_value(), model["response"].get_value()
+    weights = np.ones_like(y)
+    for _ in range(300):  # The EM algorithm of Lange, Little and Taylor (1989).
+        fit = sm.WLS(y, X, weights).fit()
+        variance = np.mean(weights * fit.resid**2)
+        weights = (3 + 1) / (3 + fit.resid**2 / variance)
+    np.testing.assert_allclose(estimates(model), [*fit.params, np.sqrt(variance)], rtol=1e-6)

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -42,17 +43,17 @@ def test_a_copy_elsewhere_is_the_same_model(name, tmp_path):
     assert copy.str_repr() == original.str_repr()
     ours, theirs = annotation_of(original), annotation_of(copy)
     assert bool(theirs.predictor) == bool(ours.predictor)
-    assert replace(theirs, predictor=ours.predictor, recipe=ours.recipe) == ours
+    # A user's file has its own path and its own priors, and is given its rows by position.
+    own = dict.fromkeys(["predictor", "recipe", "default_priors", "row_labels"])
+    assert replace(theirs, **own) == replace(ours, **own)
 
 
-def test_a_copy_elsewhere_predicts_as_the_original_does(tmp_path):
-    new = pd.DataFrame({"speed": [10, 20]})
-    ours, theirs = (
-        mvb.compare(mvb.build(model), draws=200, chains=2).predict(new)
-        for model in ("linear", copied("linear", tmp_path))
-    )
-    pd.testing.assert_frame_equal(theirs, ours)
-    assert theirs.iloc[:, 0].notna().all()
+def test_a_copy_elsewhere_predicts(tmp_path):
+    result = mvb.compare(mvb.build(copied("linear", tmp_path)))
+    found, cars = result.predict(pd.DataFrame({"speed": [10]})), pd.read_csv(tmp_path / "mine.csv")
+    line = np.polyval(np.polyfit(cars["speed"], cars["distance"], 1), 10)
+    assert found.loc[0, "mle"] == pytest.approx(line)
+    assert found.loc[0, "predictive_lb"] < line < found.loc[0, "predictive_ub"]
 
 
 def test_the_manual_names_all_of_the_module():

@@ -121,6 +121,21 @@ def test_poisson_with_an_offset():
     assert log_likelihood(model, beta=[-1, 0.2]) == pytest.approx(expected)
 
 
+def test_negative_binomial_with_an_offset():
+    model = mvb.build("negative-binomial", TABLE, formula="k ~ x + offset(log(n))")
+    mean = (K + 2) * np.exp(-1 + 0.2 * X)
+    expected = stats.nbinom.logpmf(K, 3, 3 / (3 + mean)).sum()
+    assert log_likelihood(model, beta=[-1, 0.2], alpha=3) == pytest.approx(expected)
+    assert annotation_of(model).predictor.outcome == "y"
+
+
+def test_robust():
+    model = mvb.build("robust", TABLE, formula="y ~ x")
+    expected = stats.t.logpdf(Y, 4, 1 + 0.5 * X, 0.7).sum()
+    assert log_likelihood(model, beta=[1, 0.5], sigma=0.7) == pytest.approx(expected)
+    assert annotation_of(model).predictor.outcome == "y"
+
+
 def test_curve_with_a_transformed_response_and_a_negative_base():
     formula, start = "log(y) ~ a * (x - lambda)**3 + sin(pi * n / 7)", {"a": 0.1, "lambda": 2.5}
     model = mvb.build("curve", TABLE, formula=formula, start=start)
@@ -183,6 +198,8 @@ def test_classes_that_differ_only_in_case_need_c():
         ("logistic", TABLE[1:], {"formula": "n ~ x", "trials": "k"}, "3 in row 1, which is more"),
         ("poisson", TABLE, {"formula": "y ~ x"}, "should hold counts.*0.3 in row 0"),
         ("poisson", {"y": [3e9]}, {"formula": "y ~ 1"}, "should hold counts"),
+        ("negative-binomial", TABLE, {"formula": "y ~ x"}, "should hold counts"),
+        ("robust", TABLE, {"formula": "y ~ x", "nu": 0}, "--nu must be a number above 0"),
         ("curve", TABLE, {"formula": "y ~ a*x + b"}, "--start a=NUMBER --start b=NUMBER"),
         ("curve", TABLE, {"formula": "y ~ a*x", "start": {"a": 1, "b": 1}}, "does not use"),
         ("curve", TABLE, {"formula": "y ~ a*x", "start": {"a": "one"}}, "finite number"),

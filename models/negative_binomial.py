@@ -1,0 +1,45 @@
+"""Negative binomial regression.
+
+Each row is an independent count, and the log of its mean is a weighted sum of the terms, so the
+exponential of a coefficient is a ratio of rates. A count's variance is mean + mean² / alpha: the
+smaller alpha is, the more the counts vary beyond what a Poisson model allows.
+"""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from mle_vs_bayes import modelling
+
+
+def negative_binomial(design: modelling.ModelMatrices, y: np.ndarray) -> pm.Model:
+    with pm.Model(coords={"term": design.terms}) as model:
+        beta = pm.Normal("beta", 0, modelling.log_scales(design, y), dims="term")
+        alpha = pm.HalfNormal("alpha", modelling.alpha_scale(y))
+        log_mean = pm.Data("X", design.X) @ beta
+        if design.offset is not None:
+            log_mean += pm.Data("offset", design.offset)
+        expected = pm.Deterministic("expected", pm.math.exp(log_mean))
+        pm.NegativeBinomial("y", mu=expected, alpha=alpha, observed=pm.Data("response", y))
+    return model
+
+
+EXAMPLE = {"formula": "breaks ~ wool + tension"}
+SOURCE = """The number of breaks in a fixed length of yarn on each of 54 looms, with two kinds of
+wool and three tensions. The counts have about four times the variance of Poisson ones. From L.
+Tippett (1950), Technological Applications of Statistics, by way of R's datasets package."""
+
+
+def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
+    """Build the model from a formula.
+
+    Parameters
+    ----------
+    formula
+        The count and the terms, as in "claims ~ age + offset(log(years))". An offset turns counts
+        into rates.
+    """
+    design = modelling.read_design(data, formula, offsets=True, reserved=["alpha"])
+    y = modelling.counts(design.response)
+    model = negative_binomial(design, y)
+    return design.annotate(model, observed=y.astype(float), outcome="y", ratio="rate ratio")
