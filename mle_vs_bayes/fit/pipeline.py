@@ -11,8 +11,10 @@ from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.fit.graph.functions import Values, per_model
 from mle_vs_bayes.fit.likelihood import gaussian
 from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit, fit_maximum
 from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.latent import latent_variables
 from mle_vs_bayes.fit.model.prior_text import parse_prior
 from mle_vs_bayes.fit.model.priors import Priors, with_priors
 from mle_vs_bayes.fit.model.quantities import select_quantities
@@ -99,6 +101,9 @@ def likelihood_of(model: pm.Model, settings: Settings, *, jit: bool = False) -> 
         latent=about.latent if settings.latent is None else settings.latent,
     )
     factors = FactoredModel(copy, potential_roles(copy, settings.potentials))
+    latent = latent_variables(factors)
+    quantities = select_quantities(factors, settings.var_names, latent)
+    if latent:
+        return MarginalLikelihood(factors, latent, quantities, jit=jit)
     space = flat_space(factors, factors.in_likelihood)
-    quantities = select_quantities(factors, settings.var_names)
     return gaussian.recognise(space, quantities, jit=jit) or Likelihood(space, quantities, jit=jit)

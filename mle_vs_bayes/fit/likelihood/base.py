@@ -1,6 +1,6 @@
 """A model's likelihood, compiled once for the maximum, the profiles and every replicate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
@@ -107,6 +107,10 @@ class Likelihood:
     def solve(self, logp: LogDensity, x: Array) -> Solution:
         """Get as near to the maximum as the likelihood's structure allows."""
         return Solution(x, np.zeros(x.size))
+
+    def other_starts(self, peak: Array) -> Iterator[Array] | None:
+        """Return the only starts that could lead to another peak, or None if any might."""
+        return None
 
     def cutoff(self, ci_prob: float, x: Array | None) -> Cutoff:
         """Return the cutoff for intervals around the maximum `x`."""

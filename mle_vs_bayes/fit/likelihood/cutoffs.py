@@ -16,8 +16,8 @@ class Cutoff:
     """The confidence level and, for normal noise with one unknown SD, the n - p to go with n."""
 
     ci_prob: float
-    observations: int
-    dof: int | None
+    observations: float
+    dof: float | None
 
     @property
     def wald(self) -> float:

@@ -1,6 +1,6 @@
 """The maximum-likelihood fit: search, check, and estimate every row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,12 +9,17 @@ from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.graph.functions import Values
 from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
+from mle_vs_bayes.fit.likelihood.marginal import findings
+from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
+from mle_vs_bayes.fit.likelihood.marginal.restricted import fit_restricted
+from mle_vs_bayes.fit.mle.hierarchical import RowCutoff, describe_hierarchy, qualified, row_cutoffs
 from mle_vs_bayes.fit.mle.multistart import LocalMaximum, MultiStart, Optima
 from mle_vs_bayes.fit.mle.profiled import Estimator
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
 from mle_vs_bayes.results.comparison import Estimate, MaximumLikelihood
+from mle_vs_bayes.results.hierarchy import Hierarchy, Integration
 
 MOST_RESTARTS = 4
 
@@ -34,6 +39,10 @@ class MLEFit:
         Whether that maximum is finite and falls away as a parabola in every direction.
     unique
         Whether no other peak is as high.
+    hierarchy
+        How any latent variables were integrated out. In `points` they are at their modes.
+    cutoffs
+        By position, the cutoffs of the rows that do not use the common one.
     """
 
     result: MaximumLikelihood
@@ -43,6 +52,8 @@ class MLEFit:
     state: Array = field(default_factory=lambda: NO_STATE)
     regular: bool = False
     unique: bool = True
+    hierarchy: Hierarchy | None = None
+    cutoffs: Mapping[int, Cutoff] = field(default_factory=dict)
 
 
 def fit_maximum(
@@ -56,13 +67,21 @@ def fit_maximum(
 ) -> MLEFit:
     """Find the maximum; `curves` also traces each profile far enough to draw it."""
     factors, cutoff = likelihood.factors, likelihood.cutoff(ci_prob, None)
+    marginal = likelihood if isinstance(likelihood, MarginalLikelihood) else None
     if reason := likelihood.obstacle:
         estimates = [
-            Estimate(q.name, "unsupported", reason=reason, discrete=factors.is_discrete(q.inputs))
+            _latent(likelihood, q)
+            or Estimate(
+                q.name, "unsupported", reason=reason, discrete=factors.is_discrete(q.inputs)
+            )
             for q in likelihood.quantities
         ]
         return MLEFit(
-            MaximumLikelihood(tuple(estimates), np.nan, ci_prob, cutoff.observations), cutoff
+            MaximumLikelihood(tuple(estimates), np.nan, ci_prob, factors.observations),
+            cutoff,
+            hierarchy=describe_hierarchy(marginal, Integration(finding=reason))
+            if marginal
+            else None,
         )
 
     multistart = MultiStart(likelihood, start)
@@ -70,7 +89,12 @@ def fit_maximum(
     for _ in range(MOST_RESTARTS):
         cutoff = likelihood.cutoff(ci_prob, optima.best.peak.x)
         estimator = Estimator(likelihood, optima, cutoff, intervals, curves and intervals)
-        estimates = _estimates(estimator)
+        restricted, rows = None, {}
+        if marginal and intervals and optima.best.peak.converged and not optima.best.unbounded:
+            restricted = fit_restricted(marginal, optima.best.peak.x)
+        if marginal and restricted:
+            rows = dict(row_cutoffs(marginal, optima.best.quadratic, restricted, ci_prob))
+        estimates = _estimates(estimator, rows)
         if not estimator.higher:
             break
         # A profile ran above the peak, so that was not the maximum: climb on from there.
@@ -83,45 +107,75 @@ def fit_maximum(
     if not intervals:
         estimates = [replace(e, lower=np.nan, upper=np.nan) for e in estimates]
 
-    best = optima.best
+    best, hierarchy = optima.best, None
+    points: list[Values] = [
+        likelihood.space.constrain(m.peak.x, m.state) for m in (best, *optima.local_maxima[:3])
+    ]
+    if marginal and marginal.integral:
+        integration = marginal.integral.check(marginal.theta(best.peak.x))
+        estimates = qualified(estimates, integration)
+        hierarchy = describe_hierarchy(marginal, integration, restricted, rows)
+        points = [marginal.with_modes(point) for point in points]
     noise = [q.name for q in likelihood.quantities if q.variable == likelihood.noise]
     height = np.inf if best.unbounded else best.peak.value
     result = MaximumLikelihood(
         estimates=tuple(estimates),
         log_likelihood=height if best.peak.converged else np.nan,
         ci_prob=ci_prob,
-        observations=cutoff.observations,
-        residual_dof=cutoff.dof,
+        observations=factors.observations,
+        residual_dof=None if cutoff.dof is None else int(cutoff.dof),
         noise_parameter=noise[0] if noise and cutoff.dof is not None else None,
         notes=tuple(_notes(likelihood, optima, cutoff)),
     )
-    peaks = (best, *optima.local_maxima[:3])
     return MLEFit(
         result,
         cutoff,
-        points=tuple(likelihood.space.constrain(m.peak.x, m.state) for m in peaks),
+        points=tuple(points),
         quadratic=best.quadratic if best.peak.converged else None,
         state=best.state,
         regular=not best.unbounded and best.quadratic.regular,
         unique=not optima.equivalent_maxima,
+        hierarchy=hierarchy,
+        cutoffs={position: row.cutoff for position, row in rows.items()},
     )
 
 
-def _estimates(estimator: Estimator) -> list[Estimate]:
+def _estimates(estimator: Estimator, rows: Mapping[int, RowCutoff]) -> list[Estimate]:
     likelihood, best, exact = estimator.likelihood, estimator.optima.best, {}
     if best.peak.converged:
         peak = Solution(best.peak.x, best.limits)
         exact = likelihood.closed_forms(peak, estimator.cutoff, curves=estimator.curves)
     return [
-        exact.get(i) or _beyond_the_data(likelihood, quantity) or estimator.estimate(i)
+        exact.get(i)
+        or _latent(likelihood, quantity)
+        or _beyond_the_data(likelihood, quantity)
+        or (_with_own_cutoff(estimator, i, rows[i]) if i in rows else estimator.estimate(i))
         for i, quantity in enumerate(likelihood.quantities)
     ]
+
+
+def _with_own_cutoff(estimator: Estimator, position: int, row: RowCutoff) -> Estimate:
+    """Give a coefficient its t interval. The profile is then needed only to be drawn."""
+    traced = estimator.curves or row.ends is None
+    own = replace(estimator, cutoff=row.cutoff, intervals=traced)
+    estimate = own.estimate(position)
+    estimator.higher.extend(own.higher)
+    if row.ends is None or estimate.status != "ok":
+        return estimate
+    return replace(estimate, lower=row.ends[0], upper=row.ends[1], reason="")
+
+
+def _latent(likelihood: Likelihood, quantity: Quantity) -> Estimate | None:
+    if set(quantity.inputs).isdisjoint(likelihood.latent):
+        return None
+    discrete = likelihood.factors.is_discrete(quantity.inputs)
+    return Estimate(quantity.name, "latent", reason=findings.LATENT, discrete=discrete)
 
 
 def _beyond_the_data(likelihood: Likelihood, quantity: Quantity) -> Estimate | None:
     """Diagnose a row that depends on a parameter which the likelihood never sees."""
     factors = likelihood.factors
-    unseen = set(quantity.inputs) - set(factors.in_likelihood)
+    unseen = set(quantity.inputs) - set(likelihood.space.transforms)
     if quantity in likelihood.constants:
         return Estimate(quantity.name, "unsupported", reason=reasons.CONSTANT)
     if not unseen:
@@ -146,7 +200,7 @@ def _beyond_the_data(likelihood: Likelihood, quantity: Quantity) -> Estimate | N
 def _notes(likelihood: Likelihood, optima: Optima, cutoff: Cutoff) -> Iterator[str]:
     factors, space, best = likelihood.factors, likelihood.space, optima.best
     centred = factors.hyperparameters and set(factors.latent) & set(factors.in_likelihood)
-    if centred or (factors.non_centred and not best.quadratic.regular):
+    if not likelihood.latent and (centred or (factors.non_centred and not best.quadratic.regular)):
         yield reasons.NO_POOLING
     if space.discrete and space.size:
         yield reasons.DISCRETE_HELD.format(", ".join(space.discrete))
@@ -163,7 +217,7 @@ def _notes(likelihood: Likelihood, optima: Optima, cutoff: Cutoff) -> Iterator[s
 
 def _place(likelihood: Likelihood, maximum: LocalMaximum) -> str:
     values = likelihood.quantity_values(maximum.peak.x, maximum.state)
-    seen = set(likelihood.factors.in_likelihood)
+    seen = set(likelihood.space.transforms)
     pairs = zip(likelihood.quantities, values, strict=True)
     parts = [f"{q.name} = {value:.4g}" for q, value in pairs if set(q.inputs) <= seen]
     return ", ".join(parts[:5]) + (" and so on" if len(parts) > 5 else "")

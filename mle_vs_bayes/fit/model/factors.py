@@ -32,6 +32,7 @@ from mle_vs_bayes.fit.model.distributions import is_standard, parameters
 from mle_vs_bayes.fit.model.surgery import starting_values
 
 MOST_PARAMETERS = 1000
+MOST_EFFECTS = 100_000
 
 
 class FactoredModel:
@@ -98,9 +99,10 @@ class FactoredModel:
         }
         if not self.observations:
             raise InputError("Every observation is missing, so there is nothing to fit.")
-        if self.size > MOST_PARAMETERS:
+        if self.size > MOST_PARAMETERS + MOST_EFFECTS:
             raise InputError(
-                f"The model has {self.size:,} parameters, and the limit is {MOST_PARAMETERS:,}."
+                f"The model has {self.size:,} parameters, and the limit is {MOST_PARAMETERS:,}, "
+                f"beside {MOST_EFFECTS:,} latent effects."
             )
 
     def with_data(self, values: Values) -> Self:

@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.graph.functions import Tensor, inputs_of, stabilised
-from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, FactoredModel
+from mle_vs_bayes.fit.model.factors import MOST_EFFECTS, MOST_PARAMETERS, FactoredModel
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,13 @@ class Quantity:
 
 
 def select_quantities(
-    factors: FactoredModel, var_names: Sequence[str] | str | None
+    factors: FactoredModel, var_names: Sequence[str] | str | None, latent: Sequence[str] = ()
 ) -> list[Quantity]:
     """List the rows of the named variables, or by default those that the model itself chooses."""
     model = factors.model
-    chosen = annotation_of(model).var_names or list(factors.values)
+    crowded = factors.size > MOST_PARAMETERS
+    own = [name for name in factors.values if not (crowded and name in latent)]
+    chosen = annotation_of(model).var_names or own
     default = [quantity for variable in chosen for quantity in quantities_of(factors, variable)]
     quantities = default
     if var_names is not None:
@@ -72,7 +74,7 @@ def quantities_of(factors: FactoredModel, variable: str) -> list[Quantity]:
             raise InputError(f"{variable!r} depends on missing observations, which are left out.")
         inputs = inputs_of([stabilised(tensor)], factors.values)
         shape = factors.evaluate([tensor], factors.start)[0].shape
-    if np.prod(shape) > MOST_PARAMETERS:
+    if np.prod(shape) > MOST_EFFECTS:
         raise InputError(
             f"{variable!r} has {np.prod(shape):,} elements, and the table can have at most "
             f"{MOST_PARAMETERS:,} rows."

@@ -1,0 +1,262 @@
+"""The marginal likelihood: choose an integral, confirm it, and offer it as any other likelihood."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pytensor.tensor as pt
+
+from mle_vs_bayes.fit.graph.composite import Composite, Evaluate
+from mle_vs_bayes.fit.graph.dependence import moving_variables
+from mle_vs_bayes.fit.graph.functions import Values, function, inputs_of, per_model
+from mle_vs_bayes.fit.graph.linearity import is_linear, peel_link
+from mle_vs_bayes.fit.graph.numpy_mode import ONCE
+from mle_vs_bayes.fit.graph.objective import NO_DERIVATIVE, NUMPY_CALLS
+from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
+from mle_vs_bayes.fit.likelihood.marginal import findings
+from mle_vs_bayes.fit.likelihood.marginal.integral import Integral
+from mle_vs_bayes.fit.likelihood.marginal.laplace import LaplaceIntegral
+from mle_vs_bayes.fit.likelihood.marginal.normal import NormalIntegral, NormalModel, means_and_sds
+from mle_vs_bayes.fit.likelihood.marginal.quadrature import SETTLED, QuadratureIntegral
+from mle_vs_bayes.fit.likelihood.marginal.terms import Integrand, Terms
+from mle_vs_bayes.fit.model.distributions import parameters
+from mle_vs_bayes.fit.model.factors import FactoredModel, total
+from mle_vs_bayes.fit.model.joint import Joint, flattened
+from mle_vs_bayes.fit.model.quantities import Quantity
+from mle_vs_bayes.fit.model.unconstrained import flat_space
+from mle_vs_bayes.numerics.ascent import feasible_near, newton
+from mle_vs_bayes.numerics.differences import by_differences
+from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
+from mle_vs_bayes.numerics.sparsity import TooDenseError
+
+# With more effects than this, a second peak in the variances is not worth a search.
+MOST_EFFECTS_RESTARTED = 300
+# The quadrature is also settled this many standard errors out, where intervals end.
+REACH = 2.5
+
+
+class MarginalLikelihood(Likelihood):
+    """The likelihood of the parameters, with the `latent` variables integrated out.
+
+    It has no graph of its own: `graph` is the density of the data given the effects.
+    """
+
+    self_starting = True
+
+    def __init__(
+        self,
+        factors: FactoredModel,
+        latent: Sequence[str],
+        quantities: Sequence[Quantity],
+        *,
+        jit: bool = False,
+    ) -> None:
+        terms = [factors.log_likelihood, *(factors.prior_terms[name] for name in latent)]
+        moving = {n: moving_variables(terms, [value]) for n, value in factors.values.items()}
+        outer = [n for n in moving if n not in latent and moving[n].intersection(terms)]
+        super().__init__(flat_space(factors, outer), quantities, jit=jit)
+        self.latent = tuple(latent)
+
+    def with_data(self, values: Values) -> Self:
+        other = super().with_data(values)
+        for name in ("integral", "integrand", "_logp", "_pilot"):
+            vars(other).pop(name, None)
+        return other
+
+    @property
+    def obstacle(self) -> str:
+        return (
+            super().obstacle
+            or self.structural_obstacle
+            or ("" if self.integral else findings.NO_INTEGRAL)
+        )
+
+    @per_model
+    def structural_obstacle(self) -> str:
+        """Why the effects cannot be integrated out, whatever the data."""
+        factors, effects = self.factors, {n: self.factors.values[n] for n in self.latent}
+        if discrete := [
+            n for n in (*self.latent, *self.space.discrete) if factors.is_discrete([n])
+        ]:
+            return findings.DISCRETE_IN_HIERARCHY.format(discrete[0])
+        for name, term in factors.prior_terms.items():
+            if name not in effects and (used := inputs_of([term], effects)):
+                return findings.PRIOR_ON_EFFECTS.format(name, used[0])
+        return ""
+
+    def logp(self, state: Array) -> LogDensity:
+        if isinstance(self.integral, QuadratureIntegral):
+            _ = self._pilot  # It settles the rule, which must not change during a search.
+        return self._logp
+
+    def solve(self, logp: LogDensity, x: Array) -> Solution:
+        """Begin at the pilot's peak, unless `x` is a start of the search's own making."""
+        own = np.array_equal(x, self.start) and logp.value(self._pilot) > logp.value(x)
+        return Solution(self._pilot if own else x, np.zeros(x.size))
+
+    def other_starts(self, peak: Array) -> Iterator[Array] | None:
+        """With linear predictors, a second peak can differ only in the variances."""
+        if not self._is_generalised_linear:
+            return None
+        logs, few = self.space.is_transformed, self.joint.size <= MOST_EFFECTS_RESTARTED
+        inside = np.where(logs, np.maximum(peak, np.max(peak[logs], initial=-np.inf) - 2), peak)
+        shifts = [2 * logs, *(-4 * np.eye(peak.size)[logs][:4])]
+        return iter([inside + shift for shift in shifts] if few else [])
+
+    def theta(self, x: Array) -> Array:
+        """Return the parameters on their own scales, as the integrals take them."""
+        return self._composite.inner(x, NO_STATE, data=self.data)
+
+    def over_x(self, integral: Integral) -> Evaluate:
+        return self._composite.around(integral.evaluate, NO_STATE, data=self.data)
+
+    def with_modes(self, point: Values) -> Values:
+        """Put the effects at their conditional modes, given the parameters in `point`."""
+        theta = self.joint.pack(point)
+        found = self.integral and self.integral.conditional(theta)
+        if not found:
+            return point
+        values = self._effects(theta, found[0], data=self.data)
+        return {**point, **dict(zip(self.latent, values, strict=True))}
+
+    @per_model
+    def joint(self) -> Joint:
+        return Joint(self.factors, self.latent, self.space.continuous)
+
+    @cached_property
+    def integral(self) -> Integral | None:
+        """The most exact integral that applies, and agrees with PyMC's own density."""
+        if self.structural_obstacle or not self._is_faithful:
+            return None
+        with suppress(TooDenseError):
+            if self._normal and self._agrees(exact := NormalIntegral(self._normal, self.data)):
+                return exact
+        with suppress(TooDenseError, *NO_DERIVATIVE):
+            integrand, theta = self.integrand, self.trials[0]
+            if integrand.is_complete(theta, integrand.start + 0.1):
+                small = np.bincount(integrand.block).max() <= 2
+                return QuadratureIntegral(integrand) if small else LaplaceIntegral(integrand)
+        return None
+
+    @cached_property
+    def integrand(self) -> Integrand:
+        return Integrand(self._terms, self.data, self.trials[1])
+
+    @per_model
+    def trials(self) -> Array:
+        """Two ordinary values of `theta`, at which nothing is 0 or equal by chance."""
+        x, rng = self.start, np.random.default_rng(0)
+        reach = np.where(self.space.is_transformed, 0.1, 1e-4 * (1 + np.abs(x)))
+        return np.array([self.theta(x + reach * rng.uniform(0.5, 1, x.size)) for _ in range(2)])
+
+    @property
+    def numpy_calls(self) -> int:
+        return 0 if self.jit else NUMPY_CALLS
+
+    @per_model
+    def start(self) -> Array:
+        return self.space.unconstrain_inside(self.factors.start)
+
+    @cached_property
+    def _logp(self) -> LogDensity:
+        assert self.integral is not None
+        return by_differences(self.over_x(self.integral), self.space.max_step)
+
+    @cached_property
+    def _pilot(self) -> Array:
+        """Climb from the best of a few spreads, and make the quadrature fine enough up there."""
+        logs, integral = self.space.is_transformed, self.integral
+        # A vague prior's centre is a poor start for a spread, and a hard one to integrate at.
+        x = max((self.start, np.where(logs, -0.5, self.start)), key=self._logp.value)
+        start = feasible_near(self._logp, x, np.random.default_rng(0))
+        x = x if start is None else start
+        while isinstance(integral, QuadratureIntegral):
+            x = newton(self._logp, x, steps=30)[0]
+            axes = curvature_at(self._logp, x, self._logp.evaluate(x)[1]).covariance_factor()
+            # Towards each end of the interval of each log, since spreads are what need nodes.
+            steps = (axes @ axes.T / np.linalg.norm(axes, axis=1))[:, logs].T * REACH
+            steps /= np.max(np.abs(steps[:, logs]), axis=1, initial=1, keepdims=True)
+            ends = [self.theta(x + sign * step) for step in steps for sign in (-1, 1)]
+            if not integral.settle([self.theta(x)]) | integral.settle(ends, 10 * SETTLED):
+                break
+            del self._logp
+        return x
+
+    @per_model
+    def _composite(self) -> Composite:
+        space = self.space
+        theta = space.bind(flattened([self.factors.values[n] for n in space.continuous]))
+        return Composite(
+            theta, pt.constant(0.0, dtype="float64"), space.x, [space.state], self.numpy_calls
+        )
+
+    @per_model
+    def _terms(self) -> Terms:
+        parts = [*self.joint.data_terms, *self.joint.effect_terms]
+        return Terms(self.joint, parts, numpy_calls=self.numpy_calls)
+
+    @per_model
+    def _normal(self) -> NormalModel | None:
+        if means_and_sds(self.joint) is None:
+            return None
+        return NormalModel(self.joint, self.trials, numpy_calls=self.numpy_calls)
+
+    @per_model
+    def _effects(self) -> Callable[..., list[Array]]:
+        joint = self.joint
+        values = [joint.bind(self.factors.values[name]) for name in self.latent]
+        return function([joint.theta, joint.v], values, mode=ONCE)
+
+    @per_model
+    def _general(self) -> Callable[..., list[Array]]:
+        """Gives the joint density as we write it, and as PyMC does."""
+        joint, factors = self.joint, self.factors
+        own = total([*joint.data_terms, *joint.effect_terms])
+        general = total(
+            [
+                *factors.likelihood_terms.values(),
+                *(factors.prior_terms[name] for name in self.latent),
+                *(form.log_jacobian for form in joint.forms.values()),
+            ]
+        )
+        return function([joint.theta, joint.v], [joint.bind(own), joint.bind(general)], mode=ONCE)
+
+    @per_model
+    def _points(self) -> list[tuple[Array, Array]]:
+        joint, rng = self.joint, np.random.default_rng(0)
+        start = function([joint.theta, joint.v], joint.start, mode=ONCE)
+        zero = np.zeros(joint.size)
+        return [
+            (t, start(t, zero, data=self.data) + s * rng.normal(size=joint.size))
+            for t, s in zip(self.trials, (0.01, 1), strict=True)
+        ]
+
+    @per_model
+    def _is_faithful(self) -> bool:
+        return all(_close(*self._general(*point, data=self.data)) for point in self._points)
+
+    def _agrees(self, integral: NormalIntegral) -> bool:
+        return all(
+            _close(integral.log_density(*point), self._general(*point, data=self.data)[1])
+            for point in self._points
+        )
+
+    @per_model
+    def _is_generalised_linear(self) -> bool:
+        """Is each predictor linear in the effects, and in the unbounded parameters?"""
+        factors, space = self.factors, self.space
+        arguments = [
+            factors.rvs_to_values(p) for rv in factors.model.observed_RVs for p in parameters(rv)
+        ]
+        effects = [factors.values[name] for name in self.latent]
+        free = [factors.values[n] for n in space.continuous if space.transforms[n] is None]
+        predictors = [peel_link(argument)[1] for argument in arguments]
+        plain = len(factors.likelihood_terms) == len(factors.observed)
+        return plain and all(is_linear(p, [*effects, *free]) for p in predictors)
+
+
+def _close(one: float | Array, other: float | Array) -> bool:
+    """Do two log densities agree? Where the second cannot be computed, nothing is learnt."""
+    return bool(not np.isfinite(other) or np.isclose(one, other, rtol=1e-8, atol=1e-7))

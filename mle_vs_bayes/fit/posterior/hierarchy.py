@@ -1,0 +1,50 @@
+"""Each group effect under both fits."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mle_vs_bayes.fit.graph.functions import CHUNK, Values, vectorize_over_draws
+from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.likelihood.marginal.effects import at_maximum, shown_effects
+from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
+from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.model.joint import flattened
+from mle_vs_bayes.results.hierarchy import COLUMNS, GroupEffects, Hierarchy
+
+
+def hierarchy_of(likelihood: Likelihood, mle: MLEFit, draws: Values) -> Hierarchy | None:
+    """Add the effects to the MLE's record. `draws`, if any, go by the model's own names."""
+    if mle.hierarchy is None or not isinstance(likelihood, MarginalLikelihood):
+        return None
+    factors = likelihood.factors
+    effects = shown_effects(factors, likelihood.latent)
+    ends = np.cumsum([0, *(len(effect.names) for effect in effects)])
+    columns = dict.fromkeys([*COLUMNS, "centre"], np.full(ends[-1], np.nan))
+    if mle.quadratic is not None:
+        columns |= at_maximum(likelihood, effects, mle.points[0])
+    if draws:
+        graph = flattened([effect.value for effect in effects])
+        evaluate, count = (
+            vectorize_over_draws([graph], factors.values),
+            len(draws[likelihood.latent[0]]),
+        )
+        values, step = np.empty((ends[-1], count)), max(1, CHUNK // ends[-1])
+        for first in range(0, count, step):
+            part = {name: draws[name][first : first + step] for name in factors.values}
+            values[:, first : first + step] = evaluate(part, factors.data)[0].T
+        columns |= {"post_mean": values.mean(axis=1), "post_sd": values.std(axis=1, ddof=1)}
+        tails = [(1 - mle.cutoff.ci_prob) / 2, (1 + mle.cutoff.ci_prob) / 2]
+        columns["cri_lb"], columns["cri_ub"] = np.quantile(
+            values, tails, axis=1, overwrite_input=True
+        )
+    groups = [
+        GroupEffects(
+            effect.variable,
+            tuple(effect.names),
+            shape=effect.shape,
+            **{name: tuple(column[first:last].tolist()) for name, column in columns.items()},
+        )
+        for effect, first, last in zip(effects, ends, ends[1:], strict=False)
+    ]
+    return replace(mle.hierarchy, groups=tuple(groups))

@@ -1,0 +1,51 @@
+"""A log density from its value and gradient alone, with curvature from differences."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from mle_vs_bayes.numerics.log_density import Array, LogDensity
+
+# As a share of the peak's width: rounding and the third derivative then cost about 8 digits each.
+STEP = 1e-4
+
+
+def by_differences(evaluate: Callable[[Array], tuple[float, Array]], max_step: Array) -> LogDensity:
+    """Wrap a costly function. It learns each coordinate's width, and remembers recent answers."""
+    widths = np.full(max_step.size, np.nan)
+
+    @lru_cache(maxsize=8 * max_step.size + 32)
+    def at(key: bytes) -> tuple[float, Array]:
+        value, gradient = evaluate(np.frombuffer(key).copy())
+        if np.isfinite(value + gradient.sum()):
+            return float(value), gradient
+        return -np.inf, np.zeros(max_step.size)
+
+    def remembered(x: Array) -> tuple[float, Array]:
+        value, gradient = at(np.asarray(x, dtype=float).tobytes())
+        return value, gradient.copy()
+
+    def neg_hvp(x: Array, direction: Array) -> Array:
+        (moved,) = np.nonzero(direction)
+        if not moved.size:
+            return np.zeros(x.size)
+        widest = np.where(np.isfinite(max_step), 1.0, np.inf)
+        for _ in range(4):
+            guess = np.where(np.isnan(widths), np.minimum(np.abs(x) + 1e-2, widest), widths)
+            step = STEP / np.max(np.abs(direction) / np.maximum(guess, 1e-7 * np.abs(x)))
+            (low, before), (high, after) = (remembered(x + s * direction) for s in (-step, step))
+            if np.isinf(low) != np.isinf(high):
+                here = remembered(x)[1]
+                return (here - after if np.isinf(low) else before - here) / step
+            bent, index = (before - after) / (2 * step), moved[0]
+            if moved.size > 1 or not bent[index]:
+                break
+            width = min(np.sqrt(abs(direction[index] / bent[index])), widest[index])
+            close = 0.1 < width / guess[index] < 10
+            widths[index] = guess[index] if close else min(width, 1e4 * guess[index])
+            if close:
+                break
+        return bent
+
+    return LogDensity(remembered, neg_hvp, max_step)
