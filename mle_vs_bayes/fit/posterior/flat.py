@@ -1,21 +1,18 @@
 """The posterior with the priors taken away, by the cheapest method that can be trusted."""
 
 from collections.abc import Callable, Collection
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy import special
 
-from mle_vs_bayes.fit.graph.functions import CHUNK, Values, inputs_of, vectorize_over_draws
+from mle_vs_bayes.fit.graph.functions import CHUNK, Values, vectorize_over_draws
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.distributions import integer_range
-from mle_vs_bayes.fit.model.prior_text import parse_prior
-from mle_vs_bayes.fit.model.priors import Priors, with_priors
-from mle_vs_bayes.fit.model.quantities import quantities_of
+from mle_vs_bayes.fit.model.priors import Priors
 from mle_vs_bayes.fit.posterior import propriety
+from mle_vs_bayes.fit.posterior.flat_priors import LogPrior, flat_priors, split_draws
 from mle_vs_bayes.fit.posterior.propriety import Element
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.sampler import Draws
@@ -74,7 +71,8 @@ class PriorRemoval:
         likelihood = self.density.likelihood
         kept = propriety.unbounded(likelihood, self.mle)
         rough = self._reweighted(kept)
-        if rough and decisive(rough):
+        # A long tail can hide mass from the probes, as well as from the draws.
+        if rough and all(parabolic for _, parabolic in self._probes) and decisive(rough):
             return rough
         if found := self._importance_sampled(kept) or rough:
             return found
@@ -92,28 +90,48 @@ class PriorRemoval:
     def _reweighted(self, kept: set[Element]) -> FlatPosterior | None:
         if not self._support_covers_the_likelihood():
             return None
-        log_weights = -self._log_priors(kept)(self.draws.parameters)[0]
+        log_weights = -self._log_prior(self.draws.parameters, kept)[0]
         if effective_share(log_weights) < 0.3 or not _light_tailed(log_weights):
             return None
         return FlatPosterior("reweighted", Weighted(self._own.values, log_weights), self._own, kept)
 
     def _support_covers_the_likelihood(self) -> bool:
         """Draws cannot show what lies where their prior is zero, or is far lower than at them."""
-        peak, space, density = self.mle.quadratic, self.density.likelihood.space, self.density
-        if peak is None or not self.mle.regular:
+        space, density = self.density.likelihood.space, self.density
+        if not self._probes:
             return False
-        covariance = peak.factor @ peak.factor.T
-        steps = SUPPORT_NEEDED * covariance / np.sqrt(np.diag(covariance))[:, None]
         typical = {name: values[0] for name, values in self._parameters.items()}
         points = []
-        for x in (peak.x, *(peak.x + steps), *(peak.x - steps)):
+        for x, _ in self._probes:
             moved = space.constrain(x, self.mle.state)
             points.append(density.priors.split_point(typical | {n: moved[n] for n in space.slices}))
             if not np.isfinite(density.space.unconstrain(points[-1])).all():
                 return False
         stacked = {name: np.stack([point[name] for point in points]) for name in points[0]}
-        heights = self._log_priors(set())(stacked)[0]
+        heights = self._log_prior(stacked, set())[0]
         return bool(heights[0] - heights.min() < SUPPORT_NEEDED**2 / 4)
+
+    @cached_property
+    def _probes(self) -> list[tuple[Array, bool]]:
+        """The MLE, and points on each side of it in each parameter where little mass is left.
+
+        Each says whether the likelihood fell there about as a parabola would. There are none if
+        it has no regular peak, or does not fall far enough.
+        """
+        peak, fall = self.mle.quadratic, SUPPORT_NEEDED**2 / 2
+        if peak is None or not self.mle.regular:
+            return []
+        logp, covariance = self.density.likelihood.logp(self.mle.state), peak.factor @ peak.factor.T
+        steps = SUPPORT_NEEDED * covariance / np.sqrt(np.diag(covariance))[:, None]
+        probes = [(peak.x, True)]
+        for step in (*steps, *-steps):
+            for stretch in (1.0, 1.5, 2.5):
+                if peak.value - logp.value(peak.x + stretch * step) > 0.7 * fall:
+                    probes.append((peak.x + stretch * step, stretch == 1))
+                    break
+            else:
+                return []
+        return probes
 
     def _importance_sampled(self, kept: set[Element]) -> FlatPosterior | None:
         likelihood, priors = self.density.likelihood, self.density.priors
@@ -126,7 +144,7 @@ class PriorRemoval:
         if not small or space.discrete or likelihood.latent or (kept and not whole):
             return None
         graphs = [likelihood.graph, likelihood.quantity_graph]
-        evaluate, log_priors = vectorize_over_draws(graphs, factors.values), self._log_priors(kept)
+        evaluate = vectorize_over_draws(graphs, factors.values)
         jacobian = vectorize_over_draws([space.log_jacobian], {"x": space.x, "state": space.state})
         rng = np.random.default_rng(self.seed)
 
@@ -137,7 +155,7 @@ class PriorRemoval:
                 states = np.zeros((len(part), 0), dtype="int64")
                 points = space.constrain_draws(part, states)
                 height, values = evaluate(points, likelihood.data)
-                removed, rest = log_priors(_split(priors, points))
+                removed, rest = self._log_prior(split_draws(priors, points), kept)
                 height = height + jacobian({"x": part, "state": states})[0] + (rest if kept else 0)
                 parts.append((height, height + removed, values))
             flat, own, values = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -176,76 +194,16 @@ class PriorRemoval:
         return bool(np.all((np.abs(below - shares[:, None]) < 3.5 * error)[:, varies]))
 
     def _sampled(self, kept: set[Element]) -> FlatPosterior | None:
-        priors, space = self.density.priors, self.density.likelihood.space
-        original, texts = priors.original, dict(priors.chosen)
-        for name in (*space.continuous, *space.discrete):
-            rows = [q for q in quantities_of(original, name) if (name, q.index) not in kept]
-            if name in space.discrete:
-                ends = integer_range(original.model[name], original.model) or ()
-                lower, upper = (np.broadcast_to(end, original.start[name].shape) for end in ends)
-                texts |= {
-                    q.name: parse_prior(
-                        f"DiscreteUniform({lower.flat[q.index]}, {upper.flat[q.index]})"
-                    )
-                    for q in rows
-                }
-            elif len(rows) == original.start[name].size:
-                texts = {n: p for n, p in texts.items() if n not in {q.name for q in rows}}
-                texts[name] = parse_prior("Flat()")
-            elif space.coordinate(name, 0) is not None:
-                texts |= {q.name: parse_prior("Flat()") for q in rows}
-        flat = with_priors(original, texts)
-        factors = copy(flat.factors)
-        factors.prior_terms = {n: t for n, t in factors.prior_terms.items() if n in factors.values}
-        draws = self.resample(replace(flat, factors=factors))
+        draws = self.resample(flat_priors(self.density.priors, self.density.likelihood.space, kept))
         if draws.sampling.status != "ok":
             return None
         values = draws.quantities.reshape(self._own.values.shape)
         return FlatPosterior("sampled", Weighted(values, np.zeros(len(values))), self._own, kept)
 
-    def _log_priors(self, kept: set[Element]) -> Callable[[Values], tuple[Array, Array]]:
-        """Return a function giving each draw's log prior: the part to take away, and the rest."""
+    @cached_property
+    def _log_prior(self) -> LogPrior:
         space = self.density.likelihood.space
-        flat = {*space.continuous, *space.discrete}
-
-        def split(draws: Values) -> tuple[Array, Array]:
-            removed = rest = np.zeros(len(next(iter(draws.values()))))
-            for elements, term in zip(self._elements, self._prior_terms(draws), strict=True):
-                term = term.reshape(len(term), -1)
-                goes = np.array([e[0] in flat and e not in kept for e in elements], dtype=bool)
-                if goes.size != term.shape[1]:
-                    goes = np.full(term.shape[1], goes.all())
-                removed, rest = removed + term[:, goes].sum(1), rest + term[:, ~goes].sum(1)
-            return removed, rest
-
-        return split
-
-    @cached_property
-    def _prior_terms(self) -> Callable[[Values], list[Array]]:
-        factors = self.density.priors.factors
-        # A Potential is not elementwise, whatever its shape.
-        terms = [t if n in factors.values else t.sum() for n, t in factors.prior_terms.items()]
-        return vectorize_over_draws(terms, factors.values)
-
-    @cached_property
-    def _elements(self) -> list[list[Element]]:
-        """For each term of the prior, the elements of the original parameters that it is about."""
-        priors = self.density.priors
-        factors = priors.factors
-
-        def of(name: str) -> list[Element]:
-            if block := priors.blocks.get(name):
-                return [(block.variable, index) for index in block.indices]
-            return [(name, index) for index in range(factors.start[name].size)]
-
-        return [
-            [
-                e
-                for n in ([name] if name in factors.values else inputs_of([term], factors.values))
-                for e in of(n)
-            ]
-            for name, term in factors.prior_terms.items()
-        ]
+        return LogPrior(self.density.priors, {*space.continuous, *space.discrete})
 
     @cached_property
     def _parameters(self) -> Values:
@@ -271,17 +229,6 @@ def _within(x: Array, around: StudentT, logs: Array, share: float) -> Array:
     widths = np.linalg.norm(around.factor, axis=1)
     reach = np.where(logs, share * REACH_IN_LOGS + 4 * widths, REACH_IN_WIDTHS**share * widths)
     return np.all(np.abs(x - around.centre) < reach, axis=1)
-
-
-def _split(priors: Priors, draws: Values) -> Values:
-    """Split draws of the original parameters among the variables that these priors are on."""
-    split = {}
-    for name in priors.factors.values:
-        block, shape = priors.blocks.get(name), priors.factors.start[name].shape
-        whole = draws[block.variable if block else name]
-        part = whole.reshape(len(whole), -1)[:, list(block.indices)] if block else whole
-        split[name] = part.reshape(len(whole), *shape)
-    return split
 
 
 def _light_tailed(log_weights: Array) -> bool:
