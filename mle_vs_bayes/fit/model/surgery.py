@@ -12,14 +12,15 @@ from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import Transform
 from pymc.model.fgraph import fgraph_from_model, model_free_rv, model_from_fgraph
 from pymc.pytensorf import toposort_replace
-from pytensor.graph.traversal import ancestors
 
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.graph.functions import Tensor, Values, constant
 from mle_vs_bayes.fit.graph.internals import copyable
 from mle_vs_bayes.fit.model.distributions import integer_range
+from mle_vs_bayes.fit.model.precision import doubled, is_single
 from mle_vs_bayes.fit.model.transforms import fixed_transform, is_elementwise, natural_transform
+from mle_vs_bayes.fit.model.validation import cause_of, check_density, check_kind
 
 # Given a free variable's distribution and dims, returns what takes its place in the model.
 type Replacement = Callable[[Tensor, tuple[str, ...]], Tensor]
@@ -29,9 +30,7 @@ def replace_priors(
     model: pm.Model, replacements: Mapping[str, Replacement], *, without: Collection[str] = ()
 ) -> pm.Model:
     """Copy a model, replacing free variables and leaving out the potentials in `without`."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
-        graph, copies = fgraph_from_model(copyable(model), inlined_views=True)
+    graph, copies = _graph_of(model)
     for name in without:
         graph.remove_output(graph.outputs.index(copies[model[name]]))
     # One at a time and parents first, so that each replacement sees its parents' replacements.
@@ -41,6 +40,12 @@ def replace_priors(
             new = replacements[rv.name](node.inputs[0], node.op.dims)
             toposort_replace(graph, [(copies[rv], new)])
     return model_from_fgraph(graph, mutate_fgraph=True)
+
+
+def _graph_of(model: pm.Model) -> tuple[Any, dict[Tensor, Tensor]]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
+        return fgraph_from_model(copyable(model), inlined_views=True)
 
 
 def free_variable(
@@ -142,21 +147,27 @@ def flat_twin(
 
 
 def private_copy(model: pm.Model) -> pm.Model:
-    """Copy a model with its data, generators and initial values, to leave the original alone."""
-    if not isinstance(model, pm.model.core.BaseModel):
-        raise InputError(f"Expected a PyMC model, not {type(model).__name__}.")
-    if not all(isinstance(rv.type, pt.TensorType) for rv in model.basic_RVs):
-        raise InputError("Distributions from pymc.dims cannot be used. Use PyMC's own, with dims=.")
-    outside = set(model.root.basic_RVs) - set(model.basic_RVs)
-    if outside.intersection(ancestors([*model.basic_RVs, *model.potentials])):
-        raise InputError("This model uses variables of the model around it. Pass that one instead.")
-    copy = replace_priors(model, {rv.name: r for rv in model.free_RVs if (r := _logged(model, rv))})
+    """Copy a model with its data, generators and initial values, to leave the original alone.
+
+    This is the one door to the fits, where a model is repaired or else refused with `InputError`.
+    """
+    check_kind(model)
+    copy = doubled(_graph_of(model)[0]) if is_single(model) else model
+    copy = replace_priors(copy, {rv.name: r for rv in copy.free_RVs if (r := _logged(copy, rv))})
     for kind in ("free_RVs", "observed_RVs", "deterministics"):
         order = {variable.name: i for i, variable in enumerate(getattr(model, kind))}
         getattr(copy, kind).sort(key=lambda variable, order=order: order[variable.name])
     for rv, value in model.rvs_to_initial_values.items():
         symbolic = isinstance(value, pt.TensorVariable)
         copy.set_initval(copy[rv.name], value.eval(mode="FAST_COMPILE") if symbolic else value)
+    try:
+        start = starting_values(copy)
+    except Exception as error:  # Any Op may raise anything.
+        raise InputError(
+            f"The priors give no point to start from: {cause_of(error)}. Check their arguments and "
+            "shapes, or give initval=."
+        ) from error
+    check_density(copy, start)
     return _annotated_like(model, copy)
 
 

@@ -1,5 +1,6 @@
 """Transforms that keep a variable within a range, and the range that a prior gives it."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -134,7 +135,8 @@ def ordering(transform: Transform | None) -> Transform | None:
 def natural_transform(dist: Tensor) -> Transform | None:
     """Return the transform onto a distribution's support, also where PyMC has none for it."""
     known = facts(dist).support
-    return between(*known) if known else default_transform(dist)
+    with warnings.catch_warnings(action="ignore"):  # PyMC warns of a mixture that has none.
+        return between(*known) if known else default_transform(dist)
 
 
 def support(dist: Tensor, transform: Transform | None = None) -> tuple[Tensor, Tensor]:
