@@ -18,6 +18,7 @@ from mle_vs_bayes.fit.mle.pair import pair_view
 from mle_vs_bayes.fit.model.description import command_line, describe_model
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.datatree import build_datatree, named_draws
+from mle_vs_bayes.fit.posterior.hierarchy import hierarchy_of
 from mle_vs_bayes.fit.predictive.checks import check_fit
 from mle_vs_bayes.fit.predictive.curves import class_view, curve_views
 from mle_vs_bayes.fit.predictive.distributions import distribution_views
@@ -27,6 +28,7 @@ from mle_vs_bayes.inputs.files.read import read_table
 from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.results import storage
 from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood
+from mle_vs_bayes.results.hierarchy import Hierarchy
 from mle_vs_bayes.results.settings import Settings
 
 if TYPE_CHECKING:
@@ -66,6 +68,10 @@ class Comparison:
     def fit_checks(self) -> pd.DataFrame:
         """Return the checks of the model against the data, one row for each that applies."""
         return self.findings.fit_checks.table()
+
+    def effects(self) -> pd.DataFrame:
+        """Return each group effect: alone, given the MLE, and under the posterior."""
+        return (self.findings.hierarchy or Hierarchy()).effects()
 
     def prior_sets(self) -> pd.DataFrame:
         """Return the summary under each named set of priors, indexed by parameter and set."""
@@ -236,6 +242,7 @@ def _compare(
         classes=class_view(predictions) if predictions else None,
         pair=pair_view(likelihood, mle),
         fit_checks=check_fit(likelihood, mle, seed),
+        hierarchy=hierarchy_of(likelihood, mle, trusted),
     )
     return Comparison(findings, build_datatree(fit, named, alternatives, seed), predictions)
 

@@ -208,7 +208,7 @@ def test_a_prior_that_excludes_the_data_is_refused():
         mvb.compare(model, priors={"top": "Uniform(0, 5)"})
 
 
-def test_a_hierarchy_has_no_mle_but_the_posterior_of_quadrature():
+def test_a_hierarchy_has_the_marginal_mle_and_the_posterior_of_quadrature():
     y, error = np.array([-4.0, 1, 2, 7, 9]), 3.0
     with pm.Model() as model:
         tau = pm.HalfNormal("tau", 5)
@@ -220,7 +220,7 @@ def test_a_hierarchy_has_no_mle_but_the_posterior_of_quadrature():
         y[:, None], 0, np.hypot(grid, error)
     ).prod(0)
     assert_posterior(result, "tau", stats.rv_histogram((density, edges), density=True)())
-    assert result.summary().loc["tau", "mle_status"] == "unsupported"
+    assert result.summary().loc["tau", "mle"] == pytest.approx(np.sqrt(np.mean(y**2) - error**2))
 
 
 def test_separate_modes_are_not_passed_off_as_one():

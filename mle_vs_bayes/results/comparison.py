@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mle_vs_bayes.results.fit_checks import FitChecks
+from mle_vs_bayes.results.hierarchy import Hierarchy
 
 type Floats = tuple[float, ...]
 type Status = Literal[
@@ -288,6 +289,7 @@ class Findings:
     classes: ClassView | None = None
     pair: PairView | None = None
     fit_checks: FitChecks = field(default_factory=FitChecks)
+    hierarchy: Hierarchy | None = None
 
     def summary(self, posterior: Posterior | None = None) -> pd.DataFrame:
         """Return the summary table, for the main posterior or one of `alternatives`."""

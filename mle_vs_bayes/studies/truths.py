@@ -52,7 +52,7 @@ class Truths:
             if not np.isnan(values.pop(variable, np.nan)).all():
                 raise InputError(f"{variable!r} has a true value, so it cannot be drawn as well.")
         # Group effects held fixed would leave the parameters above them no part in the data.
-        for name in self._factors.latent:
+        for name in (*self._factors.latent, *self._likelihood.latent):
             if name in values and np.isnan(values[name]).all():
                 del values[name]
         missing = [
@@ -161,7 +161,7 @@ class Truths:
         if not self._has_data:
             raise InputError(f"There are no data to estimate {quantity.name} from. {remedy}")
         estimate = self._estimates[quantity.name]
-        if estimate.status != "ok":
+        if estimate.status not in ("ok", "approximate"):
             raise InputError(
                 f"The truth is by default the MLE of your data, but {quantity.name} has no "
                 f"ordinary MLE ({estimate.status}). {estimate.reason} {remedy}"
@@ -170,7 +170,8 @@ class Truths:
 
     @cached_property
     def _estimates(self) -> dict[str, Estimate]:
-        every = replace(self._pipeline.settings, priors={}, var_names=list(self._factors.values))
+        names = [name for name in self._factors.values if name not in self._likelihood.latent]
+        every = replace(self._pipeline.settings, priors={}, var_names=names)
         fit = prepare(self._factors.model, every).maximise(intervals=False)
         return {estimate.name: estimate for estimate in fit.result.estimates}
 

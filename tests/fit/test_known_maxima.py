@@ -235,7 +235,7 @@ def test_a_profile_that_levels_off():
 
 
 @pytest.mark.parametrize("centred", [True, False])
-def test_a_hierarchy_gives_no_estimate_of_its_spread(centred):
+def test_a_hierarchy_gives_no_estimate_of_its_spread_if_nothing_is_latent(centred):
     with pm.Model() as model:
         mu, tau = pm.Normal("mu", 0, 10), pm.HalfNormal("tau", 5)
         if centred:
@@ -245,7 +245,7 @@ def test_a_hierarchy_gives_no_estimate_of_its_spread(centred):
         pm.Normal(
             "y", a[[0, 0, 1, 1, 2, 2]], pm.HalfNormal("sigma", 5), observed=[1, 3, 5, 7, 9, 11]
         )
-    fit = mvb.fit_mle(model, var_names=["tau", "a"])
+    fit = mvb.fit_mle(model, var_names=["tau", "a"], latent=[])
     assert_row(fit, "tau", "unsupported")
     assert_row(fit, "a[1]", "ok", 6, interval=6 + np.array([-1, 1]) * stats.t.ppf(0.975, 3))
 

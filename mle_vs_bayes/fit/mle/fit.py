@@ -11,7 +11,7 @@ from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.marginal import findings
 from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
-from mle_vs_bayes.fit.likelihood.marginal.restricted import fit_restricted
+from mle_vs_bayes.fit.likelihood.marginal.restricted import RestrictedFit, fit_restricted
 from mle_vs_bayes.fit.mle.hierarchical import RowCutoff, describe_hierarchy, qualified, row_cutoffs
 from mle_vs_bayes.fit.mle.multistart import LocalMaximum, MultiStart, Optima
 from mle_vs_bayes.fit.mle.profiled import Estimator
@@ -43,6 +43,8 @@ class MLEFit:
         How any latent variables were integrated out. In `points` they are at their modes.
     cutoffs
         By position, the cutoffs of the rows that do not use the common one.
+    restricted
+        The REML fit behind them, if there is one.
     """
 
     result: MaximumLikelihood
@@ -54,6 +56,7 @@ class MLEFit:
     unique: bool = True
     hierarchy: Hierarchy | None = None
     cutoffs: Mapping[int, Cutoff] = field(default_factory=dict)
+    restricted: RestrictedFit | None = None
 
 
 def fit_maximum(
@@ -137,6 +140,7 @@ def fit_maximum(
         unique=not optima.equivalent_maxima,
         hierarchy=hierarchy,
         cutoffs={position: row.cutoff for position, row in rows.items()},
+        restricted=restricted,
     )
 
 

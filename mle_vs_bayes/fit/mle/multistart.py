@@ -100,10 +100,13 @@ class MultiStart:
         likelihood, size = self.likelihood, anchor.size
         if size == 0:
             return
+        if (own := likelihood.other_starts(leader.peak.x)) is not None:
+            yield from own
+            return
         # QR has solved a linear model exactly, and on many rows a second opinion is not cheap.
         solved = likelihood.reduced and likelihood.factors.observations > MOST_ROWS_RECHECKED
         # find_MAP reads the model, so it knows of no other data than its own.
-        if not (likelihood.factors.data or leader.unbounded or solved):
+        if not (likelihood.factors.data or leader.unbounded or solved or likelihood.latent):
             found = self.find_map(
                 leader.peak.x if likelihood.self_starting else anchor, leader.state
             )

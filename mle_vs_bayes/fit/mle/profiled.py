@@ -140,7 +140,8 @@ class Estimator:
 
     def _explained(self, estimate: Estimate) -> Estimate:
         """Add the reason for a limit, and a remark on anything unusual about an ordinary MLE."""
-        if estimate.status == "unidentified" and self.likelihood.factors.non_centred:
+        unpooled = not self.likelihood.latent and self.likelihood.factors.non_centred
+        if estimate.status == "unidentified" and unpooled:
             return Estimate(estimate.name, "unsupported", reason=reasons.NON_CENTRED)
         if estimate.status == "infinite":
             return replace(estimate, reason=reasons.infinite(estimate.value))

@@ -30,7 +30,7 @@ class RestrictedFit:
     """The restricted maximum `x`, in the likelihood's space, and the coefficients' covariance.
 
     `free` marks the coordinates of the variables named in `coefficients`. `changes` is how their
-    covariance changes over one standard error, along each axis of the variances.
+    covariance changes over one standard error, along each of the `axes` of the variances.
     """
 
     x: Array
@@ -38,6 +38,7 @@ class RestrictedFit:
     free: Array
     covariance: Array
     changes: Array
+    axes: Array
 
     def variance_and_dof(self, weights: Array) -> tuple[float, float]:
         """For a weighted sum of the coefficients."""
@@ -102,7 +103,12 @@ def fit_restricted(likelihood: MarginalLikelihood, x: Array) -> RestrictedFit | 
     found = lift(peak.x)
     found[free] = integral.conditional(likelihood.theta(found))[0][:count]  # type: ignore[index]
     return RestrictedFit(
-        found, tuple(model.joint.flat), free, covariance, np.reshape(changes, (-1, count, count))
+        found,
+        tuple(model.joint.flat),
+        free,
+        covariance,
+        np.reshape(changes, (-1, count, count)),
+        axes @ np.eye(x.size)[~free],
     )
 
 
