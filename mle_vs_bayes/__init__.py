@@ -9,7 +9,7 @@ from mle_vs_bayes.errors import InputError
 if TYPE_CHECKING:
     from mle_vs_bayes.annotation import annotate
     from mle_vs_bayes.comparison import Comparison, compare, fit_mle, load
-    from mle_vs_bayes.fit.model.surgery import flatten
+    from mle_vs_bayes.fit.model.flat import flatten
     from mle_vs_bayes.inputs.model_files.build import build
     from mle_vs_bayes.studies.study import Study, study
 
@@ -23,7 +23,7 @@ _HOMES = {
     "build": "inputs.model_files.build",
     "compare": "comparison",
     "fit_mle": "comparison",
-    "flatten": "fit.model.surgery",
+    "flatten": "fit.model.flat",
     "load": "comparison",
     "study": "studies.study",
 }

@@ -9,6 +9,8 @@ import pandas as pd
 import pymc as pm
 
 _ATTRIBUTE = "_mle_vs_bayes_annotation"
+_DATA_ATTRIBUTE = "_mle_vs_bayes_annotated_data"
+_REPLACED = "The data were replaced after the model was built. Its priors are still the first ones."
 
 
 @dataclass(frozen=True)
@@ -111,9 +113,29 @@ class Annotation:
 def annotate(model: pm.Model, **fields: Any) -> pm.Model:
     """Attach fields of `Annotation` to a model, keeping those already there, and return it."""
     setattr(model, _ATTRIBUTE, replace(annotation_of(model), **fields))
+    setattr(model, _DATA_ATTRIBUTE, _data_of(model))
     return model
 
 
 def annotation_of(model: pm.Model) -> Annotation:
-    """Return what was attached to a model, which may be nothing."""
-    return vars(model).get(_ATTRIBUTE, Annotation())
+    """Return what was attached to a model, less what `pm.set_data` has made untrue since."""
+    about, then = vars(model).get(_ATTRIBUTE, Annotation()), vars(model).get(_DATA_ATTRIBUTE, {})
+    now = _data_of(model) if then else {}
+    if all(now[name] is then[name] or np.array_equal(now[name], then[name]) for name in then):
+        return about
+    return replace(
+        about,
+        source="",
+        notes=(_REPLACED,) if about.recipe or about.rows_used is not None else about.notes,
+        rows_used=None,
+        rows_dropped=0,
+        summary_rows=(),
+        priors_from_data=False,
+        predictor=None,
+        recipe=(),
+    )
+
+
+def _data_of(model: pm.Model) -> dict[str, np.ndarray]:
+    shared = (variable for variable in model.data_vars if hasattr(variable, "get_value"))
+    return {variable.name: variable.get_value(borrow=True) for variable in shared}

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 import pymc as pm
+import pytensor
 from numba import NumbaWarning
 from threadpoolctl import ThreadpoolController
 
@@ -47,6 +48,7 @@ def fitting() -> Iterator[None]:
         _rarer_garbage_collection(),
         warnings.catch_warnings(),
         pm.Model(model=None),
+        pytensor.config.change_flags(floatX="float64"),
     ):
         warnings.simplefilter("ignore", NumbaWarning)
         warnings.filterwarnings("ignore", "Numba will use object mode")

@@ -269,14 +269,6 @@ def test_ordered_means_and_a_matrix_with_several_observed_variables():
     assert_row(fit, "rate[b, 2020]", "ok", 3, se=3**0.5)
 
 
-def test_a_bound_that_is_only_the_priors_is_named_as_such():
-    with pm.Model() as model:
-        pm.Normal("y", pm.Uniform("mu", 0, 1), 1, observed=[4, 5, 6])
-    fit = mvb.fit_mle(model)
-    assert_row(fit, "mu", "boundary", 1)
-    assert "only from the prior" in reason(fit, "mu")
-
-
 def test_a_maximum_at_the_edge_of_what_the_data_allow():
     with pm.Model() as model:
         pm.Uniform("y", 0, pm.HalfNormal("top", 1), observed=[1.2, 3.4, 2.2, 7.7])

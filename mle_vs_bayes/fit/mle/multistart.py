@@ -117,10 +117,13 @@ class MultiStart:
             return
         if not (leader.peak.converged and leader.quadratic.regular):
             # A search that runs off to infinity may be heading for a peak at the opposite sign.
-            yield np.where(logp.is_transformed, anchor, -anchor)
+            flips = ~logp.is_transformed & likelihood.space.within_priors(-anchor)
+            yield np.where(flips, -anchor, anchor)
         cost = size**2 * max(likelihood.factors.observations, 1000)
         count = int(np.clip(START_BUDGET / cost, 2, MOST_EXTRA_STARTS))
         pool = self._candidates(count * CANDIDATES_PER_START, anchor, leader.peak.x, rng)
+        # Only a climb leaves the priors' support, so that no far-off alias is sought out.
+        pool = np.where(likelihood.space.within_priors(pool), pool, anchor)
         heights = np.array([likelihood.merit(logp, x) for x in pool])
         ranked = [i for i in np.argsort(-heights) if np.isfinite(heights[i])]
         # The most promising candidates, and a spread of the rest, which may lead somewhere new.

@@ -69,7 +69,7 @@ class FactoredModel:
             rv.name: _shared(rv, constant(model.rvs_to_values[rv])) for rv in model.observed_RVs
         }
         inputs = {
-            rv.name: pt.tensor(rv.name, dtype=rv.dtype, shape=self.start[rv.name].shape)
+            rv.name: pt.TensorType(rv.dtype, self.start[rv.name].shape)(rv.name)
             for rv in model.free_RVs
         }
         self._by_rv = {model[name]: value for name, value in {**inputs, **self.observed}.items()}
