@@ -1,0 +1,117 @@
+"""How often the checks on a model flag data that were simulated from that very model.
+
+python benchmarks/fit_checks.py [REPLICATES]
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+from scipy import special
+
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
+from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.pipeline import prepare
+from mle_vs_bayes.fit.predictive.checks import check_fit
+from mle_vs_bayes.numerics.ascent import newton
+from mle_vs_bayes.numerics.quadratic import quadratic_approximation
+from mle_vs_bayes.results.comparison import MaximumLikelihood
+from mle_vs_bayes.results.fit_checks import FitChecks
+from mle_vs_bayes.results.settings import Settings
+
+SIZES = (5, 12, 50, 500, 5000)
+
+
+def _scale() -> object:
+    return pm.HalfNormal("scale", 3)
+
+
+def _gamma(eta: object, y: np.ndarray) -> object:
+    shape = _scale()
+    return pm.Gamma("y", shape, shape * pm.math.exp(-eta), observed=y)
+
+
+# For each family: the observed variable, and NumPy's draws from it, given the linear predictor.
+FAMILIES: dict[str, tuple[Callable[..., object], Callable[..., np.ndarray]]] = {
+    "normal": (
+        lambda eta, y: pm.Normal("y", eta, _scale(), observed=y),
+        lambda rng, eta: rng.normal(eta),
+    ),
+    "normal, known SD": (
+        lambda eta, y: pm.Normal("y", eta, 1, observed=y),
+        lambda rng, eta: rng.normal(eta),
+    ),
+    "Student t": (
+        lambda eta, y: pm.StudentT("y", nu=4, mu=eta, sigma=_scale(), observed=y),
+        lambda rng, eta: eta + rng.standard_t(4, eta.size),
+    ),
+    "gamma": (_gamma, lambda rng, eta: rng.gamma(2, np.exp(eta) / 2)),
+    "Poisson": (
+        lambda eta, y: pm.Poisson("y", pm.math.exp(eta + 1), observed=y),
+        lambda rng, eta: rng.poisson(np.exp(eta + 1)),
+    ),
+    "Poisson, rare": (
+        lambda eta, y: pm.Poisson("y", pm.math.exp(2 * eta - 2), observed=y),
+        lambda rng, eta: rng.poisson(np.exp(2 * eta - 2)),
+    ),
+    "negative binomial": (
+        lambda eta, y: pm.NegativeBinomial("y", mu=pm.math.exp(eta), alpha=_scale(), observed=y),
+        lambda rng, eta: rng.negative_binomial(2, 2 / (2 + np.exp(eta + 1))),
+    ),
+    "binomial": (
+        lambda eta, y: pm.Binomial("y", 8, logit_p=eta - 1, observed=y),
+        lambda rng, eta: rng.binomial(8, special.expit(eta - 1)),
+    ),
+    "Bernoulli": (
+        lambda eta, y: pm.Bernoulli("y", logit_p=2 * eta - 1, observed=y),
+        lambda rng, eta: rng.binomial(1, special.expit(2 * eta - 1)),
+    ),
+}
+
+
+def simulated_checks(family: str, rows: int, replicates: int) -> Iterator[FitChecks]:
+    """Check fits on a normal predictor and, from 12 rows, a skewed one, both drawn afresh."""
+    observe, draw = FAMILIES[family]
+    rng, beta = np.random.default_rng(rows), np.array([0, 0.5, -0.3])[: 2 if rows < 12 else 3]
+
+    def data() -> dict[str, np.ndarray]:
+        columns = np.ones(rows), rng.normal(size=rows), rng.exponential(size=rows)
+        X = np.column_stack(columns[: beta.size])
+        return {"X": X, "y": draw(rng, X @ beta)}
+
+    first = data()
+    with pm.Model() as model:
+        observe(pm.Data("X", first["X"]) @ pm.Normal("beta", 0, 3, shape=beta.size), first["y"])
+    with fitting():
+        pipeline = prepare(model, Settings())
+        mle = MLEFit(MaximumLikelihood((), 0, 0.95, rows), Cutoff(0.95, rows, None))
+        start = np.r_[beta, np.zeros(pipeline.likelihood.space.size - beta.size)]
+        for seed in range(replicates):
+            likelihood = pipeline.likelihood.with_data(data())
+            # One climb from near the truth costs far less than a search of its own.
+            logp = likelihood.logp(mle.state)
+            peak = quadratic_approximation(logp, newton(logp, start, steps=40)[0])
+            yield check_fit(likelihood, replace(mle, quadratic=peak), seed)
+
+
+def main(replicates: int) -> None:
+    print(f"Reports flagged, of those with any check\n\n| Rows | {' | '.join(map(str, SIZES))} |")
+    kinds: Counter[str] = Counter()
+    for family in FAMILIES:
+        cells = []
+        for rows in SIZES:
+            flags = [
+                fit.flagged for fit in simulated_checks(family, rows, replicates) if fit.checks
+            ]
+            kinds.update(check.kind for flagged in flags for check in flagged)
+            cells.append(f"{sum(map(bool, flags))}/{len(flags)}")
+        print(f"| {family} | {' | '.join(cells)} |", flush=True)
+    print(f"\nFlags by check: {dict(kinds)}")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 200)
