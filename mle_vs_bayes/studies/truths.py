@@ -12,7 +12,8 @@ from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.graph.functions import Values
 from mle_vs_bayes.fit.model.distributions import integer_range
 from mle_vs_bayes.fit.model.quantities import Quantity, parameter_quantities
-from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, flat_space, is_elementwise
+from mle_vs_bayes.fit.model.transforms import is_elementwise
+from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, flat_space
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.results.comparison import Estimate
 

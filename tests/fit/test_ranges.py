@@ -69,6 +69,15 @@ def nested_bounds():
     normal(low + pm.Uniform("high", low, 10) * X)
 
 
+def two_effects():
+    z = pm.Normal("z", shape=(2, 6))
+    normal(half("m") + half("sd_a") * z[0] + half("sd_b") * z[1] * X)
+
+
+def custom(density, *names):
+    pm.CustomDist("y", *map(half, names), logp=density, observed=Y)
+
+
 def by_hand(value, sd):
     return pt.switch(sd > 0, -pt.log(abs(sd)) - (value / sd) ** 2 / 2, -inf)
 
@@ -90,6 +99,19 @@ CASES = {
     "centred": (
         lambda: normal(pm.Normal("a", half("m"), pm.Uniform("tau", 1, 9), shape=6)),
         {"m": LINE, "tau": POSITIVE},
+    ),
+    "two effects": (two_effects, {"m": LINE, "sd_a": POSITIVE, "sd_b": POSITIVE}),
+    "custom variance": (
+        lambda: custom(lambda y, m, v: -pt.log(v + X) - (y - m) ** 2 / (v + X), "m", "v"),
+        {"m": LINE, "v": POSITIVE},
+    ),
+    "custom rate": (
+        lambda: custom(lambda y, a, b: y * pt.log(a + b * X) - a - b * X, "a", "b"),
+        {"a": LINE, "b": LINE},
+    ),
+    "volatility": (
+        lambda: pm.GARCH11("y", half("o"), pm.Beta("a", 1, 3), pm.Beta("b", 1, 3), 1.0, observed=Y),
+        {"o": POSITIVE, "a": POSITIVE, "b": POSITIVE},
     ),
     "pole": (lambda: normal(half("V") * X / (half("K") + X)), {"V": LINE, "K": (-1, inf)}),
     "pole at 0": (lambda: normal(half("V") * (X - 1) / (half("K") + X - 1)), {"K": POSITIVE}),

@@ -9,6 +9,7 @@ from pymc.logprob.transforms import Transform
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import Tensor, constant
+from mle_vs_bayes.fit.model.bounds import stands_alone
 from mle_vs_bayes.fit.model.distributions import IMPROPER, describe, family, integer_range
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.prior_text import Prior
@@ -90,7 +91,7 @@ def kept_block(original: FactoredModel, variable: str, indices: tuple[int, ...])
     model, ranges, start = original.model, ranges_of(original), original.start[variable]
     rv, whole = model[variable], len(indices) == start.size
     label = variable if whole else f"{variable}[others]"
-    if not ranges.cuts_prior(variable) and (whole or not ranges.stands_alone(variable)):
+    if not ranges.cuts_prior(variable) and (whole or not stands_alone(original, variable)):
         return PriorBlock(label, variable, indices, None, model.rvs_to_transforms[rv])
     chosen = np.reshape(indices, start.shape if whole else -1)
     texts = describe(rv, model, start.shape)

@@ -4,8 +4,11 @@ From each end of the prior's support, an element carries on until the model is u
 pole, or would only repeat itself. Stated bounds cut what is left.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from pymc.distributions.transforms import Chain
@@ -13,12 +16,13 @@ from pymc.logprob.transforms import Transform
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import inputs_of
-from mle_vs_bayes.fit.model import conventions
+from mle_vs_bayes.fit.model import conventions, labels
 from mle_vs_bayes.fit.model.bounds import stands_alone, stated_ends
 from mle_vs_bayes.fit.model.distributions import integer_range
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.probes import HAIR, Evaluate, Probe, Ray
+from mle_vs_bayes.fit.model.probes import Evaluate, Probe
 from mle_vs_bayes.fit.model.quantities import quantities_of
+from mle_vs_bayes.fit.model.rays import HAIR, Ray
 from mle_vs_bayes.fit.model.transforms import (
     Ends,
     between,
@@ -40,7 +44,8 @@ class Range:
     Attributes
     ----------
     defined
-        Where the model is defined, within the stated bounds. Any prior is cut to this.
+        Where the model is defined as it was written, within the stated bounds. Any prior is cut to
+        this.
     distinct
         The part of that which means something of its own: one sign where the sign is a label, one
         period, one side of a pole. This is the likelihood's range, and a flat prior's.
@@ -48,6 +53,12 @@ class Range:
 
     defined: Ends
     distinct: Ends
+
+    def cut(self, chosen: Array, lower: Any, upper: Any, *, priors: bool = False) -> "Range":
+        """Draw in the chosen elements' `distinct` ends, and with `priors` the `defined` ones."""
+        ends = np.where(chosen, lower, -np.inf), np.where(chosen, upper, np.inf)
+        defined = overlap(self.defined, ends) if priors else self.defined
+        return Range(defined, overlap(self.distinct, ends))
 
 
 class Ranges:
@@ -98,12 +109,9 @@ class Ranges:
             ends[end, index] = ray.last_integer() if ray and ray.points else side * np.inf
         return ends[0].reshape(start.shape), ends[1].reshape(start.shape)
 
-    def stands_alone(self, name: str) -> bool:
-        return stands_alone(self.factors, name)
-
     def cuts_prior(self, name: str) -> bool:
         """Is the model's own prior wider than the model, or than its stated bounds?"""
-        if name not in self.supports or not self.stands_alone(name):
+        if name not in self.supports or not stands_alone(self.factors, name):
             return False
         own = self.supports[name]
         return not np.array_equal(overlap(own, self.of(name).defined), own)
@@ -126,102 +134,65 @@ class Ranges:
     def _search(self, name: str) -> Range:
         own, probe = self.supports[name], self._probe(name)
         if probe is None:
-            return Range(_whole_line(own), own)
-        defined, distinct = (np.array(own).reshape(2, -1) for _ in range(2))
-        suspects = self._suspects(probe, name)
+            return Range((np.full_like(own[0], -np.inf), np.full_like(own[1], np.inf)), own)
+        suspects = _suspects(probe, name, own)
         if not suspects and np.isinf(own).all():
             return Range(own, own)
+        ends = np.array([own, own]).reshape(2, 2, -1)
         denominators = cache(lambda: probe.denominators(name))
-        for end, index in np.ndindex(defined.shape):
-            ray = Ray(probe, name, index, 2 * end - 1, float(defined[end, index]))
+        for end, index in np.ndindex(2, own[0].size):
+            ray = Ray(probe, name, index, 2 * end - 1, float(own[end].flat[index]))
             inner = _inner_wall(ray, [value for value, side in suspects if side == ray.side], own)
-            if inner is not None:
-                defined[end, index] = distinct[end, index] = inner
-            elif np.isinf(ray.edge) or len(ray.points) < 2 or ray.stops_at(ray.edge):
-                continue
-            else:
-                wall = ray.wall()
-                defined[end, index] = ray.side * np.inf if wall is None else wall
-                if _crosses_zero(ray, wall) and conventions.is_variance_component(ray):
-                    defined[end, index] = distinct[end, index] = 0.0
-                else:
-                    distinct[end, index] = _short_of_poles(ray, wall, denominators())
-        if not np.array_equal(distinct.ravel(), np.ravel(own)):
-            self._drop_repeats(probe, name, defined, distinct)
-        shape = own[0].shape
-        return Range(*((a[0].reshape(shape), a[1].reshape(shape)) for a in (defined, distinct)))
+            ends[:, end, index] = _outer_ends(ray, denominators) if inner is None else inner
+        (lower, upper), (low, high) = ends.reshape(2, 2, *own[0].shape)
+        found = Range((np.array(lower), np.array(upper)), (np.array(low), np.array(high)))
+        return found if np.array_equal(found.distinct, own) else self._labelled(probe, name, found)
 
-    def _suspects(self, probe: Probe, name: str) -> list[tuple[float, int]]:
-        """List the round numbers, and sides, at which a prior may be wider than the model."""
+    def _labelled(self, probe: Probe, name: str, found: Range) -> Range:
+        """Draw the freed ends in to 0 and 1 for a weight, to one period, and to one sign."""
         lower, upper = self.supports[name]
-        suspects = []
-        for point, _ in probe.points():
-            for value, side in ((0.0, -1), (-1.0, -1), (1.0, 1), (0.0, 1)):
-                inside = (lower < value) & (value < upper)
-                beyond = np.where(inside, value + side * HAIR, point[name])
-                if inside.any() and np.isnan(probe.height({**point, name: beyond})):
-                    suspects.append((value, side))
-            break
-        return suspects
-
-    def _drop_repeats(self, probe: Probe, name: str, defined: Array, ends: Array) -> None:
-        """Draw in the ends, where they have been freed, to one period, one sign or 0 and 1."""
-        lower, upper = (end.ravel() for end in self.supports[name])
-        limits = np.array([np.full(lower.size, -np.inf), np.full(lower.size, np.inf)])
-        one_signed = (lower >= 0) | (upper <= 0)
-        signs = np.array([np.where(lower >= 0, 0, -np.inf), np.where(lower >= 0, np.inf, 0)])
-        crosses = one_signed & (ends[0] < 0) & (ends[1] > 0)
         chances = [n for n, (a, b) in self.supports.items() if a.min() >= 0 and b.max() <= 1]
         if conventions.is_weight(probe, name) or conventions.is_factor(probe, name, chances):
-            shares = (lower >= 0) & (upper <= 1)
-            limits[:, shares] = [[0], [1]]
-            defined[:, shares] = np.clip(defined[:, shares], 0, 1)
-        cycles = self._cycles.get(name, [])
-        for index, (is_phase, period) in enumerate(cycles):
-            centre = (lower[index] + upper[index]) / 2
-            centre = centre if np.isfinite(centre) else self.factors.start[name].flat[index]
-            if is_phase:
-                limits[:, index], crosses[index] = centre + np.array([-0.5, 0.5]) * period, False
-            elif np.isfinite(period):  # Past the Nyquist frequency come the aliases.
-                limits[:, index] = (np.floor(2 * centre / period) + np.array([0, 1])) * period / 2
-            elif is_phase is not None and one_signed[index]:
-                limits[:, index] = signs[:, index]
-        if crosses.any():
-            phases = {
-                other: np.reshape([p if phase else 0 for phase, p in cycles], self._shape(other))
-                for other, cycles in self._cycles.items()
-                if other != name and any(phase for phase, _ in cycles)
-            }
-            whole = conventions.is_mirrored(probe, name, slice(None), self._signed(name), phases)
+            found = found.cut((lower >= 0) & (upper <= 1), 0.0, 1.0, priors=True)
+        # A prior that nearly fills a period, as Uniform(0, 6.28) does, is taken to fill it.
+        slack, elements = 1e-3 * np.nan_to_num(upper - lower, posinf=0), np.arange(lower.size)
+        centres = np.where(
+            np.isfinite(lower + upper), (lower + upper) / 2, self.factors.start[name]
+        )
+        signed = (lower < 0) & (upper > 0)
+        for index, cycle in self._cycles[name].items():
+            this = elements.reshape(lower.shape) == index
+            low, high = cycle.ends(centres.flat[index])
+            below = np.where(low < lower - slack, low, lower)
+            above = np.where(high > upper + slack, high, upper)
+            found, signed = found.cut(this, below, above), signed | this
+        crosses = ~signed & (found.distinct[0] < 0) & (found.distinct[1] > 0)
+        if not crosses.any():
+            return found
+        sign = np.where(lower >= 0, 0, -np.inf), np.where(lower >= 0, np.inf, 0)
+        if labels.is_mirrored(probe, name, slice(None), self._signed(name), self._phases):
             # If the other priors are symmetric too, a prior on both signs would only be folded.
             others = [term for other, term in self.factors.prior_terms.items() if other != name]
             joint = Probe(self.factors, [*probe.terms, *others], self.supports)
-            if whole and conventions.is_mirrored(joint, name, slice(None), self._signed(name)):
-                defined[:, crosses] = np.clip(defined, *signs)[:, crosses]
-            for index in np.flatnonzero(crosses).tolist():
-                if whole or (lower.size > 1 and conventions.is_mirrored(probe, name, index)):
-                    limits[0, index] = max(limits[0, index], signs[0, index])
-                    limits[1, index] = min(limits[1, index], signs[1, index])
-        # Never less than the prior allows, which is the user's own choice of label.
-        slack = 1e-3 * np.nan_to_num(upper - lower, posinf=0)
-        ends[0] = np.maximum(ends[0], np.where(limits[0] < lower - slack, limits[0], lower))
-        ends[1] = np.minimum(ends[1], np.where(limits[1] > upper + slack, limits[1], upper))
+            folds = labels.is_mirrored(joint, name, slice(None), self._signed(name))
+            return found.cut(crosses, *sign, priors=folds)
+        alone = [lower.size > 1 and labels.is_mirrored(probe, name, int(i)) for i in elements]
+        return found.cut(crosses & np.reshape(alone, lower.shape), *sign)
 
     @cached_property
-    def _cycles(self) -> dict[str, list[tuple[bool | None, float]]]:
-        """For each element of a variable in an angle: is it a phase, and what is its period?"""
-        found: dict[str, list[tuple[bool | None, float]]] = {}
-        for name in self.supports:
-            probe = self._probe(name)
-            for index, rates in enumerate(conventions.angle_rates(probe, name) if probe else ()):
-                assert probe is not None
-                period = conventions.period(Ray(probe, name, index, 1, np.inf), rates)
-                is_phase = rates.size <= 2 and bool(np.isfinite(period))
-                found.setdefault(name, []).append((is_phase if rates.size else None, period))
-        return found
+    def _cycles(self) -> dict[str, dict[int, labels.Cycle]]:
+        probes = {name: self._probe(name) for name in self.supports}
+        return {name: labels.cycles(p, name) if p else {} for name, p in probes.items()}
 
-    def _shape(self, name: str) -> tuple[int, ...]:
-        return self.factors.start[name].shape
+    @cached_property
+    def _phases(self) -> dict[str, Array]:
+        """The period of each element that is a phase, and 0 for the others of its variable."""
+        periods: dict[str, Array] = {}
+        for name, cycles in self._cycles.items():
+            for index in (index for index, cycle in cycles.items() if cycle.is_phase):
+                blank = np.zeros(self.factors.start[name].shape)
+                periods.setdefault(name, blank).flat[index] = cycles[index].period
+        return periods
 
     def _signed(self, name: str) -> list[str]:
         """Name the other variables that can take either sign, as far as is known yet."""
@@ -230,7 +201,7 @@ class Ranges:
             if other in self.supports:
                 known = self._found.get(other)
                 lower, upper = known.distinct if known else self.supports[other]
-                free = (np.all(lower < 0) and np.all(upper > 0)) or other in self._cycles
+                free = (np.all(lower < 0) and np.all(upper > 0)) or bool(self._cycles[other])
             else:
                 free = getattr(model.rvs_to_transforms[model[other]], "name", "") == "zerosum"
             if free and other != name:
@@ -270,7 +241,7 @@ class Ranges:
             )
         empty = distinct[0] >= distinct[1]
         lower, upper = np.where(empty, defined, distinct)
-        return replace(found, defined=defined, distinct=(np.array(lower), np.array(upper)))
+        return Range(defined, (np.array(lower), np.array(upper)))
 
 
 def ranges_of(factors: FactoredModel) -> Ranges:
@@ -280,8 +251,16 @@ def ranges_of(factors: FactoredModel) -> Ranges:
     return factors.compiled[Ranges]
 
 
-def _whole_line(like: Ends) -> Ends:
-    return np.full_like(like[0], -np.inf), np.full_like(like[1], np.inf)
+def _suspects(probe: Probe, name: str, own: Ends) -> list[tuple[float, int]]:
+    """List the round numbers, and sides, at which a prior may be wider than the model."""
+    suspects = []
+    for point, _ in islice(probe.points(), 1):
+        for value, side in ((0.0, -1), (-1.0, -1), (1.0, 1), (0.0, 1)):
+            inside = (own[0] < value) & (value < own[1])
+            beyond = np.where(inside, value + side * HAIR, point[name])
+            if inside.any() and np.isnan(probe.height({**point, name: beyond})):
+                suspects.append((value, side))
+    return suspects
 
 
 def _inner_wall(ray: Ray, suspects: list[float], own: Ends) -> float | None:
@@ -295,15 +274,16 @@ def _inner_wall(ray: Ray, suspects: list[float], own: Ends) -> float | None:
     return None
 
 
-def _crosses_zero(ray: Ray, wall: float | None) -> bool:
-    """Is there a wall, and 0 on the way to it?"""
-    return ray.side * ray.edge <= 0 and (wall is None or 0 < ray.side * wall < np.inf)
-
-
-def _short_of_poles(ray: Ray, wall: float | None, denominators: Evaluate | None) -> float:
-    """Stop at the first pole; or if that moves with the other parameters, keep the sign."""
+def _outer_ends(ray: Ray, denominators: Callable[[], Evaluate | None]) -> tuple[float, float]:
+    """Follow an element past its prior's edge, to its `defined` and its `distinct` end."""
+    if np.isinf(ray.edge) or len(ray.points) < 2 or ray.stops_at(ray.edge):
+        return ray.edge, ray.edge
+    wall, towards_zero = ray.wall(), ray.side * ray.edge <= 0
+    past_zero = towards_zero and (wall is None or 0 < ray.side * wall < np.inf)
+    if past_zero and conventions.is_variance_component(ray):
+        return 0.0, 0.0
     end = ray.side * np.inf if wall is None else wall
-    pole = ray.pole(denominators) if denominators else end
-    if pole is None:
-        pole = 0.0 if _crosses_zero(ray, None) else end
-    return min(end, pole, key=lambda value: ray.side * value)
+    pole = ray.pole(divisors) if (divisors := denominators()) else end
+    if pole is None:  # It moves with the other parameters, so the sign is the one safe bound.
+        pole = 0.0 if towards_zero else end
+    return end, min(end, pole, key=lambda value: ray.side * value)

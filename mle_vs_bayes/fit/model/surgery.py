@@ -93,24 +93,6 @@ def potential_roles(model: pm.Model, given: Mapping[str, str] | None) -> dict[st
     return roles
 
 
-def flatten(model: pm.Model, *, potentials: Mapping[str, str] | None = None) -> pm.Model:
-    """Return the same model under flat priors, ready for `pm.find_MAP`.
-
-    Each parameter has the range that the likelihood allows, and keeps its starting value.
-    The model passed in is not changed.
-
-    Parameters
-    ----------
-    model
-        Any PyMC model.
-    potentials
-        For each `pm.Potential`, ``"prior"`` (removed) or ``"likelihood"`` (kept).
-    """
-    from mle_vs_bayes.fit.model.flat import flatten
-
-    return flatten(model, potentials=potentials)
-
-
 def flat_twin(
     model: pm.Model,
     roles: Mapping[str, str],
