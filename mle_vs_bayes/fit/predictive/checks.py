@@ -33,7 +33,7 @@ def check_fit(likelihood: Likelihood, mle: MLEFit, seed: int) -> FitChecks:
         mle.quadratic is None
         or not np.isfinite(mle.result.log_likelihood)
         # Residuals around fitted group effects are too tight.
-        or bool(getattr(likelihood, "latent", None))
+        or likelihood.latent
         # A Potential may censor or truncate, and then the variable's own distribution is not it.
         or "likelihood" in factors.roles.values()
     ):

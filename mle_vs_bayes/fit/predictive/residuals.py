@@ -26,9 +26,9 @@ from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.simulation import Simulator
 from mle_vs_bayes.numerics.log_density import Array
 
-# SciPy takes the same parameters as these Ops, in the same order.
+# SciPy's forms of these, which take `_parameters` in their order.
 COUNTS = {
-    "Bernoulli": stats.bernoulli,
+    "Bernoulli": stats.binom,
     "BetaBinomial": stats.betabinom,
     "Binomial": stats.binom,
     "Geometric": stats.geom,
@@ -214,7 +214,8 @@ def _given_the_rest(factors: FactoredModel, rv: Tensor) -> Tensor:
 
 
 def _parameters(rv: Tensor, _: Tensor) -> list[Tensor]:
-    return parameters(rv)
+    """A Bernoulli is taken as one trial, since SciPy works out its own skew row by row."""
+    return [pt.ones(()), *parameters(rv)] if family(rv) == "Bernoulli" else parameters(rv)
 
 
 def _log_density(rv: Tensor, value: Tensor) -> list[Tensor]:
