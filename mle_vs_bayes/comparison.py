@@ -222,7 +222,7 @@ def _compare(
     trusted = named if fit.sample.sampling.status == "ok" else {}
     predictions = None
     if about.predictor:
-        predictions = Predictions(likelihood.space, about.predictor, mle, trusted, seed)
+        predictions = Predictions(likelihood, about.predictor, mle, trusted, seed)
     sets = [
         setting
         for label, changes in prior_sets.items()

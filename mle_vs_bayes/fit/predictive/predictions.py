@@ -23,9 +23,9 @@ from mle_vs_bayes.fit.graph.functions import (
 from mle_vs_bayes.fit.graph.linearity import peel_link
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.graph.objective import jacobian
+from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.distributions import facts, parameters
-from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 from mle_vs_bayes.numerics.log_density import LOGIT_AT_BOUND, NULL, Array
 
 INVERSE_LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.exp, "logit": special.expit}
@@ -37,11 +37,11 @@ class Predictions:
     """Evaluates a model's `Predictor` at the MLE and over the posterior draws, if it has them."""
 
     def __init__(
-        self, space: UnconstrainedSpace, predictor: Predictor, mle: MLEFit, draws: Values, seed: int
+        self, likelihood: Likelihood, predictor: Predictor, mle: MLEFit, draws: Values, seed: int
     ) -> None:
-        self.space, self.predictor, self.mle = space, predictor, mle
-        self.draws, self.seed = draws, seed
-        model = space.factors.model
+        self.likelihood, self.predictor, self.mle = likelihood, predictor, mle
+        self.space, self.draws, self.seed = likelihood.space, draws, seed
+        model = likelihood.factors.model
         self._inputs = {
             name: pytensor.shared(value.astype(model[name].dtype), shape=model[name].type.shape)
             for name, value in predictor.encode(predictor.rows.iloc[:2]).items()
@@ -60,7 +60,7 @@ class Predictions:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A predictor's `encode` is often a closure, which the standard pickler refuses.
-        arguments = self.space, self.predictor, self.mle, self.draws, self.seed
+        arguments = self.likelihood, self.predictor, self.mle, self.draws, self.seed
         return _unpickled, (cloudpickle.dumps(arguments),)
 
     def table(self, rows: pd.DataFrame) -> pd.DataFrame:
