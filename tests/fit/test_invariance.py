@@ -103,6 +103,7 @@ def test_only_linear_graphs_are_called_linear():
     b, x = pt.dvector("b"), np.arange(6.0).reshape(3, 2)
     linear = [x @ b + 1, (x * b).sum(axis=1) / 2, b[[0, 0, 1]] - b[1], pt.switch(x[0] > 0, b, 0)]
     bent = [b * b, 1 / b, pt.abs(b), pt.floor(b), pt.switch(b > 0, b, 0), b.astype("int64"), b @ b]
+    assert not is_linear(pt.cumprod(b), [b])
     assert all(is_linear(graph, [b]) for graph in linear)
     assert not any(is_linear(graph, [b]) for graph in bent)
 
