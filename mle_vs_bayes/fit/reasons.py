@@ -17,6 +17,8 @@ COLLAPSED = (
     "The likelihood grows without limit as it approaches this value, as when a spread shrinks onto "
     "identical observations. No interval can be given."
 )
+PINNED = "Only this value lets the likelihood grow without limit, so its interval has no width."
+UNBOUNDED_RANGE = "The likelihood has no bound for a whole range of its values, so none is best."
 NO_RESIDUALS = (
     "The mean has as many parameters as there are observations, so nothing is left over to "
     "measure the noise or this estimate's error."
@@ -35,6 +37,8 @@ NOT_CONVERGED = (
 )
 NOT_DIAGNOSED = "Its profile likelihood could not be traced, so the maximum could not be checked."
 NOT_SMOOTH = "The likelihood is not a smooth peak here, so there is no standard error."
+NO_SLOPE = "The curvature could not be computed here, so there is no standard error."
+DISCRETE = "It takes separate values, so there is no standard error."
 END_NOT_FOUND = "The search for an end of its interval failed."
 LEVELS_OFF = "Its profile likelihood levels off above the cutoff, so the interval has an open end."
 IMPUTED = (
@@ -85,11 +89,30 @@ def lower_peak(place: str, drop: float, *, covered: bool) -> str:
     )
 
 
-def infinite(value: float) -> str:
-    direction = "grows" if value > 0 else "falls"
+def unsettled_state(state: str) -> str:
+    return f"The search found no maximum for {state}, which may fit better than the rest."
+
+
+def spiked_state(state: str) -> str:
+    return f"The likelihood has no bound for {state}, which is set aside."
+
+
+def infinite(value: float, *, separation: bool) -> str:
+    cause = (
+        "That happens when the predictors separate the outcomes."
+        if separation
+        else "The best fit is the model that this one approaches in the limit."
+    )
     return (
-        f"The likelihood keeps rising as it {direction} without limit, as when a predictor "
-        "separates the outcomes. The data bound it on one side at most."
+        f"The {'higher' if value > 0 else 'lower'} it is, the better the model fits, so no finite "
+        f"value is best. {cause} The data bound it on one side at most."
+    )
+
+
+def exact_limit(value: float, ci_prob: float, *, upper: bool) -> str:
+    return (
+        f"The exact one-sided {100 * ci_prob:g}% {'upper' if upper else 'lower'} limit is "
+        f"{value:.3g}: there, data as extreme as these have a {100 * (1 - ci_prob):.3g}% chance."
     )
 
 

@@ -58,7 +58,7 @@ def diagnose(
     falling = [side for side in (left, right) if not _is_level(profile, side)]
     if any(side.ending in ("failed", "higher") for side in level):
         return ProfileDiagnosis("unknown", ends=ends, higher=higher)
-    if not falling or (not level and any(_flat_topped(profile, side) for side in falling)):
+    if not falling or (not level and _flat_topped(profile, falling)):
         return ProfileDiagnosis("plateau", ends=ends, points=points, higher=higher)
     if not level:
         se = _confirmed_error(profile, left, right)
@@ -99,8 +99,12 @@ def _as_if_regular(
 
 
 def _is_level(profile: Profile, side: Side) -> bool:
+    if side.ending != "open":
+        return side.deepest <= profile.flat
     # An open side was traced as far as rounding allows, so its last points are the least exact.
-    return side.deepest <= profile.flat * (10 if side.ending == "open" else 1)
+    # A climb can only fall short, so a lone dip between points at full height is one that did.
+    level = np.array([point.deviance <= 10 * profile.flat for point in side.points])
+    return bool(level[-1] and np.all(level[:-1] | level[1:]))
 
 
 def _end(profile: Profile, side: Side, cutoff: float) -> float:
@@ -122,14 +126,15 @@ def _no_drop(profile: Profile, side: Side, at: float) -> bool:
     return point is not None and point.deviance < 1e-9 + 4 * profile.quadratic.noise
 
 
-def _flat_topped(profile: Profile, side: Side) -> bool:
+def _flat_topped(profile: Profile, sides: list[Side]) -> bool:
     """Is the profile still at its full height part of the way to where it has clearly dropped?"""
-    shoulder = profile.crossing(side, min(1.0, side.deepest / 2))
-    if shoulder is None:
-        return False
-    share = max(0.05, 5 * np.sqrt(profile.quadratic.noise))
-    return share < 1 and _no_drop(
-        profile, side, profile.top.at + share * (shoulder.at - profile.top.at)
+    share, top = max(0.05, 5 * np.sqrt(profile.quadratic.noise)), profile.top.at
+    shoulders = [profile.crossing(side, min(1.0, side.deepest / 2), roughly=True) for side in sides]
+    widths = [0.0 if shoulder is None else shoulder.at - top for shoulder in shoulders]
+    # Beside a sheer drop, the sliver that the climb stopped short by is no plateau.
+    return share < 1 and any(
+        abs(width) > 1e-3 * np.ptp(widths) and _no_drop(profile, side, top + share * width)
+        for side, width in zip(sides, widths, strict=True)
     )
 
 
@@ -140,7 +145,7 @@ def _arrives_early(profile: Profile, side: Side, limit: float) -> bool:
     that took; an exponential or a power is still measurably short at half that distance.
     """
     root_deviance = min(2.0, side.deepest / 2)
-    low, high = profile.crossing(side, root_deviance), profile.crossing(side, root_deviance / 40)
+    low, high = (profile.crossing(side, root_deviance / k, roughly=True) for k in (1, 40))
     if low is None or high is None:
         return False
     onward = (high.at - low.at) / 2
@@ -157,4 +162,4 @@ def _confirmed_error(profile: Profile, left: Side, right: Side) -> float:
         for sign, side in ((-1, left), (1, right))
         if (point := profile.between(side, profile.top.at + sign * reach * error)) is not None
     ]
-    return error if depths and abs(np.mean(depths) / reach - 1) < 0.1 else np.nan
+    return error if depths and np.allclose(depths, reach, rtol=0.1, atol=0) else np.nan

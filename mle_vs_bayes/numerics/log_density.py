@@ -22,6 +22,8 @@ LOGIT_FAR = 20
 LOGIT_ROUNDED = 30
 # and when no data could have put it there.
 LOGIT_RUNAWAY = 100
+# Rounding error, in log-likelihood units, past which it may be what has stopped a climb.
+NOISY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,15 @@ class LogDensity:
     max_step
         The longest step to take in each coordinate: a few units for a log or a logit, where a
         longer one lands on a plateau, and ``inf`` for a coordinate that has units.
+    overflows
+        Whether a point at which the value is ``-inf`` is beyond the range of floating point, and
+        so not known to be impossible.
     """
 
     evaluate: Callable[[Array], tuple[float, Array]]
     neg_hvp: Callable[[Array, Array], Array]
     max_step: Array
+    overflows: Callable[[Array], bool] = lambda _: False
 
     def value(self, x: Array) -> float:
         return self.evaluate(x)[0]
@@ -58,9 +64,56 @@ class LogDensity:
     def noise(self, x: Array) -> float:
         """Measure the rounding error in the value, by moving the last bits of `x`."""
         value, gradient = self.evaluate(x)
-        nudged = x * (1 + np.random.default_rng(0).integers(-3, 4, (8, x.size)) * EPS)
+        nudged = x * (1 + np.random.default_rng(0).integers(-3, 4, (5, x.size)) * EPS)
         changes = [abs(self.value(near) - value - gradient @ (near - x)) for near in nudged]
+        if self.saturated(x).any():
+            changes.append(self._absorbed(x))
         return max(filter(np.isfinite, changes), default=0.0) + 8 * EPS * abs(value)
+
+    def _absorbed(self, x: Array) -> float:
+        """Measure what a huge term has swallowed, as log-gammas of 1e14 do to the log of a scale.
+
+        The slopes still show what is lost, and over a short move a true change lies between what
+        they predict at its two ends.
+        """
+        value, gradient = self.evaluate(x)
+        direction, lost = self.is_transformed * np.linspace(1, 2, x.size), 0.0
+        for length in (1e-6, 1e-4, 1e-2):
+            height, slope = self.evaluate(x + length * direction)
+            least, most = np.sort([gradient @ direction, slope @ direction]) * length
+            miss = max(least - (height - value), height - value - most)
+            # A far larger miss is a peak narrower than the move.
+            if not length / 100 < miss < 1e4 * length:
+                break
+            lost = miss
+        return float(lost)
+
+    def is_angle(self, x: Array, index: int) -> bool:
+        """Does the value come round again after a whole turn of this coordinate?"""
+        if self.is_transformed[index]:
+            return False
+        value, turn = self.value(x), 2 * np.pi * (np.arange(x.size) == index)
+        if not abs(self.value(x + turn) - value) < NOISY:
+            return False
+        return abs(self.value(x + turn / 7) - value) > NOISY + 1e4 * self.noise(x)
+
+    def is_rounding(self, x: Array, tolerance: float = 0.1) -> bool:
+        """Does rounding decide the value here, as noise or as a staircase?
+
+        Cancellation, as in 1 - exp(-1e-15), makes stairs: the value stays the same over a move
+        that the slope says must change it.
+        """
+        if self.noise(x) > tolerance:
+            return True
+        value, gradient = self.evaluate(x)
+        change = 1e-7 + 100 * EPS * abs(value)
+        for index in np.flatnonzero(gradient):
+            move = (np.arange(x.size) == index) * change / gradient[index]
+            if 1e3 * EPS < abs(move[index] / x[index]) < 1e-2 and all(
+                abs(self.value(x + share * move) - value) < change / 1000 for share in (1, -0.5)
+            ):
+                return True
+        return False
 
 
 @dataclass(frozen=True)
@@ -123,7 +176,8 @@ def restricted(
     def neg_hvp(part: Array, direction: Array) -> Array:
         return logp.neg_hvp(lift(part), lift(direction, np.zeros_like(x)))[free]
 
-    return LogDensity(evaluate, neg_hvp, logp.max_step[free]), lift
+    held = LogDensity(evaluate, neg_hvp, logp.max_step[free], lambda p: logp.overflows(lift(p)))
+    return held, lift
 
 
 def pinned(logp: LogDensity, x: Array, held: Array) -> LogDensity:
@@ -138,7 +192,7 @@ def pinned(logp: LogDensity, x: Array, held: Array) -> LogDensity:
         bent = logp.neg_hvp(np.where(held, x, point), np.where(held, 0.0, direction))
         return np.where(held, direction, bent)
 
-    return LogDensity(evaluate, neg_hvp, logp.max_step)
+    return LogDensity(evaluate, neg_hvp, logp.max_step, logp.overflows)
 
 
 def log_sum(logps: Sequence[LogDensity]) -> LogDensity:

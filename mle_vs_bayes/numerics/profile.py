@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import brentq
 
-from mle_vs_bayes.numerics.ascent import maximise, newton, quasi_newton
+from mle_vs_bayes.numerics.ascent import feasible_near, maximise, newton, quasi_newton
 from mle_vs_bayes.numerics.log_density import LOGIT_FAR, Array, LogDensity, restricted
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
 from mle_vs_bayes.numerics.targets import Coordinate, Target
@@ -19,6 +19,7 @@ from mle_vs_bayes.numerics.targets import Coordinate, Target
 # A deviance below this is no drop at all: it is 0.003 standard errors on a parabola.
 FLAT = 1e-5
 MOST_STEPS = 150
+MOST_FAILURES = 12
 # A slide that needs more than this started too far out, and a shorter step is cheaper.
 MOST_NEWTON_STEPS = 60
 # Up to this many coordinates, every point of an irregular profile gets the utmost care.
@@ -101,9 +102,13 @@ class Profile:
             across = across / np.linalg.norm(across)
             factor = factor - np.outer(factor @ across, across)
         part, value, converged = quasi_newton(level.logp, x[level.free], factor[level.free])
-        if not (converged and self._near(at)):
+        if not (converged and self._near(level.lift(part))):
             peak = maximise(
-                level.logp, part, enough=self.quadratic.value - enough / 2, steps=MOST_NEWTON_STEPS
+                level.logp,
+                part,
+                enough=self.quadratic.value - enough / 2,
+                steps=MOST_NEWTON_STEPS,
+                precision=FLAT / 1000,
             )
             if peak.artefact:
                 return None
@@ -115,25 +120,26 @@ class Profile:
         """Follow the profile to one side, about `step_size` standard errors a step."""
         points = [self.top]
         step, width = self._step_from(self.quadratic.x, sign, step_size)
-        blocked, drowned = False, 0
+        blocked, drowned, failures = False, 0, 0
         for _ in range(MOST_STEPS):
             last = points[-1]
             if sign * self.target.evaluate(last.x)[1] @ step < 0:
                 step = self._step_from(last.x, sign, step_size)[0]
-            # Once the profile is falling, a long step in a log could clear a whole valley.
-            falling = len(points) > 1 and last.root_deviance - points[-2].root_deviance > 0.03
-            max_step = self.logp.max_step / (4 if falling else 1)
-            step = step / max(1.0, float(np.max(np.abs(step) / max_step)))
+            step = self._shortened(step, points)
             if np.all(last.x + 1e-3 * step == last.x) or self._tiny(step, last, width, blocked):
                 break
-            trial = self._advance(last, step, sign)
+            trial = self._advance(last, step, sign, blocked)
             reached = Point(last.x + step, np.nan, last.deviance + 0.01) if trial is None else trial
             if self._drowned(reached.x, abs(reached.deviance - last.deviance)):
                 drowned, step = drowned + 1, step / 4
                 if drowned > 2 and self._levelled(points, count=1 if len(points) == 1 else 2):
                     return Side(tuple(points), "open", self._heading(points, sign))
             elif trial is None or np.isinf(trial.deviance):
-                blocked = trial is not None
+                # Only the model can rule a point out: an overflow says nothing about it.
+                blocked = trial is not None and not self.logp.overflows(trial.x)
+                failures += not blocked
+                if failures > MOST_FAILURES:
+                    break
                 step = step / 4
             elif trial.deviance < -self.flat - self.headroom:
                 return Side((*points, trial), "higher")
@@ -161,8 +167,9 @@ class Profile:
             else Side(tuple(points), "failed")
         )
 
-    def crossing(self, side: Side, deviance: float) -> Point | None:
+    def crossing(self, side: Side, deviance: float, *, roughly: bool = False) -> Point | None:
         """Return the outermost point of a side at the given deviance, or None if that fails."""
+        tolerance = (np.sqrt(deviance) / 50 if roughly else 1e-7) + self.quadratic.noise
         inside = max(i for i, point in enumerate(side.points) if point.deviance < deviance)
         if inside + 1 == len(side.points):
             return None
@@ -175,10 +182,10 @@ class Profile:
                     raise ValueError
                 found[share] = point
             miss = min(found[share].root_deviance, 1e3) - np.sqrt(deviance)
-            return 0.0 if abs(miss) < 1e-7 + self.quadratic.noise else miss
+            return 0.0 if abs(miss) < tolerance else miss
 
         try:
-            point = found[brentq(excess, 0.0, 1.0, xtol=1e-10)]
+            point = found[brentq(excess, 0.0, 1.0, xtol=1e-5 if roughly else 1e-10)]
         except (ValueError, RuntimeError):
             return None
         return point
@@ -217,7 +224,28 @@ class Profile:
         distances = [abs(self.target.evaluate(other)[0] - at) for other in others]
         return step, max(filter(np.isfinite, [abs(at), *distances]), default=1.0)
 
-    def _advance(self, last: Point, step: Array, sign: int) -> Point | None:
+    def _shortened(self, step: Array, points: list[Point]) -> Array:
+        """Cut a step that could pass over what the profile has to show."""
+        last = points[-1]
+        # Once the profile is falling, a long step in a log could clear a whole valley.
+        falling = len(points) > 1 and last.root_deviance - points[-2].root_deviance > 0.03
+        longest = self.logp.max_step / (4 if falling else 1)
+        if isinstance(self.target, Coordinate) and not self.logp.is_transformed[self.target.index]:
+            index = self.target.index
+            home = self.anchor[index] - last.at
+            if self._is_angle:
+                longest[index] = np.pi / 8
+            elif home * step[index] > 0 and abs(home) > 100 * self.anchor_scales[index]:
+                # From far out on an asymptote, come back by powers of ten.
+                longest[index] = 0.9 * abs(home) if not self.quadratic.regular else np.inf
+        return step / max(1.0, float(np.max(np.abs(step) / longest)))
+
+    @cached_property
+    def _is_angle(self) -> bool:
+        target = self.target
+        return isinstance(target, Coordinate) and self.logp.is_angle(self.top.x, target.index)
+
+    def _advance(self, last: Point, step: Array, sign: int, blocked: bool) -> Point | None:
         """Take a step, unless the target turns back on the way, as a ratio does at its pole."""
         x = last.x + step
         if sign * (self.target.evaluate(x)[0] - last.at) < 0:
@@ -228,12 +256,23 @@ class Profile:
         deviance = np.inf if trial is None else trial.deviance
         doubtful = np.isinf(deviance) or (not self.quadratic.regular and x.size <= FEW_COORDINATES)
         if doubtful and deviance > self.flat and isinstance(self.target, Coordinate) and x.size > 1:
-            # The other coordinates may be stranded on a plateau or beyond an edge: try afresh.
-            fresh = np.where(np.arange(x.size) == self.target.index, x, self.anchor)
-            again = self.maximise_nuisance(fresh, enough=FLAT / 10)
-            if again is not None and again.deviance < deviance - self.flat:
-                return again
+            # The other coordinates may be stranded on a plateau or beyond an edge.
+            return self._afresh(x, deviance, blocked) or trial
         return trial
+
+    def _afresh(self, x: Array, to_beat: float, blocked: bool) -> Point | None:
+        """Climb from other values of the nuisance parameters, for a deviance below `to_beat`."""
+        level = self.target.hold(self.logp, x, self.quadratic.curvature.scales)
+        part = self.anchor[level.free]
+        if np.isfinite(to_beat):
+            part = newton(level.logp, part, steps=MOST_NEWTON_STEPS)[0]
+            if 2 * (self.quadratic.value - level.logp.value(part)) >= to_beat - self.flat:
+                return None
+        elif not blocked and level.logp.value(part) == -np.inf:
+            near = feasible_near(level.logp, x[level.free], np.random.default_rng(0))
+            part = part if near is None else near
+        again = self.maximise_nuisance(level.lift(part), enough=FLAT / 10)
+        return again if again is not None and again.deviance < to_beat - self.flat else None
 
     def _along_ridge(self, x: Array) -> Point | None:
         """Try to regain the full height with every scale held, which straightens most ridges."""
@@ -247,7 +286,7 @@ class Profile:
     def _onward(self, last: Point, trial: Point, step: Array) -> Array:
         """Continue along the secant, unless the others jumped and it points somewhere worse."""
         secant = trial.x - last.x
-        if self._near(trial.at):
+        if self._near(trial.x):
             return secant
         unrelated = self.target.evaluate(trial.x)[1] == 0
         spent = self.logp.saturated(trial.x) & unrelated & (secant * trial.x > 0)
@@ -267,13 +306,19 @@ class Profile:
 
     def _drowned(self, x: Array, change: float) -> bool:
         """Is rounding so large here, as in log-gammas of 1e12, that this change means nothing?"""
-        if self._near(self.target.evaluate(x)[0]) or change <= FLAT / 10:
+        if self._near(x) or change <= FLAT / 10:
             return False
-        return self.logp.noise(x) > max(self.flat / 10, change / 30)
+        return self.logp.noise(x) > max(self.flat / 10, change / 1000)
 
-    def _near(self, at: float) -> bool:
-        """Can the curvature at the peak still be trusted at this value of the target?"""
-        return self.quadratic.regular and abs(at - self.top.at) < 8 * self.standard_error
+    def _near(self, x: Array) -> bool:
+        """Can the curvature at the peak still be trusted here?"""
+        return self.quadratic.regular and bool(np.all(np.abs(x - self.top.x) < self._reach))
+
+    @cached_property
+    def _reach(self) -> Array:
+        """Eight standard errors, but no further than a log can move and keep the others' scale."""
+        errors = np.linalg.norm(self.quadratic.factor, axis=1)
+        return np.minimum(8 * errors, self.logp.max_step / 5)
 
     def _far(self, points: list[Point], sign: int, width: float) -> bool:
         last = points[-1]
@@ -292,10 +337,13 @@ class Profile:
         return last.at if still_moving < 1e-4 * abs(last.at - start) else sign * np.inf
 
     def _open_limit(self, points: list[Point], sign: int, width: float) -> float | None:
-        """Return where the target is heading, once the profile has levelled off for good."""
+        """Return where the target is heading, once it has levelled off or made half a turn."""
+        at = points[-1].at
+        if self._is_angle:
+            opposite = self.top.at + sign * np.pi
+            return opposite if sign * (at - opposite) >= 0 else None
         if not self._levelled(points):
             return None
-        at = points[-1].at
         if isinstance(self.target, Coordinate):
             index = self.target.index
             if self.logp.is_transformed[index]:

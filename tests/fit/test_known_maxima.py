@@ -190,6 +190,7 @@ def test_complete_separation(intervals):
     fit = mvb.fit_mle(model, intervals=intervals)
     assert_row(fit, "b", "infinite", np.inf, interval=(0.7353, np.inf) if intervals else None)
     assert_row(fit, "a", "infinite", -np.inf)
+    assert "separate the outcomes" in reason(fit, "a")
 
 
 def test_partial_separation_spares_the_other_parameters():

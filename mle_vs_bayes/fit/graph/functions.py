@@ -5,6 +5,7 @@ fraction of a millisecond a call, which is less in all for everything but sampli
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -85,10 +86,15 @@ def per_model[T](method: Callable[[Any], T]) -> Any:
     return property(cached, doc=method.__doc__)
 
 
+class UndefinedError(ArithmeticError):
+    """A graph cannot be evaluated at this point, as where a matrix is singular."""
+
+
 class LazyJit:
     """A function that runs on NumPy until it has done enough work to be worth compiling.
 
     The switch comes after a fixed number of calls, never a time, so that results are repeatable.
+    Whatever an Op raises at a point becomes an `UndefinedError`.
     """
 
     def __init__(self, inputs: Sequence[Tensor], outputs: Any, *, numpy_calls: int) -> None:
@@ -97,7 +103,18 @@ class LazyJit:
 
     def __call__(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
         self._calls_left -= 1
-        return (self._numba if self._calls_left < 0 else self._numpy)(*arrays, data=data)
+        if self._calls_left < 0:
+            # Numba raises where NumPy gives NaN, and cannot compile every Op.
+            with suppress(Exception):
+                return self._numba(*arrays, data=data)
+        return self.on_numpy(*arrays, data=data)
+
+    def on_numpy(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
+        compiled = self._numpy
+        try:
+            return compiled(*arrays, data=data)
+        except Exception as error:  # Each library, and each user's Op, has errors of its own.
+            raise UndefinedError(str(error).partition("\n")[0]) from error
 
     def compile(self) -> None:
         """Switch now."""

@@ -1,7 +1,8 @@
 """A scalar graph as a log density: its value, gradient and curvature, each compiled once."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from mle_vs_bayes.fit.graph.functions import (
     Data,
     LazyJit,
     Tensor,
+    UndefinedError,
     function,
     has_loops,
     per_data,
@@ -24,7 +26,8 @@ from mle_vs_bayes.fit.graph.functions import (
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
 
-NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined)
+# An Op that leaves an output's gradient as None, as PyMC's ODE solver does, gives a TypeError.
+NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined, TypeError)
 # On small data, about as many NumPy calls as one compilation costs.
 NUMPY_CALLS = 10_000
 
@@ -70,23 +73,41 @@ class Objective:
         """Fix the settings and the data."""
         compiled, fixed = self.value_and_gradient, (*settings, *self.hoisted(data))
 
-        def evaluate(x: Array) -> tuple[float, Array]:
-            value, gradient = compiled(x, *fixed)
-            if np.isfinite(value + gradient.sum()):
-                return float(value), gradient
+        @lru_cache(maxsize=8)  # A search often returns to a point that it has just tried.
+        def evaluate_once(key: bytes) -> tuple[float, Array]:
+            x = np.frombuffer(key).copy()
+            with suppress(UndefinedError):
+                value, gradient = compiled(x, *fixed)
+                if np.isfinite(value + gradient.sum()):
+                    return float(value), gradient
             return -np.inf, np.zeros(x.size)
+
+        def evaluate(x: Array) -> tuple[float, Array]:
+            value, gradient = evaluate_once(np.asarray(x, dtype=float).tobytes())
+            return value, gradient.copy()
+
+        def overflows(x: Array) -> bool:
+            events: set[str] = set()
+            with (
+                np.errstate(all="call", call=lambda event, _: events.add(event)),
+                suppress(UndefinedError),
+            ):
+                compiled.on_numpy(x, *fixed)
+            # An underflow is harmless until its zero is divided by, or its log is taken.
+            return "overflow" in events or {"underflow", "divide by zero"} <= events
 
         def neg_hvp(x: Array, direction: Array) -> Array:
             if self._hessian_times is not None:
-                bent = -self._hessian_times(x, *fixed, direction)
-                if np.isfinite(bent.sum()):
-                    return bent
+                with suppress(UndefinedError):
+                    bent = -self._hessian_times(x, *fixed, direction)
+                    if np.isfinite(bent.sum()):
+                        return bent
             size = np.max(np.abs(direction) / (np.abs(x) + 1e-3))
             step = 1e-5 / size if size else 1.0
             before, after = evaluate(x - step * direction), evaluate(x + step * direction)
             return (before[1] - after[1]) / (2 * step)
 
-        return LogDensity(evaluate, neg_hvp, self._max_step)
+        return LogDensity(evaluate, neg_hvp, self._max_step, overflows)
 
     @cached_property
     def _hessian_times(self) -> Callable[..., Any] | None:

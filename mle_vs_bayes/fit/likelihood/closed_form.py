@@ -88,8 +88,9 @@ def noise_estimates(
         deviances = count * (2 * logs_out + np.expm1(-2 * logs_out))[inside]
         table = np.array([values_at(coordinate) for coordinate in grid[inside]])
         lines = {i: relative_likelihood(table[:, i], deviances) for i in names}
+    remarks = [reasons.NO_SLOPE if np.isnan(error) else "" for error in errors]
     return {
-        i: Estimate(name, "ok", values[i], errors[i], ends[i][0], ends[i][1], likelihood=lines[i])
+        i: Estimate(name, "ok", values[i], errors[i], ends[i][0], ends[i][1], remarks[i], lines[i])
         for i, name in names.items()
     }
 

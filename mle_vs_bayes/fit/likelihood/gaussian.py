@@ -5,6 +5,7 @@ in for all the rows.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from mle_vs_bayes.fit.graph.functions import (
     Data,
     LazyJit,
     Tensor,
+    UndefinedError,
     function,
     inputs_of,
     per_data,
@@ -132,6 +134,26 @@ class GaussianLikelihood(Likelihood):
         index = self.noise_index
         return self.log_sd.solve(x.copy(), index, np.log(sd), self.space.max_step[index])
 
+    def agrees_with_model(self) -> bool:
+        """Does this structure give the model's own density, at a few points around the start?"""
+        space, graph = self.space, self.graph
+        if not self.reduced:
+            sds = self._sd / self._weights_graph
+            errors = (self._response_graph - self._mean) / sds
+            graph = -pt.sum(errors**2 / 2 + pt.log(sds * np.sqrt(2 * np.pi)))
+        both = [graph, self.factors.log_likelihood]
+        evaluate = function(list(self.factors.values.values()), both, mode=ONCE)
+        start, rng = space.unconstrain_inside(self.factors.start), np.random.default_rng(0)
+        # A small SD tests the residuals, and a large one the constants.
+        for noise in (0, 3, 20):
+            moved = start + rng.normal(size=start.size) * (np.abs(start) + 1) / 4
+            point = space.constrain(np.where(self.free, moved, start + noise), NO_STATE)
+            with suppress(Exception):  # A point that an Op refuses shows nothing either way.
+                ours, general = evaluate(*self.factors.arrays(point), data=self.data)
+                if abs(ours - general) > 1e-7 * (abs(general) + self.factors.observations):
+                    return False
+        return True
+
     def _least_squares(self, start: Array, steps: int) -> tuple[Array, float, bool]:
         """Fit the mean; return x, the sum of squares, and whether the noise could match it."""
         x, (weights, response) = start.copy(), self._weighted(self.factors.data)
@@ -169,11 +191,17 @@ class GaussianLikelihood(Likelihood):
 
     def _residuals(self, x: Array) -> Array:
         weights, response = self._weighted(self.factors.data)
-        return weights * (self._curve[0](x, NO_STATE, data=self.factors.data) - response)
+        try:
+            return weights * (self._curve[0](x, NO_STATE, data=self.factors.data) - response)
+        except UndefinedError:
+            return np.full(response.size, np.inf)
 
     def _slopes(self, x: Array) -> Array:
-        slopes = self._curve[1](x, NO_STATE, data=self.factors.data)[:, self.free]
         weights = self._weighted(self.factors.data)[0]
+        try:
+            slopes = self._curve[1](x, NO_STATE, data=self.factors.data)[:, self.free]
+        except UndefinedError:
+            return np.zeros((weights.size, x.size - 1))
         return np.nan_to_num(weights[:, None] * slopes, posinf=0, neginf=0)
 
     def _of_coefficients(self, tensor: Tensor) -> tuple[Tensor, Tensor]:
@@ -293,7 +321,8 @@ def recognise(
         return None
     likelihood = GaussianLikelihood(space, quantities, mean, sds, jit=jit)
     try:
-        return likelihood if not likelihood.reduced or likelihood.qr else None
+        usable = not likelihood.reduced or likelihood.qr
+        return likelihood if usable and likelihood.agrees_with_model() else None
     except FloatingPointError:
         return None
 

@@ -7,15 +7,21 @@ from functools import cached_property
 
 import numpy as np
 import pymc as pm
-from pymc.exceptions import SamplingError
 
 from mle_vs_bayes.fit.graph.functions import Values
 from mle_vs_bayes.fit.graph.numpy_mode import NUMPY
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.start import impossible
 from mle_vs_bayes.fit.model.surgery import flat_twin
-from mle_vs_bayes.numerics.ascent import OptimizeResult, feasible_near, maximise
-from mle_vs_bayes.numerics.log_density import Array, LogDensity, pinned
+from mle_vs_bayes.numerics.ascent import (
+    OptimizeResult,
+    feasible_near,
+    maximise,
+    newton,
+    retreat,
+    step_back,
+)
+from mle_vs_bayes.numerics.log_density import NOISY, Array, LogDensity, pinned, restricted
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_approximation
 
 MOST_EXTRA_STARTS = 12
@@ -33,16 +39,22 @@ class LocalMaximum:
 
     Where the likelihood is unbounded, `logp` holds the collapsed coordinates at a small value,
     and `limits` has the infinite values they were heading for (0 for every other coordinate).
+    `behind` is then the same peak with those coordinates held less far out.
     """
 
     logp: LogDensity
     peak: OptimizeResult
     state: Array
     limits: Array
+    behind: QuadraticApproximation | None = None
 
     @cached_property
     def quadratic(self) -> QuadraticApproximation:
         return quadratic_approximation(self.logp, self.peak.x)
+
+    @cached_property
+    def noise(self) -> float:
+        return self.logp.noise(self.peak.x)
 
     @property
     def unbounded(self) -> bool:
@@ -51,13 +63,17 @@ class LocalMaximum:
 
 @dataclass(frozen=True)
 class Optima:
-    """The peaks found: the `best`, others as high, and those lower or in other discrete states."""
+    """The peaks found: the `best`, others as high, and those lower or in other discrete states.
+
+    `unsettled` has the climbs in discrete states where no ordinary peak was found.
+    """
 
     best: LocalMaximum
     anchor: Array
     local_maxima: tuple[LocalMaximum, ...] = ()
     equivalent_maxima: tuple[LocalMaximum, ...] = ()
     spikes: bool = False
+    unsettled: tuple[LocalMaximum, ...] = ()
 
 
 class MultiStart:
@@ -80,18 +96,21 @@ class MultiStart:
             if anchor is not None:
                 anchors.append(anchor)
                 starts = [anchor] if also is None else [anchor, also]
-                found += [self._climb(logp, state, x) for x in starts]
+                found += [self._climb(logp, state, x, anchor) for x in starts]
         if not found:
             raise impossible(likelihood.factors, self.start)
         leader = _best(found)
+        for other in _unsettled(found):
+            logp = likelihood.logp(other.state)
+            if other is not leader and np.isfinite(logp.value(leader.peak.x)):
+                found.append(self._climb(logp, other.state, leader.peak.x, anchors[0]))
         logp = likelihood.logp(leader.state)
         for x in self._more_starts(logp, leader, anchors[0], rng):
             # A short climb shows whether a start is worth the long one.
             scouted, settled = likelihood.scout(logp, x, SCOUTING_STEPS)
-            if settled or logp.value(scouted) > max(
-                m.peak.value for m in found if m.peak.converged or m is leader
-            ):
-                found.append(self._climb(logp, leader.state, scouted))
+            to_beat = max(m.peak.value for m in found if m.peak.converged or m is leader)
+            if settled or (logp.value(scouted) > to_beat and not _follows(found, scouted)):
+                found.append(self._climb(logp, leader.state, scouted, anchors[0]))
         return _ranked(found, anchors[0])
 
     def _more_starts(
@@ -113,7 +132,7 @@ class MultiStart:
             gain = -np.inf if found is None else logp.value(found) - leader.peak.value
             if found is not None and (gain > SAME_HEIGHT or not likelihood.concave):
                 yield found
-        if likelihood.concave and leader.peak.converged:
+        if likelihood.concave and leader.peak.converged and self._looks_concave(logp, leader):
             return
         if not (leader.peak.converged and leader.quadratic.regular):
             # A search that runs off to infinity may be heading for a peak at the opposite sign.
@@ -130,6 +149,23 @@ class MultiStart:
         half = count // 2
         for index in [*ranked[:half], *rng.permutation(ranked[half:])[: count - half]]:
             yield pool[index]
+
+    def _looks_concave(self, logp: LogDensity, leader: LocalMaximum) -> bool:
+        """Is the density above its chords, along a few lines on the parameters' own scales?"""
+        space, rng = self.likelihood.space, np.random.default_rng(0)
+        if self.likelihood.reduced:
+            return True  # That form has been checked against the model's own density.
+        widths = np.minimum(leader.quadratic.curvature.scales, logp.max_step / 8)
+        for reach in (3, 10, 30):
+            ends = leader.peak.x + np.outer(
+                [reach / 3, reach], widths * rng.normal(size=widths.size)
+            )
+            one, other = (space.constrain(x, leader.state) for x in ends)
+            middle = space.unconstrain({name: (one[name] + other[name]) / 2 for name in one})
+            chord = np.mean([logp.value(x) for x in ends])
+            if -np.inf < logp.value(middle) < chord - 1e-3:
+                return False
+        return True
 
     def _candidates(
         self, count: int, anchor: Array, peak: Array, rng: np.random.Generator
@@ -156,21 +192,24 @@ class MultiStart:
         changed[np.arange(count), rng.integers(anchor.size, size=count)] = True
         return np.where(changed & np.isfinite(proposal), proposal, np.where(logs, base, peak))
 
-    def _climb(self, logp: LogDensity, state: Array, start: Array) -> LocalMaximum:
+    def _climb(self, logp: LogDensity, state: Array, start: Array, anchor: Array) -> LocalMaximum:
         solution = self.likelihood.solve(logp, start)
         start, limits = solution.x, solution.limits
         if solution.final:
             logp = pinned(logp, start, limits != 0) if limits.any() else logp
             return LocalMaximum(logp, OptimizeResult(start, logp.value(start), True), state, limits)
         peak = maximise(logp, start)
-        if peak.collapsed:
-            x = peak.x.copy()
-            for index in peak.collapsed:
-                limits[index] = np.inf * x[index]
-                x[index] = np.sign(x[index]) * min(abs(x[index]) - 18, 25)
-            logp = pinned(logp, x, limits != 0)
-            peak = replace(maximise(logp, x), collapsed=peak.collapsed)
-        return LocalMaximum(logp, peak, state, limits)
+        if not peak.collapsed:
+            x = peak.x if self.likelihood.concave else _unwound(logp, peak.x, anchor)
+            return LocalMaximum(logp, replace(peak, x=x), state, limits)
+        indices = list(peak.collapsed)
+        limits[indices] = np.inf * peak.x[indices]
+        x = retreat(logp, peak.x, indices)
+        earlier = step_back(logp, x, indices, 2.0)
+        behind = quadratic_approximation(pinned(logp, earlier, limits != 0), earlier)
+        logp = pinned(logp, x, limits != 0)
+        peak = replace(maximise(logp, x), collapsed=peak.collapsed)
+        return LocalMaximum(logp, peak, state, limits, behind)
 
     def find_map(self, x: Array, state: Array) -> Array | None:
         """Run `pm.find_MAP` on the flat model. Its word is not taken: it gives a start."""
@@ -192,10 +231,29 @@ class MultiStart:
                     maxiter=steps,
                     maxls=min(20, 2 * steps),
                 )
-            except SamplingError:
+            except Exception:  # It stops at the first point where an Op raises anything.
                 return None
         found = space.unconstrain({name: fit[name] for name in space.continuous})
         return found if np.isfinite(found).all() else None
+
+
+def _unwound(logp: LogDensity, x: Array, anchor: Array) -> Array:
+    """Bring each angle to within half a turn of the start."""
+    turns = np.round((x - anchor) / (2 * np.pi))
+    angles = [turn != 0 and logp.is_angle(x, index) for index, turn in enumerate(turns)]
+    return np.where(angles, x - 2 * np.pi * turns, x)
+
+
+def _follows(found: list[LocalMaximum], x: Array) -> bool:
+    """Is `x` further along a collapse that has already been found?"""
+    return any(np.all((m.limits * (x - m.peak.x))[m.limits != 0] > 0) for m in found if m.unbounded)
+
+
+def _unsettled(found: list[LocalMaximum]) -> list[LocalMaximum]:
+    """Return a climb for each discrete state that has no ordinary peak."""
+    settled = {m.state.tobytes() for m in found if m.peak.converged and not m.unbounded}
+    climbs = {m.state.tobytes(): m for m in sorted(found, key=lambda m: m.unbounded)}
+    return [m for key, m in climbs.items() if m.state.size and key not in settled]
 
 
 def _best(found: list[LocalMaximum]) -> LocalMaximum:
@@ -212,8 +270,10 @@ def _best(found: list[LocalMaximum]) -> LocalMaximum:
     best, *others = exact[:1] or ordinary
     for other in others:
         gain = other.peak.value - best.peak.value
-        if (gain > -SAME_HEIGHT and other.peak.converged > best.peak.converged) or (
-            gain > SAME_HEIGHT and gain > 10 * other.logp.noise(other.peak.x)
+        if (
+            (gain > -SAME_HEIGHT and other.peak.converged > best.peak.converged)
+            or (gain > SAME_HEIGHT and gain > 10 * other.noise)
+            or (other.peak.converged and best.noise > max(NOISY, -gain / 10, 100 * other.noise))
         ):
             best = other
     return best
@@ -234,13 +294,33 @@ def _ranked(found: list[LocalMaximum], anchor: Array) -> Optima:
         elif best.quadratic.regular and other.quadratic.regular:
             equivalent_maxima.append(other)
     spikes = any(m.unbounded for m in found)
-    return Optima(best, anchor, tuple(local_maxima), tuple(equivalent_maxima), spikes)
+    return Optima(
+        best,
+        anchor,
+        tuple(local_maxima),
+        tuple(equivalent_maxima),
+        spikes,
+        tuple(_unsettled(found)),
+    )
 
 
 def _same(one: LocalMaximum, other: LocalMaximum) -> bool:
     """Are these the same peak, with no valley between them?"""
     if one is other or not np.array_equal(one.state, other.state):
         return one is other
-    floor = min(one.peak.value, other.peak.value) - 1e-3 - 10 * other.quadratic.noise
-    line = other.peak.x - one.peak.x
-    return all(one.logp.value(one.peak.x + s * line) > floor for s in (0.03, 0.25, 0.5, 0.75))
+    floor = min(one.peak.value, other.peak.value) - 1e-3 - 10 * other.noise
+    logp, line = one.logp, other.peak.x - one.peak.x
+    way = [one.peak.x + share * line for share in (0.03, 0.25, 0.5, 0.75)]
+    if all(logp.value(x) > floor for x in way):
+        return True
+    if one.quadratic.regular and other.quadratic.regular:
+        return False
+    # A ridge may curve away from the straight line, so climb across it at each point.
+    widths = np.minimum(one.quadratic.curvature.scales, logp.max_step)
+    free = np.arange(line.size) != np.argmax(np.abs(line) / widths)
+
+    def reaches_floor(x: Array) -> bool:
+        held = restricted(logp, x, free)[0]
+        return held.value(newton(held, x[free], enough=floor, steps=SCOUTING_STEPS)[0]) >= floor
+
+    return all(map(reaches_floor, way))

@@ -11,6 +11,7 @@ from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.closed_form import exact_fit
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff, densify, envelope, relative_likelihood
 from mle_vs_bayes.fit.mle.multistart import SAME_HEIGHT, LocalMaximum, Optima
+from mle_vs_bayes.fit.model.distributions import facts
 from mle_vs_bayes.numerics.diagnosis import DRAWN_ROOT_DEVIANCE, ProfileDiagnosis, diagnose
 from mle_vs_bayes.numerics.log_density import Array, curvature_at
 from mle_vs_bayes.numerics.profile import Profile
@@ -35,6 +36,13 @@ class Estimator:
         quantity, best = self.likelihood.quantities[position], self.optima.best
         if not best.peak.converged:
             return Estimate(quantity.name, "failed", reason=reasons.NOT_CONVERGED)
+        if lost := [m for m in self.optima.unsettled if not m.unbounded]:
+            return Estimate(
+                quantity.name,
+                "failed",
+                reason=reasons.unsettled_state(self._state_of(lost[0])),
+                discrete=self.likelihood.factors.is_discrete(quantity.inputs),
+            )
         if set(quantity.inputs) <= set(self.likelihood.space.discrete):
             return self._enumerated(position)
         if best.unbounded:
@@ -45,12 +53,56 @@ class Estimator:
             if at_limit != at_peak:
                 status: Status = "boundary" if np.isfinite(at_limit) else "infinite"
                 return Estimate(quantity.name, status, at_limit, reason=reasons.COLLAPSED)
-        estimate = self._profiled(position, best)
+            if drawn_in := self._drawn_into_collapse(position, at_peak):
+                return drawn_in
+        estimate = self._profiled(position, best, self.cutoff.deviance)
         if best.unbounded and not best.peak.collapsed and estimate.status == "ok":
             return exact_fit(quantity.name, estimate.value, self.cutoff)
-        return self._explained(self._widened(position, estimate))
+        estimate = self._explained(self._widened(position, estimate))
+        return replace(estimate, reason=estimate.reason + self._exact_limit(position, estimate))
 
-    def _profiled(self, position: int, maximum: LocalMaximum) -> Estimate:
+    def _drawn_into_collapse(self, position: int, value: float) -> Estimate | None:
+        """Diagnose a row whose peak narrows as others collapse, and so has no width of its own."""
+        best, name = self.optima.best, self.likelihood.quantities[position].name
+        if best.behind is None:
+            return None
+        normal = self.likelihood.target(position, best.state).evaluate(best.peak.x)[1]
+        (alone, jointly), (alone_before, jointly_before) = (
+            (np.linalg.norm(normal * q.curvature.scales), np.linalg.norm(normal @ q.factor))
+            for q in (best.quadratic, best.behind)
+        )
+        if not alone < 0.6 * alone_before:
+            return None
+        if jointly <= 0.6 * jointly_before:
+            return Estimate(name, "ok", value, 0.0, value, value, reasons.PINNED)
+        return Estimate(name, "unidentified", reason=reasons.UNBOUNDED_RANGE)
+
+    def _exact_limit(self, position: int, estimate: Estimate) -> str:
+        """Give the exact limit for counts that are as extreme as can be, such as 0 in 20.
+
+        The best fit makes such data certain, and the likelihood is then their tail probability.
+        """
+        factors, best, level = self.likelihood.factors, self.optima.best, self.cutoff.ci_prob
+        counts = [y.dtype.kind in "iub" for y in factors.observed_values.values()]
+        if not (
+            self.intervals
+            and estimate.status in ("boundary", "infinite")
+            and (best.peak.x.size, best.state.size) == (1, 0)
+            and sum(counts) == len(factors.likelihood_terms)
+            and abs(best.peak.value) < SAME_HEIGHT
+        ):
+            return ""
+        exact = self._profiled(position, best, -2 * np.log1p(-level))
+        upper = estimate.value <= estimate.lower
+        end = exact.upper if upper else exact.lower
+        return f" {reasons.exact_limit(end, level, upper=upper)}" if np.isfinite(end) else ""
+
+    def _state_of(self, maximum: LocalMaximum) -> str:
+        space = self.likelihood.space
+        point = space.constrain(maximum.peak.x, maximum.state)
+        return ", ".join(f"{name} = {point[name].tolist()}" for name in space.discrete)
+
+    def _profiled(self, position: int, maximum: LocalMaximum, deviance: float) -> Estimate:
         """Read one row's profile around one peak, and put it on the row's own scale."""
         likelihood, name = self.likelihood, self.likelihood.quantities[position].name
         target = likelihood.target(position, maximum.state)
@@ -58,7 +110,7 @@ class Estimator:
         profile = Profile(
             maximum.logp, maximum.quadratic, target, self.optima.anchor, self._anchor_scales, drop
         )
-        level = max(min(self.cutoff.deviance, 100.0) - drop, 0.01)
+        level = max(min(deviance, 100.0) - drop, 0.01)
         detailed = self.curves and len(likelihood.quantities) <= 30
         diagnosis = diagnose(
             profile,
@@ -130,7 +182,10 @@ class Estimator:
         """Stretch the interval over every rival that the data do not rule out."""
         if not self.intervals or not self._contenders or estimate.status == "failed":
             return estimate
-        parts = [estimate, *(self._profiled(position, rival) for rival in self._contenders)]
+        parts = [
+            estimate,
+            *(self._profiled(position, rival, self.cutoff.deviance) for rival in self._contenders),
+        ]
         return replace(
             estimate,
             lower=-_outermost([-part.lower for part in parts]),
@@ -144,7 +199,8 @@ class Estimator:
         if estimate.status == "unidentified" and unpooled:
             return Estimate(estimate.name, "unsupported", reason=reasons.NON_CENTRED)
         if estimate.status == "infinite":
-            return replace(estimate, reason=reasons.infinite(estimate.value))
+            reason = reasons.infinite(estimate.value, separation=self._is_separated)
+            return replace(estimate, reason=reason)
         if estimate.status == "boundary" and not estimate.reason:
             return replace(estimate, reason=reasons.boundary(estimate.value))
         if estimate.status != "ok":
@@ -156,6 +212,16 @@ class Estimator:
             reasons.LEVELS_OFF: np.isinf(ends).any(),
         }
         return replace(estimate, reason=" ".join(text for text, holds in remarks.items() if holds))
+
+    @cached_property
+    def _is_separated(self) -> bool:
+        """Is this a regression on classes, in which only separation can leave no finite peak?"""
+        factors = self.likelihood.factors
+        return (
+            self.likelihood.concave
+            and self.likelihood.space.size > 1
+            and all(facts(rv).canonical_link == "logit" for rv in factors.model.observed_RVs)
+        )
 
     def _enumerated(self, position: int) -> Estimate:
         """Estimate a row that depends on discrete parameters alone."""
@@ -171,6 +237,12 @@ class Estimator:
             heights[value] = max(
                 heights[value], float(np.exp(maximum.peak.value - best.peak.value))
             )
+        remarks = [reasons.DISCRETE]
+        for spike in self.optima.unsettled:
+            value = float(likelihood.quantity_values(spike.peak.x, spike.state)[position])
+            if not heights.get(value):
+                heights.pop(value, None)  # Its likelihood is unknown, which is not to say 0.
+            remarks[1:] = [reasons.spiked_state(self._state_of(spike))]
         values = sorted(heights)
         highest = [value for value in values if heights[value] > 1 - SAME_HEIGHT]
         supported = [v for v in values if heights[v] > np.exp(-self.cutoff.deviance / 2)]
@@ -180,6 +252,7 @@ class Estimator:
             highest[0],
             lower=supported[0],
             upper=supported[-1],
+            reason=" ".join(remarks),
             likelihood=Curve(tuple(values), tuple(heights[value] for value in values)),
             discrete=True,
         )
