@@ -3,7 +3,8 @@
     python benchmarks/accuracy.py ../shared/reference/nist
 
 The folder holds univariate/, linear/ and nonlinear/, with a CSV and a JSON file of certified values
-for each set. A run passes if every estimate has six correct digits.
+for each set. A run passes if every estimate has six correct digits. The sweep against SciPy in
+sweep.py follows. The exit status is 1 if any of our runs on NIST's data misses, or is not `ok`.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import statsmodels.api as sm
+import sweep
 from scipy.optimize import least_squares
 
 import mle_vs_bayes as mvb
@@ -119,10 +121,10 @@ FITTERS: dict[str, Callable[[Run], Answer]] = {
 }
 
 
-def score(folder: Path) -> pd.DataFrame:
+def score(folder: Path, fitters: dict[str, Callable[[Run], Answer]]) -> pd.DataFrame:
     records = []
     for run in runs(folder):
-        for fitter, fit in FITTERS.items():
+        for fitter, fit in fitters.items():
             if (answer := fit(run)) is not None:
                 error = np.max(np.abs(answer[0] / run.certified - 1))
                 digits = 0.0 if np.isnan(error) else float(-np.log10(max(error, 1e-15)))
@@ -133,8 +135,12 @@ def score(folder: Path) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--check", action="store_true", help="leave out the peers and the sweep")
+    options = parser.parse_args()
     with warnings.catch_warnings(action="ignore"):
-        scores = score(parser.parse_args().folder)
+        scores = score(options.folder, {"mle-vs-bayes": ours} if options.check else FITTERS)
+    if scores.empty:
+        parser.error(f"{options.folder} holds no data sets")
     print(f'| | {" | ".join(KINDS)} | over 1% off, yet "converged" |\n{"|---" * 5}|')
     for fitter, rows in scores.groupby("fitter", sort=False):
         passed = [(rows["digits"][rows["kind"] == kind] >= DIGITS) for kind in KINDS]
@@ -142,7 +148,13 @@ def main() -> None:
         print(f"| {fitter} | {' | '.join(cells)} | {sum(rows['claimed'] & (rows['digits'] < 2))} |")
     own = scores[scores["fitter"] == "mle-vs-bayes"]
     print(f"\nOur runs that are not `ok`: {', '.join(own['run'][~own['claimed']]) or 'none'}")
-    print(f"Fewest digits:\n{own.nsmallest(5, 'digits')[['run', 'digits']].to_string(index=False)}")
+    print(
+        f"Fewest digits:\n{own.nsmallest(5, 'digits')[['run', 'digits']].to_string(index=False)}\n"
+    )
+    if not options.check:
+        sweep.main()
+    if (own["digits"] < DIGITS).any() or not own["claimed"].all():
+        raise SystemExit(1)
 
 
 if __name__ == "__main__":
