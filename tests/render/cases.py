@@ -23,6 +23,7 @@ from mle_vs_bayes.results.comparison import (
     SamplerReport,
     Term,
 )
+from mle_vs_bayes.results.hierarchy import GroupEffects, Hierarchy, Integration
 
 SHAPE = (4, 250)
 SOUND = SamplerReport("ok", chains=4, draws=250, attempts=1, target_accept=0.8)
@@ -256,6 +257,31 @@ def many(size=100):
     return normal_means([f"b[{i}]" for i in range(size)], floats(mles))
 
 
+def pooled(size=8, **changes):
+    """Groups whose SD is 0 at the MLE, the first two of them also rows of the summary."""
+    rows = ["mu", "tau", "theta[0]", "theta[1]"]
+    findings, idata = normal_means(rows, [1.0, 3.0, 1.0, 1.0])
+    estimates = (
+        findings.mle.estimates[0],
+        Estimate("tau", "boundary", 0.0, nan, 0.0, 4.25, "It is at 0."),
+        *(Estimate(row, "latent", reason="It is integrated out.") for row in rows[2:]),
+    )
+    alone = 1 + np.random.default_rng(5).normal(size=size)
+    mean, ones = (1 + alone) / 2, np.ones(size)
+    columns = alone, ones, 0 * ones, mean, ones, mean - 1.96, mean + 1.96, ones
+    names = tuple(f"theta[{i}]" for i in range(size))
+    hierarchy = Hierarchy(
+        ("z",),
+        integration=Integration("exact", error=0.0, accurate=True, finding="It is exact."),
+        group_sds=("tau",),
+        reml={"tau": 0.75},
+        dof={"mu": 7.0},
+        groups=(GroupEffects("theta", names, *map(floats, columns), (size,)),),
+    )
+    mle = replace(findings.mle, estimates=estimates)
+    return replace(findings, mle=mle, hierarchy=replace(hierarchy, **changes)), idata
+
+
 EVERY_KIND = {
     "coin": coin,
     "boundary": lambda: coin(10, 10, 1, 1, "prior decides"),
@@ -270,4 +296,5 @@ EVERY_KIND = {
     "improper": improper,
     "sets": prior_sets,
     "many": many,
+    "pooled": pooled,
 }

@@ -24,6 +24,7 @@ def read(path):
 def test_every_kind_of_result_gets_its_files(saved, kind):
     out = saved(kind)
     expected = {*REPORT_FILES, "figures", *(["prior_sets.csv"] if kind == "sets" else [])}
+    expected |= {"effects.csv", "effects.tex"} if kind == "pooled" else set()
     expected -= {"arviz_summary.csv"} if kind == "improper" else set()
     assert {path.name for path in out.glob("[!.]*")} == expected
     linked = re.findall(r"\]\((figures/[\w.-]+)\)", read(out / "report.md"))

@@ -18,7 +18,7 @@ MOST_DISTRIBUTIONS = 4
 def distribution_views(
     likelihood: Likelihood, mle: MLEFit, draws: Values, seed: int
 ) -> list[DistributionView]:
-    """Simulate each observed variable from the MLE and from the posterior."""
+    """Simulate each observed variable from the MLE and from the posterior, in new groups."""
     factors, rng = likelihood.factors, np.random.default_rng(seed)
     observed = [
         rv for rv in factors.model.observed_RVs if getattr(rv.owner.op, "ndim_supp", 0) == 0
@@ -37,11 +37,12 @@ def distribution_views(
         thinned = [s if s.size <= keep else rng.choice(s, keep) for s in samples]
         return tuple(np.concatenate([np.zeros(0), *thinned]).tolist())
 
+    given = [name for name in factors.values if name not in likelihood.latent]
     views = []
     for rv in observed[:MOST_DISTRIBUTIONS]:
         data = np.sort(factors.observed_values[rv.name], axis=None).astype(float)
         try:
-            simulate = Simulator(factors, [rv], list(factors.values))
+            simulate = Simulator(factors, [rv], given)
             simulate.seed(seed)
             plug_in, predictive = pooled(simulate, at_mle), pooled(simulate, from_posterior)
         except SimulationError:

@@ -1,7 +1,7 @@
 """The teaching text: what each interval means, how it was made, and what the checks found."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mle_vs_bayes.render.comparison.accounts import rows_left_out
 from mle_vs_bayes.render.comparison.parameters import Parameter
@@ -16,7 +16,9 @@ from mle_vs_bayes.results.comparison import (
     Posterior,
     SamplerReport,
 )
+from mle_vs_bayes.results.hierarchy import Hierarchy
 
+MANY_DEGREES = 10_000
 RELIABLE_PARETO_K = 0.7
 SENSITIVE = 0.05  # ArviZ's threshold for power-scaling sensitivity.
 
@@ -59,20 +61,26 @@ def credible(p: Parameter, ci_prob: float) -> Paragraph:
     )
 
 
-def cutoff(mle: MaximumLikelihood) -> Paragraph:
+def cutoff(mle: MaximumLikelihood, hierarchy: Hierarchy | None = None) -> Paragraph:
     """Say how the confidence intervals were cut from the profile likelihood."""
     method = (
         "A confidence interval holds the values whose likelihood, with any other parameters "
         "refitted, stays above a cutoff."
     )
     dof, n = mle.residual_dof, mle.observations
+    large_sample = (
+        "is from the chi-square distribution with 1 degree of freedom. It is a large-sample "
+        "approximation, so coverage can differ from the stated level with few "
+        f"{'groups' if hierarchy else 'data'} or near a boundary."
+    )
+    if hierarchy and hierarchy.dof:
+        others = [
+            e.name for e in mle.estimates if e.name not in hierarchy.dof and e.lower < e.upper
+        ]
+        rest = f"For {names(others)}, a{method[1:]} That cutoff {large_sample}" if others else ""
+        return Paragraph(sentences(_t_intervals(hierarchy.dof), rest), lead="The cutoff.")
     if dof is None:
-        text = (
-            "The cutoff here is from the chi-square distribution with 1 degree of freedom. It is "
-            "a large-sample approximation, so coverage can differ from the stated level with few "
-            "data or near a boundary."
-        )
-        return Paragraph(sentences(method, text), lead="The cutoff.")
+        return Paragraph(sentences(method, "The cutoff here", large_sample), lead="The cutoff.")
     noise = name(mle.noise_parameter) if mle.noise_parameter else "the noise SD"
     text = (
         "This model is normal noise around a mean with one unknown SD, so the cutoff is from the "
@@ -82,6 +90,26 @@ def cutoff(mle: MaximumLikelihood) -> Paragraph:
         f"divides by n\u00a0−\u00a0p = {dof:,}. The intervals already allow for that."
     )
     return Paragraph(sentences(method, text), lead="The cutoff.")
+
+
+def _t_intervals(dof: Mapping[str, float]) -> str:
+    # Where no variance is in doubt, the degrees of freedom have no limit.
+    written = {
+        row: f"over {MANY_DEGREES:,}" if d > MANY_DEGREES else exact(d, 3) for row, d in dof.items()
+    }
+    fewest, most = min(dof, key=dof.__getitem__), max(dof, key=dof.__getitem__)
+    degrees = written[fewest]
+    if written[most] != degrees:
+        degrees = f"from {degrees} for {name(fewest)} to {written[most]} for {name(most)}"
+    upshot = (
+        "With so many, that is in effect the normal cutoff, which takes the variances as known."
+        if dof[fewest] > MANY_DEGREES
+        else "That allows for few groups, so an interval can be wider than its SE suggests."
+    )
+    return (
+        f"For {names(list(dof))}, the cutoff is from the t distribution, with REML's standard "
+        f"error and Satterthwaite's degrees of freedom ({degrees}), as in R's lmerTest. {upshot}"
+    )
 
 
 def flat_priors(posterior: Posterior, rows: Sequence[Parameter]) -> Paragraph:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from mle_vs_bayes.render.comparison.hierarchy import effects_table
 from mle_vs_bayes.render.comparison.misfit import checks_table
 from mle_vs_bayes.render.comparison.parameters import parameters
 from mle_vs_bayes.render.comparison.report import report
@@ -18,6 +19,10 @@ from mle_vs_bayes.render.page.formats import to_csv, to_json
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.results import storage
 from mle_vs_bayes.results.comparison import Findings
+from mle_vs_bayes.results.hierarchy import Hierarchy
+
+# ArviZ takes milliseconds over each row, so a larger latent variable is left to effects.csv.
+MOST_EFFECTS = 100
 
 
 def save(
@@ -41,9 +46,14 @@ def save(
         storage.FILE_NAME: storage.to_netcdf(findings, idata),
     }
     if "posterior" in idata:
-        files["arviz_summary.csv"] = to_csv(_arviz_summary(idata, findings.mle.ci_prob))
+        files["arviz_summary.csv"] = to_csv(_arviz_summary(findings, idata))
     if findings.fit_checks.checks:
         files["fit_checks.tex"] = fill("table.tex", table=checks_table(findings.fit_checks))
+    if findings.hierarchy:
+        files["effects.csv"] = to_csv(findings.hierarchy.effects())
+        files["effects.tex"] = fill("table.tex", table=effects_table(findings, findings.hierarchy))
+    if not (ratios := findings.ratios()).empty:
+        files["ratios.csv"] = to_csv(ratios)
     if findings.alternatives:
         files["prior_sets.csv"] = to_csv(findings.prior_sets())
     if predictions is not None:
@@ -66,6 +76,7 @@ def _summary(findings: Findings) -> dict[str, Any]:
         "rows_dropped": about.rows_dropped,
         "parameters": table.reset_index().to_dict("records"),
         "fit_checks": findings.fit_checks.table().reset_index().to_dict("records"),
+        **(_groups(findings.hierarchy) if findings.hierarchy else {}),
         "sampling": asdict(findings.posterior.sampling),
         "command": about.command,
         "seed": about.seed,
@@ -73,11 +84,23 @@ def _summary(findings: Findings) -> dict[str, Any]:
     }
 
 
-def _arviz_summary(idata: xr.DataTree, ci_prob: float) -> pd.DataFrame:
+def _groups(hierarchy: Hierarchy) -> dict[str, Any]:
+    return {
+        "latent": hierarchy.latent,
+        "integration": asdict(hierarchy.integration),
+        "reml": hierarchy.reml,
+        "satterthwaite_dof": hierarchy.dof,
+        "effects": hierarchy.effects().reset_index().to_dict("records"),
+    }
+
+
+def _arviz_summary(findings: Findings, idata: xr.DataTree) -> pd.DataFrame:
     from arviz_stats import summary  # Slow to import, and the other exports do without it.
 
+    draws, latent = idata["posterior"].to_dataset(), (findings.hierarchy or Hierarchy()).latent
+    many = [name for name in latent if name in draws and draws[name][0, 0].size > MOST_EFFECTS]
     with warnings.catch_warnings():
         # R-hat of a constant is 0/0, and NaN is the right answer.
         warnings.filterwarnings("ignore", category=RuntimeWarning, module="arviz_stats")
-        table = summary(idata["posterior"].to_dataset(), ci_prob=ci_prob, round_to="none")
+        table = summary(draws.drop_vars(many), ci_prob=findings.mle.ci_prob, round_to="none")
     return pd.DataFrame(table).rename_axis("parameter")

@@ -15,6 +15,7 @@ from mle_vs_bayes.render.comparison.figures.prior_sets import prior_sets_figure
 from mle_vs_bayes.render.comparison.figures.sensitivity import sensitivity_figure
 from mle_vs_bayes.render.comparison.figures.traces import trace_figure
 from mle_vs_bayes.render.comparison.headline import judged
+from mle_vs_bayes.render.comparison.hierarchy import hierarchy_blocks
 from mle_vs_bayes.render.comparison.misfit import misfit_blocks
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
@@ -28,7 +29,7 @@ from mle_vs_bayes.render.comparison.parameters import (
 from mle_vs_bayes.render.comparison.verdict import verdict_block
 from mle_vs_bayes.render.page.document import Block, Code, Document, Paragraph, Section, Table
 from mle_vs_bayes.render.page.numbers import percent
-from mle_vs_bayes.render.page.phrases import paragraphs
+from mle_vs_bayes.render.page.phrases import count, paragraphs, sentences
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.results.comparison import Findings
 
@@ -41,17 +42,19 @@ type Rows = Sequence[Parameter]
 
 def report(findings: Findings, idata: xr.DataTree) -> Document:
     """Return the whole report, with its figures drawn."""
-    about, rows = findings.description, parameters(findings)
+    about, every = findings.description, parameters(findings)
+    rows = judged(every)
     parts = {
         "": _answer(findings, idata, rows),
         "One likelihood, several priors": _prior_sets(findings, idata, rows),
+        "The groups": hierarchy_blocks(findings),
         "Two kinds of interval": _intervals(findings, rows),
         "Checks on the model": misfit_blocks(findings.fit_checks),
-        "Two parameters at once": _pair(findings, idata, rows),
+        "Two parameters at once": _pair(findings, idata, every),
         "What the prior did": _influence(findings, idata, rows),
-        "Checks on the posterior": _diagnostics(findings, idata, rows),
+        "Checks on the posterior": _diagnostics(findings, idata, every),
         "The model and the data": _model(findings),
-        "Every parameter": _appendix(findings, rows),
+        "Every parameter": _appendix(findings, every),
     }
     sections = [Section(heading, list(blocks)) for heading, blocks in parts.items()]
     versions = ", ".join(f"{library} {version}" for library, version in about.versions.items())
@@ -65,7 +68,7 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
 
 def notebook_html(findings: Findings) -> str:
     """Return the verdict and the table as HTML for a notebook's cell."""
-    table = _first_table(findings, parameters(findings), rest="is in summary()")
+    table = _first_table(findings, judged(parameters(findings)), rest="is in summary()")
     return fill("notebook.html", verdict=verdict_block(findings), table=table)
 
 
@@ -84,6 +87,8 @@ def _worst(rows: Rows, key: Callable[[Parameter], float]) -> tuple[Rows, str]:
 
 def _first_table(findings: Findings, rows: Rows, *, rest: str) -> Table:
     shown, choice = _few(rows)
+    if effects := len(findings.mle.estimates) - len(rows):
+        choice = sentences(choice, f"Left out here: {count(effects, 'row')} for group effects.")
     return tables.summary_table(findings, shown, choice and f"{choice} The full table {rest}.")
 
 
@@ -129,14 +134,16 @@ def _intervals(findings: Findings, rows: Rows) -> Iterator[Block]:
             yield interval_figure(
                 [p for p in rows if not p.estimate.discrete], findings.mle.ci_prob
             )
-        yield explanations.cutoff(findings.mle)
+        yield explanations.cutoff(findings.mle, findings.hierarchy)
 
 
 def _predictions(findings: Findings) -> Iterator[Block]:
+    sound, grouped = trusted(findings), findings.hierarchy is not None
     if findings.curves:
-        yield curve_figure(findings.curves, findings.mle.ci_prob, with_posterior=trusted(findings))
+        level = findings.mle.ci_prob
+        yield curve_figure(findings.curves, level, with_posterior=sound, grouped=grouped)
     if findings.distributions:
-        yield distribution_figure(findings.distributions, with_posterior=trusted(findings))
+        yield distribution_figure(findings.distributions, with_posterior=sound, grouped=grouped)
     if (
         findings.classes
         and findings.classes.plug_in
@@ -154,7 +161,6 @@ def _pair(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]
 def _influence(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
     if not trusted(findings) or all(p.estimate.discrete for p in rows):
         return
-    rows = judged(rows)
     shown, choice = _few(rows)
     yield explanations.flat_priors(findings.posterior, rows)
     if any(p.marginal.end_shift >= 0 for p in shown):
@@ -199,5 +205,5 @@ def _model(findings: Findings) -> Iterator[Block]:
 
 
 def _appendix(findings: Findings, rows: Rows) -> Iterator[Block]:
-    if len(rows) > MOST_ROWS:
-        yield tables.summary_table(findings, rows, f"All {len(rows):,} parameters.")
+    if len(rows) > min(MOST_ROWS, len(judged(rows))):
+        yield tables.summary_table(findings, rows, f"All {len(rows):,} rows of the summary.")

@@ -308,6 +308,10 @@ def prior_sets_table(findings: Findings, rows: Sequence[Parameter], caption: str
 def terms_table(findings: Findings) -> Table:
     """Return the model's factors, and whether each was taken as prior or as likelihood."""
     columns = [Column(h, numeric=False) for h in ("Term", "Taken as", "Distribution")]
-    cells = [[term.name, term.role, term.text] for term in findings.description.terms]
+    latent = findings.hierarchy.latent if findings.hierarchy else ()
+    cells = [
+        [t.name, "likelihood (latent)" if t.name.partition("[")[0] in latent else t.role, t.text]
+        for t in findings.description.terms
+    ]
     caption = "The model. The maximum-likelihood fit uses only the terms taken as likelihood."
     return Table(caption, columns, cells)

@@ -7,6 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.parameters import featured, parameters
 from mle_vs_bayes.render.comparison.tables import (
     likelihood_cells,
@@ -42,7 +43,7 @@ def show(findings: Findings, console: Console) -> None:
         console.print(text(paragraph), width=width)
 
     rows = parameters(findings)
-    shown = featured(rows, MOST_ROWS)
+    shown = featured(judged(rows), MOST_ROWS)
     table = _plain_table()
     table.add_column("Parameter", overflow="fold", max_width=24)
     table.add_column("Fit", no_wrap=True, vertical="bottom")

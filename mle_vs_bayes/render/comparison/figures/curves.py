@@ -36,7 +36,9 @@ _MOST_POINTS = 600
 
 
 @house_style()
-def curve_figure(views: Sequence[CurveView], ci_prob: float, *, with_posterior: bool) -> Figure:
+def curve_figure(
+    views: Sequence[CurveView], ci_prob: float, *, with_posterior: bool, grouped: bool = False
+) -> Figure:
     """Return the expected response in each view and, as room allows, a new observation."""
     views = views[:_MOST_PANELS]
     expected = [(v, "Expected value", v.mle, v.posterior) for v in views]
@@ -62,7 +64,7 @@ def curve_figure(views: Sequence[CurveView], ci_prob: float, *, with_posterior: 
         if kinds
         else "The expected value.",
         "For a new observation, the plug-in interval treats the MLE as the truth and allows only "
-        "for noise."
+        f"for noise{' and for doubt about the group effects' * grouped}."
         if new
         else "",
         "The posterior predictive also carries the doubt about the parameters."

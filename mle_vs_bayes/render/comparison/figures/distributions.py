@@ -35,7 +35,9 @@ _FEWEST_FOR_HISTOGRAM = 12
 
 
 @house_style()
-def distribution_figure(views: Sequence[DistributionView], *, with_posterior: bool) -> Figure:
+def distribution_figure(
+    views: Sequence[DistributionView], *, with_posterior: bool, grouped: bool = False
+) -> Figure:
     """Return one panel for each observed variable."""
     panels: list[Panel] = []
     marks = []
@@ -53,8 +55,9 @@ def distribution_figure(views: Sequence[DistributionView], *, with_posterior: bo
         alt = f"Observed and predicted values of {view.label}"
         panels.append(to_panel(ax, f"predicted-{len(panels) + 1}", alt))
     caption = sentences(
-        "The data beside new data simulated from the fitted model. The plug-in prediction treats "
-        "the MLE as the truth.",
+        "The data beside new data simulated from the fitted model"
+        f"{', with the group effects drawn anew' * grouped}.",
+        "The plug-in prediction treats the MLE as the truth.",
         "The posterior predictive averages over the posterior, so it also carries the doubt about "
         "the parameters."
         if with_posterior

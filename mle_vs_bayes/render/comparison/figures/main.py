@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 
 from mle_vs_bayes.render.comparison.figures.draws import draws_of
 from mle_vs_bayes.render.comparison.figures.overlay import draw_overlay
+from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
     featured,
@@ -48,7 +49,7 @@ def main_figure(findings: Findings, idata: xr.DataTree) -> mpl.Figure:
     A posterior that failed its checks is left out. A name that no installed font can draw is
     replaced by its row's number in the table.
     """
-    everything = parameters(findings)
+    everything = judged(parameters(findings))
     shown = featured(_drawable(findings, everything) or everything, MOST_PANELS)
     figure, marks = _NotebookFigure(), []
     axes = [figure.add_axes((0, 0, 1, 1)) for _ in shown]
@@ -65,7 +66,7 @@ def main_figure(findings: Findings, idata: xr.DataTree) -> mpl.Figure:
 @house_style()
 def parameter_figure(findings: Findings, idata: xr.DataTree) -> Figure | None:
     """Return the main figure as panels for a page, if there is anything to draw."""
-    rows = parameters(findings)
+    rows = judged(parameters(findings))
     shown = featured(_drawable(findings, rows), MOST_PANELS)
     if not shown:
         return None
