@@ -53,14 +53,16 @@ def misfit_paragraph(fit: FitChecks) -> str:
 
 
 def misfit_blocks(fit: FitChecks) -> Iterator[Block]:
-    """Yield the report's section, which is empty if no check applies."""
+    """Yield the report's section."""
     from mle_vs_bayes.render.comparison.figures.residuals import residual_figure  # Slow to import.
 
+    assumed = "Both fits assume the model, so their agreement does not check it."
     if not fit.checks:
+        yield Paragraph(f"{assumed} None of this tool's checks was run on this model and data.")
         return
     yield Paragraph(
         sentences(
-            "Both fits assume the model, so their agreement does not check it.",
+            assumed,
             "These checks compare the data with the model at the MLE.",
             "One fault can set off several, so mend the first and look again."
             if len(fit.flagged) > 1
