@@ -7,6 +7,7 @@ import numpy as np
 
 from mle_vs_bayes.render.comparison import accounts
 from mle_vs_bayes.render.comparison.headline import MAIN, headline, judged, usable_sets
+from mle_vs_bayes.render.comparison.hierarchy import approximation_sentences, zero_sd_sentence
 from mle_vs_bayes.render.comparison.misfit import misfit_clause, misfit_paragraph
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
@@ -44,6 +45,7 @@ def verdict_block(findings: Findings) -> Verdict:
     paragraphs = [
         first,
         misfit_paragraph(findings.fit_checks),
+        approximation_sentences(findings),
         *rest,
         _prior_sets(findings),
         closing,
@@ -77,6 +79,7 @@ def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> It
             ratio = sentences(ratio, small, _few_data(findings, rows))
         main = "Under the main priors:" if findings.alternatives and p is told[0] else ""
         yield sentences(main, text[0].lower() + text[1:] if main else text, ratio)
+    yield zero_sd_sentence(findings)
     yield _classification(findings)
     yield sentences(_shape(rows, told), _default_prior(affected))
 
@@ -197,6 +200,7 @@ def _likelihood_alone(findings: Findings, rows: Sequence[Parameter], level: str)
         headline,
         sampling.problem,
         f"The likelihood's results are not affected. {likelihood}",
+        zero_sd_sentence(findings),
     ]
 
 
