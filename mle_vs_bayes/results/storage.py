@@ -14,7 +14,7 @@ from mle_vs_bayes.results.comparison import Findings
 FILE_NAME = "results.nc"
 # Raise this only for a change that an older release would misread. A new field of a record needs
 # only a default.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _OUR_GROUPS = ("findings", "summary")
 
 
