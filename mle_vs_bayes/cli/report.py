@@ -110,7 +110,7 @@ def _write_report(
 def _read_new_rows(path: str, model: "pm.Model", request: Request) -> "pd.DataFrame":
     """Read and check the rows to predict, so that a fault in them does not cost a fit."""
     from mle_vs_bayes.annotation import annotation_of
-    from mle_vs_bayes.inputs.files.read import read_table
+    from mle_vs_bayes.inputs.files.read import read_new_rows
 
     predictor = annotation_of(model).predictor
     if predictor is None:
@@ -118,8 +118,8 @@ def _read_new_rows(path: str, model: "pm.Model", request: Request) -> "pd.DataFr
     if path == request.data == STANDARD_INPUT:
         raise InputError("Standard input can hold the data or the rows to predict, not both.")
     # The habits of the user's software carry over to this file; the layout of the other does not.
-    reading = replace(request.reading, sheet=None, header_row=None, skip_row=(), totals="keep")
-    rows = read_table(path, reading)
+    reading = replace(request.reading, sheet=None, header_row=None, skip_row=())
+    rows = read_new_rows(path, reading, predictor.rows)
     try:
         predictor.encode(rows)
     except InputError as error:

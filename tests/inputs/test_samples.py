@@ -8,6 +8,7 @@ import pytest
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.inputs.columns.select import numbers
 from mle_vs_bayes.inputs.files.options import ReadOptions
 from mle_vs_bayes.inputs.files.read import read_table, read_with_notes
 from mle_vs_bayes.inputs.formulas.design import read_design
@@ -129,7 +130,7 @@ def test_stata_keeps_its_labels(tmp_path):
 def test_a_workbooks_numbers_do_not_depend_on_its_text(tmp_path):
     def column(*cells, **options):
         pd.DataFrame({"y": cells}).to_excel(tmp_path / "a.xlsx", index=False)
-        return read_table(tmp_path / "a.xlsx", ReadOptions(**options))["y"].tolist()
+        return numbers(read_table(tmp_path / "a.xlsx", ReadOptions(**options))["y"]).tolist()
 
     assert column(1.234, 987, "2,5") == [1.234, 987, 2.5]
     assert column(1.234, "1,234", decimal="comma") == [1.234, 1.234]

@@ -5,11 +5,14 @@ import pandas as pd
 
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns import numerals
+from mle_vs_bayes.inputs.columns.origin import line_numbers, origin_of
 from mle_vs_bayes.inputs.columns.select import (
-    AS_WRITTEN,
+    fault,
+    find_column,
     first,
     fold,
     is_numeric,
+    namesakes,
     numbers,
     why_not_numbers,
 )
@@ -41,14 +44,29 @@ def categories(column: pd.Series) -> pd.Series:
     return column.astype("category")
 
 
+def as_written(column: pd.Series) -> pd.Series:
+    """Return numbers as their file spelt them, if they may be codes; any other column as it is."""
+    text = origin_of(column.index).text
+    if text is None or column.dtype.kind not in "if":
+        return column
+    if len(names := namesakes(str(column.name), text.columns)) != 1:
+        return column
+    written = text[names[0]].reindex(line_numbers(column.index)).set_axis(column.index)
+    written = written.where(column.notna()).rename(column.name)
+    if not written.str.fullmatch(_CODE).any():
+        return column
+    # A model file may have changed the values since they were read.
+    values = column.to_numpy(dtype=float, na_value=np.nan)
+    readings = numerals.interpretations(written).values()
+    return written if any(np.array_equal(r, values, equal_nan=True) for r in readings) else column
+
+
 def codes(column: pd.Series) -> pd.Series:
     """Return a column as categories, in which numbers keep the spelling that a file gave them."""
-    if column.dtype.kind in "if" and AS_WRITTEN in column.attrs:
-        written = column.attrs[AS_WRITTEN](column.name).loc[column.index].where(column.notna())
-        if written.str.fullmatch(_CODE).any():
-            order = written.iloc[np.argsort(column.to_numpy(), kind="stable")].dropna().unique()
-            return written.astype(pd.CategoricalDtype(order))
-    return categories(column)
+    if (written := as_written(column)) is column:
+        return categories(column)
+    order = written.iloc[np.argsort(column.to_numpy(), kind="stable")].dropna().unique()
+    return written.astype(pd.CategoricalDtype(order))
 
 
 def numbers_or_categories(column: pd.Series) -> pd.Series:
@@ -59,11 +77,24 @@ def numbers_or_categories(column: pd.Series) -> pd.Series:
         return column
     doubt = _meant_as_numbers(column.astype("str")) or _spelt_two_ways(column)
     if doubt:
-        name = column.name if str(column.name).isidentifier() else f"`{column.name}`"
-        raise InputError(
-            f"{doubt} To take its values as categories just as they are, write C({name})."
-        )
+        raise InputError(f"{doubt} {_how_to_take_as_categories(column)}")
     return categories(column)
+
+
+def _how_to_take_as_categories(column: pd.Series) -> str:
+    name = column.name if str(column.name).isidentifier() else f"`{column.name}`"
+    return f"To take its values as categories just as they are, write C({name})."
+
+
+def code_notes(column: pd.Series) -> list[str]:
+    """Return a note if a predictor that is taken as numbers has leading zeros, as codes do."""
+    written = as_written(column) if (column % 1 == 0).all() else column
+    if written is column or not (padded := written.str.fullmatch("0[0-9]+")).any():
+        return []
+    return [
+        f"Column {column.name!r} is taken as numbers, though it has {first(written, padded)}. "
+        f"{_how_to_take_as_categories(column)}"
+    ]
 
 
 def classes(column: pd.Series) -> pd.Series:
@@ -72,7 +103,7 @@ def classes(column: pd.Series) -> pd.Series:
 
 
 def _all_numbers(cells: pd.Series) -> bool:
-    return numerals.agree(numerals.interpretations(cells))
+    return not fault(cells) and numerals.agree(numerals.interpretations(cells))
 
 
 def _mostly_numbers(cells: pd.Series) -> bool:
@@ -167,6 +198,13 @@ def known_levels(column: pd.Series, levels: pd.Index) -> pd.Series:
             f"have. {list_choices(cells.iloc[np.argmax(unseen)], names)}"
         )
     return pd.Series(pd.Categorical.from_codes(found, levels), index=column.index, name=column.name)
+
+
+def as_given(new: pd.DataFrame, fitted: pd.DataFrame) -> pd.DataFrame:
+    """Return the predictors of new rows under their fitted names, with codes spelt as they were."""
+    found = [find_column(new, name) for name in fitted if len(namesakes(name, new.columns)) == 1]
+    given = {c.name: c if is_numeric(fitted[c.name]) else as_written(c) for c in found}
+    return pd.DataFrame(given, index=new.index)
 
 
 def doubts(table: pd.DataFrame) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 
 import numpy as np
@@ -10,11 +10,10 @@ import pandas as pd
 
 from mle_vs_bayes.errors import CONTROLS, InputError, list_choices
 from mle_vs_bayes.inputs.columns import numerals
+from mle_vs_bayes.inputs.columns.origin import line_numbers, origin_of
 
 LARGEST_NUMBER = 1e150  # Its square is still a float.
 LARGEST_COUNT = 2_000_000_000  # pm.Data keeps integers in 32 bits.
-# The attribute of a table from a file that gives a column's text, from its name.
-AS_WRITTEN = "as_written"
 
 
 def clean_name(name: str) -> str:
@@ -28,18 +27,18 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def namesakes(name: str, names: Iterable[str]) -> list[str]:
+    """Return the names that are this one exactly or, failing that, in whatever letter case."""
+    alike = [other for other in names if fold(str(name)) in (fold(other), fold(f"# {other}"))]
+    return [other for other in alike if other == name] or alike
+
+
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
     """Return the column of this name, in whatever letter case, under the name that was asked."""
-    names = list(table.columns)
-    found = [i for i, column in enumerate(names) if column == name] or [
-        i
-        for i, column in enumerate(names)
-        if fold(str(name)) in (fold(column), fold(f"# {column}"))
-    ]
-    if not found:
-        raise InputError(
-            f"There is no column {name!r}. {list_choices(str(name), names)}{_layout_hint(table)}"
-        )
+    found = np.flatnonzero(table.columns.isin(namesakes(name, table.columns)))
+    if not len(found):
+        choices = list_choices(str(name), table.columns)
+        raise InputError(f"There is no column {name!r}. {choices}{_layout_hint(table)}")
     if len(found) > 1:
         positions = " and ".join(str(i + 1) for i in found)
         raise InputError(f"Columns {positions} are each named {name!r}. Rename all but one.")
@@ -48,16 +47,24 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
 
 def _layout_hint(table: pd.DataFrame) -> str:
     options = {"line": "--header-row, --separator or --encoding", "row": "--header-row or --sheet"}
-    if table.index.name not in options:
+    if (origin := origin_of(table.index)).text is None:
         return ""
-    return f" If those are not the file's column names, give {options[table.index.name]}."
+    return f" If those are not the file's column names, give {options[origin]}."
 
 
 def variables(table: pd.DataFrame) -> pd.DataFrame:
-    """Return a table without the row names that R or pandas wrote as its first column."""
-    head = list(table.columns[:2])
-    row_names = len(head) > 1 and head[0] in ("column 1", "Unnamed: 0", "rownames")
-    return table.iloc[:, 1:] if row_names and head[1] != "column 2" else table
+    """Return a table without the row names that R or pandas wrote as its first columns."""
+    if "column 2" in table.columns[:2]:
+        return table  # It has no header.
+    while table.shape[1] > 1 and _names_rows(table.iloc[:, 0]):
+        table = table.iloc[:, 1:]
+    return table
+
+
+def _names_rows(column: pd.Series) -> bool:
+    if column.name in ("index", "level_0"):  # An index of prices is a variable like any other.
+        return column.dtype.kind == "i" and column.is_unique and column.min() < len(column)
+    return bool(re.fullmatch(r"column 1|Unnamed: 0(\.[0-9]+)*|rownames", str(column.name)))
 
 
 def choose_column(table: pd.DataFrame, name: str | None) -> pd.Series:
@@ -80,6 +87,7 @@ def first(column: pd.Series, where: pd.Series | np.ndarray) -> str:
 
 def place(index: pd.Index, position: int) -> str:
     """Say where a row is, as its owner would look for it."""
+    index = line_numbers(index)
     return f"{'on line' if index.name == 'line' else 'in row'} {index[position]}"
 
 
@@ -94,7 +102,7 @@ def numbers(column: pd.Series) -> pd.Series:
         values = column.to_numpy(dtype=float, na_value=np.nan)
     else:
         found = numerals.interpretations(column.astype("str"))
-        if not numerals.agree(found):
+        if fault(column) or not numerals.agree(found):
             raise InputError(why_not_numbers(column))
         values = next(iter(found.values()))
     result = pd.Series(values, index=column.index, name=column.name)
@@ -106,8 +114,16 @@ def numbers(column: pd.Series) -> pd.Series:
     return result
 
 
+def fault(column: pd.Series) -> str:
+    """Return what the file's reader had against taking a column of text for numbers, if any."""
+    faults = origin_of(column.index).faults
+    return next((faults[name] for name in namesakes(str(column.name), faults)), "")
+
+
 def why_not_numbers(column: pd.Series) -> str:
     """Explain why a column of text was not read as numbers, and what would settle it."""
+    if known := fault(column):
+        return known
     cells = column.astype("str")
     stated = numerals.stated(cells)
     subject = f"Column {column.name!r}"
@@ -117,9 +133,10 @@ def why_not_numbers(column: pd.Series) -> str:
         if stray.sum() > stated.count() / 2:
             return f"{message} Write plain numbers, with any unit in the column's name."
         position = int(np.argmax(stray))
+        skip = f", or --skip-row {line_numbers(cells.index)[position]} if that row is not data"
         return (
             f"{message} Correct it, or give --missing {cells.iloc[position]!r} if it marks a "
-            f"missing value, or --skip-row {cells.index[position]} if that row is not data."
+            f"missing value{'' if origin_of(cells.index).text is None else skip}."
         )
     found = numerals.interpretations(cells)
     if len(found) == len(numerals.MARKS):

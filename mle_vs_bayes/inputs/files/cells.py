@@ -1,16 +1,29 @@
 """From columns of text to numbers, true and false, and tidy labels."""
 
+from collections.abc import Set
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from mle_vs_bayes.errors import DIRECTION_MARKS, InputError
+from mle_vs_bayes.errors import DIRECTION_MARKS
 from mle_vs_bayes.inputs.columns import numerals
 from mle_vs_bayes.inputs.columns.select import first, why_not_numbers
 
 MARK_NAMES = {".": "point", ",": "comma"}
+# The decimal mark that usually goes with a separator. Tabs go with either.
+_USUAL_MARKS = {";": ",", ",": ".", " ": "."}
 
 _COLOUR_CODE = r"\x1b\[[0-9;]*m"
 _INVISIBLE = f"[\\x00-\\x08\\x0e-\\x1f\\x7f-\\x9f\u200b\ufeff{DIRECTION_MARKS}]"
+
+
+class Converted(NamedTuple):
+    """A table, an example of each decimal mark that is worth a note, and `Origin.faults`."""
+
+    table: pd.DataFrame
+    examples: dict[str, str]
+    faults: dict[str, str]
 
 
 def convert(
@@ -18,29 +31,31 @@ def convert(
     stored: pd.DataFrame | None,
     decimal_mark: str | None,
     separator: str | None,
-) -> tuple[pd.DataFrame, list[str]]:
-    """Return a table of text with its columns of numbers converted, and notes.
+    known_marks: Set[str],
+) -> Converted:
+    """Convert the columns of numbers in a table of text.
 
     `stored` has the cells that a workbook holds as numbers, which are taken as they are. A column
     that is spoilt by a word, or that could be read in two ways, stays text: it may never be used,
-    and `select.numbers` explains it if it is.
+    and `select.numbers` explains it if it is. `known_marks` are those of a file that goes with it.
     """
     typed = table if stored is None else table.mask(stored.notna().to_numpy())
     found = [numerals.interpretations(cells) for _, cells in typed.items()]
-    # One program wrote a text file, so its columns share a mark. A sheet's cells need not.
-    proven = {mark for options in found if len(options) == 1 for mark in options}
-    shared = proven.pop() if len(proven) == 1 and stored is None else None
+    seen = {mark for options in found if len(options) == 1 for mark in options} | set(known_marks)
 
     converted = []
     examples: dict[str, str] = {}
+    faults: dict[str, str] = {}
     for i, options in enumerate(found):
         cells = typed.iloc[:, i]
-        if decimal_mark and options and decimal_mark not in options:
-            _refuse_other_mark(cells, decimal_mark)
-        mark = decimal_mark or _mark(cells, options, shared, separator)
+        if decimal_mark or not options or numerals.agree(options):
+            mark = decimal_mark or next(iter(options), "")
+        else:
+            # Text in a sheet is often what the spreadsheet itself could not read as a number.
+            mark = _likely_mark(cells, seen, separator) if stored is None else ""
         if mark not in options:
-            if options and stored is not None and stored.iloc[:, i].count():
-                raise InputError(why_not_numbers(cells))  # As text, its numbers would settle it.
+            if options:
+                faults[str(cells.name)] = _misfit(cells, mark) if mark else why_not_numbers(cells)
             converted.append(_labels(table.iloc[:, i]))
             continue
         values = options[mark]
@@ -51,27 +66,28 @@ def convert(
         if stored is not None:
             values = np.where(cells.isna(), stored.iloc[:, i], values)
         converted.append(_whole_if_written_so(cells, values, mark))
-    notes = [f"Numbers are read with a decimal {MARK_NAMES[m]}: {e}." for m, e in examples.items()]
     frame = pd.DataFrame(dict(enumerate(converted)), index=table.index, copy=False)
-    return frame.set_axis(table.columns, axis=1), notes
+    return Converted(frame.set_axis(table.columns, axis=1), examples, faults)
 
 
-def _mark(
-    cells: pd.Series, options: dict[str, np.ndarray], shared: str | None, separator: str | None
-) -> str:
-    """Return a column's decimal mark, or nothing if its cells are no numbers or are ambiguous."""
-    if not options or numerals.agree(options):
-        return next(iter(options), "")
-    # Every mark here is followed by exactly three digits. Semicolons suggest a decimal comma, and
-    # so does 1.234 beside a bare 987: whoever writes three decimals would have written 987.000.
+def _likely_mark(cells: pd.Series, seen: Set[str], separator: str | None) -> str:
+    """Return the decimal mark of numbers such as 1.250 or 1,250, or nothing if it is in doubt.
+
+    Other columns prove nothing, since 1.1 may be a code, a date or a time. The marks `seen` in
+    them can only bear out the separator's usual one, or raise a doubt.
+    """
+    usual = _USUAL_MARKS.get(separator or "")
+    # Whoever writes the three decimals of 1.250 would have written 987.000, not a bare 987.
     bare = cells.str.fullmatch("-?[1-9][0-9]+" if separator == "," else "-?[1-9][0-9]*").any()
-    return shared or ("" if bare or separator == ";" or cells.str.contains(",").any() else ".")
+    if usual and seen == {usual}:
+        return "" if bare and cells.str.contains(f"[{usual}][0-9][0-9]0$").any() else usual
+    return "" if bare or "," in {usual, *seen} or cells.str.contains(",").any() else "."
 
 
-def _refuse_other_mark(cells: pd.Series, mark: str) -> None:
+def _misfit(cells: pd.Series, mark: str) -> str:
     stated = numerals.stated(cells)
     wrong = stated.notna() & ~stated.str.fullmatch(numerals.number_pattern(mark))
-    raise InputError(
+    return (
         f"Column {cells.name!r} has {first(cells, wrong)}, which does not fit "
         f"--decimal {MARK_NAMES[mark]}."
     )

@@ -43,7 +43,7 @@ def decode(raw: bytes, encoding: str | None) -> tuple[str, str]:
         ) from None
 
 
-def find_separator(text: str) -> str | None:
+def find_separator(text: str, decimal_mark: str | None) -> str | None:
     """Return the separator that splits the most lines alike, or None for a single column.
 
     `csv.Sniffer` gives up on a title above the header, and splits a column of decimal commas.
@@ -63,14 +63,22 @@ def find_separator(text: str) -> str | None:
         best = max(SEPARATORS, key=agreement)
     except csv.Error:
         raise InputError("The first lines are not rows of a table: a cell is too long.") from None
+    if best == "," and lines[1:] and "," in lines[0] and _numbers(lines[1:]):
+        if decimal_mark == ",":
+            return None
+        if ", " in lines[0] and decimal_mark is None:
+            raise InputError(
+                f"{lines[0]!r} may name two columns, or one with decimal commas. Give "
+                "--separator comma for two, or --decimal comma for one."
+            )
     if not lines or (
         agreement(best) >= min(2, len(lines))
         and (best in lines[0] or not _numbers(line for line in lines if best in line))
     ):
         return best
 
-    # Either one column, or numbers parted by spaces, as NumPy's savetxt writes them.
-    rows = [line for line in lines if not line.startswith("#")][1:]
+    # Either one column, or numbers and quoted labels parted by spaces, as NumPy and R write them.
+    rows = [re.sub(_QUOTED, "0", line) for line in lines if not line.startswith("#")][1:]
     if not _numbers(cell for row in rows for cell in row.split()):
         return None
     if not _numbers(rows):
@@ -105,23 +113,28 @@ def split_cells(text: str, separator: str | None) -> pd.DataFrame:
         other = f"[^{re.escape(separator)}\n]"
         text = re.sub(f'("[^"]*")|(?<!{other})NA(?!{other})', lambda m: m[1] or '""', text)
     grid = pd.concat(map(_grid, batched(_records(text, separator), BATCH_ROWS)))
-    return _align_header(grid) if header and text.startswith('"', header.end()) else grid
+    quoted = bool(header and text.startswith('"', header.end()))
+    # Without quotes, a comma too many is likelier to be a decimal one, and one name a title.
+    bare = separator in " \t" and grid.shape[1] > 2 and not text.startswith("#")
+    return _align_header(grid, quoted=quoted) if quoted or bare else grid
 
 
-def _align_header(grid: pd.DataFrame) -> pd.DataFrame:
+def _align_header(grid: pd.DataFrame, *, quoted: bool) -> pd.DataFrame:
     """Move the names one column along if, as in R's write.table, the row names have none."""
     rows = grid.iloc[1:].dropna(how="all")
     if grid.iloc[0].count() != grid.shape[1] - 1 or rows.iloc[:, -1].hasnans:
         return grid
     # With nothing in the last column, each line may just end in a separator.
-    numbered = rows[0].tolist() == [str(i + 1) for i in range(len(rows))]
-    if rows[0].is_unique and not numbered and (rows.iloc[:, -1] == "").all():
+    ends_empty = (rows.iloc[:, -1] == "").all()
+    measured = not quoted and _numbers(rows[0]) and not rows[0].str.isdigit().all()
+    if not rows[0].is_unique or measured or (ends_empty and not quoted):
+        return grid
+    if ends_empty and rows[0].tolist() != [str(i + 1) for i in range(len(rows))]:
         raise InputError(
             "Every line has one cell more than the header. Add a name to the header: at its start "
             "if the first column holds row names, and otherwise at its end."
         )
-    if rows[0].is_unique:
-        grid.iloc[0] = grid.iloc[0].shift()
+    grid.iloc[0] = grid.iloc[0].shift()
     return grid
 
 

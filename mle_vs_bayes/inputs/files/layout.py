@@ -15,6 +15,8 @@ SAMPLE_ROWS = 100
 MOST_FOOTNOTES = 10
 
 _COMMENT = r"^#\s+(?!of )"
+# What old programs end a file with, and what comes along unseen when a number is pasted.
+_UNSEEN = " \x1a\u200b\u200e\u200f\u202a\u202c\ufeff"
 
 type Row = Sequence[str]
 
@@ -30,7 +32,7 @@ def find_table(
     for option, numbers in (("skip-row", reading.skip_row), ("header-row", [reading.header_row])):
         if absent := [number for number in numbers if number and number not in grid.index]:
             raise InputError(f"--{option} is {absent[0]}, but there is no such {word}.")
-    widths = grid.count(axis=1) if separator == " " else None
+    widths = grid.count(axis=1)
     grid = _blank_to_missing(grid.drop(index=list(reading.skip_row)) if reading.skip_row else grid)
     filled = grid.notna().any(axis=1)
     if not filled.any():
@@ -54,9 +56,11 @@ def find_table(
     named = int(np.flatnonzero([bool(name) for name in names]).max(initial=0)) + 1
     if word == "line" and header:
         _refuse_extra_cells(body.iloc[:, named:], names[named - 1])
-    if widths is not None:
-        widths = widths[filled.index[filled]]
+    widths = widths[filled.index[filled]]
+    if separator == " ":
         _refuse_short_lines(widths, named if header else widths.max())
+    else:
+        _refuse_short_rows(body, widths, min(named if header else len(names), widths.median()))
     used = [bool(name) or body[i].notna().any() for i, name in zip(body, names, strict=True)]
     names = [name for name, keep in zip(names, used, strict=True) if keep]
     names = [clean_name(name) or f"column {i}" for i, name in enumerate(names, start=1)]
@@ -66,7 +70,7 @@ def find_table(
 
 
 def _blank_to_missing(grid: pd.DataFrame) -> pd.DataFrame:
-    stripped = {i: cells.str.strip() for i, cells in grid.items()}
+    stripped = {i: cells.str.strip().str.strip(_UNSEEN) for i, cells in grid.items()}
     return pd.DataFrame({i: c.mask(c == "") for i, c in stripped.items()}, index=grid.index)
 
 
@@ -107,7 +111,8 @@ def _find_header(rows: dict[int, Row], word: str) -> int:
     }
     most = max(above.values(), default=0)
     if not above or most < min(width - 1, width // 2 + 1):
-        start = start or min(rows)
+        # Row names have no heading, so the names may be one short of a full row.
+        start = next((n for n in with_values if with_values[n] >= width - 1), min(rows))
         raise _unsure(start, rows[start], word, "has numbers where column names are expected")
     best = [number for number, names in above.items() if names == most]
     # A title is as wide as a narrow table's header, but is parted from it by an empty row.
@@ -130,11 +135,12 @@ def _unsure(number: int, row: Row, word: str, doubt: str) -> InputError:
 
 
 def _find_footnote(body: pd.DataFrame, filled: pd.Series) -> int | None:
-    """Return the first row of any text that an empty row parts from a last row of values."""
+    """Return the first row of any text after the values, behind an empty row or a ``#``."""
     rows = _rows(body.loc[: filled[::-1].idxmax()].tail(MOST_FOOTNOTES + 2))
     last = max((number for number, row in rows.items() if _has_values(row)), default=None)
     after = [number for number, row in rows.items() if last and number > last and any(row)]
-    return after[0] if last and after and after[0] > last + 1 else None
+    comments = all(re.match(_COMMENT, rows[number][0]) for number in after)
+    return after[0] if last and after and (after[0] > last + 1 or comments) else None
 
 
 def _refuse_extra_cells(beyond: pd.DataFrame, last_name: str) -> None:
@@ -147,6 +153,16 @@ def _refuse_extra_cells(beyond: pd.DataFrame, last_name: str) -> None:
             "holds the separator, such as a decimal comma. If the layout was misjudged, give "
             "--separator or --header-row."
         )
+
+
+def _refuse_short_rows(body: pd.DataFrame, widths: pd.Series, usual: float) -> None:
+    """A line of values with fewer cells than most may have lost any one of them."""
+    for line, row in _rows(body.loc[widths.index[widths < int(usual)]]).items():
+        if _has_values(row):
+            raise InputError(
+                f"Line {line} has {widths[line]} of {int(usual)} cells, and does not show which "
+                f"are missing. Add a separator for each empty cell, or give --skip-row {line}."
+            )
 
 
 def _refuse_short_lines(widths: pd.Series, columns: int) -> None:

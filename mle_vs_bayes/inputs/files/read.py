@@ -3,7 +3,8 @@
 import contextlib
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.inputs.columns.select import AS_WRITTEN, clean_name, find_column, variables
+from mle_vs_bayes.inputs.columns.origin import origin_of, with_origin
+from mle_vs_bayes.inputs.columns.select import clean_name, variables
 from mle_vs_bayes.inputs.files import cells, delimited, formats
 from mle_vs_bayes.inputs.files.layout import find_table
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
@@ -49,17 +51,29 @@ def read_table(source: Source, reading: ReadOptions | None = None) -> pd.DataFra
     return read_with_notes(source, reading or ReadOptions()).table
 
 
-def read_with_notes(source: Source, reading: ReadOptions) -> Reading:
-    """Return a table as `read_table` does, with what was decided in reading it."""
+def read_new_rows(source: Source, reading: ReadOptions, fitted: pd.DataFrame) -> pd.DataFrame:
+    """Return rows to predict, none of which is a total, minding how the `fitted` ones were read."""
+    marks = origin_of(fitted.index).marks
+    return read_with_notes(source, replace(reading, totals="keep"), marks).table
+
+
+def read_with_notes(source: Source, reading: ReadOptions, marks: Set[str] = frozenset()) -> Reading:
+    """Return a table as `read_table` does, with what was decided in reading it.
+
+    `marks` are the decimal marks of a file that goes with this one.
+    """
     if not isinstance(source, str | os.PathLike):
         return Reading(_from_memory(source, reading))
     name = os.fspath(source)
     try:
-        return _from_bytes(formats.unpacked(_read_bytes(name)), reading)
+        found = _from_bytes(formats.unpacked(_read_bytes(name)), reading, marks)
     except InputError as error:
         raise InputError(
             f"{'Standard input' if name == STANDARD_INPUT else name}: {error}"
         ) from None
+    row_names = found.table.columns[: -variables(found.table).shape[1]]
+    notes = [f"The column {name!r} is taken for row names." for name in row_names]
+    return found._replace(notes=[*found.notes, *notes])
 
 
 def _read_bytes(name: str) -> bytes:
@@ -72,14 +86,14 @@ def _read_bytes(name: str) -> bytes:
         raise InputError(f"Cannot read this file: {error.strerror}.") from None
 
 
-def _from_bytes(raw: bytes, reading: ReadOptions) -> Reading:
+def _from_bytes(raw: bytes, reading: ReadOptions, marks: Set[str]) -> Reading:
     if raw.startswith(formats.WORKBOOKS):
-        return _from_grid(*sheet_cells(raw, reading.sheet), reading, None)
+        return _from_grid(*sheet_cells(raw, reading.sheet), reading, None, marks)
     if reading.sheet is not None:
         raise InputError("It is not a workbook, so it has no --sheet.")
     if (frame := formats.typed_table(raw)) is not None:
-        rows = pd.RangeIndex(1, len(frame) + 1, name="row")
-        return Reading(_from_memory(frame.set_axis(rows), reading))
+        numbered = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+        return Reading(with_origin(_from_memory(numbered, reading), "row"))
 
     text, encoding = delimited.decode(raw, reading.encoding)
     if not text or text.isspace():
@@ -87,9 +101,9 @@ def _from_bytes(raw: bytes, reading: ReadOptions) -> Reading:
     notes = []
     if reading.encoding is None and not encoding.lower().startswith("utf") and not text.isascii():
         notes.append(f"The text is read as {encoding}. If names look wrong, give --encoding.")
-    separator = reading.delimiter or delimited.find_separator(text)
+    separator = reading.delimiter or delimited.find_separator(text, reading.decimal_mark)
     grid = delimited.split_cells(text, separator).rename_axis("line")
-    return _from_grid(grid, None, notes, reading, separator)
+    return _from_grid(grid, None, notes, reading, separator, marks)
 
 
 def _from_grid(
@@ -98,24 +112,27 @@ def _from_grid(
     notes: list[str],
     reading: ReadOptions,
     separator: str | None,
+    marks: Set[str],
 ) -> Reading:
     body, names, layout_notes = find_table(grid, reading, separator)
     text = _mark_missing(body.set_axis(names, axis=1), reading.missing)
 
-    def convert(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    def convert(rows: pd.DataFrame) -> cells.Converted:
         numbers = None if stored is None else stored.loc[rows.index, body.columns]
         numbers = None if numbers is None else numbers.mask(rows.isna().to_numpy())
-        table, notes = cells.convert(rows, numbers, reading.decimal_mark, separator)
-        return _mark_missing(table, reading.missing), notes
+        found = cells.convert(rows, numbers, reading.decimal_mark, separator, marks)
+        return found._replace(table=_mark_missing(found.table, reading.missing))
 
-    table, number_notes = convert(text)
+    table, examples, faults = convert(text)
     if totals := find_totals(text, table, reading.totals):
         # A label such as Total may have been all that kept a column from being numbers.
-        table, number_notes = convert(text.drop(list(totals)))
-    if variables(table).shape[1] < table.shape[1]:
-        notes = [*notes, f"The first column, {names[0]!r}, is taken for row names."]
-    # A function, because pandas copies any other attribute at every step.
-    table.attrs[AS_WRITTEN] = lambda name: find_column(text, name)
+        table, examples, faults = convert(text.drop(list(totals)))
+    number_notes = [
+        f"Numbers are read with a decimal {cells.MARK_NAMES[mark]}: {example}."
+        for mark, example in examples.items()
+    ]
+    word = str(text.index.name)
+    table = with_origin(table, word, text=text, faults=faults, marks=frozenset(examples))
     return Reading(table, [*notes, *layout_notes, *number_notes], list(totals.values()))
 
 

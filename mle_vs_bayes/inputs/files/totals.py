@@ -18,6 +18,7 @@ _TOTAL = (
 _MEAN = r"(?:grand )?(?:mean|average)|avg|mittelwert|durchschnitt|moyenne|m[eé]dia|promedio|平均值?"
 _ALL = "all|overall"
 _CLEAR = (_TOTAL, _MEAN, _ALL)
+_QUARTILES = ("25%", "50%", "75%")
 # What a row with each label may hold.
 _SUMMARIES: dict[str, Callable[[np.ndarray], list[float]]] = {
     _TOTAL: lambda x: [x.sum()],
@@ -27,6 +28,9 @@ _SUMMARIES: dict[str, Callable[[np.ndarray], list[float]]] = {
     "sem?": lambda x: [x.std(ddof=1) / len(x) ** 0.5],
     "variance": lambda x: [x.var(ddof=1), x.var()],
     "median": lambda x: [float(np.median(x))],
+    "25%": lambda x: [float(np.quantile(x, 0.25))],
+    "50%": lambda x: [float(np.median(x))],
+    "75%": lambda x: [float(np.quantile(x, 0.75))],
     "min(?:imum)?": lambda x: [x.min()],
     "max(?:imum)?": lambda x: [x.max()],
     "count|n": lambda x: [len(x)],
@@ -55,6 +59,9 @@ def find_totals(text: pd.DataFrame, table: pd.DataFrame, choice: str | None) -> 
     for row in rest[_unlabelled(numbers[rest], empty[rest], after_gap[rest])]:
         doubtful[row] = str(text.iloc[row].dropna().iloc[0])
 
+    if len(rest) > FEWEST_ADDITIONS and _is_named_mean(table.iloc[rest], numbers[rest]):
+        doubtful[rest[-1]] = str(text.iloc[rest[-1]].dropna().iloc[0])
+
     word, found = text.index.name, sorted((doubtful | sure).items())
     if (doubts := doubtful.keys() - sure.keys()) and choice is None:
         cells = ", ".join(text.iloc[min(doubts)].dropna().iloc[:6])
@@ -82,7 +89,7 @@ def _labels(table: pd.DataFrame) -> Iterator[tuple[np.ndarray, str, str, bool]]:
 def _labelled(table: pd.DataFrame, numbers: np.ndarray) -> tuple[dict[int, str], dict[int, str]]:
     """Return the labels of the rows that surely are summaries, and of those that may be."""
     labels = list(_labels(table))
-    if not labels:
+    if all(words in _QUARTILES for _, _, words, _ in labels):  # By themselves, they are doses.
         return {}, {}
     plain = np.delete(np.arange(len(table)), [row for rows, *_ in labels for row in rows])
     # To a row of totals, SD may be South Dakota and N may be no: parts like any other.
@@ -111,7 +118,7 @@ def _labelled(table: pd.DataFrame, numbers: np.ndarray) -> tuple[dict[int, str],
         telling = words == _TOTAL or (outside and (words in _CLEAR or follows.all()))
         if alone and telling and all(support(row, words) == 1 for row in rows):
             sure |= dict.fromkeys(rows, label)
-        elif (alone and telling and words != _ALL) or ((shares > 0) | follows).mean() > 0.5:
+        elif (alone and telling) or ((shares > 0) | follows).mean() > 0.5:
             doubtful |= dict.fromkeys(rows, label)
     return sure, doubtful
 
@@ -135,6 +142,13 @@ def _share(row: np.ndarray, summaries: list[tuple[list[float], float]]) -> float
             rounding = 0.51 * 10.0**-decimals if decimals else 0
             agree.append(any(abs(value - t) <= max(rounding, 1e-3 * abs(t)) for t in targets))
     return sum(agree) / max(len(agree), 1)
+
+
+def _is_named_mean(table: pd.DataFrame, numbers: np.ndarray) -> bool:
+    """Say whether the last row has a label of its own, and every number is its column's mean."""
+    labels = (cells for _, cells in table.select_dtypes("str").items())
+    named = any((cells == cells.iloc[-1]).sum() == 1 for cells in labels)
+    return named and _share(numbers[-1], _summaries(numbers[:-1], _MEAN)) == 1
 
 
 def _unlabelled(numbers: np.ndarray, empty: np.ndarray, after_gap: np.ndarray) -> list[int]:

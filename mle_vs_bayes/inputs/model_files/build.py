@@ -3,6 +3,7 @@
 import os
 import traceback
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ import pymc as pm
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns.categories import doubts
+from mle_vs_bayes.inputs.columns.origin import by_position, line_numbers
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
 from mle_vs_bayes.inputs.files.read import Source, read_with_notes
 from mle_vs_bayes.inputs.model_files import flags
@@ -100,13 +102,9 @@ def _run(file: ModelFile, table: pd.DataFrame | None, options: Mapping[str, Any]
 
 def _run_theirs(file: ModelFile, table: pd.DataFrame | None, options: Mapping[str, Any]) -> Any:
     """Run a user's file, turning its faults into one message that gives the line."""
-    # Our index holds line numbers, where their code would expect positions.
-    theirs = table
-    if table is not None and table.index.name in ("line", "row"):
-        theirs = table.reset_index(drop=True)
-        theirs.attrs = {}
     try:
-        model = _run(file, theirs, options)
+        # Our index holds line numbers, where their code would expect positions.
+        model = _run(file, None if table is None else by_position(table), options)
     except InputError:
         raise
     except Exception as error:
@@ -119,6 +117,12 @@ def _run_theirs(file: ModelFile, table: pd.DataFrame | None, options: Mapping[st
         raise InputError(
             f"build() in {file.path} must return a pm.Model, but returned {type(model).__name__}."
         )
+    about = annotation_of(model)
+    if isinstance(about.row_labels, pd.Index):
+        annotate(model, row_labels=line_numbers(about.row_labels))
+    if predictor := about.predictor:
+        rows = predictor.rows.set_axis(line_numbers(predictor.rows.index))
+        annotate(model, predictor=replace(predictor, rows=rows))
     return model
 
 
