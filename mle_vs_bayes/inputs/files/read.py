@@ -66,14 +66,14 @@ def read_with_notes(source: Source, reading: ReadOptions, marks: Set[str] = froz
         return Reading(_from_memory(source, reading))
     name = os.fspath(source)
     try:
-        found = _from_bytes(formats.unpacked(_read_bytes(name)), reading, marks)
+        table, notes, totals = _from_bytes(formats.unpacked(_read_bytes(name)), reading, marks)
     except InputError as error:
         raise InputError(
             f"{'Standard input' if name == STANDARD_INPUT else name}: {error}"
         ) from None
-    row_names = found.table.columns[: -variables(found.table).shape[1]]
-    notes = [f"The column {name!r} is taken for row names." for name in row_names]
-    return found._replace(notes=[*found.notes, *notes])
+    row_names = table.columns[: -variables(table).shape[1]]
+    named = [f"The column {name!r} is taken for row names." for name in row_names]
+    return Reading(table, [*notes, *named], totals)
 
 
 def _read_bytes(name: str) -> bytes:
@@ -120,8 +120,10 @@ def _from_grid(
     def convert(rows: pd.DataFrame) -> cells.Converted:
         numbers = None if stored is None else stored.loc[rows.index, body.columns]
         numbers = None if numbers is None else numbers.mask(rows.isna().to_numpy())
-        found = cells.convert(rows, numbers, reading.decimal_mark, separator, marks)
-        return found._replace(table=_mark_missing(found.table, reading.missing))
+        table, examples, faults = cells.convert(
+            rows, numbers, reading.decimal_mark, separator, marks
+        )
+        return cells.Converted(_mark_missing(table, reading.missing), examples, faults)
 
     table, examples, faults = convert(text)
     if totals := find_totals(text, table, reading.totals):
