@@ -37,7 +37,7 @@ def test_arviz_opens_both_fits_with_the_seed_and_versions(tmp_path):
         assert tree["summary/mle"].sel(parameter="p") == 0.6
         assert tree["summary/mle_status"].sel(parameter="p") == "ok"
         assert tree["posterior/theta"].shape == (*cases.SHAPE, 1)
-        assert tree.attrs == {"mle_vs_bayes_format": 1, "seed": 7, "versions": '{"pymc": "6.5"}'}
+        assert tree.attrs == {"mle_vs_bayes_format": 2, "seed": 7, "versions": '{"pymc": "6.5"}'}
 
 
 def test_labels_and_attributes_that_netcdf_lacks_become_text(tmp_path):
