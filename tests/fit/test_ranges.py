@@ -214,6 +214,17 @@ def test_a_positive_slope_in_a_poisson_mean_turns_negative():
     assert fit.summary()["mle"].tolist() == pytest.approx(peer.x, rel=1e-6)
 
 
+def test_a_relabelled_peak_beyond_the_priors_is_no_rival():
+    t = np.arange(30.0)
+    y = 3 * np.cos(2 * pi * (t - 3) / 12.5) + np.random.default_rng(0).normal(size=30)
+    with pm.Model() as model:
+        angle = 2 * pi * (t - pm.Uniform("t0", 0, 12)) / pm.Uniform("T", 10, 14)
+        normal(pm.HalfNormal("A", 5) * pt.cos(angle), half("sd"), y)
+    fit = mvb.fit_mle(model, start={"t0": 15.5, "T": 12.5}, intervals=False)
+    assert row(fit, "t0")[0] == pytest.approx(3, abs=0.5)
+    assert not any("just as high" in note for note in fit.notes)
+
+
 def test_an_ordering_is_kept_and_its_priors_bounds_are_not():
     with pm.Model() as model:
         normal(half("m", shape=2, transform=transforms.ordered, initval=[1, 2]), y=[[-3, -1]])

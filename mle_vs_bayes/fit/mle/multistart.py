@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pymc as pm
@@ -111,7 +112,17 @@ class MultiStart:
             to_beat = max(m.peak.value for m in found if m.peak.converged or m is leader)
             if settled or (logp.value(scouted) > to_beat and not _follows(found, scouted)):
                 found.append(self._climb(logp, leader.state, scouted, anchors[0]))
-        return _ranked(found, anchors[0])
+        return _ranked(self._without_copies(found), anchors[0])
+
+    def _without_copies(self, found: list[LocalMaximum]) -> list[LocalMaximum]:
+        """Leave out a peak beyond the priors' support that only relabels one within it."""
+        inside = [self.likelihood.space.within_priors(m.peak.x).all() for m in found]
+        heights = [m.peak.value for m in compress(found, inside) if m.peak.converged]
+        return [
+            m
+            for m, within in zip(found, inside, strict=True)
+            if within or not any(abs(m.peak.value - height) < SAME_HEIGHT for height in heights)
+        ]
 
     def _more_starts(
         self, logp: LogDensity, leader: LocalMaximum, anchor: Array, rng: np.random.Generator
