@@ -8,12 +8,13 @@ from typing import Any, Self
 import pymc as pm
 
 from mle_vs_bayes.annotation import annotate, annotation_of
+from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import Values, per_model
 from mle_vs_bayes.fit.likelihood import gaussian
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit, fit_maximum
-from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, FactoredModel
 from mle_vs_bayes.fit.model.latent import latent_variables
 from mle_vs_bayes.fit.model.prior_text import parse_prior
 from mle_vs_bayes.fit.model.priors import Priors, with_priors
@@ -23,6 +24,7 @@ from mle_vs_bayes.fit.model.surgery import potential_roles, private_copy
 from mle_vs_bayes.fit.model.unconstrained import flat_space
 from mle_vs_bayes.fit.posterior.fit import PosteriorFit, assess
 from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
 from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
 from mle_vs_bayes.results.settings import Settings
 
@@ -58,12 +60,15 @@ class Pipeline:
             curves=curves,
         )
 
-    def sample(self, mle: MLEFit) -> Draws:
-        return self.sampler.sample(mle, draws=self.settings.draws, seed=self.settings.seed)
+    def sample(self, mle: MLEFit, *, effects: bool = True) -> Draws:
+        """Draw from the posterior. Without `effects`, only the rows and parameters are certain."""
+        return self._sampler(effects).sample(
+            mle, draws=self.settings.draws, seed=self.settings.seed
+        )
 
     def assess(self, mle: MLEFit, draws: Draws) -> PosteriorFit:
         def resample(priors: Priors) -> Draws:
-            return replace(self, priors=priors, compiled={}).sample(mle)
+            return replace(self, priors=priors, compiled={}).sample(mle, effects=False)
 
         return assess(self.density, mle, draws, resample, self.settings.seed)
 
@@ -73,13 +78,33 @@ class Pipeline:
 
     @property
     def sampler(self) -> Sampler:
+        return self._sampler(effects=True)
+
+    def _sampler(self, effects: bool) -> Sampler:
         # A study keeps the cores busy with replicates, so its chains take turns.
         cores = 1 if self.likelihood.jit else os.cpu_count() or 1
-        return Sampler(self.density, self.start, chains=self.settings.chains, cores=cores)
+        return Sampler(
+            self.density, self.start, chains=self.settings.chains, cores=cores, effects=effects
+        )
 
     @per_model
     def _density(self) -> LogPosterior:
-        return LogPosterior(self.likelihood, self.priors)
+        likelihood, factors = self.likelihood, self.priors.factors
+        for block in self.priors.blocks.values():
+            if block.variable in likelihood.latent:
+                raise InputError(
+                    f"The prior of {block.variable!r} cannot be set: it is latent, so its "
+                    "distribution is part of the likelihood. Set the priors of its parameters."
+                )
+        discrete = any(factors.is_discrete([name]) for name in factors.values)
+        if likelihood.latent and not likelihood.obstacle and not discrete:
+            return MarginalPosterior(likelihood, self.priors)
+        if factors.size > MOST_PARAMETERS:
+            raise InputError(
+                f"The model has {factors.size:,} unknowns, and the limit is {MOST_PARAMETERS:,} "
+                f"unless its latent effects can be integrated out. {likelihood.obstacle}".strip()
+            )
+        return LogPosterior(likelihood, self.priors)
 
 
 def prepare(model: pm.Model, settings: Settings, *, jit: bool = False) -> Pipeline:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pytensor.tensor as pt
 
-from mle_vs_bayes.fit.graph.functions import Data, LazyJit, Tensor, stabilised
+from mle_vs_bayes.fit.graph.functions import Data, Tensor, function, stabilised
 from mle_vs_bayes.numerics.log_density import Array
 
 type Evaluate = Callable[[Array], tuple[float, Array]]
@@ -14,13 +14,11 @@ type Evaluate = Callable[[Array], tuple[float, Array]]
 class Composite:
     """The function outer(inner(x)) + extra(x), for any `outer` that knows its own gradient."""
 
-    def __init__(
-        self, inner: Tensor, extra: Tensor, x: Tensor, settings: Sequence[Tensor], numpy_calls: int
-    ) -> None:
+    def __init__(self, inner: Tensor, extra: Tensor, x: Tensor, settings: Sequence[Tensor]) -> None:
         inner, extra, pull = stabilised(inner), stabilised(extra), pt.dvector("pull")
         gradient = pt.grad(extra + pt.sum(inner * pull), x, disconnected_inputs="ignore")
-        self._forward = LazyJit([x, *settings], inner, numpy_calls=numpy_calls)
-        self._backward = LazyJit([x, *settings, pull], [extra, gradient], numpy_calls=numpy_calls)
+        self._forward = function([x, *settings], inner)
+        self._backward = function([x, *settings, pull], [extra, gradient])
 
     def inner(self, x: Array, *settings: Array, data: Data) -> Array:
         return self._forward(x, *settings, data=data)

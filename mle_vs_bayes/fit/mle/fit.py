@@ -118,7 +118,7 @@ def fit_maximum(
         integration = marginal.integral.check(marginal.theta(best.peak.x))
         estimates = qualified(estimates, integration)
         hierarchy = describe_hierarchy(marginal, integration, restricted, rows)
-        points = [marginal.with_modes(point) for point in points]
+        points = [{**point, **marginal.modes(marginal.joint.pack(point))} for point in points]
     noise = [q.name for q in likelihood.quantities if q.variable == likelihood.noise]
     height = np.inf if best.unbounded else best.peak.value
     result = MaximumLikelihood(

@@ -18,6 +18,8 @@ from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 
 # What PyMC and NumPy raise when a distribution has no sampler or is given invalid parameters.
 _CANNOT_DRAW = (NotImplementedError, ValueError, TypeError, OverflowError, RuntimeError)
+# Many latent effects get fewer draws from the prior.
+MOST_NUMBERS = 11_000_000
 
 
 @node_rewriter([BinomialRV, MultinomialRV])
@@ -87,6 +89,7 @@ class PriorSampler:
     def draws(self, count: int, seed: int, *, attempts: int) -> tuple[list[Values], float]:
         """Return as many of `count` draws as can be had, and the share that was accepted."""
         kept, acceptance = [], 0.0
+        count = min(count, MOST_NUMBERS // self._space.factors.size)
         with suppress(SimulationError):
             for tried, point in enumerate(self.attempts(self._space.factors.start, seed, attempts)):
                 if point:

@@ -40,10 +40,11 @@ def named_draws(density: LogPosterior, parameters: Values) -> dict[str, np.ndarr
             per_row = predictor is not None and tensor.ndim and size % len(predictor.rows) == 0
             if size <= LARGEST_DETERMINISTIC and not per_row:
                 tensors[variable.name] = tensor
-    evaluate = vectorize_over_draws(
-        [priors.rewrite_graph(t) for t in tensors.values()], priors.factors.values
-    )
-    return dict(zip(tensors, evaluate(parameters, original.data), strict=True))
+    # The effects are passed on as they are, since a copy may take gigabytes.
+    graphs = {n: priors.rewrite_graph(t) for n, t in tensors.items() if n not in density.integrated}
+    evaluate = vectorize_over_draws(list(graphs.values()), priors.factors.values)
+    found = dict(zip(graphs, evaluate(parameters, original.data), strict=True))
+    return {name: found[name] if name in found else parameters[name] for name in tensors}
 
 
 def build_datatree(
@@ -127,7 +128,10 @@ def _dataset(model: pm.Model, values: Values, leading: tuple[int, ...]) -> xr.Da
             coords[dim] = (
                 labels.to_numpy() if labels.dtype.kind in "iufM" else list(map(str, labels))
             )
-        arrays[name] = ([*_counters(leading), *dims], np.array(value).reshape((*leading, *shape)))
+        arrays[name] = (
+            [*_counters(leading), *dims],
+            np.require(value, requirements="W").reshape((*leading, *shape)),
+        )
         if not arrays[name][0]:
             arrays[name] = ([f"{name}_dim_0"], arrays[name][1].reshape(1))
     return xr.Dataset(arrays, coords)

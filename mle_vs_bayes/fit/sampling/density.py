@@ -27,20 +27,32 @@ class LogPosterior:
         self.likelihood, self.priors = likelihood, priors
         self.compiled: dict[Any, Any] = {}
         factors, model = priors.factors, priors.factors.model
+        names = [name for name in factors.values if name not in self.integrated]
         self.space = space = UnconstrainedSpace(
-            factors, {name: model.rvs_to_transforms[model[name]] for name in factors.values}
+            factors, {name: model.rvs_to_transforms[model[name]] for name in names}
         )
         self.jacobian_weight = pt.dscalar("jacobian_weight")
-        joint = priors.rewrite_graph(likelihood.graph) + total(list(factors.prior_terms.values()))
-        self.objective = Objective(
-            space.bind(joint) + self.jacobian_weight * space.log_jacobian,
+        terms = [term for name, term in factors.prior_terms.items() if name not in self.integrated]
+        self.log_prior = space.bind(total(terms)) + self.jacobian_weight * space.log_jacobian
+
+    @property
+    def integrated(self) -> tuple[str, ...]:
+        """The variables that `space` leaves out."""
+        return ()
+
+    @per_model
+    def objective(self) -> Objective:
+        space, likelihood = self.space, self.likelihood
+        objective = Objective(
+            space.bind(self.priors.rewrite_graph(likelihood.graph)) + self.log_prior,
             space.x,
             [space.state, self.jacobian_weight],
             max_step=space.max_step,
             numpy_calls=likelihood.numpy_calls,
         )
         if space.size and space.discrete and space.states is not None:
-            self.objective.value_and_gradient.compile()  # The sampler will call it for each state.
+            objective.value_and_gradient.compile()  # The sampler will call it for each state.
+        return objective
 
     def with_likelihood(self, likelihood: Likelihood) -> Self:
         """Return a copy for the same likelihood with other data. It shares what is compiled."""
@@ -65,6 +77,10 @@ class LogPosterior:
         """Return `x` for values of the likelihood's parameters, or else for the prior's centre."""
         return self.space.unconstrain_inside(self.priors.split_point(point))
 
+    def point(self, x: Array, state: Array) -> Values:
+        """Return every parameter on its own scale, with any that is integrated out at its mode."""
+        return self.space.constrain(x, state)
+
     def feasible_start(self, point: Values) -> Array:
         """Return a start near `point` that the priors and the data both allow."""
         start = feasible_near(self.sum_over_states(), self.place(point), np.random.default_rng(0))
@@ -87,7 +103,7 @@ class LogPosterior:
 
     @per_model
     def native(self) -> NativeDensity:
-        return NativeDensity(self.objective, self.space, self.jacobian_weight)
+        return NativeDensity(self.objective, self.space.x, self.jacobian_weight, self.space.size)
 
     @per_model
     def _quantities(self) -> Callable[..., Any]:

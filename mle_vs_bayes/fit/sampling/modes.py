@@ -126,7 +126,9 @@ def posterior_mode(
     """
     climbs = [(maximise(density.logp(state, jacobian=False), x), state) for x, state in starts]
     peak, state = max(climbs, key=lambda climb: climb[0].value)
-    spike = bool(peak.collapsed) and not density.priors.factors.hyperparameters
+    spike = bool(peak.collapsed) and not set(density.priors.factors.hyperparameters) - set(
+        density.likelihood.space.transforms
+    )
     logp, x = density.logp(state, jacobian=False), peak.x.copy()
     # A log or logit that still gains by running on has its mode exactly at the bound.
     for index in np.flatnonzero(logp.is_transformed & (np.abs(x) > LOGIT_AT_BOUND)):
@@ -139,5 +141,5 @@ def posterior_mode(
     at_bound = not np.isfinite(x).all()
     if not (peak.converged or spike or (at_bound and len(x) == 1)):
         return np.full(len(density.likelihood.quantities), np.nan), False
-    point = {name: value[None] for name, value in density.space.constrain(x, state).items()}
+    point = {name: value[None] for name, value in density.point(x, state).items()}
     return density.quantities(point)[0], at_bound or quadratic_approximation(logp, peak.x).regular

@@ -16,7 +16,6 @@ from numba import types
 from mle_vs_bayes.fit.graph.functions import Data, Tensor, compile_graph, substitute
 from mle_vs_bayes.fit.graph.internals import numba_function, nutpie_model
 from mle_vs_bayes.fit.graph.objective import Objective
-from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 from mle_vs_bayes.numerics.log_density import Array
 
 # nutpie's calling convention: 0 is success, and a positive code is a point to step back from.
@@ -26,18 +25,21 @@ _EXPAND = types.int64(types.uint64, types.uint64, _REALS, _REALS, types.voidptr)
 
 
 class NativeDensity:
-    """Compiled once. The whitening and the data travel together in one vector of numbers."""
+    """Compiled once. The whitening and the data travel together in one vector of numbers.
+
+    The first `mixed` elements of `x` are whitened, and the `plain` ones after them are not.
+    """
 
     def __init__(
-        self, objective: Objective, space: UnconstrainedSpace, jacobian_weight: Tensor
+        self, objective: Objective, x: Tensor, jacobian_weight: Tensor, mixed: int, plain: int = 0
     ) -> None:
-        self._objective, self._size, packed = objective, space.size, pt.dvector("data")
+        self._objective, self._size, packed = objective, mixed + plain, pt.dvector("data")
         # Slots of known shape go first, so that their places in the vector are constants.
         self._slots = sorted(objective.slots, key=lambda slot: None in slot.type.shape)
         unpacked = _unpack(packed, self._slots) | {jacobian_weight: pt.constant(np.float64(1))}
         value = substitute(objective.output, unpacked)
-        compiled = compile_graph([space.x, packed], [value, pt.grad(value, space.x)], mode="NUMBA")
-        self._log_density = _whitened(numba_function(compiled), self._size)
+        compiled = compile_graph([x, packed], [value, pt.grad(value, x)], mode="NUMBA")
+        self._log_density = _whitened(numba_function(compiled), mixed, self._size)
         self._expand = numba.cfunc(_EXPAND)(_copy)
 
     def model(self, centre: Array, factor: Array, start: Callable[[int], Array], data: Data) -> Any:
@@ -72,7 +74,7 @@ def _unpack(data: Tensor, slots: Sequence[Tensor]) -> dict[Tensor, Tensor]:
     return unpacked
 
 
-def _whitened(evaluate: Callable[..., Any], size: int) -> Any:
+def _whitened(evaluate: Callable[..., Any], size: int, whole: int) -> Any:
     """Wrap a function of x and the data as one of z, where x = centre + factor @ z."""
     first = size + size * size
 
@@ -80,7 +82,9 @@ def _whitened(evaluate: Callable[..., Any], size: int) -> Any:
     def log_density(_: Any, z: Any, slope: Any, height: Any, memory: Any) -> int:
         length = int(numba.carray(memory, first + 1, np.float64)[first])
         numbers = numba.carray(memory, first + 1 + length, np.float64)
-        x = np.empty(size)
+        x = np.empty(whole)
+        for i in range(size, whole):
+            x[i] = z[i]
         for i in range(size):
             moved = 0.0
             for j in range(size):
@@ -95,6 +99,9 @@ def _whitened(evaluate: Callable[..., Any], size: int) -> Any:
             total += gradient[i]
             for j in range(size):
                 slope[j] += numbers[size * (i + 1) + j] * gradient[i]
+        for i in range(size, whole):
+            total += gradient[i]
+            slope[i] = gradient[i]
         return 0 if math.isfinite(total) else 1
 
     return numba.cfunc(_LOG_DENSITY, fastmath={"reassoc"})(log_density)

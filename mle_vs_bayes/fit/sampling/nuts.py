@@ -11,6 +11,7 @@ import nutpie
 import pyarrow
 from nutpie.compiled_pyfunc import from_pyfunc
 
+from mle_vs_bayes.fit.graph.functions import Data
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.modes import Preconditioner
 from mle_vs_bayes.numerics.log_density import Array
@@ -32,20 +33,27 @@ class NutsSettings:
 
 
 class Nuts:
-    """Samples a density as machine code or, if it sums over discrete states, through Python."""
+    """Samples a density as machine code or, if it holds a sum or an integral, through Python."""
 
     def __init__(self, density: LogPosterior, chains: int, *, cores: int) -> None:
         self.density, self.chains, self.cores = density, chains, cores
 
     def run(
-        self, preconditioner: Preconditioner, settings: NutsSettings, *, draws: int, seed: int
-    ) -> tuple[Array, dict[str, Array]]:
-        """Return x by chain and draw, and the sampler's statistics."""
-        start = self._starts(preconditioner)
-        native = not self.density.space.discrete
+        self,
+        preconditioner: Preconditioner,
+        settings: NutsSettings,
+        *,
+        draws: int,
+        seed: int,
+        data: Data,
+        effects: int = 0,
+    ) -> tuple[Array, Array, dict[str, Array]]:
+        """Return draws of x and of the coordinates of any `effects`, and the statistics."""
+        start = self._starts(preconditioner, effects)
+        native = effects > 0 or not (self.density.space.discrete or self.density.integrated)
         if native:
             model = self.density.native.model(
-                preconditioner.centre, preconditioner.factor, start, self.density.likelihood.data
+                preconditioner.centre, preconditioner.factor, start, data
             )
         else:
             model = self._through_python(preconditioner, start)
@@ -69,23 +77,29 @@ class Nuts:
         except RuntimeError as error:
             raise SamplerError(str(error)) from error
 
-        def column(batches: Any, name: str) -> Array:
-            arrays = [
-                pyarrow.array(batch.column(name))[-draws * settings.thin :] for batch in batches
-            ]
-            flat = [array.flatten() if name == "z" else array for array in arrays]
-            values = np.array([array.to_numpy(zero_copy_only=False) for array in flat])
-            return values.reshape(self.chains, draws, settings.thin, -1)
+        def column(batch: Any, name: str) -> Array:
+            array = pyarrow.array(batch.column(name))[-draws * settings.thin :]
+            values = (array.flatten() if name == "z" else array).to_numpy(zero_copy_only=False)
+            return values.reshape(draws, settings.thin, -1)
 
-        stats = {name: column(statistics, name)[..., 0] for name in STATISTICS}
+        stats = {n: np.array([column(b, n)[..., 0] for b in statistics]) for n in STATISTICS}
         kept = {name: values[..., -1] for name, values in stats.items()}
         # Thinning must not hide a divergence, nor the work done.
         kept |= {"diverging": stats["diverging"].any(axis=-1), "n_steps": stats["n_steps"].sum(-1)}
-        return preconditioner.centre + column(positions, "z")[
-            :, :, -1
-        ] @ preconditioner.factor.T, kept
+        size, z = (
+            preconditioner.centre.size,
+            np.empty((self.chains, draws, preconditioner.centre.size + effects)),
+        )
+        for chain in z:  # One at a time, since with many effects a chain is large.
+            chain[:] = column(positions.pop(0), "z")[:, -1]
+        rows = z.reshape(self.chains * draws, -1)
+        return (
+            preconditioner.centre + rows[:, :size] @ preconditioner.factor.T,
+            rows[:, size:],
+            kept,
+        )
 
-    def _starts(self, preconditioner: Preconditioner) -> Callable[[int], Array]:
+    def _starts(self, preconditioner: Preconditioner, effects: int) -> Callable[[int], Array]:
         """Scatter the chains more widely than the posterior, so that r_hat means something."""
         modes, logp = (
             cycle(zip(preconditioner.modes, preconditioner.widths, strict=True)),
@@ -97,7 +111,9 @@ class Nuts:
         def start(seed: int) -> Array:
             # Chains call this from threads of their own, and a PyTensor function has one workspace.
             with turn, np.errstate(all="ignore"):
-                return scattered(seed)
+                return np.append(
+                    scattered(seed), np.random.default_rng([seed, 1]).normal(size=effects)
+                )
 
         def scattered(seed: int) -> Array:
             home, widths = next(modes)

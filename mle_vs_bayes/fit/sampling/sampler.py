@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import pymc as pm
@@ -17,16 +19,25 @@ from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.model.surgery import replace_priors
 from mle_vs_bayes.fit.sampling.convergence import LEAST_ESS, Diagnostics, check
 from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
 from mle_vs_bayes.fit.sampling.modes import Preconditioner, find_preconditioner, impropriety
 from mle_vs_bayes.fit.sampling.nuts import Nuts, NutsSettings, SamplerError
 from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.metropolis import GOOD_SHARE, fit_proposal, run_chain
 from mle_vs_bayes.results.comparison import SamplerReport
 
 # The coordinates are whitened already, so the first attempt has little more than a step to tune.
 ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.95, 1000, 2), NutsSettings(0.995, 1500, 3))
+# For an exact integral the first two are Metropolis runs, and NUTS is too slow for much thinning.
+EXACT_ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.9, 300, 2), NutsSettings(0.95, 300, 1))
+# A Metropolis draw must be worth this share of an independent one.
+LEAST_SHARE = 0.06
 # After the most careful attempt, one divergence in a thousand draws is reported but not fatal.
 TOLERATED_DIVERGENCES = 0.001
 MOST_NUMBERS = 50_000_000
+# The default draws of as many effects as a model may have.
+MOST_EFFECT_NUMBERS = 400_000_000
+MOST_EFFECTS_CHECKED = 40
 
 
 @dataclass(frozen=True)
@@ -49,21 +60,32 @@ class Draws:
 
 
 class Sampler:
-    """Samples one density, running up to `cores` chains at a time."""
+    """Samples one density, running up to `cores` chains at a time.
 
-    def __init__(self, density: LogPosterior, start: Values, *, chains: int, cores: int) -> None:
+    Without `effects`, latent variables that no row needs may be left at their starts.
+    """
+
+    def __init__(
+        self, density: LogPosterior, start: Values, *, chains: int, cores: int, effects: bool = True
+    ) -> None:
+        self.effects = effects
         self.density, self.start, self.chains = density, start, chains
         self._nuts = Nuts(density, chains, cores=cores)
 
     def sample(self, mle: MLEFit, *, draws: int, seed: int) -> Draws:
         """Draw from the posterior, starting the search for its modes from the likelihood's."""
         density = self.density
-        numbers = self.chains * draws * density.space.factors.size
-        if numbers > MOST_NUMBERS:
-            raise InputError(
-                f"Chains times draws times parameters is {numbers:,}, and the limit is "
-                f"{MOST_NUMBERS:,}. Ask for fewer draws."
-            )
+        factors = density.space.factors
+        effects = sum(factors.start[name].size for name in density.integrated)
+        for kind, count, limit in (
+            ("parameters", factors.size - effects, MOST_NUMBERS),
+            ("latent effects", effects, MOST_EFFECT_NUMBERS),
+        ):
+            if (numbers := self.chains * draws * count) > limit:
+                raise InputError(
+                    f"Chains times draws times {kind} is {numbers:,}, and the limit is "
+                    f"{limit:,}. Ask for fewer draws."
+                )
         rng = np.random.default_rng(seed)
         starts = self.starts(mle)
         if density.space.states is None:
@@ -82,7 +104,8 @@ class Sampler:
         peaks = [density.place(point) for point in mle.points]
         # The first start is an ordinary point: near the MLE if that is one, else the model's own.
         ordinary = mle.regular or (
-            density.likelihood.reduced and np.isfinite(mle.result.log_likelihood)
+            (density.likelihood.reduced or bool(density.integrated))
+            and np.isfinite(mle.result.log_likelihood)
         )
         if ordinary and np.isfinite(density.sum_over_states().value(peaks[0])):
             return [*peaks, density.place(self.start)]
@@ -95,7 +118,8 @@ class Sampler:
         draws: int,
         rng: np.random.Generator,
     ) -> Draws:
-        for attempt, settings in enumerate(ATTEMPTS, start=1):
+        exact = isinstance(self.density, MarginalPosterior) and self.density.exact
+        for attempt, settings in enumerate(EXACT_ATTEMPTS if exact else ATTEMPTS, start=1):
             seed = int(rng.integers(2**31))
             if preconditioner is None:
                 try:
@@ -103,8 +127,7 @@ class Sampler:
                 except SamplingError as error:
                     raise SamplerError(str(error)) from error
             else:
-                x, stats = self._nuts.run(preconditioner, settings, draws=draws, seed=seed)
-                sample = self._completed(x.reshape(self.chains * draws, -1), stats, rng)
+                sample = self._attempt(preconditioner, settings, draws, seed, rng)
             diagnostics = self._check(sample)
             last = attempt == len(ATTEMPTS)
             faults = diagnostics.faults(
@@ -115,28 +138,90 @@ class Sampler:
             if not faults or (attempt > 1 and np.nanmax(diagnostics.r_hat, initial=1) > 1.3):
                 break
             if preconditioner is not None and not several_modes and not diagnostics.divergences:
-                preconditioner = _reshaped(preconditioner, x.reshape(self.chains * draws, -1))
+                assert sample.x is not None
+                preconditioner = _reshaped(preconditioner, sample.x)
         problem = ""
         if faults:
             hints = {
                 reasons.SEPARATE_MODES: several_modes,
                 reasons.FUNNEL: diagnostics.divergences
+                and not self.density.integrated
                 and self.density.priors.factors.hyperparameters,
                 reasons.FEW_DRAWS: self.chains * draws < 4 * LEAST_ESS,
             }
             hint = next((text for text, holds in hints.items() if holds), "")
             problem = f"After {attempt} attempts, each more careful: {'; '.join(faults)}. {hint}"
+        method: Literal["nuts", "metropolis"] = (
+            "nuts" if "n_steps" in sample.stats else "metropolis"
+        )
         sampling = SamplerReport(
             "failed" if faults else "ok",
-            "compound" if preconditioner is None else "nuts",
+            "compound" if preconditioner is None else method,
             self.chains,
             draws,
             diagnostics.divergences,
             attempt,
-            settings.target_accept,
+            settings.target_accept if preconditioner is None or method == "nuts" else np.nan,
             problem.strip(),
         )
         return replace(sample, sampling=sampling, diagnostics=diagnostics)
+
+    def _attempt(
+        self,
+        preconditioner: Preconditioner,
+        settings: NutsSettings,
+        draws: int,
+        seed: int,
+        rng: np.random.Generator,
+    ) -> Draws:
+        density, run = (
+            self.density,
+            partial(self._nuts.run, preconditioner, settings, draws=draws, seed=seed),
+        )
+        if not isinstance(density, MarginalPosterior):
+            x, _, stats = run(data=density.likelihood.data)
+            return self._completed(x, stats, rng)
+        if density.exact:
+            found = self._by_metropolis(density, preconditioner, settings, draws, rng)
+            x, _, stats = found or run(data=density.likelihood.data)
+            rows = (name for quantity in density.likelihood.quantities for name in quantity.inputs)
+            wanted = self.effects or not set(rows).isdisjoint(density.integrated)
+            effects, own = density.draw_effects(x, rng) if wanted else {}, np.zeros(len(x))
+        else:
+            joint = density.with_effects(preconditioner.centre, preconditioner.factor)
+            x, z, stats = run(data=joint.data, effects=density.likelihood.joint.size)
+            effects, own = density.effects(x, z, joint.carry)
+        states = np.zeros((len(x), 0), dtype="int64")
+        sample = self._from_parameters(
+            {**density.space.constrain_draws(x, states), **effects}, stats
+        )
+        return replace(sample, x=x, states=states, logp=stats["logp"].ravel() - own)
+
+    def _by_metropolis(
+        self,
+        density: MarginalPosterior,
+        preconditioner: Preconditioner,
+        settings: NutsSettings,
+        draws: int,
+        rng: np.random.Generator,
+    ) -> tuple[Array, None, dict[str, Array]] | None:
+        """Sample without gradients, unless no proposal fits or this is the last attempt."""
+        if settings is EXACT_ATTEMPTS[-1] or len(preconditioner.modes) > 1:
+            return None
+        target = density.heights
+        proposal, share = fit_proposal(target, preconditioner.centre, preconditioner.factor, rng)
+        if share < LEAST_SHARE:
+            return None
+        thin = settings.thin * int(np.ceil(GOOD_SHARE / share + (share < GOOD_SHARE)))
+        chains = [
+            run_chain(target, proposal, draws=draws, thin=thin, rng=rng) for _ in range(self.chains)
+        ]
+        x, heights = map(np.array, zip(*chains, strict=True))
+        return (
+            np.concatenate(x),
+            None,
+            {"logp": heights, "diverging": np.zeros(heights.shape, bool)},
+        )
 
     def _completed(self, x: Array, stats: dict[str, Array], rng: np.random.Generator) -> Draws:
         """Draw the discrete parameters, which NUTS summed over, given each continuous draw."""
@@ -212,11 +297,19 @@ class Sampler:
             for q in parameter_quantities(likelihood.factors)
             if (q.variable, q.index) not in listed
         ]
+        # Among thousands of effects, some would fail by chance alone.
+        effects = [q for q in rest if q.variable in likelihood.latent]
+        rest = [q for q in rest if q.variable not in likelihood.latent]
+        rest += effects[:: len(effects) // MOST_EFFECTS_CHECKED + 1]
         places = [self.density.priors.locate(q.variable, q.index) for q in rest]
-        extra = [sample.parameters[name].reshape(*shape, -1)[..., [i]] for name, i in places]
+        extra = [_element(sample.parameters[name], i).reshape(*shape, 1) for name, i in places]
         draws = np.concatenate([sample.quantities, *extra], axis=2)
         names = [q.name for q in (*likelihood.quantities, *rest)]
         return check(names, draws, sample.stats["diverging"])
+
+
+def _element(draws: Array, index: int) -> Array:
+    return np.moveaxis(draws, 0, -1)[np.unravel_index(index, draws.shape[1:])]
 
 
 def _reshaped(preconditioner: Preconditioner, x: Array) -> Preconditioner:

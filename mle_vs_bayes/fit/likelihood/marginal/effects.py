@@ -84,15 +84,10 @@ def at_maximum(
 
 def _centre(likelihood: MarginalLikelihood, theta: Array) -> Array:
     """Return the coordinates at the peak of the effects' own distribution."""
-    joint = likelihood.joint
-    if all(form.start is None for form in joint.forms.values()):
-        return np.zeros(joint.size)
-    terms = Terms(joint, joint.effect_terms, numpy_calls=likelihood.numpy_calls)
-    try:
-        mode = Integrand(terms, likelihood.data, likelihood.trials[1]).mode(theta)
-    except TooDenseError:
-        mode = None
-    return np.full(joint.size, np.nan) if mode is None else mode.v
+    if all(form.start is None for form in likelihood.joint.forms.values()):
+        return np.zeros(likelihood.joint.size)
+    found = likelihood.unconditional(theta)
+    return found[0] if found else np.full(likelihood.joint.size, np.nan)
 
 
 def _spread(
@@ -127,7 +122,7 @@ def _unpooled(
     hyper = {n for name in likelihood.latent for n in hyperparameters_of(factors, name)}
     spreads = joint.pack({n: np.full(factors.start[n].shape, n in hyper) for n in joint.outer})
     theta = np.where(spreads > 0, trial, joint.pack(point))
-    terms = Terms(joint, joint.data_terms, numpy_calls=likelihood.numpy_calls)
+    terms = Terms(joint, joint.data_terms)
     integrand = Integrand(terms, likelihood.data, trial)
     sizes = np.bincount(integrand.block)
     if sizes.min() > LARGEST_BLOCK:

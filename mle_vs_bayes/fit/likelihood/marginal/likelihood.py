@@ -1,5 +1,6 @@
 """The marginal likelihood: choose an integral, confirm it, and offer it as any other likelihood."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -13,7 +14,7 @@ from mle_vs_bayes.fit.graph.dependence import moving_variables
 from mle_vs_bayes.fit.graph.functions import Values, function, inputs_of, per_model
 from mle_vs_bayes.fit.graph.linearity import is_linear, peel_link
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
-from mle_vs_bayes.fit.graph.objective import NO_DERIVATIVE, NUMPY_CALLS
+from mle_vs_bayes.fit.graph.objective import NO_DERIVATIVE
 from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.marginal import findings
 from mle_vs_bayes.fit.likelihood.marginal.integral import Integral
@@ -29,6 +30,7 @@ from mle_vs_bayes.fit.model.unconstrained import flat_space
 from mle_vs_bayes.numerics.ascent import feasible_near, newton
 from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
+from mle_vs_bayes.numerics.sparse_cholesky import Factor
 from mle_vs_bayes.numerics.sparsity import TooDenseError
 
 # With more effects than this, a second peak in the variances is not worth a search.
@@ -61,7 +63,7 @@ class MarginalLikelihood(Likelihood):
 
     def with_data(self, values: Values) -> Self:
         other = super().with_data(values)
-        for name in ("integral", "integrand", "_logp", "_pilot"):
+        for name in ("integral", "integrand", "_own_integrand", "_logp", "_pilot"):
             vars(other).pop(name, None)
         return other
 
@@ -112,14 +114,18 @@ class MarginalLikelihood(Likelihood):
     def over_x(self, integral: Integral) -> Evaluate:
         return self._composite.around(integral.evaluate, NO_STATE, data=self.data)
 
-    def with_modes(self, point: Values) -> Values:
-        """Put the effects at their conditional modes, given the parameters in `point`."""
-        theta = self.joint.pack(point)
+    def unconditional(self, theta: Array) -> tuple[Array, Factor] | None:
+        """Return the mode and precision of the effects' own distribution, before any data."""
+        mode = self._own_integrand and self._own_integrand.mode(theta)
+        return (mode.v, mode.factor) if mode else None
+
+    def modes(self, theta: Array) -> Values:
+        """Return the latent variables at their conditional modes, if those can be found."""
         found = self.integral and self.integral.conditional(theta)
         if not found:
-            return point
+            return {}
         values = self._effects(theta, found[0], data=self.data)
-        return {**point, **dict(zip(self.latent, values, strict=True))}
+        return dict(zip(self.latent, values, strict=True))
 
     @per_model
     def joint(self) -> Joint:
@@ -153,7 +159,8 @@ class MarginalLikelihood(Likelihood):
 
     @property
     def numpy_calls(self) -> int:
-        return 0 if self.jit else NUMPY_CALLS
+        """The integrals' work is done by NumPy in any case, so compiling never repays itself."""
+        return sys.maxsize
 
     @per_model
     def start(self) -> Array:
@@ -188,20 +195,28 @@ class MarginalLikelihood(Likelihood):
     def _composite(self) -> Composite:
         space = self.space
         theta = space.bind(flattened([self.factors.values[n] for n in space.continuous]))
-        return Composite(
-            theta, pt.constant(0.0, dtype="float64"), space.x, [space.state], self.numpy_calls
-        )
+        return Composite(theta, pt.constant(0.0, dtype="float64"), space.x, [space.state])
 
     @per_model
     def _terms(self) -> Terms:
         parts = [*self.joint.data_terms, *self.joint.effect_terms]
-        return Terms(self.joint, parts, numpy_calls=self.numpy_calls)
+        return Terms(self.joint, parts)
+
+    @per_model
+    def _own_terms(self) -> Terms:
+        return Terms(self.joint, self.joint.effect_terms)
+
+    @cached_property
+    def _own_integrand(self) -> Integrand | None:
+        with suppress(TooDenseError):
+            return Integrand(self._own_terms, self.data, self.trials[1])
+        return None
 
     @per_model
     def _normal(self) -> NormalModel | None:
         if means_and_sds(self.joint) is None:
             return None
-        return NormalModel(self.joint, self.trials, numpy_calls=self.numpy_calls)
+        return NormalModel(self.joint, self.trials)
 
     @per_model
     def _effects(self) -> Callable[..., list[Array]]:

@@ -18,7 +18,6 @@ from scipy.sparse.linalg import lsmr
 from mle_vs_bayes.fit.graph.dependence import linear_leaves, moving_variables
 from mle_vs_bayes.fit.graph.functions import (
     Data,
-    LazyJit,
     Tensor,
     function,
     per_data,
@@ -31,13 +30,15 @@ from mle_vs_bayes.fit.likelihood.marginal import findings
 from mle_vs_bayes.fit.model.distributions import family, parameters
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, total
 from mle_vs_bayes.fit.model.joint import LOG_ROOT_TWO_PI, Joint, flattened
-from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.log_density import EPS, Array
 from mle_vs_bayes.numerics.sparse_cholesky import Elimination, Factor
 from mle_vs_bayes.numerics.sparsity import Sparse, dependence, joined
 from mle_vs_bayes.results.hierarchy import Integration
 
 # A linear function's slopes are differences over so long a step that its offset costs no digits.
 LONG = 2.0**40
+# Far out, an intercept and the effects cancel. A value with more rounding than this is not given.
+MOST_ROUNDING = 0.01
 
 
 def means_and_sds(joint: Joint) -> list[tuple[Tensor, Tensor, Tensor]] | None:
@@ -141,7 +142,7 @@ def _slopes(linear: Callable[[Array], Array], offset: Array, size: int) -> Spars
 class NormalModel:
     """The compiled parts. `trials` are two ordinary values of `theta`."""
 
-    def __init__(self, joint: Joint, trials: Array, *, numpy_calls: int) -> None:
+    def __init__(self, joint: Joint, trials: Array) -> None:
         self.joint, self.trials, self.responses = joint, trials, []
         forms = joint.forms.values()
         residuals = [r for form in forms for r in form.residuals]
@@ -163,8 +164,8 @@ class NormalModel:
         batch = vectorize_graph(e, {joint.v: steps})
         inputs = [joint.theta, steps, *(response.centre for response in self.responses)]
         gradient = pt.grad(constant + pt.sum(batch * pull), joint.theta)
-        self.forward = LazyJit(inputs, [batch, constant], numpy_calls=numpy_calls)
-        self.backward = LazyJit([*inputs, pull], gradient, numpy_calls=numpy_calls)
+        self.forward = function(inputs, [batch, constant])
+        self.backward = function([*inputs, pull], gradient)
 
 
 @dataclass(frozen=True)
@@ -196,6 +197,7 @@ class NormalIntegral:
         blocks = [products for products, _, _ in reduced]
         rest = sparse.eye_array(length - sum(block.shape[0] for block in blocks))
         self._products = sparse.block_diag([*blocks, rest], format="csr")
+        self._diagonal = self._products.diagonal()
         self._rows, self._columns = (part.astype("int64") for part in pattern.tocoo().coords)
         self._cells = (colours[self._columns] + 1) * length + self._rows
 
@@ -217,9 +219,7 @@ class NormalIntegral:
         solved = self._solve(theta)
         if solved is None:
             return -np.inf, np.zeros(theta.size)
-        constant, mode, e, factored = solved
-        weighted = self._products @ e
-        value = constant + self._offset - (e @ weighted + factored.factor.log_det) / 2
+        value, mode, weighted, factored = solved
         by_slope = -(weighted[self._rows] * mode[self._columns] + self._by_slope(factored)) / LONG
         pull = np.zeros((len(self._steps), self._length))
         pull.ravel()[self._cells] = by_slope
@@ -227,6 +227,10 @@ class NormalIntegral:
         return value, self._model.backward(
             theta, self._steps, *self._centres, pull, data=self._data
         )
+
+    def value(self, theta: Array) -> float:
+        solved = self._solve(theta)
+        return solved[0] if solved else -np.inf
 
     def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
         solved = self._solve(theta)
@@ -245,6 +249,7 @@ class NormalIntegral:
         return self._model.forward(theta, steps, *self._centres, data=self._data)
 
     def _solve(self, theta: Array) -> tuple[float, Array, Array, _Factored] | None:
+        """Return the log of the integral, the mode, C e at the mode, and the precision."""
         batch, constant = self._forward(theta, self._steps)
         offset = batch[0]
         slopes = (batch.ravel()[self._cells] - offset[self._rows]) / LONG
@@ -257,7 +262,11 @@ class NormalIntegral:
         pulls = slopes * (self._products @ offset)[self._rows]
         mode = -self._last.factor.solve(np.bincount(self._columns, pulls, self._plan.size))
         e = offset + np.bincount(self._rows, slopes * mode[self._columns], self._length)
-        return float(constant), mode, e, self._last
+        if not EPS * (self._diagonal @ e**2) < MOST_ROUNDING:
+            return None
+        weighted = self._products @ e
+        value = constant + self._offset - (e @ weighted + self._last.factor.log_det) / 2
+        return float(value), mode, weighted, self._last
 
     def _by_slope(self, factored: _Factored) -> Array:
         """The derivative of half the log-determinant by each slope."""

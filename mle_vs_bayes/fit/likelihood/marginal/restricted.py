@@ -132,4 +132,4 @@ def _restricted_model(likelihood: MarginalLikelihood) -> NormalModel | None:
     if not flat:
         return None
     wider = Joint(joint.factors, joint.latent, joint.outer, flat)
-    return NormalModel(wider, likelihood.trials, numpy_calls=likelihood.numpy_calls)
+    return NormalModel(wider, likelihood.trials)

@@ -4,8 +4,10 @@ Effects that share no term get the same colour. Derivatives of the whole vector 
 colours then hold every second derivative, however many effects there are.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,7 +16,7 @@ from pytensor.graph import vectorize_graph
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from mle_vs_bayes.fit.graph.functions import Data, LazyJit, Tensor, function
+from mle_vs_bayes.fit.graph.functions import Data, Tensor, function
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.joint import Joint
 from mle_vs_bayes.numerics.log_density import EPS, Array
@@ -29,8 +31,8 @@ MOST_STEPS = 100
 class Terms:
     """The compiled parts, each built when it is first needed."""
 
-    def __init__(self, joint: Joint, parts: list[Tensor], *, numpy_calls: int) -> None:
-        self.joint, self.graph, self._calls = joint, joint.vector(parts), numpy_calls
+    def __init__(self, joint: Joint, parts: list[Tensor]) -> None:
+        self.joint, self.graph = joint, joint.vector(parts)
         self._inputs = [joint.theta, joint.v]
         self._one, self._other = pt.dvector("one"), pt.dvector("other")
         self._points = pt.dmatrix("points")
@@ -38,35 +40,35 @@ class Terms:
         self.start = function(self._inputs, joint.start, mode=ONCE)
 
     @cached_property
-    def derivatives(self) -> LazyJit:
+    def derivatives(self) -> Callable[..., Any]:
         """Gives the terms, their slopes along one direction, and theirs along another."""
         outputs = [self.graph, self._slopes, self._bends]
-        return self._jit([*self._inputs, self._one, self._other], outputs)
+        return function([*self._inputs, self._one, self._other], outputs)
 
     @cached_property
-    def bend_gradients(self) -> LazyJit:
+    def bend_gradients(self) -> Callable[..., Any]:
         """Gives the gradients by `theta` and `v` of a weighted sum of second derivatives."""
         weights = pt.dvector("weights")
         gradients = _gradient(pt.sum(weights * self._bends), self._inputs)
-        return self._jit([*self._inputs, self._one, self._other, weights], gradients)
+        return function([*self._inputs, self._one, self._other, weights], gradients)
 
     @cached_property
-    def shifted_gradient(self) -> LazyJit:
+    def shifted_gradient(self) -> Callable[..., Any]:
         """Gives the gradient by `theta` of the total, plus that of its slope along a direction."""
         gradient = _gradient(pt.sum(self.graph + self._slopes), self.joint.theta)
-        return self._jit([*self._inputs, self._one], gradient)
+        return function([*self._inputs, self._one], gradient)
 
     @cached_property
-    def at_points(self) -> LazyJit:
+    def at_points(self) -> Callable[..., Any]:
         """Gives a row of terms for each row of effects."""
-        return self._jit([self.joint.theta, self._points], self._batch)
+        return function([self.joint.theta, self._points], self._batch)
 
     @cached_property
-    def weighted_gradient(self) -> LazyJit:
+    def weighted_gradient(self) -> Callable[..., Any]:
         """Gives the gradient by `theta` of a weighted sum of what `at_points` gives."""
         weights = pt.dmatrix("weights")
         gradient = _gradient(pt.sum(weights * self._batch), self.joint.theta)
-        return self._jit([self.joint.theta, self._points, weights], gradient)
+        return function([self.joint.theta, self._points, weights], gradient)
 
     @cached_property
     def _batch(self) -> Tensor:
@@ -79,9 +81,6 @@ class Terms:
     @cached_property
     def _bends(self) -> Tensor:
         return pushforward(self._slopes, self.joint.v, self._other, disconnected_outputs="ignore")
-
-    def _jit(self, inputs: list[Tensor], outputs: Tensor) -> LazyJit:
-        return LazyJit(inputs, outputs, numpy_calls=self._calls)
 
 
 @dataclass(frozen=True)
