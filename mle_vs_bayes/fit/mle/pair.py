@@ -9,12 +9,16 @@ from mle_vs_bayes.numerics.log_density import Array, restricted
 from mle_vs_bayes.results.comparison import PairView
 
 PAIR_GRID = 21
+# With more, the grid's integrals would cost more than both fits, to draw an ellipse.
+MOST_ROWS_INTEGRATED = 500
 
 
 def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
     """Profile the likelihood over the two parameters whose estimates are most correlated."""
     peak, space = mle.quadratic, likelihood.space
     if peak is None or not mle.regular or space.discrete:
+        return None
+    if likelihood.latent and likelihood.factors.observations > MOST_ROWS_INTEGRATED:
         return None
     coordinates = {
         position: index

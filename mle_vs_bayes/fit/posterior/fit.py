@@ -148,13 +148,14 @@ def _with_prior_texts(density: LogPosterior, marginals: list[Marginal]) -> list[
 
 def _log_priors(density: LogPosterior, sample: Draws) -> dict[str, Array]:
     factors = density.priors.factors
-    totals = factors.over_draws([t.sum() for t in factors.prior_terms.values()], sample.parameters)
-    return dict(zip(factors.prior_terms, totals, strict=True))
+    terms = {n: t.sum() for n, t in factors.prior_terms.items() if n not in density.integrated}
+    totals = factors.over_draws(list(terms.values()), sample.parameters)
+    return dict(zip(terms, totals, strict=True))
 
 
 def _top_level(density: LogPosterior, log_priors: Values) -> dict[str, Array]:
     """Leave out the prior of a hierarchy's groups: it is the model itself, and is not scaled."""
-    parents, seen = density.priors.factors.latent, set(density.likelihood.factors.in_likelihood)
+    parents, seen = density.priors.factors.latent, set(density.likelihood.space.transforms)
     return {
         name: value for name, value in log_priors.items() if seen.issuperset(parents.get(name, ()))
     }
@@ -185,6 +186,6 @@ def _modes(density: LogPosterior, sample: Draws, mle: MLEFit) -> tuple[Array, bo
     for index in np.argsort(-heights):
         best_in_state.setdefault(sample.states[index].tobytes(), index)
     starts = [(sample.x[i], sample.states[i]) for i in list(best_in_state.values())[:8]]
-    if mle.regular and not density.priors.factors.latent:
+    if mle.regular and (density.integrated or not density.priors.factors.latent):
         starts.append((density.place(mle.points[0]), starts[0][1]))
     return posterior_mode(density, starts)

@@ -203,7 +203,9 @@ class PriorRemoval:
     @cached_property
     def _log_prior(self) -> LogPrior:
         space = self.density.likelihood.space
-        return LogPrior(self.density.priors, {*space.continuous, *space.discrete})
+        return LogPrior(
+            self.density.priors, {*space.continuous, *space.discrete}, self.density.integrated
+        )
 
     @cached_property
     def _parameters(self) -> Values:

@@ -44,7 +44,7 @@ def flat_priors(priors: Priors, space: UnconstrainedSpace, kept: Collection[Elem
 class LogPrior:
     """Splits each draw's log prior into the part that flat priors take away, and the rest."""
 
-    def __init__(self, priors: Priors, flat: Collection[str]) -> None:
+    def __init__(self, priors: Priors, flat: Collection[str], latent: Collection[str] = ()) -> None:
         factors, self._flat = priors.factors, flat
 
         def elements(name: str) -> list[Element]:
@@ -54,6 +54,8 @@ class LogPrior:
 
         terms, self._elements = [], []
         for name, term in factors.prior_terms.items():
+            if name in latent:  # Its distribution is no prior.
+                continue
             # A Potential is about all the parameters that it uses, whatever its shape.
             potential = name not in factors.values
             names = inputs_of([term], factors.values) if potential else [name]

@@ -168,7 +168,7 @@ def power_scaling(posterior: Posterior, rows: Sequence[Parameter]) -> Paragraph:
         found = (
             "It does not apply to this fit. Power-scaling a flat or uniform prior changes "
             "nothing, so it cannot tell whether such a prior matters."
-            if posterior.sampling.method == "nuts"
+            if posterior.sampling.method in ("nuts", "metropolis")
             else "It was not computed for this fit."
         )
     elif k > RELIABLE_PARETO_K:
@@ -197,7 +197,11 @@ def sampler(sampling: SamplerReport) -> Paragraph:
             "Every parameter is discrete, so the posterior was computed exactly, by going through "
             "all the values. There is no sampler to check."
         )
-    method = "NUTS" if sampling.method == "nuts" else "A mix of NUTS and Metropolis steps"
+    method = {
+        "nuts": "NUTS",
+        "metropolis": "With the group effects integrated out, an independence Metropolis sampler",
+        "compound": "A mix of NUTS and Metropolis steps",
+    }[sampling.method]
     retry = ""
     if sampling.attempts > 1 and not sampling.problem:
         retry = f"This was attempt {sampling.attempts}, with more careful settings than the first"
@@ -206,8 +210,12 @@ def sampler(sampling: SamplerReport) -> Paragraph:
     divergences = count(sampling.divergences, "divergence") if sampling.divergences else ""
     return Paragraph(
         sentences(
-            f"{method} drew {count(sampling.chains, 'chain')} of {count(sampling.draws, 'draw')}, "
-            f"with {divergences or 'no divergences'}.",
+            f"{method} drew {count(sampling.chains, 'chain')} of {count(sampling.draws, 'draw')}"
+            + (
+                "."
+                if sampling.method == "metropolis"
+                else f", with {divergences or 'no divergences'}."
+            ),
             retry,
             sampling.problem,
         ),
