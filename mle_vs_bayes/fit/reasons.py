@@ -8,6 +8,11 @@ UNUSED = "The likelihood does not depend on it, so every value fits the data equ
 PLATEAU = (
     "A whole range of values fits the data equally well once the other parameters are adjusted."
 )
+RISES_ON = (
+    "The likelihood is higher still beyond {:g}, the last value that its prior lists. List more "
+    "values to find the maximum."
+)
+REACHES_ON = "The data also support values beyond {:g}, the last that its prior lists."
 TIED = "Several of its values fit the data equally well."
 EXACT_FIT = (
     "The model fits every observation exactly, so the likelihood grows without limit as the noise "

@@ -314,3 +314,16 @@ def test_bad_bounds_are_refused_with_their_cause(bounds, message):
         coin(p)
     with pytest.raises(mvb.InputError, match=message):
         mvb.fit_mle(model, bounds=bounds)
+
+
+@pytest.mark.parametrize(
+    ("most", "status", "said"),
+    [(10, "boundary", "higher still"), (15, "ok", "beyond 15"), (40, "ok", "")],
+)
+def test_a_list_of_values_that_cuts_the_likelihood_is_named(most, status, said):
+    with pm.Model() as model:
+        pm.Binomial("y", pm.DiscreteUniform("n", 6, most), 0.45, observed=6)
+    (estimate,) = mvb.fit_mle(model).estimates
+    assert (estimate.status, estimate.value) == (status, min(most, 13))  # floor(6 / 0.45)
+    assert said in estimate.reason
+    assert ("beyond" in estimate.reason) == bool(said)

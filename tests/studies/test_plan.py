@@ -137,7 +137,7 @@ def test_censored_data_are_simulated_censored():
         (lambda: mvb.build("urn"), {"truth": {"urn": 0.5}}, "whole number from 0 to 1"),
         (normal, {"truth": {"mu": 0, "sigma": 0}}, "range in which 'y' has a density"),
         (shares, {"truth": {"w": [0.5, 0.4, 0.4]}}, "sum to 1"),
-        (grouped, {}, "mu has no ordinary MLE"),
+        (lambda: normal(np.ones(6)), {}, "sigma has no ordinary MLE"),
         (lambda: normal(mu=lambda: pm.Flat("mu")), {"truth": "prior"}, "improper prior Flat"),
         (lambda: with_potential("prior"), {"truth": "prior"}, "Potential 'extra' is part of it"),
         (lambda: with_potential("likelihood"), {}, "no way to draw them"),

@@ -11,7 +11,9 @@ from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.closed_form import exact_fit
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff, densify, envelope, relative_likelihood
 from mle_vs_bayes.fit.mle.multistart import SAME_HEIGHT, LocalMaximum, Optima
-from mle_vs_bayes.fit.model.distributions import facts
+from mle_vs_bayes.fit.model.distributions import facts, family
+from mle_vs_bayes.fit.model.ranges import ranges_of
+from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.diagnosis import DRAWN_ROOT_DEVIANCE, ProfileDiagnosis, diagnose
 from mle_vs_bayes.numerics.log_density import Array, curvature_at
 from mle_vs_bayes.numerics.profile import Profile
@@ -258,6 +260,32 @@ class Estimator:
         )
         if len(highest) > 1:
             return replace(estimate, status="unidentified", value=np.nan, reason=reasons.TIED)
+        return self._cut_by_listing(position, estimate)
+
+    def _cut_by_listing(self, position: int, estimate: Estimate) -> Estimate:
+        """Say so if the likelihood is still high just past the ends of a DiscreteUniform."""
+        likelihood, best = self.likelihood, self.optima.best
+        space, quantity = likelihood.space, likelihood.quantities[position]
+        if quantity.variable not in space.discrete:
+            return estimate
+        if family(likelihood.factors.model[quantity.variable]) != "DiscreteUniform":
+            return estimate
+        listed, point = estimate.likelihood.x, space.constrain(best.peak.x, best.state)
+        defined = ranges_of(likelihood.factors).integers(quantity.variable)
+        for last, end, step, limit in zip(
+            (listed[0], listed[-1]), (estimate.lower, estimate.upper), (-1, 1), defined, strict=True
+        ):
+            if end != last or limit.flat[quantity.index] == last:
+                continue
+            moved = np.array(point[quantity.variable])
+            moved.flat[quantity.index] = last + step
+            beyond = likelihood.logp(space.state_of(point | {quantity.variable: moved}))
+            drop = best.peak.value - maximise(beyond, best.peak.x).value
+            if drop < -SAME_HEIGHT:
+                return replace(estimate, status="boundary", reason=reasons.RISES_ON.format(last))
+            if 2 * drop < self.cutoff.deviance:
+                reason = f"{estimate.reason} {reasons.REACHES_ON.format(last)}"
+                estimate = replace(estimate, reason=reason)
         return estimate
 
 

@@ -55,6 +55,8 @@ def likelihood(p: Parameter, level: str) -> str:
                 interval = "no confidence interval was found"
             about = "about " if e.status == "approximate" else ""
             return f"The data alone put {subject} at {about}{p.mle()} ({interval})."
+        case "boundary" if e.discrete:
+            return f"The data alone favour {subject} beyond {p.mle()}, where its prior stops."
         case "boundary":
             return f"The data alone push {subject} to the edge of its range, {p.mle()}.{bound}"
         case "infinite":
