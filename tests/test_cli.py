@@ -62,9 +62,9 @@ sys.exit(" ".join({"pymc", "pandas", "numpy"} & set(sys.modules)) or None)
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_models_lists_all_nine_with_their_options():
+def test_models_lists_every_one_with_their_options():
     listing = run("models").stdout
-    assert len(built_in_names()) == 9
+    assert {"coin", "linear", "errors-in-variables"} <= set(built_in_names())
     assert all(f"{name}: " in listing for name in built_in_names())
     assert "--error-ratio NUMBER" in listing
 

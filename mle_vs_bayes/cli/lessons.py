@@ -1,5 +1,6 @@
 """The command that writes the interactive lessons."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -8,22 +9,15 @@ from mle_vs_bayes.cli.destination import REPORTS
 from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.errors import InputError
 
-FOLDER = click.Path(path_type=Path)
+_folder_option = partial(click.option, type=click.Path(path_type=Path), metavar="DIR")
 
 
 @click.command()
-@click.option(
-    "--out", type=FOLDER, metavar="DIR", help="The folder to write. By default, reports/lessons."
+@_folder_option("--out", help="The folder to write. By default, reports/lessons.")
+@_folder_option(
+    "--copy-text", help="Write only the lessons' text to this folder, as Markdown for you to edit."
 )
-@click.option(
-    "--copy-text",
-    type=FOLDER,
-    metavar="DIR",
-    help="Write only the lessons' text to this folder, as Markdown for you to edit.",
-)
-@click.option(
-    "--text", type=FOLDER, metavar="DIR", help="Take the text from your edited copy in this folder."
-)
+@_folder_option("--text", help="Take the text from your edited copy in this folder.")
 def lessons(out: Path | None, copy_text: Path | None, text: Path | None) -> None:
     """Write seven interactive lessons, as a site that opens from disk.
 

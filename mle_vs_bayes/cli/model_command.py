@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,12 +51,22 @@ class Request:
         return build_file(self.file, self.data, self.reading, self.options)
 
 
+def _first_argument(args: list[str]) -> str | None:
+    words = iter(args)
+    for word in words:
+        if not word.startswith("-"):
+            return word
+        if word not in ("--", "-h", "--help") and "=" not in word:
+            next(words, None)
+    return None
+
+
 class ModelCommand(click.Command):
     """A command whose callback gets ``request``: a `Request`, or None if no model was named."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Find the model first, since it decides which other options exist."""
-        name = self._first_argument(args)
+        name = _first_argument(args)
         ctx.meta[_FILE] = None if name is None else find_model(name)
         try:
             return super().parse_args(ctx, args)
@@ -66,27 +77,18 @@ class ModelCommand(click.Command):
                 ) from None
             raise
 
-    def _first_argument(self, args: list[str]) -> str | None:
-        switches = {"--", "-h", "--help"}
-        switches.update(o for p in self.params if getattr(p, "is_flag", False) for o in p.opts)
-        words = iter(args)
-        for word in words:
-            if not word.startswith("-"):
-                return word
-            if word not in switches and "=" not in word:
-                next(words, None)
-        return None
+    def _groups(self, ctx: click.Context) -> dict[str, list[click.Parameter]]:
+        file = ctx.meta.get(_FILE)
+        return {
+            "Options of this model": model_options(file) if file else [],
+            "Options": super().get_params(ctx),
+            "Reading the data (needed only where a message asks for one)": reading_options(),
+        }
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         """Return the two arguments and every option, the named model's among them."""
-        file = ctx.meta.get(_FILE)
-        return [
-            click.Argument(["model"], required=False),
-            click.Argument(["data"], required=False),
-            *(model_options(file) if file else []),
-            *super().get_params(ctx),
-            *reading_options(),
-        ]
+        arguments = [click.Argument([name], required=False) for name in ("model", "data")]
+        return [*arguments, *chain(*self._groups(ctx).values())]
 
     def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Describe the named model, or else the command."""
@@ -100,13 +102,7 @@ class ModelCommand(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """List the options in three groups."""
-        file = ctx.meta.get(_FILE)
-        groups = {
-            "Options of this model": model_options(file) if file else [],
-            "Options": super().get_params(ctx),
-            "Reading the data (needed only where a message asks for one)": reading_options(),
-        }
-        for title, params in groups.items():
+        for title, params in self._groups(ctx).items():
             if records := [record for param in params if (record := param.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(records)

@@ -23,29 +23,28 @@ if TYPE_CHECKING:
     from mle_vs_bayes.results.comparison import Findings
 
 FIRST_MODELS = ("coin", "normal", "linear")
+_OF_ONE_MODEL = ("priors", "prior_sets", "var_names", "potentials", "bounds", "latent")
+
+_OPTIONS = [
+    options.PRIOR,
+    options.repeated(
+        "--prior-set",
+        "prior_sets",
+        metavar="LABEL:NAME=DIST",
+        read=values.prior_sets,
+        help="Add a prior to a named set; the sets are shown side by side. A bare LABEL is the "
+        "model's own priors. Repeatable.",
+    ),
+    *options.VARIABLES,
+    click.Option(
+        ["--predict"], metavar="FILE", help="Predict the rows of this table from both fits."
+    ),
+    *options.fitting(defaults.DRAWS, defaults.CHAINS),
+    options.OUT,
+]
 
 
-@click.command(cls=ModelCommand)
-@options.prior
-@click.option(
-    "--prior-set",
-    "prior_sets",
-    metavar="LABEL:NAME=DIST",
-    multiple=True,
-    callback=lambda _, __, texts: values.prior_sets(texts),
-    help="Add a prior to a named set; the sets are shown side by side. A bare LABEL is the "
-    "model's own priors. Repeatable.",
-)
-@options.var
-@options.potential
-@options.bounds
-@options.latent
-@click.option("--predict", metavar="FILE", help="Predict the rows of this table from both fits.")
-@options.ci_prob
-@options.seed
-@options.draws(defaults.DRAWS)
-@options.chains(defaults.CHAINS)
-@options.out
+@click.command(cls=ModelCommand, params=_OPTIONS)
 def report(request: Request | None, predict: str | None, out: Path | None, **settings: Any) -> None:
     """Fit a model both ways and write a report.
 
@@ -57,10 +56,7 @@ def report(request: Request | None, predict: str | None, out: Path | None, **set
     """
     if request is not None:
         _write_report(request, out, predict, settings)
-    elif predict or any(
-        settings[key]
-        for key in ("priors", "prior_sets", "var_names", "potentials", "bounds", "latent")
-    ):
+    elif predict or any(settings[key] for key in _OF_ONE_MODEL):
         raise InputError(
             "--prior, --prior-set, --var, --potential, --bounds, --latent and --predict belong to "
             "one model. Name it, as in: mle-vs-bayes report coin"

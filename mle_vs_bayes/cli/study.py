@@ -8,18 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes import defaults
 from mle_vs_bayes.cli import options, values
 from mle_vs_bayes.cli.destination import REPORTS, destination
 from mle_vs_bayes.cli.model_command import ModelCommand, Request
 from mle_vs_bayes.cli.progress import stages
-from mle_vs_bayes.defaults import (
-    MOST_POINTS,
-    PRIOR,
-    REPLICATES,
-    STUDY_CHAINS,
-    STUDY_DRAWS,
-    STUDY_FILES,
-)
+from mle_vs_bayes.defaults import MOST_POINTS, PRIOR
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.model_files.flags import model_flag
 
@@ -64,54 +58,45 @@ def _sizes(texts: tuple[str, ...]) -> list[int] | None:
     return [values.converted(item, int, "--sizes") for item in values.items(texts)] or None
 
 
-@click.command(cls=ModelCommand)
-@click.option(
-    "--truth",
-    metavar="NAME=VALUE",
-    multiple=True,
-    callback=lambda _, __, texts: _truth(texts),
-    help="A true value, as in p=0.05; by default the MLE of your data. Repeatable. "
-    "`--truth prior` draws the truth from the prior for each replicate.",
-)
-@click.option(
-    "--replicates",
-    type=click.IntRange(min=1),
-    metavar="N",
-    default=REPLICATES,
-    show_default=True,
-    help="Data sets to simulate, at each point of a sweep.",
-)
-@click.option(
-    "--sizes",
-    metavar="N,...",
-    multiple=True,
-    callback=lambda _, __, texts: _sizes(texts),
-    help="Sweep the sample size, as in 5,20,80.",
-)
-@click.option(
-    "--sweep",
-    metavar="NAME=FROM:TO:COUNT",
-    multiple=True,
-    callback=lambda _, __, texts: _sweep(texts),
-    help="Sweep a true value, as in p=0.02:0.5:25 or p=0.1,0.2,0.3.",
-)
-@options.prior
-@options.var
-@options.potential
-@options.bounds
-@options.latent
-@options.ci_prob
-@options.seed
-@options.draws(STUDY_DRAWS)
-@options.chains(STUDY_CHAINS)
-@click.option(
-    "--workers",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Local processes. By default, as many cores as the work repays.",
-)
-@click.option("--scheduler", "client", metavar="ADDRESS", help="Run on this Dask cluster.")
-@options.out
+_POSITIVE = click.IntRange(min=1)
+_OPTIONS = [
+    options.repeated(
+        "--truth",
+        metavar="NAME=VALUE",
+        read=_truth,
+        help="A true value, as in p=0.05; by default the MLE of your data. Repeatable. "
+        "`--truth prior` draws the truth from the prior for each replicate.",
+    ),
+    options.number(
+        "--replicates",
+        _POSITIVE,
+        defaults.REPLICATES,
+        "Data sets to simulate, at each point of a sweep.",
+    ),
+    options.repeated(
+        "--sizes", metavar="N,...", read=_sizes, help="Sweep the sample size, as in 5,20,80."
+    ),
+    options.repeated(
+        "--sweep",
+        metavar="NAME=FROM:TO:COUNT",
+        read=_sweep,
+        help="Sweep a true value, as in p=0.02:0.5:25 or p=0.1,0.2,0.3.",
+    ),
+    options.PRIOR,
+    *options.VARIABLES,
+    *options.fitting(defaults.STUDY_DRAWS, defaults.STUDY_CHAINS),
+    options.number(
+        "--workers",
+        _POSITIVE,
+        None,
+        "Local processes. By default, as many cores as the work repays.",
+    ),
+    click.Option(["--scheduler", "client"], metavar="ADDRESS", help="Run on this Dask cluster."),
+    options.OUT,
+]
+
+
+@click.command(cls=ModelCommand, params=_OPTIONS)
 def study(request: Request | None, out: Path | None, **settings: Any) -> None:
     """Count how often each interval holds the truth.
 
@@ -144,7 +129,7 @@ def _write_study(request: Request, out: Path, settings: dict[str, Any]) -> None:
         from mle_vs_bayes.render.study.terminal import show
         from mle_vs_bayes.render.study.view import View
 
-        check_writable(out, STUDY_FILES, kind="study")
+        check_writable(out, defaults.STUDY_FILES, kind="study")
         model = _build(request)
     try:
         result = mvb.study(model, checkpoint=out, **settings)

@@ -8,24 +8,23 @@ from typing import Any
 from mle_vs_bayes.errors import InputError
 
 
-def split_assignment(text: str, flag: str, form: str) -> tuple[str, str]:
+def _split_assignment(text: str) -> tuple[str, str]:
     """Split ``NAME=VALUE`` at the last equals sign outside brackets: either side may hold more."""
     depth, cut = 0, text.find("=")
     for position, character in enumerate(text):
         depth = max(0, depth + (character in "([") - (character in ")]"))
         if character == "=" and depth == 0:
             cut = position
-    name, value = text[: max(cut, 0)].strip(), text[cut + 1 :].strip()
-    if not name or not value:
-        raise InputError(f"{flag} takes {form}, not {text!r}.")
-    return name, value
+    return text[: max(cut, 0)].strip(), text[cut + 1 :].strip()
 
 
 def assignments(texts: Iterable[str], flag: str, form: str) -> dict[str, str]:
     """Read each ``NAME=VALUE`` of a repeated flag. No name may come twice."""
     found: dict[str, str] = {}
     for text in texts:
-        name, value = split_assignment(text, flag, form)
+        name, value = _split_assignment(text)
+        if not name or not value:
+            raise InputError(f"{flag} takes {form}, not {text!r}.")
         if name in found:
             raise InputError(f"{flag} gives {name!r} twice. Keep one of them.")
         found[name] = value
