@@ -74,11 +74,8 @@ def events(
 
 
 def _usual_event(labels: list[str]) -> str | None:
-    usual = {pair[1] for pair in PAIRS if set(labels) <= set(pair)}
+    usual = [pair[1] for pair in PAIRS if set(labels) <= set(pair)]
     if len(labels) == 2:
-        return usual.pop() if usual else labels[1]
+        return usual[0] if usual else labels[1]
     # A lone T could be tails or true.
-    readings = {event == labels[0] for event in usual}
-    if len(readings) != 1:
-        return None
-    return next(pair[1] for pair in PAIRS if labels[0] in pair)
+    return usual[0] if len({event == labels[0] for event in usual}) == 1 else None

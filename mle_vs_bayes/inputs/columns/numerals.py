@@ -28,14 +28,9 @@ def number_pattern(mark: str) -> str:
 ANY_NUMBER = f"(?:{number_pattern('.')}|{number_pattern(',')})"
 
 
-def is_ascii(cells: pd.Series) -> bool:
-    """Say whether all the text is ASCII, which needs no slow normalising."""
-    return pc.all(pc.string_is_ascii(pa.array(cells))).as_py() is not False
-
-
 def plain(cells: pd.Series) -> pd.Series:
     """Return text with full-width digits, no-break spaces and typographic minus signs as ASCII."""
-    if is_ascii(cells):
+    if cells.dropna().str.isascii().all():  # Normalising is slow.
         return cells
     # Superscripts are kept apart, or the compatibility form would turn 10² into 102.
     guarded = cells.str.replace("[⁰¹²³⁴-⁹₀-₉]", "^", regex=True)
@@ -51,6 +46,11 @@ def stated(cells: pd.Series) -> pd.Series:
 def is_number(cells: pd.Series) -> pd.Series:
     """Say which cells are numbers, with either decimal mark."""
     return plain(cells).str.fullmatch(ANY_NUMBER)
+
+
+def misfits(cells: pd.Series, mark: str) -> pd.Series:
+    """Say which cells are neither missing nor numbers with this decimal mark."""
+    return ~(cells.isna() | plain(cells).str.fullmatch(f"{number_pattern(mark)}|{NOT_AVAILABLE}"))
 
 
 def _cast(cells: pd.Series) -> np.ndarray:
@@ -74,10 +74,9 @@ def _read(cells: pd.Series, mark: str) -> np.ndarray | None:
     if mark == "." or not cells.str.contains(".", regex=False).any():
         with suppress(pa.ArrowInvalid):
             return _cast(cells)
-    cells = stated(cells)
-    if not cells.dropna().str.fullmatch(number_pattern(mark)).all():
+    if misfits(cells, mark).any():
         return None
-    bare = cells.str.replace(_GROUPING[mark], "", regex=True)
+    bare = stated(cells).str.replace(_GROUPING[mark], "", regex=True)
     return _cast(bare.str.replace(",", "."))
 
 

@@ -20,14 +20,14 @@ class Origin(str):
     faults
         By column, why text that looks like numbers must not be taken for them.
     marks
-        The decimal marks that the file's numbers called for.
+        The decimal marks that the file's numbers called for, each with an example.
     lines
         If the index holds positions, the line or row number of each.
     """
 
     text: pd.DataFrame | None = None
     faults: Mapping[str, str] = {}
-    marks: frozenset[str] = frozenset()
+    marks: Mapping[str, str] = {}
     lines: pd.Index | None = None
 
     def __getstate__(self) -> dict[str, Any]:

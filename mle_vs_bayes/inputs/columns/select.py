@@ -146,10 +146,7 @@ def why_not_numbers(column: pd.Series) -> str:
             f"{subject} has {first(cells, differ)}, which could mean {point:.15g} or {comma:.15g}. "
             "Give --decimal point for the first reading, or --decimal comma for the second."
         )
-    point, comma = (
-        first(cells, stated.notna() & ~stated.str.fullmatch(numerals.number_pattern(mark)))
-        for mark in reversed(numerals.MARKS)
-    )
+    comma, point = (first(cells, numerals.misfits(cells, mark)) for mark in numerals.MARKS)
     return f"{subject} mixes decimal marks: it has {point} and {comma}. Use one mark throughout."
 
 

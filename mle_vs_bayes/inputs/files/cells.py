@@ -1,13 +1,13 @@
 """From columns of text to numbers, true and false, and tidy labels."""
 
-from collections.abc import Set
-from typing import NamedTuple
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
 from mle_vs_bayes.errors import DIRECTION_MARKS
 from mle_vs_bayes.inputs.columns import numerals
+from mle_vs_bayes.inputs.columns.origin import with_origin
 from mle_vs_bayes.inputs.columns.select import first, why_not_numbers
 
 MARK_NAMES = {".": "point", ",": "comma"}
@@ -18,22 +18,14 @@ _COLOUR_CODE = r"\x1b\[[0-9;]*m"
 _INVISIBLE = f"[\\x00-\\x08\\x0e-\\x1f\\x7f-\\x9f\u200b\ufeff{DIRECTION_MARKS}]"
 
 
-class Converted(NamedTuple):
-    """A table, an example of each decimal mark that is worth a note, and `Origin.faults`."""
-
-    table: pd.DataFrame
-    examples: dict[str, str]
-    faults: dict[str, str]
-
-
 def convert(
     table: pd.DataFrame,
     stored: pd.DataFrame | None,
     decimal_mark: str | None,
     separator: str | None,
-    known_marks: Set[str],
-) -> Converted:
-    """Convert the columns of numbers in a table of text.
+    known_marks: Collection[str],
+) -> pd.DataFrame:
+    """Convert the columns of numbers in a table of text, and give it an `Origin`.
 
     `stored` has the cells that a workbook holds as numbers, which are taken as they are. A column
     that is spoilt by a word, or that could be read in two ways, stays text: it may never be used,
@@ -67,10 +59,11 @@ def convert(
             values = np.where(cells.isna(), stored.iloc[:, i], values)
         converted.append(_whole_if_written_so(cells, values, mark))
     frame = pd.DataFrame(dict(enumerate(converted)), index=table.index, copy=False)
-    return Converted(frame.set_axis(table.columns, axis=1), examples, faults)
+    frame.columns = table.columns
+    return with_origin(frame, str(table.index.name), text=table, faults=faults, marks=examples)
 
 
-def _likely_mark(cells: pd.Series, seen: Set[str], separator: str | None) -> str:
+def _likely_mark(cells: pd.Series, seen: set[str], separator: str | None) -> str:
     """Return the decimal mark of numbers such as 1.250 or 1,250, or nothing if it is in doubt.
 
     Other columns prove nothing, since 1.1 may be a code, a date or a time. The marks `seen` in
@@ -85,12 +78,8 @@ def _likely_mark(cells: pd.Series, seen: Set[str], separator: str | None) -> str
 
 
 def _misfit(cells: pd.Series, mark: str) -> str:
-    stated = numerals.stated(cells)
-    wrong = stated.notna() & ~stated.str.fullmatch(numerals.number_pattern(mark))
-    return (
-        f"Column {cells.name!r} has {first(cells, wrong)}, which does not fit "
-        f"--decimal {MARK_NAMES[mark]}."
-    )
+    wrong = first(cells, numerals.misfits(cells, mark))
+    return f"Column {cells.name!r} has {wrong}, which does not fit --decimal {MARK_NAMES[mark]}."
 
 
 def _whole_if_written_so(cells: pd.Series, values: np.ndarray, mark: str) -> np.ndarray:
@@ -102,12 +91,10 @@ def _whole_if_written_so(cells: pd.Series, values: np.ndarray, mark: str) -> np.
 
 def _labels(cells: pd.Series) -> pd.Series:
     cells = tidy(cells)
-    lower = cells.str.lower()
-    if not numerals.stated(lower.head(100)).dropna().isin(["true", "false"]).all():
+    spellings = numerals.stated(cells.drop_duplicates().head(100).str.lower())
+    if not spellings.dropna().isin(["true", "false"]).all():
         return cells
-    lower = numerals.stated(lower)
-    if not lower.dropna().isin(["true", "false"]).all():
-        return cells
+    lower = numerals.stated(cells.str.lower())
     truth = lower == "true"
     return truth if lower.notna().all() else truth.astype("boolean").mask(lower.isna())
 

@@ -1,9 +1,8 @@
 """Reading a table from a file or from memory."""
 
-import contextlib
 import os
 import sys
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,18 +34,8 @@ class Reading(NamedTuple):
 def read_table(source: Source, reading: ReadOptions | None = None) -> pd.DataFrame:
     """Return a table with tidy names and labels, and its columns of numbers converted.
 
-    Parameters
-    ----------
-    source
-        A DataFrame, a dict of columns, or the path of a table file; ``"-"`` is standard input.
-    reading
-        Options for what a file leaves open.
-
-    Returns
-    -------
-    pd.DataFrame
-        A DataFrame keeps its index. A file's rows are indexed by their line or row number, so that
-        a message can point to them.
+    `source` is a DataFrame, a dict of columns, a path, or ``"-"`` for standard input. A DataFrame
+    keeps its index. A file's rows are indexed by line or row number, for messages to point to.
     """
     return read_with_notes(source, reading or ReadOptions()).table
 
@@ -57,7 +46,7 @@ def read_new_rows(source: Source, reading: ReadOptions, fitted: pd.DataFrame) ->
     return read_with_notes(source, replace(reading, totals="keep"), marks).table
 
 
-def read_with_notes(source: Source, reading: ReadOptions, marks: Set[str] = frozenset()) -> Reading:
+def read_with_notes(source: Source, reading: ReadOptions, marks: Collection[str] = ()) -> Reading:
     """Return a table as `read_table` does, with what was decided in reading it.
 
     `marks` are the decimal marks of a file that goes with this one.
@@ -68,9 +57,8 @@ def read_with_notes(source: Source, reading: ReadOptions, marks: Set[str] = froz
     try:
         table, notes, totals = _from_bytes(formats.unpacked(_read_bytes(name)), reading, marks)
     except InputError as error:
-        raise InputError(
-            f"{'Standard input' if name == STANDARD_INPUT else name}: {error}"
-        ) from None
+        subject = "Standard input" if name == STANDARD_INPUT else name
+        raise InputError(f"{subject}: {error}") from None
     row_names = table.columns[: -variables(table).shape[1]]
     named = [f"The column {name!r} is taken for row names." for name in row_names]
     return Reading(table, [*notes, *named], totals)
@@ -86,7 +74,7 @@ def _read_bytes(name: str) -> bytes:
         raise InputError(f"Cannot read this file: {error.strerror}.") from None
 
 
-def _from_bytes(raw: bytes, reading: ReadOptions, marks: Set[str]) -> Reading:
+def _from_bytes(raw: bytes, reading: ReadOptions, marks: Collection[str]) -> Reading:
     if raw.startswith(formats.WORKBOOKS):
         return _from_grid(*sheet_cells(raw, reading.sheet), reading, None, marks)
     if reading.sheet is not None:
@@ -112,29 +100,25 @@ def _from_grid(
     notes: list[str],
     reading: ReadOptions,
     separator: str | None,
-    marks: Set[str],
+    marks: Collection[str],
 ) -> Reading:
     body, names, layout_notes = find_table(grid, reading, separator)
     text = _mark_missing(body.set_axis(names, axis=1), reading.missing)
 
-    def convert(rows: pd.DataFrame) -> cells.Converted:
+    def convert(rows: pd.DataFrame) -> pd.DataFrame:
         numbers = None if stored is None else stored.loc[rows.index, body.columns]
         numbers = None if numbers is None else numbers.mask(rows.isna().to_numpy())
-        table, examples, faults = cells.convert(
-            rows, numbers, reading.decimal_mark, separator, marks
-        )
-        return cells.Converted(_mark_missing(table, reading.missing), examples, faults)
+        table = cells.convert(rows, numbers, reading.decimal_mark, separator, marks)
+        return _mark_missing(table, reading.missing)
 
-    table, examples, faults = convert(text)
+    table = convert(text)
     if totals := find_totals(text, table, reading.totals):
         # A label such as Total may have been all that kept a column from being numbers.
-        table, examples, faults = convert(text.drop(list(totals)))
+        table = convert(text.drop(list(totals)))
     number_notes = [
         f"Numbers are read with a decimal {cells.MARK_NAMES[mark]}: {example}."
-        for mark, example in examples.items()
+        for mark, example in origin_of(table.index).marks.items()
     ]
-    word = str(text.index.name)
-    table = with_origin(table, word, text=text, faults=faults, marks=frozenset(examples))
     return Reading(table, [*notes, *layout_notes, *number_notes], list(totals.values()))
 
 
@@ -156,7 +140,7 @@ def _from_memory(source: Any, reading: ReadOptions) -> pd.DataFrame:
 
 def _plain_column(column: pd.Series) -> pd.Series:
     """Give a column of Python objects the type of what it holds, and tidy any text."""
-    if not (column.dtype == object or column.dtype in ("str", "string")):
+    if column.dtype not in (object, "str", "string"):
         return column
     match pd.api.types.infer_dtype(column):
         case "integer" | "floating" | "mixed-integer-float" | "integer-na" | "decimal":
@@ -170,10 +154,8 @@ def _mark_missing(table: pd.DataFrame, missing: Sequence[str]) -> pd.DataFrame:
     """Empty the cells that hold one of these words, or the number that one of them spells."""
     if not missing:
         return table
-    words, codes = [str(word) for word in missing], []
-    for word in words:
-        with contextlib.suppress(ValueError):
-            codes.append(float(word))
+    words = [str(word) for word in missing]
+    codes = pd.to_numeric(words, errors="coerce")
     marked = [
         c.isin(codes if c.dtype.kind in "iuf" else words).to_numpy() for _, c in table.items()
     ]

@@ -109,12 +109,9 @@ class Document:
     sections: Sequence[Section]
     footer: str = ""
 
-    def files(self, stem: str = "report") -> dict[str, str]:
+    def files(self) -> dict[str, str]:
         """Return the self-contained HTML page, and the Markdown page with its figures, by path."""
-        files = {
-            f"{stem}.html": fill("document.html", document=self),
-            f"{stem}.md": fill("document.md", document=self),
-        }
+        files = {f"report.{end}": fill(f"document.{end}", document=self) for end in ("html", "md")}
         blocks = (block for section in self.sections for block in section.blocks)
         for figure in (block for block in blocks if isinstance(block, Figure)):
             files |= {f"figures/{panel.stem}.svg": panel.svg for panel in figure.panels}
