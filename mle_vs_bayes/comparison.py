@@ -23,8 +23,9 @@ from mle_vs_bayes.fit.predictive.checks import check_fit
 from mle_vs_bayes.fit.predictive.curves import class_view, curve_views
 from mle_vs_bayes.fit.predictive.distributions import distribution_views
 from mle_vs_bayes.fit.predictive.predictions import Predictions
+from mle_vs_bayes.inputs.columns.categories import as_given
 from mle_vs_bayes.inputs.files.options import ReadOptions
-from mle_vs_bayes.inputs.files.read import read_table
+from mle_vs_bayes.inputs.files.read import read_new_rows
 from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.results import storage
 from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood
@@ -81,20 +82,22 @@ class Comparison:
         """Return the answer in plain sentences."""
         return verdict(self.findings)
 
-    def predict(self, rows: pd.DataFrame | str | Path) -> pd.DataFrame:
-        """Predict new rows, given as a table or a file, from both fits."""
+    def predict(self, rows: pd.DataFrame | str | Path, **reading: Any) -> pd.DataFrame:
+        """Predict new rows, given as a table or a file, from both fits.
+
+        `reading` takes the options of `ReadOptions`, such as ``decimal="comma"``.
+        """
         if self._predictions is None:
             raise InputError(
                 "This result cannot predict. Predictions need a regression or the classifier, "
                 "fitted in this process: a saved result does not hold the model."
             )
-        table = read_table(rows, ReadOptions(totals="keep"))
+        fitted = self._predictions.predictor.rows
+        table = read_new_rows(rows, ReadOptions(**reading), fitted)
         with fitting():
             predicted = self._predictions.table(table)
         # The predictors go alongside, unless that would hide a column of predictions.
-        given = table[
-            [c for c in self._predictions.predictor.rows if c in table and c not in predicted]
-        ]
+        given = as_given(table, fitted).drop(columns=predicted.columns, errors="ignore")
         repeats = np.arange(len(table)).repeat(len(predicted) // len(table))
         return pd.concat([given.iloc[repeats].set_axis(predicted.index), predicted], axis=1)
 
