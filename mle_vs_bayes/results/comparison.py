@@ -18,7 +18,7 @@ type Status = Literal[
     "ok", "approximate", "boundary", "infinite", "unidentified", "latent", "unsupported", "failed"
 ]
 type Influence = Literal["data dominate", "prior matters", "conflict", "prior decides", "unknown"]
-type ZeroCause = Literal["", "prior", "shape", "noise"]
+type ZeroCause = Literal["", "prior", "shape", "noise", "kept"]
 type FlatMethod = Literal["", "reweighted", "importance", "sampled", "none"]
 
 # The least `end_shift` that matters. It is about 0.3 standard errors.
@@ -99,8 +99,9 @@ class Marginal:
     `end_shift` the larger move of an end from there, as a share of that interval's width. They are
     missing where the prior was `prior_kept`, a flat one leaving the posterior improper. `zero` is
     ``prior`` if the priors change whether the interval holds 0; otherwise, if the two fits disagree
-    about that, it says whether `shape` or Monte Carlo `noise` is the cause. `switches` marks a
-    discrete parameter that decides which others the likelihood uses.
+    about that, it says whether `shape` or Monte Carlo `noise` is the cause, or perhaps the prior
+    that was `kept` for one of the parameters in `others_kept`. `switches` marks a discrete
+    parameter that decides which others the likelihood uses.
     """
 
     name: str
@@ -129,6 +130,7 @@ class Marginal:
     prior_kept: bool = False
     zero: ZeroCause = ""
     switches: bool = False
+    others_kept: tuple[str, ...] = ()
     default_prior: bool = False
 
 

@@ -11,6 +11,7 @@ from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.graph.functions import Values
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.priors import Priors
+from mle_vs_bayes.fit.model.ranges import ranges_of
 from mle_vs_bayes.fit.posterior import influence
 from mle_vs_bayes.fit.posterior.flat import PriorRemoval
 from mle_vs_bayes.fit.posterior.marginals import exact_density, summarise, tally
@@ -75,17 +76,21 @@ def assess(
             density=exact_density(density, sample, density.likelihood.quantities[i]),
             prior_sensitivity=float(scaling.prior[i]) if scaling else np.nan,
             likelihood_sensitivity=float(scaling.likelihood[i]) if scaling else np.nan,
-            conflict_p=influence.conflict_p(estimate, priors.quantities[:, i], mle.cutoff),
+            conflict_p=influence.conflict_p(
+                estimate, priors.quantities[:, i], curves[i], mle.cutoff
+            ),
         )
     method: FlatMethod = ""
     if sample.sampling.status == "ok" and mle.points:
         marginals, method = _without_priors(
             PriorRemoval(density, mle, sample, resample, seed), marginals
         )
-        marginals = [
-            replace(m, influence=influence.classify(e, m))
-            for e, m in zip(estimates, marginals, strict=True)
-        ]
+        stated = ranges_of(density.likelihood.factors).stated
+        for i, (q, e) in enumerate(zip(density.likelihood.quantities, estimates, strict=True)):
+            ends = [end.flat[q.index] for end in stated.get(q.variable, ())]
+            held = e.status == "boundary" and e.value in ends
+            reading = influence.classify(e, marginals[i], on_stated_bound=held)
+            marginals[i] = replace(marginals[i], influence=reading)
     joint = influence.joint_shift(density.likelihood, mle, modes) if mle.regular else np.nan
 
     remarks = {reasons.NO_MAP: np.isnan(modes).all(), reasons.MIRROR_LEFT_OUT: not mle.unique}

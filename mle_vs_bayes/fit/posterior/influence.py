@@ -13,7 +13,7 @@ from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.posterior.propriety import unused_coordinates
 from mle_vs_bayes.fit.sampling.convergence import standardised
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.results.comparison import MATERIAL_END_SHIFT, Estimate, Influence, Marginal
+from mle_vs_bayes.results.comparison import MATERIAL_END_SHIFT, Curve, Estimate, Influence, Marginal
 
 # ArviZ's defaults for the diagnostic.
 POWERS = (0.99, 1.01)
@@ -65,7 +65,7 @@ def is_constant(log_density: Array) -> bool:
     )
 
 
-def conflict_p(estimate: Estimate, prior_draws: Array, cutoff: Cutoff) -> float:
+def conflict_p(estimate: Estimate, prior_draws: Array, prior: Curve, cutoff: Cutoff) -> float:
     """Return the two-sided chance of an MLE this far out, were the truth drawn from the prior.
 
     This approximates Box's prior predictive check. Given the truth, the signed root of the profile
@@ -79,10 +79,25 @@ def conflict_p(estimate: Estimate, prior_draws: Array, cutoff: Cutoff) -> float:
     # Under the t cutoff the root is wider than standard normal, by the same factor as the cutoff.
     roots *= ndtri((1 + cutoff.ci_prob) / 2) / np.sqrt(cutoff.deviance)
     below = float(np.mean(ndtr(np.interp(prior_draws, values, roots))))
-    return 2 * min(below, 1 - below)
+    tail = 2 * min(below, 1 - below)
+    # The end of a half-normal or uniform prior is no tail: its density is as high as anywhere.
+    by_density = _normal_tail_of_density(estimate, prior_draws, prior)
+    return by_density if by_density > 5 * tail else tail
 
 
-def classify(estimate: Estimate, marginal: Marginal) -> Influence:
+def _normal_tail_of_density(estimate: Estimate, prior_draws: Array, prior: Curve) -> float:
+    """Return the tail area beyond where a normal has the density that the prior gave this MLE."""
+    x, curve = np.array(prior.x), estimate.likelihood
+    heights = np.interp(x, curve.x, curve.y, left=0, right=0)
+    if not heights.any():
+        return np.nan
+    density = np.trapezoid(heights * prior.y, x) / np.trapezoid(curve.y, curve.x)
+    spread = np.hypot(np.ptp(np.quantile(prior_draws, ndtr([-2, 2]))) / 4, estimate.se)
+    standard = min(density * spread * np.sqrt(2 * np.pi), 1)
+    return float(2 * ndtr(-np.sqrt(-2 * np.log(standard))))
+
+
+def classify(estimate: Estimate, marginal: Marginal, *, on_stated_bound: bool = False) -> Influence:
     """Say whether the data dominate, the prior matters, they conflict, or the prior decides."""
     if estimate.status in ("latent", "unsupported", "failed"):
         return "unknown"
@@ -92,19 +107,19 @@ def classify(estimate: Estimate, marginal: Marginal) -> Influence:
     unmoved = marginal.end_shift < MATERIAL_END_SHIFT and marginal.zero != "prior"
     if not unmoved and (marginal.lower > estimate.upper or marginal.upper < estimate.lower):
         return "conflict"
-    if not ordinary:
+    if not (ordinary or on_stated_bound):
         return "prior decides"
-    if unmoved:
-        return "data dominate"
     span = np.float64(estimate.upper - estimate.lower)
     width = (marginal.upper - marginal.lower) / span
-    if np.isnan(marginal.end_shift):
-        # With no flat-prior posterior to go by, only a plain pull shows that the prior matters.
-        shift = abs(marginal.mode - estimate.value) / np.float64(estimate.se)
-        if not (
-            shift >= CLEAR_SHIFT or np.isinf(span) or (marginal.prior_kept and width < CLEAR_WIDTH)
-        ):
-            return "unknown"
+    pulled = abs(marginal.mode - estimate.value) / np.float64(estimate.se) >= CLEAR_SHIFT
+    if unmoved and not (marginal.others_kept and pulled):
+        # A prior that was kept is cleared only if the two fits come out alike.
+        apart = marginal.zero == "kept" or abs(np.log(width)) > -np.log(CLEAR_WIDTH)
+        return "unknown" if marginal.others_kept and apart else "data dominate"
+    # With no flat-prior posterior to go by, only a plain pull shows that the prior matters.
+    plain = pulled or (marginal.prior_kept and width < CLEAR_WIDTH)
+    if np.isnan(marginal.end_shift) and not plain:
+        return "unknown"
     if marginal.conflict_p < CONFLICT_P:
         return "conflict"
     # An open interval makes any width look tiny, though the data do place the peak.

@@ -53,6 +53,8 @@ class Shifts:
         """Add the flat-prior posterior, and what follows from it, to each marginal."""
         (own, own_batches), (flat, flat_batches) = self._ends
         kept, draws = self.posterior.kept, self.posterior.flat
+        rows = {(q.variable, q.index): q.name for q in quantities}
+        others = tuple(dict.fromkeys(rows.get(element, element[0]) for element in sorted(kept)))
         for i, (quantity, estimate, marginal) in enumerate(
             zip(quantities, estimates, marginals, strict=True)
         ):
@@ -61,8 +63,8 @@ class Shifts:
             elif estimate.discrete:
                 weights = np.exp(draws.log_weights - draws.log_weights.max())
                 yield replace(marginal, flat_probabilities=tally(draws.values[:, i], weights))
-            elif (quantity.variable, quantity.index) in kept or np.isinf(
-                estimate.upper - estimate.lower
+            elif (quantity.variable, quantity.index) in kept or (
+                kept and np.isinf(estimate.upper - estimate.lower)
             ):
                 yield replace(marginal, prior_kept=True)
             else:
@@ -70,14 +72,16 @@ class Shifts:
                 if holds_zero(*ends) != holds_zero(marginal.lower, marginal.upper):
                     # The draws' own noise has put an end on the wrong side of zero.
                     marginal = replace(marginal, lower=ends[0], upper=ends[1])
+                zero = _zero_cause(
+                    estimate, own[:, i], flat[:, i], own_batches[..., i], flat_batches[..., i]
+                )
                 yield replace(
                     marginal,
                     end_shift=float(self.end_shifts[i]),
                     flat_lower=float(flat[0, i]),
                     flat_upper=float(flat[1, i]),
-                    zero=_zero_cause(
-                        estimate, own[:, i], flat[:, i], own_batches[..., i], flat_batches[..., i]
-                    ),
+                    zero="kept" if kept and zero == "shape" else zero,
+                    others_kept=others,
                 )
 
     @cached_property

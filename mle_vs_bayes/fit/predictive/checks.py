@@ -32,6 +32,7 @@ def check_fit(likelihood: Likelihood, mle: MLEFit, seed: int) -> FitChecks:
     if (
         mle.quadratic is None
         or not np.isfinite(mle.result.log_likelihood)
+        or _at_an_edge(likelihood, mle)
         # Residuals around fitted group effects are too tight.
         or likelihood.latent
         # A Potential may censor or truncate, and then the variable's own distribution is not it.
@@ -58,6 +59,15 @@ def check_fit(likelihood: Likelihood, mle: MLEFit, seed: int) -> FitChecks:
             checks += found
             views += [view] if found else []
     return FitChecks(tuple(checks), tuple(views), several=len(observed) > 1, level=level)
+
+
+def _at_an_edge(likelihood: Likelihood, mle: MLEFit) -> bool:
+    """Is the maximum where an observation sits at the very end of its fitted distribution?"""
+    if mle.quadratic is None or all(e.status != "boundary" for e in mle.result.estimates):
+        return False
+    # Towards the end of a parameter's own range, the slope dies away instead.
+    slope = likelihood.logp(mle.state).evaluate(mle.quadratic.x)[1]
+    return bool(np.any(np.abs(slope) * (1 + np.abs(mle.quadratic.x)) > 0.5))
 
 
 def _check_variable(

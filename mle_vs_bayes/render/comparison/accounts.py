@@ -9,18 +9,17 @@ from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentence
 from mle_vs_bayes.results.comparison import MATERIAL_END_SHIFT, Description, holds_zero
 
 
-def account(p: Parameter, level: str) -> str:
+def account(p: Parameter, level: str, priors: str = "the prior") -> str:
     """Return a paragraph on a parameter that the data do not settle alone."""
     e, m = p.estimate, p.marginal
     if e.discrete:
-        return sentences(both_fits(p, level), _SWITCH if m.switches else "", _conflict(p))
+        return sentences(both_fits(p, level, priors), _SWITCH if m.switches else "", _conflict(p))
     if m.influence == "unknown":
-        return sentences(both_fits(p, level), _unmeasured(p))
+        return sentences(both_fits(p, level, priors), _unmeasured(p))
     if e.status in ("ok", "approximate"):
-        fits = both_fits(p, level)
-        if change := _change(p, level):
-            mean = p.precision.number(m.mean)
-            fits = sentences(change, likelihood(p, level), f"The posterior mean is {mean}.")
+        fits = both_fits(p, level, priors)
+        if change := _change(p, level, priors):
+            fits = sentences(change, likelihood(p, level), f"{capitalised(_centre(p))}.")
         return sentences(fits, _pull(p), _unmeasured(p), _conflict(p))
     decides = "Only the prior singles out an estimate"
     if e.status != "unidentified" and _bounded(p):
@@ -28,18 +27,20 @@ def account(p: Parameter, level: str) -> str:
         if not e.lower <= m.mean <= e.upper:
             decides = "The prior takes the estimate outside that range"
     flat = (
-        f"Flat priors would give {p.flat_interval()}." if m.end_shift >= MATERIAL_END_SHIFT else ""
+        f"Flat priors would give {p.flat_interval()}."
+        if m.end_shift >= MATERIAL_END_SHIFT and not m.others_kept
+        else ""
     )
     return sentences(
         likelihood(p, level), f"{decides}: {_posterior(p, level)}.", flat, _conflict(p)
     )
 
 
-def both_fits(p: Parameter, level: str) -> str:
+def both_fits(p: Parameter, level: str, priors: str = "the prior") -> str:
     """Return the likelihood's answer, then the posterior's."""
     if p.estimate.discrete and p.marginal.probabilities.x:
         return sentences(likelihood(p, level), _discrete_posterior(p))
-    return f"{likelihood(p, level)} With the prior, {_posterior(p, level)}."
+    return f"{likelihood(p, level)} With {priors}, {_posterior(p, level)}."
 
 
 def likelihood(p: Parameter, level: str) -> str:
@@ -93,6 +94,7 @@ def zero(p: Parameter, under: str) -> str:
         "prior": ", and the prior is the cause",
         "shape": "; the cause is the likelihood's shape, for flat priors would do the same",
         "noise": ", but it is too close to call: an end is within Monte Carlo error of 0",
+        "kept": f", perhaps because of the prior of {names(p.marginal.others_kept)}",
         "": "",
     }[p.marginal.zero]
     return (
@@ -108,7 +110,7 @@ def as_ratio(p: Parameter, ratio: str) -> str:
     if not (ratio and p.coefficient and all(abs(value) < 700 for value in logs)):
         return ""
     mle, low, high, median, lower, upper = map(math.exp, logs)
-    digits = Precision.of((low, high), (lower, upper))
+    digits = Precision.of_ratios((low, high), (lower, upper))
     return (
         f"Its {ratio} is {digits.number(mle)} ({digits.interval(low, high)}) from the data alone, "
         f"and the posterior median is {digits.number(median)} ({digits.interval(lower, upper)})."
@@ -138,21 +140,28 @@ def _bounded(p: Parameter) -> bool:
 
 
 def _posterior(p: Parameter, level: str) -> str:
-    mean = p.precision.number(p.marginal.mean)
-    return f"the posterior mean is {mean} ({level} credible interval {p.credible_interval()})"
+    return f"{_centre(p)} ({level} credible interval {p.credible_interval()})"
 
 
-def _change(p: Parameter, level: str) -> str:
+def _centre(p: Parameter) -> str:
+    if p.heavy_tailed:
+        return f"the posterior median is {p.precision.number(p.marginal.median)}"
+    return f"the posterior mean is {p.precision.number(p.marginal.mean)}"
+
+
+def _change(p: Parameter, level: str, priors: str) -> str:
     """Say what the priors did to the credible interval."""
     m = p.marginal
-    if math.isnan(m.end_shift):
+    if not (m.end_shift >= MATERIAL_END_SHIFT or m.zero == "prior"):
         return ""
+    but = f", but for that of {names(m.others_kept)}," if m.others_kept else ""
     across = ""
     if m.zero == "prior":
         across = ", which takes it " + ("across 0" if holds_zero(m.lower, m.upper) else "off 0")
     return (
-        f"Under flat priors the {level} credible interval for {p.subject} would be "
-        f"{p.flat_interval()}; the priors make it {p.credible_interval()}{across}."
+        f"Under flat priors{but} the {level} credible interval for {p.subject} would be "
+        f"{p.flat_interval()}; {priors} make{'s' * (priors == 'the prior')} it "
+        f"{p.credible_interval()}{across}."
     )
 
 
@@ -164,16 +173,22 @@ def _pull(p: Parameter) -> str:
         size = fixed(abs(p.prior_shift), 1 if abs(p.prior_shift) >= 1 else 2)
         peak = p.value(p.marginal.mode)
         clauses.append(f"the prior moves the peak {way} by {size} standard errors, to {peak}")
-    if math.isinf(p.estimate.upper - p.estimate.lower):
+    if p.marginal.prior_kept and math.isinf(p.estimate.upper - p.estimate.lower):
         clauses.append("only the prior closes the interval's open end")
-    elif p.width_ratio < 0.7:
+    elif 0 < p.width_ratio < 0.7:
         share = significant(100 * p.width_ratio, 2)
         clauses.append(f"the credible interval is {share}% as wide as the confidence interval")
     return f"{capitalised('; '.join(clauses))}." if clauses else ""
 
 
 def _unmeasured(p: Parameter) -> str:
-    if not p.marginal.prior_kept:
+    m = p.marginal
+    if m.others_kept and m.end_shift < MATERIAL_END_SHIFT:
+        return (
+            f"The prior of {names(m.others_kept)} may be why the fits differ: a flat one would "
+            "leave the posterior improper, so it cannot be taken away."
+        )
+    if not m.prior_kept:
         return ""
     return "A flat prior would leave its posterior improper, so its prior cannot be taken away."
 

@@ -151,7 +151,8 @@ def gap() -> Paragraph:
         "The gap between an MLE and a posterior mean is not all the prior's doing. The prior "
         "shift, from the MLE to the MAP, is how far the priors moved the peak. The shape shift, "
         "from the MAP to the mean, comes from skew and from averaging over the other parameters "
-        "instead of maximising; flat priors would have one too. Monte Carlo error is the noise of "
+        "instead of maximising; flat priors can have one too, and a prior's bound can make one. "
+        "Monte Carlo error is the noise of "
         "sampling, and shrinks with more draws."
     )
 

@@ -7,6 +7,7 @@ from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, series
 from mle_vs_bayes.results.comparison import Findings, Influence, Posterior
 
+MOST_LISTED = 4
 MAIN = "the main priors"
 
 _CLAUSES: dict[Influence, tuple[str, str]] = {
@@ -43,12 +44,20 @@ def headline(findings: Findings) -> str:
         failed = any(s.sampling.status != "ok" for s in findings.alternatives)
         return f"Under every {'usable ' * failed}set of priors, {texts.pop()}."
     worst = {label: ranked(rows)[0].marginal.influence for label, rows in readings.items()}
-    clauses = [
-        f"{_CLAUSES[kind][0]} under {series(labels)}"
-        for kind in URGENCY
-        if (labels := [label for label in worst if worst[label] == kind])
-    ]
-    return f"The answer depends on the prior: {'; '.join(clauses)}."
+    clauses = []
+    for kind in URGENCY:
+        if labels := [label for label in worst if worst[label] == kind]:
+            rows = {
+                p.position: p
+                for label in labels
+                for p in readings[label]
+                if p.marginal.influence == kind
+            }
+            several = len(readings[labels[0]]) > 1 and kind != "data dominate"
+            who = f" {_CLAUSES[kind][1]} {_listed(list(rows.values()))}" if several else ""
+            clauses.append(f"{_CLAUSES[kind][0]}{who} under {series(labels)}")
+    text = "; ".join(clauses)
+    return f"The answer depends on the prior: {text}." if clauses[1:] else f"{capitalised(text)}."
 
 
 def _means(posterior: Posterior) -> list[float]:
@@ -56,7 +65,7 @@ def _means(posterior: Posterior) -> list[float]:
 
 
 def _readings(rows: Sequence[Parameter]) -> str:
-    order = ranked(rows) if len(rows) > 4 else rows
+    order = ranked(rows) if len(rows) > MOST_LISTED else rows
     groups = {
         kind: members
         for kind in _CLAUSES
@@ -68,17 +77,22 @@ def _readings(rows: Sequence[Parameter]) -> str:
         )
         return f"the data dominate: the prior makes little difference to {anything}"
 
-    def listed(members: list[Parameter]) -> str:
+    clauses: list[str] = []
+    for kind, members in groups.items():
+        verb, who = " ".join(_CLAUSES[kind]), _listed(members)
+        if kind == "unknown" and all(p.estimate.status == "ok" for p in members):
+            verb = "the prior's effect could not be measured for"
         if len(members) == len(rows) > 3:
-            return f"all {len(rows):,} parameters"
-        if len(members) > 4:
-            return count(len(members), "parameter")
-        others = [name(p.name) for p in members if not p.coefficient]
-        terms = [p.name for p in members if p.coefficient]
-        return series(
-            [*others, *[f"the coefficient{'s' * (len(terms) > 1)} of {names(terms)}"] * bool(terms)]
-        )
+            who = f"all {len(rows):,} parameters"
+        elif len(members) > MOST_LISTED and clauses and kind == list(groups)[-1]:
+            who = f"the other {who}"
+        clauses.append(f"{verb} {who}")
+    return "; ".join(clauses)
 
-    return "; ".join(
-        f"{' '.join(_CLAUSES[kind])} {listed(members)}" for kind, members in groups.items()
-    )
+
+def _listed(members: Sequence[Parameter]) -> str:
+    if len(members) > MOST_LISTED:
+        return count(len(members), "parameter")
+    terms = [p.name for p in members if p.coefficient]
+    coefficients = [f"the coefficient{'s' * (len(terms) > 1)} of {names(terms)}"] if terms else []
+    return series([*(name(p.name) for p in members if not p.coefficient), *coefficients])

@@ -51,6 +51,16 @@ class Parameter:
     def intercept(self) -> bool:
         return self.name.casefold() == "intercept"
 
+    @property
+    def heavy_tailed(self) -> bool:
+        """Whether far draws rule the posterior's mean, as they do for a ratio, which has none."""
+        m = self.marginal
+        return (
+            not self.estimate.discrete
+            and m.sd > 0.6 * (m.upper - m.lower)
+            and not math.isnan(m.median)
+        )
+
     def value(self, value: float) -> str:
         """Write a value that the parameter itself can take."""
         return exact(value, 6) if self.estimate.discrete else self.precision.number(value)

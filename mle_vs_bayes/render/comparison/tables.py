@@ -124,7 +124,7 @@ def ratio_table(findings: Findings, rows: Sequence[Parameter]) -> Table:
     cells = []
     for p in rows:
         mle, low, high, median, lower, upper = ratios.loc[p.name]
-        digits = Precision.of((low, high), (lower, upper))
+        digits = Precision.of_ratios((low, high), (lower, upper))
         both = (
             digits.number(mle),
             digits.interval(low, high),

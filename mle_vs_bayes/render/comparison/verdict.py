@@ -68,17 +68,21 @@ def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> It
     told = [*disputed[:1], *(p for p in ranked(list(kinds.values())) if p not in disputed[:1])]
     told = told[:MOST_ACCOUNTS]
     # What was asked is seldom the intercept or the noise alone.
-    point = [p for p in rows if p.coefficient] or [p for p in rows if not p.intercept] or rows
-    if not told or (not set(map(id, point)) & set(map(id, told))):
-        told.append(point[0])
+    named = [p for p in rows if not p.intercept] or rows
+    asked = (
+        [p for p in rows if p.coefficient] or [p for p in named if not p.marginal.prior] or named
+    )
+    if findings.alternatives:
+        asked = most_disputed(findings, named, 1)
+    if not any(p is q for p in asked for q in told):
+        told.append(asked[0])
+    priors = MAIN if findings.alternatives else "the prior"
     for p in told:
-        text = accounts.account(p, level) if p in affected else accounts.both_fits(p, level)
-        ratio = accounts.as_ratio(p, findings.description.ratio)
+        tell = accounts.account if p in affected else accounts.both_fits
+        parts = [tell(p, level, priors), accounts.as_ratio(p, findings.description.ratio)]
         if p is told[-1]:
-            small = "" if affected else _small_shifts(findings, rows)
-            ratio = sentences(ratio, small, _few_data(findings, rows))
-        main = "Under the main priors:" if findings.alternatives and p is told[0] else ""
-        yield sentences(main, text[0].lower() + text[1:] if main else text, ratio)
+            parts += ["" if affected else _small_shifts(findings, rows), _few_data(findings, told)]
+        yield sentences(*parts)
     yield zero_sd_sentence(findings)
     yield _classification(findings)
     yield sentences(_shape(rows, told), _default_prior(affected))
@@ -115,8 +119,10 @@ def _few_data(findings: Findings, rows: Sequence[Parameter]) -> str:
         for e, m in ((p.estimate, p.marginal) for p in rows)
         if m.flat_upper > m.flat_lower
     ]
-    few = findings.description.rows_used <= FEW_ROWS_PER_PARAMETER * len(rows)
-    if not any(gap > (0.02 if few else 0.25) for gap in gaps):
+    few = findings.description.rows_used <= FEW_ROWS_PER_PARAMETER * len(
+        judged(parameters(findings))
+    )
+    if not any(gap > (0.035 if few else 0.25) for gap in gaps):
         return ""
     return (
         "With so little information, a flat prior is one reference and not a neutral one: flat on "
@@ -154,7 +160,11 @@ def _assumed(findings: Findings) -> str:
     if not ranges:
         return ""
     stated = series(ranges) if len(ranges) <= 3 else f"the stated ranges of {names(list(bounds))}"
-    return f"Both fits keep to {stated}. That is an assumption, and not something the data say."
+    held = [e.name for e in findings.mle.estimates if e.value in bounds.get(e.name, ())]
+    return sentences(
+        f"Both fits keep to {stated}. That is an assumption, and not something the data say.",
+        f"It is what stops the MLE of {names(held)}." if held else "",
+    )
 
 
 def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:
@@ -166,6 +176,7 @@ def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:
             p
             for p in among
             if abs(p.shape_shift) >= least
+            and not p.heavy_tailed
             and not abs(p.marginal.mean - p.marginal.mode) < 3 * p.marginal.mcse
         ]
 
@@ -174,6 +185,9 @@ def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:
         return ""
     p = max(candidates, key=lambda p: abs(p.shape_shift))
     m = p.marginal
+    blame = "not from the prior moving the peak"
+    if m.influence != "data dominate":
+        blame = "and the prior may have a share in that too"
     alone = bool(m.density.x)  # Only a model's one parameter has an exact density.
     lopsided = abs(m.upper + m.lower - 2 * m.mean) > 0.05 * (m.upper - m.lower)
     causes = ["skew"] if lopsided or alone else []
@@ -182,7 +196,7 @@ def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:
     return (
         f"The posterior mean of {p.subject} lies {fixed(abs(p.shape_shift), 1)} standard errors "
         f"{'above' if p.shape_shift > 0 else 'below'} the posterior's peak at {p.value(m.mode)}. "
-        f"That gap comes from {' and from '.join(causes)}, not from the prior moving the peak."
+        f"That gap comes from {' and from '.join(causes)}, {blame}."
     )
 
 
@@ -211,16 +225,18 @@ def _prior_sets(findings: Findings) -> str:
     sound = {label: s for label, s in usable_sets(findings).items() if s.sampling.status == "ok"}
     unsound = [name(s.name) for s in findings.alternatives if s.sampling.status != "ok"]
     warning = f"There is no usable posterior under {series(unsound)}." if unsound else ""
-    named = {label: s for label, s in sound.items() if label != MAIN}
-    if not named:
+    if not sound:
         return warning
-    rows = judged(parameters(findings, next(iter(named.values()))))
+    rows = judged(parameters(findings, next(iter(sound.values()))))
     (p,) = most_disputed(findings, [p for p in rows if not p.intercept] or rows, 1)
-    means = sorted((s.marginals[p.position].mean, label) for label, s in named.items())
+    means = sorted(
+        (s.marginals[p.position].mean, label) for label, s in sound.items() if label != MAIN
+    )
     quoted = [f"{p.precision.number(mean)} under {label}" for mean, label in means]
     text = f"is {series(quoted)}"
     if len(quoted) > MOST_SETS_QUOTED:
         text = f"runs from {quoted[0]} to {quoted[-1]}"
+    main = f", against {p.precision.number(p.marginal.mean)} under {MAIN}" if MAIN in sound else ""
     crossings = []
     for row in sorted(rows, key=lambda p: p.intercept):
         sides: dict[bool, list[str]] = {True: [], False: []}
@@ -233,8 +249,7 @@ def _prior_sets(findings: Findings) -> str:
                 f"and excludes it under {series(sides[False])}."
             )
     return sentences(
-        f"With the same likelihood under each set of priors, the posterior mean of "
-        f"{p.subject} {text}.",
+        f"The posterior mean of {p.subject} {text}{main}." if quoted else "",
         *crossings[:MOST_ACCOUNTS],
         warning,
     )

@@ -74,11 +74,14 @@ class Precision:
         Whether to write powers of ten.
     one_signed
         Whether zero is ruled out, so that a small value must not be rounded to it.
+    digits
+        The most significant digits to show where there is no `place`.
     """
 
     place: int | None = None
     scientific: bool = False
     one_signed: bool = False
+    digits: int = 6
 
     @classmethod
     def of(cls, *intervals: tuple[float, float]) -> "Precision":
@@ -95,10 +98,15 @@ class Precision:
             one_signed=not any(a < 0 < b for a, b in intervals),
         )
 
+    @classmethod
+    def of_ratios(cls, *intervals: tuple[float, float]) -> "Precision":
+        """Like `of`, unless the ends are orders of magnitude apart and no one place suits them."""
+        return cls(digits=3) if any(b > 100 * a for a, b in intervals) else cls.of(*intervals)
+
     def number(self, value: float) -> str:
         """Write one value."""
         if self.place is None:
-            return exact(value, 6)
+            return exact(value, self.digits)
         if value and math.isfinite(value):
             if _exponent(value) >= _PLAIN_EXPONENTS.stop and not self.scientific:
                 return significant(value)

@@ -17,6 +17,7 @@ from mle_vs_bayes.render.page.theme import Mark
 from mle_vs_bayes.results.comparison import Curve, Findings
 
 _ROW_HEIGHT = 0.6
+_BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
 _PEAK = 0.62  # Of a row's height; the rest is for its name and its interval.
 
 
@@ -93,7 +94,7 @@ def _name_row(ax: Axes, base: int, text: str, colour: str, *, peak: float) -> No
     ax.axhline(base, color=theme.RULE, linewidth=0.7, zorder=0)
     lower, upper = ax.get_xlim()
     x, side = (upper, "right") if peak < lower + 0.35 * (upper - lower) else (lower, "left")
-    ax.text(x, base + 0.5, text, color=colour, size=8.5, ha=side)
+    ax.text(x, base + 0.5, text, color=colour, size=8.5, ha=side, bbox=_BACKING)
 
 
 def _spikes(ax: Axes, base: int, curve: Curve, mark: Mark) -> None:
