@@ -11,6 +11,24 @@ import pymc as pm
 _ATTRIBUTE = "_mle_vs_bayes_annotation"
 _DATA_ATTRIBUTE = "_mle_vs_bayes_annotated_data"
 _REPLACED = "The data were replaced after the model was built. Its priors are still the first ones."
+# The Deterministic that holds the sum of each row's group effects, in a model with `Groups`.
+GROUP_SUM = "group_effects"
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The group terms of a model that uses `modelling.group_effects`.
+
+    Attributes
+    ----------
+    terms
+        For the stem of each term's variables, what it groups by.
+    columns
+        The predictor columns that only name groups.
+    """
+
+    terms: Mapping[str, str]
+    columns: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -37,6 +55,8 @@ class Predictor:
         The labels, if the model is a classifier.
     contrast
         A label and another `pm.Deterministic` like `expected`, drawn at the MLE for comparison.
+    groups
+        The group terms, if there are any.
     """
 
     rows: pd.DataFrame
@@ -47,6 +67,7 @@ class Predictor:
     outcome: str | None = None
     classes: tuple[str, ...] = ()
     contrast: tuple[str, str] | None = None
+    groups: Groups | None = None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ that they do.
 """
 
 from mle_vs_bayes.annotation import Predictor
+from mle_vs_bayes.inputs.columns.categories import codes
 from mle_vs_bayes.inputs.columns.counts import (
     read_candidates,
     read_draws,
@@ -16,6 +17,7 @@ from mle_vs_bayes.inputs.columns.select import choose_column, counts, numbers, w
 from mle_vs_bayes.inputs.formulas.classes import read_classes
 from mle_vs_bayes.inputs.formulas.curves import Curve, read_curve
 from mle_vs_bayes.inputs.formulas.design import ModelMatrices, read_design
+from mle_vs_bayes.inputs.group_effects import group_effects
 from mle_vs_bayes.inputs.prior_scales import (
     alpha_scale,
     class_scales,

@@ -1,8 +1,8 @@
 """Linear regression.
 
 The response is a weighted sum of the terms, plus independent normal noise with the same standard
-deviation, sigma, in every row. The coefficients that maximise the likelihood are those of least
-squares.
+deviation, sigma, in every row. Unless groups of rows have effects of their own, the coefficients
+that maximise the likelihood are those of least squares.
 """
 
 import numpy as np
@@ -15,8 +15,11 @@ from mle_vs_bayes import modelling
 def linear(design: modelling.ModelMatrices, y: np.ndarray) -> pm.Model:
     with pm.Model(coords={"term": design.terms}) as model:
         beta = pm.Normal("beta", 0, modelling.linear_scales(design), dims="term")
+        mean = pm.Data("X", design.X) @ beta
+        if design.groups:
+            mean += modelling.group_effects(design)
         sigma = pm.HalfNormal("sigma", modelling.residual_scale(design))
-        expected = pm.Deterministic("expected", pm.Data("X", design.X) @ beta)
+        expected = pm.Deterministic("expected", mean)
         pm.Normal("y", expected, sigma, observed=pm.Data("response", y))
     return model
 
@@ -33,8 +36,10 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
     Parameters
     ----------
     formula
-        The response and the terms, as in "harvest ~ rain + I(rain**2) + soil".
+        The response and the terms, as in "harvest ~ rain + I(rain**2) + soil". Add
+        "(1 | farm)" to let each farm have a level of its own.
     """
-    design = modelling.read_design(data, formula, reserved=["sigma"])
+    design = modelling.read_design(data, formula, groups=True, reserved=["sigma"])
+    design.require_repeats("the noise, sigma")
     y = design.response.to_numpy()
     return design.annotate(linear(design, y), observed=y, outcome="y")

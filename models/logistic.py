@@ -1,7 +1,7 @@
 """Logistic regression.
 
-The log-odds of the event are a weighted sum of the terms, and the rows are independent. A
-coefficient is the change in log-odds when its term rises by one and the others stay fixed, so its
+The log-odds of the event are a weighted sum of the terms, and given those the rows are independent.
+A coefficient is the change in log-odds when its term rises by one and the others stay fixed, so its
 exponential is an odds ratio.
 """
 
@@ -18,6 +18,8 @@ def logistic(design: modelling.ModelMatrices, y: np.ndarray, n: np.ndarray | Non
         scales = modelling.logit_scales(design, y, 1 if n is None else n)
         beta = pm.Normal("beta", 0, scales, dims="term")
         log_odds = pm.Data("X", design.X) @ beta
+        if design.groups:
+            log_odds += modelling.group_effects(design, link=True)
         pm.Deterministic("expected", pm.math.sigmoid(log_odds))
         response = pm.Data("response", y)
         if n is None:
@@ -46,7 +48,8 @@ def build(
     ----------
     formula
         The outcome and the terms, as in "recovered ~ dose + sex". The outcome is 0 and 1, true and
-        false, any two labels, or with --trials a count of events.
+        false, any two labels, or with --trials a count of events. Add "(1 | clinic)" to let each
+        clinic have odds of its own.
     trials
         For grouped counts, the column with each row's number of trials.
     event
@@ -55,7 +58,7 @@ def build(
     if trials is not None and event is not None:
         raise mvb.InputError("With --trials the outcome counts the events, so leave out --event.")
     response = modelling.numbers if trials else modelling.outcomes
-    design = modelling.read_design(data, formula, response=response, trials=trials)
+    design = modelling.read_design(data, formula, response=response, trials=trials, groups=True)
     name, n = design.response.name, None
     if design.trials is None:
         hint = "For counts of events, give --trials."
@@ -65,6 +68,8 @@ def build(
         y, n = modelling.successes_and_trials(design.response, design.trials)
         note = f"In each row, {name} counts the events out of {trials}."
         label = f"{name} / {trials}"
+    if n is None or (n <= 1).all():
+        design.require_repeats("the chance in a single yes or no")
     shares = y.astype(float) if n is None else y / n
     return design.annotate(
         logistic(design, y, n), observed=shares, label=label, notes=[note], ratio="odds ratio"

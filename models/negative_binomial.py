@@ -1,8 +1,8 @@
 """Negative binomial regression.
 
-Each row is an independent count, and the log of its mean is a weighted sum of the terms, so the
-exponential of a coefficient is a ratio of rates. A count's variance is mean + mean² / alpha: the
-smaller alpha is, the more the counts vary beyond what a Poisson model allows.
+Each row is a count whose log mean is a weighted sum of the terms, and given those the rows are
+independent. The exponential of a coefficient is a ratio of rates. A count's variance is mean +
+mean² / alpha: the smaller alpha is, the more the counts vary beyond what a Poisson model allows.
 """
 
 import numpy as np
@@ -15,10 +15,12 @@ from mle_vs_bayes import modelling
 def negative_binomial(design: modelling.ModelMatrices, y: np.ndarray) -> pm.Model:
     with pm.Model(coords={"term": design.terms}) as model:
         beta = pm.Normal("beta", 0, modelling.log_scales(design, y), dims="term")
-        alpha = pm.HalfNormal("alpha", modelling.alpha_scale(y))
         log_mean = pm.Data("X", design.X) @ beta
         if design.offset is not None:
             log_mean += pm.Data("offset", design.offset)
+        if design.groups:
+            log_mean += modelling.group_effects(design, link=True)
+        alpha = pm.HalfNormal("alpha", modelling.alpha_scale(y))
         expected = pm.Deterministic("expected", pm.math.exp(log_mean))
         pm.NegativeBinomial("y", mu=expected, alpha=alpha, observed=pm.Data("response", y))
     return model
@@ -37,9 +39,10 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
     ----------
     formula
         The count and the terms, as in "claims ~ age + offset(log(years))". An offset turns counts
-        into rates.
+        into rates. Add "(1 | region)" to let each region have a rate of its own.
     """
-    design = modelling.read_design(data, formula, offsets=True, reserved=["alpha"])
+    design = modelling.read_design(data, formula, offsets=True, groups=True, reserved=["alpha"])
+    design.require_repeats("the extra variation that alpha stands for")
     y = modelling.counts(design.response)
     model = negative_binomial(design, y)
     return design.annotate(model, observed=y.astype(float), outcome="y", ratio="rate ratio")

@@ -1,9 +1,9 @@
 """Poisson regression.
 
-Each row is an independent count, and the log of its mean is a weighted sum of the terms, so the
-exponential of a coefficient is a ratio of rates. The model takes a count's variance to equal its
-mean. If the counts vary more than that, the intervals of both fits are too narrow, and the model
-negative-binomial is the one to use.
+Each row is a count whose log mean is a weighted sum of the terms, and given those the rows are
+independent. The exponential of a coefficient is a ratio of rates. The model takes a count's
+variance to equal its mean. If the counts vary more than that, the intervals of both fits are too
+narrow, and the model negative-binomial is the one to use.
 """
 
 import numpy as np
@@ -19,6 +19,8 @@ def poisson(design: modelling.ModelMatrices, y: np.ndarray) -> pm.Model:
         log_mean = pm.Data("X", design.X) @ beta
         if design.offset is not None:
             log_mean += pm.Data("offset", design.offset)
+        if design.groups:
+            log_mean += modelling.group_effects(design, link=True)
         expected = pm.Deterministic("expected", pm.math.exp(log_mean))
         pm.Poisson("y", expected, observed=pm.Data("response", y))
     return model
@@ -37,9 +39,9 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
     ----------
     formula
         The count and the terms, as in "claims ~ age + offset(log(years))". An offset turns counts
-        into rates.
+        into rates. Add "(1 | region)" to let each region have a rate of its own.
     """
-    design = modelling.read_design(data, formula, offsets=True)
+    design = modelling.read_design(data, formula, offsets=True, groups=True)
     y = modelling.counts(design.response)
     model = poisson(design, y)
     return design.annotate(model, observed=y.astype(float), outcome="y", ratio="rate ratio")

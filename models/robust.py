@@ -16,8 +16,11 @@ from mle_vs_bayes import modelling
 def robust(design: modelling.ModelMatrices, y: np.ndarray, nu: float) -> pm.Model:
     with pm.Model(coords={"term": design.terms}) as model:
         beta = pm.Normal("beta", 0, modelling.linear_scales(design), dims="term")
+        mean = pm.Data("X", design.X) @ beta
+        if design.groups:
+            mean += modelling.group_effects(design)
         sigma = pm.HalfNormal("sigma", modelling.residual_scale(design))
-        expected = pm.Deterministic("expected", pm.Data("X", design.X) @ beta)
+        expected = pm.Deterministic("expected", mean)
         pm.StudentT("y", nu=nu, mu=expected, sigma=sigma, observed=pm.Data("response", y))
     return model
 
@@ -34,13 +37,15 @@ def build(data: pd.DataFrame, *, formula: str | None = None, nu: float = 4.0) ->
     Parameters
     ----------
     formula
-        The response and the terms, as in "harvest ~ rain + I(rain**2) + soil".
+        The response and the terms, as in "harvest ~ rain + I(rain**2) + soil". Add
+        "(1 | farm)" to let each farm have a level of its own.
     nu
         The noise's degrees of freedom. The fewer, the less an outlier counts.
     """
     if not 0 < nu < np.inf:
         raise mvb.InputError(f"--nu must be a number above 0, not {nu}.")
-    design = modelling.read_design(data, formula, reserved=["sigma"])
+    design = modelling.read_design(data, formula, groups=True, reserved=["sigma"])
+    design.require_repeats("the noise, sigma")
     y = design.response.to_numpy()
     notes = [
         f"The response is {design.response.name}.",

@@ -3,12 +3,15 @@
 The factor 2.5 is the one that Bambi uses.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from mle_vs_bayes.inputs.formulas.curves import Curve
 from mle_vs_bayes.inputs.formulas.design import ModelMatrices
+from mle_vs_bayes.inputs.formulas.groups import GroupTerm
 
 WIDTH = 2.5
 # A very large change in a log-odds or a log rate, which have no units to follow.
@@ -58,6 +61,17 @@ def log_scales(design: ModelMatrices, counts: np.ndarray) -> np.ndarray:
     """Return the SDs of priors around 0 for coefficients that add up to a log rate."""
     offset = np.zeros(len(counts)) if design.offset is None else design.offset
     return _link_scales(design, np.log1p(counts.sum(dtype=float)) - np.logaddexp.reduce(offset))
+
+
+def group_scales(design: ModelMatrices, group: GroupTerm, *, link: bool) -> np.ndarray:
+    """Return the scales of half-normal priors for the SDs of a group term.
+
+    Groups may differ in a coefficient by as much as that coefficient's own prior allows it to move
+    the response, or with `link` its log or log-odds.
+    """
+    if link:
+        return _link_scales(replace(design, X=group.Z, intercepts=group.intercepts), 0)
+    return residual_scale(design) * _reach(group.Z)
 
 
 def alpha_scale(counts: np.ndarray) -> float:

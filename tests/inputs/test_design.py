@@ -128,7 +128,7 @@ def test_a_level_seen_only_in_dropped_rows_gets_no_term():
         ("y ~ y + x", "both sides"),
         ("y ~ sol", "Did you mean 'soil'"),
         ("y ~ factor(k)", r"write C\(\)"),
-        ("y ~ x + (1 | soil)", "Random effects"),
+        ("y ~ x + (1 | soil)", "takes no group term"),
         ("y ~ I(x[0])", "cannot contain"),
         ("y ~ x + offset(k)", "no offset"),
         ("y ~ log(x - 1)", r"log\(x - 1\) is infinite or too large in row 0"),

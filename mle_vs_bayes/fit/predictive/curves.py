@@ -5,19 +5,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mle_vs_bayes.annotation import Predictor
 from mle_vs_bayes.fit.predictive.predictions import Predictions
 from mle_vs_bayes.results.comparison import Band, ClassView, Curve, CurveView, Floats
 
 GRID = 80
-MOST_POINTS = 1500
+MOST_POINTS = 600
 MOST_PANELS = 4
+MOST_GROUPS = 20
 MOST_FITTED_ROWS = 150
 
 
 def curve_views(predictions: Predictions) -> list[CurveView]:
     """Draw along the one predictor, in a panel for each level of a second; else against the fit."""
     predictor = predictions.predictor
-    rows = predictor.rows
+    rows, groups = predictor.rows, predictor.groups
+    if groups:
+        rows = rows.drop(columns=list(groups.columns))
+        if rows.shape[1] == 0 and len(groups.columns) == 1:
+            (column,) = groups.columns
+            if predictor.rows[column].nunique() <= MOST_GROUPS:
+                shown = _thinned(len(rows), MOST_POINTS)
+                return [_by_category(predictions, column, shown, own_groups=True)]
     numeric = [c for c in rows if pd.api.types.is_numeric_dtype(rows[c]) and rows[c].dtype != bool]
     categories = [column for column in rows if column not in numeric]
     shown = _thinned(len(rows), MOST_POINTS)
@@ -58,7 +67,7 @@ def _along(
     values = predictor.rows[column].astype(float)
     grid = pd.DataFrame({column: np.linspace(values.min(), values.max(), GRID), **held})
     try:
-        table = predictions.table(grid)
+        table = predictions.table(grid, new_groups=True)
     except ValueError:  # The formula treats these numbers as categories.
         return _against_fitted(predictions) if held else _by_category(predictions, column, shown)
     contrast = None
@@ -73,11 +82,13 @@ def _along(
         *_bands(table),
         contrast=contrast,
         title=", ".join(f"{name} = {level}" for name, level in held.items()),
-        note=_thinning_note(len(predictor.rows), MOST_POINTS),
+        note=_note(predictor, MOST_POINTS, own_groups=False),
     )
 
 
-def _by_category(predictions: Predictions, column: str, shown: np.ndarray) -> CurveView:
+def _by_category(
+    predictions: Predictions, column: str, shown: np.ndarray, *, own_groups: bool = False
+) -> CurveView:
     predictor = predictions.predictor
     codes, levels = pd.factorize(predictor.rows[column], sort=True)
     return CurveView(
@@ -85,9 +96,9 @@ def _by_category(predictions: Predictions, column: str, shown: np.ndarray) -> Cu
         predictor.response,
         _floats(np.arange(len(levels))),
         Curve(_floats(codes[shown]), _floats(predictor.observed[shown])),
-        *_bands(predictions.table(pd.DataFrame({column: levels}))),
+        *_bands(predictions.table(pd.DataFrame({column: levels}), new_groups=not own_groups)),
         categories=tuple(map(str, levels)),
-        note=_thinning_note(len(predictor.rows), MOST_POINTS),
+        note=_note(predictor, MOST_POINTS, own_groups=own_groups),
     )
 
 
@@ -105,7 +116,7 @@ def _against_fitted(predictions: Predictions) -> CurveView:
         Curve(_floats(fitted), _floats(predictor.observed[shown])),
         *_bands(table.iloc[order]),
         note="Rows are placed by their fitted value, and each has its own intervals. "
-        + _thinning_note(len(predictor.rows), MOST_FITTED_ROWS),
+        + _note(predictor, MOST_FITTED_ROWS, own_groups=True),
     )
 
 
@@ -155,8 +166,18 @@ def _thinned(count: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
-def _thinning_note(count: int, most: int) -> str:
-    return f"A random {most:,} of the {count:,} rows are drawn." if count > most else ""
+def _note(predictor: Predictor, most: int, *, own_groups: bool) -> str:
+    """Say which groups the fits are for, and how the rows were thinned."""
+    count, parts = len(predictor.rows), []
+    if predictor.groups and own_groups:
+        parts.append("The fits include the effects of each row's own groups.")
+    elif predictor.groups:
+        parts.append("The expected value is that of a typical group, whose effects are 0.")
+        if predictor.outcome:
+            parts.append("The new observation is from a new group, whose effects are unknown.")
+    if count > most:
+        parts.append(f"A random {most:,} of the {count:,} rows are drawn.")
+    return " ".join(parts)
 
 
 def _floats(values: Any) -> Floats:

@@ -1,6 +1,7 @@
 """Predictions for new rows from both fits."""
 
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import cloudpickle
@@ -10,13 +11,14 @@ import pytensor
 import pytensor.tensor as pt
 from scipy import special
 
-from mle_vs_bayes.annotation import Predictor
+from mle_vs_bayes.annotation import GROUP_SUM, Predictor
 from mle_vs_bayes.fit.graph.functions import (
     CHUNK,
     Data,
     Tensor,
     Values,
     function,
+    inputs_of,
     substitute,
     vectorize_over_draws,
 )
@@ -25,12 +27,15 @@ from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.graph.objective import jacobian
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.distributions import facts, parameters
+from mle_vs_bayes.fit.model.distributions import facts, family, parameters
+from mle_vs_bayes.fit.predictive.groups import GroupPredictions, Rows
 from mle_vs_bayes.numerics.log_density import LOGIT_AT_BOUND, NULL, Array
 
 INVERSE_LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.exp, "logit": special.expit}
 # A log or logit this uncertain lies along a direction in which the MLE is infinite.
 WILD_ERROR = 100.0
+# The values of the group effects behind a plug-in interval that has no closed form.
+EFFECT_VALUES = 10_000
 
 
 class Predictions:
@@ -41,7 +46,10 @@ class Predictions:
     ) -> None:
         self.likelihood, self.predictor, self.mle = likelihood, predictor, mle
         self.space, self.draws, self.seed = likelihood.space, draws, seed
-        model = likelihood.factors.model
+        model, groups = likelihood.factors.model, predictor.groups
+        self._groups = groups and GroupPredictions(likelihood, groups, mle, draws)
+        # The sum of each row's group effects is worked out apart, from its own groups alone.
+        self._shift = pt.dvector("shift")
         self._inputs = {
             name: pytensor.shared(value.astype(model[name].dtype), shape=model[name].type.shape)
             for name, value in predictor.encode(predictor.rows.iloc[:2]).items()
@@ -56,54 +64,84 @@ class Predictions:
         outcome = model[predictor.outcome] if predictor.outcome else None
         self._scipy = None if outcome is None else facts(outcome).scipy
         self._outcome = [self._on_new_rows(p) for p in parameters(outcome)] if self._scipy else []
+        self._normal = outcome is not None and family(outcome) == "Normal"
         self._tails = np.array([(1 - mle.cutoff.ci_prob) / 2, (1 + mle.cutoff.ci_prob) / 2])
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A predictor's `encode` is often a closure, which the standard pickler refuses.
-        arguments = self.likelihood, self.predictor, self.mle, self.draws, self.seed
+        # A copy leaves behind what the search cached, which no pickler takes.
+        arguments = self.likelihood.with_data({}), self.predictor, self.mle, self.draws, self.seed
         return _unpickled, (cloudpickle.dumps(arguments),)
 
-    def table(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Predict each row, or each row and class, a few hundred rows at a time."""
-        encoded, classes = self.predictor.encode(rows), self.predictor.classes
+    def table(self, rows: pd.DataFrame, *, new_groups: bool = False) -> pd.DataFrame:
+        """Predict each row, or each row and class, a few hundred rows at a time.
+
+        With `new_groups`, no row is taken to be in a group that was fitted.
+        """
+        encoded, classes = dict(self.predictor.encode(rows)), self.predictor.classes
+        terms = self.predictor.groups.terms if self.predictor.groups else {}
+        if new_groups:
+            encoded |= {f"{stem}_index": np.full(len(rows), -1) for stem in terms}
         draws = max((len(value) for value in self.draws.values()), default=1000)
         step = max(1, CHUNK // (draws * max(len(classes), self.predictor.rows.shape[1], 1)))
         parts = []
         for first in range(0, len(rows), step):
-            data = self._data(encoded, slice(first, first + step))
-            columns = self._from_mle(data) | self._from_posterior(data)
+            part = {name: values[first : first + step] for name, values in encoded.items()}
+            data, groups = self._data(part), self._groups.rows(part) if self._groups else ()
+            columns = self._from_mle(data, groups) | self._from_posterior(data, groups)
             count = min(step, len(rows) - first) * max(len(classes), 1)
             parts.append(pd.DataFrame(columns, index=range(count)))
         index = rows.index.rename("row")
         if classes:
             index = pd.MultiIndex.from_product([index, classes], names=["row", "class"])
-        return pd.concat(parts).set_axis(index)
+        table = pd.concat(parts).set_axis(index)
+        if terms:
+            new = {name: encoded[f"{stem}_index"] < 0 for stem, name in terms.items()}
+            names = [", ".join(compress(new, row)) for row in zip(*new.values(), strict=True)]
+            table.insert(0, "new_groups", names)
+        return table
 
     def at_mle(self, name: str, rows: pd.DataFrame) -> Array:
         """Evaluate another Deterministic on new rows, at the MLE."""
         peak, space = self.mle.quadratic, self.space
         if peak is None:
             return np.full(len(rows), np.nan)
-        tensor = space.bind(self._on_new_rows(space.factors.model[name]))
+        tensor = self._bound(self._on_new_rows(space.factors.model[name]))
         evaluate = function([space.x, space.state], tensor, mode=ONCE)
         return evaluate(peak.x, self.mle.state, data=self._data(self.predictor.encode(rows)))
 
     def _on_new_rows(self, tensor: Tensor) -> Tensor:
         factors = self.space.factors
         new = {factors.model[name]: shared for name, shared in self._inputs.items()}
+        if self._groups:
+            tensor = substitute(tensor, {peel_link(factors.model[GROUP_SUM])[1]: self._shift})
         return substitute(factors.rvs_to_values(tensor), new)
 
-    def _data(self, encoded: Values, part: slice = slice(None)) -> Data:
-        return {v: np.asarray(encoded[n][part], dtype=v.dtype) for n, v in self._inputs.items()}
+    @cached_property
+    def _modes(self) -> dict[Tensor, Tensor]:
+        """The conditional modes of any latent variables but a formula's group effects."""
+        latent = {name: self.space.factors.values[name] for name in self.likelihood.latent}
+        used = inputs_of([self._expected, *self._outcome], latent)
+        return {latent[name]: pt.constant(self.mle.points[0][name]) for name in used}
 
-    def _from_mle(self, data: Data) -> dict[str, Any]:
+    def _bound(self, tensor: Tensor) -> Tensor:
+        return self.space.bind(substitute(tensor, self._modes))
+
+    def _data(self, encoded: Values) -> Data:
+        return {v: np.asarray(encoded[n], dtype=v.dtype) for n, v in self._inputs.items()}
+
+    def _from_mle(self, data: Data, rows: Rows) -> dict[str, Any]:
         """Use the delta method on the link's scale, which is exact for a linear model."""
         peak, state, cutoff = self.mle.quadratic, self.mle.state, self.mle.cutoff
-        if peak is None:
+        if peak is None or (self._groups and not self._groups.integrated):
             return dict.fromkeys(["mle", "ci_lb", "ci_ub"], np.nan)
         evaluate, slopes = self._at_point
-        linear, *outcome = evaluate(peak.x, state, data=data)
-        gradients, curvature = slopes(peak.x, state, data=data), peak.curvature
+        groups, inverse = self._groups, INVERSE_LINKS[self._link]
+        shift = groups.at_mle.shift(rows) if groups else np.zeros(0)
+        linear, *outcome = evaluate(peak.x, state, shift, data=data)
+        if self._modes:  # The delta method would leave out the doubt about them.
+            return {"mle": inverse(linear), "ci_lb": np.nan, "ci_ub": np.nan}
+        gradients, curvature = slopes(peak.x, state, shift, data=data), peak.curvature
         error = np.linalg.norm(gradients @ peak.factor, axis=1)
         free = curvature.axes[:, np.abs(curvature.values) <= NULL]
         size = np.linalg.norm(gradients * curvature.scales, axis=1)
@@ -113,25 +151,61 @@ class Predictions:
             limit = np.where(np.abs(linear) > LOGIT_AT_BOUND, np.inf * linear, np.nan)
             linear, error = np.where(wild, limit, linear), np.where(wild, np.nan, error)
         linear = np.where(arbitrary, np.nan, linear)
-        inverse, reach = INVERSE_LINKS[self._link], cutoff.wald * error
+        reach = cutoff.wald * error
+        if groups:
+            method = groups.t_reach if self.mle.restricted else groups.reach
+            reach = np.where(np.isnan(error), np.nan, method(rows, gradients))
         columns = {
             "mle": inverse(linear),
             "ci_lb": inverse(linear - reach),
             "ci_ub": inverse(linear + reach),
         }
-        if self._scipy:
-            scipy, *arguments = self._scipy(*outcome)
-            ends = scipy.ppf(self._tails[:, None], *arguments)
-            columns["plug_in_lb"], columns["plug_in_ub"] = np.where(np.isnan(linear), np.nan, ends)
-            if cutoff.dof is not None:
-                reach = cutoff.wald * np.hypot(error, outcome[1])
-                columns["pi_lb"], columns["pi_ub"] = linear - reach, linear + reach
-        return columns
+        if not self._scipy:
+            return columns
+        ends = self._plug_in(outcome, data, rows)
+        columns["plug_in_lb"], columns["plug_in_ub"] = np.where(np.isnan(linear), np.nan, ends)
+        if groups and self.mle.restricted:
+            reach = groups.t_reach(
+                rows, gradients, lambda x: evaluate(x, state, shift, data=data)[2]
+            )
+        elif cutoff.dof is not None:
+            reach = cutoff.wald * np.hypot(error, outcome[1])
+        else:
+            return columns
+        return columns | {"pi_lb": linear - reach, "pi_ub": linear + reach}
 
-    def _from_posterior(self, data: Data) -> dict[str, Any]:
+    def _plug_in(self, outcome: list[Array], data: Data, rows: Rows) -> Array:
+        """Take the MLE as the truth. Group effects are not parameters, and stay uncertain."""
+        assert self._scipy is not None
+        if self._groups:
+            effects = self._groups.at_mle
+            sd = np.sqrt(effects.known_variance(rows) + effects.new_variance(rows))
+            if not self._normal:
+                scores = special.ndtri((np.arange(EFFECT_VALUES) + 0.5) / EFFECT_VALUES)
+                shifts = effects.shift(rows) + scores[:, None] * sd
+                return self._simulated(self._over_shifts({GROUP_SUM: shifts}, data))
+            outcome = [outcome[0], np.hypot(outcome[1], sd)]
+        scipy, *arguments = self._scipy(*outcome)
+        return scipy.ppf(self._tails[:, None], *arguments)
+
+    def _simulated(self, outcome: list[Array]) -> Array:
+        """Return the ends of an interval for a new observation, from draws of its parameters."""
+        assert self._scipy is not None
+        # Every row uses the same random numbers, so its interval does not depend on the others.
+        columns = (a.reshape(len(a), -1) for a in outcome)
+        scipy, *arguments = self._scipy(*np.broadcast_arrays(*columns))
+        new = (
+            scipy.rvs(*row, random_state=np.random.default_rng(self.seed))
+            for row in zip(*(argument.T for argument in arguments), strict=True)
+        )
+        return np.transpose([np.quantile(v, self._tails, method="inverted_cdf") for v in new])
+
+    def _from_posterior(self, data: Data, rows: Rows) -> dict[str, Any]:
         if not self.draws:
             return dict.fromkeys(["post_mean", "cri_lb", "cri_ub"], np.nan)
-        expected, *outcome = self._over_draws(self.draws, data)
+        effects = self._groups and self._groups.in_posterior
+        shift = effects.shift(rows) if effects else np.zeros(0)
+        expected, *outcome = self._over_draws({**self.draws, GROUP_SUM: shift}, data)
         mean = expected.mean(axis=0)
         if self.predictor.classes:
             # Bayes' rule applied to the predictive densities: average first, then normalise.
@@ -140,26 +214,29 @@ class Predictions:
         columns = {"post_mean": mean}
         columns["cri_lb"], columns["cri_ub"] = np.quantile(expected, self._tails, axis=0)
         if self._scipy:
-            # Every row uses the same random numbers, so its interval does not depend on the others.
-            scipy, *arguments = self._scipy(*np.broadcast_arrays(*outcome))
-            new = (
-                scipy.rvs(*row, random_state=np.random.default_rng(self.seed))
-                for row in zip(*(argument.T for argument in arguments), strict=True)
-            )
-            ends = [np.quantile(values, self._tails, method="inverted_cdf") for values in new]
-            columns["predictive_lb"], columns["predictive_ub"] = np.transpose(ends)
+            if effects and (variance := effects.new_variance(rows)).any():
+                scores = np.random.default_rng([self.seed, 1]).normal(size=(len(shift), 1))
+                shift = shift + scores * np.sqrt(variance)
+                _, *outcome = self._over_draws({**self.draws, GROUP_SUM: shift}, data)
+            columns["predictive_lb"], columns["predictive_ub"] = self._simulated(outcome)
         return columns
 
     @cached_property
     def _at_point(self) -> tuple[Any, Any]:
         space = self.space
-        linear, *outcome = (space.bind(t) for t in (self._linear, *self._outcome))
-        evaluate = function([space.x, space.state], [linear, *outcome], mode=ONCE)
-        return evaluate, jacobian(linear, space.x, [space.state])
+        linear, *outcome = (self._bound(t) for t in (self._linear, *self._outcome))
+        evaluate = function([space.x, space.state, self._shift], [linear, *outcome], mode=ONCE)
+        return evaluate, jacobian(linear, space.x, [space.state, self._shift])
+
+    @cached_property
+    def _over_shifts(self) -> Any:
+        factors, point = self.space.factors, self.mle.points[0]
+        at_mle = {v: pt.constant(point[name]) for name, v in factors.values.items()}
+        return vectorize_over_draws(substitute(self._outcome, at_mle), {GROUP_SUM: self._shift})
 
     @cached_property
     def _over_draws(self) -> Any:
-        values = self.space.factors.values
+        values = {**self.space.factors.values, **({GROUP_SUM: self._shift} if self._groups else {})}
         return vectorize_over_draws([self._expected, *self._outcome], values)
 
 

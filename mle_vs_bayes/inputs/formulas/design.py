@@ -1,32 +1,23 @@
 """From a table and a formula to the response and design matrix of a regression."""
 
-import math
 import re
-import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-from formulaic import ModelMatrix, ModelSpec
-from formulaic.errors import DataMismatchWarning, FormulaicError
 
-from mle_vs_bayes.annotation import Predictor, annotate
+from mle_vs_bayes.annotation import Groups, Predictor, annotate
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.columns import categories, select
-from mle_vs_bayes.inputs.formulas.expressions import (
-    FUNCTIONS,
-    Expression,
-    parse_expression,
-    require_finite,
-)
-from mle_vs_bayes.inputs.formulas.quoting import STAND_IN, split_formula
+from mle_vs_bayes.inputs.formulas.expressions import Expression, parse_expression, require_finite
+from mle_vs_bayes.inputs.formulas.groups import Grouping, GroupTerm, check_terms
+from mle_vs_bayes.inputs.formulas.matrix import Cells, Expansion, expand
+from mle_vs_bayes.inputs.formulas.quoting import split_formula
 from mle_vs_bayes.inputs.formulas.terms import Terms, parse_terms
-from mle_vs_bayes.inputs.limits import MOST_DESIGN_CELLS, MOST_TERMS
 
-_CONTEXT = {name: getattr(np, name) for name in FUNCTIONS} | {"pi": np.pi, "offset": np.positive}
+_BUT_SDS = " but SDs. Keep the intercept, or add a term"
 
 
 @dataclass(frozen=True)
@@ -48,7 +39,9 @@ class ModelMatrices:
     rows, dropped, notes
         The predictor columns, the number of incomplete rows, and remarks for the report.
     encode
-        Turns new rows into ``X`` and any ``offset``.
+        Turns new rows into ``X``, any ``offset``, and the data of the group terms.
+    groups, group_columns
+        The terms such as ``(1 | g)``, and those columns of `rows` that only name their groups.
     """
 
     response: pd.Series
@@ -61,6 +54,18 @@ class ModelMatrices:
     dropped: int
     notes: list[str]
     encode: Callable[[pd.DataFrame], dict[str, np.ndarray]]
+    groups: tuple[GroupTerm, ...] = ()
+    group_columns: tuple[str, ...] = ()
+
+    def require_repeats(self, noise: str) -> None:
+        """Refuse group intercepts that would only duplicate each row's own `noise`."""
+        for group in self.groups:
+            if group.intercepts.any() and len(group.grouping.levels) == len(self.X):
+                raise InputError(
+                    f"Each of the {len(self.X):,} groups of {group.grouping.name} has only one "
+                    f"row, so differences between groups cannot be told from {noise}. Leave that "
+                    "group term out, or group by a column whose values repeat."
+                )
 
     def annotate(
         self,
@@ -78,11 +83,31 @@ class ModelMatrices:
         `ratio` is what a coefficient's exponential is called, such as "odds ratio".
         """
         name = str(self.response.name)
-        predictor = Predictor(self.rows, label or name, observed, self.encode, "expected", outcome)
+        names = {group.stem: group.grouping.name for group in self.groups}
+        predictor = Predictor(
+            self.rows,
+            label or name,
+            observed,
+            self.encode,
+            "expected",
+            outcome,
+            groups=Groups(names, self.group_columns) if names else None,
+        )
+        if self.groups:
+            # With three terms or more, the correlations stand in for the partial ones.
+            hidden = {f"{stem}_z" for stem in names}
+            shown = {f"{stem}_partial": f"{stem}_cor" for stem in names}
+            rows = [shown.get(rv.name, rv.name) for rv in model.free_RVs if rv.name not in hidden]
+            annotate(model, var_names=rows, latent=[f"{stem}_z" for stem in names])
+        sizes = dict.fromkeys(
+            f"The rows fall into {len(group.grouping.levels):,} groups by {group.grouping.name}."
+            for group in self.groups
+        )
+        labels = {variable: rows for g in self.groups for variable, rows in g.labels.items()}
         return annotate(
             model,
-            labels={"beta": self.terms, "y": [name]},
-            notes=(*(notes or [f"The response is {name}."]), *self.notes),
+            labels={"beta": self.terms, "y": [name], **labels},
+            notes=(*(notes or [f"The response is {name}."]), *self.notes, *sizes),
             rows_used=len(self.rows),
             row_labels=self.rows.index,
             rows_dropped=self.dropped,
@@ -103,6 +128,7 @@ def read_design(
     trials: str | None = None,
     offsets: bool = False,
     intercept: bool = True,
+    groups: bool = False,
     reserved: Collection[str] = (),
 ) -> ModelMatrices:
     """Apply a formula such as ``harvest ~ rain + soil`` to the complete rows of a table.
@@ -115,8 +141,8 @@ def read_design(
         Reads the response, where it is a bare column.
     trials
         The column that holds each row's number of trials.
-    offsets, intercept
-        Whether the model can use ``offset()`` terms, and an intercept.
+    offsets, intercept, groups
+        Whether the model can use ``offset()`` terms, an intercept, and terms such as ``(1 | g)``.
     reserved
         The model's other parameters. A term with one of these names is labelled ``name (term)``.
     """
@@ -132,10 +158,17 @@ def read_design(
     columns = select.variables(table).items()
     others = [c for c, cells in columns if select.fold(c) not in taken and cells.count()]
     terms = parse_terms(right if intercept else f"{right} - 1", table.columns, others)
-    if outcome.is_name and outcome.label in terms.columns.values():
+    if terms.bars and not groups:
+        raise InputError(
+            "This model takes no group term such as (1 | group). The regressions linear, logistic, "
+            "poisson, negative-binomial and robust do."
+        )
+    by = {name: f"{name} as a group" for bar, _ in terms.bars for name in bar.columns}
+    if outcome.is_name and outcome.label in (*terms.columns.values(), *by):
         raise InputError(f"{outcome.label!r} is on both sides of the formula.")
 
     predictors = {key: _read_predictor(table, terms, key) for key in terms.columns}
+    given |= {key: categories.codes(select.find_column(table, name)) for name, key in by.items()}
     frame = select.complete_rows(given | predictors)
     notes = []
     for key, name in terms.columns.items():
@@ -144,46 +177,74 @@ def read_design(
             predictors[key] = categories.used_levels(predictors[key], grouped=trials is not None)
             notes += categories.level_notes(predictors[key])
     levels = {key: c.cat.categories for key, c in predictors.items() if c.dtype == "category"}
-    _refuse_too_large(terms, levels, len(frame))
 
-    matrix = _materialise(terms, ModelSpec(terms.formula, na_action="ignore"), predictors, frame)
-    spec = matrix.model_spec
-    is_offset = np.array([name.startswith("offset(") for name in spec.column_names], dtype=bool)
+    fixed, values = expand(terms, predictors, frame)
+    is_offset = fixed.is_offset
     if is_offset.any() and not offsets:
         raise InputError("This model takes no offset() term.")
     if is_offset.all():
-        raise InputError(f"The formula {formula!r} leaves nothing to estimate.")
+        raise InputError(
+            f"The formula {formula!r} leaves nothing to estimate{_BUT_SDS * bool(by)}."
+        )
+    labels = {name: frame[key].rename(name) for name, key in by.items()}
+    notes += [note for column in labels.values() for note in categories.level_notes(column)]
+    varying = list(_group_terms(terms, predictors, labels, frame))
+    check_terms([group for group, _ in varying])
 
-    def arrays(matrix: ModelMatrix, index: pd.Index) -> dict[str, np.ndarray]:
-        values = np.asarray(matrix, dtype=float)
-        for name, column in zip(spec.column_names, values.T, strict=True):
-            require_finite(column, terms.names.reveal(name), index)
+    def arrays(values: np.ndarray) -> dict[str, np.ndarray]:
         if not is_offset.any():
-            return {"X": np.ascontiguousarray(values)}
+            return {"X": values}
         X = np.ascontiguousarray(values[:, ~is_offset])
         return {"X": X, "offset": values[:, is_offset].sum(axis=1)}
 
     def encode(new: pd.DataFrame) -> dict[str, np.ndarray]:
         cells = {key: _read_new(new, name, levels.get(key)) for key, name in terms.columns.items()}
-        return arrays(_materialise(terms, spec, cells, new), new.index)
+        encoded = arrays(fixed.values(cells, new))
+        for group, expansion in varying:
+            encoded[f"{group.stem}_Z"] = expansion.values(cells, new)
+            encoded[f"{group.stem}_index"] = group.grouping.locate(new)
+        return encoded
 
-    fitted = arrays(matrix, frame.index)
+    fitted = arrays(values)
     # Where a column is both a number and a category, the category comes last and is kept.
     rows = {
         terms.columns[key]: predictors[key] for key in sorted(predictors, key=levels.__contains__)
     }
+    only_labels = {name: column for name, column in labels.items() if name not in rows}
+    rows = {name: rows[name] for name in terms.columns.values()} | only_labels
     return ModelMatrices(
         response=work_out_response(outcome, frame),
         X=fitted["X"],
-        terms=_labels(np.array(spec.column_names)[~is_offset].tolist(), terms, reserved),
-        intercepts=_intercepts(matrix)[~is_offset],
+        terms=fixed.labels(reserved),
+        intercepts=fixed.intercepts(values),
         offset=fitted.get("offset"),
         trials=None if trials is None else frame[trials],
-        rows=pd.DataFrame({name: rows[name] for name in terms.columns.values()}, index=frame.index),
+        rows=pd.DataFrame(rows, index=frame.index),
         dropped=len(table) - len(frame),
-        notes=notes,
+        notes=list(dict.fromkeys(notes)),
         encode=encode,
+        groups=tuple(group for group, _ in varying),
+        group_columns=tuple(only_labels),
     )
+
+
+def _group_terms(
+    terms: Terms, predictors: Cells, labels: Cells, frame: pd.DataFrame
+) -> Iterator[tuple[GroupTerm, Expansion]]:
+    stems = []
+    for bar, varying in terms.bars:
+        grouping, index = Grouping.of([labels[name] for name in bar.columns])
+        expansion, Z = expand(varying, predictors, frame)
+        if expansion.is_offset.any() or not Z.size:
+            raise InputError(
+                f"The group term for {grouping.name} needs something with a coefficient before its "
+                f"|, as in (1 | {grouping.name}). An offset() has none."
+            )
+        stem = re.sub(r"\W+", "_", grouping.name, flags=re.ASCII).strip("_0123456789") or "group"
+        stems.append(stem)
+        stem += f"_{stems.count(stem)}" * (stems.count(stem) > 1)
+        names, intercepts = expansion.labels(), expansion.intercepts(Z)
+        yield GroupTerm(stem, grouping, index, Z, names, intercepts, bar.correlated), expansion
 
 
 def work_out_response(expression: Expression, frame: pd.DataFrame) -> pd.Series:
@@ -209,61 +270,3 @@ def _read_new(table: pd.DataFrame, name: str, levels: pd.Index | None) -> pd.Ser
     if levels is None:
         return select.require_complete(select.numbers(column))
     return categories.known_levels(column, levels)
-
-
-def _refuse_too_large(terms: Terms, levels: Mapping[str, pd.Index], rows: int) -> None:
-    widths = {
-        str(term): math.prod(len(levels[k]) - 1 for k in STAND_IN.findall(str(term)) if k in levels)
-        for term in terms.formula
-    }
-    total = sum(widths.values())
-    if total > MOST_TERMS:
-        widest = max(widths, key=widths.__getitem__)
-        share = f", {widths[widest]:,} of them for {terms.names.reveal(widest)}"
-        raise InputError(
-            f"The formula needs at least {total:,} coefficients{share * (widths[widest] > 1)}. "
-            f"The limit is {MOST_TERMS:,}."
-        )
-    if total * rows > MOST_DESIGN_CELLS:
-        raise InputError(
-            f"{rows:,} rows by {total:,} coefficients is more than the limit of "
-            f"{MOST_DESIGN_CELLS:,} cells. Use fewer rows or terms."
-        )
-
-
-def _materialise(
-    terms: Terms, spec: ModelSpec, cells: Mapping[str, pd.Series], like: pd.DataFrame
-) -> Any:
-    data = pd.DataFrame(
-        {key: column.array for key, column in cells.items()}, index=range(len(like)), copy=False
-    )
-    try:
-        # A value that is not finite is reported afterwards, with its row.
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            warnings.simplefilter("error", DataMismatchWarning)
-            return spec.get_model_matrix(data, context=_CONTEXT)
-    except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
-        cause = terms.names.reveal(str(error))
-        raise InputError(f"The formula cannot be worked out on these rows. {cause}") from None
-
-
-def _labels(names: Sequence[str], terms: Terms, reserved: Collection[str]) -> list[str]:
-    taken = {*reserved, *(name for name in names if name == "Intercept")}
-    labels = []
-    for name in names:
-        label = terms.names.reveal(name)
-        while name != "Intercept" and label in taken:
-            label += " (term)"
-        taken.add(label)
-        labels.append(label)
-    return labels
-
-
-def _intercepts(matrix: Any) -> np.ndarray:
-    values = np.asarray(matrix, dtype=float)
-    found = np.zeros(values.shape[1], dtype=bool)
-    for indices in matrix.model_spec.term_indices.values():
-        if indices and (values[:, indices].sum(axis=1) == 1).all():
-            found[indices] = True
-            break
-    return found

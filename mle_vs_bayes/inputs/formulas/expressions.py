@@ -80,6 +80,8 @@ class Expression:
                 )
             return f"There is no function {name!r}. {list_choices(name, FUNCTIONS)}"
         part = Names(dict(self.names)).reveal(ast.unparse(node))
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+            return f"This is plain arithmetic, which cannot have a group term such as ({part})."
         return (
             f"A formula cannot contain {part!r}. It may use numbers, names, pi, + - * / ** and "
             f"these functions of one argument: {', '.join(FUNCTIONS)}."

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
@@ -11,6 +11,8 @@ from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import Factor, Term
 
 from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.inputs.columns.select import fold
+from mle_vs_bayes.inputs.formulas.bars import Bar, split_bars
 from mle_vs_bayes.inputs.formulas.expressions import FUNCTIONS, function_name
 from mle_vs_bayes.inputs.formulas.quoting import STAND_IN, Names
 
@@ -30,35 +32,47 @@ class Terms:
     """Terms written in stand-ins.
 
     `columns` gives the column behind each stand-in that is used, and `categorical` the stand-ins
-    that the formula wraps in ``C()``.
+    that the formula wraps in ``C()``. `bars` are the group terms, each with what varies in it.
     """
 
     formula: SimpleFormula
     names: Names
     columns: dict[str, str]
     categorical: frozenset[str]
+    bars: tuple[tuple[Bar, "Terms"], ...] = ()
 
 
 def parse_terms(text: str, columns: Collection[str], others: Collection[str]) -> Terms:
-    """Parse terms such as ``x + I(x**2) + soil``. A lone dot stands for the columns `others`."""
+    """Parse terms such as ``x + I(x**2) + (1 | farm)``.
+
+    A lone dot stands for the columns `others`, less those that the formula groups by.
+    """
     names = Names()
     hidden = names.hide(text, columns, TRANSFORMS)
-    hidden = re.sub(
-        r"(?<![\w.'\"])\.(?![\w.'\"])",
-        lambda _: f"({' + '.join(map(names.stand_in, others)) or 1})",
-        hidden,
-    )
     # A column may be both a number and a category, so it gets a second stand-in inside C().
     categorical = {}
     for stand_in in dict.fromkeys(re.findall(rf"\bC\(\s*({STAND_IN.pattern})\s*[,)]", hidden)):
         categorical[stand_in] = names.add(names.by_stand_in[stand_in])
         hidden = re.sub(rf"\bC\(\s*{stand_in}(?=\s*[,)])", f"C({categorical[stand_in]}", hidden)
 
-    if "|" in hidden:
-        raise InputError(
-            "Random effects such as (1 | group) are not supported in a formula. Add the group as "
-            "a category, or write the hierarchy in a model file of your own."
+    fixed, bars = split_bars(hidden, names)
+    grouped = {fold(column) for bar in bars for column in bar.columns}
+    rest = [column for column in others if fold(column) not in grouped]
+
+    def parse(part: str) -> Terms:
+        part = re.sub(
+            r"(?<![\w.'\"])\.(?![\w.'\"])",
+            lambda _: f"({' + '.join(map(names.stand_in, rest)) or 1})",
+            part,
         )
+        return Terms(*_checked(part, text, names), frozenset(categorical.values()))
+
+    terms, varying = parse(fixed), tuple((bar, parse(bar.terms)) for bar in bars)
+    used = terms.columns | {k: c for _, part in varying for k, c in part.columns.items()}
+    return replace(terms, columns=used, bars=varying)
+
+
+def _checked(hidden: str, text: str, names: Names) -> tuple[SimpleFormula, Names, dict[str, str]]:
     try:
         _refuse_silent_powers([str(token) for token in tokenize(hidden)], names)
         formula = Formula(hidden, _ordering="none")
@@ -81,9 +95,7 @@ def parse_terms(text: str, columns: Collection[str], others: Collection[str]) ->
     used = {key: names.by_stand_in[key] for f in factors for key in STAND_IN.findall(f.expr)}
     _refuse_lost_offsets(hidden, formula)
     terms = [Term([_as_meant(factor, names) for factor in term.factors]) for term in formula]
-    return Terms(
-        SimpleFormula(terms, _ordering="none"), names, used, frozenset(categorical.values())
-    )
+    return SimpleFormula(terms, _ordering="none"), names, used
 
 
 def _refuse_lost_offsets(text: str, formula: SimpleFormula) -> None:
