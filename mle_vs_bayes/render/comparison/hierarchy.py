@@ -11,7 +11,7 @@ from mle_vs_bayes.render.page.phrases import count, names, sentences
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.hierarchy import Hierarchy
 
-MOST_EFFECTS_TABLED = 16
+MOST_EFFECTS_TABLED = 12
 MOST_VARIANCES_TABLED = 12
 
 
@@ -78,7 +78,7 @@ def effects_table(findings: Findings, hierarchy: Hierarchy) -> Table:
         "The group effects. “Shrunk” is an effect's conditional mode: its peak given the data, if "
         "the MLE were the truth. The SD beside it leaves out all doubt about the MLE."
     )
-    return Table(caption, columns, cells, paired=True)
+    return Table(caption, columns, cells)
 
 
 def _group_sds(findings: Findings) -> Sequence[Parameter]:
@@ -127,8 +127,8 @@ def _latent(hierarchy: Hierarchy) -> Paragraph:
         "out, so it has no MLE of its own.",
         f"The {count(effects, 'group effect')} are in effects.csv." if effects > 1 else "",
         "To choose for yourself, give --latent NAME for each variable, or latent=[...] in Python. "
-        "With --latent none, or latent=[], the MLE fits every effect as a free unknown and pools "
-        "nothing.",
+        "With --latent none, or latent=[], the MLE fits every effect as a free unknown: it then "
+        "pools nothing, and cannot estimate their spread.",
     )
     return Paragraph(text, lead="What is latent.")
 

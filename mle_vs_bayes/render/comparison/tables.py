@@ -134,8 +134,8 @@ def ratio_table(findings: Findings, rows: Sequence[Parameter]) -> Table:
         cells.append([p.name, *both][: len(columns)])
     caption = (
         f"{capitalised(ratio)}s: the exponential of each coefficient. It multiplies the "
-        f"{ratio.removesuffix(' ratio')} when the term rises by one and the others stay fixed, so "
-        "1 is no effect."
+        f"{ratio.removesuffix(' ratio')} when the term rises by one and the others stay fixed"
+        f"{', within one group' * bool(findings.hierarchy)}, so 1 is no effect."
     )
     return Table(caption, columns, cells, paired=True)
 

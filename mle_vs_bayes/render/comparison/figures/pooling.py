@@ -34,6 +34,7 @@ _MOST_PANELS = 4
 _MOST_NAMED = 20
 _MOST_DRAWN = 150
 _ROW_HEIGHT = 0.25
+_NUDGE = 0.14  # Of a row: the likelihood's marks sit above its middle, and the posterior's below.
 
 
 @house_style()
@@ -114,11 +115,11 @@ def _named(title: str, table: pd.DataFrame) -> Axes:
     ax.set_ylim(-0.6, len(table) - 0.4)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    ax.hlines(y + 0.17, table["unpooled"], table["cond_mode"], color=theme.RULE, linewidth=1)
-    ax.plot(table["unpooled"], y + 0.17, **ALONE.point(markersize=4))
-    ax.plot(table["cond_mode"], y + 0.17, **SHRUNK.point(markersize=5))
-    ax.hlines(y - 0.17, table["cri_lb"], table["cri_ub"], color=theme.POSTERIOR, linewidth=1.3)
-    ax.plot(table["post_mean"], y - 0.17, **theme.MEAN.point(markersize=4))
+    ax.hlines(y + _NUDGE, table["unpooled"], table["cond_mode"], color=theme.RULE, linewidth=1)
+    ax.plot(table["unpooled"], y + _NUDGE, **ALONE.point(markersize=4))
+    ax.plot(table["cond_mode"], y + _NUDGE, **SHRUNK.point(markersize=5))
+    ax.hlines(y - _NUDGE, table["cri_lb"], table["cri_ub"], color=theme.POSTERIOR, linewidth=1.3)
+    ax.plot(table["post_mean"], y - _NUDGE, **theme.MEAN.point(markersize=4))
     if table["centre"].nunique() == 1:
         ax.axvline(table["centre"].iloc[0], **CENTRE.stroke(), zorder=0)
     set_x(ax, *_window(table))
