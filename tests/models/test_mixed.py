@@ -1,0 +1,206 @@
+"""Group terms and the meta-analysis, against statsmodels, dense algebra and closed forms."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import statsmodels.formula.api as smf
+from scipy import linalg, optimize, special, stats
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.pipeline import prepare
+from mle_vs_bayes.fit.predictive.predictions import Predictions
+from mle_vs_bayes.results.settings import Settings
+
+
+def simulated(groups=12, rows=6, seed=3):
+    rng, g = np.random.default_rng(seed), np.arange(groups * rows) // rows
+    x, h = rng.normal(1, 1, g.size), (g + rng.integers(3, size=g.size)) % 9
+    a, b = rng.multivariate_normal([0, 0], [[1, 0.3], [0.3, 0.6]], groups).T
+    y = rng.normal(2 + a[g] + (1 + b[g]) * x + rng.normal(size=9)[h], 0.7)
+    counts = rng.poisson(np.exp(2.5 + 0.6 * a[g]))
+    return pd.DataFrame({"y": y, "x": x, "g": g, "h": h, "k": counts, "row": np.arange(g.size)})
+
+
+DATA = simulated()
+
+
+def fitted(name, formula, new, data=DATA):
+    """Return the MLE's table and its predictions, with no sampling."""
+    model = mvb.build(name, data, formula=formula)
+    with fitting():
+        pipeline = prepare(model, Settings())
+        mle = pipeline.maximise(curves=False)
+        predictions = Predictions(pipeline.likelihood, annotation_of(model).predictor, mle, {}, 1)
+        table = predictions.table(pd.DataFrame(new))
+        if name == "poisson":
+            again = pickle.loads(pickle.dumps(predictions)).table(pd.DataFrame(new))
+            pd.testing.assert_frame_equal(again, table, rtol=1e-4)
+        return mle.result, table
+
+
+def test_correlated_slopes_match_statsmodels():
+    ours = mvb.fit_mle(mvb.build("linear", DATA, formula="y ~ x + (x | g)"), intervals=False)
+    theirs = smf.mixedlm("y ~ x", DATA, groups="g", re_formula="~x").fit(reml=False, gtol=1e-8)
+    covariance = theirs.cov_re.to_numpy()
+    sds = np.sqrt(np.diag(covariance))
+    expected = {
+        **theirs.fe_params,
+        "sd(Intercept | g)": sds[0],
+        "sd(x | g)": sds[1],
+        "cor(Intercept, x | g)": covariance[0, 1] / sds.prod(),
+        "sigma": theirs.scale**0.5,
+    }
+    assert list(ours.summary().index) == list(expected)
+    assert ours.summary()["mle"].to_dict() == pytest.approx(expected, rel=1e-4)
+    assert ours.log_likelihood == pytest.approx(theirs.llf, abs=1e-6)
+
+
+def test_three_terms_have_the_sds_and_correlations_that_their_rows_say():
+    model = mvb.build("linear", DATA, formula="y ~ (x + I(x**2) | g)")
+    names = ["g_root", "g_sd", "g_cor", "g_partial"]
+    root, sd, cor, partial = pm.draw([model[n] for n in names], random_seed=1, mode="FAST_COMPILE")
+    correlations = root @ root.T / np.outer(sd, sd)
+    np.testing.assert_allclose(np.diag(correlations), 1)
+    np.testing.assert_allclose(correlations[np.triu_indices(3, 1)], cor)
+    precision = np.linalg.inv(correlations)
+    assert partial[2] == pytest.approx(
+        -precision[1, 2] / (precision[1, 1] * precision[2, 2]) ** 0.5
+    )
+    assert annotation_of(model).var_names == ["beta", "g_sd", "g_cor", "sigma"]
+
+
+def test_group_priors_follow_the_units():
+    def draw(data):
+        sd = mvb.build("linear", data, formula="y ~ x + (x | g)")["g_sd"]
+        return pm.draw(sd, random_seed=1, mode="FAST_COMPILE")
+
+    other = DATA.assign(y=1000 * DATA["y"], x=DATA["x"] / 50)
+    np.testing.assert_allclose(draw(other), draw(DATA) * [1000, 50_000])
+
+
+def test_a_balanced_new_group_has_the_intervals_of_the_analysis_of_variance():
+    _, found = fitted("linear", "y ~ (1 | g)", {"g": [99]})
+    means, (groups, rows) = DATA.groupby("g")["y"].mean(), (12, 6)
+    between, within = rows * means.var(), DATA.groupby("g")["y"].var().mean()
+    row = found.iloc[0]
+    assert row["new_groups"] == "g"
+    t_interval = stats.ttest_1samp(means, 0).confidence_interval()
+    assert [row["ci_lb"], row["ci_ub"]] == pytest.approx(t_interval, rel=1e-5)
+    parts = np.array([between * (1 + 1 / groups) / rows, within * (1 - 1 / rows)])
+    dof = parts.sum() ** 2 / np.sum(parts**2 / [groups - 1, groups * (rows - 1)])
+    expected = stats.t.interval(0.95, dof, means.mean(), parts.sum() ** 0.5)
+    assert [row["pi_lb"], row["pi_ub"]] == pytest.approx(expected, rel=1e-3)
+
+
+def test_crossed_predictions_are_those_of_a_dense_normal():
+    new = pd.DataFrame({"x": [0.5, 2, -1, 3, 1], "g": [0, 0, 99, 5, 99], "h": [1, 7, 2, 99, 99]})
+    fit, found = fitted("linear", "y ~ x + (x | g) + (1 | h)", new)
+    a, b, sd0, sd1, cor, sd_h, sigma = fit.summary()["mle"]
+    rows, n = pd.concat([DATA, new]), len(DATA)
+    X, g, h = np.c_[np.ones(len(rows)), rows["x"]], rows["g"].to_numpy(), rows["h"].to_numpy()
+    within = [[sd0**2, cor * sd0 * sd1], [cor * sd0 * sd1, sd1**2]]
+    K = (g[:, None] == g) * (X @ within @ X.T) + (h[:, None] == h) * sd_h**2
+    weights = linalg.solve(K[:n, :n] + sigma**2 * np.eye(n), K[:n, n:]).T
+    mean = X[n:] @ [a, b] + weights @ (DATA["y"] - X[:n] @ [a, b])
+    sd = np.sqrt(np.diag(K[n:, n:] - weights @ K[:n, n:]) + sigma**2)
+    np.testing.assert_allclose(found["mle"], mean, rtol=1e-7)
+    plug_in = found[["plug_in_lb", "plug_in_ub"]].T
+    np.testing.assert_allclose(plug_in, stats.norm.interval(0.95, mean, sd), rtol=1e-7)
+    assert found["new_groups"].tolist() == ["", "", "g", "h", "g, h"]
+    assert (found["pi_lb"] < found[["ci_lb", "plug_in_lb"]].min(axis=1)).all()
+
+
+def test_a_count_in_a_new_group_carries_the_spread_between_groups():
+    fit, found = fitted("poisson", "k ~ (1 | g)", {"g": [99, 0]})
+    table, (new, known) = fit.summary(), (found.iloc[0], found.iloc[1])
+    (level, sd), se = table["mle"], table["mle_se"].iloc[0]
+    ends = np.exp(stats.norm.interval(0.95, level, se))
+    assert [new["ci_lb"], new["ci_ub"]] == pytest.approx(ends, rel=1e-4)
+    rates = np.exp(level + sd * special.ndtri((np.arange(4000) + 0.5) / 4000))
+    cdf = stats.poisson.cdf(np.arange(400)[:, None], rates).mean(axis=1)
+    expected = np.searchsorted(cdf, [0.025, 0.975])
+    assert [new["plug_in_lb"], new["plug_in_ub"]] == pytest.approx(expected, abs=1)
+    # The group's log rate solves its own score equation, and its error is Booth and Hobert's.
+    total, rows = DATA["k"][DATA["g"] == 0].agg(["sum", "size"])
+
+    def mode(level, sd):
+        return optimize.brentq(lambda u: total - rows * np.exp(u) - (u - level) / sd**2, -5, 9)
+
+    peak = mode(level, sd)
+    variance = 1 / (rows * np.exp(peak) + sd**-2)
+    assert known["mle"] == pytest.approx(np.exp(peak), rel=1e-6)
+    error = np.log(known["ci_ub"] / known["mle"]) / special.ndtri(0.975)
+    from_level = abs(mode(level + se, sd) - peak)
+    from_sd = abs(mode(level, sd - table["mle_se"].iloc[1]) - peak)
+    assert variance < error**2 < variance + (from_level + from_sd) ** 2
+
+
+def test_both_fits_predict_and_a_prior_reaches_a_group_sd():
+    model = mvb.build("linear", DATA, formula="y ~ x + (x || g)")
+    result = mvb.compare(model, priors={"sd(x | g)": "Gamma(400, 1000)"})
+    assert result.summary().loc["sd(x | g)", "post_mean"] == pytest.approx(0.4, abs=0.03)
+    assert list(result.effects().index[:2]) == ["g[0, Intercept]", "g[0, x]"]
+    new = pd.DataFrame({"x": 2.0, "g": [3, 99]})
+    found = result.predict(new)
+    draws = result.idata["posterior"].to_dataset().stack(sample=["chain", "draw"])
+    typical, sigma = [1, 2] @ draws["beta"].values, draws["sigma"].values
+    means = typical + [1, 2] @ draws["g_effect"].values[3], typical
+    spreads = sigma, np.sqrt(sigma**2 + [1, 4] @ draws["g_sd"].values ** 2)
+    for row, mean, sd in zip(found.itertuples(), means, spreads, strict=True):
+        assert [row.cri_lb, row.cri_ub] == pytest.approx(np.quantile(mean, [0.025, 0.975]))
+        tails = [stats.norm.cdf(end, mean, sd).mean() for end in row[-2:]]
+        assert tails == pytest.approx([0.025, 0.975], abs=4 * (0.025 * 0.975 / 4000) ** 0.5)
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(result)).predict(new), found)
+
+
+def test_the_eight_schools_pool_completely_at_the_mle():
+    model = mvb.build("meta-analysis")
+    y, se = (model[name].get_value() for name in ("response", "se"))
+
+    def profile(tau):
+        sd = np.hypot(se, tau)
+        return stats.norm.logpdf(y, np.average(y, weights=sd**-2), sd).sum()
+
+    upper = optimize.brentq(
+        lambda t: 2 * (profile(0) - profile(t)) - stats.chi2.ppf(0.95, 1), 1, 50
+    )
+    fit = mvb.fit_mle(model)
+    mu, tau = fit.estimates
+    assert (tau.name, tau.status, tau.value, tau.lower) == ("tau", "boundary", 0, 0)
+    assert tau.upper == pytest.approx(upper, rel=1e-4)
+    assert mu.value == pytest.approx(np.average(y, weights=se**-2.0))
+    assert fit.log_likelihood == pytest.approx(profile(0))
+
+
+def test_studies_get_distinct_names_and_incomplete_ones_are_left_out():
+    data = {"d": [1, 2, None, 4, 5], "s": [1, 1, 1, 2, 2], "who": ["a", "b", "c", "b", None]}
+    model = mvb.build("meta-analysis", data, effect="d", se="s", label="who")
+    assert model.coords["study"] == ("a", "b #2", "b #4", "#5")
+    assert annotation_of(model).rows_dropped == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "options", "message"),
+    [
+        ("linear", DATA, {"formula": "y ~ (1 | row)"}, "only one row.* the noise"),
+        ("logistic", DATA.assign(y=DATA["y"] > 3), {"formula": "y ~ (1 | row)"}, "only one row"),
+        ("errors-in-variables", DATA, {"formula": "y ~ x + (1 | g)"}, "takes no group term"),
+        ("classifier", DATA, {"formula": "h ~ x + (1 | g)"}, "takes no group term"),
+        ("curve", DATA, {"formula": "y ~ a*x + (1 | g)", "start": {"a": 1}}, "a group term"),
+        ("meta-analysis", {"effect": [1, 2], "se": [1, 0]}, {}, "must be above 0"),
+        ("meta-analysis", {"effect": [1, 2], "se": [1, None]}, {}, "only one"),
+    ],
+)
+def test_refusals_name_the_cause(name, data, options, message):
+    with pytest.raises(mvb.InputError, match=message):
+        mvb.build(name, data, **options)
+
+
+def test_counts_may_have_a_group_for_each_row():
+    model = mvb.build("poisson", DATA, formula="k ~ (1 | row)")
+    assert annotation_of(model).latent == ["row_z"]
