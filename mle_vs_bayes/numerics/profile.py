@@ -11,15 +11,16 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import brentq
 
-from mle_vs_bayes.numerics.ascent import feasible_near, maximise, newton, quasi_newton
+from mle_vs_bayes.numerics.ascent import feasible_near, maximise
 from mle_vs_bayes.numerics.log_density import LOGIT_FAR, Array, LogDensity, restricted
+from mle_vs_bayes.numerics.newton import newton, quasi_newton
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
 from mle_vs_bayes.numerics.targets import Coordinate, Target
 
 # A deviance below this is no drop at all: it is 0.003 standard errors on a parabola.
 FLAT = 1e-5
 MOST_STEPS = 150
-MOST_FAILURES = 12
+MOST_FAILURES = 8
 # A slide that needs more than this started too far out, and a shorter step is cheaper.
 MOST_NEWTON_STEPS = 60
 # Up to this many coordinates, every point of an irregular profile gets the utmost care.

@@ -35,9 +35,9 @@ from mle_vs_bayes.fit.model.distributions import family, parameters
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
-from mle_vs_bayes.numerics.ascent import newton
 from mle_vs_bayes.numerics.least_squares import QRFactor, factorise, is_rounding_error
 from mle_vs_bayes.numerics.log_density import EPS, Array, LogDensity
+from mle_vs_bayes.numerics.newton import newton
 from mle_vs_bayes.numerics.targets import Derived
 from mle_vs_bayes.results.comparison import Estimate
 

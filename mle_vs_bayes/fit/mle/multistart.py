@@ -2,8 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -12,18 +11,20 @@ import pymc as pm
 from mle_vs_bayes.fit.graph.functions import Values
 from mle_vs_bayes.fit.graph.numpy_mode import NUMPY
 from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.mle.optima import (
+    SAME_HEIGHT,
+    LocalMaximum,
+    Optima,
+    highest,
+    ranked_optima,
+    unsettled_states,
+)
 from mle_vs_bayes.fit.model.start import impossible
 from mle_vs_bayes.fit.model.surgery import flat_twin
-from mle_vs_bayes.numerics.ascent import (
-    OptimizeResult,
-    feasible_near,
-    maximise,
-    newton,
-    retreat,
-    step_back,
-)
-from mle_vs_bayes.numerics.log_density import NOISY, Array, LogDensity, pinned, restricted
-from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_approximation
+from mle_vs_bayes.numerics.ascent import OptimizeResult, feasible_near, maximise
+from mle_vs_bayes.numerics.collapse import retreat, step_back
+from mle_vs_bayes.numerics.log_density import Array, LogDensity, pinned
+from mle_vs_bayes.numerics.quadratic import quadratic_approximation
 
 MOST_EXTRA_STARTS = 12
 CANDIDATES_PER_START = 16
@@ -31,50 +32,6 @@ CANDIDATES_PER_START = 16
 START_BUDGET = 2e7
 SCOUTING_STEPS = 30
 MOST_ROWS_RECHECKED = 10_000
-SAME_HEIGHT = 1e-6
-
-
-@dataclass(frozen=True)
-class LocalMaximum:
-    """A peak of the likelihood, for one state of the discrete parameters.
-
-    Where the likelihood is unbounded, `logp` holds the collapsed coordinates at a small value,
-    and `limits` has the infinite values they were heading for (0 for every other coordinate).
-    `behind` is then the same peak with those coordinates held less far out.
-    """
-
-    logp: LogDensity
-    peak: OptimizeResult
-    state: Array
-    limits: Array
-    behind: QuadraticApproximation | None = None
-
-    @cached_property
-    def quadratic(self) -> QuadraticApproximation:
-        return quadratic_approximation(self.logp, self.peak.x)
-
-    @cached_property
-    def noise(self) -> float:
-        return self.logp.noise(self.peak.x)
-
-    @property
-    def unbounded(self) -> bool:
-        return bool(self.limits.any())
-
-
-@dataclass(frozen=True)
-class Optima:
-    """The peaks found: the `best`, others as high, and those lower or in other discrete states.
-
-    `unsettled` has the climbs in discrete states where no ordinary peak was found.
-    """
-
-    best: LocalMaximum
-    anchor: Array
-    local_maxima: tuple[LocalMaximum, ...] = ()
-    equivalent_maxima: tuple[LocalMaximum, ...] = ()
-    spikes: bool = False
-    unsettled: tuple[LocalMaximum, ...] = ()
 
 
 class MultiStart:
@@ -100,8 +57,8 @@ class MultiStart:
                 found += [self._climb(logp, state, x, anchor) for x in starts]
         if not found:
             raise impossible(likelihood.factors, self.start)
-        leader = _best(found)
-        for other in _unsettled(found):
+        leader = highest(found)
+        for other in unsettled_states(found):
             logp = likelihood.logp(other.state)
             if other is not leader and np.isfinite(logp.value(leader.peak.x)):
                 found.append(self._climb(logp, other.state, leader.peak.x, anchors[0]))
@@ -112,7 +69,7 @@ class MultiStart:
             to_beat = max(m.peak.value for m in found if m.peak.converged or m is leader)
             if settled or (logp.value(scouted) > to_beat and not _follows(found, scouted)):
                 found.append(self._climb(logp, leader.state, scouted, anchors[0]))
-        return _ranked(self._without_copies(found), anchors[0])
+        return ranked_optima(self._without_copies(found), anchors[0])
 
     def _without_copies(self, found: list[LocalMaximum]) -> list[LocalMaximum]:
         """Leave out a peak beyond the priors' support that only relabels one within it."""
@@ -258,80 +215,3 @@ def _unwound(logp: LogDensity, x: Array, anchor: Array) -> Array:
 def _follows(found: list[LocalMaximum], x: Array) -> bool:
     """Is `x` further along a collapse that has already been found?"""
     return any(np.all((m.limits * (x - m.peak.x))[m.limits != 0] > 0) for m in found if m.unbounded)
-
-
-def _unsettled(found: list[LocalMaximum]) -> list[LocalMaximum]:
-    """Return a climb for each discrete state that has no ordinary peak."""
-    settled = {m.state.tobytes() for m in found if m.peak.converged and not m.unbounded}
-    climbs = {m.state.tobytes(): m for m in sorted(found, key=lambda m: m.unbounded)}
-    return [m for key, m in climbs.items() if m.state.size and key not in settled]
-
-
-def _best(found: list[LocalMaximum]) -> LocalMaximum:
-    """Choose the highest peak, and among equals the first: the one reached from the start.
-
-    An exact fit beats any other. A spike of infinite likelihood on a few observations, which
-    every normal mixture has, is chosen only if there is nothing else.
-    """
-    exact = [m for m in found if m.unbounded and not m.peak.collapsed]
-    found = [m for m in found if not m.peak.artefact] or found
-    ordinary = [m for m in found if not m.unbounded]
-    if not exact and not any(m.peak.converged for m in ordinary):
-        ordinary = [m for m in found if m.unbounded] or ordinary
-    best, *others = exact[:1] or ordinary
-    for other in others:
-        gain = other.peak.value - best.peak.value
-        if (
-            (gain > -SAME_HEIGHT and other.peak.converged > best.peak.converged)
-            or (gain > SAME_HEIGHT and gain > 10 * other.noise)
-            or (other.peak.converged and best.noise > max(NOISY, -gain / 10, 100 * other.noise))
-        ):
-            best = other
-    return best
-
-
-def _ranked(found: list[LocalMaximum], anchor: Array) -> Optima:
-    best = _best(found)
-    if best.unbounded:
-        return Optima(best, anchor)
-    kept, local_maxima, equivalent_maxima = [best], [], []
-    for other in sorted(found, key=lambda m: -m.peak.value):
-        if other.unbounded or not other.peak.converged or any(_same(other, m) for m in kept):
-            continue
-        kept.append(other)
-        level = best.peak.value - other.peak.value < SAME_HEIGHT + 10 * best.quadratic.noise
-        if not np.array_equal(other.state, best.state) or not level:
-            local_maxima.append(other)
-        elif best.quadratic.regular and other.quadratic.regular:
-            equivalent_maxima.append(other)
-    spikes = any(m.unbounded for m in found)
-    return Optima(
-        best,
-        anchor,
-        tuple(local_maxima),
-        tuple(equivalent_maxima),
-        spikes,
-        tuple(_unsettled(found)),
-    )
-
-
-def _same(one: LocalMaximum, other: LocalMaximum) -> bool:
-    """Are these the same peak, with no valley between them?"""
-    if one is other or not np.array_equal(one.state, other.state):
-        return one is other
-    floor = min(one.peak.value, other.peak.value) - 1e-3 - 10 * other.noise
-    logp, line = one.logp, other.peak.x - one.peak.x
-    way = [one.peak.x + share * line for share in (0.03, 0.25, 0.5, 0.75)]
-    if all(logp.value(x) > floor for x in way):
-        return True
-    if one.quadratic.regular and other.quadratic.regular:
-        return False
-    # A ridge may curve away from the straight line, so climb across it at each point.
-    widths = np.minimum(one.quadratic.curvature.scales, logp.max_step)
-    free = np.arange(line.size) != np.argmax(np.abs(line) / widths)
-
-    def reaches_floor(x: Array) -> bool:
-        held = restricted(logp, x, free)[0]
-        return held.value(newton(held, x[free], enough=floor, steps=SCOUTING_STEPS)[0]) >= floor
-
-    return all(map(reaches_floor, way))

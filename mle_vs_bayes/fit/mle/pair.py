@@ -4,8 +4,8 @@ import numpy as np
 
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.numerics.ascent import newton, quasi_newton
 from mle_vs_bayes.numerics.log_density import Array, restricted
+from mle_vs_bayes.numerics.newton import newton, quasi_newton
 from mle_vs_bayes.results.comparison import PairView
 
 PAIR_GRID = 21

@@ -10,7 +10,7 @@ from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.closed_form import exact_fit
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff, densify, envelope, relative_likelihood
-from mle_vs_bayes.fit.mle.multistart import SAME_HEIGHT, LocalMaximum, Optima
+from mle_vs_bayes.fit.mle.optima import SAME_HEIGHT, LocalMaximum, Optima
 from mle_vs_bayes.fit.model.distributions import facts, family
 from mle_vs_bayes.fit.model.ranges import ranges_of
 from mle_vs_bayes.numerics.ascent import maximise
