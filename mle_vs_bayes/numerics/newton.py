@@ -7,6 +7,7 @@ from scipy.optimize import fmin_l_bfgs_b
 
 from mle_vs_bayes.numerics.log_density import (
     EPS,
+    NOISY,
     NULL,
     WEAK,
     Array,
@@ -45,7 +46,9 @@ def newton(
         if promised < tolerance:
             escape = _escape(logp, x, local, value + tolerance)
             if escape is None:
-                return (x + step if gain >= -tolerance else x), True
+                # The slopes can still add digits where rounding hides the gain.
+                sound = gain >= -tolerance or -gain < min(2 * logp.noise(x), NOISY)
+                return (x + step if sound else x), True
             x = escape
             continue
         if not gain > promised / 4:
