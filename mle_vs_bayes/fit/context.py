@@ -11,6 +11,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 from numba import NumbaWarning
+from scipy.integrate import ODEintWarning
 from threadpoolctl import ThreadpoolController
 
 _TURN = threading.RLock()
@@ -50,6 +51,9 @@ def fitting() -> Iterator[None]:
         pm.Model(model=None),
         pytensor.config.change_flags(floatX="float64"),
     ):
+        # A solver that gives up returns nonsense; as an error, that marks the point impossible.
+        warnings.simplefilter("error", ODEintWarning)
+        warnings.filterwarnings("ignore", "DifferentialEquation should implement `pullback`")
         warnings.simplefilter("ignore", NumbaWarning)
         warnings.filterwarnings("ignore", "Numba will use object mode")
         # That is about PyTensor's C backend, which the fits do not use.

@@ -109,12 +109,11 @@ def test_a_claim_of_concavity_is_checked_before_other_starts_are_skipped(monkeyp
     assert mvb.fit_mle(model, intervals=False).estimates[0].value == pytest.approx(1001, rel=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:DifferentialEquation should implement:FutureWarning")
 def test_a_differential_equation_needs_no_second_derivative():
     times, y = np.arange(1.0, 7), np.array([7.5, 5.4, 4.2, 2.9, 2.3, 1.6])
     decay = pm.ode.DifferentialEquation(lambda x, t, k: -k[0] * x[0], times, n_states=1, n_theta=1)
     with pm.Model() as model:
-        mean = decay(y0=[10.0], theta=[pm.Normal("k", 0.5, 0.2)])[:, 0]
+        mean = decay(y0=[10.0], theta=[pm.HalfNormal("k", 1)])[:, 0]
         pm.Normal("y", mean, pm.HalfNormal("sigma", 1), observed=y)
     (k,), variance = optimize.curve_fit(lambda t, k: 10 * np.exp(-k * t), times, y)
     found = mvb.fit_mle(model, intervals=False).estimates[0]

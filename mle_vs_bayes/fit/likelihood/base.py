@@ -17,8 +17,8 @@ from mle_vs_bayes.fit.model.distributions import facts, parameters
 from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
 from mle_vs_bayes.fit.model.simulation import PriorSampler
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, flat_space, is_elementwise
-from mle_vs_bayes.numerics.ascent import newton
 from mle_vs_bayes.numerics.log_density import EPS, Array, LogDensity
+from mle_vs_bayes.numerics.newton import newton
 from mle_vs_bayes.numerics.targets import Coordinate, Derived, Target
 from mle_vs_bayes.results.comparison import Estimate
 
@@ -151,7 +151,11 @@ class Likelihood:
 
     def quantity_values(self, x: Array, state: Array) -> Array:
         """Evaluate every row. Infinite logs and logits give the limits of the range."""
-        return self._quantity_values(self.space.within_limits(x), state, data=self.data)
+        evaluate = self._quantity_values
+        try:
+            return evaluate(self.space.within_limits(x), state, data=self.data)
+        except Exception:  # An Op may refuse a point, and says so in its own way.
+            return np.full(len(self.quantities), np.nan)
 
     @per_model
     def constants(self) -> set[Quantity]:

@@ -13,7 +13,8 @@ from mle_vs_bayes.fit.likelihood.marginal import findings
 from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.likelihood.marginal.restricted import RestrictedFit, fit_restricted
 from mle_vs_bayes.fit.mle.hierarchical import RowCutoff, describe_hierarchy, qualified, row_cutoffs
-from mle_vs_bayes.fit.mle.multistart import LocalMaximum, MultiStart, Optima
+from mle_vs_bayes.fit.mle.multistart import MultiStart
+from mle_vs_bayes.fit.mle.optima import LocalMaximum, Optima
 from mle_vs_bayes.fit.mle.profiled import Estimator
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.numerics.log_density import Array

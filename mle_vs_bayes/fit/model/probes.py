@@ -42,9 +42,10 @@ class Probe:
 
     def height(self, point: Values) -> float:
         """Return the log density: -inf where the data are impossible, NaN where it is undefined."""
+        evaluate = self._height
         try:
-            height, *checks = self._height(*self.factors.arrays(point))
-        except (ArithmeticError, AssertionError, IndexError, ValueError):
+            height, *checks = evaluate(*self.factors.arrays(point))
+        except Exception:  # An Op may refuse a point, and says so in its own way.
             return np.nan
         return float(height) if all(map(np.all, checks)) else np.nan
 

@@ -27,9 +27,10 @@ from mle_vs_bayes.fit.model.factors import FactoredModel, total
 from mle_vs_bayes.fit.model.joint import Joint, flattened
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.model.unconstrained import flat_space
-from mle_vs_bayes.numerics.ascent import feasible_near, newton
+from mle_vs_bayes.numerics.ascent import feasible_near
 from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
+from mle_vs_bayes.numerics.newton import newton
 from mle_vs_bayes.numerics.sparse_cholesky import Factor
 from mle_vs_bayes.numerics.sparsity import TooDenseError
 
