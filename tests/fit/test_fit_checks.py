@@ -233,3 +233,12 @@ def test_data_from_the_model_itself_are_seldom_flagged(rng):
                     reports.append(check_fit(fit.likelihood, fit.maximise(intervals=False), seed))
     assert all(report.checks for report in reports)
     assert np.mean([bool(report.flagged) for report in reports]) <= 0.05
+
+
+def test_an_observation_at_the_end_of_its_range_is_no_outlier():
+    with pm.Model() as model:
+        y = np.random.default_rng(0).uniform(0, 10, 50)
+        pm.Uniform("y", 0, pm.HalfNormal("top", 20), observed=y)
+    with fitting():
+        pipeline = prepare(model, Settings())
+        assert not check_fit(pipeline.likelihood, pipeline.maximise(intervals=False), 1).flagged

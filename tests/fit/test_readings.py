@@ -15,7 +15,9 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.flat import PriorRemoval
+from mle_vs_bayes.fit.posterior.influence import classify
 from mle_vs_bayes.fit.posterior.shifts import Shifts
+from mle_vs_bayes.results.comparison import Estimate, Marginal
 from mle_vs_bayes.results.settings import Settings
 
 SWEEP = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "verdict.py"))
@@ -118,3 +120,24 @@ def test_the_prior_decides_a_switch_between_two_models():
     result = mvb.compare(model)
     assert result.summary().loc["H", "post_mean"] == pytest.approx(0.477, abs=0.04)
     assert result.influence().loc["H", "influence"] == "prior decides"
+
+
+def test_the_dense_end_of_a_vague_prior_is_no_conflict():
+    result = one_mean(lambda name: pm.HalfNormal(name, 300), 0.7)
+    assert result.influence().loc["effect", "influence"] == "prior matters"
+    assert result.summary().loc["effect", "ci_lb"] == pytest.approx(0.7 - 1.959964)
+
+
+@pytest.mark.parametrize(
+    ("fields", "reading"),
+    [
+        ({}, "data dominate"),
+        ({"lower": -4.0, "upper": 4.0}, "unknown"),
+        ({"zero": "kept"}, "unknown"),
+        ({"mode": 0.5}, "prior matters"),
+    ],
+)
+def test_a_prior_that_was_kept_is_cleared_only_if_the_fits_are_alike(fields, reading):
+    estimate = Estimate("b", "ok", 0.0, 1.0, -2.0, 2.0)
+    marginal = Marginal("b", mode=0.0, lower=-2.1, upper=2.1, end_shift=0.0, others_kept=("alpha",))
+    assert classify(estimate, replace(marginal, **fields)) == reading
