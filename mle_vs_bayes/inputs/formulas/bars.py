@@ -36,13 +36,7 @@ def split_bars(text: str, names: Names) -> tuple[str, list[Bar]]:
                 left, right = (text[start:end][slice(*found.span(i))] for i in (1, 3))
                 bars += [Bar(left, group, found[2] == "|") for group in _groupings(right, names)]
                 rest, kept = rest + text[kept : before.start()], end
-    rest += text[kept:]
-    if "|" in re.sub(_QUOTED, "", rest):
-        raise InputError(
-            "A | belongs in a group term, which has brackets of its own and is added with +, as "
-            "in y ~ x + (1 | group) or y ~ x + (1 + x | group)."
-        )
-    return rest.strip() or "1", bars
+    return (rest + text[kept:]).strip() or "1", bars
 
 
 def _groupings(text: str, names: Names) -> list[tuple[str, ...]]:

@@ -158,13 +158,19 @@ def read_design(
     columns = select.variables(table).items()
     others = [c for c, cells in columns if select.fold(c) not in taken and cells.count()]
     terms = parse_terms(right if intercept else f"{right} - 1", table.columns, others)
+    for name in terms.names.by_stand_in.values():
+        if not select.namesakes(name, table.columns):
+            select.find_column(table, name)  # Says so, even of a name that is only subtracted.
     if terms.bars and not groups:
         raise InputError(
             "This model takes no group term such as (1 | group). The regressions linear, logistic, "
             "poisson, negative-binomial and robust do."
         )
     by = {name: f"{name} as a group" for bar, _ in terms.bars for name in bar.columns}
-    if outcome.is_name and outcome.label in (*terms.columns.values(), *by):
+    on_right = {
+        c for n in (*terms.columns.values(), *by) for c in select.namesakes(n, table.columns)
+    }
+    if outcome.is_name and on_right.intersection(select.namesakes(outcome.label, table.columns)):
         raise InputError(f"{outcome.label!r} is on both sides of the formula.")
 
     predictors = {key: _read_predictor(table, terms, key) for key in terms.columns}
@@ -176,6 +182,8 @@ def read_design(
         if frame[key].dtype == "category":
             predictors[key] = categories.used_levels(predictors[key], grouped=trials is not None)
             notes += categories.level_notes(predictors[key])
+        else:
+            notes += categories.code_notes(predictors[key])
     levels = {key: c.cat.categories for key, c in predictors.items() if c.dtype == "category"}
 
     fixed, values = expand(terms, predictors, frame)

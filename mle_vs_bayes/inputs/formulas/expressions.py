@@ -15,7 +15,12 @@ from mle_vs_bayes.inputs.columns.select import LARGEST_NUMBER, place
 from mle_vs_bayes.inputs.formulas.quoting import STAND_IN, Names
 
 # NumPy and PyTensor both have these, under the same names.
-FUNCTIONS = ("exp", "log", "log2", "log10", "sqrt", "sin", "cos", "tan", "arctan", "tanh", "abs")
+FUNCTIONS = (
+    *("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt"),
+    *("sin", "cos", "tan", "arctan", "tanh", "abs"),
+)
+# These learn something from the fitted rows, such as their mean, and apply it to new ones.
+FITTED = ("center", "scale", "poly", "bs", "cr")
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -61,8 +66,9 @@ class Expression:
                     return _OPERATORS[type(op)](work_out(operand))
                 case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                     return _OPERATORS[type(op)](work_out(left), work_out(right))
-                case ast.Call(function, [argument], []) if function_name(function) in FUNCTIONS:
-                    return getattr(library, function_name(function))(work_out(argument))
+                case ast.Call(function, arguments) if function_name(function) in FUNCTIONS:
+                    require_one_argument(node)
+                    return getattr(library, function_name(function))(work_out(arguments[0]))
                 case ast.Call(ast.Name(id="I"), [argument], []):
                     return work_out(argument)
             raise InputError(self._refusal(node))
@@ -78,6 +84,11 @@ class Expression:
                     "For cbind(k, n - k), use the model logistic with the successes on the left, "
                     "as in k ~ x, and name the column of trials with --trials n."
                 )
+            if name in FITTED:
+                return (
+                    f"{name}() is only for a regression's predictors. Here, write the arithmetic "
+                    "with its numbers, as in (y - 20) / 6."
+                )
             return f"There is no function {name!r}. {list_choices(name, FUNCTIONS)}"
         part = Names(dict(self.names)).reveal(ast.unparse(node))
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
@@ -91,6 +102,14 @@ class Expression:
 def function_name(node: ast.expr) -> str:
     """Return the name of a called function, which may be written with NumPy's prefix."""
     return ast.unparse(node).removeprefix("np.")
+
+
+def require_one_argument(call: ast.Call) -> None:
+    """Refuse a second argument, which NumPy would take for a place to write the result."""
+    if len(call.args) != 1 or call.keywords:
+        name = function_name(call.func)
+        hint = " For another base, write log2(x), log10(x) or I(log(x) / log(3))." * (name == "log")
+        raise InputError(f"{name}() takes one argument.{hint}")
 
 
 def parse_expression(

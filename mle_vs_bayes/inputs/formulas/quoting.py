@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from mle_vs_bayes.errors import InputError, list_choices
-from mle_vs_bayes.inputs.columns.select import fold
+from mle_vs_bayes.inputs.columns.select import fold, namesakes
 
 STAND_IN = re.compile(r"__column[0-9]+__")
+
+_CONSTANTS = {"pi": "pi", "np.pi": "pi", "TRUE": "True", "FALSE": "False"}
+_R_CATEGORIES = ("factor", "as.factor", "as.character")
 
 _WORD = r"[^\W\d][\w.]*"
 _TOKENS = rf"""
@@ -39,11 +42,13 @@ def split_formula(formula: str | None, table: pd.DataFrame, example: str) -> tup
 class Names:
     """The names that a formula uses, each under a stand-in that is a plain identifier.
 
-    `as_written` has the user's form of each factor that is run in another.
+    `as_written` has the user's form of each factor that is run in another. Names that
+    lead to the same one of the `columns`, such as wt and WT, share a stand-in.
     """
 
     by_stand_in: dict[str, str] = field(default_factory=dict)
     as_written: dict[str, str] = field(default_factory=dict)
+    columns: Collection[str] = ()
 
     def add(self, name: str) -> str:
         """Return a new stand-in for a name."""
@@ -53,15 +58,19 @@ class Names:
 
     def stand_in(self, name: str) -> str:
         """Return the first stand-in for a name, adding one if need be."""
-        known = (key for key, value in self.by_stand_in.items() if value == name)
+        meant = self._meant(name)
+        known = (key for key, value in self.by_stand_in.items() if self._meant(value) == meant)
         return next(known, None) or self.add(name)
+
+    def _meant(self, name: str) -> list[str]:
+        return [name] if name in self.columns else namesakes(name, self.columns) or [name]
 
     def hide(self, text: str, columns: Collection[str], known: Collection[str]) -> str:
         """Replace each name in `text` by its stand-in, and ``^`` by ``**``.
 
         A column such as ``dose (mg)`` or ``km/h`` needs no backticks, unless it could also be read
-        as a formula in other columns and the `known` functions and parameters. ``pi`` is left as
-        it is, unless it is a column.
+        as a formula in other columns and the `known` functions and parameters. ``pi``, ``TRUE``
+        and ``FALSE`` are constants, unless they are columns.
         """
         meaningful = {fold(name) for name in (*columns, *known)}
         odd = [
@@ -73,8 +82,12 @@ class Names:
 
         def replace(match: re.Match[str]) -> str:
             word = None if match["not_a_value"] else match["word"]
-            if word in ("pi", "np.pi") and word not in columns:
-                return "pi"
+            if word in _CONSTANTS and word not in columns:
+                return _CONSTANTS[word]
+            if match["word"] in _R_CATEGORIES and not word:
+                raise InputError(
+                    f"There is no function {match['word']!r}. For a category, write C()."
+                )
             name = match["odd"] or match["quoted"] or match["called"] or word
             return self.stand_in(name) if name else match[0]
 

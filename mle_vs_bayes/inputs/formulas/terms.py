@@ -13,12 +13,15 @@ from formulaic.parser.types import Factor, Term
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns.select import fold
 from mle_vs_bayes.inputs.formulas.bars import Bar, split_bars
-from mle_vs_bayes.inputs.formulas.expressions import FUNCTIONS, function_name
+from mle_vs_bayes.inputs.formulas.expressions import (
+    FITTED,
+    FUNCTIONS,
+    function_name,
+    require_one_argument,
+)
 from mle_vs_bayes.inputs.formulas.quoting import STAND_IN, Names
 
-# These learn something from the fitted rows, such as their mean, and apply it to new ones.
-_FITTED = ("center", "scale", "poly", "bs", "cr")
-TRANSFORMS = ("I", "C", *_FITTED, "offset", *FUNCTIONS)
+TRANSFORMS = ("I", "C", *FITTED, "offset", *FUNCTIONS)
 CONTRASTS = ("contr.treatment", "contr.sum", "Treatment")
 
 _HARMLESS = (
@@ -47,7 +50,7 @@ def parse_terms(text: str, columns: Collection[str], others: Collection[str]) ->
 
     A lone dot stands for the columns `others`, less those that the formula groups by.
     """
-    names = Names()
+    names = Names(columns=dict.fromkeys(columns))
     hidden = names.hide(text, columns, TRANSFORMS)
     # A column may be both a number and a category, so it gets a second stand-in inside C().
     categorical = {}
@@ -74,7 +77,9 @@ def parse_terms(text: str, columns: Collection[str], others: Collection[str]) ->
 
 def _checked(hidden: str, text: str, names: Names) -> tuple[SimpleFormula, Names, dict[str, str]]:
     try:
-        _refuse_silent_powers([str(token) for token in tokenize(hidden)], names)
+        tokens = [str(token) for token in tokenize(hidden)]
+        _refuse_loose_bars(tokens)
+        _refuse_silent_powers(tokens, names)
         formula = Formula(hidden, _ordering="none")
     except (FormulaicError, SyntaxError, RecursionError):
         raise InputError(
@@ -108,6 +113,10 @@ def _refuse_lost_offsets(text: str, formula: SimpleFormula) -> None:
         )
 
 
+def _is_logical(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
+
+
 def _as_meant(factor: Factor, names: Names) -> Factor:
     """Multiply by 1 wherever Python would otherwise change a factor's meaning.
 
@@ -121,24 +130,33 @@ def _as_meant(factor: Factor, names: Names) -> Factor:
         return ast.BinOp(ast.Constant(1), ast.Mult(), node)
 
     def counted(node: ast.expr) -> ast.expr:
-        return times_one(node) if isinstance(node, ast.Compare) else node
+        return times_one(node) if isinstance(node, ast.Compare) or _is_logical(node) else node
 
     tree, calls = ast.parse(factor.expr, mode="eval"), set()
     before = ast.unparse(tree)
     for node in reversed(list(ast.walk(tree))):
-        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.BitAnd):
+        if isinstance(node, ast.BinOp) and not _is_logical(node):
             node.left, node.right = counted(node.left), counted(node.right)
         elif isinstance(node, ast.UnaryOp):
             node.operand = counted(node.operand)
-        elif isinstance(node, ast.Call) and function_name(node.func) in (*FUNCTIONS, *_FITTED):
+        elif isinstance(node, ast.Call) and function_name(node.func) in (*FUNCTIONS, *FITTED):
             node.args = [counted(argument) for argument in node.args]
-            while node.args and function_name(node.func) in _FITTED and ast.unparse(node) in calls:
+            while node.args and function_name(node.func) in FITTED and ast.unparse(node) in calls:
                 node.args[0] = times_one(node.args[0])
             calls.add(ast.unparse(node))
     if (run := ast.unparse(tree)) == before:
         return factor
     names.as_written[run] = factor.expr
     return Factor(run, eval_method="python")
+
+
+def _refuse_loose_bars(tokens: list[str]) -> None:
+    """Inside a function, which is one token, a bar means "or"."""
+    if any("|" in token and "(" not in token for token in tokens):
+        raise InputError(
+            "A | belongs in a group term, which has brackets of its own and is added with +, as "
+            "in y ~ x + (1 | group) or y ~ x + (1 + x | group)."
+        )
 
 
 def _refuse_silent_powers(tokens: list[str], names: Names) -> None:
@@ -163,11 +181,16 @@ def _refuse_code(node: ast.AST, names: Names) -> None:
         name = function_name(node.func)
         if name not in (*TRANSFORMS, *CONTRASTS):
             name = names.reveal(name)
-            hint = "For a category, write C(). " if name in ("factor", "as.factor") else ""
-            raise InputError(
-                f"There is no function {name!r}. {hint}{list_choices(name, TRANSFORMS)}"
-            )
+            raise InputError(f"There is no function {name!r}. {list_choices(name, TRANSFORMS)}")
+        if name in (*FUNCTIONS, "I", "offset"):
+            require_one_argument(node)
         children.remove(node.func)
+    elif isinstance(node, ast.Compare) and (node.ops[1:] or any(map(_is_logical, children))):
+        # Python would work out a == 1 & b == 1 as a == (1 & b) == 1.
+        raise InputError(
+            f"In {names.reveal(ast.unparse(node))}, put each comparison in brackets of its own, "
+            "joined by & or |, as in I((a == 1) & (b > 2))."
+        )
     elif isinstance(node, ast.Attribute) and ast.unparse(node) in CONTRASTS:
         return
     elif not isinstance(node, _HARMLESS) or (

@@ -1,0 +1,59 @@
+"""Formulas as users of R write them work, or get a message that says what to write."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mle_vs_bayes import InputError
+from mle_vs_bayes.inputs.files.read import read_table
+from mle_vs_bayes.inputs.formulas.design import read_design
+
+wt, cyl, am = np.array([[2.5, 3, 1.5, 4, 3.5], [4, 6, 4, 8, 6], [1, 0, 1, 1, 0]])
+CARS = pd.DataFrame({"ID": range(5), "mpg": [21, 19, 30, 14, 18], "wt": wt, "cyl": cyl, "am": am})
+
+
+@pytest.mark.parametrize(
+    ("terms", "columns"),
+    [
+        (". - id", [wt, cyl, am]),
+        ("wt + WT", [wt]),
+        ("WT + am - wt", [am]),
+        ("I((cyl==4)|(cyl==8))", [cyl != 6]),
+        ("I(((cyl==4)|(wt>3)) + ((am==1)&(wt>2)))", [[2, 0, 1, 2, 1]]),
+        ("poly(wt, 2, raw=TRUE)", [wt, wt**2]),
+        ("log1p(wt)", [np.log(1 + wt)]),
+    ],
+)
+def test_terms_that_work(terms, columns):
+    np.testing.assert_allclose(read_design(CARS, f"mpg ~ {terms}").X[:, 1:].T, columns)
+
+
+def test_columns_that_differ_only_in_case_stay_apart():
+    assert read_design(CARS.assign(WT=wt**2), "mpg ~ wt + WT").terms == ["Intercept", "wt", "WT"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("mpg ~ . - nosuch", "no column 'nosuch'"),
+        ("mpg ~ wt + MPG", "both sides"),
+        ("mpg ~ log(wt, 2)", r"one argument.*log2\(x\)"),
+        ("mpg ~ log(wt, cyl)", "one argument"),
+        ("mpg ~ sqrt(wt, out=cyl)", "one argument"),
+        ("log(mpg, 2) ~ wt", "one argument"),
+        ("mpg ~ I(am==1 & cyl==4)", "each comparison in brackets"),
+        ("mpg ~ I(2 < wt < 3)", "each comparison in brackets"),
+        ("scale(mpg) ~ wt", "write the arithmetic"),
+        ("mpg ~ as.factor(cyl)", r"write C\(\)"),
+    ],
+)
+def test_a_refusal_says_what_to_write(formula, message):
+    with pytest.raises(InputError, match=message):
+        read_design(CARS, formula)
+
+
+def test_padded_codes_as_a_slope_get_a_note(tmp_path):
+    (tmp_path / "a.csv").write_text("y,site,x\n1,007,10\n4,010,0\n2,011,7\n")
+    (note,) = read_design(read_table(tmp_path / "a.csv"), "y ~ site + x").notes
+    assert "'007' on line 2" in note
+    assert "C(site)" in note
