@@ -77,8 +77,9 @@ class Expression:
             return work_out(self.tree)
 
     def _refusal(self, node: ast.expr) -> str:
-        if isinstance(node, ast.Call) and (name := function_name(node.func)) not in FUNCTIONS:
-            name = Names(dict(self.names)).reveal(name)
+        reveal = Names(dict(self.names)).reveal
+        if isinstance(node, ast.Call):
+            name = reveal(function_name(node.func))
             if name == "cbind":
                 return (
                     "For cbind(k, n - k), use the model logistic with the successes on the left, "
@@ -90,7 +91,7 @@ class Expression:
                     "with its numbers, as in (y - 20) / 6."
                 )
             return f"There is no function {name!r}. {list_choices(name, FUNCTIONS)}"
-        part = Names(dict(self.names)).reveal(ast.unparse(node))
+        part = reveal(ast.unparse(node))
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
             return f"This is plain arithmetic, which cannot have a group term such as ({part})."
         return (

@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,13 +34,7 @@ class Expansion:
 
     def values(self, cells: Cells, like: pd.DataFrame) -> np.ndarray:
         """Return the columns for new rows."""
-        return self.finite(_materialise(self.terms, self.spec, cells, like), like.index)
-
-    def finite(self, matrix: Any, index: pd.Index) -> np.ndarray:
-        values = np.ascontiguousarray(matrix, dtype=float)
-        for name, column in zip(self.spec.column_names, values.T, strict=True):
-            require_finite(column, self.terms.names.reveal(name), index)
-        return values
+        return _materialise(self.terms, self.spec, cells, like)[1]
 
     def labels(self, reserved: Collection[str] = ()) -> list[str]:
         """Name the columns that are not offsets, each unlike the others and the `reserved`."""
@@ -70,9 +63,7 @@ def expand(terms: Terms, cells: Cells, like: pd.DataFrame) -> tuple[Expansion, n
     """Return the expansion of some terms, and their columns for the fitted rows."""
     levels = {key: c.cat.categories for key, c in cells.items() if c.dtype == "category"}
     _refuse_too_large(terms, levels, len(like))
-    matrix = _materialise(terms, ModelSpec(terms.formula, na_action="ignore"), cells, like)
-    expansion = Expansion(terms, matrix.model_spec)
-    return expansion, expansion.finite(matrix, like.index)
+    return _materialise(terms, ModelSpec(terms.formula, na_action="ignore"), cells, like)
 
 
 def _refuse_too_large(terms: Terms, levels: Mapping[str, pd.Index], rows: int) -> None:
@@ -95,7 +86,9 @@ def _refuse_too_large(terms: Terms, levels: Mapping[str, pd.Index], rows: int) -
         )
 
 
-def _materialise(terms: Terms, spec: ModelSpec, cells: Cells, like: pd.DataFrame) -> Any:
+def _materialise(
+    terms: Terms, spec: ModelSpec, cells: Cells, like: pd.DataFrame
+) -> tuple[Expansion, np.ndarray]:
     data = pd.DataFrame(
         {key: column.array for key, column in cells.items()}, index=range(len(like)), copy=False
     )
@@ -103,7 +96,11 @@ def _materialise(terms: Terms, spec: ModelSpec, cells: Cells, like: pd.DataFrame
         # A value that is not finite is reported afterwards, with its row.
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
-            return spec.get_model_matrix(data, context=_CONTEXT)
+            matrix = spec.get_model_matrix(data, context=_CONTEXT)
     except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
         cause = terms.names.reveal(str(error))
         raise InputError(f"The formula cannot be worked out on these rows. {cause}") from None
+    values = np.ascontiguousarray(matrix, dtype=float)
+    for name, column in zip(matrix.model_spec.column_names, values.T, strict=True):
+        require_finite(column, terms.names.reveal(name), like.index)
+    return Expansion(terms, matrix.model_spec), values
