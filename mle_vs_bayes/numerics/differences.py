@@ -9,11 +9,13 @@ from mle_vs_bayes.numerics.log_density import Array, LogDensity
 
 # As a share of the peak's width: rounding and the third derivative then cost about 8 digits each.
 STEP = 1e-4
+# The curvature is not measured again this close to where it last was.
+SAME_PLACE = 3e-5
 
 
 def by_differences(evaluate: Callable[[Array], tuple[float, Array]], max_step: Array) -> LogDensity:
     """Wrap a costly function. It learns each coordinate's width, and remembers recent answers."""
-    widths = np.full(max_step.size, np.nan)
+    widths, place = np.full((2, max_step.size), np.nan)
 
     @lru_cache(maxsize=8 * max_step.size + 32)
     def at(key: bytes) -> tuple[float, Array]:
@@ -30,6 +32,9 @@ def by_differences(evaluate: Callable[[Array], tuple[float, Array]], max_step: A
         (moved,) = np.nonzero(direction)
         if not moved.size:
             return np.zeros(x.size)
+        if not np.all(np.abs(x - place) < SAME_PLACE * widths):
+            place[:] = x
+        x = place.copy()
         widest = np.where(np.isfinite(max_step), 1.0, np.inf)
         for _ in range(4):
             guess = np.where(np.isnan(widths), np.minimum(np.abs(x) + 1e-2, widest), widths)

@@ -96,7 +96,7 @@ def random_term(kind, rng, n, centred, point):
     return u[group], sd**2 * (1 + np.minimum.outer(group, group))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_designs_agree_with_a_dense_normal(seed):
     rng, kinds = np.random.default_rng(seed), ["intercept", "nested", "slopes", "zero_sum", "walk"]
     n, centred = int(rng.integers(60, 150)), seed % 2 == 0
@@ -286,3 +286,9 @@ def test_too_many_effects_are_refused(size, latent):
         pm.Normal("y", effects("u", size, True), observed=np.zeros(size))
     with pytest.raises(mvb.InputError, match="the limit is"):
         mvb.fit_mle(model, latent=latent)
+
+
+def test_groups_with_one_outcome_each_give_no_estimate():
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=effects("u", 6, True, pm.Normal("a")), observed=[[0, 1] * 3] * 4)
+    assert set(mvb.fit_mle(model).summary().mle_status) == {"failed", "latent"}

@@ -84,3 +84,14 @@ def test_metropolis_steps_follow_a_skewed_funnel():
 def test_a_latent_variable_has_no_prior_to_set():
     with pytest.raises(mvb.InputError, match="it is latent"):
         mvb.compare(schools(), priors={"theta": "Normal(0, 1)"})
+
+
+def test_a_spike_beside_a_slab_gets_its_share():
+    with pm.Model() as model:
+        chance = pm.math.switch(pm.Bernoulli("H", 0.5), pm.Beta("p", 1, 1), 0.5)
+        pm.Binomial("y", 98_451, chance, observed=49_581)
+    with fitting():
+        pipeline = prepare(model, Settings(draws=1000, chains=4))
+        draws = pipeline.sample(pipeline.maximise(intervals=False))
+    assert (draws.sampling.status, draws.sampling.attempts) == ("ok", 1)
+    assert_mean(draws.parameters["H"], 1 / (1 + 98_452 * stats.binom.pmf(49_581, 98_451, 0.5)))

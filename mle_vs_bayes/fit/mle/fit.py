@@ -19,7 +19,7 @@ from mle_vs_bayes.fit.mle.profiled import Estimator
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
-from mle_vs_bayes.results.comparison import Estimate, MaximumLikelihood
+from mle_vs_bayes.results.comparison import Estimate, MaximumLikelihood, Status
 from mle_vs_bayes.results.hierarchy import Hierarchy, Integration
 
 MOST_RESTARTS = 4
@@ -70,26 +70,17 @@ def fit_maximum(
     curves: bool = True,
 ) -> MLEFit:
     """Find the maximum; `curves` also traces each profile far enough to draw it."""
-    factors, cutoff = likelihood.factors, likelihood.cutoff(ci_prob, None)
+    factors = likelihood.factors
     marginal = likelihood if isinstance(likelihood, MarginalLikelihood) else None
     if reason := likelihood.obstacle:
-        estimates = [
-            _latent(likelihood, q)
-            or Estimate(
-                q.name, "unsupported", reason=reason, discrete=factors.is_discrete(q.inputs)
-            )
-            for q in likelihood.quantities
-        ]
-        return MLEFit(
-            MaximumLikelihood(tuple(estimates), np.nan, ci_prob, factors.observations),
-            cutoff,
-            hierarchy=describe_hierarchy(marginal, Integration(finding=reason))
-            if marginal
-            else None,
-        )
+        return _no_maximum(likelihood, "unsupported", reason, ci_prob)
+    if marginal and marginal.gives_out(start):
+        return _no_maximum(likelihood, "failed", findings.UNSETTLED, ci_prob)
 
     multistart = MultiStart(likelihood, start)
     optima = multistart.search(seed)
+    while marginal and marginal.refine(optima.best.peak.x):
+        optima = multistart.search(seed, also=optima.best.peak.x)
     for _ in range(MOST_RESTARTS):
         cutoff = likelihood.cutoff(ci_prob, optima.best.peak.x)
         estimator = Estimator(likelihood, optima, cutoff, intervals, curves and intervals)
@@ -117,7 +108,7 @@ def fit_maximum(
     ]
     if marginal and marginal.integral:
         integration = marginal.integral.check(marginal.theta(best.peak.x))
-        estimates = qualified(estimates, integration)
+        estimates = qualified(estimates, integration, unbounded=best.unbounded)
         hierarchy = describe_hierarchy(marginal, integration, restricted, rows)
         points = [{**point, **marginal.modes(marginal.joint.pack(point))} for point in points]
     noise = [q.name for q in likelihood.quantities if q.variable == likelihood.noise]
@@ -143,6 +134,19 @@ def fit_maximum(
         cutoffs={position: row.cutoff for position, row in rows.items()},
         restricted=restricted,
     )
+
+
+def _no_maximum(likelihood: Likelihood, status: Status, reason: str, ci_prob: float) -> MLEFit:
+    factors, hierarchy = likelihood.factors, None
+    estimates = [
+        _latent(likelihood, q)
+        or Estimate(q.name, status, reason=reason, discrete=factors.is_discrete(q.inputs))
+        for q in likelihood.quantities
+    ]
+    if isinstance(likelihood, MarginalLikelihood):
+        hierarchy = describe_hierarchy(likelihood, Integration(finding=reason))
+    result = MaximumLikelihood(tuple(estimates), np.nan, ci_prob, factors.observations)
+    return MLEFit(result, likelihood.cutoff(ci_prob, None), hierarchy=hierarchy)
 
 
 def _estimates(estimator: Estimator, rows: Mapping[int, RowCutoff]) -> list[Estimate]:

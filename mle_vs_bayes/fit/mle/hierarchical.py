@@ -11,6 +11,7 @@ from mle_vs_bayes.fit.graph.functions import function
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.likelihood.base import NO_STATE
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
+from mle_vs_bayes.fit.likelihood.marginal import findings
 from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.likelihood.marginal.restricted import RestrictedFit
 from mle_vs_bayes.fit.model.joint import flattened
@@ -56,8 +57,17 @@ def _parallel(one: Array, other: Array) -> bool:
     return bool(one @ other > 0 and np.allclose(other, one * (one @ other) / (one @ one), 1e-9, 0))
 
 
-def qualified(estimates: Sequence[Estimate], integration: Integration) -> list[Estimate]:
-    """Mark what rests on an integral that is only approximate."""
+def qualified(
+    estimates: Sequence[Estimate], integration: Integration, *, unbounded: bool
+) -> list[Estimate]:
+    """Mark what rests on an integral that is only approximate, or that has no maximum."""
+    if unbounded:
+        estimates = [
+            Estimate(e.name, "approximate", e.value, reason=findings.NO_NOISE)
+            if e.status == "ok"
+            else e
+            for e in estimates
+        ]
     if integration.accurate:
         return list(estimates)
     return [

@@ -12,6 +12,8 @@ import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph import vectorize_graph
+from pytensor.tensor.basic import Join
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
 
@@ -122,6 +124,14 @@ class Joint:
     def vector(self, parts: Sequence[Tensor]) -> Tensor:
         """Join functions of the model's values into one vector, a function of `theta` and `v`."""
         return stabilised(self.bind(flattened(parts)))
+
+    def by_rows(self, vector: Tensor, points: Tensor) -> Tensor:
+        """Evaluate a `vector` for each row of `points`, in place of `v`."""
+        # PyTensor would join the parts in a Python loop, since some do not depend on the row.
+        joined = vector.owner and isinstance(vector.owner.op, Join)
+        parts = [p for p in vector.owner.inputs if p.ndim] if joined else [vector]
+        rows = vectorize_graph(parts, {self.v: points})
+        return pt.concatenate([pt.broadcast_to(r, (points.shape[0], r.shape[-1])) for r in rows], 1)
 
     @property
     def start(self) -> Tensor:

@@ -47,8 +47,8 @@ class Nuts:
         seed: int,
         data: Data,
         effects: int = 0,
-    ) -> tuple[Array, Array, dict[str, Array]]:
-        """Return draws of x and of the coordinates of any `effects`, and the statistics."""
+    ) -> tuple[Array, dict[str, Array], Array]:
+        """Return draws of x, the statistics, and draws of the coordinates of any `effects`."""
         start = self._starts(preconditioner, effects)
         native = effects > 0 or not (self.density.space.discrete or self.density.integrated)
         if native:
@@ -95,8 +95,8 @@ class Nuts:
         rows = z.reshape(self.chains * draws, -1)
         return (
             preconditioner.centre + rows[:, :size] @ preconditioner.factor.T,
-            rows[:, size:],
             kept,
+            rows[:, size:],
         )
 
     def _starts(self, preconditioner: Preconditioner, effects: int) -> Callable[[int], Array]:

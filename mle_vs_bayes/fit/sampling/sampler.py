@@ -20,18 +20,16 @@ from mle_vs_bayes.fit.model.surgery import replace_priors
 from mle_vs_bayes.fit.sampling.convergence import LEAST_ESS, Diagnostics, check
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
+from mle_vs_bayes.fit.sampling.independence import by_metropolis
 from mle_vs_bayes.fit.sampling.modes import Preconditioner, find_preconditioner, impropriety
 from mle_vs_bayes.fit.sampling.nuts import Nuts, NutsSettings, SamplerError
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.metropolis import GOOD_SHARE, fit_proposal, run_chain
 from mle_vs_bayes.results.comparison import SamplerReport
 
 # The coordinates are whitened already, so the first attempt has little more than a step to tune.
 ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.95, 1000, 2), NutsSettings(0.995, 1500, 3))
 # For an exact integral the first two are Metropolis runs, and NUTS is too slow for much thinning.
 EXACT_ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.9, 300, 2), NutsSettings(0.95, 300, 1))
-# A Metropolis draw must be worth this share of an independent one.
-LEAST_SHARE = 0.06
 # After the most careful attempt, one divergence in a thousand draws is reported but not fatal.
 TOLERATED_DIVERGENCES = 0.001
 MOST_NUMBERS = 50_000_000
@@ -174,54 +172,33 @@ class Sampler:
         seed: int,
         rng: np.random.Generator,
     ) -> Draws:
-        density, run = (
-            self.density,
-            partial(self._nuts.run, preconditioner, settings, draws=draws, seed=seed),
-        )
+        density, found = self.density, None
+        run = partial(self._nuts.run, preconditioner, settings, draws=draws, seed=seed)
+        if settings not in (ATTEMPTS[-1], EXACT_ATTEMPTS[-1]):
+            found = by_metropolis(
+                density,
+                preconditioner,
+                chains=self.chains,
+                draws=draws,
+                thin=settings.thin,
+                rng=rng,
+            )
         if not isinstance(density, MarginalPosterior):
-            x, _, stats = run(data=density.likelihood.data)
-            return self._completed(x, stats, rng)
+            return self._completed(*found or run(data=density.likelihood.data)[:2], rng)
         if density.exact:
-            found = self._by_metropolis(density, preconditioner, settings, draws, rng)
-            x, _, stats = found or run(data=density.likelihood.data)
+            x, stats = found or run(data=density.likelihood.data)[:2]
             rows = (name for quantity in density.likelihood.quantities for name in quantity.inputs)
             wanted = self.effects or not set(rows).isdisjoint(density.integrated)
             effects, own = density.draw_effects(x, rng) if wanted else {}, np.zeros(len(x))
         else:
             joint = density.with_effects(preconditioner.centre, preconditioner.factor)
-            x, z, stats = run(data=joint.data, effects=density.likelihood.joint.size)
+            x, stats, z = run(data=joint.data, effects=density.likelihood.joint.size)
             effects, own = density.effects(x, z, joint.carry)
         states = np.zeros((len(x), 0), dtype="int64")
         sample = self._from_parameters(
             {**density.space.constrain_draws(x, states), **effects}, stats
         )
         return replace(sample, x=x, states=states, logp=stats["logp"].ravel() - own)
-
-    def _by_metropolis(
-        self,
-        density: MarginalPosterior,
-        preconditioner: Preconditioner,
-        settings: NutsSettings,
-        draws: int,
-        rng: np.random.Generator,
-    ) -> tuple[Array, None, dict[str, Array]] | None:
-        """Sample without gradients, unless no proposal fits or this is the last attempt."""
-        if settings is EXACT_ATTEMPTS[-1] or len(preconditioner.modes) > 1:
-            return None
-        target = density.heights
-        proposal, share = fit_proposal(target, preconditioner.centre, preconditioner.factor, rng)
-        if share < LEAST_SHARE:
-            return None
-        thin = settings.thin * int(np.ceil(GOOD_SHARE / share + (share < GOOD_SHARE)))
-        chains = [
-            run_chain(target, proposal, draws=draws, thin=thin, rng=rng) for _ in range(self.chains)
-        ]
-        x, heights = map(np.array, zip(*chains, strict=True))
-        return (
-            np.concatenate(x),
-            None,
-            {"logp": heights, "diverging": np.zeros(heights.shape, bool)},
-        )
 
     def _completed(self, x: Array, stats: dict[str, Array], rng: np.random.Generator) -> Draws:
         """Draw the discrete parameters, which NUTS summed over, given each continuous draw."""

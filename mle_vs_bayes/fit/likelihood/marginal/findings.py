@@ -18,6 +18,14 @@ PRIOR_ON_EFFECTS = (
     "The prior {!r} depends on the latent variable {!r}, which therefore cannot be integrated out "
     "of the likelihood alone."
 )
+NO_NOISE = (
+    "The group effects fit every observation exactly, so the likelihood has no bound. This is near "
+    "the estimate's limit, and no interval can be given."
+)
+UNSETTLED = (
+    "No maximum was found, because the integral over the group effects would not settle. That "
+    "happens when a group SD grows without limit, as when no group has both outcomes."
+)
 EXACT_INTEGRAL = "The group effects were integrated out exactly."
 
 

@@ -30,7 +30,7 @@ from mle_vs_bayes.fit.model.unconstrained import flat_space
 from mle_vs_bayes.numerics.ascent import feasible_near
 from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
-from mle_vs_bayes.numerics.newton import newton
+from mle_vs_bayes.numerics.newton import newton, quasi_newton
 from mle_vs_bayes.numerics.sparse_cholesky import Factor
 from mle_vs_bayes.numerics.sparsity import TooDenseError
 
@@ -76,6 +76,15 @@ class MarginalLikelihood(Likelihood):
             or ("" if self.integral else findings.NO_INTEGRAL)
         )
 
+    def gives_out(self, start: Values) -> bool:
+        """Does the climb from the model's own start lead to where the integral fails?"""
+        if not np.array_equal(self.space.unconstrain_inside(start), self.start):
+            return False
+        integral = self.integral
+        return isinstance(integral, QuadratureIntegral) and integral.gives_out(
+            self.theta(self._pilot)
+        )
+
     @per_model
     def structural_obstacle(self) -> str:
         """Why the effects cannot be integrated out, whatever the data."""
@@ -107,6 +116,20 @@ class MarginalLikelihood(Likelihood):
         inside = np.where(logs, np.maximum(peak, np.max(peak[logs], initial=-np.inf) - 2), peak)
         shifts = [2 * logs, *(-4 * np.eye(peak.size)[logs][:4])]
         return iter([inside + shift for shift in shifts] if few else [])
+
+    def refine(self, x: Array) -> bool:
+        """Make the quadrature fine enough around a peak, and say whether `logp` has changed."""
+        integral, logs = self.integral, self.space.is_transformed
+        if not isinstance(integral, QuadratureIntegral):
+            return False
+        axes = curvature_at(self._logp, x, self._logp.evaluate(x)[1]).covariance_factor()
+        # Towards each end of the interval of each log, since spreads are what need nodes.
+        steps = (axes @ axes.T / np.linalg.norm(axes, axis=1))[:, logs].T * REACH
+        steps /= np.max(np.abs(steps[:, logs]), axis=1, initial=1, keepdims=True)
+        ends = [self.theta(x + sign * step) for step in steps for sign in (-1, 1)]
+        if changed := integral.settle([self.theta(x)]) | integral.settle(ends, 10 * SETTLED):
+            del self._logp
+        return changed
 
     def theta(self, x: Array) -> Array:
         """Return the parameters on their own scales, as the integrals take them."""
@@ -180,16 +203,16 @@ class MarginalLikelihood(Likelihood):
         x = max((self.start, np.where(logs, -0.5, self.start)), key=self._logp.value)
         start = feasible_near(self._logp, x, np.random.default_rng(0))
         x = x if start is None else start
-        while isinstance(integral, QuadratureIntegral):
-            x = newton(self._logp, x, steps=30)[0]
-            axes = curvature_at(self._logp, x, self._logp.evaluate(x)[1]).covariance_factor()
-            # Towards each end of the interval of each log, since spreads are what need nodes.
-            steps = (axes @ axes.T / np.linalg.norm(axes, axis=1))[:, logs].T * REACH
-            steps /= np.max(np.abs(steps[:, logs]), axis=1, initial=1, keepdims=True)
-            ends = [self.theta(x + sign * step) for step in steps for sign in (-1, 1)]
-            if not integral.settle([self.theta(x)]) | integral.settle(ends, 10 * SETTLED):
+        if isinstance(integral, NormalIntegral) and logs.any():
+            x = _rescaled(self._logp, x)
+        for _ in range(2):
+            x, _, settled = quasi_newton(self._logp, x, _whitening(self._logp, x))
+            if settled:
                 break
-            del self._logp
+        while isinstance(integral, QuadratureIntegral):
+            x = newton(self._logp, x, steps=15)[0]
+            if not self.refine(x):
+                break
         return x
 
     @per_model
@@ -271,6 +294,27 @@ class MarginalLikelihood(Likelihood):
         predictors = [peel_link(argument)[1] for argument in arguments]
         plain = len(factors.likelihood_terms) == len(factors.observed)
         return plain and all(is_linear(p, [*effects, *free]) for p in predictors)
+
+
+def _rescaled(logp: LogDensity, x: Array) -> Array:
+    """Fit the coefficients and one factor for all the SDs, which needs no new factorisation."""
+    logs = logp.is_transformed
+    basis = np.column_stack([np.eye(x.size)[:, ~logs], logs])
+
+    def evaluate(part: Array) -> tuple[float, Array]:
+        value, gradient = logp.evaluate(np.where(logs, x, 0) + basis @ part)
+        return value, gradient @ basis
+
+    max_step = np.append(logp.max_step[~logs], logp.max_step.min())
+    part = newton(by_differences(evaluate, max_step), np.append(x[~logs], 0), steps=12)[0]
+    return np.where(logs, x, 0) + basis @ part
+
+
+def _whitening(logp: LogDensity, x: Array) -> Array:
+    """Return steps of about a standard error, which in logs are short enough to stay off 0."""
+    curvature = curvature_at(logp, x, logp.evaluate(x)[1])
+    axes = curvature.axes / np.sqrt(np.maximum(np.abs(curvature.values), 1e-3))
+    return axes / np.max(np.abs(axes[logp.is_transformed]), axis=0, initial=1)
 
 
 def _close(one: float | Array, other: float | Array) -> bool:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph import vectorize_graph
 from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
@@ -29,7 +28,7 @@ from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.likelihood.marginal import findings
 from mle_vs_bayes.fit.model.distributions import family, parameters
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, total
-from mle_vs_bayes.fit.model.joint import LOG_ROOT_TWO_PI, Joint, flattened
+from mle_vs_bayes.fit.model.joint import LOG_ROOT_TWO_PI, Joint
 from mle_vs_bayes.numerics.log_density import EPS, Array
 from mle_vs_bayes.numerics.sparse_cholesky import Elimination, Factor
 from mle_vs_bayes.numerics.sparsity import Sparse, dependence, joined
@@ -88,13 +87,13 @@ class _Response:
             function([], weights, mode=ONCE),
         )
         self._design = per_data([rows, weights], self._find_design)
-        self.centre = pt.dvector("centre")
-        offsets = pt.concatenate([flattened([*leaves, 1.0]) - self.centre])
-        self.residuals = offsets / scale
+        self.centres = [pt.dvector() for _ in leaves]
+        offsets = [leaf.ravel() - centre for leaf, centre in zip(leaves, self.centres, strict=True)]
+        self.residuals = [offset / scale for offset in (*offsets, 1.0)]
         self.constant = -np.prod(shape) * (pt.log(scale) + LOG_ROOT_TWO_PI)
 
-    def reduce(self, data: Data) -> tuple[Sparse, Array, float]:
-        """Return the cross-products, the centre, and the sum of the weights' logs."""
+    def reduce(self, data: Data) -> tuple[Sparse, list[Array], float]:
+        """Return the cross-products, the leaves' centres, and the sum of the weights' logs."""
         matrix, squares, offset, weights = self._design(data)
         rest = weights * (data.get(self._y, self._y.get_value(borrow=True)).ravel() - offset)
         norms, centre = np.sqrt(squares.diagonal()), np.zeros(matrix.shape[1])
@@ -106,7 +105,8 @@ class _Response:
             centre, rest = centre + step, rest - matrix @ step
         mixed = -(matrix.T @ rest)[:, None]
         products = sparse.block_array([[squares, mixed], [mixed.T, [[rest @ rest]]]], format="csr")
-        return products, np.append(centre, 0), float(np.log(weights).sum())
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self._shapes])
+        return products, np.split(centre, ends[:-1]), float(np.log(weights).sum())
 
     def _find_design(self, data: Data) -> tuple[Any, Sparse, Array, Array]:
         zeros = [np.zeros(shape) for shape in self._shapes]
@@ -157,12 +157,14 @@ class NormalModel:
                 residuals.append((mean - y) / sd)
                 constants.append(-pt.broadcast_to(pt.log(sd) + LOG_ROOT_TWO_PI, y.shape))
         constants += [response.constant for response in self.responses]
-        e = joint.vector([*(response.residuals for response in self.responses), *residuals])
+        e = joint.vector(
+            [*(r for response in self.responses for r in response.residuals), *residuals]
+        )
         constant = stabilised(joint.bind(total([pt.as_tensor(c) for c in constants])))
         constant = substitute(constant, {joint.v: pt.zeros(joint.size)})
         steps, pull = pt.dmatrix("steps"), pt.dmatrix("pull")
-        batch = vectorize_graph(e, {joint.v: steps})
-        inputs = [joint.theta, steps, *(response.centre for response in self.responses)]
+        batch = joint.by_rows(e, steps)
+        inputs = [joint.theta, steps, *(c for response in self.responses for c in response.centres)]
         gradient = pt.grad(constant + pt.sum(batch * pull), joint.theta)
         self.forward = function(inputs, [batch, constant])
         self.backward = function([*inputs, pull], gradient)
@@ -170,7 +172,8 @@ class NormalModel:
 
 @dataclass(frozen=True)
 class _Factored:
-    """The effects' precision at some `slopes`, which the coefficients leave as they are."""
+    """The effects' precision at some `slopes`, which neither the coefficients nor a common
+    factor of all the SDs changes."""
 
     slopes: Array
     factor: Factor
@@ -183,7 +186,7 @@ class NormalIntegral:
     def __init__(self, model: NormalModel, data: Data) -> None:
         self._model, self._data, size = model, data, model.joint.size
         reduced = [response.reduce(data) for response in model.responses]
-        self._centres = [centre for _, centre, _ in reduced]
+        self._centres = [centre for _, centres, _ in reduced for centre in centres]
         self._offset = sum(offset for _, _, offset in reduced)
         uneven = LONG * np.random.default_rng(0).uniform(1, 2, size)
 
@@ -253,7 +256,9 @@ class NormalIntegral:
         batch, constant = self._forward(theta, self._steps)
         offset = batch[0]
         slopes = (batch.ravel()[self._cells] - offset[self._rows]) / LONG
-        if self._last is None or not np.array_equal(slopes, self._last.slopes):
+        if self._last is None or np.any(
+            np.abs(slopes - self._last.slopes) > 32 * EPS * np.abs(slopes)
+        ):
             products = self._weights * slopes[self._first] * slopes[self._second]
             factor = self._plan.factor(self._plan.assemble(products))
             if factor is None:

@@ -14,6 +14,7 @@ from mle_vs_bayes.results.hierarchy import Integration
 
 # The change in the log-likelihood, under the next finer rule, at which a rule has settled.
 SETTLED = 3e-6
+VERY_FINE = 171
 # Nodes times terms: so few cost nothing, so many are the most, and so many are worked at a time.
 FREE_CELLS, MOST_CELLS, CELLS_AT_ONCE = 3000, 20_000_000, 200_000
 
@@ -40,6 +41,10 @@ class QuadratureIntegral:
             while self.level < self._finest and abs(self._error(theta)) > tolerance:
                 self.level += 1
         return self.level > before
+
+    def gives_out(self, theta: Array) -> bool:
+        """Is the integrand so far from smooth here that even a very fine rule has not settled?"""
+        return NODES[self.level] >= VERY_FINE and not abs(self._error(theta)) <= 30 * SETTLED
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         integrand, mode = self.integrand, self.integrand.mode(theta, 1e-7)

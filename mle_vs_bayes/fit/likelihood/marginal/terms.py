@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import pushforward
-from pytensor.graph import vectorize_graph
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -72,7 +71,7 @@ class Terms:
 
     @cached_property
     def _batch(self) -> Tensor:
-        return vectorize_graph(self.graph, {self.joint.v: self._points})
+        return self.joint.by_rows(self.graph, self._points)
 
     @cached_property
     def _slopes(self) -> Tensor:
