@@ -140,8 +140,8 @@ class SamplerReport:
 
     With `status` ``failed`` the draws exist but did not pass their checks; with ``improper`` there
     are no draws. `problem` then says why, in whole sentences. `method` is ``exact`` when every
-    parameter is discrete and was enumerated, ``metropolis`` for independence Metropolis steps on a
-    marginal posterior, and ``compound`` for PyMC's mix of NUTS and
+    parameter is discrete and was enumerated, ``metropolis`` for independence Metropolis steps,
+    and ``compound`` for PyMC's mix of NUTS and
     Metropolis steps. `attempts` counts the first run and each more careful retry.
     """
 

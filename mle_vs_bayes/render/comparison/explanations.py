@@ -200,7 +200,7 @@ def sampler(sampling: SamplerReport) -> Paragraph:
         )
     method = {
         "nuts": "NUTS",
-        "metropolis": "With the group effects integrated out, an independence Metropolis sampler",
+        "metropolis": "An independence Metropolis sampler",
         "compound": "A mix of NUTS and Metropolis steps",
     }[sampling.method]
     retry = ""
