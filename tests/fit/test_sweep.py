@@ -9,7 +9,7 @@ import pytest
 @pytest.mark.parametrize(
     "case",
     [
-        ("BetaBinomial", 30, 1.0, True),
+        ("BetaBinomial", 300, 1.0, True),
         ("Cauchy", 30, 1e-4),
         ("Gamma", 8, 1e6, True),
         ("Gumbel", 300, 1e6),

@@ -23,7 +23,7 @@ from mle_vs_bayes.fit.model.start import impossible
 from mle_vs_bayes.fit.model.surgery import flat_twin
 from mle_vs_bayes.numerics.ascent import OptimizeResult, feasible_near, maximise
 from mle_vs_bayes.numerics.collapse import retreat, step_back
-from mle_vs_bayes.numerics.log_density import Array, LogDensity, pinned
+from mle_vs_bayes.numerics.log_density import LOGIT_SATURATED, Array, LogDensity, pinned
 from mle_vs_bayes.numerics.quadratic import quadratic_approximation
 
 MOST_EXTRA_STARTS = 12
@@ -99,7 +99,9 @@ class MultiStart:
             )
             gain = -np.inf if found is None else logp.value(found) - leader.peak.value
             if found is not None and (gain > SAME_HEIGHT or not likelihood.concave):
-                yield found
+                # It can leap to where all is rounding. A climb finds its own way further out.
+                furthest = np.maximum(np.abs(leader.peak.x), LOGIT_SATURATED)
+                yield np.where(logp.is_transformed, np.clip(found, -furthest, furthest), found)
         if likelihood.concave and leader.peak.converged and self._looks_concave(logp, leader):
             return
         if not (leader.peak.converged and leader.quadratic.regular):
