@@ -28,6 +28,8 @@ class Priors:
     factors: FactoredModel
     blocks: Mapping[str, PriorBlock] = field(default_factory=dict)
     chosen: Mapping[str, Prior] = field(default_factory=dict)
+    # Whether the posterior has been found proper already, in spite of any flat priors.
+    proper: bool = False
 
     def rewrite_graph(self, tensor: Tensor) -> Tensor:
         """Rewrite a function of the base's parameters as a function of this model's."""

@@ -38,7 +38,7 @@ def flat_priors(priors: Priors, space: UnconstrainedSpace, kept: Collection[Elem
     flat = with_priors(original, texts)
     factors = copy(flat.factors)
     factors.prior_terms = {n: t for n, t in factors.prior_terms.items() if n in factors.values}
-    return replace(flat, factors=factors)
+    return replace(flat, factors=factors, proper=True)
 
 
 class LogPrior:

@@ -10,6 +10,7 @@ from mle_vs_bayes.numerics.log_density import Array, LogDensity
 from mle_vs_bayes.numerics.tails import tail_diverges
 
 MOST_TAILS_FOLLOWED = 12
+LEAST_TAIL_POWER = 2.3
 
 # A variable's name, and an index into it in C order.
 type Element = tuple[str, int]
@@ -44,6 +45,8 @@ def diverging(
 ) -> set[Element]:
     """Follow the flat posterior's tails out from `x`, and find those that hold infinite mass."""
     space = likelihood.space
+    if likelihood.latent:
+        return _few_groups(likelihood, mle)
     height = likelihood.logp(mle.state)
     jacobian = likelihood.objective(space.log_jacobian).logp(mle.state, data=likelihood.data)
 
@@ -70,6 +73,22 @@ def diverging(
     # A mean's tail diverges with its scale's, and is tamed by that scale's prior.
     scaled = {element for element, index in found if space.is_transformed[index]}
     return scaled or {element for element, _ in found}
+
+
+def _few_groups(likelihood: Likelihood, mle: MLEFit) -> set[Element]:
+    """Read a marginal likelihood's tails off its profiles, since far out the integral gives way.
+
+    With G groups, a group SD's profile falls like its power -G, and averaging over their mean
+    gives one power back. So a flat prior needs at least three groups (Gelman, 2006).
+    """
+    found, coordinates = set(), _coordinates(likelihood)
+    for quantity, estimate in zip(likelihood.quantities, mle.result.estimates, strict=True):
+        element, curve = (quantity.variable, quantity.index), estimate.likelihood
+        is_scale = element in coordinates and likelihood.space.bounds(*element) == (0, np.inf)
+        if is_scale and len(curve.x) > 2:
+            rise, run = (np.diff(np.log(values[-2:]))[0] for values in (curve.y, curve.x))
+            found |= {element} if rise / run > -LEAST_TAIL_POWER else set()
+    return found
 
 
 def _coordinates(likelihood: Likelihood) -> dict[Element, int]:

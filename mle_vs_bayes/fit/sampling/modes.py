@@ -92,7 +92,8 @@ def impropriety(
     """
     space, priors, logp = density.space, density.priors, density.sum_over_states()
     model, candidates = priors.factors.model, []
-    if not highest.collapsed and all(family(model[n]) not in IMPROPER for n in space.continuous):
+    proper = priors.proper or all(family(model[n]) not in IMPROPER for n in space.continuous)
+    if proper and not highest.collapsed:
         return ""
     for quantity in parameter_quantities(priors.original):
         name, element = priors.locate(quantity.variable, quantity.index)
