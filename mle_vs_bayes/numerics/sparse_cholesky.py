@@ -46,7 +46,7 @@ class Elimination:
     """
 
     def __init__(self, size: int, rows: Array, columns: Array) -> None:
-        self.size = size
+        self.size, self.rows, self.columns = size, rows, columns
         rounds, self.tail = _order(size, rows, columns)
         keys = np.concatenate(
             [np.zeros(0, dtype="int64")]

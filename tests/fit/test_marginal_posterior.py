@@ -95,3 +95,20 @@ def test_a_spike_beside_a_slab_gets_its_share():
         draws = pipeline.sample(pipeline.maximise(intervals=False))
     assert (draws.sampling.status, draws.sampling.attempts) == ("ok", 1)
     assert_mean(draws.parameters["H"], 1 / (1 + 98_452 * stats.binom.pmf(49_581, 98_451, 0.5)))
+
+
+def test_nested_effects_get_coordinates_in_which_they_are_uncorrelated():
+    rng, outer = np.random.default_rng(0), np.arange(12) // 3
+    with pm.Model() as model:
+        upper = pm.Normal("upper", 4, pm.HalfNormal("sd_upper"), shape=4)
+        lower = pm.Normal("lower", upper[outer], pm.HalfNormal("sd_lower"), shape=12)
+        pm.Poisson("y", pm.math.exp(lower), observed=rng.poisson(np.exp(4 + rng.normal(size=12))))
+    with fitting():
+        density = prepare(model, Settings()).density
+        joint, x = density.with_effects(np.zeros(2), 0.3 * np.eye(2)), np.array([0.3, -0.4])
+        v, log_jacobian = joint.carry(np.tile(x, (17, 1)), np.eye(17, 16, k=-1))
+        mode, factor = density.likelihood.integral.conditional(density.theta(x))
+    steps, covariance = v[1:] - v[0], np.array([factor.solve(axis) for axis in np.eye(16)])
+    assert log_jacobian == pytest.approx(np.linalg.slogdet(steps)[1])
+    np.testing.assert_allclose(steps @ np.linalg.solve(covariance, steps.T), np.eye(16), atol=0.1)
+    np.testing.assert_allclose(np.linalg.solve(steps.T, mode - v[0]), 0, atol=0.3)

@@ -33,11 +33,13 @@ def hierarchy_of(likelihood: Likelihood, mle: MLEFit, draws: Values) -> Hierarch
         for first in range(0, count, step):
             part = {name: draws[name][first : first + step] for name in factors.values}
             values[:, first : first + step] = evaluate(part, factors.data)[0].T
-        columns |= {"post_mean": values.mean(axis=1), "post_sd": values.std(axis=1, ddof=1)}
         tails = [(1 - mle.cutoff.ci_prob) / 2, (1 + mle.cutoff.ci_prob) / 2]
-        columns["cri_lb"], columns["cri_ub"] = np.quantile(
-            values, tails, axis=1, overwrite_input=True
-        )
+        # In pieces, since each of these makes a copy.
+        summaries = [
+            [rows.mean(axis=1), rows.std(axis=1, ddof=1), *np.quantile(rows, tails, axis=1)]
+            for rows in np.array_split(values, -(-values.size // CHUNK))
+        ]
+        columns |= zip(COLUMNS[3:], np.concatenate(summaries, axis=1), strict=True)
     groups = [
         GroupEffects(
             effect.variable,

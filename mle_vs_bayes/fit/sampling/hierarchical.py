@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from scipy import sparse
 
 from mle_vs_bayes.fit.graph.composite import Composite
 from mle_vs_bayes.fit.graph.functions import (
@@ -36,7 +37,6 @@ from mle_vs_bayes.fit.sampling.native import NativeDensity
 from mle_vs_bayes.fit.sampling.transport import Transport, fit_transport
 from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
-from mle_vs_bayes.numerics.sparse_cholesky import Factor
 
 
 class MarginalPosterior(LogPosterior):
@@ -90,21 +90,10 @@ class MarginalPosterior(LogPosterior):
     def with_effects(self, centre: Array, factor: Array) -> "JointPosterior":
         """Return the density for NUTS, given the marginal posterior's centre and widths."""
         likelihood = self.likelihood
-        assert likelihood.integral is not None
-
-        def moments(peak: Callable[[Array], tuple[Array, Factor] | None]) -> Any:
-            def at(x: Array) -> tuple[Array, Array]:
-                if (found := peak(self.theta(x))) is None:
-                    return (np.full(likelihood.joint.size, np.nan),) * 2
-                return found[0], found[1].inverse[found[1].plan.diagonal]
-
-            return at
-
-        own, given_data = (
-            moments(likelihood.unconditional),
-            moments(likelihood.integral.conditional),
+        found = fit_transport(
+            likelihood.integrand, likelihood.unconditional, self.theta, centre, factor
         )
-        return JointPosterior(self, fit_transport(own, given_data, centre, factor))
+        return JointPosterior(self, found)
 
     def effects(
         self, x: Array, z: Array, carry: Callable[[Array, Array], tuple[Array, Any]]
@@ -134,7 +123,12 @@ class MarginalPosterior(LogPosterior):
         space, joint, whole = self.space, self.likelihood.joint, pt.dvector("whole")
         x, z, transport = whole[: space.size], whole[space.size :], self.placeholders
         offset = pt.concatenate([pt.ones(1), x - transport.centre])
-        v, log_precisions = transport.apply(lambda matrix: offset @ matrix, z, pt)
+
+        def follow(values: Tensor) -> Tensor:
+            shares = transport.overlaps * values[transport.leaders]
+            return pt.zeros(joint.size)[transport.followers].inc(shares)
+
+        v, log_precisions = transport.apply(lambda matrix: offset @ matrix, follow, z, pt)
         terms = stabilised(joint.bind(total([*joint.data_terms, *joint.effect_terms])))
         value = substitute(terms, {joint.theta: self._theta, joint.v: v}) + self.log_prior
         value = substitute(value - log_precisions.sum() / 2, {space.x: x})
@@ -145,7 +139,8 @@ class MarginalPosterior(LogPosterior):
     @per_model
     def placeholders(self) -> Transport:
         """Shared variables that stand for the transport in the compiled density."""
-        return Transport(*(pytensor.shared(np.zeros((0,) * ndim)) for ndim in (1, 2, 2, 2, 2)))
+        numbers = [np.zeros((0,) * ndim) for ndim in (1, 2, 2, 2, 2, 2, 1)]
+        return Transport(*map(pytensor.shared, [*numbers, *np.zeros((2, 0), dtype="int64")]))
 
     @per_model
     def _theta(self) -> Tensor:
@@ -190,5 +185,7 @@ class JointPosterior:
 
     def carry(self, x: Array, z: Array) -> tuple[Array, Array]:
         offsets = np.insert(x - self.transport.centre, 0, 1.0, axis=1)
-        v, log_precisions = self.transport.apply(offsets.dot, z, np)
+        *_, overlaps, followers, leaders = self.transport
+        ties = sparse.csr_array((overlaps, (leaders, followers)), shape=(z.shape[1],) * 2)
+        v, log_precisions = self.transport.apply(offsets.dot, lambda rows: rows @ ties, z, np)
         return v, -log_precisions.sum(axis=1) / 2
