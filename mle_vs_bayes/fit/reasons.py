@@ -55,8 +55,8 @@ CONSTANT = "It is a constant: no parameter changes it."
 
 
 NO_POOLING = (
-    "The likelihood treats the groups' effects as free unknowns, with no pooling. It is not the "
-    "marginal likelihood that a mixed-model fit would maximise."
+    "The likelihood treats parameters that share a distribution as free unknowns, with no pooling "
+    "or shrinkage. It is not the marginal likelihood that a mixed-model fit would maximise."
 )
 DISCRETE_HELD = "Standard errors hold {} at the MLE; the intervals allow for its other values."
 EQUAL_PEAK = (

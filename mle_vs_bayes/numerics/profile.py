@@ -159,7 +159,10 @@ class Profile:
                     step_size / max(trial.root_deviance - last.root_deviance, 1e-9), 0.5, 20
                 )
                 step = self._onward(last, trial, step) * (min(growth, 1) if blocked else growth)
-        if self._levelled(points, count=min(3, len(points))) and self._far(points, sign, width):
+        # At full height and with no wall in the way, it is rounding that makes steps fail.
+        lost = failures > MOST_FAILURES and not blocked and points[-1].deviance < self.flat
+        far = self._far(points, sign, width) or (lost and len(points) > 2)
+        if self._levelled(points, count=min(3, len(points))) and far:
             # Overflow or rounding stopped the trace, long after the profile had stopped moving.
             return Side(tuple(points), "open", self._heading(points, sign))
         return (

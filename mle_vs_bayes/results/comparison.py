@@ -100,8 +100,8 @@ class Marginal:
     missing where the prior was `prior_kept`, a flat one leaving the posterior improper. `zero` is
     ``prior`` if the priors change whether the interval holds 0; otherwise, if the two fits disagree
     about that, it says whether `shape` or Monte Carlo `noise` is the cause, or perhaps the prior
-    that was `kept` for one of the parameters in `others_kept`. `switches` marks a discrete
-    parameter that decides which others the likelihood uses.
+    that was `kept` for one of the parameters in `others_kept`. With a `long_tail`, `flat_upper` may
+    be too low. `switches` marks a discrete parameter that decides which others the likelihood uses.
     """
 
     name: str
@@ -131,6 +131,7 @@ class Marginal:
     zero: ZeroCause = ""
     switches: bool = False
     others_kept: tuple[str, ...] = ()
+    long_tail: bool = False
     default_prior: bool = False
 
 

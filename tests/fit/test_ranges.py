@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from pymc.distributions import transforms
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
@@ -114,7 +114,8 @@ CASES = {
         {"o": POSITIVE, "a": POSITIVE, "b": POSITIVE},
     ),
     "pole": (lambda: normal(half("V") * X / (half("K") + X)), {"V": LINE, "K": (-1, inf)}),
-    "pole at 0": (lambda: normal(half("V") * (X - 1) / (half("K") + X - 1)), {"K": POSITIVE}),
+    "0 / K": (lambda: normal(half("V") * (X - 1) / (half("K") + X - 1)), {"K": (-1, inf)}),
+    "pole at 0": (lambda: normal(half("V") * X / (half("K") + X - 1)), {"K": POSITIVE}),
     "moving pole": (
         lambda: normal(X / (half("K") + X + X**2 / half("Ki"))),
         {"K": POSITIVE, "Ki": POSITIVE},
@@ -327,3 +328,28 @@ def test_a_list_of_values_that_cuts_the_likelihood_is_named(most, status, said):
     assert (estimate.status, estimate.value) == (status, min(most, 13))  # floor(6 / 0.45)
     assert said in estimate.reason
     assert ("beyond" in estimate.reason) == bool(said)
+
+
+def test_a_removable_pole_is_no_bound():
+    y = np.random.default_rng(0).lognormal(3, 0.5, 30)
+
+    def box_cox(y, power, mu, sd):
+        return pm.logp(pm.Normal.dist(mu, sd), (y**power - 1) / power) + (power - 1) * pt.log(y)
+
+    with pm.Model() as model:
+        parameters = pm.Uniform("power", 0, 2), pm.Normal("mu", 0, 20), pm.HalfNormal("sd", 10)
+        pm.CustomDist("y", *parameters, logp=box_cox, observed=y)
+    found = mvb.fit_mle(model, var_names=["power"]).estimates[0]
+    _, power, interval = stats.boxcox(y, alpha=0.05)
+    assert interval[0] < 0
+    assert (found.value, found.lower, found.upper) == pytest.approx((power, *interval), abs=1e-4)
+
+
+def test_a_sigmoid_that_rounds_to_one_is_no_edge():
+    with pm.Model() as model:
+        psi = pm.math.sigmoid(pm.Normal("g", 0, 2))
+        pm.ZeroInflatedPoisson("y", psi=psi, mu=5, observed=[3, 5, 8, 4, 6])
+    found = mvb.fit_mle(model).estimates[0]
+    # Five counts with no zero: the likelihood is psi**5.
+    lower = special.logit(np.exp(-stats.chi2.ppf(0.95, 1) / 10))
+    assert (found.status, found.lower, found.upper) == ("infinite", pytest.approx(lower), np.inf)

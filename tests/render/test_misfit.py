@@ -57,7 +57,7 @@ def test_checks_that_pass_are_no_endorsement_and_none_make_no_section():
     fit = of(replace(WIDE, flagged=False))
     assert misfit_clause(fit) == misfit_paragraph(fit) == ""
     assert "does not show that the model is right" in next(misfit_blocks(fit)).text
-    assert "None of this tool's checks was run" in next(misfit_blocks(FitChecks())).text
+    assert "No check was run" in next(misfit_blocks(FitChecks())).text
 
 
 def test_the_checks_are_saved_and_come_back(tmp_path):

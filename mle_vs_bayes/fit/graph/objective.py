@@ -92,7 +92,9 @@ class Objective:
                 np.errstate(all="call", call=lambda event, _: events.add(event)),
                 suppress(UndefinedError),
             ):
-                compiled.on_numpy(x, *fixed)
+                # The model allows a point at which only the gradient is lost, as to a sigmoid of 1.
+                if np.isfinite(compiled.on_numpy(x, *fixed)[0]):
+                    return True
             # An underflow is harmless until its zero is divided by, or its log is taken.
             return "overflow" in events or {"underflow", "divide by zero"} <= events
 

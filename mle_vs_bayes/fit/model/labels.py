@@ -15,6 +15,8 @@ from mle_vs_bayes.fit.model.conventions import MOST_PARTNERS, operation, source
 from mle_vs_bayes.fit.model.probes import Probe, moved
 from mle_vs_bayes.numerics.log_density import Array
 
+ALIAS_MARGIN = 1.5
+
 
 @dataclass(frozen=True)
 class Cycle:
@@ -26,14 +28,18 @@ class Cycle:
     is_phase: bool
     period: float
 
-    def ends(self, centre: float) -> tuple[float, float]:
+    def ends(self, centre: float, own: tuple[float, float] | None) -> tuple[float, float]:
         """Return the stretch around a value in which nothing is repeated."""
         half = self.period / 2
         if self.is_phase:
             return centre - half, centre + half
         if np.isfinite(half):  # Past the Nyquist frequency come the aliases.
             return np.floor(centre / half) * half, (np.floor(centre / half) + 1) * half
-        return (0.0 if centre > 0 else -np.inf), (0.0 if centre < 0 else np.inf)
+        if own is None:
+            return (0.0 if centre > 0 else -np.inf), (0.0 if centre < 0 else np.inf)
+        # A period's aliases crowd together towards 0, so stay near its prior's `own` range.
+        ends = np.outer(own, [1 / ALIAS_MARGIN, ALIAS_MARGIN])
+        return ends.min(), ends.max()
 
 
 def cycles(probe: Probe, name: str) -> dict[int, Cycle]:

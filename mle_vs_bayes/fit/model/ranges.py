@@ -162,7 +162,10 @@ class Ranges:
         signed = (lower < 0) & (upper > 0)
         for index, cycle in self._cycles[name].items():
             this = elements.reshape(lower.shape) == index
-            low, high = cycle.ends(centres.flat[index])
+            probe = self._probe(name)
+            divides = probe is not None and probe.denominators(name) is not None
+            own = (lower.flat[index], upper.flat[index]) if divides else None
+            low, high = cycle.ends(centres.flat[index], own)
             below = np.where(low < lower - slack, low, lower)
             above = np.where(high > upper + slack, high, upper)
             found, signed = found.cut(this, below, above), signed | this

@@ -6,7 +6,7 @@ wall that moves with them, such as a + b * x > 0, is left for the search to meet
 
 from bisect import bisect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -103,7 +103,17 @@ class Ray:
                 np.any(np.sign(a) * np.sign(b) < 0) for a, b in zip(inside, there, strict=True)
             )
 
-        return self._first(same_signs, real=False)
+        found = self._first(same_signs, real=False)
+        if found is not None and np.isfinite(found) and self._is_removable(found):
+            return replace(self, edge=self.past(found, 1e-4)).pole(denominators)
+        return found
+
+    def _is_removable(self, pole: float) -> bool:
+        """Does the density pass smoothly through, as (y**k - 1) / k does through k = 0?"""
+        steps = (-1e-3, -2e-6, -1e-6, 1e-6, 2e-6, 1e-3)
+        rows = [[self.height(point, self.past(pole, s)) for s in steps] for point in self.points]
+        rows = [row for row in rows if np.isfinite(row).all()]
+        return bool(rows) and all(np.ptp(row[1:-1]) < np.ptp(row) / 20 for row in rows)
 
     @property
     def _reach(self) -> Array:

@@ -88,8 +88,9 @@ def assess(
         stated = ranges_of(density.likelihood.factors).stated
         for i, (q, e) in enumerate(zip(density.likelihood.quantities, estimates, strict=True)):
             ends = [end.flat[q.index] for end in stated.get(q.variable, ())]
-            held = e.status == "boundary" and e.value in ends
-            reading = influence.classify(e, marginals[i], on_stated_bound=held)
+            # A stated bound is not the prior's doing, and nor is a routine singular fit.
+            held = e.status == "boundary" and (e.value in ends or bool(density.likelihood.latent))
+            reading = influence.classify(e, marginals[i], measured_at_bound=held)
             marginals[i] = replace(marginals[i], influence=reading)
     joint = influence.joint_shift(density.likelihood, mle, modes) if mle.regular else np.nan
 

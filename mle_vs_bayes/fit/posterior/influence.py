@@ -97,8 +97,13 @@ def _normal_tail_of_density(estimate: Estimate, prior_draws: Array, prior: Curve
     return float(2 * ndtr(-np.sqrt(-2 * np.log(standard))))
 
 
-def classify(estimate: Estimate, marginal: Marginal, *, on_stated_bound: bool = False) -> Influence:
-    """Say whether the data dominate, the prior matters, they conflict, or the prior decides."""
+def classify(
+    estimate: Estimate, marginal: Marginal, *, measured_at_bound: bool = False
+) -> Influence:
+    """Say whether the data dominate, the prior matters, they conflict, or the prior decides.
+
+    With `measured_at_bound`, an MLE on a bound is read like any other, by its `end_shift`.
+    """
     if estimate.status in ("latent", "unsupported", "failed"):
         return "unknown"
     ordinary = estimate.status in ("ok", "approximate")
@@ -107,7 +112,7 @@ def classify(estimate: Estimate, marginal: Marginal, *, on_stated_bound: bool = 
     unmoved = marginal.end_shift < MATERIAL_END_SHIFT and marginal.zero != "prior"
     if not unmoved and (marginal.lower > estimate.upper or marginal.upper < estimate.lower):
         return "conflict"
-    if not (ordinary or on_stated_bound):
+    if not (ordinary or measured_at_bound):
         return "prior decides"
     span = np.float64(estimate.upper - estimate.lower)
     width = (marginal.upper - marginal.lower) / span

@@ -21,6 +21,8 @@ from mle_vs_bayes.results.comparison import (
 
 # A difference of this many Monte Carlo errors is real.
 CLEAR = 2.5
+# An upper tail this many times the lower is too long to sample.
+LONG = 6
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,14 @@ class Shifts:
                     flat_upper=float(flat[1, i]),
                     zero="kept" if kept and zero == "shape" else zero,
                     others_kept=others,
+                    long_tail=self._long_tail(i),
                 )
+
+    def _long_tail(self, i: int) -> bool:
+        """Chains fall short of the end of a tail that dies away as slowly as a low power."""
+        lower, upper = self._ends[1][0][:, i]
+        median = np.median(self.posterior.flat.values[:, i])
+        return self.posterior.method == "sampled" and bool(upper - median > LONG * (median - lower))
 
     @cached_property
     def _ends(self) -> list[tuple[Array, Array]]:

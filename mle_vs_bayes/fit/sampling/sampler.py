@@ -28,6 +28,8 @@ from mle_vs_bayes.results.comparison import SamplerReport
 
 # The coordinates are whitened already, so the first attempt has little more than a step to tune.
 ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.95, 1000, 2), NutsSettings(0.995, 1500, 3))
+# Where the chains are sound but slow, as on a curved ridge, a longer run is all that is needed.
+LONGER = NutsSettings(0.9, 1000, 12)
 # For an exact integral the first two are Metropolis runs, and NUTS is too slow for much thinning.
 EXACT_ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.9, 300, 2), NutsSettings(0.95, 300, 1))
 # After the most careful attempt, one divergence in a thousand draws is reported but not fatal.
@@ -117,7 +119,9 @@ class Sampler:
         rng: np.random.Generator,
     ) -> Draws:
         exact = isinstance(self.density, MarginalPosterior) and self.density.exact
-        for attempt, settings in enumerate(EXACT_ATTEMPTS if exact else ATTEMPTS, start=1):
+        for attempt, settings in enumerate(
+            EXACT_ATTEMPTS if exact else (*ATTEMPTS, LONGER), start=1
+        ):
             seed = int(rng.integers(2**31))
             if preconditioner is None:
                 try:
@@ -127,13 +131,16 @@ class Sampler:
             else:
                 sample = self._attempt(preconditioner, settings, draws, seed, rng)
             diagnostics = self._check(sample)
-            last = attempt == len(ATTEMPTS)
+            last = attempt >= len(ATTEMPTS)
             faults = diagnostics.faults(
                 tolerated_divergences=last * TOLERATED_DIVERGENCES * self.chains * draws
             )
             several_modes = preconditioner is not None and len(preconditioner.modes) > 1
             # Smaller steps cannot carry a chain between distant modes.
             if not faults or (attempt > 1 and np.nanmax(diagnostics.r_hat, initial=1) > 1.3):
+                break
+            slow = np.nanmax(diagnostics.r_hat, initial=1) < 1.05 and not diagnostics.divergences
+            if last and not (slow and preconditioner and self.chains * draws >= 4 * LEAST_ESS):
                 break
             if preconditioner is not None and not several_modes and not diagnostics.divergences:
                 assert sample.x is not None
@@ -174,7 +181,7 @@ class Sampler:
     ) -> Draws:
         density, found = self.density, None
         run = partial(self._nuts.run, preconditioner, settings, draws=draws, seed=seed)
-        if settings not in (ATTEMPTS[-1], EXACT_ATTEMPTS[-1]):
+        if settings not in (ATTEMPTS[-1], EXACT_ATTEMPTS[-1], LONGER):
             found = by_metropolis(
                 density,
                 preconditioner,

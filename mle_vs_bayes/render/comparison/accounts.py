@@ -16,7 +16,7 @@ def account(p: Parameter, level: str, priors: str = "the prior") -> str:
         return sentences(both_fits(p, level, priors), _SWITCH if m.switches else "", _conflict(p))
     if m.influence == "unknown":
         return sentences(both_fits(p, level, priors), _unmeasured(p))
-    if e.status in ("ok", "approximate"):
+    if e.status in ("ok", "approximate") or m.influence == "prior matters":
         fits = both_fits(p, level, priors)
         if change := _change(p, level, priors):
             fits = sentences(change, likelihood(p, level), f"{capitalised(_centre(p))}.")

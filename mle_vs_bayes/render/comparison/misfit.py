@@ -58,7 +58,7 @@ def misfit_blocks(fit: FitChecks) -> Iterator[Block]:
 
     assumed = "Both fits assume the model, so their agreement does not check it."
     if not fit.checks:
-        yield Paragraph(f"{assumed} None of this tool's checks was run on this model and data.")
+        yield Paragraph(f"{assumed} No check was run on this model and data.")
         return
     yield Paragraph(
         sentences(

@@ -79,8 +79,11 @@ class Parameter:
         return self._interval(self.marginal.lower, self.marginal.upper)
 
     def flat_interval(self) -> str:
-        """Write the credible interval under flat priors."""
-        return self._interval(self.marginal.flat_lower, self.marginal.flat_upper)
+        """Write the credible interval under flat priors, whose tail may be too long to sample."""
+        m = self.marginal
+        if m.long_tail:
+            return f"about {Precision(digits=2).interval(m.flat_lower, m.flat_upper)} or more"
+        return self._interval(m.flat_lower, m.flat_upper)
 
     def _interval(self, lower: float, upper: float) -> str:
         if not self.estimate.discrete:

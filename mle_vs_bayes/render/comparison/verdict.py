@@ -85,7 +85,8 @@ def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> It
         yield sentences(*parts)
     yield zero_sd_sentence(findings)
     yield _classification(findings)
-    yield sentences(_shape(rows, told), _default_prior(affected))
+    yield _default_prior(affected)
+    yield _shape(rows, told)
 
 
 def _small_shifts(findings: Findings, rows: Sequence[Parameter]) -> str:
