@@ -137,6 +137,10 @@ CASES = {
         lambda: wave(np.sqrt(X), (0, 1)),
         {"A": POSITIVE, "w": POSITIVE, "phi": (0.5 - pi, 0.5 + pi)},
     ),
+    "period": (
+        lambda: normal(half("A") * pt.sin(2 * pi * X / pm.Uniform("T", 3, 30))),
+        {"T": (2, 45)},
+    ),
     "weight": (lambda: mixture(pm.Uniform("w", 0.2, 0.8)), {"w": UNIT}),
     "product": (lambda: coin(pm.Beta("p", 2, 2) * pm.Beta("q", 2, 2)), {"p": UNIT, "q": UNIT}),
     "efficacy": (two_arms, {"p": UNIT, "efficacy": (-inf, 1)}),

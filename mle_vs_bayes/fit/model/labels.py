@@ -22,20 +22,21 @@ ALIAS_MARGIN = 1.5
 class Cycle:
     """How an element turns the angles of sines and cosines: as a phase, or else as a frequency.
 
-    `period` is the move that brings the model back to itself, and is infinite if none does.
+    `period` is the move that brings the model back to itself, and is infinite if none does. It is
+    NaN where the angle does not turn steadily with the element, as for a period.
     """
 
     is_phase: bool
     period: float
 
-    def ends(self, centre: float, own: tuple[float, float] | None) -> tuple[float, float]:
+    def ends(self, centre: float, own: tuple[float, float]) -> tuple[float, float]:
         """Return the stretch around a value in which nothing is repeated."""
         half = self.period / 2
         if self.is_phase:
             return centre - half, centre + half
         if np.isfinite(half):  # Past the Nyquist frequency come the aliases.
             return np.floor(centre / half) * half, (np.floor(centre / half) + 1) * half
-        if own is None:
+        if np.isinf(half):
             return (0.0 if centre > 0 else -np.inf), (0.0 if centre < 0 else np.inf)
         # A period's aliases crowd together towards 0, so stay near its prior's `own` range.
         ends = np.outer(own, [1 / ALIAS_MARGIN, ALIAS_MARGIN])
@@ -50,7 +51,9 @@ def cycles(probe: Probe, name: str) -> dict[int, Cycle]:
         repeats = np.isfinite(period) and probe.is_unchanged_by(
             lambda point: moved(point, name, index, point[name].flat[index] + period), 1e-7
         )
-        return Cycle(rates.size <= 2, period) if repeats else Cycle(False, np.inf)
+        if repeats:
+            return Cycle(rates.size <= 2, period)
+        return Cycle(False, np.nan if np.isnan(rates).any() else np.inf)
 
     return {i: cycle(i, rates) for i, rates in enumerate(_rates(probe, name)) if rates.size}
 

@@ -162,9 +162,7 @@ class Ranges:
         signed = (lower < 0) & (upper > 0)
         for index, cycle in self._cycles[name].items():
             this = elements.reshape(lower.shape) == index
-            probe = self._probe(name)
-            divides = probe is not None and probe.denominators(name) is not None
-            own = (lower.flat[index], upper.flat[index]) if divides else None
+            own = lower.flat[index], upper.flat[index]
             low, high = cycle.ends(centres.flat[index], own)
             below = np.where(low < lower - slack, low, lower)
             above = np.where(high > upper + slack, high, upper)

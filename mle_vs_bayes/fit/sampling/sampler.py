@@ -29,7 +29,7 @@ from mle_vs_bayes.results.comparison import SamplerReport
 # The coordinates are whitened already, so the first attempt has little more than a step to tune.
 ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.95, 1000, 2), NutsSettings(0.995, 1500, 3))
 # Where the chains are sound but slow, as on a curved ridge, a longer run is all that is needed.
-LONGER = NutsSettings(0.9, 1000, 12)
+LONGER = NutsSettings(0.995, 1500, 12)
 # For an exact integral the first two are Metropolis runs, and NUTS is too slow for much thinning.
 EXACT_ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.9, 300, 2), NutsSettings(0.95, 300, 1))
 # After the most careful attempt, one divergence in a thousand draws is reported but not fatal.
