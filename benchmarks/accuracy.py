@@ -12,8 +12,11 @@ import json
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
+import loky
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -122,8 +125,20 @@ FITTERS: dict[str, Callable[[Run], Answer]] = {
 
 
 def score(folder: Path, fitters: dict[str, Callable[[Run], Answer]]) -> pd.DataFrame:
+    shares = loky.cpu_count()
+    with loky.ProcessPoolExecutor(shares) as pool:
+        return pd.concat(
+            pool.map(partial(score_share, folder, fitters, shares), range(shares)),
+            ignore_index=True,
+        )
+
+
+def score_share(
+    folder: Path, fitters: dict[str, Callable[[Run], Answer]], shares: int, share: int
+) -> pd.DataFrame:
+    warnings.simplefilter("ignore")
     records = []
-    for run in runs(folder):
+    for run in islice(runs(folder), share, None, shares):
         for fitter, fit in fitters.items():
             if (answer := fit(run)) is not None:
                 error = np.max(np.abs(answer[0] / run.certified - 1))
@@ -137,8 +152,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--check", action="store_true", help="leave out the peers and the sweep")
     options = parser.parse_args()
-    with warnings.catch_warnings(action="ignore"):
-        scores = score(options.folder, {"mle-vs-bayes": ours} if options.check else FITTERS)
+    scores = score(options.folder, {"mle-vs-bayes": ours} if options.check else FITTERS)
     if scores.empty:
         parser.error(f"{options.folder} holds no data sets")
     print(f'| | {" | ".join(KINDS)} | over 1% off, yet "converged" |\n{"|---" * 5}|')

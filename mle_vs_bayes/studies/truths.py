@@ -53,7 +53,7 @@ class Truths:
             if not np.isnan(values.pop(variable, np.nan)).all():
                 raise InputError(f"{variable!r} has a true value, so it cannot be drawn as well.")
         # Group effects held fixed would leave the parameters above them no part in the data.
-        for name in (*self._factors.latent, *self._likelihood.latent):
+        for name in (*self._factors.parents, *self._likelihood.latent):
             if name in values and np.isnan(values[name]).all():
                 del values[name]
         missing = [

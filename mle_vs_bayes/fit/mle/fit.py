@@ -208,7 +208,7 @@ def _beyond_the_data(likelihood: Likelihood, quantity: Quantity) -> Estimate | N
 
 def _notes(likelihood: Likelihood, optima: Optima, cutoff: Cutoff) -> Iterator[str]:
     factors, space, best = likelihood.factors, likelihood.space, optima.best
-    centred = factors.hyperparameters and set(factors.latent) & set(factors.in_likelihood)
+    centred = factors.hyperparameters and set(factors.parents) & set(factors.in_likelihood)
     if not likelihood.latent and (centred or (factors.non_centred and not best.quadratic.regular)):
         yield reasons.NO_POOLING
     if space.discrete and space.size:

@@ -164,7 +164,7 @@ class FactoredModel:
         return inputs_of([self.log_likelihood], self.values)
 
     @per_model
-    def latent(self) -> dict[str, list[str]]:
+    def parents(self) -> dict[str, list[str]]:
         """The variables whose priors depend on other parameters, with those parameters."""
         parents = {
             name: [
@@ -181,7 +181,7 @@ class FactoredModel:
         """The parameters that reach the data only through the priors of other parameters."""
         reached = list(self.in_likelihood)
         for name in reached:
-            reached.extend(p for p in self.latent.get(name, ()) if p not in reached)
+            reached.extend(p for p in self.parents.get(name, ()) if p not in reached)
         return reached[len(self.in_likelihood) :]
 
     @per_model
@@ -191,7 +191,7 @@ class FactoredModel:
             name
             for name in self.in_likelihood
             if self.start[name].size > 1
-            and name not in self.latent
+            and name not in self.parents
             and is_standard(self.model[name])
         }
         inputs = [self.rvs_to_values(p) for rv in self.model.observed_RVs for p in parameters(rv)]

@@ -109,7 +109,7 @@ class Joint:
         """The spreads of the effects: their own scales, and what multiplies those not centred."""
         factors = self.factors
         found = [
-            f.scale for n, f in self.forms.items() if f.scale is not None and n in factors.latent
+            f.scale for n, f in self.forms.items() if f.scale is not None and n in factors.parents
         ]
         terms = [*factors.likelihood_terms.values(), *map(factors.prior_terms.get, self.latent)]
         for name, product in scaled_forms(factors, terms):

@@ -43,7 +43,7 @@ def latent_variables(factors: FactoredModel) -> tuple[str, ...]:
 
 def hyperparameters_of(factors: FactoredModel, name: str) -> set[str]:
     """Name the parameters that shape a variable's distribution, and reach the data no other way."""
-    centred = set(factors.latent.get(name, ())) - set(factors.in_likelihood)
+    centred = set(factors.parents.get(name, ())) - set(factors.in_likelihood)
     return centred | _scales(factors).get(name, set())
 
 
@@ -70,7 +70,7 @@ def _scales(factors: FactoredModel) -> dict[str, set[str]]:
     """For each non-centred variable, the parameters that do nothing but scale such variables."""
     if _scales not in factors.compiled:
         terms = [*factors.likelihood_terms.values()]
-        terms += [factors.prior_terms[name] for name in factors.latent]
+        terms += [factors.prior_terms[name] for name in factors.parents]
         products = list(scaled_forms(factors, terms))
         blockers = {product for _, product in products}
         direct = {
@@ -89,7 +89,7 @@ def _scales(factors: FactoredModel) -> dict[str, set[str]]:
 def _standard(factors: FactoredModel, name: str) -> str:
     """Say "unit" or "other" by the scale of a fixed distribution centred on 0, or else nothing."""
     rv, kind = factors.model[name], family(factors.model[name])
-    if name in factors.latent or name in factors.imputed:
+    if name in factors.parents or name in factors.imputed:
         return ""
     if kind in ("ZeroSumNormal", "RandomWalk", "ICAR"):
         return "other"
@@ -111,7 +111,7 @@ def _found(factors: FactoredModel) -> set[str]:
             siblings = [n for n in siblings if factors.start[n].size == 1]
         if sum(factors.start[n].size for n in siblings) == 1:
             continue
-        below = [n for n in hyper if name in factors.latent.get(n, ()) or name in hyper[n]]
+        below = [n for n in hyper if name in factors.parents.get(n, ()) or name in hyper[n]]
         if below and name not in _scales(factors):
             is_latent = bool(chosen.intersection(below))
         elif name in factors.in_likelihood:

@@ -161,7 +161,7 @@ def _log_priors(density: LogPosterior, sample: Draws) -> dict[str, Array]:
 
 def _top_level(density: LogPosterior, log_priors: Values) -> dict[str, Array]:
     """Leave out the prior of a hierarchy's groups: it is the model itself, and is not scaled."""
-    parents, seen = density.priors.factors.latent, set(density.likelihood.space.transforms)
+    parents, seen = density.priors.factors.parents, set(density.likelihood.space.transforms)
     return {
         name: value for name, value in log_priors.items() if seen.issuperset(parents.get(name, ()))
     }
@@ -192,6 +192,6 @@ def _modes(density: LogPosterior, sample: Draws, mle: MLEFit) -> tuple[Array, bo
     for index in np.argsort(-heights):
         best_in_state.setdefault(sample.states[index].tobytes(), index)
     starts = [(sample.x[i], sample.states[i]) for i in list(best_in_state.values())[:8]]
-    if mle.regular and (density.integrated or not density.priors.factors.latent):
+    if mle.regular and (density.integrated or not density.priors.factors.parents):
         starts.append((density.place(mle.points[0]), starts[0][1]))
     return posterior_mode(density, starts)

@@ -32,7 +32,7 @@ class PriorCurves:
         potentials = [t for name, t in factors.prior_terms.items() if name not in factors.values]
         self.reweighted = set(inputs_of(potentials, factors.values))
         self.undrawn = {*sampler.held, *self.reweighted}
-        for name, parents in factors.latent.items():
+        for name, parents in factors.parents.items():
             if self.undrawn.intersection(parents):
                 self.undrawn.add(name)
         quantities = density.likelihood.quantities
@@ -82,7 +82,7 @@ class PriorCurves:
             name, index = priors.locate(quantity.variable, quantity.index)
             if (
                 name in space.continuous
-                and name not in {*factors.latent, *self.reweighted}
+                and name not in {*factors.parents, *self.reweighted}
                 and family(factors.model[name]) not in IMPROPER
                 and getattr(factors.model[name].owner.op, "ndim_supp", None) == 0
                 and is_elementwise(space.transforms[name])
@@ -100,7 +100,9 @@ class PriorCurves:
 
     def _bars(self, position: int) -> Curve:
         space, factors = self.density.space, self.density.priors.factors
-        if space.states is not None and not {*factors.latent, *self.reweighted} & {*space.discrete}:
+        if space.states is not None and not {*factors.parents, *self.reweighted} & {
+            *space.discrete
+        }:
             x = np.tile(
                 self.density.place(self.density.priors.original.start), (len(space.states), 1)
             )
