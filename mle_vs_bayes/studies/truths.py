@@ -186,9 +186,8 @@ class Truths:
             space, ranges = self._spaces[name]
             if not is_elementwise(space.transforms[name]):
                 # A transform that ties elements together moves any value that breaks the tie.
-                back = space.constrain(
-                    space.unconstrain({name: value}), space.state_of(factors.start)
-                )[name]
+                x = space.unconstrain({name: value})
+                back = space.constrain(x, space.state_of(factors.start))[name]
                 if not np.allclose(back, value, rtol=1e-8, atol=1e-8 * np.abs(value).max()):
                     raise InputError(
                         f"The true {name}, {np.round(value, 6).tolist()}, is outside its range. "

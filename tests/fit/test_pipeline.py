@@ -15,8 +15,7 @@ from mle_vs_bayes.fit.likelihood.base import NO_STATE
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.sampling.sampler import Sampler
 from mle_vs_bayes.results.settings import Settings
-from mle_vs_bayes.studies.execution.pickling import PickledJob
-from mle_vs_bayes.studies.execution.remote import run_batch
+from mle_vs_bayes.studies.execution.pickling import PickledJob, run_batch
 from mle_vs_bayes.studies.plan import make_plan
 
 

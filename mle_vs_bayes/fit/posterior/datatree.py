@@ -28,9 +28,7 @@ def named_draws(density: LogPosterior, parameters: Values) -> dict[str, np.ndarr
     predictor = annotation_of(original.model).predictor
     tensors = dict(original.values)
     wanted = {quantity.variable for quantity in density.likelihood.quantities}
-    imputed = {
-        name: original.expression(name) for name in original.imputed if name not in original.values
-    }
+    imputed = {n: original.expression(n) for n in original.imputed if n not in original.values}
     for variable in original.model.deterministics:
         tensor = original.rvs_to_values(variable)
         if variable.name in wanted:
@@ -54,9 +52,8 @@ def build_datatree(
     factors, sample = fit.density.likelihood.factors, fit.sample
     model, groups = factors.model, {}
     names = {"parameter": [quantity.name for quantity in fit.density.likelihood.quantities]}
-    observed = factors.observed_values
     if factors.observations <= MOST_STORED_OBSERVATIONS:
-        groups["observed_data"] = _dataset(model, observed, ())
+        groups["observed_data"] = _dataset(model, factors.observed_values, ())
     if draws:
         shape = sample.quantities.shape[:2]
         groups["posterior"] = _dataset(model, draws, shape)
@@ -76,18 +73,12 @@ def build_datatree(
             groups["log_likelihood"] = _dataset(model, pointwise, shape)
             if replicated := _replicated(fit, draws, seed):
                 groups["posterior_predictive"] = _dataset(model, replicated, shape)
-    sampled = [other.sample.quantities for other in alternatives if other.sample.quantities.size]
-    if sampled:
-        missing = np.full(sampled[0].shape, np.nan)
-        stacked = [
-            o.sample.quantities if o.sample.quantities.size else missing for o in alternatives
-        ]
-        groups["prior_sets"] = xr.Dataset(
-            {"value": (("priors", "chain", "draw", "parameter"), np.array(stacked))},
-            names
-            | _counters(missing.shape[:2])
-            | {"priors": [o.result.name for o in alternatives]},
-        )
+    sets = [other.sample.quantities for other in alternatives]
+    if sampled := next((values.shape for values in sets if values.size), None):
+        stacked = np.array([values if values.size else np.full(sampled, np.nan) for values in sets])
+        coords = names | _counters(sampled[:2]) | {"priors": [o.result.name for o in alternatives]}
+        dims = ("priors", "chain", "draw", "parameter")
+        groups["prior_sets"] = xr.Dataset({"value": (dims, stacked)}, coords)
     return xr.DataTree.from_dict(groups)
 
 
@@ -125,13 +116,10 @@ def _dataset(model: pm.Model, values: Values, leading: tuple[int, ...]) -> xr.Da
         for dim, source, size in zip(dims, declared, shape, strict=False):
             labels = pd.Index(model.coords.get(source) or range(size), tupleize_cols=False)
             # NetCDF stores numbers, dates and text, and no other objects.
-            coords[dim] = (
-                labels.to_numpy() if labels.dtype.kind in "iufM" else list(map(str, labels))
-            )
-        arrays[name] = (
-            [*_counters(leading), *dims],
-            np.require(value, requirements="W").reshape((*leading, *shape)),
-        )
+            storable = labels.dtype.kind in "iufM"
+            coords[dim] = labels.to_numpy() if storable else list(map(str, labels))
+        writable = np.require(value, requirements="W")
+        arrays[name] = [*_counters(leading), *dims], writable.reshape((*leading, *shape))
         if not arrays[name][0]:
             arrays[name] = ([f"{name}_dim_0"], arrays[name][1].reshape(1))
     return xr.Dataset(arrays, coords)

@@ -49,14 +49,13 @@ class Nuts:
         effects: int = 0,
     ) -> tuple[Array, dict[str, Array], Array]:
         """Return draws of x, the statistics, and draws of the coordinates of any `effects`."""
+        centre, factor = preconditioner.centre, preconditioner.factor
         start = self._starts(preconditioner, effects)
         native = effects > 0 or not (self.density.space.discrete or self.density.integrated)
         if native:
-            model = self.density.native.model(
-                preconditioner.centre, preconditioner.factor, start, data
-            )
+            model = self.density.native.model(centre, factor, start, data)
         else:
-            model = self._through_python(preconditioner, start)
+            model = self._through_python(centre, factor, start)
         # With several modes, chains take turns so that a seed always sends each to the same one.
         parallel = native and len(preconditioner.modes) == 1
         # A blocking call would swallow Ctrl-C and return a short trace.
@@ -86,58 +85,36 @@ class Nuts:
         kept = {name: values[..., -1] for name, values in stats.items()}
         # Thinning must not hide a divergence, nor the work done.
         kept |= {"diverging": stats["diverging"].any(axis=-1), "n_steps": stats["n_steps"].sum(-1)}
-        size, z = (
-            preconditioner.centre.size,
-            np.empty((self.chains, draws, preconditioner.centre.size + effects)),
-        )
+        z = np.empty((self.chains, draws, centre.size + effects))
         for chain in z:  # One at a time, since with many effects a chain is large.
             chain[:] = column(positions.pop(0), "z")[:, -1]
         rows = z.reshape(self.chains * draws, -1)
-        return (
-            preconditioner.centre + rows[:, :size] @ preconditioner.factor.T,
-            kept,
-            rows[:, size:],
-        )
+        return centre + rows[:, : centre.size] @ factor.T, kept, rows[:, centre.size :]
 
     def _starts(self, preconditioner: Preconditioner, effects: int) -> Callable[[int], Array]:
         """Scatter the chains more widely than the posterior, so that r_hat means something."""
-        modes, logp = (
-            cycle(zip(preconditioner.modes, preconditioner.widths, strict=True)),
-            self.density.sum_over_states(),
-        )
+        modes = cycle(zip(preconditioner.modes, preconditioner.widths, strict=True))
+        logp, turn = self.density.sum_over_states(), threading.Lock()
 
-        turn = threading.Lock()
+        def height(z: Array) -> float:
+            return logp.value(preconditioner.centre + preconditioner.factor @ z)
 
         def start(seed: int) -> Array:
             # Chains call this from threads of their own, and a PyTensor function has one workspace.
             with turn, np.errstate(all="ignore"):
-                return np.append(
-                    scattered(seed), np.random.default_rng([seed, 1]).normal(size=effects)
-                )
-
-        def scattered(seed: int) -> Array:
-            home, widths = next(modes)
-            jitter = widths * np.random.default_rng(seed).uniform(-2, 2, home.size)
-            floor = logp.value(preconditioner.centre + preconditioner.factor @ home) - 10 * (
-                home.size + 2
-            )
-            for _ in range(30):
-                if (
-                    logp.value(preconditioner.centre + preconditioner.factor @ (home + jitter))
-                    > floor
-                ):
-                    break
-                jitter /= 2
-            return home + jitter
+                mode, widths = next(modes)
+                jitter = widths * np.random.default_rng(seed).uniform(-2, 2, mode.size)
+                floor = height(mode) - 10 * (mode.size + 2)
+                for _ in range(30):
+                    if height(mode + jitter) > floor:
+                        break
+                    jitter /= 2
+            return np.append(mode + jitter, np.random.default_rng([seed, 1]).normal(size=effects))
 
         return start
 
-    def _through_python(self, preconditioner: Preconditioner, start: Callable[[int], Array]) -> Any:
-        evaluate, centre, factor = (
-            self.density.sum_over_states().evaluate,
-            preconditioner.centre,
-            preconditioner.factor,
-        )
+    def _through_python(self, centre: Array, factor: Array, start: Callable[[int], Array]) -> Any:
+        evaluate = self.density.sum_over_states().evaluate
 
         def log_density(z: Array) -> tuple[float, Array]:
             value, gradient = evaluate(centre + factor.dot(z))

@@ -1,15 +1,21 @@
-"""A job as bytes, to be opened in another process."""
+"""A job as bytes, and what a worker runs on it: replicates, on a model compiled once."""
 
+import logging
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cloudpickle
 from pytensor.graph.traversal import toposort
 
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.graph.functions import Tensor
 from mle_vs_bayes.fit.graph.internals import REGISTRIES
+from mle_vs_bayes.results.study import Finished, Task
 from mle_vs_bayes.studies.experiment import Experiment, Job
 
 
@@ -47,6 +53,21 @@ class PickledJob:
             return Experiment(job)
         except Exception as error:  # The same job was set up at home, so the journey is at fault.
             raise _refusal(error) from error
+
+
+# A job is opened once. Sample sizes come in order, so no more than two are in use at a time.
+_opened = lru_cache(maxsize=2)(PickledJob.open)
+
+
+def run_batch(pickled: PickledJob, tasks: Sequence[Task]) -> list[Finished]:
+    """Run some replicates of one job."""
+    # A worker's terminal is not the user's, or else is taken up by the progress bar.
+    logger = logging.getLogger("pytensor")
+    with fitting(), warnings.catch_warnings(action="ignore"), ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+        experiment = _opened(pickled)
+        return [(task, experiment.run(task[1])) for task in tasks]
 
 
 def _op_classes(outputs: Sequence[Tensor]) -> Iterator[type]:

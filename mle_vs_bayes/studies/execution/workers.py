@@ -17,8 +17,7 @@ import loky
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.results.study import Finished, Task
-from mle_vs_bayes.studies.execution.pickling import NotPortable, PickledJob
-from mle_vs_bayes.studies.execution.remote import run_batch
+from mle_vs_bayes.studies.execution.pickling import NotPortable, PickledJob, run_batch
 from mle_vs_bayes.studies.experiment import Experiment
 
 # Workers spend about this long importing and compiling, side by side, and each then needs a share.
