@@ -57,10 +57,9 @@ class Truths:
             if name in values and np.isnan(values[name]).all():
                 del values[name]
         missing = [
-            quantity
-            for quantity in self._by_name.values()
-            if quantity.variable in values
-            and np.isnan(values[quantity.variable].flat[quantity.index])
+            q
+            for q in self._by_name.values()
+            if q.variable in values and np.isnan(values[q.variable].flat[q.index])
         ]
         for quantity in missing:
             values[quantity.variable].flat[quantity.index] = self._mle(quantity)

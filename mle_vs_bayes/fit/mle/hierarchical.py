@@ -94,11 +94,9 @@ def describe_hierarchy(
         values = likelihood.quantity_values(restricted.x, NO_STATE).tolist()
         variances = set(likelihood.space.continuous) - set(restricted.coefficients)
         reml = {
-            quantity.name: value
-            for quantity, value in zip(quantities, values, strict=True)
-            if quantity not in likelihood.constants
-            and quantity.inputs
-            and set(quantity.inputs) <= variances
+            q.name: value
+            for q, value in zip(quantities, values, strict=True)
+            if q not in likelihood.constants and q.inputs and set(q.inputs) <= variances
         }
     return Hierarchy(
         latent=likelihood.latent,

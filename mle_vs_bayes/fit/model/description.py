@@ -29,8 +29,7 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         else:
             quantities = quantities_of(factors, name)
             terms += [
-                Term(quantity.name, text, "prior")
-                for quantity, text in zip(quantities, texts, strict=True)
+                Term(q.name, text, "prior") for q, text in zip(quantities, texts, strict=True)
             ]
     for rv in model.observed_RVs:
         label = about.labels.get(rv.name, [rv.name])[0]

@@ -282,10 +282,8 @@ def _random_walk(factors: FactoredModel, name: str) -> Standardised | None:
 def _transformed(factors: FactoredModel, name: str) -> Standardised:
     """Any other family keeps PyMC's density, in PyMC's unconstrained coordinates."""
     rv, value = factors.model[name], factors.values[name]
-    transform, terms = (
-        factors.model.rvs_to_transforms[rv],
-        list(summands(factors.prior_terms[name])),
-    )
+    transform = factors.model.rvs_to_transforms[rv]
+    terms = list(summands(factors.prior_terms[name]))
     start = pt.constant(factors.start[name])
     if transform is None:
         z = _coordinates(name, factors.start[name].shape)

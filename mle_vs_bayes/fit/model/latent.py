@@ -134,10 +134,8 @@ def _are_coefficients(factors: FactoredModel, names: Sequence[str]) -> bool:
     if any(v.owner and isinstance(v.owner.op, CumOp) for v in moving):
         return False  # The steps of a random walk.
     rows = [row for row in rows if row in moving] or list(factors.likelihood_terms.values())
-    evaluate, rng = (
-        function(list(factors.values.values()), rows, mode=ONCE),
-        np.random.default_rng(0),
-    )
+    evaluate = function(list(factors.values.values()), rows, mode=ONCE)
+    rng = np.random.default_rng(0)
     base = {
         name: value if factors.is_discrete([name]) else value + 1e-6 * rng.random(value.shape)
         for name, value in factors.start.items()

@@ -36,8 +36,7 @@ class Priors:
         if self.factors is self.original:
             return tensor
         return substitute(
-            tensor,
-            {v: self.factors.expression(n) for n, v in self.original.values.items()},
+            tensor, {v: self.factors.expression(n) for n, v in self.original.values.items()}
         )
 
     def split_point(self, point: Values) -> dict[str, np.ndarray]:
@@ -110,9 +109,7 @@ def with_priors(original: FactoredModel, priors: Mapping[str, Prior]) -> Priors:
 def _by_element(original: FactoredModel, priors: Mapping[str, Prior]) -> dict[str, dict[int, str]]:
     """For each variable, say under which name each of its elements has a new prior."""
     model, chosen = original.model, {}
-    rows = (
-        {quantity.name: quantity for quantity in parameter_quantities(original)} if priors else {}
-    )
+    rows = {q.name: q for q in parameter_quantities(original)} if priors else {}
     # Whole variables first, so that a row's own prior overrides its variable's.
     for name in sorted(priors, key=rows.__contains__):
         variable = rows[name].variable if name in rows else name

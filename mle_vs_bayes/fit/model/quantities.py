@@ -100,6 +100,4 @@ def quantity_vector(factors: FactoredModel, quantities: Sequence[Quantity]) -> T
         for variable, chosen in indices.items()
     ]
     grouped = {key: i for i, key in enumerate((v, i) for v in indices for i in indices[v])}
-    return pt.concatenate(parts)[
-        np.array([grouped[quantity.variable, quantity.index] for quantity in quantities])
-    ]
+    return pt.concatenate(parts)[np.array([grouped[q.variable, q.index] for q in quantities])]

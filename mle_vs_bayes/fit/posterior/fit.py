@@ -134,8 +134,7 @@ def _without_priors(
 def _with_prior_texts(density: LogPosterior, marginals: list[Marginal]) -> list[Marginal]:
     priors, quantities = density.priors, density.likelihood.quantities
     texts = {
-        v: priors.texts(v)
-        for v in {quantity.variable for quantity in quantities} & set(priors.original.values)
+        v: priors.texts(v) for v in {q.variable for q in quantities} & set(priors.original.values)
     }
     about = annotation_of(priors.original.model)
     chosen = {(b.variable, i) for b in priors.blocks.values() if b.text for i in b.indices}

@@ -25,10 +25,8 @@ def hierarchy_of(likelihood: Likelihood, mle: MLEFit, draws: Values) -> Hierarch
         columns |= at_maximum(likelihood, effects, mle.points[0])
     if draws:
         graph = flattened([effect.value for effect in effects])
-        evaluate, count = (
-            vectorize_over_draws([graph], factors.values),
-            len(draws[likelihood.latent[0]]),
-        )
+        evaluate = vectorize_over_draws([graph], factors.values)
+        count = len(draws[likelihood.latent[0]])
         values, step = np.empty((ends[-1], count)), max(1, CHUNK // ends[-1])
         for first in range(0, count, step):
             part = {name: draws[name][first : first + step] for name in factors.values}

@@ -40,9 +40,7 @@ class PriorCurves:
         self.quantities = np.full((1, len(quantities)), np.nan)
         if len(points) >= 100:
             self.parameters = {name: np.stack([p[name] for p in points]) for name in factors.values}
-            drawn = [
-                not self.undrawn.intersection(self._sources(quantity)) for quantity in quantities
-            ]
+            drawn = [not self.undrawn.intersection(self._sources(q)) for q in quantities]
             self.quantities = np.where(drawn, density.quantities(self.parameters), np.nan)
 
     def _sources(self, quantity: Quantity) -> list[str]:
