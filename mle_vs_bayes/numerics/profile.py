@@ -4,7 +4,8 @@ Steps are taken in the surface's own coordinates and the quantity is read off af
 trace never asks for a value outside the quantity's range and does not depend on its scale.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -21,6 +22,8 @@ from mle_vs_bayes.numerics.targets import Coordinate, Target
 FLAT = 1e-5
 MOST_STEPS = 150
 MOST_FAILURES = 8
+# For one side or one crossing. Along a kink, each step can take thousands.
+MOST_EVALUATIONS = 10_000
 # A slide that needs more than this started too far out, and a shorter step is cheaper.
 MOST_NEWTON_STEPS = 60
 # Up to this many coordinates, every point of an irregular profile gets the utmost care.
@@ -119,17 +122,42 @@ class Profile:
 
     def trace(self, sign: int, *, root_deviance: float, step_size: float) -> Side:
         """Follow the profile to one side, about `step_size` standard errors a step."""
+        profile, exhausted = self._rationed()
+        return profile._trace(sign, root_deviance, step_size, exhausted)
+
+    def _rationed(self) -> tuple["Profile", Callable[[], bool]]:
+        """Return a copy that counts its evaluations, and a test of whether it has had its share."""
+        calls = 0
+
+        def evaluate(x: Array) -> tuple[float, Array]:
+            nonlocal calls
+            calls += 1
+            return self.logp.evaluate(x)
+
+        counted = replace(self.logp, evaluate=evaluate)
+        return replace(self, logp=counted), lambda: calls > MOST_EVALUATIONS
+
+    def _trace(
+        self, sign: int, root_deviance: float, step_size: float, exhausted: Callable[[], bool]
+    ) -> Side:
         points = [self.top]
         step, width = self._step_from(self.quadratic.x, sign, step_size)
         blocked, drowned, failures = False, 0, 0
         for _ in range(MOST_STEPS):
+            if exhausted():
+                blocked = False  # Any cliff has not been reached.
+                break
             last = points[-1]
             if sign * self.target.evaluate(last.x)[1] @ step < 0:
                 step = self._step_from(last.x, sign, step_size)[0]
             step = self._shortened(step, points)
             if np.all(last.x + 1e-3 * step == last.x) or self._tiny(step, last, width, blocked):
                 break
-            trial = self._advance(last, step, sign, blocked)
+            if sign * (self.target.evaluate(last.x + step)[0] - last.at) < 0:
+                # The target has turned back, as a ratio does at its pole. No climb has failed.
+                blocked, step = False, step / 4
+                continue
+            trial = self._advance(last, step, blocked)
             reached = Point(last.x + step, np.nan, last.deviance + 0.01) if trial is None else trial
             if self._drowned(reached.x, abs(reached.deviance - last.deviance)):
                 drowned, step = drowned + 1, step / 4
@@ -178,10 +206,12 @@ class Profile:
         if inside + 1 == len(side.points):
             return None
         found = {0.0: side.points[inside], 1.0: side.points[inside + 1]}
+        profile, exhausted = self._rationed()
 
         def excess(share: float) -> float:
             if share not in found:
-                point = self.maximise_nuisance(found[0.0].x + share * (found[1.0].x - found[0.0].x))
+                x = found[0.0].x + share * (found[1.0].x - found[0.0].x)
+                point = None if exhausted() else profile.maximise_nuisance(x)
                 if point is None:
                     raise ValueError
                 found[share] = point
@@ -249,11 +279,9 @@ class Profile:
         target = self.target
         return isinstance(target, Coordinate) and self.logp.is_angle(self.top.x, target.index)
 
-    def _advance(self, last: Point, step: Array, sign: int, blocked: bool) -> Point | None:
-        """Take a step, unless the target turns back on the way, as a ratio does at its pole."""
+    def _advance(self, last: Point, step: Array, blocked: bool) -> Point | None:
+        """Take a step and climb back to the profile, or return None if that fails."""
         x = last.x + step
-        if sign * (self.target.evaluate(x)[0] - last.at) < 0:
-            return None
         if not self.quadratic.regular and last.deviance < FLAT and (level := self._along_ridge(x)):
             return level
         trial = self.maximise_nuisance(x, enough=FLAT / 10)
@@ -294,7 +322,9 @@ class Profile:
             return secant
         unrelated = self.target.evaluate(trial.x)[1] == 0
         spent = self.logp.saturated(trial.x) & unrelated & (secant * trial.x > 0)
-        options = (np.where(spent, 0, secant), secant, step)
+        # A location that has come to rest on a kink must not be carried over it.
+        resting = ~self.logp.is_transformed & unrelated
+        options = (np.where(spent, 0, secant), np.where(resting, 0, secant), secant, step)
         heights = [self.logp.value(trial.x + option) for option in options]
         return options[int(np.argmax(np.array(heights) >= max(heights) - self.flat))]
 

@@ -1,5 +1,8 @@
 """Maxima at the limits of a family or of floating point, and graphs that are not what they seem."""
 
+from importlib import import_module
+from pathlib import Path
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -11,6 +14,7 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.graph import linearity
 from mle_vs_bayes.fit.likelihood import gaussian
 from mle_vs_bayes.fit.mle import multistart
+from mle_vs_bayes.numerics import profile
 from mle_vs_bayes.numerics.ascent import OptimizeResult
 
 CUTOFF = stats.chi2.ppf(0.95, 1)
@@ -183,3 +187,33 @@ def test_the_most_extreme_count_gets_its_exact_limit(observe, limit):
     with pm.Model() as model:
         observe(pm.Beta("p", 1, 1))
     assert f"exact one-sided 95% {limit}" in mvb.fit_mle(model).estimates[0].reason
+
+
+def test_a_ratio_that_the_data_allow_up_to_its_pole_has_no_upper_end():
+    deaths = np.array([3, 5, 4, 6])
+    with pm.Model() as model:
+        a, b = pm.Normal("a", 0, 10), pm.Normal("b", 0, 10)
+        pm.Deterministic("LD50", -a / b)
+        pm.Binomial("y", 10, logit_p=a + b * np.arange(4), observed=deaths)
+    fit = mvb.fit_mle(model, var_names=["LD50"])
+    # a = b = 0 goes with every ratio, so the profile is nowhere lower than this.
+    assert 2 * (fit.log_likelihood - stats.binom.logpmf(deaths, 10, 0.5).sum()) < CUTOFF
+    assert rows(fit)["LD50"].upper == np.inf
+    assert not rows(fit)["LD50"].lower > -np.inf
+
+
+def test_an_asymmetric_laplace_runs_off_to_an_exponential_along_a_kink(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    case = import_module("sweep").Case("AsymmetricLaplace", 8, 1e6, limit=True)
+    fit, y = mvb.fit_mle(case.model(), var_names=["b"]), case.sample
+    assert fit.log_likelihood == pytest.approx(stats.expon.logpdf(y, *stats.expon.fit(y)).sum())
+    assert (rows(fit)["b"].status, rows(fit)["b"].value) == ("infinite", np.inf)
+
+
+def test_a_profile_that_runs_out_of_evaluations_says_so(monkeypatch):
+    monkeypatch.setattr(profile, "MOST_EVALUATIONS", 0)
+    with pm.Model() as model:
+        pm.Gumbel("y", pm.Normal("mu"), pm.HalfNormal("beta"), observed=[0.3, 1.1, 1.4, 2.9, 0.8])
+    for estimate in mvb.fit_mle(model).estimates:
+        assert np.isnan([estimate.lower, estimate.upper]).all()
+        assert "search for an end" in estimate.reason

@@ -73,7 +73,7 @@ class Objective:
         """Fix the settings and the data."""
         compiled, fixed = self.value_and_gradient, (*settings, *self.hoisted(data))
 
-        @lru_cache(maxsize=8)  # A search often returns to a point that it has just tried.
+        @lru_cache(maxsize=64)  # A search often returns to a point that it has just tried.
         def evaluate_once(key: bytes) -> tuple[float, Array]:
             x = np.frombuffer(key).copy()
             with suppress(UndefinedError):
