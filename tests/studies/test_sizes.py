@@ -38,7 +38,8 @@ def log_density(likelihood, data, point, terms="likelihood_terms"):
     return sum(v.sum() for v in factors.evaluate(list(getattr(factors, terms).values()), point))
 
 
-@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"coin", "urn"}))
+# A larger sample has more rows but no more groups, and in a meta-analysis each row is a group.
+@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"coin", "urn", "meta-analysis"}))
 def test_a_built_in_at_twice_the_size_is_the_model_of_its_table_twice(name):
     file = find_model(name)
     table = pd.read_csv(file.example)

@@ -98,7 +98,11 @@ class Ray:
 
         def same_signs(point: Values, value: float) -> bool:
             values = self.past(self.edge, -HAIR), value
-            inside, there = (denominators(moved(point, self.name, self.index, v)) for v in values)
+            points = [moved(point, self.name, self.index, value) for value in values]
+            try:
+                inside, there = map(denominators, points)
+            except Exception:  # An Op that refuses a point shows no pole there.
+                return True
             return not any(
                 np.any(np.sign(a) * np.sign(b) < 0) for a, b in zip(inside, there, strict=True)
             )

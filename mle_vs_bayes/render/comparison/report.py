@@ -98,9 +98,11 @@ def _answer(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Bloc
     about = findings.description
     if terms := [p for p in _few(rows)[0] if about.ratio and p.coefficient]:
         yield tables.ratio_table(findings, terms)
-    yield from _predictions(findings)
+    if findings.curves:
+        yield curve_figure(findings.curves, findings.mle.ci_prob, with_posterior=trusted(findings))
     if figure := parameter_figure(findings, idata):
         yield figure
+    yield from _predictions(findings)
     for p in featured([p for p in rows if p.estimate.discrete], 3):
         if 0 < len(p.estimate.likelihood.x) <= MOST_VALUES_TABLED:
             yield tables.discrete_table(p, findings.mle)
