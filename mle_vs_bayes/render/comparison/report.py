@@ -1,6 +1,7 @@
 """The report: the answer first, then the evidence, section by section."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 import xarray as xr
 
@@ -98,11 +99,9 @@ def _answer(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Bloc
     about = findings.description
     if terms := [p for p in _few(rows)[0] if about.ratio and p.coefficient]:
         yield tables.ratio_table(findings, terms)
-    if findings.curves:
-        yield curve_figure(findings.curves, findings.mle.ci_prob, with_posterior=trusted(findings))
-    if figure := parameter_figure(findings, idata):
-        yield figure
-    yield from _predictions(findings)
+    main, data = filter(None, [parameter_figure(findings, idata)]), _predictions(findings)
+    # A regression is best understood from its points; for other models the curves say more.
+    yield from chain(data, main) if findings.curves else chain(main, data)
     for p in featured([p for p in rows if p.estimate.discrete], 3):
         if 0 < len(p.estimate.likelihood.x) <= MOST_VALUES_TABLED:
             yield tables.discrete_table(p, findings.mle)
