@@ -123,7 +123,7 @@ class Profile:
     def trace(self, sign: int, *, root_deviance: float, step_size: float) -> Side:
         """Follow the profile to one side, about `step_size` standard errors a step."""
         profile, exhausted = self._rationed()
-        return profile._trace(sign, root_deviance, step_size, exhausted)
+        return profile.trace_until(exhausted, sign, root_deviance, step_size)
 
     def _rationed(self) -> tuple["Profile", Callable[[], bool]]:
         """Return a copy that counts its evaluations, and a test of whether it has had its share."""
@@ -137,8 +137,8 @@ class Profile:
         counted = replace(self.logp, evaluate=evaluate)
         return replace(self, logp=counted), lambda: calls > MOST_EVALUATIONS
 
-    def _trace(
-        self, sign: int, root_deviance: float, step_size: float, exhausted: Callable[[], bool]
+    def trace_until(
+        self, exhausted: Callable[[], bool], sign: int, root_deviance: float, step_size: float
     ) -> Side:
         points = [self.top]
         step, width = self._step_from(self.quadratic.x, sign, step_size)
