@@ -45,7 +45,8 @@ class Run:
 
 
 # The estimates and whether the fitter claimed success, or None where the fitter does not apply.
-type Answer = tuple[np.ndarray, bool] | None
+# It is a plain alias, since a `type` statement in a script cannot be sent to the workers.
+Answer = tuple[np.ndarray, bool] | None
 
 
 def runs(folder: Path) -> Iterator[Run]:
