@@ -10,6 +10,7 @@ intercept and slope as uncorrelated, so its model has one parameter fewer.
 """
 
 import argparse
+import gc
 import json
 import shutil
 import subprocess
@@ -72,7 +73,7 @@ def inst_eval(share: float) -> Work:
 def ours(job: str, work: Work) -> dict[str, float]:
     import mle_vs_bayes as mvb
 
-    for path in (work.warm_up, work.data):
+    def timed(path: str) -> dict[str, float]:
         data, started = pd.read_csv(path), time.perf_counter()
         model = mvb.build(work.model, data, formula=work.formula)
         if job == "compare":
@@ -81,10 +82,13 @@ def ours(job: str, work: Work) -> dict[str, float]:
                 raise SystemExit(result.findings.posterior.sampling.problem)
             found = {"ess": float(result.summary()["ess_bulk"].min())}
         else:
-            found = {
-                "log_likelihood": mvb.fit_mle(model, intervals=job == "intervals").log_likelihood
-            }
-    return {"seconds": time.perf_counter() - started, **found}
+            fit = mvb.fit_mle(model, intervals=job == "intervals")
+            found = {"log_likelihood": fit.log_likelihood}
+        return {"seconds": time.perf_counter() - started, **found}
+
+    timed(work.warm_up)
+    gc.collect()  # The warm-up's draws would count towards the peak of memory.
+    return timed(work.data)
 
 
 def bambi(work: Work) -> dict[str, float]:
