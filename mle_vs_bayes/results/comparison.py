@@ -18,7 +18,7 @@ type Status = Literal[
     "ok", "approximate", "boundary", "infinite", "unidentified", "latent", "unsupported", "failed"
 ]
 type Influence = Literal["data dominate", "prior matters", "conflict", "prior decides", "unknown"]
-type ZeroCause = Literal["", "prior", "shape", "noise", "kept"]
+type ZeroCause = Literal["", "prior", "near", "shape", "noise", "kept"]
 type FlatMethod = Literal["", "reweighted", "importance", "sampled", "none"]
 
 # The least `end_shift` that matters. It is about 0.3 standard errors.
@@ -133,6 +133,11 @@ class Marginal:
     others_kept: tuple[str, ...] = ()
     long_tail: bool = False
     default_prior: bool = False
+
+    @property
+    def moved(self) -> bool:
+        """Did the priors move the interval materially, or across zero, or perhaps across it?"""
+        return self.end_shift >= MATERIAL_END_SHIFT or self.zero in ("prior", "near")
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,17 @@ def test_a_prior_that_takes_the_interval_across_zero_is_said_first():
     assert "prior matters" in str(result).partition("Reading")[2]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_end_that_the_prior_moves_onto_zero_is_not_cleared(seed):
+    # By quadrature the prior moves a's lower end from 0.0539 to -0.00005, which no run can resolve.
+    with pm.Model() as model:
+        a, b = pm.Normal("a", 0, 2), pm.Normal("b", 0, 2)
+        pm.Binomial("y", 39, logit_p=a + b * np.arange(2), observed=[26, 8])
+    result = mvb.compare(model, seed=seed)
+    assert result.influence().loc["a", "influence"] == "prior matters"
+    assert result.findings.posterior.marginals[0].zero in ("prior", "near")
+
+
 def test_a_bound_that_forbids_what_the_data_favour_is_a_conflict():
     result = one_mean(lambda name: pm.Uniform(name, 0, 5), -3.0)
     assert result.summary().loc["effect", "mle"] == pytest.approx(-3)

@@ -13,7 +13,7 @@ from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.posterior.propriety import unused_coordinates
 from mle_vs_bayes.fit.sampling.convergence import standardised
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.results.comparison import MATERIAL_END_SHIFT, Curve, Estimate, Influence, Marginal
+from mle_vs_bayes.results.comparison import Curve, Estimate, Influence, Marginal
 
 # ArviZ's defaults for the diagnostic.
 POWERS = (0.99, 1.01)
@@ -109,7 +109,7 @@ def classify(
     ordinary = estimate.status in ("ok", "approximate")
     if estimate.discrete:
         return _classify_discrete(estimate, marginal) if ordinary else "prior decides"
-    unmoved = marginal.end_shift < MATERIAL_END_SHIFT and marginal.zero != "prior"
+    unmoved = not (marginal.moved or np.isnan(marginal.end_shift))
     if not unmoved and (marginal.lower > estimate.upper or marginal.upper < estimate.lower):
         return "conflict"
     if not (ordinary or measured_at_bound):

@@ -23,6 +23,8 @@ from mle_vs_bayes.results.comparison import (
 CLEAR = 2.5
 # An upper tail this many times the lower is too long to sample.
 LONG = 6
+# A move of this share of an interval's width is plain: an end's error is about a seventieth.
+PLAIN = 1 / 20
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,7 @@ class Shifts:
     def decisive(self) -> bool:
         """Is every shift clearly small, and every end clear of zero?"""
         (own, _), (flat, _) = self._ends
-        # An end's Monte Carlo error is about a seventieth of the interval's width.
-        near = np.minimum(np.abs(own), np.abs(flat)) < (flat[1] - flat[0]) / 20
+        near = np.minimum(np.abs(own), np.abs(flat)) < PLAIN * (flat[1] - flat[0])
         one_signed = np.abs(np.sign(self.posterior.own.values).mean(axis=0)) == 1
         return not (np.any(self.end_shifts > MATERIAL_END_SHIFT / 2) or np.any(near & ~one_signed))
 
@@ -77,6 +78,8 @@ class Shifts:
                 zero = _zero_cause(
                     estimate, own[:, i], flat[:, i], own_batches[..., i], flat_batches[..., i]
                 )
+                if zero != "prior" and self.end_shifts[i] > PLAIN and self._ends_near_zero(i):
+                    zero = "near"
                 yield replace(
                     marginal,
                     end_shift=float(self.end_shifts[i]),
@@ -86,6 +89,15 @@ class Shifts:
                     others_kept=others,
                     long_tail=self._long_tail(i),
                 )
+
+    def _ends_near_zero(self, i: int) -> bool:
+        """Is an end of either interval one that its draws could put on either side of zero?"""
+        sides = zip((self.posterior.own, self.posterior.flat), self._ends, strict=True)
+        return any(
+            np.any(np.abs(ends[:, i]) < CLEAR * batch_error(batches[..., i]))
+            for draws, (ends, batches) in sides
+            if draws.values[:, i].min() < 0 < draws.values[:, i].max()
+        )
 
     def _long_tail(self, i: int) -> bool:
         """Chains fall short of the end of a tail that dies away as slowly as a low power."""

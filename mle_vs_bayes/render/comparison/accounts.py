@@ -90,10 +90,12 @@ def zero(p: Parameter, under: str) -> str:
     """Say that the two intervals disagree about zero, and why."""
     includes = holds_zero(p.estimate.lower, p.estimate.upper)
     first, second = ("includes", "excludes") if includes else ("excludes", "includes")
+    too_close = ", but it is too close to call: an end is within Monte Carlo error of 0"
     cause = {
         "prior": ", and the prior is the cause",
         "shape": "; the cause is the likelihood's shape, for flat priors would do the same",
-        "noise": ", but it is too close to call: an end is within Monte Carlo error of 0",
+        "near": too_close,
+        "noise": too_close,
         "kept": f", perhaps because of the prior of {names(p.marginal.others_kept)}",
         "": "",
     }[p.marginal.zero]
@@ -152,12 +154,14 @@ def _centre(p: Parameter) -> str:
 def _change(p: Parameter, level: str, priors: str) -> str:
     """Say what the priors did to the credible interval."""
     m = p.marginal
-    if not (m.end_shift >= MATERIAL_END_SHIFT or m.zero == "prior"):
+    if not m.moved:
         return ""
     but = f", but for that of {names(m.others_kept)}," if m.others_kept else ""
     across = ""
     if m.zero == "prior":
         across = ", which takes it " + ("across 0" if holds_zero(m.lower, m.upper) else "off 0")
+    elif m.zero == "near":
+        across = ", and whether that takes an end across 0 is too close to call"
     return (
         f"Under flat priors{but} the {level} credible interval for {p.subject} would be "
         f"{p.flat_interval()}; {priors} make{'s' * (priors == 'the prior')} it "
