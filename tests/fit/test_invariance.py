@@ -1,7 +1,5 @@
 """The MLE and its interval move only as the mathematics says, and fast paths match the general."""
 
-import ctypes
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -11,11 +9,8 @@ from hypothesis import strategies as st
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.graph.functions import LazyJit, function
 from mle_vs_bayes.fit.graph.linearity import is_linear
-from mle_vs_bayes.fit.model.priors import with_priors
 from mle_vs_bayes.fit.pipeline import likelihood_of
-from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.results.settings import Settings
 
 NUMBERS = ["mle", "ci_lb", "ci_ub"]
@@ -106,31 +101,3 @@ def test_only_linear_graphs_are_called_linear():
     assert not is_linear(pt.cumprod(b), [b])
     assert all(is_linear(graph, [b]) for graph in linear)
     assert not any(is_linear(graph, [b]) for graph in bent)
-
-
-def test_numpy_and_numba_agree_across_the_switch():
-    x = pt.dvector("x")
-    graph = pt.softplus(x) * x * pt.arange(3) + x + 1
-    tiered, point = LazyJit([x], graph, numpy_calls=1), np.array([-800.0, 0.5, 800.0])
-    expected = np.logaddexp(0, point) * point * np.arange(3) + point + 1
-    for found in (function([x], graph)(point), tiered(point), tiered(point)):
-        assert found == pytest.approx(expected)
-
-
-def test_the_samplers_machine_code_is_the_same_density():
-    rng = np.random.default_rng(0)
-    design, group = rng.normal(size=(12, 2)), np.arange(12) % 2
-    with pm.Model() as model:
-        beta = pm.Normal("beta", 0, [1.234567, 2], shape=2)
-        rate = pt.exp(pm.Data("X", design) @ beta) + pm.HalfNormal("floor", 1, shape=2)[group]
-        pm.Poisson("y", rate, observed=rng.poisson(3, 12))
-    centre, factor, z = rng.normal(size=4), rng.normal(size=(4, 4)) / 3, rng.normal(size=4)
-    with fitting():
-        likelihood = likelihood_of(model, Settings())
-        density = LogPosterior(likelihood, with_priors(likelihood.factors, {}))
-        value, gradient = density.sum_over_states().evaluate(centre + factor @ z)
-        native = density.native.model(centre, factor, None, likelihood.data)
-    slope, height = np.empty(4), np.empty(1)
-    pointers = [a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (z, slope, height)]
-    assert native.compiled_logp_func.ctypes(4, *pointers, native.user_data.ctypes.data) == 0
-    assert [*height, *slope] == pytest.approx([value, *(gradient @ factor)])

@@ -17,8 +17,8 @@ class Composite:
     def __init__(self, inner: Tensor, extra: Tensor, x: Tensor, settings: Sequence[Tensor]) -> None:
         inner, extra, pull = stabilised(inner), stabilised(extra), pt.dvector("pull")
         gradient = pt.grad(extra + pt.sum(inner * pull), x, disconnected_inputs="ignore")
-        self._forward = function([x, *settings], inner)
-        self._backward = function([x, *settings, pull], [extra, gradient])
+        self._forward = function([x, *settings], inner).often
+        self._backward = function([x, *settings, pull], [extra, gradient]).often
 
     def inner(self, x: Array, *settings: Array, data: Data) -> Array:
         return self._forward(x, *settings, data=data)

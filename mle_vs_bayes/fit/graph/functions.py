@@ -1,7 +1,8 @@
 """Turn PyTensor graphs into functions, paying for compilation only where it is earned back.
 
-Numba takes seconds to compile a graph and microseconds to run it. NumPy starts at once and takes a
-fraction of a millisecond a call, which is less in all for everything but sampling and large data.
+NumPy starts at once and takes a fraction of a millisecond a call. A small graph also has a tape,
+which takes milliseconds to record and microseconds to run. Numba takes seconds to compile a graph,
+which only sampling or a long search repays, and only where there is no tape.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -22,6 +23,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from mle_vs_bayes.fit.graph.numpy_mode import NUMPY, ONCE
+from mle_vs_bayes.fit.graph.tape import Tape, tapes_of
 
 type Tensor = Any
 type Values = Mapping[str, np.ndarray]
@@ -32,6 +34,8 @@ OWN_DATA: Data = {}
 
 # Work on arrays of draws is done in pieces of about this many numbers.
 CHUNK = 1_000_000
+# About as many NumPy calls as it takes to load the tapes' interpreter.
+CALLS_BEFORE_TAPE = 500
 
 
 def compile_graph(inputs: Sequence[Tensor], outputs: Any, **options: Any) -> Any:
@@ -43,13 +47,43 @@ def compile_graph(inputs: Sequence[Tensor], outputs: Any, **options: Any) -> Any
 
 def function(
     inputs: Sequence[Tensor], outputs: Any, *, mode: Any = NUMPY, seed: int | None = None
-) -> Callable[..., Any]:
+) -> "Function":
     """Compile a function of the inputs and of a keyword `data`."""
     slots = {shared: shared.type() for shared in _shared_inputs(outputs)}
     compiled = compile_graph(
         [*inputs, *slots.values()], outputs, givens=slots, mode=mode, random_seed=seed
     )
-    return lambda *arrays, data=OWN_DATA: compiled(*arrays, *(value_of(v, data) for v in slots))
+    return Function(compiled, list(slots), several=isinstance(outputs, list))
+
+
+class Function:
+    """A compiled graph, whose last inputs are the `shared` variables."""
+
+    def __init__(self, compiled: Any, shared: Sequence[Tensor], *, several: bool) -> None:
+        self._compiled, self._shared, self._several = compiled, shared, several
+
+    def __call__(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
+        return self._compiled(*arrays, *(value_of(v, data) for v in self._shared))
+
+    def __getstate__(self) -> dict[str, object]:
+        """A tape holds addresses, which mean nothing to another process."""
+        return {name: value for name, value in vars(self).items() if name != "tape"}
+
+    def often(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
+        """The same, by a tape if there is one: for many calls with inputs of the same shapes."""
+        found = self.by_tape(*arrays, data=data)
+        return self(*arrays, data=data) if found is None else found
+
+    def by_tape(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
+        """The same, or None if there is no tape."""
+        inputs = [*arrays, *[value_of(v, data) for v in self._shared]]
+        if (tape := self.tape(inputs)) is None:
+            return None
+        return tape(inputs) if self._several else tape(inputs)[0]
+
+    @cached_property
+    def tape(self) -> Callable[[Sequence[np.ndarray]], Tape | None]:
+        return tapes_of(self._compiled.maker.fgraph)
 
 
 def value_of(shared: Tensor, data: Data) -> np.ndarray:
@@ -91,26 +125,30 @@ class UndefinedError(ArithmeticError):
 
 
 class LazyJit:
-    """A function that runs on NumPy until it has done enough work to be worth compiling.
+    """A function that runs on NumPy until it has done enough work to repay a tape, or compiling.
 
-    The switch comes after a fixed number of calls, never a time, so that results are repeatable.
+    Each switch comes after a fixed number of calls, never a time, so that results are repeatable.
     Whatever an Op raises at a point becomes an `UndefinedError`.
     """
 
     def __init__(self, inputs: Sequence[Tensor], outputs: Any, *, numpy_calls: int) -> None:
         self._graph = inputs, outputs
-        self._calls_left = numpy_calls
+        self._calls, self._numpy_calls = 0, numpy_calls
 
     def __call__(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
-        self._calls_left -= 1
-        if self._calls_left < 0:
+        self._calls += 1
+        if self._calls > min(self._numpy_calls, CALLS_BEFORE_TAPE):
+            found = self.numpy.by_tape(*arrays, data=data)
+            if found is not None:
+                return found
+        if self._calls > self._numpy_calls:
             # Numba raises where NumPy gives NaN, and cannot compile every Op.
             with suppress(Exception):
                 return self._numba(*arrays, data=data)
         return self.on_numpy(*arrays, data=data)
 
     def on_numpy(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
-        compiled = self._numpy
+        compiled = self.numpy
         try:
             return compiled(*arrays, data=data)
         except Exception as error:  # Each library, and each user's Op, has errors of its own.
@@ -118,14 +156,14 @@ class LazyJit:
 
     def compile(self) -> None:
         """Switch now."""
-        self._calls_left = 0
+        self._numpy_calls = 0
 
     @cached_property
     def _numba(self) -> Callable[..., Any]:
         return function(*self._graph, mode="NUMBA")
 
     @cached_property
-    def _numpy(self) -> Callable[..., Any]:
+    def numpy(self) -> Function:
         return function(*self._graph)
 
 

@@ -10,8 +10,7 @@ from pymc.distributions.distribution import _support_point
 from pymc.distributions.shape_utils import _change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
-
-from mle_vs_bayes.fit.graph.functions import Tensor
+from scipy.special import cython_special
 
 # PyMC looks a distribution's methods up in these, by the class of its Op.
 REGISTRIES = (_logprob, _logcdf, _logccdf, _icdf, _support_point, _change_dist_size)
@@ -21,7 +20,7 @@ def print_name(op: Any) -> str:
     return getattr(op, "_print_name", ("Unknown",))[0]
 
 
-def default_transform(dist: Tensor) -> Any:
+def default_transform(dist: Any) -> Any:
     return _default_transform(dist.owner.op, dist)
 
 
@@ -36,6 +35,14 @@ def copyable(model: pm.Model) -> pm.Model:
 def numba_function(compiled: Any) -> Callable[..., Any]:
     """Return the machine code inside a PyTensor function, for Numba code to call."""
     return compiled.vm.jit_fn
+
+
+def special_function_name(name: str, arity: int) -> str:
+    """Return the name under which SciPy exports a special function of real numbers, if it does."""
+    signature = f'"double ({"double, " * arity}int __pyx_skip_dispatch)"'
+    exported = cython_special.__pyx_capi__
+    names = (name, *(f"__pyx_fuse_{i}{name}" for i in range(3)))
+    return next((each for each in names if signature in repr(exported.get(each))), "")
 
 
 def nutpie_model(

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, FunctionGraph, Op, node_rewriter
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.rewriting.ofg import inline_ofg_node
 from scipy import special
 
 # PyTensor's own Python mode loops over the elements for these.
@@ -24,11 +26,11 @@ _WHOLE_ARRAY: dict[type, Callable[..., Any]] = {
 }
 
 
-class _Direct(Op):
+class Direct(Op):
     """Calls a NumPy function without the checks that make an Elemwise slow on small arrays."""
 
-    def __init__(self, function: Callable[..., Any], output_type: Any) -> None:
-        self.function, self.output_type = function, output_type
+    def __init__(self, operation: Any, function: Callable[..., Any], output_type: Any) -> None:
+        self.operation, self.function, self.output_type = operation, function, output_type
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, list(inputs), [self.output_type()])
@@ -51,12 +53,18 @@ def _call_directly(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
             # Left to itself, NumPy would take the log of a small integer in half precision.
             narrow = output.dtype == "float64" and any(v.dtype != "float64" for v in node.inputs)
             function = partial(ufunc, dtype=float) if narrow else ufunc
-    return None if function is None else [_Direct(function, output.type)(*node.inputs)]
+    return None if function is None else [Direct(operation, function, output.type)(*node.inputs)]
+
+
+@node_rewriter([OpFromGraph])
+def _inline(fgraph: FunctionGraph, node: Apply) -> list[Any]:
+    """An inner graph, such as a softmax's, would be compiled by Numba on its first call."""
+    return inline_ofg_node(node)
 
 
 _FOR_MACHINE_CODE = ("fusion", "inplace", "BlasOpt", "cxx_only", "local_pow_to_nested_squaring")
-_LAST = (in2out(_call_directly), 200)
+_LAST = (in2out(_inline, ignore_newtrees=False), 199), (in2out(_call_directly), 200)
 
 # For a function that is called many times, and for one that is not worth simplifying first.
-NUMPY = Mode("py", "fast_run").excluding(*_FOR_MACHINE_CODE).register(_LAST)
-ONCE = Mode("py", "fast_compile").register(_LAST)
+NUMPY = Mode("py", "fast_run").excluding(*_FOR_MACHINE_CODE).register(*_LAST)
+ONCE = Mode("py", "fast_compile").register(*_LAST)

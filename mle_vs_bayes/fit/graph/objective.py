@@ -56,7 +56,8 @@ class Objective:
         )
         self.slots = [source.type(f"held_{i}") for i, source in enumerate(sources)]
         self.output = substitute(output, dict(zip(sources, self.slots, strict=True)))
-        self._inputs, self._max_step = [x, *settings, *self.slots], max_step
+        self.settings, self._max_step = settings, max_step
+        self._inputs = [x, *settings, *self.slots]
         try:
             self._gradient = _gradient(self.output, x)
         except NO_DERIVATIVE as error:

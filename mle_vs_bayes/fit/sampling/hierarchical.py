@@ -134,7 +134,7 @@ class MarginalPosterior(LogPosterior):
         value = substitute(value - log_precisions.sum() / 2, {space.x: x})
         size = space.size + joint.size
         objective = Objective(value, whole, [self.jacobian_weight], max_step=np.full(size, np.inf))
-        return NativeDensity(objective, whole, self.jacobian_weight, space.size, joint.size)
+        return NativeDensity(objective, whole, self.jacobian_weight, size)
 
     @per_model
     def placeholders(self) -> Transport:

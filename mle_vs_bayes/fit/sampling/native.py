@@ -1,53 +1,57 @@
 """A density in whitened coordinates as machine code that nutpie calls with no Python in between.
 
-`nutpie.compile_pymc_model` does the same job for a whole model, but its general wrappers take
-seconds to compile in every process, and these take a fraction of one.
+`nutpie.compile_pymc_model` does the same job for a whole model, but takes seconds to compile each
+new one. Here a small model is a tape, and only a large or unusual one is compiled.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
-from numba import types
 
+from mle_vs_bayes.fit.graph import machine_code
 from mle_vs_bayes.fit.graph.functions import Data, Tensor, compile_graph, substitute
 from mle_vs_bayes.fit.graph.internals import numba_function, nutpie_model
 from mle_vs_bayes.fit.graph.objective import Objective
 from mle_vs_bayes.numerics.log_density import Array
 
-# nutpie's calling convention: 0 is success, and a positive code is a point to step back from.
-_REALS = types.CPointer(types.double)
-_LOG_DENSITY = types.int64(types.uint64, _REALS, _REALS, _REALS, types.voidptr)
-_EXPAND = types.int64(types.uint64, types.uint64, _REALS, _REALS, types.voidptr)
-
 
 class NativeDensity:
-    """Compiled once. The whitening and the data travel together in one vector of numbers.
+    """An objective of `x`, which has `size` elements, and of the weight of the Jacobian."""
 
-    The first `mixed` elements of `x` are whitened, and the `plain` ones after them are not.
-    """
-
-    def __init__(
-        self, objective: Objective, x: Tensor, jacobian_weight: Tensor, mixed: int, plain: int = 0
-    ) -> None:
-        self._objective, self._size, packed = objective, mixed + plain, pt.dvector("data")
+    def __init__(self, objective: Objective, x: Tensor, jacobian_weight: Tensor, size: int) -> None:
+        self._objective, self._x, self._weight, self._size = objective, x, jacobian_weight, size
         # Slots of known shape go first, so that their places in the vector are constants.
         self._slots = sorted(objective.slots, key=lambda slot: None in slot.type.shape)
-        unpacked = _unpack(packed, self._slots) | {jacobian_weight: pt.constant(np.float64(1))}
-        value = substitute(objective.output, unpacked)
-        compiled = compile_graph([x, packed], [value, pt.grad(value, x)], mode="NUMBA")
-        self._log_density = _whitened(numba_function(compiled), mixed, self._size)
-        self._expand = numba.cfunc(_EXPAND)(_copy)
 
     def model(self, centre: Array, factor: Array, start: Callable[[int], Array], data: Data) -> Any:
-        """Return what `nutpie.sample` takes."""
-        values = dict(zip(self._objective.slots, self._objective.hoisted(data), strict=True))
-        packed = _pack(self._slots, values)
-        numbers = np.concatenate([centre, factor, packed.size, packed], axis=None, dtype=float)
-        return nutpie_model(self._size, self._log_density, self._expand, start, numbers)
+        """Return what `nutpie.sample` takes. The first elements of `x` are centre + factor @ z."""
+        objective, held = self._objective, self._objective.hoisted(data)
+        settings = [
+            np.ones(()) if s is self._weight else np.zeros(0, s.dtype) for s in objective.settings
+        ]
+        inputs = [np.zeros(self._size), *settings, *held]
+        if tape := objective.value_and_gradient.numpy.tape(inputs):
+            density, packed = (
+                machine_code.taped_density(),
+                machine_code.taped(tape.code, tape.cells(inputs)),
+            )
+        else:
+            density = self._compiled
+            packed = _pack(self._slots, dict(zip(objective.slots, held, strict=True)))
+        numbers = machine_code.whitened(centre, factor, packed)
+        return nutpie_model(self._size, density, machine_code.identity(), start, numbers)
+
+    @cached_property
+    def _compiled(self) -> Any:
+        packed = pt.dvector("data")
+        unpacked = _unpack(packed, self._slots) | {self._weight: pt.constant(np.float64(1))}
+        value = substitute(self._objective.output, unpacked)
+        compiled = compile_graph([self._x, packed], [value, pt.grad(value, self._x)], mode="NUMBA")
+        return machine_code.compiled_density(numba_function(compiled))
 
 
 def _pack(slots: Sequence[Tensor], values: Data) -> Array:
@@ -72,42 +76,3 @@ def _unpack(data: Tensor, slots: Sequence[Tensor]) -> dict[Tensor, Tensor]:
         unpacked[slot] = (part.reshape(shape) if len(shape) > 1 else part).astype(slot.dtype)
         place = end
     return unpacked
-
-
-def _whitened(evaluate: Callable[..., Any], size: int, whole: int) -> Any:
-    """Wrap a function of x and the data as one of z, where x = centre + factor @ z."""
-    first = size + size * size
-
-    # Plain loops, because Numba takes seconds to compile whole-array assignments.
-    def log_density(_: Any, z: Any, slope: Any, height: Any, memory: Any) -> int:
-        length = int(numba.carray(memory, first + 1, np.float64)[first])
-        numbers = numba.carray(memory, first + 1 + length, np.float64)
-        x = np.empty(whole)
-        for i in range(size, whole):
-            x[i] = z[i]
-        for i in range(size):
-            moved = 0.0
-            for j in range(size):
-                moved += numbers[size * (i + 1) + j] * z[j]
-            x[i], slope[i] = numbers[i] + moved, 0.0
-        try:
-            value, gradient = evaluate(x, numbers[first + 1 :])
-        except Exception:
-            return 1
-        height[0] = total = value.item()
-        for i in range(size):
-            total += gradient[i]
-            for j in range(size):
-                slope[j] += numbers[size * (i + 1) + j] * gradient[i]
-        for i in range(size, whole):
-            total += gradient[i]
-            slope[i] = gradient[i]
-        return 0 if math.isfinite(total) else 1
-
-    return numba.cfunc(_LOG_DENSITY, fastmath={"reassoc"})(log_density)
-
-
-def _copy(size: Any, _: Any, z: Any, out: Any, memory: Any) -> int:
-    for i in range(size):
-        out[i] = z[i]
-    return 0

@@ -166,8 +166,8 @@ class NormalModel:
         batch = joint.by_rows(e, steps)
         inputs = [joint.theta, steps, *(c for response in self.responses for c in response.centres)]
         gradient = pt.grad(constant + pt.sum(batch * pull), joint.theta)
-        self.forward = function(inputs, [batch, constant])
-        self.backward = function([*inputs, pull], gradient)
+        self.forward = function(inputs, [batch, constant]).often
+        self.backward = function([*inputs, pull], gradient).often
 
 
 @dataclass(frozen=True)

@@ -35,39 +35,39 @@ class Terms:
         self._inputs = [joint.theta, joint.v]
         self._one, self._other = pt.dvector("one"), pt.dvector("other")
         self._points = pt.dmatrix("points")
-        self.values = function(self._inputs, self.graph)
+        self.values = function(self._inputs, self.graph).often
         self.start = function(self._inputs, joint.start, mode=ONCE)
 
     @cached_property
     def derivatives(self) -> Callable[..., Any]:
         """Gives the terms, their slopes along one direction, and theirs along another."""
         outputs = [self.graph, self._slopes, self._bends]
-        return function([*self._inputs, self._one, self._other], outputs)
+        return function([*self._inputs, self._one, self._other], outputs).often
 
     @cached_property
     def bend_gradients(self) -> Callable[..., Any]:
         """Gives the gradients by `theta` and `v` of a weighted sum of second derivatives."""
         weights = pt.dvector("weights")
         gradients = _gradient(pt.sum(weights * self._bends), self._inputs)
-        return function([*self._inputs, self._one, self._other, weights], gradients)
+        return function([*self._inputs, self._one, self._other, weights], gradients).often
 
     @cached_property
     def shifted_gradient(self) -> Callable[..., Any]:
         """Gives the gradient by `theta` of the total, plus that of its slope along a direction."""
         gradient = _gradient(pt.sum(self.graph + self._slopes), self.joint.theta)
-        return function([*self._inputs, self._one], gradient)
+        return function([*self._inputs, self._one], gradient).often
 
     @cached_property
     def at_points(self) -> Callable[..., Any]:
         """Gives a row of terms for each row of effects."""
-        return function([self.joint.theta, self._points], self._batch)
+        return function([self.joint.theta, self._points], self._batch).often
 
     @cached_property
     def weighted_gradient(self) -> Callable[..., Any]:
         """Gives the gradient by `theta` of a weighted sum of what `at_points` gives."""
         weights = pt.dmatrix("weights")
         gradient = _gradient(pt.sum(weights * self._batch), self.joint.theta)
-        return function([self.joint.theta, self._points, weights], gradient)
+        return function([self.joint.theta, self._points, weights], gradient).often
 
     @cached_property
     def _batch(self) -> Tensor:

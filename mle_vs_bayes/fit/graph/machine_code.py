@@ -1,0 +1,233 @@
+"""The machine code that all models share: an interpreter of tapes, and nutpie's entry points.
+
+Numba compiles it on first use and caches it. It is in one file because the cache watches no other.
+"""
+
+import math
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cache
+from typing import Any, cast
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic, register_jitable
+
+from mle_vs_bayes.numerics.log_density import Array
+
+# What an instruction does with its three cells. CALL calls the C function whose address is in the
+# third, and CALL_2 passes it two numbers.
+Step = IntEnum(  # type: ignore[misc]
+    "Step",
+    "ADD MUL SUB DIV SELECT LESS AT_MOST EQUAL MAX MIN ABS FLOOR SQRT POW EXP EXPM1 LOG LOG1P "
+    "SIGMOID SOFTPLUS SIN COS TAN TANH TRIGAMMA CALL CALL_2",
+)
+
+# nutpie's calling convention: 0 is success, and a positive code is a point to step back from.
+_REALS = types.CPointer(types.double)
+_LOG_DENSITY = types.int64(types.uint64, _REALS, _REALS, _REALS, _REALS)
+_EXPAND = types.int64(types.uint64, types.uint64, _REALS, _REALS, types.voidptr)
+_OPTIONS = {"error_model": "numpy"}
+_inner = register_jitable(no_cfunc_wrapper=True, **_OPTIONS)
+
+
+@cache
+def interpreter() -> Callable[[Array, Array, Array], None]:
+    """Return a function that runs a tape on its cells, and copies its outputs to a third array."""
+    vector = types.double[::1]
+    return _cached(numba.njit, types.void(types.uint32[::1], vector, vector), _interpret)
+
+
+@cache
+def taped_density() -> Any:
+    """Return nutpie's log density, for data that hold a tape. `whitened` gives their layout."""
+    return _cached(numba.cfunc, _LOG_DENSITY, _taped_density)
+
+
+@cache
+def identity() -> Any:
+    """Return nutpie's map from a position to the numbers that it records."""
+    return _cached(numba.cfunc, _EXPAND, _copy)
+
+
+def compiled_density(evaluate: Callable[..., Any]) -> Any:
+    """Return nutpie's log density, for a Numba function of x and the data."""
+
+    def log_density(size: Any, z: Any, slope: Any, height: Any, memory: Any) -> int:
+        x = np.empty(size)
+        data = _unwhiten(size, z, memory, x)
+        try:
+            value, gradient = evaluate(x, data)
+        except Exception:
+            return 1
+        height[0] = value.item()
+        return _pull_back(size, gradient, memory, slope, height)
+
+    return numba.cfunc(_LOG_DENSITY)(log_density)
+
+
+def whitened(centre: Array, factor: Array, data: Array) -> Array:
+    """Lay out what a density reads. The first elements of its x are centre + factor @ z."""
+    return np.concatenate([centre.size, data.size, centre, factor, data], axis=None, dtype=float)
+
+
+def taped(code: Array, cells: Array) -> Array:
+    """Lay out a tape whose first cells are x, and whose outputs are a value and its gradient."""
+    even = np.append(code, np.zeros(code.size % 2, dtype=code.dtype))
+    return np.concatenate([[cells.size], cells, even.view(float)])
+
+
+def _cached(decorator: Any, signature: Any, function: Callable[..., Any]) -> Any:
+    try:
+        return decorator(signature, cache=True, **_OPTIONS)(function)
+    except (RuntimeError, OSError):  # There is nowhere to keep it.
+        return decorator(signature, **_OPTIONS)(function)
+
+
+@cast(Any, intrinsic)
+def _call(_: Any, address: Any, arguments: Any) -> Any:
+    """Call a function of `scipy.special.cython_special`, which takes one more argument, unused."""
+    signature = types.double(*arguments, types.intc)
+
+    def build(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        kind = context.get_function_pointer_type(types.ExternalFunctionPointer(signature, id))
+        numbers = [builder.extract_value(given[1], i) for i in range(len(arguments))]
+        unused = context.get_constant(types.intc, 0)
+        return builder.call(builder.inttoptr(given[0], kind), [*numbers, unused])
+
+    return types.double(address, arguments), build
+
+
+@_inner
+def _trigamma(x: float) -> float:
+    """Recur up to where the asymptotic series is exact (Abramowitz and Stegun, 6.4.12)."""
+    if not x > 0:
+        return math.nan
+    total = 0.0
+    while x < 20:
+        total, x = total + 1 / (x * x), x + 1
+    r = 1 / (x * x)
+    series = 1 / 6 - r * (1 / 30 - r * (1 / 42 - r * (1 / 30 - r * 5 / 66)))
+    return total + r / 2 + (1 + r * series) / x
+
+
+@_inner
+def _rare(step: int, a: float, b: float, c: float) -> float:
+    if step == Step.EXP:
+        return math.exp(a)
+    if step == Step.LOG:
+        return math.log(a)
+    if step == Step.SIGMOID:
+        return 1 / (1 + math.exp(-a))
+    if step == Step.SOFTPLUS:
+        return (a if a > 0 else 0.0) + math.log1p(math.exp(-abs(a)))
+    if step == Step.SELECT:
+        return b if a != 0 else c
+    if step == Step.LESS:
+        return 1.0 if a < b else 0.0
+    if step == Step.AT_MOST:
+        return 1.0 if a <= b else 0.0
+    if step == Step.EQUAL:
+        return 1.0 if a == b else 0.0
+    if step == Step.MAX:
+        return a if a >= b or a != a else b
+    if step == Step.MIN:
+        return a if a <= b or a != a else b
+    if step == Step.ABS:
+        return abs(a)
+    if step == Step.FLOOR:
+        return np.floor(a)
+    if step == Step.SQRT:
+        return math.sqrt(a)
+    if step == Step.POW:
+        return math.pow(a, b)
+    if step == Step.EXPM1:
+        return math.expm1(a)
+    if step == Step.LOG1P:
+        return math.log1p(a)
+    if step == Step.SIN:
+        return math.sin(a)
+    if step == Step.COS:
+        return math.cos(a)
+    if step == Step.TAN:
+        return math.tan(a)
+    if step == Step.TANH:
+        return math.tanh(a)
+    if step == Step.TRIGAMMA:
+        return _trigamma(a)
+    return _call(int(c), (a,)) if step == Step.CALL else _call(int(c), (a, b))
+
+
+def _interpret(code: Any, given: Any, outputs: Any) -> None:
+    _run(code, given, outputs)
+
+
+@_inner
+def _run(code: Any, given: Any, outputs: Any) -> None:
+    """Each instruction reads three cells and fills the next. The tape ends with its outputs."""
+    length = np.int64(code[0])
+    cells = np.empty(given.size + length)
+    # Plain loops, because Numba takes seconds to compile whole-array assignments.
+    for i in range(given.size):
+        cells[i] = given[i]
+    for i in range(length):
+        step, a, b = code[4 * i + 1], cells[code[4 * i + 2]], cells[code[4 * i + 3]]
+        if step == Step.ADD:
+            found = a + b
+        elif step == Step.MUL:
+            found = a * b
+        elif step == Step.SUB:
+            found = a - b
+        elif step == Step.DIV:
+            found = a / b
+        else:
+            found = _rare(step, a, b, cells[code[4 * i + 4]])
+        cells[given.size + i] = found
+    for i in range(outputs.size):
+        outputs[i] = cells[code[4 * length + 1 + i]]
+
+
+def _taped_density(size: Any, z: Any, slope: Any, height: Any, memory: Any) -> int:
+    x = np.empty(size)
+    data = _unwhiten(size, z, memory, x)
+    given, outputs = np.empty(int(data[0])), np.empty(x.size + 1)
+    for i in range(given.size):
+        given[i] = x[i] if i < x.size else data[i + 1]
+    _run(data[given.size + 1 :].view(np.uint32), given, outputs)
+    height[0] = outputs[0]
+    return _pull_back(size, outputs[1:], memory, slope, height)
+
+
+@register_jitable(no_cfunc_wrapper=True, fastmath={"reassoc"})
+def _unwhiten(size: Any, z: Any, memory: Any, x: Any) -> Any:
+    """Fill in x, and return the data."""
+    mixed = int(memory[0])
+    for i in range(mixed):
+        moved = 0.0
+        for j in range(mixed):
+            moved += memory[2 + mixed * (i + 1) + j] * z[j]
+        x[i] = memory[2 + i] + moved
+    for i in range(mixed, size):
+        x[i] = z[i]
+    first = 2 + mixed * (mixed + 1)
+    return numba.carray(memory, first + int(memory[1]))[first:]
+
+
+@_inner
+def _pull_back(size: Any, gradient: Any, memory: Any, slope: Any, height: Any) -> int:
+    """Fill in the slope along z, and say whether the point is possible."""
+    mixed, total = int(memory[0]), height[0]
+    for i in range(size):
+        total += gradient[i]
+        slope[i] = 0.0 if i < mixed else gradient[i]
+    for i in range(mixed):
+        for j in range(mixed):
+            slope[j] += memory[2 + mixed * (i + 1) + j] * gradient[i]
+    return 0 if math.isfinite(total) else 1
+
+
+def _copy(size: Any, _: Any, z: Any, out: Any, memory: Any) -> int:
+    for i in range(size):
+        out[i] = z[i]
+    return 0

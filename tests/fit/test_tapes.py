@@ -1,0 +1,132 @@
+"""A tape and Numba's code each give what NumPy does."""
+
+import ctypes
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import special
+
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.graph import tape
+from mle_vs_bayes.fit.graph.functions import LazyJit, UndefinedError, function
+from mle_vs_bayes.fit.graph.numpy_mode import ONCE
+from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.pipeline import likelihood_of
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.results.settings import Settings
+
+UNARY = (
+    "neg abs sign floor sqr sqrt reciprocal exp expm1 log log1p log1mexp sigmoid softplus sin cos "
+    "tan tanh isnan isinf gammaln psi erf erfc erfcx"
+)
+BINARY = "add sub mul true_div pow maximum minimum lt le gt ge eq neq gammainc ive second"
+AWKWARD = np.array(
+    [-np.inf, -800, -30, -1, -1e-20, 0, 1e-300, 0.3, 1, 2.5, 40, 800, np.inf, np.nan]
+)
+
+
+def assert_same(inputs, outputs, *points):
+    with fitting():
+        compiled = function(inputs, outputs, mode=ONCE)
+        for point in points:
+            pairs = zip(outputs, compiled.by_tape(*point), compiled(*point), strict=True)
+            for graph, ours, theirs in pairs:
+                np.testing.assert_allclose(ours, theirs, 1e-13, err_msg=str(graph), strict=True)
+
+
+def test_each_operation_agrees_on_awkward_numbers():
+    x, y = pt.dcol("x"), pt.drow("y")
+    outputs = [getattr(pt, name)(x) for name in UNARY.split()]
+    outputs += [getattr(pt, name)(x, y) for name in BINARY.split()]
+    outputs += [
+        (x > 0) & (y > 0),
+        (x > 0) * (y > 0),
+        (x > 0) | ~(y > 0),
+        pt.switch(x, y, 2),
+        pt.clip(x, -1, 2),
+    ]
+    assert_same([x, y], outputs, (AWKWARD[:, None], AWKWARD[None]))
+
+
+def test_trigamma_is_exact_for_positive_numbers():
+    x, points = pt.dvector("x"), np.geomspace(1e-8, 1e12, 200)
+    found = function([x], pt.polygamma(1, x)).by_tape(points)
+    assert found == pytest.approx(special.polygamma(1, points), rel=1e-14, abs=0)
+
+
+def test_indexing_sums_and_products_agree_with_their_gradients_as_shapes_and_indices_change():
+    m, index = pt.dmatrix("m"), pt.lvector("index")
+    lower = pt.tril(m[:3, :3]) + 5 * pt.eye(3)
+    values = [
+        m[index] * m[::-1][index, 1, None],
+        m[index].inc(m[0]),
+        m[1:, 0].set(2 * m[1:, 1]),
+        pt.concatenate([m.T.ravel(), pt.stack([m.sum(), m.max(), m[0].prod()])]),
+        (m @ m.T)[index] @ m[:, 0],
+        m[None] @ pt.stack([m.T, m.T**2]),
+        pt.cumsum(m, axis=1) + pt.special.softmax(m, axis=0) + pt.logsumexp(m),
+        pt.linalg.cholesky(lower @ lower.T) + pt.linalg.cholesky(lower.T @ lower, lower=False),
+        pt.linalg.solve_triangular(lower, m[:, :3], lower=True, b_ndim=1),
+        pt.linalg.solve_triangular(lower.T, m[:3], lower=False, unit_diagonal=True),
+    ]
+    gradient = pt.grad(sum(pt.sum(pt.sin(v)) for v in values[:3] + values[4:]), m)
+    outputs = [
+        *values,
+        gradient,
+        pt.all(m > -1, axis=0),
+        pt.any(m > 1),
+        pt.linalg.cholesky(-lower),
+        (m > 0).sum(),
+        m[:0].sum(),
+    ]
+    rng = np.random.default_rng(0)
+    sizes = [(3, 3, 1), (3, 3, 1), (4, 5, 11), (4, 5, 11), (7, 3, 1)]
+    assert_same(
+        [m, index], outputs, *((rng.normal(size=s[:2]), rng.integers(-3, 3, s[2])) for s in sizes)
+    )
+
+
+def test_what_a_tape_cannot_hold_is_left_to_numpy():
+    x, k = pt.dvector("x"), pt.lscalar("k")
+    with fitting():
+        for graph, size in ((pt.sort(x), 3), (x[pt.argmax(x)], 3), (pt.outer(x, x), 300)):
+            compiled, point = function([x], graph), np.cos(np.arange(size))
+            assert compiled.by_tape(point) is None
+            assert np.array_equal(compiled.often(point), compiled(point))
+        with pytest.raises(UndefinedError):
+            LazyJit([x, k], x[k], numpy_calls=0)(np.zeros(2), np.array(2))
+
+
+@pytest.mark.parametrize("longest", [tape.LONGEST, 0], ids=["tape", "numba"])
+def test_numpy_and_its_successor_agree_across_the_switch(longest, monkeypatch):
+    monkeypatch.setattr(tape, "LONGEST", longest)
+    x = pt.dvector("x")
+    tiered, point = LazyJit([x], pt.softplus(x) * x + 1, numpy_calls=1), np.array([-800, 0.5, 800])
+    for found in (tiered(point), tiered(point)):
+        assert found == pytest.approx(np.logaddexp(0, point) * point + 1)
+
+
+@pytest.mark.parametrize("longest", [tape.LONGEST, 0], ids=["tape", "numba"])
+def test_the_samplers_machine_code_is_the_same_density(longest, monkeypatch):
+    monkeypatch.setattr(tape, "LONGEST", longest)
+    rng = np.random.default_rng(0)
+    design, group = rng.normal(size=(12, 2)), np.arange(12) % 2
+    with pm.Model() as model:
+        beta = pm.Normal("beta", 0, [1.234567, 2], shape=2)
+        rate = pt.exp(pm.Data("X", design) @ beta) + pm.HalfNormal("floor", 1, shape=2)[group]
+        pm.Poisson("y", rate, observed=rng.poisson(3, 12))
+    centre, factor, z = rng.normal(size=4), rng.normal(size=(4, 4)) / 3, rng.normal(size=4)
+    with fitting():
+        likelihood = likelihood_of(model, Settings())
+        density = LogPosterior(likelihood, with_priors(likelihood.factors, {}))
+        value, gradient = density.sum_over_states().evaluate(centre + factor @ z)
+        native = density.native.model(centre, factor, None, likelihood.data)
+    slope, height = np.empty(4), np.empty(1)
+    arrays = z, slope, height, native.user_data
+    pointers = [a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in arrays]
+    assert native.compiled_logp_func.ctypes(4, *pointers) == 0
+    assert [*height, *slope] == pytest.approx([value, *(gradient @ factor)])
+    z *= 1e6
+    assert native.compiled_logp_func.ctypes(4, *pointers) == 1
