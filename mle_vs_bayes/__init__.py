@@ -8,32 +8,38 @@ from mle_vs_bayes.errors import InputError
 
 if TYPE_CHECKING:
     from mle_vs_bayes.annotation import annotate
-    from mle_vs_bayes.comparison import Comparison, compare, fit_mle, load
+    from mle_vs_bayes.choice import Choice, choose
+    from mle_vs_bayes.comparison import Comparison, compare, fit_mle
     from mle_vs_bayes.fit.model.flat import flatten
     from mle_vs_bayes.inputs.model_files.build import build
+    from mle_vs_bayes.saved import load
     from mle_vs_bayes.studies.study import Study, study
 
 compile_cache.ensure_writable()
 
 # PyMC takes seconds to import, so each name loads on first use and --help answers at once.
 _HOMES = {
+    "Choice": "choice",
     "Comparison": "comparison",
     "Study": "studies.study",
     "annotate": "annotation",
     "build": "inputs.model_files.build",
+    "choose": "choice",
     "compare": "comparison",
     "fit_mle": "comparison",
     "flatten": "fit.model.flat",
-    "load": "comparison",
+    "load": "saved",
     "study": "studies.study",
 }
 
 __all__ = [
+    "Choice",
     "Comparison",
     "InputError",
     "Study",
     "annotate",
     "build",
+    "choose",
     "compare",
     "fit_mle",
     "flatten",

@@ -14,6 +14,10 @@ from mle_vs_bayes import defaults
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.evidence.bayesian_tests import complete_test
+from mle_vs_bayes.fit.evidence.fitted import Fitted
+from mle_vs_bayes.fit.evidence.nulls import read_nulls
+from mle_vs_bayes.fit.evidence.p_values import likelihood_test
 from mle_vs_bayes.fit.mle.pair import pair_view
 from mle_vs_bayes.fit.model.description import command_line, describe_model
 from mle_vs_bayes.fit.pipeline import prepare
@@ -27,9 +31,9 @@ from mle_vs_bayes.inputs.columns.categories import as_given
 from mle_vs_bayes.inputs.files.options import ReadOptions
 from mle_vs_bayes.inputs.files.read import read_new_rows
 from mle_vs_bayes.render.comparison.verdict import verdict
-from mle_vs_bayes.results import storage
 from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood
 from mle_vs_bayes.results.hierarchy import Hierarchy
+from mle_vs_bayes.results.hypotheses import tests_table
 from mle_vs_bayes.results.settings import Settings
 
 if TYPE_CHECKING:
@@ -53,6 +57,11 @@ class Comparison:
     findings: Findings
     idata: xr.DataTree
     _predictions: Predictions | None = field(default=None)
+    # The model itself, which only this process has.
+    fitted: Fitted | None = field(default=None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "fitted": None}
 
     def summary(self) -> pd.DataFrame:
         """Return both fits, one row for each parameter."""
@@ -73,6 +82,10 @@ class Comparison:
     def effects(self) -> pd.DataFrame:
         """Return each group effect: alone, given the MLE, and under the posterior."""
         return (self.findings.hierarchy or Hierarchy()).effects()
+
+    def tests(self) -> pd.DataFrame:
+        """Return each null's p-value, direction, Bayes factor and tipping point."""
+        return tests_table(self.findings.tests)
 
     def prior_sets(self) -> pd.DataFrame:
         """Return the summary under each named set of priors, indexed by parameter and set."""
@@ -133,6 +146,7 @@ def compare(
     potentials: Mapping[str, str] | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
     latent: Sequence[str] | None = None,
+    null: Mapping[str, float] | None = None,
     start: Mapping[str, Any] | None = None,
     ci_prob: float = defaults.CI_PROB,
     seed: int = defaults.SEED,
@@ -161,6 +175,8 @@ def compare(
     latent
         The variables to integrate out of the likelihood, or ``[]`` for none. By default, the group
         effects that the graph shows.
+    null
+        Values to test, by row: ``{"treated": 0}``. The answers are in `Comparison.tests`.
     start
         Where the search for the maximum begins, by row or variable name.
     ci_prob
@@ -189,17 +205,21 @@ def compare(
             "{'sceptical': {'slope': 'Normal(0, 0.1)'}, 'default': {}}."
         )
     with fitting():
-        return _compare(model, settings, prior_sets, progress or (lambda _: None))
+        return _compare(
+            model, settings, prior_sets, {} if null is None else null, progress or (lambda _: None)
+        )
 
 
 def _compare(
     model: pm.Model,
     settings: Settings,
     prior_sets: Mapping[str, Mapping[str, str]],
+    null: Mapping[str, float],
     report: Callable[[str], object],
 ) -> Comparison:
     report("Reading the model")
     main, seed = prepare(model, settings), settings.seed
+    nulls = read_nulls(main.likelihood, null)
     texts = [{**settings.priors, **changes} for changes in ({}, *prior_sets.values())]
     # A set of priors that is given twice is sampled once.
     firsts = [texts.index(text) for text in texts]
@@ -207,6 +227,7 @@ def _compare(
 
     report("Finding the maximum likelihood")
     mle = main.maximise()
+    started = [likelihood_test(main.likelihood, mle, one) for one in nulls]
     report("Checking the priors")
     for pipeline in pipelines.values():
         pipeline.sampler.starts(mle)  # Refuses a prior that excludes the data.
@@ -218,6 +239,11 @@ def _compare(
         replace(fits[i], result=replace(fits[i].result, name=name or "posterior"))
         for i, name in zip(firsts, names, strict=True)
     )
+
+    fitted, tests = Fitted(main, mle, fit.sample), []
+    for test in started:
+        report(f"Testing {test.null.quantity.name}")
+        tests.append(complete_test(fitted, test))
 
     report("Comparing the fits")
     likelihood, about = main.likelihood, annotation_of(model)
@@ -232,7 +258,11 @@ def _compare(
         for setting in [f"{label}:{name}={text}" for name, text in changes.items()] or [label]
     ]
     usual = Settings(draws=defaults.DRAWS, chains=defaults.CHAINS)
-    command = command_line("report", about.recipe, {"--prior-set": sets}, settings, usual)
+    own = {
+        "--prior-set": sets,
+        "--null": {t.parameter: repr(t.null).removesuffix(".0") for t in tests},
+    }
+    command = command_line("report", about.recipe, own, settings, usual)
     findings = Findings(
         description=describe_model(main.priors, command=command, seed=seed),
         mle=mle.result,
@@ -246,8 +276,9 @@ def _compare(
         pair=pair_view(likelihood, mle),
         fit_checks=check_fit(likelihood, mle, seed),
         hierarchy=hierarchy_of(likelihood, mle, trusted),
+        tests=tuple(tests),
     )
-    return Comparison(findings, build_datatree(fit, named, alternatives, seed), predictions)
+    return Comparison(findings, build_datatree(fit, named, alternatives, seed), predictions, fitted)
 
 
 def fit_mle(
@@ -271,8 +302,3 @@ def fit_mle(
     )
     with fitting():
         return prepare(model, settings).maximise(intervals=intervals).result
-
-
-def load(folder: str | Path) -> Comparison:
-    """Open a saved result, with no refit."""
-    return Comparison(*storage.read(Path(folder)))

@@ -4,7 +4,7 @@ CI_PROB = 0.95
 SEED = 1
 DRAWS = 1000
 CHAINS = 4
-
+MOST_MODELS = 8
 
 REPLICATES = 1000
 # Smaller runs would often fail the sampler's checks, and cost more in retries than they save.

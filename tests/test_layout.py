@@ -11,13 +11,15 @@ SOURCES = sorted(PACKAGE.rglob("*.py"))
 # Within a row, a room may import those to its left and no other.
 ORDERS = [
     "errors defaults numerics results annotation inputs fit comparison studies lessons cli",
+    "comparison choice saved cli",
     "results render comparison",
     "inputs modelling",
     "fit.graph fit.model fit.likelihood fit.mle fit.sampling fit.posterior fit.pipeline",
+    "fit.pipeline fit.evidence",
     "fit.mle fit.predictive fit.posterior",
     "inputs.columns inputs.files inputs.model_files",
     "inputs.columns inputs.formulas",
-    "render.page render.comparison",
+    "render.page render.comparison render.choice",
     "render.page render.study",
     "render studies",
 ]

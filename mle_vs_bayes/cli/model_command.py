@@ -64,6 +64,9 @@ def _first_argument(args: list[str]) -> str | None:
 class ModelCommand(click.Command):
     """A command whose callback gets ``request``: a `Request`, or None if no model was named."""
 
+    # The model's options that may be repeated, each time for another model.
+    alternatives: tuple[str, ...] = ()
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Find the model first, since it decides which other options exist."""
         name = _first_argument(args)
@@ -80,7 +83,7 @@ class ModelCommand(click.Command):
     def _groups(self, ctx: click.Context) -> dict[str, list[click.Parameter]]:
         file = ctx.meta.get(_FILE)
         return {
-            "Options of this model": model_options(file) if file else [],
+            "Options of this model": model_options(file, self.alternatives) if file else [],
             "Options": super().get_params(ctx),
             "Reading the data (needed only where a message asks for one)": reading_options(),
         }

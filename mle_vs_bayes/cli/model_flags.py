@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import click
@@ -39,12 +39,15 @@ def reading_options() -> list[click.Parameter]:
     return [click.Option([flag(n)], help=helps.get(n), **_READING[n]) for n in READING_OPTIONS]
 
 
-def model_options(file: ModelFile) -> list[click.Parameter]:
-    """Return a flag for each keyword of a model's `build`. A flag left out has the value None."""
-    return [_model_option(option) for option in file.options]
+def model_options(file: ModelFile, alternatives: Collection[str] = ()) -> list[click.Parameter]:
+    """Return a flag for each keyword of a model's `build`. A flag left out has the value None.
+
+    One of the `alternatives` has a list of all the values that it was given.
+    """
+    return [_model_option(option, option.name in alternatives) for option in file.options]
 
 
-def _model_option(option: Option) -> click.Option:
+def _model_option(option: Option, several: bool) -> click.Option:
     name, key = model_flag(option.name), f"model_{option.name}"
     default = option.default
     shown = ",".join(map(str, default)) if isinstance(default, list | tuple) else default
@@ -65,6 +68,8 @@ def _model_option(option: Option) -> click.Option:
     def read(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
         if not given:
             return None
+        if several:
+            return list(given)
         if is_mapping:
             pairs = values.assignments(values.items(given), name, f"NAME={metavar}")
             return {label: values.converted(value, kind, name) for label, value in pairs.items()}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mle_vs_bayes.results.comparison import Findings
 
 FIRST_MODELS = ("coin", "normal", "linear")
-_OF_ONE_MODEL = ("priors", "prior_sets", "var_names", "potentials", "bounds", "latent")
+_OF_ONE_MODEL = ("priors", "prior_sets", "var_names", "potentials", "bounds", "latent", "null")
 
 _OPTIONS = [
     options.PRIOR,
@@ -34,6 +34,13 @@ _OPTIONS = [
         read=values.prior_sets,
         help="Add a prior to a named set; the sets are shown side by side. A bare LABEL is the "
         "model's own priors. Repeatable.",
+    ),
+    options.repeated(
+        "--null",
+        metavar="NAME=VALUE",
+        read=values.nulls,
+        help="Test a value of a row, as in treated=0: the p-value, the Bayes factor and how much "
+        "scepticism the result survives. Repeatable.",
     ),
     *options.VARIABLES,
     click.Option(
@@ -58,8 +65,8 @@ def report(request: Request | None, predict: str | None, out: Path | None, **set
         _write_report(request, out, predict, settings)
     elif predict or any(settings[key] for key in _OF_ONE_MODEL):
         raise InputError(
-            "--prior, --prior-set, --var, --potential, --bounds, --latent and --predict belong to "
-            "one model. Name it, as in: mle-vs-bayes report coin"
+            "--prior, --prior-set, --null, --var, --potential, --bounds, --latent and --predict "
+            "belong to one model. Name it, as in: mle-vs-bayes report coin"
         )
     else:
         _write_first_reports(out, settings)

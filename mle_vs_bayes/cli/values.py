@@ -43,6 +43,12 @@ def bounds(texts: Iterable[str]) -> dict[str, tuple[float, float]]:
     return found
 
 
+def nulls(texts: Iterable[str]) -> dict[str, float]:
+    """Read each ``NAME=VALUE``."""
+    given = assignments(texts, "--null", "NAME=VALUE, as in treated=0")
+    return {name: converted(text, float, "--null") for name, text in given.items()}
+
+
 def prior_sets(texts: Iterable[str]) -> dict[str, dict[str, str]]:
     """Read each ``LABEL:NAME=DIST``. A bare label is a set that changes no prior."""
     form = 'LABEL:NAME=DIST, as in "sceptical:p=Beta(20, 20)", or a bare LABEL'

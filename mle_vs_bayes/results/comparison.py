@@ -12,6 +12,7 @@ import pandas as pd
 
 from mle_vs_bayes.results.fit_checks import FitChecks
 from mle_vs_bayes.results.hierarchy import Hierarchy
+from mle_vs_bayes.results.hypotheses import HypothesisTest
 
 type Floats = tuple[float, ...]
 type Status = Literal[
@@ -299,6 +300,7 @@ class Findings:
     pair: PairView | None = None
     fit_checks: FitChecks = field(default_factory=FitChecks)
     hierarchy: Hierarchy | None = None
+    tests: tuple[HypothesisTest, ...] = ()
 
     def summary(self, posterior: Posterior | None = None) -> pd.DataFrame:
         """Return the summary table, for the main posterior or one of `alternatives`."""

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.results.choice import ChoiceFindings
 from mle_vs_bayes.results.comparison import Findings
 
 FILE_NAME = "results.nc"
@@ -18,7 +19,7 @@ FORMAT_VERSION = 2
 _OUR_GROUPS = ("findings", "summary")
 
 
-def to_netcdf(findings: Findings, idata: xr.DataTree) -> bytes:
+def to_netcdf(findings: Findings | ChoiceFindings, idata: xr.DataTree) -> bytes:
     """Return the contents of ``results.nc``."""
     groups = {node.path: _storable(node.to_dataset(inherit=False)) for node in idata.subtree}
     about = findings.description
@@ -35,7 +36,7 @@ def to_netcdf(findings: Findings, idata: xr.DataTree) -> bytes:
     return bytes(xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=encoding))
 
 
-def read(folder: Path | str) -> tuple[Findings, xr.DataTree]:
+def read(folder: Path | str) -> tuple[Findings | ChoiceFindings, xr.DataTree]:
     """Read a saved result into memory, from its ``results.nc`` alone.
 
     Parameters
@@ -69,7 +70,8 @@ def read(folder: Path | str) -> tuple[Findings, xr.DataTree]:
         )
     try:
         records = json.loads(tree["findings/json"].to_numpy().tobytes())
-        findings = TypeAdapter(Findings).validate_python(records)
+        kind = ChoiceFindings if "models" in records else Findings
+        findings: Any = TypeAdapter(kind).validate_python(records)
     except (KeyError, ValueError) as error:
         raise InputError(damaged) from error
     return findings, tree.drop_nodes(_OUR_GROUPS, errors="ignore")

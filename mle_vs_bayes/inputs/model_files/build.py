@@ -61,7 +61,7 @@ def build_file(
     file: ModelFile, data: Source | None, reading: ReadOptions, options: Mapping[str, Any]
 ) -> pm.Model:
     """Build a model from options that are already sorted into the reader's and the model's."""
-    recipe = _recipe(file, data, reading, options)
+    recipe = recipe_of(file, data, reading, options)
     in_place_of_data = [name for name in file.instead_of_data if options.get(name) is not None]
     if in_place_of_data and data is not None:
         raise InputError(f"Give either a data file or {flags.flag(in_place_of_data[0])}, not both.")
@@ -134,9 +134,10 @@ def _data_hint(error: Exception, table: pd.DataFrame | None) -> str:
     return "".join(f" {doubt}" for doubt in doubts(table)[:1])
 
 
-def _recipe(
+def recipe_of(
     file: ModelFile, data: Source | None, reading: ReadOptions, options: Mapping[str, Any]
 ) -> tuple[str, ...]:
+    """Return the arguments of a command that builds this model, or nothing if none can."""
     if data is not None and not isinstance(data, str | os.PathLike):
         return ()
     recipe = [file.name] if data is None else [file.name, os.fspath(data)]

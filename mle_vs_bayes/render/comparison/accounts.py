@@ -241,7 +241,7 @@ def _discrete_posterior(p: Parameter) -> str:
     return f"{change}." if best == mle else f"{change}, whose {winner}."
 
 
-def rows_left_out(about: Description) -> str:
+def rows_left_out(about: Description, fits: str = "Both fits") -> str:
     """Say which rows neither fit saw, or nothing if they saw all."""
     summaries = list(about.summary_rows)
     missing = about.rows_dropped - len(summaries)
@@ -249,4 +249,4 @@ def rows_left_out(about: Description) -> str:
     if summaries:
         parts.append(f"{count(len(summaries), 'summary row')}: {names(summaries)}")
     used = count(about.rows_used, "row")
-    return f"Both fits use the same {used}, and leave out {series(parts)}." if parts else ""
+    return f"{fits} use the same {used}, and leave out {series(parts)}." if parts else ""

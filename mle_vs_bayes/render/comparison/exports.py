@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from mle_vs_bayes.render.comparison.hierarchy import effects_table
+from mle_vs_bayes.render.comparison.hypothesis_section import hypothesis_table
 from mle_vs_bayes.render.comparison.misfit import checks_table
 from mle_vs_bayes.render.comparison.parameters import parameters
 from mle_vs_bayes.render.comparison.report import report
@@ -20,6 +21,7 @@ from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.results import storage
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.hierarchy import Hierarchy
+from mle_vs_bayes.results.hypotheses import tests_table
 
 # ArviZ takes milliseconds over each row, so a larger latent variable is left to effects.csv.
 MOST_EFFECTS = 100
@@ -52,6 +54,9 @@ def save(
     if findings.hierarchy:
         files["effects.csv"] = to_csv(findings.hierarchy.effects())
         files["effects.tex"] = fill("table.tex", table=effects_table(findings, findings.hierarchy))
+    if findings.tests:
+        files["tests.csv"] = to_csv(tests_table(findings.tests))
+        files["tests.tex"] = fill("table.tex", table=hypothesis_table(findings))
     if not (ratios := findings.ratios()).empty:
         files["ratios.csv"] = to_csv(ratios)
     if findings.alternatives:
@@ -76,6 +81,7 @@ def _summary(findings: Findings) -> dict[str, Any]:
         "rows_dropped": about.rows_dropped,
         "parameters": table.reset_index().to_dict("records"),
         "fit_checks": findings.fit_checks.table().reset_index().to_dict("records"),
+        "tests": tests_table(findings.tests).reset_index().to_dict("records"),
         **(_groups(findings.hierarchy) if findings.hierarchy else {}),
         "sampling": asdict(findings.posterior.sampling),
         "command": about.command,

@@ -17,6 +17,7 @@ from mle_vs_bayes.render.comparison.figures.sensitivity import sensitivity_figur
 from mle_vs_bayes.render.comparison.figures.traces import trace_figure
 from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.hierarchy import hierarchy_blocks
+from mle_vs_bayes.render.comparison.hypothesis_section import hypothesis_blocks
 from mle_vs_bayes.render.comparison.misfit import misfit_blocks
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
@@ -47,6 +48,7 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
     rows = judged(every)
     parts = {
         "": _answer(findings, idata, rows),
+        "Is there an effect?": hypothesis_blocks(findings),
         "One likelihood, several priors": _prior_sets(findings, idata, rows),
         "The groups": hierarchy_blocks(findings),
         "Two kinds of interval": _intervals(findings, rows),

@@ -1,11 +1,11 @@
 """The verdict and the table, for a terminal."""
 
 from functools import partial
-from io import StringIO
 
 from rich.console import Console
 
 from mle_vs_bayes.render.comparison.headline import judged
+from mle_vs_bayes.render.comparison.hypothesis_section import hypothesis_table
 from mle_vs_bayes.render.comparison.parameters import featured, parameters
 from mle_vs_bayes.render.comparison.tables import (
     likelihood_cells,
@@ -18,6 +18,7 @@ from mle_vs_bayes.render.comparison.verdict import verdict_block
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.console import (
     WIDEST_TEXT,
+    captured,
     plain_table,
     print_lines,
     print_verdict,
@@ -64,10 +65,13 @@ def show(findings: Findings, console: Console) -> None:
         table.columns[0].max_width = 24
         console.print(table, "")
 
+    if findings.tests:
+        console.print(plain_table(console, hypothesis_table(findings)), "")
+
     legend = "Likelihood: MLE, standard error, confidence interval."
     if status != "improper":
         legend += " Posterior: MAP, mean, SD, credible interval."
-    notes = [legend, *summary_table(findings, shown).notes]
+    notes = [legend, *summary_table(findings, shown).notes, *hypothesis_table(findings).notes]
     if len(shown) < len(rows):
         notes.append(f"These are {len(shown)} of {len(rows):,} parameters; the report has all.")
     print_lines(console, *notes, style="dim")
@@ -75,8 +79,4 @@ def show(findings: Findings, console: Console) -> None:
 
 def as_text(findings: Findings) -> str:
     """Return what `show` prints, without colours."""
-    console = Console(
-        file=(text := StringIO()), width=WIDEST_TEXT, color_system=None, force_jupyter=False
-    )
-    show(findings, console)
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+    return captured(partial(show, findings))

@@ -8,6 +8,7 @@ import numpy as np
 from mle_vs_bayes.render.comparison import accounts
 from mle_vs_bayes.render.comparison.headline import MAIN, headline, judged, usable_sets
 from mle_vs_bayes.render.comparison.hierarchy import approximation_sentences, zero_sd_sentence
+from mle_vs_bayes.render.comparison.hypotheses import verdict_paragraphs
 from mle_vs_bayes.render.comparison.misfit import misfit_clause, misfit_paragraph
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
@@ -47,6 +48,7 @@ def verdict_block(findings: Findings) -> Verdict:
         misfit_paragraph(findings.fit_checks),
         approximation_sentences(findings),
         *rest,
+        *verdict_paragraphs(findings),
         _prior_sets(findings),
         closing,
     ]

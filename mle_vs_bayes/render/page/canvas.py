@@ -141,9 +141,11 @@ def set_x(ax: Axes, lower: float, upper: float, *, whole: bool = False) -> None:
     ax.set_xlim(lower, upper)
 
 
-def set_y(ax: Axes, lower: float, upper: float, title: str) -> None:
+def set_y(
+    ax: Axes, lower: float, upper: float, title: str, marks: dict[float, str] | None = None
+) -> None:
     """Set the y range and title of a panel's only axes, and widen the margin to fit the ticks."""
-    marks = ticks(lower, upper)
+    marks = marks or ticks(lower, upper)
     ax.set_yticks(list(marks), list(marks.values()))
     ax.set_ylim(lower, upper)
     ax.set_ylabel(label(title, 28))

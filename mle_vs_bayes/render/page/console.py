@@ -1,5 +1,8 @@
 """Text for a terminal."""
 
+from collections.abc import Callable
+from io import StringIO
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -10,7 +13,16 @@ from mle_vs_bayes.render.page.escaping import plain
 
 WIDEST_TEXT = 100
 # Numbers copied from a terminal should paste into a program.
-_ASCII = str.maketrans({"−": "-", "–": "-", "∞": "inf"})
+_ASCII = str.maketrans({"−": "-", "–": "-", "∞": "inf", "±": "+/-"})
+
+
+def captured(show: Callable[[Console], None]) -> str:
+    """Return what a function prints, without colours."""
+    console = Console(
+        file=(text := StringIO()), width=WIDEST_TEXT, color_system=None, force_jupyter=False
+    )
+    show(console)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
 def printable(console: Console, content: str, style: str = "") -> Text:

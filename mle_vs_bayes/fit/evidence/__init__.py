@@ -1,0 +1,1 @@
+"""Tests of one value and comparisons of models: p-values, Bayes factors and LOO."""

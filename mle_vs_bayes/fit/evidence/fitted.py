@@ -1,0 +1,47 @@
+"""Both fits of one model, with all that is needed to ask more of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mle_vs_bayes.fit.evidence import notes
+from mle_vs_bayes.fit.evidence.heights import heights_of, points_for
+from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.model.transforms import is_circular
+from mle_vs_bayes.fit.pipeline import Pipeline
+from mle_vs_bayes.fit.sampling.sampler import Draws
+from mle_vs_bayes.numerics.evidence import LogIntegral, bridge_sample
+
+
+@dataclass(frozen=True)
+class Fitted:
+    pipeline: Pipeline
+    mle: MLEFit
+    draws: Draws
+
+    @property
+    def obstacle(self) -> str:
+        """Why the posterior's density cannot be integrated, or nothing if it can."""
+        space = self.pipeline.density.space
+        obstacles = {
+            notes.NO_POSTERIOR: self.draws.sampling.status != "ok",
+            notes.MANY_STATES: space.states is None,
+            notes.ANGLE: any(map(is_circular, space.transforms.values())),
+            notes.MIRROR_IMAGES: not self.mle.unique and self.mle.regular,
+            notes.UNCHECKED_INTEGRAL: notes.rests_on_unchecked_integral(self.mle),
+        }
+        return next((text for text, holds in obstacles.items() if holds), "")
+
+    @cached_property
+    def log_evidence(self) -> LogIntegral | None:
+        """The integral of likelihood times prior, as the priors' densities are written."""
+        if self.obstacle:
+            return None
+        density, sampling = self.pipeline.density, self.draws.sampling
+        logp = density.sum_over_states()
+        if self.draws.x is None:  # Every parameter is discrete, and was enumerated.
+            return LogIntegral(logp.value(np.zeros(0)), 0.0)
+        chains = self.draws.x.reshape(sampling.chains, sampling.draws, -1)
+        count, seed = 4 * points_for(density), self.pipeline.settings.seed
+        return bridge_sample(heights_of(density), logp, chains, count, seed)

@@ -1,0 +1,158 @@
+"""Whether one model is a special case of another, and the test between two that are."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.fit.evidence.fitted import Fitted
+from mle_vs_bayes.fit.evidence.p_values import boundary_test, chi_square_test
+from mle_vs_bayes.fit.graph.functions import constant
+from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.model.distributions import family, parameters
+from mle_vs_bayes.numerics.least_squares import factorise
+from mle_vs_bayes.numerics.log_density import NULL, Array, curvature_at
+from mle_vs_bayes.results.hypotheses import PValue
+
+# The first family is the second with one more parameter at the end of its range.
+LIMITS = {("Poisson", "NegativeBinomial")}
+
+UNKNOWN = (
+    "There is no p-value, since it is not known to be nested with the model before. If it is, say "
+    "so with nested=True or --nested."
+)
+NOT_NESTED = "There is no p-value: neither it nor the model before is a special case of the other."
+NO_DOF = (
+    "There is no p-value, since it has as many parameters as the model before: a test would have "
+    "no degrees of freedom."
+)
+NO_MAXIMUM = "There is no p-value, since one of the two likelihoods has no maximum."
+FITS_WORSE = "There is no p-value: the larger model fits worse, so the two cannot be nested."
+CONSERVATIVE = (
+    "The smaller model has several parameters at the ends of their ranges, so the p-value is too "
+    "large."
+)
+
+
+def count_parameters(fitted: Fitted) -> int:
+    """Count what the likelihood can tell apart: collinear terms count once, as in R."""
+    likelihood, mle = fitted.pipeline.likelihood, fitted.mle
+    space, peak = likelihood.space, mle.quadratic
+    count = space.size + space.state_of(likelihood.factors.start).size
+    if peak is None or mle.regular:
+        return count
+    if mle.cutoff.dof is not None:
+        return int(mle.cutoff.observations - mle.cutoff.dof) + 1
+    logp = likelihood.logp(mle.state)
+    if likelihood.concave:  # Its ridges are everywhere, and an asymptote is not one.
+        x = space.unconstrain_inside(likelihood.factors.start)
+        return int(np.sum(curvature_at(logp, x, logp.evaluate(x)[1]).values > 1e3 * NULL))
+    ridges = peak.x.size - peak.firm.shape[1]
+    unidentified = sum(e.status == "unidentified" for e in mle.result.estimates)
+    runs_off = any(e.status == "infinite" for e in mle.result.estimates)
+    return count - (0 if runs_off else min(ridges, unidentified))
+
+
+def nested_test(one: Fitted, other: Fitted, nested: bool | None) -> PValue:
+    """Test the smaller model against the larger. `nested` is the caller's word, if any."""
+    (few, small), (many, large) = sorted(
+        ((count_parameters(fit), fit) for fit in (one, other)), key=lambda pair: pair[0]
+    )
+    known = _is_special_case(small.pipeline.likelihood, large.pipeline.likelihood)
+    deviance = 2 * (large.mle.result.log_likelihood - small.mle.result.log_likelihood)
+    obstacles = {
+        "": nested is False,
+        NO_DOF: few == many,
+        NOT_NESTED: known is False and not nested,
+        UNKNOWN: not (known or nested),
+        NO_MAXIMUM: not np.isfinite(deviance),
+        FITS_WORSE: deviance < -1e-4,
+    }
+    if any(obstacles.values()):
+        return PValue(note=next(text for text, holds in obstacles.items() if holds))
+    deviance, dof = deviance if deviance > 1e-6 else 0.0, many - few
+    residual = large.mle.cutoff.dof
+    if residual and small.mle.cutoff.dof:
+        statistic = float(np.expm1(deviance / large.mle.cutoff.observations) * residual / dof)
+        return PValue(float(special.fdtrc(dof, residual, statistic)), "F", statistic, dof, residual)
+    families = tuple(_family(fit.pipeline.likelihood) for fit in (small, large))
+    bounds = _group_sds(large) - _group_sds(small) + (families in LIMITS)
+    if bounds == 1:
+        return boundary_test(deviance, dof)
+    return replace(chi_square_test(deviance, dof), note=CONSERVATIVE if bounds > 1 else "")
+
+
+def _group_sds(fitted: Fitted) -> int:
+    hierarchy = fitted.mle.hierarchy
+    return max(len(hierarchy.group_sds), 1) if hierarchy else 0
+
+
+def _family(likelihood: Likelihood) -> str:
+    return " ".join(map(family, likelihood.factors.model.observed_RVs))
+
+
+@dataclass(frozen=True)
+class _GroupTerm:
+    groups: Array
+    Z: Array
+    correlated: bool
+
+    def is_within(self, other: "_GroupTerm") -> bool:
+        columns = all(any(np.array_equal(z, column) for column in other.Z.T) for z in self.Z.T)
+        # Correlated effects are the same whatever basis their terms are written in.
+        terms = _spans(other.Z, self.Z) if other.correlated else columns and not self.correlated
+        return np.array_equal(self.groups, other.groups) and terms
+
+
+def _is_special_case(small: Likelihood, large: Likelihood) -> bool | None:
+    """Decide it for two built-in regressions, from their data. None for other models."""
+    data = [_regression_data(likelihood) for likelihood in (small, large)]
+    if data[0] is None or data[1] is None:
+        return None
+    families, observed = (
+        (_family(small), _family(large)),
+        [f.factors.observed_values["y"] for f in (small, large)],
+    )
+    if (families[0] != families[1] and families not in LIMITS) or not np.array_equal(
+        observed[0], observed[1]
+    ):
+        return False
+    if families[0] == "StudentT" and _nu(small) != _nu(large):
+        return False
+    offset = data[0].get("offset", 0.0) - data[1].get("offset", 0.0) + np.zeros(len(observed[0]))
+    theirs = _group_terms(large, data[1])
+    return _spans(data[1]["X"], np.column_stack([data[0]["X"], offset])) and all(
+        any(term.is_within(other) for other in theirs) for term in _group_terms(small, data[0])
+    )
+
+
+def _regression_data(likelihood: Likelihood) -> dict[str, Array] | None:
+    model = likelihood.factors.model
+    about = annotation_of(model)
+    if not (about.default_priors and "beta" in about.labels and "X" in model.named_vars):
+        return None
+    if about.bounds:  # A stated range may shut out the special case.
+        return None
+    return {variable.name: variable.get_value(borrow=True) for variable in model.data_vars}
+
+
+def _nu(likelihood: Likelihood) -> float:
+    return float(np.ravel(constant(parameters(likelihood.factors.model["y"])[0]))[0])
+
+
+def _group_terms(likelihood: Likelihood, data: dict[str, Array]) -> list[_GroupTerm]:
+    stems = [name.removesuffix("_index") for name in data if name.endswith("_index")]
+    return [
+        _GroupTerm(
+            pd.factorize(data[f"{stem}_index"])[0],
+            data[f"{stem}_Z"],
+            f"{stem}_cor" in likelihood.factors.model.named_vars,
+        )
+        for stem in stems
+    ]
+
+
+def _spans(columns: Array, others: Array) -> bool:
+    return factorise(np.column_stack([columns, others])).rank == factorise(columns).rank

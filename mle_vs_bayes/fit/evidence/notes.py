@@ -1,0 +1,67 @@
+"""The sentences that say why a test or a criterion has no value, or what it rests on."""
+
+from math import isfinite
+
+from mle_vs_bayes.fit.mle.fit import MLEFit
+
+NO_MLE = "There is no p-value, since the likelihood gives this row no estimate and no interval."
+DISCRETE_P = "A discrete parameter has no p-value, as it has no confidence interval."
+NO_BOUND = "There is no p-value, since the likelihood has no finite maximum."
+NO_NULL_MAXIMUM = "There is no p-value, since the search for the best fit at the null failed."
+
+NO_POSTERIOR = "There is no usable posterior."
+MANY_STATES = "The discrete parameters have too many combinations to sum over."
+ANGLE = "The evidence is not computed for a model with an angle, whose density repeats."
+MIRROR_IMAGES = (
+    "The likelihood has several equal peaks, as from relabelling, and the draws cover only one."
+)
+UNCHECKED_INTEGRAL = "The error of the integral over the group effects is unknown."
+APPROXIMATE_INTEGRAL = (
+    "It rests on an approximate integral over the group effects, whose error is not part of the "
+    "Monte Carlo error."
+)
+NO_OVERLAP = "The posterior is too far from normal for its evidence to be estimated."
+
+DERIVED = (
+    "A derived quantity has no prior of its own to fix or replace, so it has no Bayes factor and "
+    "no tipping point."
+)
+LATENT = (
+    "A group effect's distribution is part of the likelihood, so it has no Bayes factor and no "
+    "tipping point."
+)
+TIED = (
+    "Its prior is joint with other elements, so fixing it would change their priors too: there is "
+    "no Bayes factor and no tipping point."
+)
+DISCRETE_TIPPING = "A discrete parameter cannot take a Normal prior, so it has no tipping point."
+AT_BOUND = (
+    "The null is at the end of the range, where no credible interval reaches, so there is no "
+    "tipping point."
+)
+NEVER_TIPS = "The credible interval holds the null under any SD, so there is no tipping point."
+ALWAYS_TIPS = (
+    "The null is so near the end of the range that no credible interval holds it, so there is no "
+    "tipping point."
+)
+NO_CURVE = (
+    "The other parameters could not be integrated out accurately enough to find a tipping point."
+)
+NO_NULL_EVIDENCE = "There is no Bayes factor, since the null model's evidence could not be found."
+
+IMPROPER = "the prior of {!r} is flat, so its height, and with it the evidence, is arbitrary"
+POTENTIAL = "the Potential {!r} leaves the prior with an unknown total"
+CONFINED = "a transform confines {!r}, which leaves its prior with an unknown total"
+CUSTOM = "the prior of {!r} is a custom density, which may not be normalised"
+
+
+def rests_on_unchecked_integral(mle: MLEFit) -> bool:
+    integration = mle.hierarchy and mle.hierarchy.integration
+    return bool(integration and integration.method != "none" and not isfinite(integration.error))
+
+
+def caveat(mle: MLEFit) -> str:
+    """Return what a Monte Carlo error leaves out, if anything."""
+    integration = mle.hierarchy and mle.hierarchy.integration
+    approximate = integration and integration.method != "none" and not integration.accurate
+    return APPROXIMATE_INTEGRAL if approximate else ""

@@ -1,0 +1,132 @@
+"""The maximum of the likelihood with one row held at its null."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mle_vs_bayes.fit.evidence.nulls import Null
+from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.numerics.constrained import Constrained, maximise_at
+from mle_vs_bayes.numerics.log_density import Array, restricted
+from mle_vs_bayes.numerics.newton import newton
+from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
+from mle_vs_bayes.numerics.targets import Coordinate, Target
+
+# Per squared unit of a log, or per squared standard error, a curvature below this is none.
+FLAT = 1e-3
+
+
+@dataclass(frozen=True)
+class NullFit:
+    likelihood: Likelihood
+    mle: MLEFit
+    null: Null
+
+    @property
+    def peak(self) -> QuadraticApproximation:
+        assert self.mle.quadratic is not None
+        return self.mle.quadratic
+
+    @cached_property
+    def target(self) -> Target:
+        return self.likelihood.target(self.null.position, self.mle.state)
+
+    @cached_property
+    def ordinary(self) -> Array:
+        """The maximum, with the model's own start for any log or logit that has run far off."""
+        space = self.likelihood.space
+        start = space.unconstrain_inside(self.likelihood.factors.start)
+        widths = np.minimum(self.peak.curvature.scales, np.finfo(float).max)
+        return np.where(space.is_transformed & (widths > 3), start, self.peak.x)
+
+    def maximum(self) -> Constrained | None:
+        """Return the best of several searches, or None if all fail though the null is possible."""
+        likelihood, null = self.likelihood, self.null
+        states = likelihood.space.states
+        assert states is not None
+        found = [
+            maximise_at(
+                likelihood.logp(state),
+                self.peak,
+                likelihood.target(null.position, state),
+                self._level,
+                start,
+            )
+            for state in states
+            for start in self._starts()
+        ]
+        if best := max(filter(None, found), key=lambda one: one.value, default=None):
+            return best
+        self._refuse_if_impossible()
+        return None
+
+    @cached_property
+    def _level(self) -> float:
+        """The null on the target's own scale, which for a parameter is its coordinate's."""
+        space, quantity = self.likelihood.space, self.null.quantity
+        if not isinstance(self.target, Coordinate):
+            return self.null.value
+        point = space.constrain(self.ordinary, self.mle.state)
+        moved = np.array(point[quantity.variable], dtype=float)
+        moved.flat[quantity.index] = self.null.value
+        return float(space.unconstrain({**point, quantity.variable: moved})[self.target.index])
+
+    def _starts(self) -> Iterator[Array]:
+        """The peaks and, unless there can be only one maximum, two ordinary points."""
+        likelihood, space = self.likelihood, self.likelihood.space
+        yield self.peak.x
+        yield from (space.unconstrain_inside(point) for point in self.mle.points[1:])
+        if not self.mle.regular:
+            yield self.ordinary
+        simple = likelihood.concave and self.mle.regular and isinstance(self.target, Coordinate)
+        if not (simple or likelihood.latent):
+            yield space.unconstrain_inside(likelihood.factors.start)
+
+    def _refuse_if_impossible(self) -> None:
+        """Raise `InputError` unless some possible fits lie on each side of the null."""
+        likelihood, null, rng = self.likelihood, self.null, np.random.default_rng(0)
+        logp, x = likelihood.logp(self.mle.state), self.ordinary
+        reach = np.where(logp.is_transformed, 1.0, np.abs(x) + self.peak.curvature.scales)
+        points = x + reach * np.geomspace(0.1, 30, 400)[:, None] * rng.normal(size=(400, x.size))
+        values = [likelihood.quantity_values(p, self.mle.state)[null.position] for p in points]
+        sides = np.sign(np.subtract(values, null.value))
+        if all(any(np.isfinite(logp.value(p)) for p in points[sides == s]) for s in (-1, 1)):
+            return
+        name = null.quantity.name
+        if isinstance(self.target, Coordinate):
+            raise null.refusal(f"the data are impossible if {name} has that value.")
+        raise null.refusal(
+            f"{name} takes that value in no fit that the data allow."
+            + (" For a ratio, no effect is 1." if null.value == 0 else "")
+        )
+
+
+def lost_parameters(fit: NullFit, found: Constrained) -> int:
+    """Count the parameters that a null at a bound removes: an SD of 0 takes its correlations."""
+    likelihood, target, null = fit.likelihood, fit.target, fit.null
+    space, logp = likelihood.space, likelihood.logp(fit.mle.state)
+    logs, axes = space.is_transformed, np.eye(space.size, dtype=bool)
+    scales = np.where(logs, 1.0, fit.peak.curvature.scales)
+    usual = fit.ordinary + scales / 2
+
+    def distance(x: Array) -> float:
+        return abs(likelihood.quantity_values(x, fit.mle.state)[null.position] - null.value)
+
+    held = np.array([distance(np.where(a, usual, found.x)) > 1e-3 * distance(usual) for a in axes])
+    if isinstance(target, Coordinate):
+        held = axes[target.index]
+    start = np.where(logs & ~held, fit.ordinary, found.x)
+    rest, lift = restricted(logp, start, ~held)
+    x = lift(newton(rest, start[~held])[0])
+    # Another SD that runs to 0 is flat too, but it is still a parameter.
+    spreads = logs.copy()
+    for name in set(null.quantity.inputs) & set(space.slices):
+        spreads[space.slices[name]] = True
+    spreads &= ~held & ~(logs & (np.abs(x - start) > 3))
+    directions = axes[spreads] * scales
+    bends = np.reshape([logp.neg_hvp(x, direction) for direction in directions], (-1, x.size))
+    curvatures = np.linalg.eigvalsh(directions @ bends.T)
+    return int(held.sum() + np.sum(np.abs(curvatures) < FLAT))

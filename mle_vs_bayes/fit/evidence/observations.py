@@ -1,0 +1,94 @@
+"""Make sure that models are of the same observations, and put them on one scale."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.graph.functions import inputs_of
+from mle_vs_bayes.fit.model.distributions import family, parameters
+from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.numerics.log_density import Array
+
+
+def common_scale(models: Mapping[str, FactoredModel]) -> dict[str, Array | float]:
+    """Return each model's log Jacobian, by observation, to the response that they share.
+
+    Raises `InputError` unless their likelihoods are densities, or probabilities, of the same thing.
+    """
+    (first, one), *rest = models.items()
+    for second, other in rest:
+        if reason := _mismatch(one, other):
+            raise _refusal(first, second, reason)
+    if all(_same(_values(one), _values(other)) for _, other in rest):
+        return dict.fromkeys(models, 0.0)
+    sources = {name: _sources(model) for name, model in models.items()}
+    for values, _ in sources[first]:
+        found = {
+            name: next((logs for raw, logs in ways if _same(raw, values)), None)
+            for name, ways in sources.items()
+        }
+        if all(logs is not None for logs in found.values()):
+            return {name: logs for name, logs in found.items() if logs is not None}
+    second, other = next((n, m) for n, m in rest if not _same(_values(one), _values(m)))
+    if _same(np.sort(_values(one)), np.sort(_values(other))):
+        raise _refusal(first, second, "they have the same values, but not in the same order")
+    raise _refusal(
+        first,
+        second,
+        "their observed values differ. A transformed response is allowed for only where a formula "
+        "makes it, as in log(y) ~ x, and only if it rises or falls throughout",
+    )
+
+
+def _refusal(first: str, second: str, reason: str) -> InputError:
+    return InputError(f"The models {first!r} and {second!r} cannot be compared: {reason}.")
+
+
+def _mismatch(one: FactoredModel, other: FactoredModel) -> str:
+    if _kinds(one) != _kinds(other):
+        return (
+            "one gives counts or classes a probability, and the other gives measurements a "
+            "density. The two are not on one scale"
+        )
+    rows = [annotation_of(model.model).row_labels for model in (one, other)]
+    hint = "If they leave out different incomplete rows, remove those from the data first"
+    if one.observations != other.observations:
+        return f"they have {one.observations:,} and {other.observations:,} observations. {hint}"
+    dropped = any(annotation_of(model.model).rows_dropped for model in (one, other))
+    if dropped and rows[0] is not None and rows[1] is not None and not rows[0].equals(rows[1]):
+        return f"they use different rows. {hint}"
+    trials = [_trials(model) for model in (one, other)]
+    if all(t is not None for t in trials) and not np.array_equal(*trials):  # type: ignore[arg-type]
+        return "their counts are out of different numbers of trials"
+    return ""
+
+
+def _kinds(model: FactoredModel) -> set[bool]:
+    return {y.dtype.kind == "f" for y in model.observed_values.values()}
+
+
+def _values(model: FactoredModel) -> Array:
+    return np.concatenate([np.zeros(0), *(y.ravel() for y in model.observed_values.values())])
+
+
+def _same(one: Array, other: Array) -> bool:
+    return one.shape == other.shape and np.allclose(one, other, rtol=1e-12, atol=0)
+
+
+def _trials(model: FactoredModel) -> Array | None:
+    """Return the number of trials behind each count, if they are all binomial and it is known."""
+    observed = model.model.observed_RVs
+    if not observed or any(family(rv) not in ("Binomial", "BetaBinomial") for rv in observed):
+        return None
+    graphs = [model.rvs_to_values(parameters(rv)[0]) for rv in observed]
+    if inputs_of(graphs, model.values):
+        return None
+    pairs = zip(model.evaluate(graphs, model.start), model.observed_values.values(), strict=True)
+    return np.concatenate([np.broadcast_to(n, y.shape).ravel() for n, y in pairs])
+
+
+def _sources(model: FactoredModel) -> list[tuple[Array, Array | float]]:
+    """List what a model can be read as a model of, each with the log Jacobian from there."""
+    return [(_values(model), 0.0)]

@@ -1,0 +1,59 @@
+"""How far each model is behind the best, by each criterion."""
+
+from collections.abc import Sequence
+
+from mle_vs_bayes.render.choice.names import listed
+from mle_vs_bayes.render.choice.preferences import AIC, BIC, LOO, SCORES, Gap, gaps
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.canvas import house_style, label, new_axes, padded, set_x, to_panel
+from mle_vs_bayes.render.page.document import Figure, Panel
+from mle_vs_bayes.render.page.numbers import fixed
+from mle_vs_bayes.render.page.phrases import capitalised
+from mle_vs_bayes.render.page.theme import Mark
+from mle_vs_bayes.results.choice import ChoiceFindings
+
+_ALONE = Mark("From the likelihood alone", theme.LIKELIHOOD, marker="o")
+_WITH_PRIORS = Mark("With the priors, and two standard errors", theme.POSTERIOR, 2, marker="s")
+_ROW_HEIGHT = 0.42
+
+
+@house_style()
+def gap_figure(findings: ChoiceFindings) -> Figure | None:
+    panels = [
+        _panel(findings, found) for criterion in SCORES if (found := gaps(findings, criterion))
+    ]
+    caption = (
+        "How far each model is behind the best, by each criterion. A gap of 2 in AIC or BIC "
+        "matches one of 1 in LOO or the log evidence. LOO's error is from sampling the data, and "
+        "the evidence's only from simulation."
+    )
+    return Figure("gaps", panels, [_ALONE, _WITH_PRIORS], caption) if panels else None
+
+
+def _panel(findings: ChoiceFindings, found: Sequence[Gap]) -> Panel:
+    criterion, models = found[0].criterion, findings.models
+    title = criterion if criterion in (AIC, BIC, LOO) else "Log evidence"
+    height = _ROW_HEIGHT * len(models) + 0.85
+    ax = new_axes(title, "Behind the best", y_axis=False, height=height, left=0.15)
+    mark, by_name = (
+        _ALONE if criterion in (AIC, BIC) else _WITH_PRIORS,
+        {g.model.name: g for g in found},
+    )
+    ends, said = [0.0, 1.0], []
+    for row, model in enumerate(models):
+        gap = by_name.get(model.name)
+        text = label(listed(findings, model), 44) + ("" if gap else ": none")
+        backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
+        ax.text(0, row - 0.2, text, size=8.5, bbox=backing, transform=ax.get_yaxis_transform())
+        if gap:
+            reach = 0.0 if model is gap.best else 2 * gap.error
+            ends += [gap.size - reach, gap.size + reach]
+            ax.plot([0, gap.size], [row + 0.1] * 2, color=theme.RULE, linewidth=0.8)
+            ax.plot(ends[-2:], [row + 0.1] * 2, **mark.stroke())
+            ax.plot([gap.size], [row + 0.1], **mark.point())
+            said.append(f"{model.name} {fixed(gap.size, 1)}")
+    ax.axvline(0, color=theme.RULE, linewidth=0.8, zorder=0)
+    ax.set_ylim(len(models) - 0.55, -0.6)
+    set_x(ax, *padded(ends))
+    stem = f"gaps-{title.split()[-1].lower()}"
+    return to_panel(ax, stem, f"{capitalised(criterion)}, behind the best: {'; '.join(said)}")

@@ -1,0 +1,68 @@
+"""Which model each criterion prefers, and whether by a clear margin."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mle_vs_bayes.render.page.evidence import MODERATE
+from mle_vs_bayes.results.choice import Candidate, ChoiceFindings
+
+AIC, BIC, LOO, EVIDENCE = "AIC", "BIC", "LOO", "the evidence"
+# By convention, gaps in AIC or BIC under 2 are small, and so are those in LOO under 4 (Sivula and
+# others, 2025), whose standard error is then too low.
+SMALL_IC_GAP, SMALL_LOO_GAP = 2.0, 4.0
+TIE = 0.005
+
+# Each criterion as a log score, for which higher is better.
+SCORES: dict[str, Callable[[Candidate], float]] = {
+    AIC: lambda model: -model.aic / 2,
+    BIC: lambda model: -model.bic / 2,
+    LOO: lambda model: model.loo.elpd,
+    EVIDENCE: lambda model: model.log_evidence,
+}
+
+
+@dataclass(frozen=True)
+class Gap:
+    """How far a model is behind the best, in the criterion's own units, with the error of that."""
+
+    criterion: str
+    best: Candidate
+    model: Candidate
+
+    @property
+    def size(self) -> float:
+        score = SCORES[self.criterion]
+        return (score(self.best) - score(self.model)) * (2 if self.criterion in (AIC, BIC) else 1)
+
+    @property
+    def error(self) -> float:
+        if self.criterion == EVIDENCE:
+            return math.hypot(self.best.log_evidence_mcse, self.model.log_evidence_mcse)
+        return self.model.loo.diff_se if self.criterion == LOO else 0.0
+
+    @property
+    def beyond_error(self) -> bool:
+        return self.size > max(2 * self.error, TIE)
+
+    @property
+    def clear(self) -> bool:
+        least = {LOO: SMALL_LOO_GAP, EVIDENCE: math.log(MODERATE)}.get(self.criterion, SMALL_IC_GAP)
+        # Weights that fail their check tend to flatter a model.
+        doubted = self.criterion == LOO and self.best.loo.high_k > 0
+        return self.beyond_error and self.size >= least and not doubted
+
+
+def gaps(findings: ChoiceFindings, criterion: str) -> list[Gap]:
+    """Return the gap of each model that has this criterion, or nothing unless two have."""
+    score = SCORES[criterion]
+    scored = [model for model in findings.models if math.isfinite(score(model))]
+    if len(scored) < 2:
+        return []
+    return [Gap(criterion, max(scored, key=score), model) for model in scored]
+
+
+def preferences(findings: ChoiceFindings) -> dict[str, Gap]:
+    """Return, for each criterion that applies, the gap to the best model's closest rival."""
+    rivals = {c: [gap for gap in gaps(findings, c) if gap.model is not gap.best] for c in SCORES}
+    return {c: min(g, key=lambda gap: (gap.clear, gap.size)) for c, g in rivals.items() if g}

@@ -1,0 +1,115 @@
+"""The report of a choice between models, and the folder that holds it with the exports."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from mle_vs_bayes.render.choice import tables
+from mle_vs_bayes.render.choice.figure import gap_figure
+from mle_vs_bayes.render.choice.verdict import verdict_block
+from mle_vs_bayes.render.page.document import Block, Code, Document, Paragraph, Section
+from mle_vs_bayes.render.page.escaping import plain
+from mle_vs_bayes.render.page.folder import check_writable, write_files
+from mle_vs_bayes.render.page.formats import to_csv, to_json
+from mle_vs_bayes.render.page.phrases import count
+from mle_vs_bayes.render.page.templating import fill
+from mle_vs_bayes.results import storage
+from mle_vs_bayes.results.choice import ChoiceFindings
+
+_MEANINGS = [
+    Paragraph(
+        "If the smaller of two nested models were true, this is the probability that the larger "
+        "would gain at least as much likelihood as it did. It is not the probability that the "
+        "smaller is true, and a large p-value does not show that it is.",
+        "The p-value.",
+        "likelihood",
+    ),
+    Paragraph(
+        "Each is minus twice the highest log-likelihood, plus a charge for every parameter: 2 for "
+        "AIC, and the log of the number of observations for BIC. AIC estimates how well the MLE "
+        "would predict new data. BIC approximates the evidence under one fixed kind of prior. "
+        "Neither comes with a standard error, though other data would change both.",
+        "AIC and BIC.",
+        "likelihood",
+    ),
+    Paragraph(
+        "Each observation is left out in turn, and predicted from the posterior of the rest; LOO "
+        "adds up the log densities. It asks how well a model predicts, and not whether it is true. "
+        "Widening a prior that is already weak barely changes it.",
+        "LOO.",
+        "posterior",
+    ),
+    Paragraph(
+        "The probability, or density, that a model gave to these data before seeing them: the "
+        "likelihood averaged over the priors. The ratio of two is a Bayes factor. That is not the "
+        "odds of the models, but what multiplies the odds that you held before. Widening a weak "
+        "prior tenfold divides the evidence by about ten, though no estimate moves.",
+        "The evidence.",
+        "posterior",
+    ),
+]
+
+
+def save(findings: ChoiceFindings, out: Path) -> None:
+    """Write the report and every export to a folder, replacing an earlier result there."""
+    check_writable(out)
+    files: dict[str, str | bytes] = {
+        **document(findings).files(),
+        "summary.csv": to_csv(findings.summary()),
+        "summary.json": to_json(_summary(findings)),
+        "summary.tex": fill("table.tex", table=tables.criteria_table(findings)),
+        "diagnostics.csv": to_csv(findings.diagnostics()),
+        storage.FILE_NAME: storage.to_netcdf(findings, xr.DataTree()),
+    }
+    if table := tables.loo_table(findings):
+        files["diagnostics.tex"] = fill("table.tex", table=table)
+    write_files(out, files)
+
+
+def document(findings: ChoiceFindings) -> Document:
+    about = findings.description
+    observations = count(findings.models[0].observations, "observation")
+    parts: dict[str, list[Block | None]] = {
+        "": [verdict_block(findings), tables.criteria_table(findings), gap_figure(findings)],
+        "What each criterion asks": [*_MEANINGS, tables.loo_table(findings)],
+        "The models and the data": list(_models(findings)),
+    }
+    versions = ", ".join(f"{library} {version}" for library, version in about.versions.items())
+    return Document(
+        title=about.title,
+        lede=f"Here {len(findings.models)} models of the same {observations} are compared, by the "
+        "likelihood alone and with their priors.",
+        sections=[Section(head, list(filter(None, blocks))) for head, blocks in parts.items()],
+        footer=f"Seed {about.seed}. Made with {versions}.",
+    )
+
+
+def notebook_html(findings: ChoiceFindings) -> str:
+    table = tables.criteria_table(findings)
+    return fill("notebook.html", verdict=verdict_block(findings), table=table)
+
+
+def _models(findings: ChoiceFindings) -> Iterator[Block]:
+    about = findings.description
+    yield tables.terms_table(findings)
+    if about.source:
+        yield Paragraph(" ".join(about.source.split()), lead="The data.")
+    if about.command:
+        yield Paragraph("This command makes the report again:")
+        yield Code(about.command)
+
+
+def _summary(findings: ChoiceFindings) -> dict[str, Any]:
+    about, table = findings.description, findings.summary().join(findings.diagnostics())
+    return {
+        "format_version": storage.FORMAT_VERSION,
+        "verdict": [plain(paragraph) for paragraph in verdict_block(findings).paragraphs],
+        "rows_used": about.rows_used,
+        "rows_dropped": about.rows_dropped,
+        "models": table.reset_index().to_dict("records"),
+        "command": about.command,
+        "seed": about.seed,
+        "versions": about.versions,
+    }

@@ -1,0 +1,95 @@
+"""The tables of a choice between models, as text rounded for reading."""
+
+import math
+from collections import defaultdict
+
+from mle_vs_bayes.render.choice.names import called, listed
+from mle_vs_bayes.render.page.document import Column, Table
+from mle_vs_bayes.render.page.evidence import p_number
+from mle_vs_bayes.render.page.numbers import MISSING
+from mle_vs_bayes.render.page.phrases import sentences, series
+from mle_vs_bayes.results.choice import ChoiceFindings
+
+_MODEL = Column("Model", numeric=False)
+_LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with priors"
+
+
+def criteria_table(findings: ChoiceFindings) -> Table:
+    alone = ("Parameters", "Log-likelihood", "AIC", "BIC", "p-value")
+    columns = [
+        _MODEL,
+        *(Column(heading, fit="likelihood", group=_LIKELIHOOD) for heading in alone),
+        *(
+            Column(heading, fit="posterior", group=_POSTERIOR)
+            for heading in ("LOO", "Log evidence")
+        ),
+    ]
+    rows = [
+        [
+            listed(findings, m),
+            f"{m.n_parameters:,}",
+            *(_decimal(value, 1) for value in (m.log_likelihood, m.aic, m.bic)),
+            p_number(m.p.value, 1 - findings.ci_prob),
+            _with_error(m.loo.elpd, m.loo.se, 1),
+            _with_error(m.log_evidence, m.log_evidence_mcse, 2),
+        ]
+        for m in findings.models
+    ]
+    sharing = defaultdict(list)
+    for model in findings.models:
+        for note in filter(None, (model.p.note, *model.notes)):
+            sharing[note].append(called(findings, model))
+    caption = (
+        "Lower is better for AIC and BIC, and higher for the others. Each p-value is against the "
+        "model above. LOO is the expected log predictive density, with its standard error; the log "
+        "evidence has its Monte Carlo error."
+    )
+    notes = list(filter(None, [sentences(*findings.description.notes)]))
+    notes += [f"For {series(models)}: {note}" for note, models in sharing.items()]
+    return Table(caption, columns, rows, notes, paired=True)
+
+
+def loo_table(findings: ChoiceFindings) -> Table | None:
+    if not (models := [m for m in findings.models if math.isfinite(m.loo.elpd)]):
+        return None
+    headings = ("Behind the best", "Effective parameters", "Largest Pareto k", "Unreliable")
+    best = max(m.loo.elpd for m in models)
+    rows = [
+        [
+            listed(findings, m),
+            _with_error(best - m.loo.elpd, m.loo.diff_se, 1) if m.loo.elpd < best else "best",
+            _decimal(m.loo.p_loo, 1),
+            _decimal(m.loo.pareto_k, 2),
+            f"{m.loo.high_k:,} of {m.loo.checked:,}",
+        ]
+        for m in models
+    ]
+    caption = (
+        "LOO in detail. A gap's standard error comes from the differences observation by "
+        "observation, so it is often far smaller than either model's own. An observation with a "
+        "Pareto k above 0.7 sways the fit too much to be left out by reweighting."
+    )
+    if any(m.loo.checked < m.observations for m in models):
+        caption += " The observations whose weights vary most are the ones checked."
+    return Table(caption, [_MODEL, *map(Column, headings)], rows)
+
+
+def terms_table(findings: ChoiceFindings) -> Table:
+    columns = [_MODEL, *(Column(heading, numeric=False) for heading in ("Term", "Distribution"))]
+    rows = [
+        [listed(findings, model) if i == 0 else "", term.name, term.text]
+        for model in findings.models
+        for i, term in enumerate(model.description.terms)
+    ]
+    return Table("The models, with the priors that LOO and the evidence use.", columns, rows)
+
+
+def _decimal(value: float, decimals: int) -> str:
+    """Only differences matter, so large values keep their decimals."""
+    return MISSING if math.isnan(value) else f"{value:z.{decimals}f}".replace("-", "−")
+
+
+def _with_error(value: float, error: float, decimals: int) -> str:
+    if math.isnan(value + error):
+        return _decimal(value, decimals)
+    return f"{_decimal(value, decimals)} ± {_decimal(max(error, 10.0**-decimals), decimals)}"

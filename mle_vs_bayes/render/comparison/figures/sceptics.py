@@ -1,0 +1,102 @@
+"""The Bayes factor and the credible interval, as a prior centred on the null grows wider."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from mle_vs_bayes.render.comparison.hypotheses import Tested
+from mle_vs_bayes.render.page import theme
+from mle_vs_bayes.render.page.canvas import house_style, new_axes, padded, set_y, ticks, to_panel
+from mle_vs_bayes.render.page.document import Figure, Panel
+from mle_vs_bayes.render.page.numbers import exact, percent, significant
+from mle_vs_bayes.render.page.theme import Mark
+from mle_vs_bayes.results.hypotheses import Sceptics
+
+MOST_PANELS = 4
+
+_FACTOR = Mark("Under a Normal prior centred on the null", theme.POSTERIOR, width=1.8)
+_OWN = Mark("Under this report's prior", theme.PRIOR, width=1.3, dashes=(3.5, 2))
+_BAND = Mark("Posterior median and credible interval", theme.POSTERIOR, width=1.2, fill=0.16)
+_CONFIDENCE = Mark("Ends of the confidence interval", theme.LIKELIHOOD, width=1.5, dashes=(3.5, 2))
+_NULL = Mark("Null", theme.INK, width=0.8)
+_TIPPING = Mark("Tipping point", theme.INK, marker="D")
+
+
+@house_style()
+def bayes_factor_figure(tests: Sequence[Tested]) -> Figure | None:
+    curves = [(t, t.test.sceptics) for t in tests if t.test.sceptics and t.test.sceptics.log_bf10]
+    panels = [
+        _factors(t, c, f"bayes-factor-{i + 1}") for i, (t, c) in enumerate(curves[:MOST_PANELS])
+    ]
+    caption = (
+        "The Bayes factor against the null, as the prior widens. Above 1 the data favour other "
+        "values, and below 1 the null. A very narrow prior is the null itself, so the factor "
+        "starts at 1."
+    )
+    return Figure("bayes-factor", panels, [_FACTOR, _OWN], caption) if panels else None
+
+
+@house_style()
+def tipping_figure(tests: Sequence[Tested]) -> Figure | None:
+    curves = [(t, t.test.sceptics) for t in tests if t.test.sceptics and not t.test.at_bound]
+    curves = curves[:MOST_PANELS]
+    panels = [_intervals(t, c, f"tipping-{i + 1}") for i, (t, c) in enumerate(curves)]
+    if not panels:
+        return None
+    caption = (
+        f"The {percent(tests[0].ci_prob)} credible interval under a Normal prior centred on the "
+        "null, from a firm sceptic's on the left to a vague one on the right."
+    )
+    tips = any(math.isfinite(t.test.tipping_sd) for t, _ in curves)
+    return Figure("tipping", panels, [_BAND, _CONFIDENCE, _NULL, *[_TIPPING] * tips], caption)
+
+
+def _axes(t: Tested, curve: Sceptics) -> tuple[Axes, np.ndarray]:
+    """Return a panel whose x is the prior's SD, in powers of ten."""
+    ax, x = new_axes(f"{t.row.name} = {t.null}", "SD of the prior"), np.log10(curve.sd)
+    powers = ticks(x[0], x[-1], whole=True)
+    ax.set_xticks(list(powers), [exact(10.0**power) for power in powers])
+    ax.set_xlim(x[0], x[-1])
+    return ax, x
+
+
+def _factors(t: Tested, curve: Sceptics, stem: str) -> Panel:
+    ax, x = _axes(t, curve)
+    y, own = np.divide(curve.log_bf10, math.log(10)), t.test.log_bf10 / math.log(10)
+    ax.axhline(0, **_NULL.stroke())
+    ax.axhline(own, **_OWN.stroke())
+    ax.plot(x, y, **_FACTOR.stroke())
+    lower, upper = padded([*y, own, -1, 1])
+    marks = {power: _power_of_ten(round(power)) for power in ticks(lower, upper, whole=True)}
+    set_y(ax, lower, upper, "Bayes factor", marks)
+    return to_panel(ax, stem, f"The Bayes factor for {t.row.name} against the prior's SD")
+
+
+def _power_of_ten(power: int) -> str:
+    size = f"{10 ** abs(power):,}" if abs(power) < 4 else f"1e{abs(power)}"
+    return size if power >= 0 else f"1/{size}"
+
+
+def _intervals(t: Tested, curve: Sceptics, stem: str) -> Panel:
+    ax, x = _axes(t, curve)
+    estimate, null, tipping = t.row.estimate, t.test.null, t.test.tipping_sd
+    ends = [end for end in (estimate.lower, estimate.upper) if math.isfinite(end)]
+    ax.fill_between(x, curve.lower, curve.upper, **_BAND.area())
+    ax.plot(x, curve.median, **_BAND.stroke())
+    ax.axhline(null, **_NULL.stroke())
+    for end in ends:
+        ax.axhline(end, **_CONFIDENCE.stroke())
+    if math.isfinite(tipping):
+        ax.plot([math.log10(tipping)], [null], **_TIPPING.point())
+        rises = curve.median[-1] > null
+        ax.annotate(
+            significant(tipping, 2),
+            (math.log10(tipping), null),
+            (4, -4 if rises else 4),
+            textcoords="offset points",
+            va="top" if rises else "bottom",
+        )
+    set_y(ax, *padded([*curve.lower, *curve.upper, *ends, null], 0.1), t.row.name)
+    return to_panel(ax, stem, f"The credible interval for {t.row.name} against the prior's SD")

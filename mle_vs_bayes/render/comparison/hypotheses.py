@@ -1,0 +1,284 @@
+"""The sentences about a tested value: each number's meaning, and why they may part."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from scipy.special import ndtri
+
+from mle_vs_bayes.render.comparison import accounts
+from mle_vs_bayes.render.comparison.parameters import Parameter, parameters, trusted
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.evidence import MODERATE, factor, grade, method, p_equals, p_number
+from mle_vs_bayes.render.page.numbers import Precision, exact, percent, probability, significant
+from mle_vs_bayes.render.page.phrases import count, sentences, series
+from mle_vs_bayes.results.comparison import Findings
+from mle_vs_bayes.results.hypotheses import HypothesisTest
+
+MOST_IN_VERDICT = 2
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A test beside its row of the table. `ratio` names the row's exponential, if anything does."""
+
+    test: HypothesisTest
+    row: Parameter
+    ci_prob: float
+    ratio: str
+
+    @property
+    def null(self) -> str:
+        return exact(self.test.null)
+
+    @property
+    def alpha(self) -> float:
+        return 1 - self.ci_prob
+
+    @property
+    def p(self) -> str:
+        return p_number(self.test.p.value, self.alpha).replace("<", "under")
+
+    @property
+    def has_direction(self) -> bool:
+        """At the end of the range there is only one side to be on."""
+        return not (self.test.at_bound or math.isnan(self.test.prob_above))
+
+    @property
+    def side(self) -> str:
+        return "above" if self.test.prob_above >= self.test.prob_below else "below"
+
+    @property
+    def least_tail(self) -> float:
+        """The smallest probability worth writing. A share of the draws has no far tail."""
+        return 0.002 if self.test.from_draws else 0.001
+
+    @property
+    def chance(self) -> str:
+        """The posterior probability of the likelier side."""
+        chance, least = max(self.test.prob_above, self.test.prob_below), self.least_tail
+        return f"over {1 - least:g}" if chance > 1 - least else probability(chance)
+
+    @property
+    def odds(self) -> str:
+        log_bf = self.test.log_bf10
+        return f"{factor(log_bf)} to 1 {'against' if log_bf > 0 else 'for'}"
+
+
+def tested(findings: Findings) -> list[Tested]:
+    rows = {p.name: p for p in parameters(findings)} if findings.tests else {}
+    level, ratio = findings.mle.ci_prob, findings.description.ratio
+    return [
+        Tested(t, rows[t.parameter], level, ratio if rows[t.parameter].coefficient else "")
+        for t in findings.tests
+    ]
+
+
+def verdict_paragraphs(findings: Findings) -> Iterator[str]:
+    """Yield the verdict's paragraph on each of the first tests."""
+    every = tested(findings)
+    for t in every[:MOST_IN_VERDICT]:
+        parts = _results(t)
+        if not parts:
+            yield f"There is no test of {name(t.row.name)} = {t.null}. {t.test.note}"
+            continue
+        yield sentences(
+            f"For the null {name(t.row.name)} = {t.null}, {series(parts)}.",
+            _disagreement(t),
+            _intervals_disagree(t) if trusted(findings) else "",
+            _default_prior(t),
+            _sceptic(t),
+        )
+    if rest := len(every[MOST_IN_VERDICT:]):
+        yield f"The table of tests has {count(rest, 'more null')}."
+
+
+def _results(t: Tested) -> list[str]:
+    parts = {
+        f"the p-value is {t.p}": math.isfinite(t.test.p.value),
+        f"the posterior probability that it is {t.side} {t.null} is {t.chance}": t.has_direction,
+    }
+    found = [text for text, holds in parts.items() if holds]
+    if math.isfinite(t.test.log_bf10):
+        found.append(f"the Bayes factor is {t.odds} the null")
+    return found
+
+
+def _disagreement(t: Tested) -> str:
+    """Explain a p-value and a Bayes factor that seem to say different things."""
+    log_bf, level = t.test.log_bf10, exact(t.alpha, 6)
+    if not math.isfinite(t.test.p.value + log_bf):
+        return ""
+    rejects, decisive = t.test.p.value < t.alpha, abs(log_bf) >= math.log(MODERATE)
+    if rejects and log_bf < 0:
+        paradox = "" if t.row.marginal.influence == "conflict" else " This is Lindley's paradox."
+        return (
+            f"The p-value rejects the null at the {level} level while the Bayes factor leans "
+            f"towards it, and both are right.{paradox} The p-value says that such data are unusual "
+            "if the null is true. The Bayes factor says that the other values, averaged over the "
+            "prior, predict them worse still."
+        )
+    if rejects and not decisive:
+        return (
+            f"The p-value rejects the null at the {level} level, yet the Bayes factor is weak. The "
+            "p-value sets the null against the value that fits best, and the Bayes factor against "
+            "an average over the prior, which includes values that fit badly."
+        )
+    if not rejects and decisive and log_bf > 0:
+        return (
+            f"The p-value does not reject the null at the {level} level, yet the Bayes factor is "
+            "against it: the priors favour values that predict these data well, and the p-value "
+            "takes no account of that."
+        )
+    if not rejects and decisive:
+        return (
+            "A p-value can only fail to reject the null. The Bayes factor supports it, but only "
+            "against this prior."
+        )
+    return ""
+
+
+def _intervals_disagree(t: Tested) -> str:
+    """The headline already says so of 0."""
+    e, m, null = t.row.estimate, t.row.marginal, t.test.null
+    if null == 0 or t.test.at_bound or math.isnan(t.test.p.value + e.upper - e.lower):
+        return ""
+    if (holds := e.lower <= null <= e.upper) == (m.lower <= null <= m.upper):
+        return ""
+    first, second = ("includes", "excludes") if holds else ("excludes", "includes")
+    cause = ": the priors have moved it" if m.moved else ""
+    return (
+        f"The confidence interval {first} {t.null}, and the credible interval {second} it{cause}."
+    )
+
+
+def _default_prior(t: Tested) -> str:
+    if not (t.row.marginal.default_prior and math.isfinite(t.test.log_bf10)):
+        return ""
+    return (
+        "That Bayes factor depends on the width of a default prior, which stands for nobody's "
+        "knowledge: set your own before you quote it."
+    )
+
+
+def _sceptic(t: Tested, whose: str = "whose prior SD is") -> str:
+    sd, null = t.test.tipping_sd, t.test.null
+    if math.isnan(sd):
+        return ""
+    text = f"A sceptic {whose} below {significant(sd, 2)} would remain unconvinced"
+    reach = float(ndtri((1 + t.ci_prob) / 2)) * sd
+    if not (t.ratio and abs(null) + reach < 700):
+        return f"{text}."
+    ends = math.exp(null - reach), math.exp(null + reach)
+    return (
+        f"{text}: that SD gives {percent(t.ci_prob)} prior probability to {t.ratio}s from "
+        f"{Precision.of_ratios(ends).interval(*ends)}."
+    )
+
+
+def for_a_paper(t: Tested, findings: Findings) -> str:
+    """Return the whole result in one paragraph that stands by itself."""
+    e, m, test, level = t.row.estimate, t.row.marginal, t.test, percent(t.ci_prob)
+    values = [e.value, e.lower, e.upper, m.median, m.lower, m.upper, test.null]
+    subject, null, digits, scale = t.row.subject, t.null, t.row.precision, "it"
+    if t.ratio and all(abs(value) < 700 for value in values):
+        values = [math.exp(value) for value in values]
+        subject, scale = f"the {t.ratio} for {name(t.row.name)}", f"the log {t.ratio}"
+        null, digits = exact(values[-1], 4), Precision.of_ratios((values[1], values[2]))
+    mle, low, high, median, lower, upper, _ = values
+
+    # In a paper it is "p = 0.03", unless the parameter has that name.
+    p = f"a p-value of {t.p}" if t.row.name == "p" else p_equals(test.p.value, t.alpha)
+    result = f"{p} ({method(test.p)})" if math.isfinite(test.p.value) else ""
+    if math.isfinite(test.p.exact):
+        result += f"; the exact binomial test gave {p_number(test.p.exact, t.alpha)}"
+    first = accounts.likelihood(t.row, level)
+    if e.status == "ok" and not e.discrete:
+        held = ", with the other terms held fixed," * (
+            t.row.coefficient and len(findings.description.coefficients) > 1
+        )
+        first = (
+            f"By maximum likelihood, {subject}{held} was {digits.number(mle)} ({level} confidence "
+            f"interval {digits.interval(low, high)})."
+        )
+    first = sentences(
+        first, result and f"Against the null value of {null}, the test gave {result}."
+    )
+    if not trusted(findings):
+        return first
+
+    kind = "the default prior" if m.default_prior else "the prior"
+    under = f"Under {kind} {m.prior} on {scale}" if m.prior else "Under the model's priors"
+    direction = f", and the probability that it is {t.side} {null} was {t.chance}"
+    return sentences(
+        first,
+        f"{under}, the posterior median was {digits.number(median)} ({level} credible interval "
+        f"{digits.interval(lower, upper)}){direction if t.has_direction else ''}.",
+        f"The Bayes factor was {t.odds} the null." if math.isfinite(test.log_bf10) else "",
+        _strongest(t),
+        _sceptic(t, f"whose prior on {scale} is Normal around the null with an SD"),
+    )
+
+
+def _strongest(t: Tested) -> str:
+    if not (t.test.sceptics and t.test.sceptics.log_bf10):
+        return ""
+    strongest, priors = max(t.test.sceptics.log_bf10), "Normal prior centred on the null"
+    if strongest < 0.01:
+        return f"No {priors} gave evidence against it."
+    return f"The most that any {priors} gave against it was about {factor(strongest)} to 1."
+
+
+def meanings(t: Tested) -> Iterator[tuple[str, str]]:
+    """Yield the name of each number that there is, with what it does and does not say."""
+    test, subject = t.test, t.row.subject
+    if math.isfinite(test.p.value):
+        yield "The p-value.", _p_meaning(t)
+    if t.has_direction:
+        yield (
+            "The probability of the direction.",
+            f"Given the data, the model and the priors, the probability that {subject} is "
+            f"{t.side} {t.null} is {t.chance}. It is not the probability that there is an effect"
+            + (
+                "."
+                if t.row.estimate.discrete
+                else f": this prior gives exactly {t.null} no probability at all, so only the "
+                "side is in question."
+            ),
+        )
+    if math.isfinite(test.log_bf10):
+        models = ["this model with its priors", f"the same model with {subject} fixed at {t.null}"]
+        likelier, other = models if test.log_bf10 > 0 else models[::-1]
+        yield (
+            "The Bayes factor.",
+            f"The data are {factor(test.log_bf10)} times as probable under {likelier} as under "
+            f"{other}. By a common convention that is {grade(test.log_bf10)} evidence. It is not "
+            "the odds that the null is true: it multiplies whatever odds you held before. It "
+            "depends on the prior's width even when the estimate does not, since a wider prior "
+            "spends more of its probability on values that the data rule out.",
+        )
+    if math.isfinite(test.tipping_sd):
+        yield (
+            "The tipping point.",
+            f"Give {subject} a Normal prior centred on {t.null}, and leave the other priors as "
+            f"they are. The {percent(t.ci_prob)} credible interval just reaches {t.null} when "
+            f"that prior's SD is {significant(test.tipping_sd, 2)}, and includes it under any "
+            "smaller SD. Whether so narrow a prior is reasonable depends on what is known of the "
+            "subject, and not on these data.",
+        )
+
+
+def _p_meaning(t: Tested) -> str:
+    p = t.test.p
+    about = "" if p.reference in ("t", "variance") or p.value < 1e-299 else " roughly"
+    link = (
+        f"The null is at the end of the range, so the usual cutoff is too strict: the confidence "
+        f"interval can reach {t.null} when p is under {exact(t.alpha, 6)}."
+        if p.reference == "mixture"
+        else f"It is under {exact(t.alpha, 6)} just when the confidence interval excludes {t.null}."
+    )
+    return (
+        f"If {t.row.subject} were {t.null} and the model true, data at least this far from what "
+        f"that predicts would have a probability of{about} {t.p}. It is not the probability that "
+        f"the null is true, and it says nothing of an effect's size. {link}"
+    )

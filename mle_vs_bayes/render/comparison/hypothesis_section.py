@@ -1,0 +1,70 @@
+"""The report's section on the tested values, and their table."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from mle_vs_bayes.render.comparison.hypotheses import Tested, for_a_paper, meanings, tested
+from mle_vs_bayes.render.comparison.misfit import misfit_clause
+from mle_vs_bayes.render.page.document import Block, Column, Paragraph, Table
+from mle_vs_bayes.render.page.evidence import p_number
+from mle_vs_bayes.render.page.numbers import MISSING, fixed, probability, significant
+from mle_vs_bayes.render.page.phrases import capitalised, names
+from mle_vs_bayes.results.comparison import Findings
+
+_PRIOR = "Posterior: with prior"
+_COLUMNS = [
+    Column("Parameter", numeric=False),
+    Column("Null"),
+    Column("p-value", fit="likelihood", group="Data alone"),
+    Column("P(above)", fit="posterior", group=_PRIOR),
+    Column("Bayes factor", fit="posterior", group=_PRIOR),
+    Column("Log BF", fit="posterior", group=_PRIOR),
+    Column("Tipping SD", fit="posterior", group=_PRIOR),
+]
+
+
+def hypothesis_blocks(findings: Findings) -> Iterator[Block]:
+    from mle_vs_bayes.render.comparison.figures.sceptics import bayes_factor_figure, tipping_figure
+
+    if not (every := tested(findings)):
+        return
+    if misfit := misfit_clause(findings.fit_checks):
+        yield Paragraph(f"{capitalised(misfit)}, and every number here assumes the model.")
+    for t in every:
+        yield Paragraph(for_a_paper(t, findings))
+    yield hypothesis_table(findings)
+    told: dict[str, str] = {}
+    for t in every:
+        told |= {lead: text for lead, text in meanings(t) if lead not in told}
+    for lead, text in told.items():
+        yield Paragraph(text, lead, "likelihood" if lead == "The p-value." else "posterior")
+    yield from filter(None, [bayes_factor_figure(every), tipping_figure(every)])
+
+
+def hypothesis_table(findings: Findings) -> Table:
+    every, sharing = tested(findings), defaultdict(list)
+    for t in every:
+        if t.test.note:
+            sharing[t.test.note].append(t.row.name)
+    caption = (
+        "P(above) is the posterior probability of a value above the null. The Bayes factor is for "
+        "or against the null; its natural log, which is positive against, has its Monte Carlo "
+        "error beside it."
+    )
+    notes = [f"{names(rows)}: {note}" for note, rows in sharing.items()]
+    return Table(caption, _COLUMNS, [_cells(t) for t in every], notes)
+
+
+def _cells(t: Tested) -> list[str]:
+    test, bayes = t.test, [MISSING, MISSING]
+    if math.isfinite(test.log_bf10):
+        error = fixed(max(test.log_bf10_mcse, 0.001), 3)
+        bayes = [t.odds, f"{fixed(test.log_bf10, 3)} ± {error}"]
+    above = MISSING
+    if t.has_direction:
+        above = probability(test.prob_above)
+        if not t.least_tail <= test.prob_above <= 1 - t.least_tail:
+            above = f"> {1 - t.least_tail:g}" if t.side == "above" else f"< {t.least_tail:g}"
+    tipping = significant(test.tipping_sd, 2)
+    return [t.row.name, t.null, p_number(test.p.value, t.alpha), above, *bayes, tipping]

@@ -1,0 +1,60 @@
+"""P-values and Bayes factors as text."""
+
+import math
+
+from mle_vs_bayes.render.page.numbers import MISSING, exact, fixed, significant
+from mle_vs_bayes.results.hypotheses import PValue
+
+SMALLEST_P = 1e-300
+# Past this many degrees of freedom a t is a normal.
+MOST_DOF = 1e7
+# Jeffreys's conventional grades, by the least Bayes factor of each.
+MODERATE = 3
+_GRADES = {100: "very strong", 10: "strong", MODERATE: "moderate", 1: "weak"}
+
+
+def p_number(p: float, alpha: float) -> str:
+    """Write a p-value to two digits, or to as many as show which side of `alpha` it is on."""
+    if not p >= SMALLEST_P:
+        return MISSING if math.isnan(p) else f"< {significant(SMALLEST_P, 1)}"
+    digits = next((d for d in range(2, 7) if float(f"{p:.{d}g}") != round(alpha, 12)), 2)
+    return significant(float(f"{p:.{digits}g}"), digits)
+
+
+def p_equals(p: float, alpha: float) -> str:
+    number = p_number(p, alpha)
+    return f"p {number}" if number.startswith("<") else f"p = {number}"
+
+
+def method(p: PValue) -> str:
+    """Name the test behind a p-value, with its statistic."""
+    value, dof = fixed(p.statistic), exact(round(p.dof, 1))
+    match p.reference:
+        case "t" if p.dof > MOST_DOF:
+            return f"z = {value}"
+        case "t":
+            return f"t = {value} on {dof} df"
+        case "F":
+            return f"F = {value} on {dof} and {exact(p.denominator_dof)} df"
+        case "variance":
+            return f"chi-square test of a variance, {value} on {dof} df"
+        case "mixture":
+            return (
+                f"likelihood-ratio statistic {value}, against an equal mixture of chi-squares on "
+                f"{exact(p.dof - 1)} and {dof} df"
+            )
+    return f"likelihood-ratio chi-square {value} on {dof} df"
+
+
+def factor(log_factor: float) -> str:
+    """Write the larger of a Bayes factor and its inverse, from its natural log."""
+    power = abs(log_factor) / math.log(10)
+    if power < 6:
+        digits = 2 if power > 0.04 else 3
+        return f"{float(f'{10**power:.{digits}g}'):,.{max(digits - 1 - int(power), 0)}f}"
+    mantissa, _, carried = f"{10 ** (power % 1):.0e}".partition("e")
+    return f"{mantissa}e{int(power) + int(carried)}"
+
+
+def grade(log_factor: float) -> str:
+    return next(word for least, word in _GRADES.items() if abs(log_factor) >= math.log(least))

@@ -1,0 +1,101 @@
+"""The records of a choice between models of the same observations."""
+
+from dataclasses import dataclass, field
+from math import log, nan
+
+import pandas as pd
+
+from mle_vs_bayes.results.comparison import Description
+from mle_vs_bayes.results.fit_checks import FitChecks
+from mle_vs_bayes.results.hypotheses import PValue
+
+
+@dataclass(frozen=True)
+class Loo:
+    """Leave-one-out cross-validation, by Pareto-smoothed importance sampling.
+
+    `diff_se` is the standard error of the gap to the best model's `elpd`. `pareto_k` is the largest
+    among the `checked` observations, of which `high_k` are past the limit for a reliable estimate.
+    """
+
+    elpd: float = nan
+    se: float = nan
+    diff_se: float = nan
+    p_loo: float = nan
+    pareto_k: float = nan
+    high_k: int = 0
+    checked: int = 0
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One model's criteria. `p` tests it against the model before.
+
+    If it models a transform of the common response, `transformed` names that, and the Jacobian is
+    in every number. `grouped` says that it has group effects. `notes` say why a number is NaN.
+    """
+
+    name: str
+    description: Description
+    n_parameters: int
+    observations: int
+    log_likelihood: float
+    p: PValue = field(default_factory=PValue)
+    loo: Loo = Loo()
+    log_evidence: float = nan
+    log_evidence_mcse: float = nan
+    transformed: str = ""
+    default_priors: bool = False
+    grouped: bool = False
+    fit_checks: FitChecks = field(default_factory=FitChecks)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return self.n_parameters * log(self.observations) - 2 * self.log_likelihood
+
+    @property
+    def note(self) -> str:
+        return " ".join(dict.fromkeys(filter(None, [self.p.note, *self.notes])))
+
+
+@dataclass(frozen=True)
+class ChoiceFindings:
+    """The models, in the order given. `description` has what they share, and the command."""
+
+    description: Description
+    models: tuple[Candidate, ...]
+    ci_prob: float
+
+    def summary(self) -> pd.DataFrame:
+        """Return every criterion, one row for each model."""
+        return self._table(
+            n_parameters=[m.n_parameters for m in self.models],
+            log_likelihood=[m.log_likelihood for m in self.models],
+            aic=[m.aic for m in self.models],
+            bic=[m.bic for m in self.models],
+            p_value=[m.p.value for m in self.models],
+            elpd_loo=[m.loo.elpd for m in self.models],
+            elpd_loo_se=[m.loo.se for m in self.models],
+            log_evidence=[m.log_evidence for m in self.models],
+            log_evidence_mcse=[m.log_evidence_mcse for m in self.models],
+        )
+
+    def diagnostics(self) -> pd.DataFrame:
+        """Return how far LOO can be trusted, and why any criterion is missing."""
+        elpd = self.summary()["elpd_loo"]
+        return self._table(
+            elpd_diff=list(elpd - elpd.max()),
+            elpd_diff_se=[m.loo.diff_se for m in self.models],
+            p_loo=[m.loo.p_loo for m in self.models],
+            pareto_k=[m.loo.pareto_k for m in self.models],
+            high_k=[m.loo.high_k for m in self.models],
+            note=[m.note for m in self.models],
+        )
+
+    def _table(self, **columns: list) -> pd.DataFrame:
+        return pd.DataFrame(columns, pd.Index([m.name for m in self.models], name="model"))

@@ -1,0 +1,79 @@
+"""The records of a test of one value of a parameter, both ways."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan
+from typing import Literal
+
+import pandas as pd
+
+type Floats = tuple[float, ...]
+type Reference = Literal["", "t", "F", "variance", "chi-square", "mixture"]
+
+COLUMNS = ("null", "p_value", "prob_above", "log_bf10", "log_bf10_mcse", "tipping_sd")
+
+
+@dataclass(frozen=True)
+class PValue:
+    """A two-sided p-value, from a `statistic` and its `reference` distribution on `dof`.
+
+    The statistic is a t, an F, a residual sum of squares over the `variance` that is tested, or a
+    likelihood ratio. A `mixture` is of the chi-squares on `dof` and on one fewer, half each.
+    `exact` is the exact binomial test's p-value, where that applies.
+    """
+
+    value: float = nan
+    reference: Reference = ""
+    statistic: float = nan
+    dof: float = nan
+    denominator_dof: float = nan
+    exact: float = nan
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Sceptics:
+    """The answer under Normal priors that are centred on the null, for each of their SDs."""
+
+    sd: Floats
+    log_bf10: Floats
+    lower: Floats
+    median: Floats
+    upper: Floats
+
+
+@dataclass(frozen=True)
+class HypothesisTest:
+    """One row of `tests()`.
+
+    `prob_below` is kept beside `prob_above`, since the smaller has the digits. With `from_draws`
+    they are shares of the draws, and say nothing of a far tail. `at_bound` marks a null at the end
+    of the range. `notes` say why a Bayesian column is NaN, or what it rests on.
+    """
+
+    parameter: str
+    null: float
+    p: PValue = PValue()
+    at_bound: bool = False
+    prob_above: float = nan
+    prob_below: float = nan
+    from_draws: bool = True
+    log_bf10: float = nan
+    log_bf10_mcse: float = nan
+    tipping_sd: float = nan
+    sceptics: Sceptics | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def note(self) -> str:
+        return " ".join(dict.fromkeys(filter(None, [self.p.note, *self.notes])))
+
+
+def tests_table(tests: Sequence[HypothesisTest]) -> pd.DataFrame:
+    """Return a row for each test."""
+    rows = [
+        (t.null, t.p.value, t.prob_above, t.log_bf10, t.log_bf10_mcse, t.tipping_sd) for t in tests
+    ]
+    index = pd.Index([t.parameter for t in tests], name="parameter", dtype="str")
+    table = pd.DataFrame(rows, index, list(COLUMNS), dtype=float)
+    return table.assign(note=pd.Series([t.note for t in tests], index, dtype="str"))
