@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from mle_vs_bayes.cli.exercises import exercises
 from mle_vs_bayes.cli.lessons import lessons
 from mle_vs_bayes.cli.models import models
 from mle_vs_bayes.cli.report import report
@@ -50,7 +51,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=[report, study, lessons, models],
+    commands=[report, study, lessons, exercises, models],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="mle-vs-bayes")

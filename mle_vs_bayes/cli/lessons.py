@@ -9,17 +9,17 @@ from mle_vs_bayes.cli.destination import REPORTS
 from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.errors import InputError
 
-_folder_option = partial(click.option, type=click.Path(path_type=Path), metavar="DIR")
+folder_option = partial(click.option, type=click.Path(path_type=Path), metavar="DIR")
 
 
 @click.command()
-@_folder_option("--out", help="The folder to write. By default, reports/lessons.")
-@_folder_option(
+@folder_option("--out", help="The folder to write. By default, reports/lessons.")
+@folder_option(
     "--copy-text", help="Write only the lessons' text to this folder, as Markdown for you to edit."
 )
-@_folder_option("--text", help="Take the text from your edited copy in this folder.")
+@folder_option("--text", help="Take the text from your edited copy in this folder.")
 def lessons(out: Path | None, copy_text: Path | None, text: Path | None) -> None:
-    """Write seven interactive lessons, as a site that opens from disk.
+    """Write ten interactive lessons, as a site that opens from disk.
 
     The folder works on any computer with a browser. It needs no network and no Python.
     """

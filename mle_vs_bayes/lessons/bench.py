@@ -51,15 +51,17 @@ class Bench:
         return Bench(self.pipeline.with_data({name: np.asarray(v) for name, v in data.items()}))
 
     def log_likelihood(self, **grids: ArrayLike) -> Array:
-        """Evaluate at values of the parameters, which broadcast against each other."""
-        own = {name: value.type.shape for name, value in self.factors.values.items()}
+        """Evaluate at values of the parameters, and of any observations, which all broadcast."""
+        observed = {name: seen for name, seen in self.factors.observed.items() if name in grids}
+        inputs = {**self.factors.values, **observed}
+        own = {name: value.type.shape for name, value in inputs.items()}
         arrays = {name: np.asarray(grids[name]) for name in own}
         shape = np.broadcast_shapes(*(a.shape[: a.ndim - len(own[n])] for n, a in arrays.items()))
         points = {
             name: np.broadcast_to(array, shape + own[name]).reshape(-1, *own[name])
             for name, array in arrays.items()
         }
-        evaluate = _over_draws(self.factors.log_likelihood, **self.factors.values)
+        evaluate = _over_draws(self.factors.log_likelihood, **inputs)
         return evaluate(points, self.factors.data)[0].reshape(shape)
 
     def deterministic(self, name: str, **data: Array) -> Callable[..., Array]:
@@ -86,6 +88,11 @@ class Bench:
 @cache
 def _over_draws(graph: functions.Tensor, **inputs: functions.Tensor) -> Callable[..., list[Array]]:
     return functions.vectorize_over_draws([graph], inputs)
+
+
+def computing() -> np.errstate:
+    """Grids run out to where a likelihood is zero, and its log is then rightly -inf."""
+    return np.errstate(divide="ignore", invalid="ignore", under="ignore", over="ignore")
 
 
 def log_prior(text: str, grid: Array) -> Array:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.render.page.theme import Mark
 
-type Shape = Literal["line", "points", "segments", "boxes", "squares", "labels"]
+type Shape = Literal["line", "points", "segments", "boxes", "squares", "labels", "arrows"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class Layer:
 def draw(shape: Shape, mark: Mark, *, right: bool = False, **columns: ArrayLike) -> Layer:
     """Return a layer. Its columns broadcast: x and y, and as needed x2, y2, shade and text.
 
-    A line breaks at NaN. Squares stand on the segment from y to y2.
+    A line breaks at NaN. Squares stand on the segment from y to y2, on the `side` −1 or 1 of it.
+    Arrows point at an `angle`.
     """
     arrays = np.broadcast_arrays(*(np.atleast_1d(column) for column in columns.values()))
     return Layer(shape, mark, dict(zip(columns, arrays, strict=True)), right)

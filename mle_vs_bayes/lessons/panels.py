@@ -41,7 +41,8 @@ def coin_overlay(
     heads: int, flips: int, prior: str, *extra: Layer, axis: Axis = CHANCE, points: int = 201
 ) -> Panel:
     lower, upper = axis.limits or (0, 1)
-    p = np.linspace(lower, upper, points)
+    # The points crowd towards the ends, where the curves can be narrowest.
+    p = lower + (upper - lower) * np.sin(np.linspace(0, np.pi / 2, points)) ** 2
     density, likelihood = coin.prior(prior).density(p), coin.relative_likelihood(heads, flips, p)
     return overlay(axis, p, density, likelihood, coin.posterior(heads, flips, prior), *extra)
 
@@ -50,10 +51,14 @@ def bars(title: str, axis: Axis, names: Sequence[str], mark: Mark, heights: Arra
     """Named bars, each with its height written above it."""
     x = np.arange(len(names))
     layers = [
-        draw("boxes", replace(mark, label=""), x=x - 0.3, x2=x + 0.3, y=heights, y2=0),
+        columns(replace(mark, label=""), x, heights, width=0.6),
         draw("labels", LABEL, x=x, y=heights + 0.1, text=[chance(h) for h in heights]),
     ]
     return Panel(title, Axis("", (-0.5, x.size - 0.5), dict(enumerate(names))), axis, layers)
+
+
+def columns(mark: Mark, x: Array, heights: Array, width: float = 0.8) -> Layer:
+    return draw("boxes", mark, x=x - width / 2, x2=x + width / 2, y=heights, y2=0)
 
 
 def contours(x: Array, y: Array, heights: Array, levels: Array) -> Layer:

@@ -1,8 +1,9 @@
 """A lesson's Markdown as HTML, with its formulas typeset and its numbers and exhibits filled in."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from latex2mathml.converter import convert
@@ -18,7 +19,7 @@ from mle_vs_bayes.render.page.templating import environment
 
 FACT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 LIVE_VALUE = re.compile(r"\{\{\s*(\w+\.\w+)\s*\}\}")
-BLOCKS = ("exhibit", "point", "aside", "right", "wrong")
+BLOCKS = ("exhibit", "point", "aside", "right", "wrong", "solution")
 # The converter leaves these to the browser, which does not space them as TeX does.
 SPACING = {
     "<mi>log</mi>": '<mo lspace="0.17em" rspace="0.17em">log</mo>',
@@ -35,7 +36,17 @@ class Prose:
     body: Markup
 
 
-def typeset(text: str, material: Material) -> Prose:
+def typeset_file(
+    texts: Mapping[str, str], stem: str, material: Material, *, solutions: bool = True
+) -> Prose:
+    """Convert one of the texts, and name its file if it is at fault."""
+    try:
+        return typeset(texts[f"{stem}.md"], material, solutions=solutions)
+    except InputError as error:
+        raise InputError(f"{stem}.md: {error}") from None
+
+
+def typeset(text: str, material: Material, *, solutions: bool = True) -> Prose:
     """Convert a text that opens with a ``# Title`` and then a question."""
     text = FACT.sub(lambda match: _find("number", match[1], material.facts), text)
     markdown = _markdown()
@@ -49,7 +60,8 @@ def typeset(text: str, material: Material) -> Prose:
     exhibits = {exhibit.name: exhibit for exhibit in material.exhibits}
     shown: list[str] = []
     state = {"exhibits": exhibits, "shown": shown, "open": [], "lines": text.split("\n")}
-    body = markdown.renderer.render(tokens[6:], markdown.options, state)
+    kept = tokens[6:] if solutions else list(_without_solutions(tokens[6:]))
+    body = markdown.renderer.render(kept, markdown.options, state)
 
     opening: dict[str, str] = {}
     for exhibit in (exhibits[name] for name in shown):
@@ -62,6 +74,17 @@ def typeset(text: str, material: Material) -> Prose:
     return Prose(title, question, Markup(body))
 
 
+def _without_solutions(tokens: Sequence[Token]) -> Iterator[Token]:
+    """Empty each solution, so that none can be read in the source of a student's page."""
+    level = None
+    for token in tokens:
+        if level is None or token.level == level:
+            yield token
+            opens = token.nesting > 0 and token.info.split()[:1] == ["solution"]
+            level = token.level if opens else None
+
+
+@cache
 def _markdown() -> MarkdownIt:
     markdown = MarkdownIt("commonmark", {"html": False, "typographer": True})
     markdown.enable(["table", "smartquotes"])
@@ -77,7 +100,7 @@ def _block(_: Any, tokens: Sequence[Token], index: int, __: Any, state: dict[str
         return state["open"].pop()
     kind, _, words = token.info.strip().partition(" ")
     _find("block", kind, dict.fromkeys(BLOCKS))
-    if not words and kind != "point":
+    if not words and kind not in ("point", "solution"):
         raise InputError(f"'::: {kind}' needs its own words after it, on the same line.")
     if not _is_closed(token, state["lines"]):
         raise InputError(f"'::: {token.info.strip()}' is not closed. End it with a line ':::'.")

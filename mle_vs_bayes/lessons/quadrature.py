@@ -48,6 +48,10 @@ class Distribution:
         return float(self.masses @ midpoints(self.edges))
 
     @property
+    def sd(self) -> float:
+        return float(np.sqrt(self.masses @ (midpoints(self.edges) - self.mean) ** 2))
+
+    @property
     def mode(self) -> float:
         x, heights = midpoints(self.edges), self.masses / np.diff(self.edges)
         top = int(heights.argmax())

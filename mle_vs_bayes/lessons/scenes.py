@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Literal
 
+from mle_vs_bayes.lessons.cuts import with_cuts_marked
 from mle_vs_bayes.lessons.drawing import Panel
 from mle_vs_bayes.render.page.numbers import exact
 from mle_vs_bayes.render.page.theme import Mark
@@ -80,7 +81,10 @@ class Exhibit:
 def exhibit(name: str, scene: Callable[..., Scene], *controls: Control) -> Exhibit:
     """Call `scene` with every combination of the controls' values."""
     positions = product(*(control.options.values() for control in controls))
-    return Exhibit(name, controls, [scene(*position) for position in positions])
+    scenes = [scene(*position) for position in positions]
+    panels = [with_cuts_marked(each) for each in zip(*(s.panels for s in scenes), strict=True)]
+    marked = [Scene([each[i] for each in panels], s.values) for i, s in enumerate(scenes)]
+    return Exhibit(name, controls, marked)
 
 
 @dataclass(frozen=True)

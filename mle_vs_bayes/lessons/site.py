@@ -5,19 +5,14 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
-
-from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.lessons import vega
-from mle_vs_bayes.lessons.prose import Prose, typeset
+from mle_vs_bayes.lessons.bench import computing
+from mle_vs_bayes.lessons.prose import typeset_file
 from mle_vs_bayes.lessons.scenes import Material
-from mle_vs_bayes.lessons.texts import read_texts
+from mle_vs_bayes.lessons.texts import LESSONS, STEMS, read_texts
 from mle_vs_bayes.render.page.folder import check_writable, write_files
 from mle_vs_bayes.render.page.templating import environment
 
-# Each names a module in chapters/ and, after its number, a file in text/.
-LESSONS = ("likelihood", "posterior", "maximum", "squares", "flat", "intervals", "agreement")
-STEMS = [f"{number}-{name}" for number, name in enumerate(LESSONS, 1)]
 LIBRARY = "vega.js"
 
 
@@ -27,11 +22,11 @@ def write_site(
     """Write the lessons to `out`, taking their words from the folder `text` if it is given."""
     texts = read_texts(text)
     check_writable(out, [LIBRARY, *(f"{stem}.html" for stem in ("index", *STEMS))], kind="lessons")
-    index = _typeset(texts, "index", Material())
+    index = typeset_file(texts, "index", Material())
     pages = []
     for stem, name in zip(STEMS, LESSONS, strict=True):
         progress(f"computing {stem}")
-        pages.append((f"{stem}.html", _typeset(texts, stem, material(name))))
+        pages.append((f"{stem}.html", typeset_file(texts, stem, material(name))))
 
     progress("writing the pages")
     templates = environment(__package__)
@@ -53,16 +48,8 @@ def write_site(
 @cache
 def material(name: str) -> Material:
     """Compute one lesson's exhibits and numbers."""
-    # Grids run out to where a likelihood is zero, and its log is then rightly -inf.
-    with np.errstate(divide="ignore", invalid="ignore", under="ignore", over="ignore"):
+    with computing():
         return import_module(f"{__package__}.chapters.{name}").material()
-
-
-def _typeset(texts: dict[str, str], stem: str, material: Material) -> Prose:
-    try:
-        return typeset(texts[f"{stem}.md"], material)
-    except InputError as error:
-        raise InputError(f"{stem}.md: {error}") from None
 
 
 def _for_the_browser(material: Material) -> dict[str, object]:

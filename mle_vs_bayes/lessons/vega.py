@@ -16,8 +16,9 @@ type Spec = dict[str, Any]
 
 VERSION = "6.4"
 CURVE_POINTS = 100
-SYMBOLS = {"o": "circle", "s": "square", "D": "diamond", "|": "M0 -2.4V2.4"}
-SQUARE_SIDE = {"expr": "abs(scale('y', datum.y_) - scale('y', datum.y2_))"}
+SYMBOLS = {"o": "circle", "s": "square", "D": "diamond", "|": "M0 -2.4V2.4", ">": "triangle-up"}
+SIDE = "abs(scale('y', datum.y_) - scale('y', datum.y2_))"
+SQUARE = {"width": {"expr": SIDE}, "xOffset": {"expr": f"datum.side_ * {SIDE} / 2"}}
 CONFIG = {
     "font": theme.SANS,
     "view": {"stroke": None},
@@ -32,7 +33,7 @@ CONFIG = {
         "titleFontSize": 12,
         "titleFontWeight": "normal",
     },
-    # Room for any label, so that the plot does not shift as its ticks change.
+    # Room for most labels, so that the plot does not shift as its ticks change.
     "axisY": {"minExtent": 30},
 }
 
@@ -67,7 +68,8 @@ def chart(exhibit: Exhibit, index: int) -> Spec:
     return layers | {
         "width": "container",
         "height": "container",
-        "autosize": {"type": "fit", "contains": "padding"},
+        # Labels change with the scene, so the room for them must be found afresh.
+        "autosize": {"type": "fit", "contains": "padding", "resize": True},
         "padding": {"left": 1, "right": 6, "top": 6, "bottom": 4},
         "params": [*inputs, {"name": "scene", "expr": " + ".join(steps)}],
         "config": CONFIG | {"text": {"fontSize": panel.type_size}},
@@ -139,13 +141,14 @@ def _marks(layer: Layer, x: Axis, y: Axis) -> list[Spec]:
             *([points] if mark.marker else []),
         ],
         "points": [points],
+        "arrows": [points | {"angle": {"expr": "datum.angle_"}}],
         "segments": [{"type": "rule"} | stroke],
         "boxes": [{"type": "rect"} | stroke | fill],
-        "squares": [{"type": "rect", "align": "left", "width": SQUARE_SIDE} | stroke | fill],
+        "squares": [{"type": "rect", "align": "center"} | SQUARE | stroke | fill],
         "labels": [{"type": "text", "fill": mark.colour}],
     }
-    # Only what may run off the panel is clipped, so that a point on an axis stays whole.
-    clip = {"clip": layer.shape in ("line", "squares", "segments")}
+    # Only lines may run off the panel. The rest is not clipped, so a point on an axis stays whole.
+    clip = {"clip": layer.shape == "line"}
     return [{"mark": kind | clip, "encoding": encoding} for kind in kinds[layer.shape]]
 
 
@@ -154,6 +157,8 @@ def _channel(name: str, axis: Axis) -> Spec:
     scale: Spec = {"type": "log"} if axis.log else {"zero": axis.zero and not axis.limits}
     if axis.limits:
         scale |= {"domain": list(axis.limits), "nice": False}
+    else:  # Its last label may be of any length, so it must not overhang.
+        guide["labelFlush"] = name == "x"
     if axis.top:
         guide["orient"] = "top"
     if axis.format:

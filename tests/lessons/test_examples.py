@@ -13,7 +13,7 @@ from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.texts import read_texts
 
 # These take ten seconds each, so their commands are followed only as far as the built model.
-SLOW_MODELS = ("classifier", "curve", "errors-in-variables")
+SLOW_MODELS = ("classifier", "curve", "errors-in-variables", "meta-analysis")
 
 
 def blocks(language):
@@ -36,7 +36,7 @@ def run_python(name):
 def test_every_lesson_ends_with_lines_that_are_tested_here():
     for name, text in read_texts().items():
         assert name == "index.md" or "```" in text.rpartition("\n## ")[2]
-    assert [name[0] for name in blocks("python")] == ["3", "4", "5", "6", "7"]
+    assert [name[0] for name in blocks("python")] == ["3", "4", "5", "6", "7", "9"]
 
 
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)

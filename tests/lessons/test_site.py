@@ -3,22 +3,39 @@
 They share one build, which is why they share one file.
 """
 
+import os
 import re
 from itertools import product
 
+import arviz as az
 import numpy as np
-import pandas as pd
 import pytest
 from click.testing import CliRunner
-from scipy import integrate, optimize, special, stats
+from scipy import optimize, special, stats
 
 from mle_vs_bayes.cli import main
-from mle_vs_bayes.inputs.model_files.catalogue import find_model
-from mle_vs_bayes.lessons.site import LESSONS, STEMS, material
+from mle_vs_bayes.lessons import coin
+from mle_vs_bayes.lessons.chapters.sampling import metropolis
+from mle_vs_bayes.lessons.site import material
+from mle_vs_bayes.lessons.texts import LESSONS, STEMS
 
-SAMPLE = np.random.RandomState(218).normal(2, 1.5, 1000)
-X, Y = np.array([1, 2, 3, 4]), np.array([6, 5, 7, 10])
-COUNTS = np.arange(21)
+from .browsers import DESKTOP, PHONE, SIDEWAYS
+from .closed_forms import (
+    CLOSED_FORMS,
+    CONFIDENCE,
+    EFFECTS,
+    ERRORS,
+    SAMPLE,
+    X,
+    Y,
+    coverage,
+    example,
+    warehouse,
+)
+from .reading import assert_shows, numbers
+
+# By default a browser sees every position of each control, and every combination of their ends.
+EVERY_COMBINATION = bool(os.environ.get("EVERY_COMBINATION"))
 
 
 @pytest.fixture(scope="module")
@@ -30,204 +47,6 @@ def site(tmp_path_factory):
     assert result.exit_code == 0, result.output
     assert "reports/lessons/index.html" in result.output
     return home / "reports" / "lessons"
-
-
-def example(model):
-    return pd.read_csv(find_model(model).example)
-
-
-def numbers(text):
-    """Read each number in a text, with half the worth of its last digit."""
-    text = text.replace("\xa0×\xa010", "e").translate(str.maketrans("−⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "--0123456789"))
-    found = re.findall(r"-?\d+(?:\.\d+)?(?:e-?\d+)?%?", text)
-    for word in found:
-        scale = 0.01 if word.endswith("%") else 1
-        mantissa, _, power = word.rstrip("%").partition("e")
-        place = int(power or 0) - len(mantissa.partition(".")[2])
-        yield scale * float(word.rstrip("%")), scale * 0.5 * 10.0**place
-
-
-def assert_shows(text, expected):
-    """The text must be the expected numbers, correctly rounded but for a near tie."""
-    for (shown, half), value in zip(numbers(text), np.atleast_1d(expected), strict=True):
-        if text.startswith(("under", "<")):
-            assert 0 < value < shown
-        elif text.startswith(("over", ">")):
-            assert shown < value < 1
-        else:
-            assert shown == pytest.approx(value, abs=1.1 * half), text
-
-
-def beta(text, heads=0, flips=0):
-    a, b = (value for value, _ in numbers(text))
-    return stats.beta(a + heads, b + flips - heads)
-
-
-def profile_interval(heads, flips):
-    def excess(p):
-        drop = stats.binom.logpmf(heads, flips, [heads / flips, p]) @ [1, -1]
-        return drop - stats.chi2.ppf(0.95, 1) / 2
-
-    lower = optimize.brentq(excess, 1e-12, heads / flips) if heads else 0
-    upper = optimize.brentq(excess, heads / flips, 1 - 1e-12) if heads < flips else 1
-    return lower, upper
-
-
-CONFIDENCE = np.array([profile_interval(heads, 20) for heads in COUNTS]).T
-
-
-def credible(prior):
-    return np.array(beta(prior, COUNTS, 20).interval(0.95))
-
-
-def coverage(ends, truth):
-    return stats.binom.pmf(COUNTS, 20, truth) @ ((ends[0] <= truth) & (truth <= ends[1]))
-
-
-# Each function takes what an exhibit's controls stand for, and returns what it should display.
-
-
-def two_urns(black, colour):
-    a, b = (1 - share if colour else share for share in (0.9, black / 100))
-    return {"a": a, "b": b, "across": 1, "down": a + b}
-
-
-def coin_table(p, heads):
-    column = stats.binom.pmf(heads, 10, np.linspace(0, 1, 11))
-    cell = stats.binom.pmf(heads, 10, p)
-    return {"cell": cell, "across": 1, "down": column.sum(), "mle": heads / 10}
-
-
-def warehouse(prior, draws):
-    a, b = prior * 0.9**draws, (1 - prior) * 0.1**draws
-    return {"evidence": a + b, "posterior": a / (a + b), "a_in_1000": 1000 * a}
-
-
-def conjugate(share, flips, a, b):
-    heads = round(share * flips)
-    posterior = stats.beta(a + heads, b + flips - heads)
-    mode = (a + heads - 1) / (a + b + flips - 2)
-    return {
-        "mle": share,
-        "map": mode,
-        "mean": posterior.mean(),
-        "interval": posterior.interval(0.95),
-    }
-
-
-def penguins(length, shares):
-    groups = example("classifier").groupby("species")["flipper_length_mm"]
-    joint = shares * stats.norm.pdf(length, groups.mean(), groups.std(ddof=0))
-    return {"posterior": joint.max() / joint.sum(), "prior": shares[joint.argmax()]}
-
-
-def logs(n):
-    return {"log": stats.norm.logpdf(SAMPLE[:n], SAMPLE[:n].mean(), 1.5).sum()}
-
-
-def units(factor):
-    return {"first": 31 * factor, "mle": 51 * factor}
-
-
-def line(intercept, slope):
-    residuals = Y - intercept - slope * X
-    squares = residuals @ residuals
-    return {
-        "squares": squares,
-        "log": stats.norm.logpdf(residuals).sum(),
-        "relative": np.exp((4.2 - squares) / 2),
-    }
-
-
-def ridge(tau):
-    return {"penalty": tau**-2, "slope": 7 / (5 + tau**-2)}
-
-
-def deming(sd):
-    true_x, x_errors, y_errors = np.random.RandomState(0).normal(size=(3, 1000))
-    (xx, xy), (_, yy) = np.cov(true_x + sd * x_errors, true_x + 0.5 * y_errors)
-    ratio = (0.5 / sd) ** 2
-    gap = yy - ratio * xx
-    return {"flattened": xy / xx, "slope": (gap + np.sqrt(gap**2 + 4 * ratio * xy**2)) / (2 * xy)}
-
-
-def scales(prior, heads):
-    added = 0 if prior == "Flat" else 1
-    posterior = stats.beta(heads + added, 10 - heads + added)
-    return {
-        "mle": heads / 10,
-        "mle_log_odds": special.logit(heads / 10),
-        "converted": heads / 10,
-        "mean": posterior.mean(),
-        "interval": posterior.interval(0.95),
-    }
-
-
-def centres(heads, flips):
-    return {"mle": heads / flips, "map": heads / flips, "mean": (heads + 1) / (flips + 2)}
-
-
-def fixed_truth(truth, prior):
-    return {"confidence": coverage(CONFIDENCE, truth), "credible": coverage(credible(prior), truth)}
-
-
-def drawn_truth(source, prior):
-    weights = stats.betabinom.pmf(COUNTS, 20, *beta(source).args)
-    coins = beta(source, COUNTS, 20)
-    ends = {"confidence": CONFIDENCE, "credible": credible(prior)}
-    return {name: weights @ (coins.cdf(e[1]) - coins.cdf(e[0])) for name, e in ends.items()}
-
-
-def one_outcome(heads):
-    held = np.diff(beta("10, 10", heads, 20).cdf(CONFIDENCE[:, heads]))
-    return {"confidence": held, "credible": 0.95}
-
-
-def both_fits(heads, flips, prior):
-    fits = {"mle": heads / flips, "confidence": profile_interval(heads, flips)}
-    if prior.startswith("Uniform"):
-        flat = beta("1, 1", heads, flips)
-        return fits | {"credible": flat.isf(flat.sf(0.5) * np.array([0.975, 0.025]))}
-    posterior = beta(prior, heads, flips)
-    return fits | {"mean": posterior.mean(), "credible": posterior.interval(0.95)}
-
-
-def more_data(flips, prior, sample):
-    return both_fits(round(flips * {1: 0.3, 2: 0.3 / 0.65}[sample]), flips, prior)
-
-
-def zero_events(patients, prior):
-    return both_fits(0, patients, prior) | {"unlucky": 1 - 0.05 ** (1 / patients)}
-
-
-def separation(sd):
-    x = np.arange(6) - 2.5
-    intercepts, weights = np.polynomial.hermite_e.hermegauss(60)
-
-    def moments(slope):
-        fitted = special.expit(np.sign(x) * (1.5 * intercepts[:, None] + slope * x))
-        return (
-            weights @ fitted.prod(axis=1) * np.exp(-((slope / sd) ** 2) / 2) * np.array([1, slope])
-        )
-
-    mass, first = integrate.quad_vec(moments, -10, 10 * sd + 10)[0]
-    return {"mean": first / mass}
-
-
-def conflict(worth):
-    a, b = 0.8 * worth, 0.2 * worth
-    return both_fits(6, 20, f"{a}, {b}") | {"surprise": stats.betabinom.cdf(6, 20, a, b)}
-
-
-CLOSED_FORMS = {
-    "likelihood": {"urns": two_urns, "coin": coin_table},
-    "posterior": {"urns": warehouse, "coin": conjugate, "penguins": penguins},
-    "maximum": {"logs": logs, "units": units},
-    "squares": {"line": line, "ridge": ridge, "noise": deming},
-    "flat": {"scales": scales, "centres": centres},
-    "intervals": {"fixed": fixed_truth, "drawn": drawn_truth, "outcome": one_outcome},
-    "agreement": {"more": more_data, "zero": zero_events, "split": separation, "wrong": conflict},
-}
 
 
 def exhibit(lesson, name):
@@ -251,6 +70,7 @@ def test_every_position_shows_its_closed_form(lesson, name):
         ("likelihood", {"at_5": 0.20508, "at_6": 0.25082, "at_7": 0.20012, "area": 1 / 11}),
         ("posterior", {"urn_evidence": 0.14, "urn_posterior": 0.32143}),
         ("maximum", {"mu": SAMPLE.mean(), "sigma": SAMPLE.std(), "mean": 1.9779017}),
+        ("maximum", {"error": SAMPLE.std() / 1000**0.5}),
         ("squares", {"intercept": 3.5, "slope": 1.4, "squares": 4.2}),
         ("flat", {"mean_flat_p": 3 / 12, "mean_flat_log_odds": 0.2, "peak_on_log_odds": 3 / 12}),
         (
@@ -265,6 +85,14 @@ def test_every_position_shows_its_closed_form(lesson, name):
             },
         ),
         ("agreement", {"least_slope": 0.7353}),
+        (
+            "testing",
+            {"approximate": 0.044775, "fair": special.expit(0.09096), "most": 1.2**60 * 0.8**40},
+        ),
+        (
+            "pooling",
+            {"tau_mle": 0, "tau_limit": 13.0175, "mu": np.average(EFFECTS, weights=ERRORS**-2)},
+        ),
     ],
 )
 def test_quoted_numbers(lesson, facts):
@@ -295,8 +123,8 @@ def test_the_optimisers_behave_as_the_text_says():
         slow, wild = (shown.at(steps="30", rate=rate, start=start) for rate in ("0.1", "1.1"))
         assert slow.values["newton"].startswith("arrived")
         assert slow.values["lbfgs"].startswith("arrived")
-        assert slow.values["descent"].endswith("to go")
-        _, _, newton, lbfgs, _ = (layer.columns for layer in slow.panels[0].layers)
+        assert slow.values["descent"].endswith("below the top")
+        _, _, newton, lbfgs, *_ = (layer.columns for layer in slow.panels[0].layers)
         for path in (newton, lbfgs):
             end = path["x"][-1], np.exp(path["y"][-1])
             assert end == pytest.approx((SAMPLE.mean(), SAMPLE.std()), abs=1e-4)
@@ -322,6 +150,91 @@ def test_gauss_newton_reaches_the_least_squares_curve():
     last = exhibit("squares", "curve").scenes[-1].values
     for name, value in zip(("limit", "rate", "midpoint"), best, strict=True):
         assert_shows(last[name], value)
+
+
+def test_the_experiments_shown_miss_as_often_as_the_text_says():
+    for name, slack in (("fixed", 1), ("drawn", 2)):
+        for scene in exhibit("intervals", name).scenes:
+            for panel, kind in zip(scene.panels, ("confidence", "credible"), strict=False):
+                misses = np.isfinite(panel.layers[2].columns["y"]).sum()
+                assert misses == pytest.approx(
+                    40 * (1 - next(numbers(scene.values[kind]))[0]), abs=slack
+                )
+
+
+def test_each_step_of_the_walk_follows_the_rule_as_it_is_shown():
+    position, kinds = 0.3, set()
+    for scene in exhibit("sampling", "walk").scenes:
+        here, there = (layer.columns["x"][0] for layer in scene.panels[0].layers[2:])
+        assert here == position
+        assert_shows(scene.values["ratio"], np.divide(*stats.beta.pdf([there, here], 7, 5)))
+        ratio, luck = float(scene.values["ratio"]), float(scene.values["luck"])
+        assert scene.values["outcome"] == ("moves" if luck < ratio else "stays")
+        position = there if luck < ratio else here
+        kinds.add((ratio > 1, luck < ratio))
+    assert len(kinds) == 3
+
+
+def test_the_draws_miss_the_exact_mean_by_about_their_stated_error():
+    values = [scene.values for scene in exhibit("sampling", "fill").scenes]
+    misses = [(float(v["mean"]) - float(v["exact"])) / float(v["error"]) for v in values]
+    assert 0.5 < np.sqrt(np.mean(np.square(misses))) < 1.5
+    assert np.abs(misses).max() < 3.5
+
+
+def test_r_hat_catches_what_the_text_says_and_misses_a_peak():
+    shown = exhibit("sampling", "chains")
+    for draws in shown.controls[1].options:
+        for setup in ("tiny jumps", "two peaks"):
+            assert shown.at(setup=setup, draws=draws).values["check"] == "fails"
+    assert shown.at(draws="50").values["check"] == "fails"
+    assert shown.at(draws="4000").values["check"] == "passes"
+    blind = shown.at(setup="one start", draws="4000")
+    bars = blind.panels[1].layers[0].columns
+    assert blind.values["check"] == "passes"
+    assert not bars["y"][bars["x"] < 0.5].any()
+
+    whole = shown.at(draws="200")
+    draws = np.array([layer.columns["y"] for layer in whole.panels[0].layers])
+    assert_shows(whole.values["r_hat"], float(az.rhat(draws)))
+
+
+def test_the_chain_draws_from_its_target():
+    draws = metropolis(coin.posterior(1, 10, coin.FLAT), 0.5, 0.25, 20_000, seed=0).path[200::25]
+    assert stats.kstest(draws, stats.beta(2, 10).cdf).pvalue > 0.01
+
+
+def test_the_predictive_is_always_the_wider_forecast():
+    for scene in exhibit("sampling", "forecast").scenes:
+        assert float(scene.values["predictive"]) > float(scene.values["plug_in"])
+
+
+def edges_passed(layer, x, y):
+    """Name each edge of the frame that the layer goes beyond, by the angle of its arrow."""
+    passed = set()
+    for name, axis, angles in (("x", x, (270, 90)), ("y", y, (180, 0))):
+        values = np.concatenate([layer.columns.get(end, []) for end in (name, f"{name}2")])
+        low, high = sorted(axis.limits or (-np.inf, np.inf))
+        beyond = (values < low - 1e-9).any(), (values > high + 1e-9).any()
+        passed |= {angle for angle, out in zip(angles, beyond, strict=True) if out}
+    return passed
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_every_scene_lies_inside_its_frame_or_the_cut_is_marked(lesson):
+    for shown in material(lesson).exhibits:
+        positions = product(*(control.options for control in shown.controls))
+        for position, scene in zip(positions, shown.scenes, strict=True):
+            where = shown.name, position
+            assert not re.search(r"\de[−\d]|nan|inf", " ".join(scene.values.values())), where
+            for panel, layer in ((p, layer) for p in scene.panels for layer in p.layers):
+                if passed := edges_passed(layer, panel.x, panel.right if layer.right else panel.y):
+                    assert layer.shape == "line", where
+                    assert panel.layers[-1].shape == "arrows", where
+                    assert passed & set(panel.layers[-1].columns["angle"]), where
+                # A curve that stops at the side of its panel is cut too, if it had more to show.
+                if layer.mark.label in ("Posterior", "Exact posterior", "True p of those coins"):
+                    assert np.trapezoid(layer.columns["y"], layer.columns["x"]) > 0.99, where
 
 
 @pytest.fixture
@@ -382,6 +295,26 @@ def test_a_lesson_works_from_the_keyboard_of_a_narrow_screen(page, site, lesson,
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.parametrize("stem", STEMS)
+def test_pictures_formulas_and_focused_controls_stay_in_view(window, site, stem):
+    window.visit(site / f"{stem}.html")
+    for size in (PHONE, SIDEWAYS, DESKTOP):
+        window.resize(*size)
+        assert window.check("formulaFaults") == [], size
+        thorough = size == PHONE and window.name == "chromium"
+        reach = "all" if EVERY_COMBINATION else "each" if thorough else "ends"
+        assert window.check("frameFaults", reach) == [], size
+
+        controls = window.check("startTabbing")
+        reached = []
+        while len(reached) < len(controls):
+            window.press_tab()
+            if focus := window.check("focusedControl"):
+                assert focus["hidden"] == [], (size, focus["id"])
+                reached.append(focus["id"])
+        assert reached == controls
+
+
 def test_the_charts_follow_the_same_position_as_the_text(page, site):
     visit(page, site / "2-posterior.html")
     page.locator("#urns-prior").press("Home")
@@ -399,7 +332,7 @@ def test_the_squares_are_square_and_in_proportion(page, site):
         "paths => paths.map(path => [path.getBBox().width, path.getBBox().height])"
     )
     widths, heights = np.transpose(boxes)
-    residuals = np.abs(Y - 5 - 0.5 * X)
+    residuals = np.abs(Y - 2 - 0.5 * X)
     np.testing.assert_allclose(widths, heights, atol=0.01)
     np.testing.assert_allclose(widths / widths[0], residuals / residuals[0], rtol=1e-3)
 
@@ -408,8 +341,10 @@ def test_the_links_lead_from_the_index_through_every_lesson_and_back(page, site)
     visit(page, site / "index.html")
     links = page.locator(".contents a").evaluate_all("links => links.map(link => link.href)")
     assert links == [(site / f"{stem}.html").as_uri() for stem in STEMS]
-    for here, there in zip(STEMS, [*STEMS[1:], "index"], strict=True):
-        assert f'rel="next" href="{there}.html"' in (site / f"{here}.html").read_text("utf-8")
+    for here, there in zip(STEMS, [*STEMS[1:], None], strict=True):
+        foot = (site / f"{here}.html").read_text("utf-8").partition("<nav")[2].partition("</nav")[0]
+        assert 'href="index.html"' in foot
+        assert re.findall(r'rel="next" href="(.*).html"', foot) == ([there] if there else [])
 
 
 def test_a_teacher_edits_a_copy_of_the_text_and_builds_from_it(site, tmp_path):

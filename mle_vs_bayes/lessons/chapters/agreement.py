@@ -53,11 +53,11 @@ def _more_data() -> Exhibit:
 
 
 def _zero_events() -> Exhibit:
-    axis = Axis("p, the risk of a side effect", (0, 0.5))
+    axis = Axis("p, the risk of a side effect", (0, 0.7))
 
     def scene(patients: int, prior: str) -> Scene:
         panel = coin_overlay(0, patients, prior, axis=axis)
-        unlucky = float(np.interp(-np.log(0.05), -coin.on_cells(0, patients), coin.CELLS))
+        unlucky = coin.risk_limit(patients)
         return Scene([panel], _both_fits(0, patients, prior) | {"unlucky": fixed(unlucky, 3)})
 
     patients = slider("patients", "Patients", (5, 10, 20, 50, 100, 200), 20)
@@ -67,7 +67,7 @@ def _zero_events() -> Exhibit:
 
 def _separation(bench: Bench) -> Exhibit:
     edges, intercepts = np.linspace(-5, 75, 1601), np.linspace(-9, 9, 37)
-    slopes, shown = midpoints(edges), np.linspace(-2, 25, 271)
+    slopes, shown = midpoints(edges), np.geomspace(3, 55, 301) - 5
     logs = bench.log_likelihood(beta=np.dstack(np.meshgrid(intercepts, slopes)))
     # The likelihood tends to 1 as the slope grows, so it is its own relative likelihood.
     profile = np.interp(shown, slopes, np.exp(logs.max(axis=1)))
@@ -90,7 +90,7 @@ def _separation(bench: Bench) -> Exhibit:
             draw("points", DATA, x=DOSES, y=1.0 * (DOSES > 0)),
         ]
         axes = Axis("x", (-3, 3)), Axis("Chance of success", (-0.05, 1.05))
-        slope = Axis("Slope", (shown[0], shown[-1]))
+        slope = Axis("Slope", (-2, 50))
         curves = overlay(slope, shown, np.exp(log_prior(prior, shown)), profile, posterior)
         values = {"mean": significant(posterior.mean), "credible": span(*posterior.interval, 1)}
         return Scene([Panel("Six trials", *axes, layers), curves], values)
@@ -101,7 +101,7 @@ def _separation(bench: Bench) -> Exhibit:
 
 def _conflict() -> Exhibit:
     heads, flips = 6, 20
-    as_few = sum(np.exp(coin.on_cells(k, flips)) for k in range(heads + 1))
+    as_few = coin.chances(flips, coin.CELLS)[:, : heads + 1].sum(axis=1)
 
     def scene(worth: int) -> Scene:
         prior = f"Beta({worth * 4 // 5}, {worth // 5})"

@@ -15,9 +15,8 @@ from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, menu,
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.numbers import fixed
 
-FLAT = "Beta(1, 1)"
 FLIPS = 10
-LOG_ODDS = Axis("θ, the log-odds", (-6, 6))
+LOG_ODDS = Axis("θ, the log-odds", (-8, 8))
 MODE = theme.Mark("MAP, the mode", theme.POSTERIOR, width=1.6, dashes=(1, 1.5))
 MEAN = theme.Mark("Posterior mean", theme.POSTERIOR, width=1.6)
 # A flat density on p, written on the log-odds, is the standard logistic density.
@@ -41,7 +40,7 @@ def _scales() -> Exhibit:
     counts = {"heads": [2], "flips": [FLIPS]}
     bench = Bench.of("logistic", counts, formula="heads ~ 1", trials="flips")
     edges = np.linspace(-20, 20, 8001)
-    cells, log_odds = midpoints(edges), np.linspace(-6, 6, 241)
+    cells, log_odds = midpoints(edges), np.linspace(-8, 8, 241)
     p = expit(log_odds)
 
     @cache
@@ -58,13 +57,13 @@ def _scales() -> Exhibit:
         # The same probability in each cell; only the cells' widths change with the scale.
         as_chance = Distribution(expit(edges), posterior.masses)
         # The improper prior has no height of its own, so it is drawn at a convenient one.
-        height = np.exp(log_prior(prior, log_odds)) * (0.1 if prior == "Flat" else 1)
+        height = np.exp(log_prior(prior, log_odds)) * (0.2 if prior == "Flat" else 1)
         likelihood = np.exp(np.interp(log_odds, cells, logs))
         mle_p, mle = (draw("points", MLE_POINT, x=x, y=1, right=True) for x in (best_p, best))
         left = overlay(CHANCE, p, height / (p * (1 - p)), likelihood, as_chance, mle_p)
         right = overlay(LOG_ODDS, log_odds, height, likelihood, posterior, mle)
         panels = [
-            replace(left, title="Drawn against p", y=Axis("Density", (0, 5))),
+            replace(left, title="Drawn against p", y=Axis("Density", (0, 9.5))),
             replace(right, title="Drawn against the log-odds", y=Axis("Density", (0, 0.75))),
         ]
         values = {
@@ -83,7 +82,7 @@ def _scales() -> Exhibit:
 
 def _centres() -> Exhibit:
     def scene(heads: int, flips: int) -> Scene:
-        posterior = coin.posterior(heads, flips, FLAT)
+        posterior = coin.posterior(heads, flips, coin.FLAT)
         places = {MODE: posterior.mode, MEAN: posterior.mean}
         lines = [vlines(mark, x, 0, posterior.density(x)) for mark, x in places.items()]
         values = {
@@ -91,7 +90,7 @@ def _centres() -> Exhibit:
             "map": fixed(posterior.mode, 3),
             "mean": fixed(posterior.mean, 3),
         }
-        return Scene([coin_overlay(heads, flips, FLAT, *lines)], values)
+        return Scene([coin_overlay(heads, flips, coin.FLAT, *lines)], values)
 
     heads = slider("heads", "Heads", range(11), 1)
     flips = slider("flips", "Flips", (10, 15, 20, 30, 50), 10)

@@ -24,8 +24,10 @@ PRIOR_MENU = menu("prior", "Prior", PRIORS)
 CONFIDENCE = Mark("Confidence interval", theme.LIKELIHOOD, width=2)
 CREDIBLE = Mark("Credible interval", theme.POSTERIOR, width=2)
 MISS = Mark("This one misses it", theme.INK, marker="D")
-# The same random numbers serve every position, so that the picture changes smoothly.
-FOR_TRUTHS, FOR_FLIPS = np.random.RandomState(3).random_sample((2, SHOWN))
+# Forty random experiments can be a fluke. These quantiles are evenly spread, alone and in pairs, so
+# the picture is typical at every position.
+ORDER = np.random.RandomState(3).permutation(SHOWN)
+FOR_FLIPS, FOR_TRUTHS = (np.array([ORDER, 11 * ORDER + 6]) % SHOWN + 0.5) / SHOWN
 
 
 def material() -> Material:
@@ -53,9 +55,9 @@ def _credible(prior: str) -> Array:
     return np.array([coin.posterior(k, FLIPS, prior).interval for k in OUTCOMES])
 
 
-def _chances(truths: Array) -> Array:
-    """Return the probability of each count of heads, with a row for each truth."""
-    return np.exp([coin.log_likelihood(k, FLIPS, truths) for k in OUTCOMES]).T
+def _typical_heads(chances: Array) -> Array:
+    """Return each experiment's count of heads, given the probability of every count."""
+    return np.searchsorted(chances.cumsum()[:-1], FOR_FLIPS)
 
 
 def _covers(intervals: Array, truths: Array | float) -> Array:
@@ -63,7 +65,7 @@ def _covers(intervals: Array, truths: Array | float) -> Array:
 
 
 def _coverage(intervals: Array, truth: float) -> float:
-    return float(_chances(np.array([truth]))[0] @ _covers(intervals, truth))
+    return float(coin.chances(FLIPS, truth) @ _covers(intervals, truth))
 
 
 def _held(interval: Array, heads: int, source: str) -> float:
@@ -72,9 +74,8 @@ def _held(interval: Array, heads: int, source: str) -> float:
     return truths.below(interval[1]) - truths.below(interval[0])
 
 
-def _experiments(truths: Array, chances: Array, prior: str, mark: Mark) -> list[Panel]:
-    """Flip each coin, and draw both of its intervals."""
-    heads = (chances.cumsum(axis=1)[:, :-1] < FOR_FLIPS[:, None]).sum(axis=1)
+def _experiments(truths: Array, heads: Array, prior: str, mark: Mark) -> list[Panel]:
+    """Draw both intervals for each experiment."""
     x, panels = np.arange(1, SHOWN + 1), []
     for kind, table in ((CONFIDENCE, _confidence()), (CREDIBLE, _credible(prior))):
         intervals = table[heads]
@@ -82,16 +83,19 @@ def _experiments(truths: Array, chances: Array, prior: str, mark: Mark) -> list[
         layers = [
             vlines(replace(kind, label=""), x, intervals[:, 0], intervals[:, 1]),
             draw("segments", mark, x=x - 0.5, x2=x + 0.5, y=truths, y2=truths),
-            draw("points", MISS, x=x, y=np.where(missed, 1, np.nan)),
+            draw("points", MISS, x=x, y=np.where(missed, 1.08, np.nan)),
         ]
-        axes = Axis("Experiment", (0, SHOWN + 1)), replace(CHANCE, title="p")
+        axes = (
+            Axis("Experiment", (0, SHOWN + 1)),
+            Axis("p", (0, 1.12), {0: "0", 0.5: "0.5", 1: "1"}),
+        )
         panels.append(Panel(f"95% {kind.label.lower()}s", *axes, layers))
     return panels
 
 
 def _fixed_truth() -> Exhibit:
     grid = np.arange(0.002, 1, 0.002)
-    grid_chances = _chances(grid)
+    grid_chances = coin.chances(FLIPS, grid)
 
     def every_truth(truth: float, prior: str) -> Panel:
         layers = [draw("line", Mark("95%", theme.MUTED, 0.8, (4, 3)), x=[0, 1], y=0.95)]
@@ -104,13 +108,13 @@ def _fixed_truth() -> Exhibit:
         return Panel("In the long run, for every truth", *axes, layers, shape="wide")
 
     def scene(truth: float, prior: str) -> Scene:
-        chances = _chances(np.array([truth]))
+        heads = _typical_heads(coin.chances(FLIPS, truth))
         line = replace(TRUTH, dashes=())
         values = {
             "confidence": percentage(_coverage(_confidence(), truth)),
             "credible": percentage(_coverage(_credible(prior), truth)),
         }
-        panels = _experiments(np.full(SHOWN, truth), chances, prior, line)
+        panels = _experiments(np.full(SHOWN, truth), heads, prior, line)
         return Scene([*panels, every_truth(truth, prior)], values)
 
     return exhibit("fixed", scene, slider("truth", "The true p", TRUTHS, 0.3), PRIOR_MENU)
@@ -118,15 +122,17 @@ def _fixed_truth() -> Exhibit:
 
 def _drawn_truth() -> Exhibit:
     def scene(source: str, prior: str) -> Scene:
-        coins = coin.prior(source)
-        truths = coins.quantile(FOR_TRUTHS)
-        weights = [np.exp(coin.on_cells(k, FLIPS)) @ coins.masses for k in OUTCOMES]
+        # Choosing the result, and then a coin that gave it, comes to the same as the other order.
+        weights = coin.prior(source).masses @ coin.chances(FLIPS, coin.CELLS)
+        heads = _typical_heads(weights)
+        pairs = zip(heads, FOR_TRUTHS, strict=True)
+        truths = np.array([coin.posterior(k, FLIPS, source).quantile(at) for k, at in pairs])
         values = {
             name: percentage(sum(weights[k] * _held(table[k], k, source) for k in OUTCOMES))
             for name, table in (("confidence", _confidence()), ("credible", _credible(prior)))
         }
         tick = replace(TRUTH, width=2, dashes=())
-        return Scene(_experiments(truths, _chances(truths), prior, tick), values)
+        return Scene(_experiments(truths, heads, prior, tick), values)
 
     return exhibit("drawn", scene, menu("source", "Coins come from", PRIORS), PRIOR_MENU)
 

@@ -7,11 +7,11 @@ import numpy as np
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.bench import Bench
 from mle_vs_bayes.lessons.drawing import Axis, Layer, Panel, draw
-from mle_vs_bayes.lessons.panels import CHANCE, LABEL, LIKELIHOOD_LINE
+from mle_vs_bayes.lessons.panels import CHANCE, LABEL, LIKELIHOOD_LINE, columns, scientific
 from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, menu, slider
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.numbers import exact, fixed, significant
+from mle_vs_bayes.render.page.numbers import exact, fixed
 from mle_vs_bayes.render.page.theme import Mark
 
 HEADS, FLIPS = 6, 10
@@ -69,7 +69,7 @@ def _urns() -> Exhibit:
 
 def _coin() -> Exhibit:
     chances, counts = [tenths / 10 for tenths in range(11)], np.arange(FLIPS + 1)
-    table = np.exp([coin.log_likelihood(k, FLIPS, np.array(chances)) for k in range(FLIPS + 1)]).T
+    table = coin.chances(FLIPS, np.array(chances))
     texts = ["1" if v == 1 else "0" if v == 0 else fixed(v)[1:] for v in table.flat]
     cells = _cells(*np.meshgrid(counts, chances), np.sqrt(table) / 2, texts, height=0.1)
     fine = np.linspace(0, 1, 101)
@@ -83,9 +83,9 @@ def _coin() -> Exhibit:
             draw("boxes", ACROSS, x=-0.5, x2=10.5, y=p - 0.05, y2=p + 0.05),
             draw("boxes", DOWN, x=heads - 0.5, x2=heads + 0.5, y=-0.05, y2=1.05),
         ]
-        shared = Mark("", theme.INK, marker="D")
+        shared = Mark("The shared cell", theme.INK, marker="D")
         across = [
-            draw("boxes", replace(CELL, fill=0.5), x=counts - 0.35, x2=counts + 0.35, y=row, y2=0),
+            columns(replace(CELL, fill=0.5), counts, row, width=0.7),
             draw("points", shared, x=heads, y=row[heads]),
         ]
         curve = np.exp(coin.log_likelihood(heads, FLIPS, fine))
@@ -99,7 +99,7 @@ def _coin() -> Exhibit:
             Panel("The column: the data are fixed", CHANCE, Axis("Likelihood"), down),
         ]
         values = {
-            "cell": significant(row[heads]),
+            "cell": scientific(row[heads]),
             "across": exact(row.sum()),
             "down": fixed(column.sum(), 3),
             "mle": exact(coin.estimate(heads, FLIPS).value),

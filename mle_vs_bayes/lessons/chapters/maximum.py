@@ -39,6 +39,7 @@ def material() -> Material:
         "rms": fixed(SAMPLE.std(), 7),
         "mu": fixed(mu, 7),
         "sigma": fixed(np.exp(log_sigma), 7),
+        "error": fixed(bench.fit(intervals=False)["mu"].se, 3),
     }
     return Material([_logs(bench), _paths(bench, mu, np.exp(log_sigma)), _units()], facts)
 
@@ -101,8 +102,8 @@ def _paths(bench: Bench, best_mu: float, best_sigma: float) -> Exhibit:
             mark, taken = METHODS[method], np.arange(end + 1)
             trails.append(draw("line", mark, x=path[taken, 0], y=path[taken, 1]))
             gaps.append(draw("line", mark, x=taken, y=np.maximum(gap[taken], ARRIVED)))
-            to_go = f"{scientific(gap[end])} to go"
-            values[method] = f"arrived at step {end}" if gap[end] < ARRIVED else to_go
+            short = f"is {scientific(gap[end])} below the top"
+            values[method] = f"arrived at step {end}" if gap[end] < ARRIVED else short
         panels = [
             Panel("Paths over the log-likelihood", *plane, [rings, *trails, peak], shape="tall"),
             Panel("Height still to climb", *progress, gaps, shape="tall"),

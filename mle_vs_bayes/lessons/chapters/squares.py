@@ -1,6 +1,7 @@
 """Least squares is maximum likelihood: a line, ridge regression, a curve, and noise in x."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 
 from mle_vs_bayes.fit.graph.objective import jacobian
@@ -18,7 +19,7 @@ from mle_vs_bayes.render.page.numbers import exact, fixed, significant
 from mle_vs_bayes.render.page.theme import Mark
 
 X, Y = np.array([1.0, 2, 3, 4]), np.array([6.0, 5, 7, 10])
-XY = Axis("x", (0, 6)), Axis("y", (2, 12))
+XY = Axis("x", (0, 5)), Axis("y", (2, 12))
 POINTS = draw("points", DATA, x=X, y=Y)
 LEAST_SQUARES = Mark("Least squares", theme.LIKELIHOOD, width=2)
 
@@ -37,9 +38,8 @@ def material() -> Material:
     return Material([_line(bench, best), _ridge(bench, best), _curve(), _noisy_x()], facts)
 
 
-def _straight(mark: Mark, intercept: float, slope: float) -> Layer:
-    ends = np.array([-10, 10])
-    return draw("line", mark, x=ends, y=intercept + slope * ends)
+def _straight(mark: Mark, intercept: float, slope: float, ends: ArrayLike = (0, 5)) -> Layer:
+    return draw("line", mark, x=ends, y=intercept + slope * np.asarray(ends))
 
 
 def _over_lines(bench: Bench, intercepts: Array, slopes: Array) -> Array:
@@ -55,13 +55,15 @@ def _line(bench: Bench, best: Array) -> Exhibit:
     square = Mark("Squared residuals", theme.LIKELIHOOD, fill=0.35)
     yours = Mark("Your line", theme.INK, marker="D")
     expected = bench.deterministic("expected")
+    roomy = XY[0], Axis("y", (-0.5, 16.5))
 
     def scene(intercept: float, slope: float) -> Scene:
         beta = np.array([intercept, slope])
         fitted = expected(beta=beta)
         height = float(bench.log_likelihood(beta=beta, sigma=1))
-        line = _straight(Mark("", theme.INK, width=1.5), intercept, slope)
-        squares = draw("squares", square, x=X, y=Y, y2=fitted)
+        line = _straight(Mark("", theme.INK, width=1.5), intercept, slope, (0, 4.2))
+        # Each square lies on the side that has more room.
+        squares = draw("squares", square, x=X, y=Y, y2=fitted, side=np.sign(X.mean() - X))
         places = [
             rings,
             draw("points", MLE_POINT, x=best[0], y=best[1]),
@@ -69,7 +71,7 @@ def _line(bench: Bench, best: Array) -> Exhibit:
         ]
         axes = Axis("Intercept", (-0.5, 7.5)), Axis("Slope", (-0.2, 3))
         panels = [
-            Panel("One line and its squares", *XY, [squares, line, POINTS], shape="tall"),
+            Panel("One line and its squares", *roomy, [squares, line, POINTS], shape="tall"),
             Panel("Every line, as a point", *axes, places, shape="tall"),
         ]
         values = {
@@ -79,8 +81,8 @@ def _line(bench: Bench, best: Array) -> Exhibit:
         }
         return Scene(panels, values)
 
-    intercept = slider("intercept", "Intercept", [halves / 2 for halves in range(15)], 5)
-    slope = slider("slope", "Slope", [tenths / 10 for tenths in range(29)], 0.5)
+    intercept = slider("intercept", "Intercept", [halves / 2 for halves in range(13)], 2)
+    slope = slider("slope", "Slope", [tenths / 10 for tenths in range(26)], 0.5)
     return exhibit("line", scene, intercept, slope)
 
 
@@ -152,7 +154,7 @@ def _noisy_x() -> Exhibit:
     bench = Bench.of("errors-in-variables", {"x": true_x + x_errors, "y": y}, formula="y ~ x")
     space = bench.pipeline.likelihood.space
     least_squares_slope = bench.deterministic("least_squares_slope")
-    cloud = Mark("", theme.PRIOR, fill=0.25)
+    cloud, ends = Mark("", theme.PRIOR, fill=0.25), (-3.6, 3.6)
     both = Mark("MLE allowing for noise in x", theme.LIKELIHOOD_TEXT, width=2, dashes=(3, 1.5))
 
     def scene(noise: float) -> Scene:
@@ -166,9 +168,9 @@ def _noisy_x() -> Exhibit:
         flattened = unit * float(least_squares_slope(**point))
         layers = [
             draw("points", cloud, x=x, y=y),
-            _straight(LEAST_SQUARES, y.mean() - flattened * x.mean(), flattened),
-            _straight(both, intercept, slope),
-            _straight(TRUTH, 0, 1),
+            _straight(LEAST_SQUARES, y.mean() - flattened * x.mean(), flattened, ends),
+            _straight(both, intercept, slope, ends),
+            _straight(TRUTH, 0, 1, ends),
         ]
         axes = Axis("x, as measured", (-6, 6)), Axis("y", (-4, 4))
         values = {"flattened": fixed(flattened), "slope": fixed(slope)}

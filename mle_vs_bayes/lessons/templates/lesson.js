@@ -19,9 +19,18 @@ function update(name) {
   for (const [key, texts] of Object.entries(values)) show(`${name}.${key}`, texts[scene]);
 }
 
+let pointing = false;
+addEventListener("pointerdown", () => (pointing = true));
+addEventListener("keydown", () => (pointing = false));
+
 for (const figure of document.querySelectorAll(".exhibit")) {
   figure.addEventListener("input", () => update(figure.id));
   update(figure.id);
+  // The Tab key brings only the control into view. A pointer's target must not move from under it.
+  const stage = figure.querySelector(".stage");
+  stage.addEventListener("focusin", () => {
+    if (!pointing) requestAnimationFrame(() => stage.scrollIntoView({ block: "nearest" }));
+  });
   figure.querySelectorAll(".chart").forEach(async (place, index) => {
     await vegaEmbed(place, exhibits[figure.id].charts[index], { actions: false, renderer: "svg" });
     place.classList.add("drawn");
