@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from mle_vs_bayes.cli.choose import choose
 from mle_vs_bayes.cli.exercises import exercises
 from mle_vs_bayes.cli.lessons import lessons
 from mle_vs_bayes.cli.models import models
@@ -51,7 +52,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=[report, study, lessons, exercises, models],
+    commands=[report, choose, study, lessons, exercises, models],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="mle-vs-bayes")
@@ -65,5 +66,6 @@ def main() -> None:
       mle-vs-bayes report coin --heads 6 --flips 10 --prior "p=Beta(2, 2)"
       mle-vs-bayes report linear crops.csv --formula "harvest ~ rain + soil"
       mle-vs-bayes report mine.py data.csv
+      mle-vs-bayes choose linear crops.csv --formula "y ~ x" --formula "y ~ x + z"
       mle-vs-bayes study coin --flips 20 --truth p=0.05
     """

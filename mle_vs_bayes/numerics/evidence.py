@@ -13,9 +13,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logsumexp
 
 from mle_vs_bayes.numerics.importance import (
-    BATCHES,
     StudentT,
-    batch_error,
     effective_share,
     mixture,
 )
@@ -40,7 +38,7 @@ class LogIntegral:
 
 @dataclass(frozen=True)
 class ImportanceSample:
-    """Points in `BATCHES` runs, with the log of the density over the proposal's at each."""
+    """Points in independent batches, with the log of the density over the proposal's at each."""
 
     x: Array
     log_weights: Array
@@ -56,8 +54,7 @@ class ImportanceSample:
     @property
     def integral(self) -> LogIntegral:
         value = logsumexp(self.log_weights) - np.log(len(self.x))
-        means = np.exp(self.log_weights - value).reshape(BATCHES, -1).mean(axis=1)
-        return LogIntegral(float(value), float(batch_error(means)))
+        return LogIntegral(float(value), _relative_error(np.exp(self.log_weights - value)))
 
 
 def laplace_frame(logp: LogDensity, x: Array) -> StudentT | None:
@@ -131,13 +128,23 @@ def bridge_sample(
     if proposed.sum() < LEAST_EFFECTIVE:
         return None
     errors = (
-        batch_error(proposed.reshape(BATCHES, -1).mean(axis=1)) / proposed.mean(),
+        _relative_error(proposed),
         drawn.std() / drawn.mean() / np.sqrt(_effective(drawn)),
     )
     bridged, direct = LogIntegral(value, float(np.hypot(*errors))), sample.integral
     # In a few dimensions the quasi-random points alone do better, once the draws vouch for them.
     better = sample.share > 0.3 and direct.mcse < bridged.mcse and direct.agrees_with(bridged)
     return direct if better else bridged
+
+
+def _batches(count: int) -> int:
+    """Longer batches are spread more evenly, and more of them give a surer error."""
+    return 16 if count >= 512 else 8
+
+
+def _relative_error(values: Array) -> float:
+    means = values.reshape(_batches(len(values)), -1).mean(axis=1)
+    return float(means.std(ddof=1) / np.sqrt(len(means)) / means.mean())
 
 
 def _effective(chains: Array) -> float:
@@ -152,8 +159,8 @@ def _parts(size: int) -> list[StudentT]:
 
 @lru_cache(maxsize=2)
 def _pattern(size: int, count: int, seed: int) -> tuple[Array, Array]:
-    rng = np.random.default_rng(seed)
-    batches = [mixture(_parts(size), count // BATCHES // _PARTS, rng) for _ in range(BATCHES)]
+    rng, number = np.random.default_rng(seed), _batches(count)
+    batches = [mixture(_parts(size), count // number // _PARTS, rng) for _ in range(number)]
     u, log_sum = (np.concatenate(column) for column in zip(*batches, strict=True))
     return u, log_sum - np.log(_PARTS)
 

@@ -106,7 +106,8 @@ class Sections:
         `width` is about a standard error, on the scale.
         """
         centre = float(self.scale.forward(np.median(self.draws[:, self.index])))
-        if not all(self._walk(centre, side, through, width) for side in (-1, 1)):
+        traced = all(self._walk(centre, side, through, width) for side in (-1, 1))
+        if not traced or len(self.found) < 4:
             return None
         for _ in range(MOST_REFINEMENTS):
             curve = self._curve()
@@ -122,14 +123,10 @@ class Sections:
                 return None
         return self._curve()
 
-    def integral_at(self, position: float, most: int, mcse: float) -> LogIntegral | None:
-        """Refine a traced section with up to `most` points. At a bound, that is the outermost."""
+    def integral_at(self, position: float, count: int) -> LogIntegral | None:
+        """Integrate a traced section again with `count` points; for a bound, the outermost."""
         t = float(np.clip(position, min(self.found), max(self.found)))
-        section, count = self.found[t], self.count
-        while section.integral and section.integral.mcse > mcse and count < most:
-            count = min(4 * count, most)
-            section = self._integrated(t, section, count)
-        return section.integral
+        return self._integrated(t, self.found[t], count).integral
 
     def _walk(self, centre: float, side: int, through: float, width: float) -> bool:
         """Add sections ever further apart, until the density has fallen or has no end."""
@@ -138,23 +135,24 @@ class Sections:
         ahead = side * (through - centre) >= 0
         if ahead and np.isfinite(through):
             far += abs(through - centre) * (1 if self.scale.bounded else FAR_IN_WIDTHS)
-        t, step, top = centre, min(1.5 * width, longest), -np.inf
+        t, step, top, fall = centre, min(1.5 * width, longest), -np.inf, 0.0
         while (height := self._add(t)) is not None:
             pending = ahead and side * (through - t) > 0
             top = height if t == through else max(top, height)
-            fallen = not pending and height < top - DEPTH and abs(t - centre) > 3 * width
-            if fallen or abs(t - centre) > far:
+            fall = 0.0 if pending else top - height
+            if (fall > DEPTH and abs(t - centre) > 3 * width) or abs(t - centre) > far:
                 return True
             t = through if pending and abs(through - t) < 1.3 * step else t + side * step
             step = min(1.7 * step, longest)
-        return False
+        return fall > DEPTH / 2
 
     def _add(self, t: float) -> float | None:
         """Return the log integral of the section at a position, or None if it is not reliable."""
-        if t not in self.found:
-            self.found[t] = self._integrated(t, self._framed(t), self.count)
-        integral = self.found[t].integral
-        return integral.value if integral else None
+        section = self.found.get(t) or self._integrated(t, self._framed(t), self.count)
+        if section.integral is None:
+            return None
+        self.found[t] = section
+        return section.integral.value
 
     def _framed(self, t: float) -> Section:
         """Climb to a section's mode, from where its neighbours point."""

@@ -48,7 +48,8 @@ class HypothesisTest:
 
     `prob_below` is kept beside `prob_above`, since the smaller has the digits. With `from_draws`
     they are shares of the draws, and say nothing of a far tail. `at_bound` marks a null at the end
-    of the range. `notes` say why a Bayesian column is NaN, or what it rests on.
+    of the range, and `one_sided` a prior that allows only one side of it. `notes` say why a
+    Bayesian column is NaN, or what it rests on.
     """
 
     parameter: str
@@ -58,6 +59,7 @@ class HypothesisTest:
     prob_above: float = nan
     prob_below: float = nan
     from_draws: bool = True
+    one_sided: bool = False
     log_bf10: float = nan
     log_bf10_mcse: float = nan
     tipping_sd: float = nan

@@ -13,6 +13,7 @@ from mle_vs_bayes.fit.evidence.one_parameter import (
     IntegratedLikelihood,
     integrated_likelihood,
     own_log_prior,
+    prior_support,
 )
 from mle_vs_bayes.fit.evidence.p_values import LikelihoodTest
 from mle_vs_bayes.fit.evidence.sceptics import NormalPriors
@@ -36,7 +37,8 @@ def complete_test(fitted: Fitted, started: LikelihoodTest) -> HypothesisTest:
     if obstacle := _obstacle(fitted, null):
         return _noted(test, obstacle)
 
-    curve = None
+    lower, upper = prior_support(fitted, null)
+    test, curve = replace(test, one_sided=not lower < null.value < upper), None
     if fitted.pipeline.likelihood.factors.is_discrete(null.quantity.inputs):
         test = _noted(test, notes.DISCRETE_TIPPING)
     elif curve := integrated_likelihood(fitted, null):
@@ -45,7 +47,7 @@ def complete_test(fitted: Fitted, started: LikelihoodTest) -> HypothesisTest:
     if curve:
         test = _with_sceptics(test, fitted, null, curve)
     elif notes.DISCRETE_TIPPING not in test.notes:
-        test = _noted(test, notes.NO_CURVE)
+        test = _noted(test, notes.AT_BOUND if test.at_bound else notes.NO_CURVE)
     return _noted(test, notes.caveat(fitted.mle))
 
 

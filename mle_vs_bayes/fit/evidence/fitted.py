@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mle_vs_bayes.fit.evidence import notes
-from mle_vs_bayes.fit.evidence.heights import heights_of, points_for
+from mle_vs_bayes.fit.evidence.heights import QUOTED, heights_of, points_for
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.transforms import is_circular
 from mle_vs_bayes.fit.pipeline import Pipeline
@@ -43,5 +43,5 @@ class Fitted:
         if self.draws.x is None:  # Every parameter is discrete, and was enumerated.
             return LogIntegral(logp.value(np.zeros(0)), 0.0)
         chains = self.draws.x.reshape(sampling.chains, sampling.draws, -1)
-        count, seed = 4 * points_for(density), self.pipeline.settings.seed
+        count, seed = QUOTED * points_for(density), self.pipeline.settings.seed
         return bridge_sample(heights_of(density), logp, chains, count, seed)

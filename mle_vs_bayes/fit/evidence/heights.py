@@ -12,7 +12,9 @@ from mle_vs_bayes.numerics.metropolis import Target
 
 # One integral is rationed to about this many evaluations of one observation's density.
 BUDGET = 1e6
-LEAST_POINTS, MOST_POINTS = 256, 2048
+LEAST_POINTS, MOST_POINTS = 128, 2048
+# An integral that is quoted, and is not just a point on a curve, has this many times as many.
+QUOTED = 8
 
 
 def heights_of(density: LogPosterior) -> Target:
@@ -41,7 +43,9 @@ def heights_of(density: LogPosterior) -> Target:
 
 def points_for(density: LogPosterior) -> int:
     """Return a power of 2: more points where they are cheap, or where coordinates are many."""
-    affordable = 0 if density.integrated else BUDGET / _cost(density) / len(density.states)
+    affordable = BUDGET / _cost(density) / len(density.states)
+    if isinstance(density, MarginalPosterior):  # Each point is an integral of its own.
+        affordable = 2 * LEAST_POINTS * bool(density.exact)
     return 2 ** int(
         np.log2(np.clip(max(affordable, 16 * density.space.size), LEAST_POINTS, MOST_POINTS))
     )

@@ -119,6 +119,8 @@ def lost_parameters(fit: NullFit, found: Constrained) -> int:
     if isinstance(target, Coordinate):
         held = axes[target.index]
     start = np.where(logs & ~held, fit.ordinary, found.x)
+    height = logp.value(start)
+    held |= logs & [abs(logp.value(start + axis) - height) < FLAT / 100 for axis in axes]
     rest, lift = restricted(logp, start, ~held)
     x = lift(newton(rest, start[~held])[0])
     # Another SD that runs to 0 is flat too, but it is still a parameter.

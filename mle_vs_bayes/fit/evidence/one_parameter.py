@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mle_vs_bayes.fit.evidence.fitted import Fitted
-from mle_vs_bayes.fit.evidence.heights import heights_of, points_for
+from mle_vs_bayes.fit.evidence.heights import QUOTED, heights_of, points_for
 from mle_vs_bayes.fit.evidence.nulls import Null
 from mle_vs_bayes.fit.graph.functions import inputs_of, vectorize_over_draws
 from mle_vs_bayes.fit.sampling.density import LogPosterior
@@ -18,8 +18,6 @@ from mle_vs_bayes.numerics.integrated import Scale, Sections
 from mle_vs_bayes.numerics.log_density import Array
 
 DRAWS_USED = 400
-# The evidence at the null gets more points until its error is this small.
-NULL_ERROR = 0.005
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ def integrated_likelihood(fitted: Fitted, null: Null) -> IntegratedLikelihood | 
 
     position = float(scale.forward(null.value))
     curve = sections.trace(position, width(scale))
-    at_null = curve and sections.integral_at(position, 16 * count, NULL_ERROR)
+    at_null = curve and sections.integral_at(position, QUOTED * count)
     if not (curve and at_null):
         return None
     unit = width(Scale(-np.inf, np.inf))
@@ -92,7 +90,7 @@ def integrated_likelihood(fitted: Fitted, null: Null) -> IntegratedLikelihood | 
         curve.grid(),
         null.value + np.concatenate([-distances, [0], distances]),
         np.linspace(own.min() - np.ptp(own), own.max() + np.ptp(own), 3000),
-        _support(fitted, null),
+        prior_support(fitted, null),
     ]
     values = np.unique(np.clip(np.concatenate(marks), null.lower, null.upper))
     values = values[np.isfinite(values)]
@@ -112,11 +110,11 @@ def own_log_prior(fitted: Fitted, null: Null, values: Array) -> Array | None:
     points[:, element] = values
     evaluate = vectorize_over_draws([term.ravel()[element]], {name: factors.values[name]})
     (logs,) = evaluate({name: points.reshape(-1, *start.shape)}, factors.data)
-    lower, upper = _support(fitted, null)
+    lower, upper = prior_support(fitted, null)
     return np.where((lower < values) & (values < upper) & np.isfinite(logs), logs, -np.inf)
 
 
-def _support(fitted: Fitted, null: Null) -> tuple[float, float]:
+def prior_support(fitted: Fitted, null: Null) -> tuple[float, float]:
     place = fitted.pipeline.priors.locate(null.quantity.variable, null.quantity.index)
     return fitted.pipeline.density.space.bounds(*place) or (-np.inf, np.inf)
 

@@ -34,11 +34,13 @@ class LikelihoodTest:
 def likelihood_test(likelihood: Likelihood, mle: MLEFit, null: Null) -> LikelihoodTest:
     """Test a null. Raises `InputError` if no fit that the data allow has that value."""
     at_bound = null.value in (null.lower, null.upper)
-    if note := _obstacle(mle, null):
-        discrete = mle.result.estimates[null.position].discrete
-        return LikelihoodTest(null, PValue(note=note), at_bound and not discrete)
-    assert mle.quadratic is not None
     estimate, cutoff = mle.result.estimates[null.position], mle.cutoff
+    listed, derived = estimate.likelihood.x, null.quantity.variable not in likelihood.factors.values
+    if estimate.discrete and derived and listed and not listed[0] <= null.value <= listed[-1]:
+        raise null.refusal(f"{estimate.name} must lie between {listed[0]:g} and {listed[-1]:g}.")
+    if note := _obstacle(mle, null):
+        return LikelihoodTest(null, PValue(note=note), at_bound and not estimate.discrete)
+    assert mle.quadratic is not None
     peak = Solution(mle.quadratic.x, np.zeros(mle.quadratic.x.size))
     exact = null.position in likelihood.closed_forms(peak, cutoff, curves=False)
     noise = exact and null.quantity.inputs == (likelihood.noise,)

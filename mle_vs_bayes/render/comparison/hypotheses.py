@@ -41,8 +41,9 @@ class Tested:
 
     @property
     def has_direction(self) -> bool:
-        """At the end of the range there is only one side to be on."""
-        return not (self.test.at_bound or math.isnan(self.test.prob_above))
+        """Is the side in question? Not if the range or the prior allows only one."""
+        test = self.test
+        return not (test.at_bound or test.one_sided or math.isnan(test.prob_above))
 
     @property
     def side(self) -> str:
@@ -84,6 +85,7 @@ def verdict_paragraphs(findings: Findings) -> Iterator[str]:
             continue
         yield sentences(
             f"For the null {name(t.row.name)} = {t.null}, {series(parts)}.",
+            _one_sided(t),
             _disagreement(t),
             _intervals_disagree(t) if trusted(findings) else "",
             _default_prior(t),
@@ -94,14 +96,23 @@ def verdict_paragraphs(findings: Findings) -> Iterator[str]:
 
 
 def _results(t: Tested) -> list[str]:
+    exact_p = f" ({p_number(t.test.p.exact, t.alpha)} by the exact binomial test)"
     parts = {
-        f"the p-value is {t.p}": math.isfinite(t.test.p.value),
+        f"the p-value is {t.p}{exact_p * math.isfinite(t.test.p.exact)}": math.isfinite(
+            t.test.p.value
+        ),
         f"the posterior probability that it is {t.side} {t.null} is {t.chance}": t.has_direction,
     }
     found = [text for text, holds in parts.items() if holds]
     if math.isfinite(t.test.log_bf10):
         found.append(f"the Bayes factor is {t.odds} the null")
     return found
+
+
+def _one_sided(t: Tested) -> str:
+    if t.test.at_bound or not t.test.one_sided:
+        return ""
+    return f"The prior allows only values {t.side} {t.null}, so the direction is assumed."
 
 
 def _disagreement(t: Tested) -> str:
@@ -214,6 +225,7 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
         first,
         f"{under}, the posterior median was {digits.number(median)} ({level} credible interval "
         f"{digits.interval(lower, upper)}){direction if t.has_direction else ''}.",
+        _one_sided(t),
         f"The Bayes factor was {t.odds} the null." if math.isfinite(test.log_bf10) else "",
         _strongest(t),
         _sceptic(t, f"whose prior on {scale} is Normal around the null with an SD"),
