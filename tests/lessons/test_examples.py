@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -10,7 +11,10 @@ from click.testing import CliRunner
 import mle_vs_bayes as mvb
 from mle_vs_bayes.cli import main
 from mle_vs_bayes.lessons import coin
+from mle_vs_bayes.lessons.site import material
 from mle_vs_bayes.lessons.texts import read_texts
+
+from .reading import assert_shows
 
 # These take ten seconds each, so their commands are followed only as far as the built model.
 SLOW_MODELS = ("classifier", "curve", "errors-in-variables", "meta-analysis")
@@ -36,7 +40,7 @@ def run_python(name):
 def test_every_lesson_ends_with_lines_that_are_tested_here():
     for name, text in read_texts().items():
         assert name == "index.md" or "```" in text.rpartition("\n## ")[2]
-    assert [name[0] for name in blocks("python")] == ["3", "4", "5", "6", "7", "9"]
+    assert [name[0] for name in blocks("python")] == ["3", "4", "5", "6", "7", "8", "9"]
 
 
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
@@ -101,3 +105,23 @@ def test_a_study_finds_the_coverage_that_the_lesson_sums():
 def test_separation_is_named(capsys):
     run_python("7-agreement.md")
     assert re.search(r"ci_lb +0\.735.*mle_status +infinite", capsys.readouterr().out, re.DOTALL)
+
+
+def test_a_report_tests_the_coin_as_the_lesson_does():
+    result, facts = run_python("8-testing.md")["result"], material("testing").facts
+    row, above = result.tests().loc["p"], float(facts["above"])
+    error = (above * (1 - above) / result.summary()["ess_bulk"].item()) ** 0.5
+    assert_shows(facts["approximate"], row["p_value"])
+    assert row["prob_above"] == pytest.approx(above, abs=4 * error)
+    rounding = 0.001
+    assert row["log_bf10"] == pytest.approx(
+        np.log(float(facts["factor"])), abs=4 * row["log_bf10_mcse"] + rounding
+    )
+
+
+def test_more_draws_raise_the_effective_number_and_leave_the_sd(capsys):
+    run_python("9-sampling.md")
+    rows = [line.split()[1:] for line in capsys.readouterr().out.splitlines() if line[:2] == "p "]
+    _, sds, effective, _ = np.array(rows, dtype=float).T
+    assert 7 < effective[1] / effective[0] < 14
+    assert sds == pytest.approx((7 * 5 / 12**2 / 13) ** 0.5, rel=4 / (2 * effective[0]) ** 0.5)
