@@ -1,7 +1,7 @@
 """The records of a choice between models of the same observations."""
 
 from dataclasses import dataclass, field
-from math import log, nan
+from math import inf, log, nan
 
 import pandas as pd
 
@@ -14,17 +14,17 @@ from mle_vs_bayes.results.hypotheses import PValue
 class Loo:
     """Leave-one-out cross-validation, by Pareto-smoothed importance sampling.
 
-    `diff_se` is the standard error of the gap to the best model's `elpd`. `pareto_k` is the largest
-    among the `checked` observations, of which `high_k` are past the limit for a reliable estimate.
+    `diff_ses` are the standard errors of the gaps to the other models, by name. `pareto_k` is the
+    largest among the `checked` observations, of which `high_k` are past the limit for reliability.
     """
 
     elpd: float = nan
     se: float = nan
-    diff_se: float = nan
     p_loo: float = nan
     pareto_k: float = nan
     high_k: int = 0
     checked: int = 0
+    diff_ses: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Candidate:
     observations: int
     log_likelihood: float
     p: PValue = field(default_factory=PValue)
-    loo: Loo = Loo()
+    loo: Loo = field(default_factory=Loo)
     log_evidence: float = nan
     log_evidence_mcse: float = nan
     transformed: str = ""
@@ -88,9 +88,10 @@ class ChoiceFindings:
     def diagnostics(self) -> pd.DataFrame:
         """Return how far LOO can be trusted, and why any criterion is missing."""
         elpd = self.summary()["elpd_loo"]
+        best = str(elpd.fillna(-inf).idxmax())
         return self._table(
             elpd_diff=list(elpd - elpd.max()),
-            elpd_diff_se=[m.loo.diff_se for m in self.models],
+            elpd_diff_se=[m.loo.diff_ses.get(best, nan) for m in self.models],
             p_loo=[m.loo.p_loo for m in self.models],
             pareto_k=[m.loo.pareto_k for m in self.models],
             high_k=[m.loo.high_k for m in self.models],

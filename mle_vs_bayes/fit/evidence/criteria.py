@@ -71,12 +71,13 @@ def score(name: str, fitted: Fitted, log_jacobian: Array | float) -> tuple[Candi
 
 
 def with_differences(scored: Mapping[str, tuple[Candidate, Array | None]]) -> list[Candidate]:
-    """Add the standard error of each model's gap to the best LOO."""
-    pointwise = [elpd for _, elpd in scored.values() if elpd is not None]
-    best = max(pointwise, key=np.sum, default=None)
+    """Add the standard errors of the gaps in LOO between the models."""
+    pointwise = {name: elpd for name, (_, elpd) in scored.items() if elpd is not None}
+
+    def errors(own: Array) -> dict[str, float]:
+        return {n: standard_error(own - e) for n, e in pointwise.items() if e.shape == own.shape}
+
     return [
-        model
-        if best is None or elpd is None or elpd.shape != best.shape
-        else replace(model, loo=replace(model.loo, diff_se=standard_error(best - elpd)))
+        model if elpd is None else replace(model, loo=replace(model.loo, diff_ses=errors(elpd)))
         for model, elpd in scored.values()
     ]

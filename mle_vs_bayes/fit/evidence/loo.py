@@ -70,7 +70,7 @@ def cross_validate(fitted: Fitted, log_jacobian: Array | float) -> PointwiseLoo:
     high = int(np.sum(~(k <= limit)))
     return PointwiseLoo(
         elpd,
-        Loo(float(elpd.sum()), standard_error(elpd), np.nan, p_loo, float(k.max()), high, len(k)),
+        Loo(float(elpd.sum()), standard_error(elpd), p_loo, float(k.max()), high, len(k)),
     )
 
 

@@ -12,8 +12,8 @@ from mle_vs_bayes.render.page.phrases import capitalised
 from mle_vs_bayes.render.page.theme import Mark
 from mle_vs_bayes.results.choice import ChoiceFindings
 
-_ALONE = Mark("From the likelihood alone", theme.LIKELIHOOD, marker="o")
-_WITH_PRIORS = Mark("With the priors, and two standard errors", theme.POSTERIOR, 2, marker="s")
+_ALONE = Mark("From the likelihood alone", theme.LIKELIHOOD, 2, marker="o")
+_WITH_PRIORS = Mark("With the priors", theme.POSTERIOR, 2, marker="s")
 _ROW_HEIGHT = 0.42
 
 
@@ -24,8 +24,8 @@ def gap_figure(findings: ChoiceFindings) -> Figure | None:
     ]
     caption = (
         "How far each model is behind the best, by each criterion. A gap of 2 in AIC or BIC "
-        "matches one of 1 in LOO or the log evidence. LOO's error is from sampling the data, and "
-        "the evidence's only from simulation."
+        "matches one of 1 in LOO or the log evidence. Bars reach two standard errors: from "
+        "sampling the data for AIC and LOO, and from simulation for the evidence."
     )
     return Figure("gaps", panels, [_ALONE, _WITH_PRIORS], caption) if panels else None
 

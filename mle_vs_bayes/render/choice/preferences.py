@@ -39,7 +39,12 @@ class Gap:
     def error(self) -> float:
         if self.criterion == EVIDENCE:
             return math.hypot(self.best.log_evidence_mcse, self.model.log_evidence_mcse)
-        return self.model.loo.diff_se if self.criterion == LOO else 0.0
+        sampling = self.model.loo.diff_ses.get(self.best.name, math.nan)
+        if self.criterion == LOO:
+            return sampling
+        # AIC estimates twice what LOO does, unless groups part them. BIC estimates no such thing.
+        alike = self.criterion == AIC and not (self.best.grouped or self.model.grouped)
+        return 2 * sampling if alike and math.isfinite(sampling) else 0.0
 
     @property
     def beyond_error(self) -> bool:

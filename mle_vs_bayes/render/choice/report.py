@@ -30,7 +30,7 @@ _MEANINGS = [
         "Each is minus twice the highest log-likelihood, plus a charge for every parameter: 2 for "
         "AIC, and the log of the number of observations for BIC. AIC estimates how well the MLE "
         "would predict new data. BIC approximates the evidence under one fixed kind of prior. "
-        "Neither comes with a standard error, though other data would change both.",
+        "Other data would change both; the standard error of a gap in AIC is taken as twice LOO's.",
         "AIC and BIC.",
         "likelihood",
     ),

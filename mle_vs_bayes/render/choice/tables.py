@@ -53,11 +53,15 @@ def loo_table(findings: ChoiceFindings) -> Table | None:
     if not (models := [m for m in findings.models if math.isfinite(m.loo.elpd)]):
         return None
     headings = ("Behind the best", "Effective parameters", "Largest Pareto k", "Unreliable")
-    best = max(m.loo.elpd for m in models)
+    best = max(models, key=lambda model: model.loo.elpd)
     rows = [
         [
             listed(findings, m),
-            _with_error(best - m.loo.elpd, m.loo.diff_se, 1) if m.loo.elpd < best else "best",
+            "best"
+            if m is best
+            else _with_error(
+                best.loo.elpd - m.loo.elpd, m.loo.diff_ses.get(best.name, math.nan), 1
+            ),
             _decimal(m.loo.p_loo, 1),
             _decimal(m.loo.pareto_k, 2),
             f"{m.loo.high_k:,} of {m.loo.checked:,}",

@@ -82,13 +82,20 @@ def _tests(findings: ChoiceFindings) -> Iterator[str]:
                 f"A test {outcome} {small} in favour of {large} at the {exact(alpha, 6)} level "
                 f"({method(p)}, {p_equals(p.value, alpha)})."
             )
+            if by_size[1].fit_checks.flagged:
+                yield f"It assumes {large}, which fails a check."
 
 
 def _information(findings: ChoiceFindings, gap: Gap) -> str:
     best, rival = called(findings, gap.best), called(findings, gap.model)
-    if not gap.beyond_error:
+    if gap.size <= TIE:
         return f"{gap.criterion} is the same for {best} and {rival}."
-    small = "" if gap.clear else f", under the {SMALL_IC_GAP:g} that is usually taken to matter"
+    small = ""
+    if gap.size < SMALL_IC_GAP:
+        small = f", under the {SMALL_IC_GAP:g} that is usually taken to matter"
+    elif gap.error:
+        side = "more" if gap.beyond_error else "less"
+        small = f", which is {side} than twice its standard error of about {fixed(gap.error, 1)}"
     size = fixed(gap.size, 1 if abs(gap.size - SMALL_IC_GAP) > 0.05 and gap.size > 0.1 else 2)
     return f"{gap.criterion} puts {best} ahead of {rival} by {size}{small}."
 
@@ -122,12 +129,13 @@ def _evidence(findings: ChoiceFindings, gap: Gap | None) -> str:
     best, rival = called(findings, gap.best), called(findings, gap.model)
     if not gap.beyond_error:
         return f"The evidence for {best} and for {rival} is the same, within Monte Carlo error."
+    sizes_differ = gap.best.n_parameters != gap.model.n_parameters
     defaults = gap.best.default_priors or gap.model.default_priors
     return sentences(
         f"The evidence gives a Bayes factor of {factor(gap.size)} to 1 for {best} over {rival}, "
         f"which is beyond Monte Carlo error and by convention {grade(gap.size)}.",
-        "It depends on the width of default priors, which stand for nobody's knowledge and count "
-        "against a larger model: set your own before you quote it."
+        "It depends on the width of default priors, which stand for nobody's knowledge"
+        f"{' and count against a larger model' * sizes_differ}: set your own before you quote it."
         if defaults
         else "",
     )
