@@ -32,6 +32,14 @@ class Groups:
 
 
 @dataclass(frozen=True)
+class Untransformed:
+    """A column of which the response is a monotone function, with the log of its slope by row."""
+
+    values: np.ndarray
+    log_jacobian: np.ndarray
+
+
+@dataclass(frozen=True)
 class Predictor:
     """How a model predicts new rows.
 
@@ -80,6 +88,8 @@ class Annotation:
         The report's heading, its opening paragraphs, and the credit for the data.
     notes
         Sentences about how the data were read, such as which label is the event.
+    caveats
+        Sentences that every reader of the estimates needs. They close the verdict.
     rows_used, rows_dropped
         Rows that both fits use, and rows left out for missing values.
     row_labels
@@ -91,6 +101,10 @@ class Annotation:
         For an observed variable, one name: what its figure calls it.
     var_names
         The variables that get rows, in order. By default, every free variable.
+    stored
+        The Deterministics whose draws are kept however large they are.
+    derived
+        For each Deterministic that ``derived=`` added, its arithmetic. These always get rows.
     potentials
         For each `pm.Potential`, ``"prior"`` or ``"likelihood"``.
     bounds
@@ -104,6 +118,8 @@ class Annotation:
     coefficients, ratio
         The rows that multiply a regression's terms, and what their exponentials are called, such
         as ``"odds ratio"``.
+    transformed
+        The columns that a response such as ``log(y)`` puts on another scale.
     predictor
         How to predict new rows.
     recipe
@@ -129,6 +145,10 @@ class Annotation:
     predictor: Predictor | None = None
     recipe: Sequence[str] = ()
     row_labels: pd.Index | None = None
+    caveats: Sequence[str] = ()
+    stored: Sequence[str] = ()
+    transformed: Sequence[Untransformed] = ()
+    derived: Mapping[str, str] = field(default_factory=dict)
 
 
 def annotate(model: pm.Model, **fields: Any) -> pm.Model:
@@ -153,6 +173,7 @@ def annotation_of(model: pm.Model) -> Annotation:
         summary_rows=(),
         priors_from_data=False,
         predictor=None,
+        transformed=(),
         recipe=(),
     )
 

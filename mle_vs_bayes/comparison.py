@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import xarray as xr
 
 from mle_vs_bayes import defaults
@@ -19,10 +18,13 @@ from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.nulls import read_nulls
 from mle_vs_bayes.fit.evidence.p_values import likelihood_test
 from mle_vs_bayes.fit.mle.pair import pair_view
+from mle_vs_bayes.fit.model.bambi_models import AnyModel
 from mle_vs_bayes.fit.model.description import command_line, describe_model
+from mle_vs_bayes.fit.model.prior_objects import PriorLike
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.datatree import build_datatree, named_draws
 from mle_vs_bayes.fit.posterior.hierarchy import hierarchy_of
+from mle_vs_bayes.fit.posterior.pointwise import Pointwise
 from mle_vs_bayes.fit.predictive.checks import check_fit
 from mle_vs_bayes.fit.predictive.curves import class_view, curve_views
 from mle_vs_bayes.fit.predictive.distributions import distribution_views
@@ -50,18 +52,43 @@ class Comparison:
     ----------
     findings
         Every number and reason, as frozen records.
-    idata
-        The draws, as a DataTree for ArviZ.
     """
 
     findings: Findings
-    idata: xr.DataTree
+    _draws: xr.DataTree
     _predictions: Predictions | None = field(default=None)
     # The model itself, which only this process has.
     fitted: Fitted | None = field(default=None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "fitted": None}
+        return {**vars(self), "_draws": self.idata, "fitted": None}
+
+    @property
+    def idata(self) -> xr.DataTree:
+        """The draws, as a DataTree for ArviZ.
+
+        Up to 5,000 observations it has `log_likelihood` and `posterior_predictive`, which are made
+        when it is first used.
+        """
+        return self._with_pointwise(any_size=False)
+
+    def add_pointwise(self) -> xr.DataTree:
+        """Add `log_likelihood` and `posterior_predictive` to `idata` at any size, and return it."""
+        if "posterior" not in self._draws:
+            raise InputError("There are no draws, since the posterior is improper.")
+        if self.fitted is None and "log_likelihood" not in self._draws:
+            raise InputError(
+                "A saved result does not hold the model. Join the two again, with no sampling: "
+                "mvb.compare(model, idata=result.idata).add_pointwise()."
+            )
+        return self._with_pointwise(any_size=True)
+
+    def _with_pointwise(self, *, any_size: bool) -> xr.DataTree:
+        if self.fitted is not None:
+            factors, seed = self.fitted.pipeline.likelihood.factors, self.findings.description.seed
+            with fitting():
+                Pointwise(factors, seed).add_to(self._draws, any_size=any_size)
+        return self._draws
 
     def summary(self) -> pd.DataFrame:
         """Return both fits, one row for each parameter."""
@@ -114,11 +141,21 @@ class Comparison:
         repeats = np.arange(len(table)).repeat(len(predicted) // len(table))
         return pd.concat([given.iloc[repeats].set_axis(predicted.index), predicted], axis=1)
 
-    def plot(self) -> "Figure":
-        """Return the main figure: prior, likelihood and posterior for each parameter."""
-        from mle_vs_bayes.render.comparison.figures.main import main_figure
+    def plot(self, var_names: Sequence[str] | None = None, kind: str = "parameters") -> "Figure":
+        """Return one of the report's figures with its legend, ready for `savefig`.
 
-        return main_figure(self.findings, self.idata)
+        Parameters
+        ----------
+        var_names
+            The rows or variables to show, for the first seven kinds. By default, the report's.
+        kind
+            ``parameters`` (prior, likelihood and posterior), ``intervals``, ``prior-sets``,
+            ``sensitivity``, ``traces``, ``bayes-factor`` or ``tipping``; ``pair``, ``data``,
+            ``predicted``, ``class-probabilities``, ``pooling`` or ``residuals``.
+        """
+        from mle_vs_bayes.render.comparison.plots import plot
+
+        return plot(self.findings, self._draws, var_names, kind)
 
     def save(self, out: str | Path, predictions: pd.DataFrame | None = None) -> None:
         """Write the report and every export to a folder."""
@@ -138,16 +175,18 @@ class Comparison:
 
 
 def compare(
-    model: pm.Model,
+    model: AnyModel,
     *,
-    priors: Mapping[str, str] | None = None,
-    prior_sets: Mapping[str, Mapping[str, str]] | None = None,
+    priors: Mapping[str, PriorLike] | None = None,
+    prior_sets: Mapping[str, Mapping[str, PriorLike]] | None = None,
     var_names: Sequence[str] | None = None,
+    derived: Mapping[str, str] | None = None,
     potentials: Mapping[str, str] | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
     latent: Sequence[str] | None = None,
     null: Mapping[str, float] | None = None,
     start: Mapping[str, Any] | None = None,
+    idata: xr.DataTree | None = None,
     ci_prob: float = defaults.CI_PROB,
     seed: int = defaults.SEED,
     draws: int = defaults.DRAWS,
@@ -159,14 +198,17 @@ def compare(
     Parameters
     ----------
     model
-        Any PyMC model with observed data.
+        Any PyMC or Bambi model with observed data.
     priors
-        Priors to use in place of the model's, as text, by row or variable name:
-        ``{"slope": "Normal(0, 1)"}``. They never move the MLE.
+        Priors to use in place of the model's, by row or variable name: text, as in
+        ``{"slope": "Normal(0, 1)"}``, a PyMC dist or a PreliZ distribution. They never move
+        the MLE.
     prior_sets
         Named alternatives, each laid over `priors`, to show against the one likelihood.
     var_names
         The variables or rows to report, Deterministics included. By default, every parameter.
+    derived
+        More rows, each as arithmetic on the others: ``{"odds_ratio": "exp(treated)"}``.
     potentials
         For each `pm.Potential`, ``"prior"`` or ``"likelihood"``.
     bounds
@@ -179,6 +221,9 @@ def compare(
         Values to test, by row: ``{"treated": 0}``. The answers are in `Comparison.tests`.
     start
         Where the search for the maximum begins, by row or variable name.
+    idata
+        Your own draws from this posterior, to use in place of sampling it. They are checked like
+        ours, and they set `draws` and `chains`.
     ci_prob
         The level of both kinds of interval.
     seed
@@ -191,11 +236,11 @@ def compare(
     Raises
     ------
     InputError
-        Before any sampling, if the model, a prior or an option cannot be used.
+        Before any sampling, if the model, a prior, the draws or an option cannot be used.
     """
     priors, prior_sets = dict(priors or {}), prior_sets or {}
     settings = Settings(
-        priors, var_names, potentials, start, ci_prob, seed, draws, chains, bounds, latent
+        priors, var_names, potentials, start, ci_prob, seed, draws, chains, bounds, latent, derived
     )
     if len(prior_sets) > MOST_PRIOR_SETS or not all(
         isinstance(s, Mapping) for s in prior_sets.values()
@@ -206,19 +251,25 @@ def compare(
         )
     with fitting():
         return _compare(
-            model, settings, prior_sets, {} if null is None else null, progress or (lambda _: None)
+            model,
+            settings,
+            prior_sets,
+            idata,
+            {} if null is None else null,
+            progress or (lambda _: None),
         )
 
 
 def _compare(
-    model: pm.Model,
+    model: AnyModel,
     settings: Settings,
-    prior_sets: Mapping[str, Mapping[str, str]],
+    prior_sets: Mapping[str, Mapping[str, PriorLike]],
+    idata: xr.DataTree | None,
     null: Mapping[str, float],
     report: Callable[[str], object],
 ) -> Comparison:
     report("Reading the model")
-    main, seed = prepare(model, settings), settings.seed
+    main, seed = prepare(model, settings, idata=idata), settings.seed
     nulls = read_nulls(main.likelihood, null)
     texts = [{**settings.priors, **changes} for changes in ({}, *prior_sets.values())]
     # A set of priors that is given twice is sampled once.
@@ -233,7 +284,8 @@ def _compare(
         pipeline.sampler.starts(mle)  # Refuses a prior that excludes the data.
     names, fits = ["", *map(str, prior_sets)], {}
     for i, pipeline in pipelines.items():
-        report(f"Sampling the posterior {names[i]}".strip())
+        doing = "Checking" if pipeline.given else "Sampling"
+        report(f"{doing} the posterior {names[i]}".strip())
         fits[i] = pipeline.assess(mle, pipeline.sample(mle))
     fit, *alternatives = (
         replace(fits[i], result=replace(fits[i].result, name=name or "posterior"))
@@ -246,7 +298,7 @@ def _compare(
         tests.append(complete_test(fitted, test))
 
     report("Comparing the fits")
-    likelihood, about = main.likelihood, annotation_of(model)
+    likelihood, about = main.likelihood, annotation_of(main.likelihood.factors.model)
     named = named_draws(fit.density, fit.sample.parameters)
     trusted = named if fit.sample.sampling.status == "ok" else {}
     predictions = None
@@ -263,6 +315,8 @@ def _compare(
         "--null": {t.parameter: repr(t.null).removesuffix(".0") for t in tests},
     }
     command = command_line("report", about.recipe, own, settings, usual)
+    if idata is not None or not all(isinstance(p, str) for one in texts for p in one.values()):
+        command = ""
     findings = Findings(
         description=describe_model(main.priors, command=command, seed=seed),
         mle=mle.result,
@@ -278,15 +332,16 @@ def _compare(
         hierarchy=hierarchy_of(likelihood, mle, trusted),
         tests=tuple(tests),
     )
-    return Comparison(findings, build_datatree(fit, named, alternatives, seed), predictions, fitted)
+    return Comparison(findings, build_datatree(fit, named, alternatives), predictions, fitted)
 
 
 def fit_mle(
-    model: pm.Model,
+    model: AnyModel,
     *,
     start: Mapping[str, Any] | None = None,
     intervals: bool = True,
     var_names: Sequence[str] | None = None,
+    derived: Mapping[str, str] | None = None,
     potentials: Mapping[str, str] | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
     latent: Sequence[str] | None = None,
@@ -298,7 +353,15 @@ def fit_mle(
     With ``intervals=False`` the maximum is still checked and diagnosed, but no interval is sought.
     """
     settings = Settings(
-        {}, var_names, potentials, start, ci_prob, seed, bounds=bounds, latent=latent
+        {},
+        var_names,
+        potentials,
+        start,
+        ci_prob,
+        seed,
+        bounds=bounds,
+        latent=latent,
+        derived=derived,
     )
     with fitting():
         return prepare(model, settings).maximise(intervals=intervals).result

@@ -12,4 +12,4 @@ STUDY_CHAINS = 2
 STUDY_DRAWS = 1000
 MOST_POINTS = 500
 PRIOR = "prior"
-STUDY_FILES = ("report.html", "report.md", "summary.csv", "replicates.csv")
+STUDY_FILES = ("report.html", "report.md", "summary.csv", "summary.tex", "replicates.csv")

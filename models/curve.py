@@ -60,5 +60,6 @@ def build(
         rows_used=len(y),
         rows_dropped=len(data) - len(y),
         priors_from_data=True,
+        transformed=curve.transformed,
         predictor=modelling.Predictor(curve.rows, name, y, curve.encode, "expected", outcome="y"),
     )

@@ -77,6 +77,7 @@ def build(data: pd.DataFrame, *, formula: str | None = None, error_ratio: float 
             f"The error in {name} is taken to have {error_ratio:g} times the variance of "
             f"the error in {predictor}."
         ],
+        transformed=design.transformed,
         rows_used=len(y),
         rows_dropped=design.dropped,
         priors_from_data=True,

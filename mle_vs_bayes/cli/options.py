@@ -35,6 +35,7 @@ def fitting(draws: int, chains: int) -> list[click.Option]:
     ]
 
 
+_DERIVE = 'NAME=ARITHMETIC, as in "odds_ratio=exp(treated)"'
 PRIOR = repeated(
     "--prior",
     "priors",
@@ -49,6 +50,13 @@ VARIABLES = (
         metavar="NAME",
         read=lambda names: list(names) or None,
         help="Report on this variable, which may be a Deterministic. Repeatable.",
+    ),
+    repeated(
+        "--derive",
+        "derived",
+        metavar="NAME=ARITHMETIC",
+        read=lambda texts: values.assignments(texts, "--derive", _DERIVE) or None,
+        help='Add a row that is arithmetic on others, as in "odds_ratio=exp(treated)". Repeatable.',
     ),
     repeated(
         "--potential",

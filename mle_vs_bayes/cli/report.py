@@ -23,7 +23,16 @@ if TYPE_CHECKING:
     from mle_vs_bayes.results.comparison import Findings
 
 FIRST_MODELS = ("coin", "normal", "linear")
-_OF_ONE_MODEL = ("priors", "prior_sets", "var_names", "potentials", "bounds", "latent", "null")
+_OF_ONE_MODEL = (
+    "priors",
+    "prior_sets",
+    "var_names",
+    "derived",
+    "potentials",
+    "bounds",
+    "latent",
+    "null",
+)
 
 _OPTIONS = [
     options.PRIOR,
@@ -65,8 +74,8 @@ def report(request: Request | None, predict: str | None, out: Path | None, **set
         _write_report(request, out, predict, settings)
     elif predict or any(settings[key] for key in _OF_ONE_MODEL):
         raise InputError(
-            "--prior, --prior-set, --null, --var, --potential, --bounds, --latent and --predict "
-            "belong to one model. Name it, as in: mle-vs-bayes report coin"
+            "--prior, --prior-set, --null, --var, --derive, --potential, --bounds, --latent and "
+            "--predict belong to one model. Name it, as in: mle-vs-bayes report coin"
         )
     else:
         _write_first_reports(out, settings)

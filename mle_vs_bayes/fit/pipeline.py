@@ -14,15 +14,20 @@ from mle_vs_bayes.fit.likelihood import gaussian
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit, fit_maximum
+from mle_vs_bayes.fit.model.bambi_models import AnyModel, as_pymc, check_source
+from mle_vs_bayes.fit.model.derived import add_derived
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, FactoredModel
 from mle_vs_bayes.fit.model.latent import latent_variables
-from mle_vs_bayes.fit.model.prior_text import parse_prior
+from mle_vs_bayes.fit.model.prior_objects import PriorLike, as_prior
 from mle_vs_bayes.fit.model.priors import Priors, with_priors
 from mle_vs_bayes.fit.model.quantities import select_quantities
 from mle_vs_bayes.fit.model.start import starting_point
 from mle_vs_bayes.fit.model.surgery import potential_roles, private_copy
 from mle_vs_bayes.fit.model.unconstrained import flat_space
 from mle_vs_bayes.fit.posterior.fit import PosteriorFit, assess
+from mle_vs_bayes.fit.posterior.given.reading import read_draws
+from mle_vs_bayes.fit.posterior.given.records import check_records
+from mle_vs_bayes.fit.posterior.given.sampler import GivenSampler
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
 from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
@@ -38,20 +43,32 @@ class Pipeline:
     start: Values
     settings: Settings
     compiled: dict[Any, Any] = field(default_factory=dict)
+    given: GivenSampler | None = None
 
     def with_data(self, values: Values, *, seed: int | None = None) -> Self:
         """Return a copy with other observations or `pm.Data`, by name."""
         settings = self.settings if seed is None else replace(self.settings, seed=seed)
         return replace(self, likelihood=self.likelihood.with_data(values), settings=settings)
 
-    def with_priors(self, texts: Mapping[str, str]) -> Self:
+    def with_priors(self, given: Mapping[str, PriorLike]) -> Self:
         """Return a copy with these priors in place of the model's."""
-        priors = with_priors(self.priors.original, {n: parse_prior(t) for n, t in texts.items()})
-        return replace(self, priors=priors, compiled={})
+        priors = with_priors(self.priors.original, {n: as_prior(n, p) for n, p in given.items()})
+        return self._under(priors)
+
+    def with_draws(self, idata: Any, model: pm.Model) -> Self:
+        """Return a copy whose posterior is the user's, drawn from `model`, if it can be that."""
+        given = read_draws(idata, self.likelihood.factors)
+        check_source(model, given.groups["posterior"])
+        check_records(given, self.priors, {v.name: t for v, t in model.rvs_to_transforms.items()})
+        settings = replace(self.settings, chains=given.shape[0], draws=given.shape[1])
+        return replace(self, settings=settings, given=GivenSampler(self.density, self.start, given))
+
+    def _under(self, priors: Priors) -> Self:
+        return replace(self, priors=priors, compiled={}, given=None)
 
     def maximise(self, *, intervals: bool = True, curves: bool = True) -> MLEFit:
         level, seed = self.settings.ci_prob, self.settings.seed
-        return fit_maximum(
+        fit = fit_maximum(
             self.likelihood,
             self.start,
             ci_prob=level,
@@ -59,6 +76,8 @@ class Pipeline:
             intervals=intervals,
             curves=curves,
         )
+        notes = (*fit.result.notes, *annotation_of(self.likelihood.factors.model).caveats)
+        return replace(fit, result=replace(fit.result, notes=notes))
 
     def sample(self, mle: MLEFit, *, effects: bool = True) -> Draws:
         """Draw from the posterior. Without `effects`, only the rows and parameters are certain."""
@@ -68,7 +87,7 @@ class Pipeline:
 
     def assess(self, mle: MLEFit, draws: Draws) -> PosteriorFit:
         def resample(priors: Priors) -> Draws:
-            return replace(self, priors=priors, compiled={}).sample(mle, effects=False)
+            return self._under(priors).sample(mle, effects=False)
 
         return assess(self.density, mle, draws, resample, self.settings.seed)
 
@@ -83,7 +102,7 @@ class Pipeline:
     def _sampler(self, effects: bool) -> Sampler:
         # A study keeps the cores busy with replicates, so its chains take turns.
         cores = 1 if self.likelihood.jit else os.cpu_count() or 1
-        return Sampler(
+        return self.given or Sampler(
             self.density, self.start, chains=self.settings.chains, cores=cores, effects=effects
         )
 
@@ -107,13 +126,20 @@ class Pipeline:
         return LogPosterior(likelihood, self.priors)
 
 
-def prepare(model: pm.Model, settings: Settings, *, jit: bool = False) -> Pipeline:
-    """Check the settings against a model. `jit` is for one that many data sets will go through."""
+def prepare(
+    model: AnyModel, settings: Settings, *, jit: bool = False, idata: Any = None
+) -> Pipeline:
+    """Check the settings against a model. `jit` is for one that many data sets will go through.
+
+    `idata` has draws to use in place of sampling.
+    """
     settings.check()
+    model = as_pymc(model)
     likelihood = likelihood_of(model, settings, jit=jit)
     own = Priors(likelihood.factors, likelihood.factors)
     start = starting_point(likelihood.space, settings.start)
-    return Pipeline(likelihood, own, start, settings).with_priors(settings.priors)
+    pipeline = Pipeline(likelihood, own, start, settings).with_priors(settings.priors)
+    return pipeline if idata is None else pipeline.with_draws(idata, model)
 
 
 def likelihood_of(model: pm.Model, settings: Settings, *, jit: bool = False) -> Likelihood:
@@ -127,6 +153,7 @@ def likelihood_of(model: pm.Model, settings: Settings, *, jit: bool = False) -> 
     )
     factors = FactoredModel(copy, potential_roles(copy, settings.potentials))
     latent = latent_variables(factors)
+    add_derived(factors, settings.derived)
     quantities = select_quantities(factors, settings.var_names, latent)
     if latent:
         return MarginalLikelihood(factors, latent, quantities, jit=jit)

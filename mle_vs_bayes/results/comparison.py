@@ -148,12 +148,12 @@ class SamplerReport:
     With `status` ``failed`` the draws exist but did not pass their checks; with ``improper`` there
     are no draws. `problem` then says why, in whole sentences. `method` is ``exact`` when every
     parameter is discrete and was enumerated, ``metropolis`` for independence Metropolis steps,
-    and ``compound`` for PyMC's mix of NUTS and
-    Metropolis steps. `attempts` counts the first run and each more careful retry.
+    ``compound`` for PyMC's mix of NUTS and Metropolis steps, and ``given`` for the user's draws.
+    `attempts` counts the first run and each more careful retry.
     """
 
     status: Literal["ok", "failed", "improper"]
-    method: Literal["nuts", "metropolis", "exact", "compound"] = "nuts"
+    method: Literal["nuts", "metropolis", "exact", "compound", "given"] = "nuts"
     chains: int = 0
     draws: int = 0
     divergences: int = 0
@@ -264,6 +264,7 @@ class Description:
     `rows_dropped` counts the `summary_rows` that were left out, and those with missing values.
     `bounds` has the ranges that were stated as part of the model. `coefficients` are the rows that
     multiply a regression's terms, and `ratio` is what their exponentials are called, if anything.
+    `derived` has the arithmetic behind each row that was asked for in that way.
     """
 
     title: str
@@ -281,6 +282,7 @@ class Description:
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     coefficients: tuple[str, ...] = ()
     ratio: str = ""
+    derived: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

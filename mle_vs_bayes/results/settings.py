@@ -16,7 +16,7 @@ RANGES = {"draws": (100, 100_000), "chains": (2, 32)}
 class Settings:
     """The options of `compare`, with a study's defaults."""
 
-    priors: Mapping[str, str] = field(default_factory=dict)
+    priors: Mapping[str, Any] = field(default_factory=dict)
     var_names: Sequence[str] | None = None
     potentials: Mapping[str, str] | None = None
     start: Mapping[str, Any] | None = None
@@ -26,6 +26,7 @@ class Settings:
     chains: int = STUDY_CHAINS
     bounds: Mapping[str, tuple[float, float]] | None = None
     latent: Sequence[str] | None = None
+    derived: Mapping[str, str] | None = None
 
     def check(self) -> None:
         """Raise `InputError` for a number that is out of range."""

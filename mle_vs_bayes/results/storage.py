@@ -17,6 +17,8 @@ FILE_NAME = "results.nc"
 # only a default.
 FORMAT_VERSION = 2
 _OUR_GROUPS = ("findings", "summary")
+_POINTWISE = ("/log_likelihood", "/posterior_predictive")
+MOST_DOUBLES = 2_000_000
 
 
 def to_netcdf(findings: Findings | ChoiceFindings, idata: xr.DataTree) -> bytes:
@@ -32,6 +34,7 @@ def to_netcdf(findings: Findings | ChoiceFindings, idata: xr.DataTree) -> bytes:
     records = json.dumps(findings, default=_fields, separators=(",", ":")).encode()
     groups["/findings"] = xr.Dataset({"json": ("byte", np.frombuffer(records, np.uint8))})
     groups["/summary"] = _storable(xr.Dataset.from_dataframe(findings.summary()))
+    groups |= {path: groups[path].map(_narrowed) for path in _POINTWISE if path in groups}
     encoding = {"/findings": {"json": {"zlib": True, "complevel": 1, "fletcher32": True}}}
     return bytes(xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=encoding))
 
@@ -75,6 +78,19 @@ def read(folder: Path | str) -> tuple[Findings | ChoiceFindings, xr.DataTree]:
     except (KeyError, ValueError) as error:
         raise InputError(damaged) from error
     return findings, tree.drop_nodes(_OUR_GROUPS, errors="ignore")
+
+
+def _narrowed(values: xr.DataArray) -> xr.DataArray:
+    """Store a large array of draws in fewer bytes, unless that would blur their spread."""
+    if values.size <= MOST_DOUBLES:
+        return values
+    reach = max(-values.min(skipna=False).item(), values.max(skipna=False).item())
+    if values.dtype.kind == "i":
+        return values.astype(np.promote_types(np.min_scalar_type(-reach - 1), "int16"))
+    spread = np.median(values[0, :100].to_numpy().std(axis=0)) if np.isfinite(reach) else 0
+    return (
+        values.astype("float32") if spread > 1e-30 and reach < min(1e5 * spread, 1e30) else values
+    )
 
 
 def _fields(value: Any) -> Any:

@@ -12,6 +12,7 @@ from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.defaults import MOST_POINTS, PRIOR, REPLICATES
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.model.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.description import command_line, describe_model
 from mle_vs_bayes.fit.model.surgery import private_copy
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
@@ -39,7 +40,7 @@ class Plan:
 
 
 def make_plan(
-    model: pm.Model | Callable[[int], pm.Model],
+    model: AnyModel | Callable[[int], AnyModel],
     settings: Settings,
     *,
     truth: Given | None = None,
@@ -53,6 +54,7 @@ def make_plan(
         raise InputError(
             f"replicates must be a whole number from 1 to {MOST_REPLICATES:,}, not {replicates!r}."
         )
+    model = model if callable(model) else as_pymc(model)
     given = _given(truth)
     swept, points = _axis(sizes, sweep, given)
     variants = [given]
@@ -105,7 +107,7 @@ def _stages(
         if not sizes:
             raise InputError("A function that builds the model goes with sizes=[10, 100, ...].")
         account = "Your function built the model for each sample size."
-        built = [Resized(model(int(size)), "observations", account) for size in sizes]
+        built = [Resized(as_pymc(model(int(size))), "observations", account) for size in sizes]
         with fitting():
             readers = [Truths(_generative(b.model, settings), has_data=False) for b in built]
             return [(b, [r.settle(variants[0])]) for b, r in zip(built, readers, strict=True)]
@@ -164,7 +166,7 @@ def _generative(model: pm.Model, settings: Settings) -> Pipeline:
 
 def _portable(model: pm.Model) -> pm.Model:
     """Copy a model, leaving behind what workers do not need and may be unable to unpickle."""
-    return annotate(private_copy(model), predictor=None)
+    return annotate(private_copy(model), predictor=None, transformed=())
 
 
 def _flags(given: Given, swept: str, points: Sequence[float], replicates: int) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pymc as pm
 
 from mle_vs_bayes import defaults
+from mle_vs_bayes.fit.model.bambi_models import AnyModel
+from mle_vs_bayes.fit.model.prior_objects import PriorLike
 from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.render.study.tables import main_table
@@ -69,14 +70,15 @@ class Study:
 
 
 def study(
-    model: pm.Model | Callable[[int], pm.Model],
+    model: AnyModel | Callable[[int], AnyModel],
     *,
     truth: Mapping[str, Any] | str | None = None,
     replicates: int = defaults.REPLICATES,
     sizes: Sequence[int] | None = None,
     sweep: Mapping[str, Sequence[float]] | None = None,
-    priors: Mapping[str, str] | None = None,
+    priors: Mapping[str, PriorLike] | None = None,
     var_names: Sequence[str] | None = None,
+    derived: Mapping[str, str] | None = None,
     potentials: Mapping[str, str] | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
     latent: Sequence[str] | None = None,
@@ -98,7 +100,7 @@ def study(
     Parameters
     ----------
     model
-        Any PyMC model whose observed variables can be drawn from. With `sizes` it may be a
+        Any PyMC or Bambi model whose observed variables can be drawn from. With `sizes` it may be a
         function that builds the model for n observations.
     truth
         True values by row or variable name, such as ``{"p": 0.05}``; a parameter left out takes
@@ -110,7 +112,7 @@ def study(
         Sample sizes to sweep: the trials of a single count, or else rows.
     sweep
         One parameter and the true values to sweep, such as ``{"p": [0.1, 0.2, 0.3]}``.
-    priors, var_names, potentials, bounds, latent, start, ci_prob, draws, chains
+    priors, var_names, derived, potentials, bounds, latent, start, ci_prob, draws, chains
         As in `compare`, for every replicate.
     seed
         Fixes every number, however many workers there are.
@@ -141,6 +143,7 @@ def study(
         chains=chains,
         bounds=bounds,
         latent=latent,
+        derived=derived,
     )
     plan = make_plan(model, settings, truth=truth, replicates=replicates, sizes=sizes, sweep=sweep)
     folder = None if checkpoint is None else Path(checkpoint)

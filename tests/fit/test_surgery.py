@@ -163,5 +163,5 @@ def test_models_that_cannot_be_fitted_are_refused():
         pm.Normal("many", shape=5000)
     with pytest.raises(mvb.InputError, match="5,001 parameters, and the limit is 1,000"):
         mvb.compare(model)
-    with pytest.raises(mvb.InputError, match="Expected a PyMC model"):
+    with pytest.raises(mvb.InputError, match="Expected a PyMC or Bambi model"):
         mvb.compare("coin")

@@ -23,9 +23,10 @@ def read(path):
 @pytest.mark.parametrize("kind", cases.EVERY_KIND)
 def test_every_kind_of_result_gets_its_files(saved, kind):
     out = saved(kind)
-    expected = {*REPORT_FILES, "figures", *(["prior_sets.csv"] if kind == "sets" else [])}
+    expected = {*REPORT_FILES, "figures", "tables"}
+    expected |= {"prior_sets.csv", "prior_sets.tex"} if kind == "sets" else set()
     expected |= {"effects.csv", "effects.tex"} if kind == "pooled" else set()
-    expected -= {"arviz_summary.csv"} if kind == "improper" else set()
+    expected -= {"arviz_summary.csv", "arviz_summary.tex"} if kind == "improper" else set()
     assert {path.name for path in out.glob("[!.]*")} == expected
     linked = re.findall(r"\]\((figures/[\w.-]+)\)", read(out / "report.md"))
     assert sorted(linked) == sorted(f"figures/{p.name}" for p in (out / "figures").iterdir())

@@ -13,7 +13,7 @@ from matplotlib.colors import to_rgb
 from scipy import stats
 
 from mle_vs_bayes.render.comparison.figures.draws import draw_density
-from mle_vs_bayes.render.comparison.figures.main import main_figure
+from mle_vs_bayes.render.comparison.plots import plot
 from mle_vs_bayes.render.comparison.report import report
 from mle_vs_bayes.render.page import fonts, theme
 from mle_vs_bayes.render.page.canvas import new_axes, ticks
@@ -23,7 +23,7 @@ from . import cases
 
 
 def test_likelihood_and_density_each_have_their_own_true_scale():
-    left, right = main_figure(*cases.coin()).axes
+    left, right = plot(*cases.coin()).axes
     assert (left.get_ylabel(), right.get_ylabel()) == ("Relative likelihood", "Density")
     x, y = left.lines[0].get_data()
     assert np.interp([0.5, 0.6], x, y) == pytest.approx([0.20508 / 0.25082, 1], abs=1e-4)
@@ -50,7 +50,7 @@ def test_a_density_keeps_its_height_when_heavy_tails_are_cut():
 @pytest.mark.parametrize(("mle", "se"), [(1234.56, 0.02), (3e-17, 4e-18), (2e14, 5e12)])
 def test_a_panel_frames_its_intervals_at_any_scale(mle, se):
     case = cases.normal_means(["x"], [mle], se=se, prior_sd=10 * se, prior_mean=mle)
-    lower, upper = (np.array(main_figure(*case).axes[0].get_xlim()) - mle) / se
+    lower, upper = (np.array(plot(*case).axes[0].get_xlim()) - mle) / se
     assert -5 < lower < -2
     assert 2 < upper < 5
 
@@ -61,7 +61,7 @@ def test_a_flat_likelihood_leaves_the_posterior_room():
         findings.mle.estimates[0], lower=-inf, upper=inf, likelihood=Curve((-1e7, 1e7), (1, 1))
     )
     findings = replace(findings, mle=replace(findings.mle, estimates=(flat,)))
-    lower, upper = main_figure(findings, idata).axes[0].get_xlim()
+    lower, upper = plot(findings, idata).axes[0].get_xlim()
     assert -5 < lower < 0
     assert 6 < upper < 11
 
@@ -79,21 +79,21 @@ def test_tick_labels_say_where_the_ticks_are(start, width, power):
 
 @pytest.mark.parametrize("kind", ["awkward", "urn", "improper", "many"])
 def test_matplotlib_draws_the_main_figure_without_complaint(kind, caplog):
-    main_figure(*cases.EVERY_KIND[kind]()).savefig(io.BytesIO(), format="png", dpi=40)
+    plot(*cases.EVERY_KIND[kind]()).savefig(io.BytesIO(), format="png", dpi=40)
     assert not caplog.records
 
 
 def test_a_notebook_can_show_the_main_figure_without_pyplot():
-    assert main_figure(*cases.urn())._repr_png_().startswith(b"\x89PNG")
+    assert plot(*cases.urn())._repr_png_().startswith(b"\x89PNG")
 
 
 def test_a_name_that_no_font_can_draw_becomes_its_row_number(monkeypatch):
     bundled = [f for f in font_manager.fontManager.ttflist if matplotlib.get_data_path() in f.fname]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", bundled)
     monkeypatch.setattr(
-        "mle_vs_bayes.render.comparison.figures.main.families_for", fonts.families_for.__wrapped__
+        "mle_vs_bayes.render.page.sheet.families_for", fonts.families_for.__wrapped__
     )
-    figure = main_figure(*cases.normal_means(["σ", "身高"], [1.0, 2.0]))
+    figure = plot(*cases.normal_means(["σ", "身高"], [1.0, 2.0]))
     assert [ax.get_title() for ax in figure.axes if ax.get_title()] == ["σ", "Parameter 2"]
 
 

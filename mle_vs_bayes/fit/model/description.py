@@ -52,6 +52,7 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         priors_from_data=about.priors_from_data,
         coefficients=tuple(about.coefficients),
         ratio=about.ratio,
+        derived={about.labels[name][0]: text for name, text in about.derived.items()},
         bounds={row.name: ends for row, ends in stated_bounds(factors).items()},
         command=command,
         seed=seed,
@@ -68,6 +69,7 @@ def command_line(
         "--prior": settings.priors,
         **own,
         "--var": names if isinstance(names, str) else list(names),
+        "--derive": settings.derived or {},
         "--potential": settings.potentials or {},
         "--bounds": {
             name: ":".join(str(end).removesuffix(".0") for end in ends_of(name, given))
@@ -84,4 +86,5 @@ def command_line(
         for name in ("ci_prob", "seed", "draws", "chains")
     }
     words = ["mle-vs-bayes", verb, *recipe, *spell(repeated, numbers)]
-    return shlex.join(words) if recipe and not settings.start else ""
+    typed = all(isinstance(prior, str) for prior in settings.priors.values())
+    return shlex.join(words) if recipe and typed and not settings.start else ""

@@ -140,7 +140,7 @@ def describe(rv: Tensor, model: pm.Model, shape: tuple[int, ...] | None = None) 
             if elementwise and name != "Categorical" and _broadcasts(value.shape, shape):
                 texts = [f"{number:.4g}" for number in np.broadcast_to(value, shape or ()).flat]
             else:
-                texts = [_array_text(value)] * count
+                texts = [array_text(value)] * count
         columns.append([f"{keyword}={text}" for text in texts])
     if not columns:
         return [name] * count
@@ -175,7 +175,8 @@ def _broadcasts(shape: tuple[int, ...], target: Any) -> bool:
     return len(shape) <= len(target) and all(size in (1, full) for size, full in sizes)
 
 
-def _array_text(value: np.ndarray) -> str:
+def array_text(value: np.ndarray) -> str:
+    """Write a few numbers to four figures, and more as an ellipsis."""
     if value.size == 1:
         return f"{value.item():.4g}"
     return f"[{', '.join(f'{v:.4g}' for v in value.flat)}]" if value.size <= 6 else "..."

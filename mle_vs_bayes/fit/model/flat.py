@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import pymc as pm
 
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.model.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.surgery import flat_twin, potential_roles, private_copy
 from mle_vs_bayes.fit.model.unconstrained import flat_space
 
 
-def flatten(model: pm.Model, *, potentials: Mapping[str, str] | None = None) -> pm.Model:
+def flatten(model: AnyModel, *, potentials: Mapping[str, str] | None = None) -> pm.Model:
     """Return the same model under flat priors, ready for `pm.find_MAP`.
 
     Each parameter has the range that the likelihood allows, and keeps its starting value. The model
@@ -19,12 +20,12 @@ def flatten(model: pm.Model, *, potentials: Mapping[str, str] | None = None) -> 
     Parameters
     ----------
     model
-        Any PyMC model.
+        Any PyMC or Bambi model.
     potentials
         For each `pm.Potential`, ``"prior"`` (removed) or ``"likelihood"`` (kept).
     """
     with fitting():
-        copy = private_copy(model)
+        copy = private_copy(as_pymc(model))
         factors = FactoredModel(copy, potential_roles(copy, potentials))
         space = flat_space(factors, list(factors.values))
         return flat_twin(copy, factors.roles, space.start, space.transforms)

@@ -191,7 +191,7 @@ def _arguments(factors: FactoredModel, rv: Tensor) -> list[Tensor]:
 
 
 def _coordinates(name: str, shape: Sequence[int]) -> Tensor:
-    return pt.tensor(f"{name}_coordinates", dtype="float64", shape=tuple(shape))
+    return pt.TensorType("float64", tuple(shape))(f"{name}_coordinates")
 
 
 def _constant(value: float | Tensor, scale: Tensor) -> Tensor:

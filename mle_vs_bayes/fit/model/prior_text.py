@@ -2,13 +2,17 @@
 
 import ast
 import inspect
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
 from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.inputs.formulas.expressions import Expression
 
 DISTRIBUTIONS = sorted(
     {*pm.distributions.continuous.__all__, *pm.distributions.discrete.__all__, "Dirichlet"}
@@ -18,25 +22,23 @@ DISTRIBUTIONS = sorted(
 
 @dataclass(frozen=True)
 class Prior:
-    """A parsed prior: PyMC's name for the distribution, and its arguments."""
+    """A prior, with PyMC's name for its family. `dist(shape=)` makes a new, unnamed variable."""
 
     text: str
     family: str
-    arguments: dict[str, Any]
-
-    def dist(self, **size: Any) -> Any:
-        """Return a new, unnamed PyMC variable with this distribution."""
-        return getattr(pm, self.family).dist(**self.arguments, **size)
+    dist: Callable[..., Any]
 
 
 def parse_prior(text: str) -> Prior:
     """Read a distribution's name and its numbers, raising `InputError` for anything else."""
-    example = "Write a PyMC distribution with numbers, such as Normal(0, 1) or Beta(2, 2)."
-    if not isinstance(text, str):
-        raise InputError(f"A prior must be text, not {type(text).__name__}. {example}")
+    example = (
+        "Write a PyMC distribution with numbers, or with arithmetic that gives finite numbers, "
+        "such as Beta(2, 2) or Normal(log(0.8), 0.35)."
+    )
     text = text.strip().replace("−", "-").removeprefix("pm.")
+    code = re.sub(r"\b(np|math)\.", "", text).replace("^", "**")
     try:
-        call = ast.parse(text if "(" in text else f"{text}()", mode="eval").body
+        call = ast.parse(code if "(" in code else f"{code}()", mode="eval").body
         if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
             raise ValueError
         positional = [_number(argument) for argument in call.args]
@@ -55,7 +57,7 @@ def parse_prior(text: str) -> Prior:
     by_position = dict(zip(names, positional, strict=False))
     if len(positional) > len(names) or set(named) - set(names) or set(named) & set(by_position):
         raise InputError(f"The prior {text!r} has an argument too many or an unknown one. {usage}")
-    prior = Prior(text, family, by_position | named)
+    prior = Prior(text, family, partial(getattr(pm, family).dist, **by_position, **named))
     try:
         prior.dist()
     except (TypeError, ValueError) as error:
@@ -64,17 +66,10 @@ def parse_prior(text: str) -> Prior:
 
 
 def _number(node: ast.expr) -> Any:
-    match node:
-        case ast.Constant(value=int() | float() as value):
-            return np.float64(value)
-        case ast.Name(id="inf"):
-            return np.inf
-        case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return -_number(operand)
-        case ast.UnaryOp(op=ast.UAdd(), operand=operand):
-            return _number(operand)
-        case ast.BinOp(left=ast.expr() as top, op=ast.Div(), right=ast.Constant() as bottom):
-            return _number(top) * (1 / float(_number(bottom)))
-        case ast.List(elts=items) | ast.Tuple(elts=items):
-            return np.array([_number(item) for item in items])
-    raise ValueError
+    """Work out an argument: arithmetic on numbers, or a list of such."""
+    if isinstance(node, ast.List | ast.Tuple):
+        return np.array([_number(item) for item in node.elts])
+    value = Expression("", node, {"inf": "inf"})({"inf": np.inf})
+    if np.isnan(value) or (np.isinf(value) and "inf" not in ast.unparse(node)):
+        raise ArithmeticError
+    return value

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 
 from mle_vs_bayes.annotation import annotation_of
@@ -33,10 +34,11 @@ def select_quantities(
     own = [name for name in factors.values if not (crowded and name in latent)]
     chosen = annotation_of(model).var_names or own
     default = [quantity for variable in chosen for quantity in quantities_of(factors, variable)]
-    quantities = default
+    added = [q for name in annotation_of(model).derived for q in quantities_of(factors, name)]
+    quantities = default + [quantity for quantity in added if quantity not in default]
     if var_names is not None:
         derived = [variable.name for variable in model.deterministics]
-        by_name = {quantity.name: quantity for quantity in default}
+        by_name = {quantity.name: quantity for quantity in quantities}
         quantities = []
         for name in [var_names] if isinstance(var_names, str) else var_names:
             if name in by_name:
@@ -46,7 +48,7 @@ def select_quantities(
             else:
                 choices = list_choices(name, dict.fromkeys([*factors.values, *derived, *by_name]))
                 raise InputError(f"The model has no parameter or Deterministic {name!r}. {choices}")
-        quantities = list(dict.fromkeys(quantities))
+        quantities = list(dict.fromkeys([*quantities, *added]))
     if not 0 < len(quantities) <= MOST_PARAMETERS:
         raise InputError(
             f"The table would have {len(quantities):,} rows; it can have 1 to {MOST_PARAMETERS:,}."
@@ -81,13 +83,18 @@ def quantities_of(factors: FactoredModel, variable: str) -> list[Quantity]:
         )
     names = annotation_of(model).labels.get(variable)
     if names is None:
-        dims = model.named_vars_to_dims.get(variable) or (None,) * len(shape)
-        axes = [model.coords.get(dim) or range(size) for dim, size in zip(dims, shape, strict=True)]
-        cells = [", ".join(map(str, cell)) for cell in product(*axes)]
-        names = [f"{variable}[{cell}]" for cell in cells] if shape else [variable]
+        names = row_names(model, variable, shape)
     if len(names) != np.prod(shape):
         raise InputError(f"{variable!r} has {np.prod(shape):.0f} elements but {len(names)} labels.")
     return [Quantity(str(name), variable, index, tuple(inputs)) for index, name in enumerate(names)]
+
+
+def row_names(model: pm.Model, variable: str, shape: Sequence[int]) -> list[str]:
+    """Name a variable's elements by their coordinates, as ArviZ does."""
+    dims = model.named_vars_to_dims.get(variable) or (None,) * len(shape)
+    axes = [model.coords.get(dim) or range(size) for dim, size in zip(dims, shape, strict=True)]
+    cells = [", ".join(map(str, cell)) for cell in product(*axes)]
+    return [f"{variable}[{cell}]" for cell in cells] if len(shape) else [variable]
 
 
 def quantity_vector(factors: FactoredModel, quantities: Sequence[Quantity]) -> Tensor:

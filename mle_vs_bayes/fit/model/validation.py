@@ -28,7 +28,7 @@ MOST_TERMS_TRIED = 10_000_000
 def check_kind(model: pm.Model) -> None:
     """Refuse what cannot even be copied."""
     if not isinstance(model, pm.model.core.BaseModel):
-        raise InputError(f"Expected a PyMC model, not {type(model).__name__}.")
+        raise InputError(f"Expected a PyMC or Bambi model, not {type(model).__name__}.")
     if not all(isinstance(rv.type, pt.TensorType) for rv in model.basic_RVs):
         raise InputError("Distributions from pymc.dims cannot be used. Use PyMC's own, with dims=.")
     outside = set(model.root.basic_RVs) - set(model.basic_RVs)
@@ -36,7 +36,7 @@ def check_kind(model: pm.Model) -> None:
         raise InputError("This model uses variables of the model around it. Pass that one instead.")
     for rv in model.basic_RVs:
         data = [model.rvs_to_values[rv]]
-        if isinstance(rv.owner.op, MinibatchRandomVariable) or _random_parts(data, []):
+        if isinstance(rv.owner.op, MinibatchRandomVariable) or has_random_parts(data, []):
             raise InputError(
                 f"{rv.name!r} uses pm.Minibatch or total_size, so its density is only an estimate "
                 "of the likelihood. Give it all the data, and leave out total_size."
@@ -81,7 +81,9 @@ def _explained(subject: str) -> Iterator[None]:
 def _check_fixed(model: pm.Model) -> None:
     """A distribution that is not in the model would be drawn anew at each evaluation."""
     known = model.basic_RVs
-    if not _random_parts([*(p for rv in known for p in parameters(rv)), *model.potentials], known):
+    if not has_random_parts(
+        [*(p for rv in known for p in parameters(rv)), *model.potentials], known
+    ):
         return
     # A mixture's components are such distributions too, but they leave no trace in the density.
     values = {rv: rv.type() for rv in known}
@@ -89,7 +91,7 @@ def _check_fixed(model: pm.Model) -> None:
         densities = conditional_logp(values, warn_rvs=False)
         terms = {rv.name: densities[value] for rv, value in values.items()}
         for name, term in (terms | {p.name: p for p in model.potentials}).items():
-            if _random_parts([term], known):
+            if has_random_parts([term], known):
                 raise InputError(
                     f"{name!r} depends on a random draw that is not a variable of the model, such "
                     "as one from .dist() or pm.Minibatch, so its density changes at every "
@@ -97,7 +99,8 @@ def _check_fixed(model: pm.Model) -> None:
                 )
 
 
-def _random_parts(outputs: Sequence[Tensor], known: Sequence[Tensor]) -> bool:
+def has_random_parts(outputs: Sequence[Tensor], known: Sequence[Tensor]) -> bool:
+    """Does a value depend on any random draw but those of the `known` variables?"""
     shapes = [t for t in ancestors(outputs) if t.owner and isinstance(t.owner.op, Shape | Shape_i)]
     used = ancestors(outputs, blockers={*known, *shapes})
     return any(isinstance(tensor.type, RandomType) for tensor in used)
@@ -128,7 +131,7 @@ def _check_shape(rv: Tensor, point: dict[Tensor, np.ndarray]) -> None:
     data, op = point[rv], rv.owner.op
     with _explained(f"The distribution of {rv.name!r}"):
         rows, shapes = data.shape[: data.ndim - (op.ndim_supp or 0)], []
-        if getattr(op, "ndims_params", None) and not _random_parts(parameters(rv), list(point)):
+        if getattr(op, "ndims_params", None) and not has_random_parts(parameters(rv), list(point)):
             found = zip(_evaluate(parameters(rv), point), op.ndims_params, strict=True)
             shapes = [value.shape[: value.ndim - core] for value, core in found]
             shapes = [shape for shape in shapes if _joint_size(shape, rows) != np.prod(rows)]

@@ -10,12 +10,10 @@ import xarray as xr
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.graph.functions import Values, inputs_of, vectorize_over_draws
-from mle_vs_bayes.fit.model.simulation import SimulationError, Simulator
 from mle_vs_bayes.fit.posterior.fit import PosteriorFit
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 
-# Above these sizes an array of draws by rows would dwarf everything else, so it is left out.
-MOST_POINTWISE_OBSERVATIONS = 500
+# Above these sizes an array would dwarf everything else, so it is left out.
 LARGEST_DETERMINISTIC = 100
 MOST_STORED_OBSERVATIONS = 100_000
 
@@ -25,9 +23,10 @@ def named_draws(density: LogPosterior, parameters: Values) -> dict[str, np.ndarr
     if not parameters:
         return {}
     priors, original = density.priors, density.likelihood.factors
-    predictor = annotation_of(original.model).predictor
+    about = annotation_of(original.model)
+    predictor = about.predictor
     tensors = dict(original.values)
-    wanted = {quantity.variable for quantity in density.likelihood.quantities}
+    wanted = {quantity.variable for quantity in density.likelihood.quantities} | {*about.stored}
     imputed = {n: original.expression(n) for n in original.imputed if n not in original.values}
     for variable in original.model.deterministics:
         tensor = original.rvs_to_values(variable)
@@ -46,33 +45,28 @@ def named_draws(density: LogPosterior, parameters: Values) -> dict[str, np.ndarr
 
 
 def build_datatree(
-    fit: PosteriorFit, draws: Values, alternatives: Sequence[PosteriorFit], seed: int
+    fit: PosteriorFit, draws: Values, alternatives: Sequence[PosteriorFit]
 ) -> xr.DataTree:
     """Gather ArviZ's usual groups, and the draws of the table's rows under every set of priors."""
     factors, sample = fit.density.likelihood.factors, fit.sample
     model, groups = factors.model, {}
     names = {"parameter": [quantity.name for quantity in fit.density.likelihood.quantities]}
+    variables = [quantity.variable for quantity in fit.density.likelihood.quantities]
     if factors.observations <= MOST_STORED_OBSERVATIONS:
-        groups["observed_data"] = _dataset(model, factors.observed_values, ())
+        groups["observed_data"] = labelled(model, factors.observed_values, ())
     if draws:
         shape = sample.quantities.shape[:2]
-        groups["posterior"] = _dataset(model, draws, shape)
+        groups["posterior"] = labelled(model, draws, shape)
         groups["sample_stats"] = _totals(sample.stats, shape)
         groups["log_prior"] = _totals(fit.log_prior, shape)
         groups["parameters"] = xr.Dataset(
             {"value": (("chain", "draw", "parameter"), np.array(sample.quantities))},
-            names | _counters(shape),
+            names | _counters(shape) | {"variable": ("parameter", variables)},
         )
         if fit.scaled:
             groups["power_scaling"] = _totals(fit.scaled, shape)
         if prior := named_draws(fit.density, fit.prior_draws):
-            groups["prior"] = _dataset(model, prior, (1, len(next(iter(prior.values())))))
-        if factors.observations <= MOST_POINTWISE_OBSERVATIONS:
-            terms = factors.over_draws(list(factors.likelihood_terms.values()), draws)
-            pointwise = dict(zip(factors.likelihood_terms, terms, strict=True))
-            groups["log_likelihood"] = _dataset(model, pointwise, shape)
-            if replicated := _replicated(fit, draws, seed):
-                groups["posterior_predictive"] = _dataset(model, replicated, shape)
+            groups["prior"] = labelled(model, prior, (1, len(next(iter(prior.values())))))
     sets = [other.sample.quantities for other in alternatives]
     if sampled := next((values.shape for values in sets if values.size), None):
         stacked = np.array([values if values.size else np.full(sampled, np.nan) for values in sets])
@@ -80,18 +74,6 @@ def build_datatree(
         dims = ("priors", "chain", "draw", "parameter")
         groups["prior_sets"] = xr.Dataset({"value": (dims, stacked)}, coords)
     return xr.DataTree.from_dict(groups)
-
-
-def _replicated(fit: PosteriorFit, draws: Values, seed: int) -> dict[str, np.ndarray]:
-    factors = fit.density.likelihood.factors
-    observed, count = factors.model.observed_RVs, fit.sample.stats["diverging"].size
-    try:
-        simulate = Simulator(factors, observed, list(factors.values))
-        simulate.seed(seed)
-        data = [simulate({name: draws[name][i] for name in factors.values}) for i in range(count)]
-    except SimulationError:
-        return {}
-    return {rv.name: np.stack(v) for rv, v in zip(observed, zip(*data, strict=True), strict=True)}
 
 
 def _counters(shape: tuple[int, ...]) -> dict[str, Any]:
@@ -103,7 +85,7 @@ def _totals(values: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> xr.Data
     return xr.Dataset(arrays, _counters(shape))
 
 
-def _dataset(model: pm.Model, values: Values, leading: tuple[int, ...]) -> xr.Dataset:
+def labelled(model: pm.Model, values: Values, leading: tuple[int, ...]) -> xr.Dataset:
     """Label arrays whose first axis, if there is a `leading` shape, runs over chains and draws."""
     coords, arrays = _counters(leading), {}
     for name, value in values.items():

@@ -14,7 +14,7 @@ from mle_vs_bayes.fit.model.priors import Priors
 from mle_vs_bayes.fit.model.ranges import ranges_of
 from mle_vs_bayes.fit.posterior import influence
 from mle_vs_bayes.fit.posterior.flat import PriorRemoval
-from mle_vs_bayes.fit.posterior.marginals import exact_density, summarise, tally
+from mle_vs_bayes.fit.posterior.marginals import exact_density, summarise, tail_ess, tally
 from mle_vs_bayes.fit.posterior.prior_curves import PriorCurves
 from mle_vs_bayes.fit.posterior.shifts import Shifts
 from mle_vs_bayes.fit.sampling.convergence import mean_error
@@ -72,6 +72,7 @@ def assess(
             median=float(np.median(sample.quantities[:, :, i])),
             mode=float(modes[i]) if unique or estimate.status != "unidentified" else np.nan,
             mcse=0.0 if sample.exact else mean_error(sample.quantities[:, :, i]),
+            ess_tail=tail_ess(sample.quantities[:, :, i]) if marginals[i].ess_tail > 0 else np.nan,
             prior_curve=curves[i],
             density=exact_density(density, sample, density.likelihood.quantities[i]),
             prior_sensitivity=float(scaling.prior[i]) if scaling else np.nan,

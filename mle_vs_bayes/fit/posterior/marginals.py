@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
+from arviz_stats.base import array_stats
 
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.quantities import Quantity
+from mle_vs_bayes.fit.sampling.convergence import standardised
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.sampler import Draws
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import Curve, Marginal
+
+ARVIZ_TAIL = 0.89
 
 
 def summarise(likelihood: Likelihood, sample: Draws, ci_prob: float) -> list[Marginal]:
@@ -45,6 +49,11 @@ def summarise(likelihood: Likelihood, sample: Draws, ci_prob: float) -> list[Mar
             )
         )
     return marginals
+
+
+def tail_ess(draws: Array) -> float:
+    """Return ArviZ's default tail ESS. The sampler's check is at 5% and 95%, which is stricter."""
+    return float(array_stats.ess(standardised(draws), method="tail", prob=ARVIZ_TAIL))
 
 
 def exact_density(density: LogPosterior, sample: Draws, quantity: Quantity) -> Curve:

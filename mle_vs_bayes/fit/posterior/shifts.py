@@ -58,6 +58,7 @@ class Shifts:
         kept, draws = self.posterior.kept, self.posterior.flat
         rows = {(q.variable, q.index): q.name for q in quantities}
         others = tuple(dict.fromkeys(rows.get(element, element[0]) for element in sorted(kept)))
+        corrected = self._misplaced(marginals)
         for i, (quantity, estimate, marginal) in enumerate(
             zip(quantities, estimates, marginals, strict=True)
         ):
@@ -71,10 +72,8 @@ class Shifts:
             ):
                 yield replace(marginal, prior_kept=True)
             else:
-                ends = own[:, i].tolist()
-                if holds_zero(*ends) != holds_zero(marginal.lower, marginal.upper):
-                    # The draws' own noise has put an end on the wrong side of zero.
-                    marginal = replace(marginal, lower=ends[0], upper=ends[1])
+                if i in corrected:
+                    marginal = replace(marginal, lower=float(own[0, i]), upper=float(own[1, i]))
                 zero = _zero_cause(
                     estimate, own[:, i], flat[:, i], own_batches[..., i], flat_batches[..., i]
                 )
@@ -89,6 +88,18 @@ class Shifts:
                     others_kept=others,
                     long_tail=self._long_tail(i),
                 )
+
+    def _misplaced(self, marginals: Sequence[Marginal]) -> set[int]:
+        """Find the rows with an end that the draws' own noise has put on the wrong side of zero.
+
+        Any row that rises or falls with one of them, as its exponential does, must move with it.
+        """
+        own, values, found = self._ends[0][0], self.posterior.own.values, set()
+        for i, marginal in enumerate(marginals):
+            if holds_zero(*own[:, i]) != holds_zero(marginal.lower, marginal.upper):
+                steps = np.diff(values[np.argsort(values[:, i])], axis=0)
+                found |= {i, *np.flatnonzero(~((steps < 0).any(0) & (steps > 0).any(0))).tolist()}
+        return found
 
     def _ends_near_zero(self, i: int) -> bool:
         """Is an end of either interval one that its draws could put on either side of zero?"""

@@ -49,7 +49,10 @@ def check(names: Sequence[str], draws: Array, diverging: Array) -> Diagnostics:
     for index in varying:
         column = standardised(draws[:, :, index])
         # ArviZ's rank r_hat and bulk ESS, with the costly ranking shared between them.
-        bulk, folded = _normal_scores(column), _normal_scores(np.abs(column))
+        # Splitting a chain of odd length leaves out its middle draw.
+        middle = [draws.shape[1] // 2] * (draws.shape[1] % 2)
+        halves = standardised(np.delete(column, middle, axis=1)) if middle else column
+        bulk, folded = _normal_scores(halves), _normal_scores(np.abs(halves))
         table[:, index] = (
             np.fmax(*(array_stats.rhat(scores, method="split") for scores in (bulk, folded))),
             array_stats.ess(bulk, method="mean"),

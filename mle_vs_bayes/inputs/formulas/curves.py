@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 
+from mle_vs_bayes.annotation import Untransformed
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns import select
-from mle_vs_bayes.inputs.formulas.design import work_out_response
 from mle_vs_bayes.inputs.formulas.expressions import Expression, parse_expression, require_finite
 from mle_vs_bayes.inputs.formulas.quoting import split_formula
+from mle_vs_bayes.inputs.formulas.responses import untransformed, work_out_response
 
 STEP = 1e-6
 
@@ -27,6 +28,7 @@ class Curve:
     start: dict[str, float]
     response: pd.Series
     rows: pd.DataFrame
+    transformed: tuple[Untransformed, ...] = ()
 
     @property
     def X(self) -> np.ndarray:
@@ -75,7 +77,8 @@ def read_curve(
     predictors = [name for name in expression.variables if name not in guesses]
     needed = dict.fromkeys([*outcome.variables, *predictors])
     frame = select.complete_rows({n: select.numbers(select.find_column(table, n)) for n in needed})
-    curve = Curve(expression, guesses, work_out_response(outcome, frame), frame[predictors])
+    response, scales = work_out_response(outcome, frame), tuple(untransformed(outcome, frame))
+    curve = Curve(expression, guesses, response, frame[predictors], scales)
     require_finite(curve.values(guesses), "At the values of --start, the curve", frame.index)
     return curve
 

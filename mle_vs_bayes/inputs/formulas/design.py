@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from mle_vs_bayes.annotation import Groups, Predictor, annotate
+from mle_vs_bayes.annotation import Groups, Predictor, Untransformed, annotate
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.columns import categories, select
-from mle_vs_bayes.inputs.formulas.expressions import Expression, parse_expression, require_finite
+from mle_vs_bayes.inputs.formulas.expressions import parse_expression
 from mle_vs_bayes.inputs.formulas.groups import Grouping, GroupTerm, check_terms
 from mle_vs_bayes.inputs.formulas.matrix import Cells, Expansion, expand
 from mle_vs_bayes.inputs.formulas.quoting import split_formula
+from mle_vs_bayes.inputs.formulas.responses import untransformed, work_out_response
 from mle_vs_bayes.inputs.formulas.terms import Terms, parse_terms
 
 _BUT_SDS = " but SDs. Keep the intercept, or add a term"
@@ -42,6 +43,8 @@ class ModelMatrices:
         Turns new rows into ``X``, any ``offset``, and the data of the group terms.
     groups, group_columns
         The terms such as ``(1 | g)``, and those columns of `rows` that only name their groups.
+    transformed
+        The columns that the left side puts on another scale.
     """
 
     response: pd.Series
@@ -56,6 +59,7 @@ class ModelMatrices:
     encode: Callable[[pd.DataFrame], dict[str, np.ndarray]]
     groups: tuple[GroupTerm, ...] = ()
     group_columns: tuple[str, ...] = ()
+    transformed: tuple[Untransformed, ...] = ()
 
     def require_repeats(self, noise: str) -> None:
         """Refuse group intercepts that would only duplicate each row's own `noise`."""
@@ -116,6 +120,7 @@ class ModelMatrices:
                 t for t, level in zip(self.terms, self.intercepts, strict=True) if not level
             ],
             ratio=ratio,
+            transformed=self.transformed,
             predictor=predictor if self.rows.shape[1] else None,
         )
 
@@ -233,6 +238,7 @@ def read_design(
         encode=encode,
         groups=tuple(group for group, _ in varying),
         group_columns=tuple(only_labels),
+        transformed=tuple(untransformed(outcome, frame)),
     )
 
 
@@ -253,17 +259,6 @@ def _group_terms(
         stem += f"_{stems.count(stem)}" * (stems.count(stem) > 1)
         names, intercepts = expansion.labels(), expansion.intercepts(Z)
         yield GroupTerm(stem, grouping, index, Z, names, intercepts, bar.correlated), expansion
-
-
-def work_out_response(expression: Expression, frame: pd.DataFrame) -> pd.Series:
-    """Return the left side of a formula for each row of a complete table."""
-    if not expression.variables:
-        raise InputError(f"The left side of the formula, {expression.label}, names no column.")
-    if expression.is_name:
-        return frame[expression.label]
-    values = expression({name: frame[name].to_numpy() for name in expression.variables})
-    require_finite(values, expression.label, frame.index)
-    return pd.Series(values, index=frame.index, name=expression.label)
 
 
 def _read_predictor(table: pd.DataFrame, terms: Terms, key: str) -> pd.Series:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns.select import LARGEST_NUMBER, place
@@ -19,6 +20,11 @@ FUNCTIONS = (
     *("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt"),
     *("sin", "cos", "tan", "arctan", "tanh", "abs"),
 )
+# For arithmetic on parameters: each on arrays, and on tensors.
+LINKS = {
+    "invlogit": (lambda x: 1 / (1 + np.exp(-x)), pt.sigmoid),
+    "logit": (lambda x: np.log(x / (1 - x)), pt.special.logit),
+}
 # These learn something from the fitted rows, such as their mean, and apply it to new ones.
 FITTED = ("center", "scale", "poly", "bs", "cr")
 
@@ -69,6 +75,8 @@ class Expression:
                 case ast.Call(function, arguments) if function_name(function) in FUNCTIONS:
                     require_one_argument(node)
                     return getattr(library, function_name(function))(work_out(arguments[0]))
+                case ast.Call(ast.Name(id=link), [argument], []) if link in LINKS:
+                    return LINKS[link][library is not np](work_out(argument))
                 case ast.Call(ast.Name(id="I"), [argument], []):
                     return work_out(argument)
             raise InputError(self._refusal(node))
@@ -90,13 +98,13 @@ class Expression:
                     f"{name}() is only for a regression's predictors. Here, write the arithmetic "
                     "with its numbers, as in (y - 20) / 6."
                 )
-            return f"There is no function {name!r}. {list_choices(name, FUNCTIONS)}"
+            return f"There is no function {name!r}. {list_choices(name, [*FUNCTIONS, *LINKS])}"
         part = reveal(ast.unparse(node))
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
             return f"This is plain arithmetic, which cannot have a group term such as ({part})."
         return (
             f"A formula cannot contain {part!r}. It may use numbers, names, pi, + - * / ** and "
-            f"these functions of one argument: {', '.join(FUNCTIONS)}."
+            f"these functions of one argument: {', '.join([*FUNCTIONS, *LINKS])}."
         )
 
 
@@ -118,7 +126,7 @@ def parse_expression(
 ) -> Expression:
     """Parse arithmetic in columns and parameters. Nothing in it is ever run as Python."""
     names = Names()
-    hidden = names.hide(text, columns, [*FUNCTIONS, *parameters, "I", "pi"])
+    hidden = names.hide(text, columns, [*FUNCTIONS, *LINKS, *parameters, "I", "pi"])
     try:
         tree = ast.parse(" ".join(hidden.split()), mode="eval").body
         used = {key: names.by_stand_in[key] for key in STAND_IN.findall(hidden)}

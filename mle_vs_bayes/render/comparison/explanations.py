@@ -202,6 +202,7 @@ def sampler(sampling: SamplerReport) -> Paragraph:
         "nuts": "NUTS",
         "metropolis": "An independence Metropolis sampler",
         "compound": "A mix of NUTS and Metropolis steps",
+        "given": "These draws were given, not made here. Their sampler",
     }[sampling.method]
     retry = ""
     if sampling.attempts > 1 and not sampling.problem:
@@ -209,13 +210,14 @@ def sampler(sampling: SamplerReport) -> Paragraph:
         accept = sampling.target_accept
         retry += f" (target acceptance {exact(accept)})." if math.isfinite(accept) else "."
     divergences = count(sampling.divergences, "divergence") if sampling.divergences else ""
+    recorded = " on record" if sampling.method == "given" else ""
     return Paragraph(
         sentences(
             f"{method} drew {count(sampling.chains, 'chain')} of {count(sampling.draws, 'draw')}"
             + (
                 "."
                 if sampling.method == "metropolis"
-                else f", with {divergences or 'no divergences'}."
+                else f", with {divergences or 'no divergences'}{recorded}."
             ),
             retry,
             sampling.problem,

@@ -13,11 +13,10 @@ from mle_vs_bayes.render.comparison.hypothesis_section import hypothesis_table
 from mle_vs_bayes.render.comparison.misfit import checks_table
 from mle_vs_bayes.render.comparison.parameters import parameters
 from mle_vs_bayes.render.comparison.report import report
-from mle_vs_bayes.render.comparison.tables import summary_table
+from mle_vs_bayes.render.comparison.tables import prior_sets_table, ratio_table, summary_table
 from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.render.page.folder import check_writable, write_files
-from mle_vs_bayes.render.page.formats import to_csv, to_json
-from mle_vs_bayes.render.page.templating import fill
+from mle_vs_bayes.render.page.formats import to_csv, to_json, to_latex
 from mle_vs_bayes.results import storage
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.hierarchy import Hierarchy
@@ -38,31 +37,38 @@ def save(
         If the folder cannot be written to, or someone else's file is in the way.
     """
     check_writable(out)
+    rows, influence = parameters(findings), findings.influence()
     files: dict[str, str | bytes] = {
         **report(findings, idata).files(),
         "summary.csv": to_csv(findings.summary()),
         "summary.json": to_json(_summary(findings)),
-        "summary.tex": fill("table.tex", table=summary_table(findings, parameters(findings))),
-        "influence.csv": to_csv(findings.influence()),
+        "summary.tex": summary_table(findings, rows).latex(),
+        "influence.csv": to_csv(influence),
+        "influence.tex": to_latex(influence.drop(columns="mle_reason"), "What the prior did."),
         "fit_checks.csv": to_csv(findings.fit_checks.table()),
         storage.FILE_NAME: storage.to_netcdf(findings, idata),
     }
     if "posterior" in idata:
-        files["arviz_summary.csv"] = to_csv(_arviz_summary(findings, idata))
+        arviz = _arviz_summary(findings, idata)
+        files["arviz_summary.csv"] = to_csv(arviz)
+        files["arviz_summary.tex"] = to_latex(arviz, "ArviZ's summary of the draws.")
     if findings.fit_checks.checks:
-        files["fit_checks.tex"] = fill("table.tex", table=checks_table(findings.fit_checks))
+        files["fit_checks.tex"] = checks_table(findings.fit_checks).latex()
     if findings.hierarchy:
         files["effects.csv"] = to_csv(findings.hierarchy.effects())
-        files["effects.tex"] = fill("table.tex", table=effects_table(findings, findings.hierarchy))
+        files["effects.tex"] = effects_table(findings, findings.hierarchy).latex()
     if findings.tests:
         files["tests.csv"] = to_csv(tests_table(findings.tests))
-        files["tests.tex"] = fill("table.tex", table=hypothesis_table(findings))
+        files["tests.tex"] = hypothesis_table(findings).latex()
     if not (ratios := findings.ratios()).empty:
         files["ratios.csv"] = to_csv(ratios)
+        files["ratios.tex"] = ratio_table(findings, [p for p in rows if p.coefficient]).latex()
     if findings.alternatives:
         files["prior_sets.csv"] = to_csv(findings.prior_sets())
+        files["prior_sets.tex"] = prior_sets_table(findings, rows).latex()
     if predictions is not None:
         files["predictions.csv"] = to_csv(predictions)
+        files["predictions.tex"] = to_latex(predictions, "Predictions from both fits.")
     write_files(out, files)
 
 
@@ -103,7 +109,8 @@ def _groups(hierarchy: Hierarchy) -> dict[str, Any]:
 def _arviz_summary(findings: Findings, idata: xr.DataTree) -> pd.DataFrame:
     from arviz_stats import summary  # Slow to import, and the other exports do without it.
 
-    draws, latent = idata["posterior"].to_dataset(), (findings.hierarchy or Hierarchy()).latent
+    draws, hierarchy = idata["posterior"].to_dataset(), findings.hierarchy or Hierarchy()
+    latent = {*hierarchy.latent, *(group.variable for group in hierarchy.groups)}
     many = [name for name in latent if name in draws and draws[name][0, 0].size > MOST_EFFECTS]
     with warnings.catch_warnings():
         # R-hat of a constant is 0/0, and NaN is the right answer.

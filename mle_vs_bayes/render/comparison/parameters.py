@@ -61,6 +61,11 @@ class Parameter:
             and not math.isnan(m.median)
         )
 
+    @property
+    def effective_draws(self) -> float:
+        """The bulk ESS, or 0 where there is none."""
+        return self.marginal.ess_bulk if self.marginal.ess_bulk > 0 else 0
+
     def value(self, value: float) -> str:
         """Write a value that the parameter itself can take."""
         return exact(value, 6) if self.estimate.discrete else self.precision.number(value)

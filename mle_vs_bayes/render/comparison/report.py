@@ -1,20 +1,10 @@
 """The report: the answer first, then the evidence, section by section."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
 
 import xarray as xr
 
 from mle_vs_bayes.render.comparison import explanations, tables
-from mle_vs_bayes.render.comparison.figures.classes import class_figure
-from mle_vs_bayes.render.comparison.figures.curves import curve_figure
-from mle_vs_bayes.render.comparison.figures.distributions import distribution_figure
-from mle_vs_bayes.render.comparison.figures.intervals import interval_figure
-from mle_vs_bayes.render.comparison.figures.main import parameter_figure
-from mle_vs_bayes.render.comparison.figures.pair import pair_figure
-from mle_vs_bayes.render.comparison.figures.prior_sets import prior_sets_figure
-from mle_vs_bayes.render.comparison.figures.sensitivity import sensitivity_figure
-from mle_vs_bayes.render.comparison.figures.traces import trace_figure
 from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.hierarchy import hierarchy_blocks
 from mle_vs_bayes.render.comparison.hypothesis_section import hypothesis_blocks
@@ -28,6 +18,7 @@ from mle_vs_bayes.render.comparison.parameters import (
     selection,
     trusted,
 )
+from mle_vs_bayes.render.comparison.plots import MOST_DISPUTED, Figures
 from mle_vs_bayes.render.comparison.verdict import verdict_block
 from mle_vs_bayes.render.page.document import Block, Code, Document, Paragraph, Section, Table
 from mle_vs_bayes.render.page.numbers import percent
@@ -45,17 +36,17 @@ type Rows = Sequence[Parameter]
 def report(findings: Findings, idata: xr.DataTree) -> Document:
     """Return the whole report, with its figures drawn."""
     about, every = findings.description, parameters(findings)
-    rows = judged(every)
+    rows, figures = judged(every), Figures(findings, idata)
     parts = {
-        "": _answer(findings, idata, rows),
+        "": _answer(findings, figures, rows),
         "Is there an effect?": hypothesis_blocks(findings),
-        "One likelihood, several priors": _prior_sets(findings, idata, rows),
+        "One likelihood, several priors": _prior_sets(findings, figures, rows),
         "The groups": hierarchy_blocks(findings),
-        "Two kinds of interval": _intervals(findings, rows),
+        "Two kinds of interval": _intervals(findings, figures, rows),
         "Checks on the model": misfit_blocks(findings.fit_checks),
-        "Two parameters at once": _pair(findings, idata, every),
-        "What the prior did": _influence(findings, idata, rows),
-        "Checks on the posterior": _diagnostics(findings, idata, every),
+        "Two parameters at once": filter(None, [figures.pair()]),
+        "What the prior did": _influence(findings, figures, rows),
+        "Checks on the posterior": _diagnostics(findings, figures, every),
         "The model and the data": _model(findings),
         "Every parameter": _appendix(findings, every),
     }
@@ -95,15 +86,16 @@ def _first_table(findings: Findings, rows: Rows, *, rest: str) -> Table:
     return tables.summary_table(findings, shown, choice and f"{choice} The full table {rest}.")
 
 
-def _answer(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
+def _answer(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
     yield verdict_block(findings)
     yield _first_table(findings, rows, rest="comes last")
     about = findings.description
     if terms := [p for p in _few(rows)[0] if about.ratio and p.coefficient]:
         yield tables.ratio_table(findings, terms)
-    main, data = filter(None, [parameter_figure(findings, idata)]), _predictions(findings)
+    main = [figures.parameters()]
+    data = [figures.data(), figures.predicted(), figures.class_probabilities()]
     # A regression is best understood from its points; for other models the curves say more.
-    yield from chain(data, main) if findings.curves else chain(main, data)
+    yield from filter(None, data + main if findings.curves else main + data)
     for p in featured([p for p in rows if p.estimate.discrete], 3):
         if 0 < len(p.estimate.likelihood.x) <= MOST_VALUES_TABLED:
             yield tables.discrete_table(p, findings.mle)
@@ -111,18 +103,18 @@ def _answer(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Bloc
         yield Paragraph(" ".join(source.split()), lead="The data.")
 
 
-def _prior_sets(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
+def _prior_sets(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
     if not findings.alternatives:
         return
-    shown = most_disputed(findings, rows, ROWS_IF_MORE)
+    shown = most_disputed(findings, rows, MOST_DISPUTED)
     rest = ""
     if len(shown) < len(rows):
         rest = f"The sets differ most on these {len(shown)} parameters; prior_sets.csv has all."
     yield tables.prior_sets_table(findings, shown, rest)
-    yield prior_sets_figure(findings, idata, shown)
+    yield from filter(None, [figures.prior_sets()])
 
 
-def _intervals(findings: Findings, rows: Rows) -> Iterator[Block]:
+def _intervals(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
     # A parameter with an ordinary MLE makes the best example.
     example = min(ranked(rows), key=lambda p: (p.estimate.discrete, p.estimate.status != "ok"))
     has_interval = example.estimate.lower < example.estimate.upper or bool(
@@ -133,35 +125,11 @@ def _intervals(findings: Findings, rows: Rows) -> Iterator[Block]:
     if trusted(findings):
         yield explanations.credible(example, findings.mle.ci_prob)
     if has_interval and not example.estimate.discrete:
-        if trusted(findings):
-            yield interval_figure(
-                [p for p in rows if not p.estimate.discrete], findings.mle.ci_prob
-            )
+        yield from filter(None, [figures.intervals()])
         yield explanations.cutoff(findings.mle, findings.hierarchy)
 
 
-def _predictions(findings: Findings) -> Iterator[Block]:
-    sound, grouped = trusted(findings), findings.hierarchy is not None
-    if findings.curves:
-        level = findings.mle.ci_prob
-        yield curve_figure(findings.curves, level, with_posterior=sound, grouped=grouped)
-    if findings.distributions:
-        yield distribution_figure(findings.distributions, with_posterior=sound, grouped=grouped)
-    if (
-        findings.classes
-        and findings.classes.plug_in
-        and findings.classes.predictive
-        and trusted(findings)
-    ):
-        yield class_figure(findings.classes)
-
-
-def _pair(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
-    if findings.pair:
-        yield pair_figure(findings.pair, rows, idata if trusted(findings) else None)
-
-
-def _influence(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
+def _influence(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
     if not trusted(findings) or all(p.estimate.discrete for p in rows):
         return
     shown, choice = _few(rows)
@@ -173,22 +141,16 @@ def _influence(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[B
     yield explanations.power_scaling(findings.posterior, rows)
     if measured := [p for p in rows if p.marginal.prior_sensitivity >= 0]:
         yield tables.sensitivity_table(*_worst(measured, lambda p: -p.marginal.prior_sensitivity))
-    if figure := sensitivity_figure(rows, idata):
-        yield figure
+    yield from filter(None, [figures.sensitivity()])
 
 
-def _diagnostics(findings: Findings, idata: xr.DataTree, rows: Rows) -> Iterator[Block]:
+def _diagnostics(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
     sampling = findings.posterior.sampling
     if sampling.status != "improper":
         yield explanations.sampler(sampling)
-    if sampling.status == "improper" or sampling.method == "exact":
-        return
-
-    def ess(p: Parameter) -> float:
-        return p.marginal.ess_bulk if p.marginal.ess_bulk > 0 else 0
-
-    yield tables.diagnostics_table(*_worst(rows, ess))
-    yield trace_figure(sorted(rows, key=ess), idata)
+    if traces := figures.traces():
+        yield tables.diagnostics_table(*_worst(rows, lambda p: p.effective_draws))
+        yield traces
 
 
 def _model(findings: Findings) -> Iterator[Block]:

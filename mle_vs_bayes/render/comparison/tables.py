@@ -51,8 +51,11 @@ def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = 
         legend += " MAP: the posterior's peak."
     if status == "failed":
         legend += " The posterior's numbers are not reliable."
+    about = findings.description
+    derived = "; ".join(f"{name(row)} = {text}" for row, text in about.derived.items())
+    derived = derived and f"Derived: {derived}."
     # How the data were read, such as which label is the event, decides what the numbers mean.
-    notes = list(filter(None, [sentences(*findings.description.notes), *_notes(rows)]))
+    notes = list(filter(None, [sentences(*about.notes, derived), *_notes(rows)]))
     notes += findings.posterior.notes
     return Table(sentences(caption, legend), columns, cells, notes, paired=True)
 

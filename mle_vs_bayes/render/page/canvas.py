@@ -10,13 +10,14 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from unicodedata import east_asian_width
 from xml.etree import ElementTree
 
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -56,6 +57,7 @@ _STYLE = {
 }
 _SVG, _XLINK = "{http://www.w3.org/2000/svg}", "{http://www.w3.org/1999/xlink}"
 _SURPLUS_DIGITS = re.compile(r"(\.\d\d)\d+")
+_SHEET: ContextVar[tuple[Figure, dict[SubFigure, float]] | None] = ContextVar("sheet", default=None)
 
 
 @contextmanager
@@ -63,6 +65,17 @@ def house_style() -> Iterator[None]:
     """Draw in the house style, whatever the user's own settings; also works as a decorator."""
     with matplotlib.style.context(["default", _STYLE]):
         yield
+
+
+@contextmanager
+def drawing_on(sheet: Figure) -> Iterator[dict[SubFigure, float]]:
+    """Make each new panel a part of one figure, with no SVG. Yields them, with their heights."""
+    panels: dict[SubFigure, float] = {}
+    token = _SHEET.set((sheet, panels))
+    try:
+        yield panels
+    finally:
+        _SHEET.reset(token)
 
 
 def new_axes(
@@ -78,10 +91,19 @@ def new_axes(
 ) -> Axes:
     """Return the axes of a new panel, with these margins in inches. Its texts may be a user's."""
     box = (left / WIDTH, bottom / height, 1 - (left + right) / WIDTH, 1 - (bottom + top) / height)
-    ax = Figure(figsize=(WIDTH, height)).add_axes(box, title=label(title), xlabel=label(xlabel))
+    ax = _new_panel(height).add_axes(box, title=label(title), xlabel=label(xlabel))
     ax.yaxis.set_visible(y_axis)
     ax.spines["left"].set_visible(y_axis)
     return ax
+
+
+def _new_panel(height: float) -> Figure | SubFigure:
+    if (current := _SHEET.get()) is None:
+        return Figure(figsize=(WIDTH, height))
+    sheet, panels = current
+    panel = sheet.add_subfigure(sheet.add_gridspec()[0])
+    panels[panel] = height
+    return panel
 
 
 def label(text: str, room: int = 38) -> str:
@@ -156,6 +178,8 @@ def set_y(
 
 def to_panel(ax: Axes, stem: str, alt: str) -> Panel:
     """Render the figure that holds `ax` as SVG fit both for a file and for inlining in HTML."""
+    if _SHEET.get():
+        return Panel(stem, alt, "")
     buffer = io.BytesIO()
     figure = ax.get_figure(root=True)
     assert figure is not None

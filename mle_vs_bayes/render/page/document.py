@@ -68,6 +68,10 @@ class Table:
         runs = [list(run) for _, run in groupby(self.columns, lambda column: column.group)]
         return [(run[0], len(run)) for run in runs]
 
+    def latex(self) -> str:
+        """Return a `tabular`, with the caption and the notes as comments."""
+        return fill("table.tex", table=self)
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -80,13 +84,17 @@ class Panel:
 
 @dataclass(frozen=True)
 class Figure:
-    """A numbered figure: panels that wrap to fit the page, with one key and one caption."""
+    """A numbered figure: panels that wrap to fit the page, with one key and one caption.
+
+    `paired` panels belong together two by two.
+    """
 
     kind: ClassVar[str] = "figure"
     stem: str
     panels: Sequence[Panel]
     key: Sequence[Mark]
     caption: str
+    paired: bool = False
 
 
 type Block = Paragraph | Verdict | Code | Table | Figure
@@ -110,9 +118,11 @@ class Document:
     footer: str = ""
 
     def files(self) -> dict[str, str]:
-        """Return the self-contained HTML page, and the Markdown page with its figures, by path."""
+        """Return, by path, the HTML page, the Markdown page with its figures, and the tables."""
         files = {f"report.{end}": fill(f"document.{end}", document=self) for end in ("html", "md")}
-        blocks = (block for section in self.sections for block in section.blocks)
+        blocks = [block for section in self.sections for block in section.blocks]
+        tables = (block for block in blocks if isinstance(block, Table))
+        files |= {f"tables/table-{i}.tex": table.latex() for i, table in enumerate(tables, start=1)}
         for figure in (block for block in blocks if isinstance(block, Figure)):
             files |= {f"figures/{panel.stem}.svg": panel.svg for panel in figure.panels}
             if figure.key:

@@ -22,7 +22,9 @@ REPORT_FILES = (
     "summary.json",
     "summary.tex",
     "arviz_summary.csv",
+    "arviz_summary.tex",
     "influence.csv",
+    "influence.tex",
     "fit_checks.csv",
     "results.nc",
 )

@@ -28,3 +28,7 @@ def families_for(text: str) -> list[str]:
         if not missing:
             return families or [_BUNDLED]
     return []
+
+
+def has_bold(family: str) -> bool:
+    return any(font.name == family and font.weight == 700 for font in fontManager.ttflist)

@@ -1,4 +1,4 @@
-"""Tables and records as CSV and JSON."""
+"""Tables and records as CSV, JSON and LaTeX."""
 
 import json
 import math
@@ -7,6 +7,10 @@ from typing import Any
 import pandas as pd
 
 from mle_vs_bayes.render.page import escaping
+from mle_vs_bayes.render.page.document import Column, Table
+from mle_vs_bayes.render.page.numbers import significant
+
+MOST_LATEX_ROWS = 1000
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -17,6 +21,19 @@ def to_csv(table: pd.DataFrame) -> str:
     text = cells.to_csv(index=False, lineterminator="\r\n").replace("\r\n", "\n")
     # Without a byte-order mark, Excel reads UTF-8 as the local code page.
     return text if text.isascii() else f"\ufeff{text}"
+
+
+def to_latex(table: pd.DataFrame, caption: str) -> str:
+    """Return a table that has no layout of its own on a page, to four significant figures."""
+    if any(table.index.names):
+        table = table.reset_index(allow_duplicates=True)
+    columns = [Column(str(name), cells.dtype.kind in "iuf") for name, cells in table.items()]
+    rows = [
+        [significant(cell, 4) if isinstance(cell, float) else str(cell) for cell in row]
+        for row in table.head(MOST_LATEX_ROWS).itertuples(index=False)
+    ]
+    rest = f"These are the first {len(rows):,} of {len(table):,} rows; the CSV file has all."
+    return Table(caption, columns, rows, [rest] * (len(rows) < len(table))).latex()
 
 
 def to_json(value: Any) -> str:

@@ -22,6 +22,7 @@ def save(view: View, out: Path) -> None:
     files = {
         **document(view).files(),
         "summary.csv": to_csv(summary_table(view.replicates, view.design.axis)),
+        "summary.tex": tables.main_table(view).latex(),
         "replicates.csv": to_csv(view.replicates),
     }
     write_files(out, files, kind="study")

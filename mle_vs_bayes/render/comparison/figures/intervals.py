@@ -20,9 +20,9 @@ _ROW_HEIGHT = 0.62
 
 
 @house_style()
-def interval_figure(rows: Sequence[Parameter], ci_prob: float) -> Figure:
+def interval_figure(rows: Sequence[Parameter], ci_prob: float, *, whole: bool = False) -> Figure:
     """Return each parameter's two intervals, on a scale of its own."""
-    shown = featured(rows, _ROWS_PER_PANEL * _MOST_PANELS)
+    shown = rows if whole else featured(rows, _ROWS_PER_PANEL * _MOST_PANELS)
     per_panel = math.ceil(len(shown) / math.ceil(len(shown) / _ROWS_PER_PANEL))
     panels: list[Panel] = []
     for start in range(0, len(shown), per_panel):

@@ -24,8 +24,10 @@ _COMPONENTS = ["prior", "likelihood"]
 
 
 @house_style()
-def sensitivity_figure(rows: Sequence[Parameter], idata: xr.DataTree) -> Figure | None:
-    """Return the figure for the parameter most sensitive to the prior, if any was measured."""
+def sensitivity_figure(
+    rows: Sequence[Parameter], idata: xr.DataTree, *, whole: bool = False
+) -> Figure | None:
+    """Return the figure for the `whole` rows, or else the most sensitive, if any was measured."""
     measured = [
         p
         for p in rows
@@ -42,7 +44,8 @@ def sensitivity_figure(rows: Sequence[Parameter], idata: xr.DataTree) -> Figure 
         "a power. Curves that coincide mean no sensitivity. Where the data dominate, only scaling "
         "the likelihood parts them."
     )
-    return Figure("sensitivity", _panels(p, idata), list(POWERS.values()), caption)
+    panels = [panel for shown in (measured if whole else [p]) for panel in _panels(shown, idata)]
+    return Figure("sensitivity", panels, list(POWERS.values()), caption, paired=True)
 
 
 def _panels(p: Parameter, idata: xr.DataTree) -> list[Panel]:

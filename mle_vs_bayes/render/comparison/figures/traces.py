@@ -21,11 +21,12 @@ _MOST_DRAWS = 200
 
 
 @house_style()
-def trace_figure(worst_first: Sequence[Parameter], idata: xr.DataTree) -> Figure:
-    """Return ArviZ's trace plot for the first few parameters."""
+def trace_figure(rows: Sequence[Parameter], idata: xr.DataTree, *, whole: bool = False) -> Figure:
+    """Return ArviZ's trace plot for the `whole` rows, or else for the few that mix worst."""
     from arviz_plots import plot_trace  # Slow to import.
 
-    shown = sorted(worst_first[:_MOST_PANELS], key=lambda p: p.position)
+    worst = sorted(rows, key=lambda p: p.effective_draws)[:_MOST_PANELS]
+    shown = rows if whole else sorted(worst, key=lambda p: p.position)
     diverged = np.array([], dtype=int)
     if "sample_stats" in idata and "diverging" in idata["sample_stats"]:
         diverged = np.flatnonzero(idata["sample_stats/diverging"].any("chain"))
@@ -53,7 +54,7 @@ def trace_figure(worst_first: Sequence[Parameter], idata: xr.DataTree) -> Figure
         panels.append(to_panel(ax, f"trace-{p.position + 1}", f"The chains of {p.name}"))
     caption = sentences(
         f"The {len(shown)} parameters with the smallest bulk ESS."
-        if len(shown) < len(worst_first)
+        if len(shown) < len(rows)
         else "",
         f"Each shade is one chain{f', thinned to one draw in {every}' if every > 1 else ''}.",
         "Healthy chains overlap in one even band; a chain that drifts, sticks or keeps apart is a "

@@ -1,0 +1,177 @@
+"""A Bambi model as a plain PyMC model, under Bambi's names and with the ordinary intercept.
+
+Bambi is never imported here: whoever has one of its models has loaded it.
+"""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.graph import Constant
+from pytensor.graph.traversal import ancestors
+
+from mle_vs_bayes.annotation import annotate, annotation_of
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.graph.functions import Tensor, constant
+from mle_vs_bayes.fit.graph.internals import copyable
+from mle_vs_bayes.fit.graph.linearity import is_product
+from mle_vs_bayes.fit.model.quantities import row_names
+from mle_vs_bayes.fit.model.surgery import Replacement, free_variable, replace_priors
+from mle_vs_bayes.fit.model.validation import cause_of
+
+# A `pm.Model` or a `bambi.Model`.
+type AnyModel = pm.Model | Any
+
+CENTRED = "_centered"
+_ROWS = "__obs__"
+# Bambi's keep a probability off 0 and 1, which puts a false floor under the likelihood.
+_EXACT_LINKS = {
+    "logit": pt.sigmoid,
+    "probit": lambda x: pt.erfc(-x / np.sqrt(2)) / 2,
+    "cloglog": lambda x: -pt.expm1(-pt.exp(x)),
+}
+_RATIOS = {
+    ("bernoulli", "logit"): "odds ratio",
+    ("binomial", "logit"): "odds ratio",
+    ("poisson", "log"): "rate ratio",
+    ("negativebinomial", "log"): "rate ratio",
+}
+_STILL_CENTRED = (
+    "This is the PyMC model inside a Bambi model, so its intercept is centred: it is the value "
+    "where every predictor is at its mean, not at 0. For the ordinary intercept, give the Bambi "
+    "model itself."
+)
+
+
+def as_pymc(model: AnyModel) -> pm.Model:
+    """Return the PyMC model that stands for either kind. The one passed in is not changed."""
+    if isinstance(model, getattr(sys.modules.get("bambi"), "Model", ())):
+        return _converted(model)
+    if isinstance(model, pm.Model) and _has_centred_intercept(model):
+        caveats = dict.fromkeys([*annotation_of(model).caveats, _STILL_CENTRED])
+        view = copyable(model)
+        view.rvs_to_initial_values = model.rvs_to_initial_values
+        return annotate(view, caveats=list(caveats))
+    return model
+
+
+def check_source(model: pm.Model, posterior: xr.Dataset) -> None:
+    """Refuse Bambi's draws for the model inside it, whose intercept is not theirs."""
+    if posterior.attrs.get("modeling_interface") == "bambi" and _has_centred_intercept(model):
+        raise InputError(
+            "Bambi's draws have the ordinary intercept, and the PyMC model inside it has the "
+            "centred one. Give the Bambi model itself."
+        )
+
+
+def _converted(spec: Any) -> pm.Model:
+    built = _built(spec)
+    parts = list(spec.conditional_parameters.values())
+    centred = {
+        _label(part.intercept_term): part
+        for part in parts
+        if spec.center_predictors and part.intercept_term and part.common_terms
+    }
+    # Bambi, too, leaves out of its draws the Deterministics that have a value for each row.
+    per_row = [d.name for d in built.deterministics if _ROWS in _dims(built, d.name)]
+    model = replace_priors(built, {n: _renamed(built, n) for n in centred}, without=per_row)
+    copies = [model[rv.name + CENTRED * (rv.name in centred)] for rv in built.free_RVs]
+    model.free_RVs.sort(key=copies.index)
+    for rv, old in zip(copies, built.free_RVs, strict=True):
+        model.set_initval(rv, built.rvs_to_initial_values[old])
+    for name, part in centred.items():
+        ordinary = model[name + CENTRED] - sum(_at_means(model, part, model[name + CENTRED].ndim))
+        pm.Deterministic(name, ordinary, model=model, dims=_dims(built, name) or None)
+
+    groups = [term for part in parts for term in part.group_specific_terms.values()]
+    pooled = [_label(term) for term in groups if _has_hyperprior(term)]
+    hidden = {*pooled, *(f"{name}_offset" for name in pooled)}
+    free = [rv.name for rv in built.free_RVs if rv.name not in hidden]
+    auxiliary = {_label(part) for part in spec.marginal_parameters.values()}
+    parent = spec.family.likelihood.parent
+    slopes = map(_label, spec.parameters[parent].common_terms.values())
+    rows = spec.response_term.shape[0]
+    return annotate(
+        model,
+        title=spec.formula.main,
+        intro=f"A Bambi model of the {spec.family.name} family, with {_links(spec)}.",
+        notes=list(_notes(spec, list(centred))),
+        rows_used=rows,
+        rows_dropped=len(spec.data) - rows,
+        row_labels=spec.data.index if len(spec.data) == rows else None,
+        var_names=sorted(free, key=auxiliary.__contains__),
+        stored=pooled,
+        coefficients=[
+            row for name in slopes for row in row_names(model, name, constant(model[name].shape))
+        ],
+        ratio=_RATIOS.get((spec.family.name, spec.family.link[parent].name), ""),
+    )
+
+
+def _built(spec: Any) -> pm.Model:
+    """Build the model afresh: the user's own may be unbuilt, or older than its priors."""
+    backend = sys.modules["bambi.backend"].PyMCModel()
+    backend.INVLINKS = backend.INVLINKS | _EXACT_LINKS
+    try:
+        with pm.Model(model=None):
+            backend.build(spec)
+    except (TypeError, ValueError, KeyError, NotImplementedError) as error:
+        raise InputError(f"Bambi could not build this model: {cause_of(error)}.") from error
+    return backend.model
+
+
+def _renamed(model: pm.Model, name: str) -> Replacement:
+    transform = model.rvs_to_transforms[model[name]]
+    return lambda dist, dims: free_variable(dist, name + CENTRED, transform, dims)
+
+
+def _at_means(model: pm.Model, part: Any, classes: int) -> Iterator[Tensor]:
+    """Yield what each term adds where its columns are at their means."""
+    for term in part.common_terms.values():
+        means, slopes = np.mean(term.data, axis=0, dtype=float), model[_label(term)]
+        yield pt.dot(np.ravel(means), slopes) if slopes.ndim > classes else means.item() * slopes
+
+
+def _notes(spec: Any, centred: list[str]) -> Iterator[str]:
+    if spec.family.name == "bernoulli":
+        yield f"The event is that {spec.response_term.name} is {spec.response_term.success}."
+    for name in centred:
+        yield (
+            f"{name} is the ordinary one. Bambi's prior is on {name}{CENTRED}, the value where "
+            "every predictor is at its mean."
+        )
+
+
+def _links(spec: Any) -> str:
+    links = spec.family.link
+    return ", ".join(f"the {links[p].name} link for {p}" for p in spec.conditional_parameters)
+
+
+def _has_hyperprior(term: Any) -> bool:
+    return any(isinstance(value, type(term.prior)) for value in term.prior.args.values())
+
+
+def _has_centred_intercept(model: pm.Model) -> bool:
+    """Is this a model that Bambi built, in which slopes multiply columns whose means are 0?"""
+    intercepts = [rv for rv in model.free_RVs if rv.name.endswith("Intercept")]
+    if _ROWS not in model.coords or not intercepts:
+        return False
+    matrices = [
+        operand.data
+        for product in filter(is_product, ancestors(model.observed_RVs))
+        for operand in product.owner.inputs
+        if isinstance(operand, Constant) and operand.ndim == 2
+    ]
+    return any(np.all(np.abs(x.mean(axis=0)) <= 1e-6 * x.std(axis=0)) for x in matrices)
+
+
+def _label(term: Any) -> str:
+    return term.alias or term.name
+
+
+def _dims(model: pm.Model, name: str) -> tuple[str, ...]:
+    return model.named_vars_to_dims.get(name, ())

@@ -1,0 +1,99 @@
+"""Compare what a sampler recorded beside its draws with what this model gives for them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+from mle_vs_bayes.fit.graph.functions import Tensor, Values, inputs_of, stabilised, value_of
+from mle_vs_bayes.fit.model.factors import FactoredModel, total
+from mle_vs_bayes.fit.model.priors import Priors
+from mle_vs_bayes.fit.posterior.flat_priors import split_draws
+from mle_vs_bayes.fit.posterior.given.reading import ForeignDraws, GivenDraws, flat_draws
+
+DRAWS_COMPARED = 40
+# Single precision passes.
+TOLERANCE = 1e-4
+# These samplers record the log density of the point that they keep, in PyMC's coordinates.
+_RECORDERS = ("pymc", "nutpie")
+# With one of these beside NUTS, other parameters have moved since the record was made.
+_OTHER_STEPS = ("accept", "nstep_in", "p_jump")
+
+type Transforms = Mapping[str, Transform | None]
+
+
+def check_records(given: GivenDraws, priors: Priors, transforms: Transforms) -> None:
+    """Raise `ForeignDraws` if a record is contradicted. `transforms` are the user's model's."""
+    factors = priors.original
+    _check_data(given, factors)
+    chosen = np.linspace(0, np.prod(given.shape) - 1, DRAWS_COMPARED).astype(int)
+    some = {name: values[chosen] for name, values in given.parameters.items()}
+    imputed = {name: factors.expression(name) for name in factors.imputed}
+    graphs = {d.name: factors.rvs_to_values(d) for d in factors.model.deterministics}
+    graphs = {name: t for name, t in graphs.items() if not inputs_of([t], imputed)}
+    for group, tensors in (("posterior", graphs), ("log_likelihood", factors.likelihood_terms)):
+        for name, theirs in given.per_draw(group).items():
+            if name not in tensors:
+                continue
+            ours = factors.over_draws([tensors[name]], some)[0]
+            if not _agree(flat_draws(theirs, factors.model, ours.shape[1:])[chosen], ours):
+                raise ForeignDraws(f"its {group} of {name!r} is not what its draws give here.")
+    _check_density(given, chosen, some, priors, transforms)
+
+
+def _check_data(given: GivenDraws, factors: FactoredModel) -> None:
+    shared = (v for v in factors.model.data_vars if hasattr(v, "get_value"))
+    own = {
+        "observed_data": factors.observed_values,
+        "constant_data": {variable.name: value_of(variable, factors.data) for variable in shared},
+    }
+    for group, arrays in own.items():
+        for name in arrays.keys() & set(given.groups.get(group, ())):
+            if not _agree(given.groups[group][name].to_numpy(), arrays[name], 1e-6):
+                raise ForeignDraws(f"its {group} has other values of {name!r}.")
+
+
+def _check_density(
+    given: GivenDraws, chosen: np.ndarray, some: Values, priors: Priors, transforms: Transforms
+) -> None:
+    """The sampler's log density must be ours plus a constant, which settles the priors too."""
+    original, factors, stats = priors.original, priors.factors, given.stats
+    recorded = stats.get("lp", stats.get("logp"))
+    libraries = {group.attrs.get("inference_library") for group in given.groups.values()}
+    if recorded is None or libraries.isdisjoint(_RECORDERS) or stats.keys() & set(_OTHER_STEPS):
+        return
+    if original.imputed or any(original.is_discrete([name]) for name in original.values):
+        return
+    # The draws are from the model as written, or from one written with the priors that replace its.
+    own = {rv.name: transform for rv, transform in factors.model.rvs_to_transforms.items()}
+    density = total([*factors.prior_terms.values(), *factors.likelihood_terms.values()])
+    jacobians = priors.rewrite_graph(_jacobian(original, transforms)), _jacobian(factors, own)
+    recorded = recorded.ravel()[chosen]
+    for ours in factors.over_draws(
+        [stabilised(density + jacobian) for jacobian in jacobians], split_draws(priors, some)
+    ):
+        if not np.ptp(recorded - ours) > 0.01 + 1e-6 * np.abs(recorded).max():
+            return
+    raise ForeignDraws(
+        "the log density in its sample_stats is another one. If the draws are from the same model "
+        "written another way, drop lp or logp from that group."
+    )
+
+
+def _jacobian(factors: FactoredModel, transforms: Transforms) -> Tensor:
+    terms = []
+    for name in factors.values:
+        if (transform := transforms.get(name)) is not None:
+            rv = factors.model[name]
+            moved = transform.forward(rv, *rv.owner.inputs)
+            terms.append(pt.as_tensor(transform.log_jac_det(moved, *rv.owner.inputs)))
+    return factors.rvs_to_values(total(terms))
+
+
+def _agree(theirs: np.ndarray, ours: np.ndarray, tolerance: float = TOLERANCE) -> bool:
+    if theirs.size != ours.size:
+        return False
+    theirs, ours = (np.ravel(values).astype(float) for values in (theirs, ours))
+    scale = np.abs(ours[np.isfinite(ours)]).mean() if np.isfinite(ours).any() else 0
+    return np.allclose(theirs, ours, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
