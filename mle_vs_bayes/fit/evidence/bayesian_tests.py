@@ -17,6 +17,7 @@ from mle_vs_bayes.fit.evidence.one_parameter import (
 )
 from mle_vs_bayes.fit.evidence.p_values import LikelihoodTest
 from mle_vs_bayes.fit.evidence.sceptics import NormalPriors
+from mle_vs_bayes.fit.graph.functions import inputs_of
 from mle_vs_bayes.fit.model.transforms import is_tied
 from mle_vs_bayes.numerics.evidence import LogIntegral
 from mle_vs_bayes.results.hypotheses import HypothesisTest
@@ -78,6 +79,11 @@ def _obstacle(fitted: Fitted, null: Null) -> str:
         return notes.DERIVED
     if is_tied(model, model[variable]):
         return notes.TIED
+    priors = fitted.pipeline.priors
+    name, factors = priors.locate(variable, null.quantity.index)[0], priors.factors
+    for potential, term in factors.prior_terms.items():
+        if potential not in factors.values and name in inputs_of([term], factors.values):
+            return notes.RESHAPED.format(potential)
     if fitted.obstacle:
         return f"{fitted.obstacle} So there is no Bayes factor and no tipping point."
     return ""

@@ -75,7 +75,9 @@ def with_differences(scored: Mapping[str, tuple[Candidate, Array | None]]) -> li
     pointwise = {name: elpd for name, (_, elpd) in scored.items() if elpd is not None}
 
     def errors(own: Array) -> dict[str, float]:
-        return {n: standard_error(own - e) for n, e in pointwise.items() if e.shape == own.shape}
+        return {
+            n: standard_error(own - e, ddof=0) for n, e in pointwise.items() if e.shape == own.shape
+        }
 
     return [
         model if elpd is None else replace(model, loo=replace(model.loo, diff_ses=errors(elpd)))

@@ -70,13 +70,13 @@ def cross_validate(fitted: Fitted, log_jacobian: Array | float) -> PointwiseLoo:
     high = int(np.sum(~(k <= limit)))
     return PointwiseLoo(
         elpd,
-        Loo(float(elpd.sum()), standard_error(elpd), p_loo, float(k.max()), high, len(k)),
+        Loo(float(elpd.sum()), standard_error(elpd, ddof=1), p_loo, float(k.max()), high, len(k)),
     )
 
 
-def standard_error(pointwise: Array) -> float:
-    """Return the standard error of a sum over observations, as ArviZ does."""
-    return float(np.sqrt(pointwise.size * pointwise.var(ddof=1)))
+def standard_error(pointwise: Array, *, ddof: int) -> float:
+    """Return the standard error of a sum. ArviZ's `loo` has a `ddof` of 1, and its `compare` 0."""
+    return float(np.sqrt(pointwise.size * pointwise.var(ddof=ddof)))
 
 
 def _relative_ess(fitted: Fitted) -> float:

@@ -34,6 +34,10 @@ TIED = (
     "Its prior is joint with other elements, so fixing it would change their priors too: there is "
     "no Bayes factor and no tipping point."
 )
+RESHAPED = (
+    "The Potential {!r} reshapes its prior, and leaves that with an unknown total: there is no "
+    "Bayes factor and no tipping point."
+)
 DISCRETE_TIPPING = "A discrete parameter cannot take a Normal prior, so it has no tipping point."
 AT_BOUND = (
     "The null is at the end of the range, where no credible interval reaches, so there is no "

@@ -91,4 +91,5 @@ def _trials(model: FactoredModel) -> Array | None:
 
 def _sources(model: FactoredModel) -> list[tuple[Array, Array | float]]:
     """List what a model can be read as a model of, each with the log Jacobian from there."""
-    return [(_values(model), 0.0)]
+    columns = annotation_of(model.model).transformed if _kinds(model) == {True} else ()
+    return [(column.values, column.log_jacobian) for column in columns] + [(_values(model), 0.0)]

@@ -51,7 +51,8 @@ def factor(log_factor: float) -> str:
     power = abs(log_factor) / math.log(10)
     if power < 6:
         digits = 2 if power > 0.04 else 3
-        return f"{float(f'{10**power:.{digits}g}'):,.{max(digits - 1 - int(power), 0)}f}"
+        rounded = float(f"{10**power:.{digits}g}")
+        return f"{rounded:,.{digits - 1 if rounded < 10 else 0}f}"
     mantissa, _, carried = f"{10 ** (power % 1):.0e}".partition("e")
     return f"{mantissa}e{int(power) + int(carried)}"
 
