@@ -11,6 +11,7 @@ import xarray as xr
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.results.choice import ChoiceFindings
 from mle_vs_bayes.results.comparison import Findings
+from mle_vs_bayes.results.migration import from_format_1
 
 FILE_NAME = "results.nc"
 # Raise this only for a change that an older release would misread. A new field of a record needs
@@ -77,6 +78,7 @@ def read(folder: Path | str) -> tuple[Findings | ChoiceFindings, xr.DataTree]:
         findings: Any = TypeAdapter(kind).validate_python(records)
     except (KeyError, ValueError) as error:
         raise InputError(damaged) from error
+    findings = from_format_1(findings) if version == 1 else findings
     return findings, tree.drop_nodes(_OUR_GROUPS, errors="ignore")
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,10 @@ import pytest
 import xarray as xr
 
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.render.comparison.exports import save
+from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.results import storage
+from mle_vs_bayes.results.migration import from_format_1
 
 from . import cases
 
@@ -67,6 +71,44 @@ def test_a_file_from_the_first_release_still_opens():
     assert row["ci_lb"] == pytest.approx(0.82525, abs=1e-5)
     assert np.isnan(row["mle_se"])
     assert idata["parameters/value"].parameter.values.tolist() == ["p"]
+
+
+def test_an_old_reading_that_its_numbers_cannot_support_is_withdrawn(tmp_path):
+    # 10 heads in 20 under Uniform(0.45, 0.55). The first release said that the data dominate.
+    findings, idata = storage.read(Path(__file__).with_name("format-1-narrow-prior.nc"))
+    assert findings.summary().loc["p", "cri_lb"] == pytest.approx(0.453, abs=0.002)
+    assert list(findings.influence()["influence"]) == ["unknown"]
+    save(findings, idata, tmp_path)
+    assert "data dominate" not in (tmp_path / "report.md").read_text("utf-8").lower().split("##")[0]
+    assert "earlier release" in verdict(findings)[-1]
+    assert verdict(storage.read(tmp_path)[0]) == verdict(findings)
+
+
+@pytest.mark.parametrize(("pull", "kept"), [(0.1, False), (0.5, True)])
+def test_an_old_prior_still_matters_if_it_plainly_moved_the_peak(pull, kept):
+    findings, _ = cases.coin()
+    (e,), (m,) = findings.mle.estimates, findings.posterior.marginals
+    old = replace(m, influence="prior matters", mode=e.value - pull * e.se)
+    posterior = replace(findings.posterior, marginals=(old,))
+    new = from_format_1(replace(findings, posterior=posterior, alternatives=(posterior,)))
+    readings = [one.marginals[0].influence for one in (new.posterior, *new.alternatives)]
+    assert readings == ["prior matters" if kept else "unknown"] * 2
+
+
+@pytest.mark.parametrize(
+    ("centre", "kind"), [(0, "float32"), (1e9, "float64"), (40_000, "int32"), (3, "int16")]
+)
+def test_large_draws_take_fewer_bytes_unless_that_would_blur_them(
+    tmp_path, monkeypatch, centre, kind
+):
+    monkeypatch.setattr(storage, "MOST_DOUBLES", 100)
+    findings, idata = cases.urn()
+    rng, shape = np.random.default_rng(0), (2, 50, 3)
+    values = rng.poisson(centre, shape) if "int" in kind else rng.normal(centre, 1, shape)
+    idata["posterior_predictive"] = xr.Dataset({"y": (("chain", "draw", "row"), values)})
+    stored = storage.read(write(tmp_path, findings, idata))[1]["posterior_predictive/y"]
+    assert stored.dtype == kind
+    np.testing.assert_allclose(stored, values, rtol=0, atol=1e-6)
 
 
 def test_a_missing_file_is_named(tmp_path):

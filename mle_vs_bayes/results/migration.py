@@ -1,0 +1,37 @@
+"""Bring a result that was saved in format 1 up to date, claiming no more than its numbers show."""
+
+from dataclasses import replace
+
+from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, Posterior
+
+# In standard errors: the pull on the peak that shows a prior at work, with no end shift to go by.
+_PLAIN_PULL = 0.3
+FORMAT_1 = (
+    "This result was saved by an earlier release, which did not refit under flat priors or check "
+    "the model, and which kept the likelihood's results within the priors' bounds. Run the "
+    "comparison again for the full verdict."
+)
+
+
+def from_format_1(findings: Findings) -> Findings:
+    """Withdraw each reading that would need a posterior under flat priors, and say why."""
+    alone = sum(term.role == "prior" for term in findings.description.terms) <= 1
+
+    def supported(e: Estimate, m: Marginal) -> bool:
+        if e.status != "ok":
+            return True
+        if e.discrete:  # Other priors can decide a discrete parameter, whatever its own does.
+            return alone or m.influence != "data dominate"
+        return m.influence != "data dominate" and abs(m.mode - e.value) >= _PLAIN_PULL * e.se
+
+    def revised(posterior: Posterior) -> Posterior:
+        pairs = zip(findings.mle.estimates, posterior.marginals, strict=True)
+        marginals = (m if supported(e, m) else replace(m, influence="unknown") for e, m in pairs)
+        return replace(posterior, marginals=tuple(marginals))
+
+    return replace(
+        findings,
+        mle=replace(findings.mle, notes=(*findings.mle.notes, FORMAT_1)),
+        posterior=revised(findings.posterior),
+        alternatives=tuple(map(revised, findings.alternatives)),
+    )
