@@ -60,6 +60,11 @@ def test_some_rooms_know_nothing_of_each_other(one, other):
     assert imported_from(one, other) + imported_from(other, one) == []
 
 
+def test_optional_libraries_are_never_imported():
+    imported = {name.partition(".")[0] for names in IMPORTS.values() for name in names}
+    assert not imported & {"bambi", "preliz"}
+
+
 def test_private_names_of_libraries_are_used_in_one_module():
     private = re.compile(r"_[a-zA-Z]")
     for path in set(SOURCES) - {PACKAGE / "fit/graph/internals.py"}:

@@ -19,8 +19,6 @@ from mle_vs_bayes.fit.posterior.given.balance import is_balanced
 from mle_vs_bayes.fit.sampling.sampler import Sampler
 from mle_vs_bayes.results.settings import Settings
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
-
 ARM = np.arange(602) % 2
 COUNTS = np.random.default_rng(0).poisson(np.where(ARM, 2.0, 3.0))
 TOTALS = np.bincount(ARM, COUNTS)

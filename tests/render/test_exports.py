@@ -37,6 +37,19 @@ def test_every_kind_of_result_gets_its_files(saved, kind):
         assert not re.search(r"\b(nan|inf)\b|None\b(?! were)", read(out / name))
 
 
+@pytest.mark.parametrize("kind", cases.EVERY_KIND)
+def test_every_table_is_also_latex(saved, kind):
+    out = saved(kind)
+    for table in out.glob("*.csv"):
+        assert table.with_suffix(".tex").exists() or pd.read_csv(table).empty
+    assert len(list(out.glob("tables/*.tex"))) == read(out / "report.html").count("<table")
+    for path in out.rglob("*.tex"):
+        text = read(path)
+        columns = len(re.search(r"\\begin{tabular}{(\w+)}", text)[1])
+        body = text.partition("\\midrule\n")[2].partition("\\bottomrule")[0]
+        assert {len(re.findall(r"(?<!\\)&", row)) + 1 for row in body.splitlines()} == {columns}
+
+
 def test_the_csv_is_the_summary_unrounded(saved):
     table = pd.read_csv(saved("coin") / "summary.csv", index_col=0)
     pd.testing.assert_frame_equal(table, cases.coin()[0].summary(), rtol=1e-14, atol=0)

@@ -12,11 +12,13 @@ from matplotlib import font_manager, pyplot
 from matplotlib.colors import to_rgb
 from scipy import stats
 
+from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.render.comparison.figures.draws import draw_density
 from mle_vs_bayes.render.comparison.plots import plot
 from mle_vs_bayes.render.comparison.report import report
 from mle_vs_bayes.render.page import fonts, theme
 from mle_vs_bayes.render.page.canvas import new_axes, ticks
+from mle_vs_bayes.render.page.document import Figure
 from mle_vs_bayes.results.comparison import Curve
 
 from . import cases
@@ -81,6 +83,46 @@ def test_tick_labels_say_where_the_ticks_are(start, width, power):
 def test_matplotlib_draws_the_main_figure_without_complaint(kind, caplog):
     plot(*cases.EVERY_KIND[kind]()).savefig(io.BytesIO(), format="png", dpi=40)
     assert not caplog.records
+
+
+@pytest.mark.parametrize("case", ["views", "sets", "pooled"])
+def test_each_figure_of_the_report_stands_whole_on_a_sheet_of_its_own(case):
+    findings, idata = cases.EVERY_KIND[case]()
+    blocks = [block for section in report(findings, idata).sections for block in section.blocks]
+    for shown in (block for block in blocks if isinstance(block, Figure)):
+        sheet = plot(findings, idata, kind=shown.stem)
+        assert len(sheet.subfigs) == len(shown.panels)
+        named = [text.get_text() for legend in sheet.legends for text in legend.get_texts()]
+        assert named == [mark.label for mark in shown.key]
+        boxes = [ax.get_tightbbox(bbox_extra_artists=[]) for ax in sheet.axes]
+        for legend in sheet.legends:
+            assert not legend.get_window_extent().count_overlaps(boxes)
+            boxes.append(legend.get_window_extent())
+        assert all(sheet.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_named_rows_are_all_drawn_in_the_order_given():
+    names = [f"b[{i}]" for i in range(7)]
+    case = cases.normal_means([*names, "c"], np.arange(8.0))
+    sheet, pdf = plot(*case, ["c", "b"]), io.BytesIO()
+    assert [panel.axes[0].get_title() for panel in sheet.subfigs] == ["c", *names]
+    sheet.savefig(pdf, format="pdf")
+    assert pdf.getvalue().startswith(b"%PDF")
+    assert b"/Type3" not in pdf.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kind": "trace"}, "Did you mean 'traces'"),
+        ({"kind": "pooling"}, "no figure of the kind 'pooling'. It has: parameters"),
+        ({"var_names": "q"}, "no row 'q'"),
+        ({"var_names": ["p"], "kind": "data"}, "leave out var_names"),
+    ],
+)
+def test_a_figure_that_there_is_not_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        plot(*cases.coin(), **options)
 
 
 def test_a_notebook_can_show_the_main_figure_without_pyplot():
