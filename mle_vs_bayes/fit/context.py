@@ -34,6 +34,15 @@ def _rarer_garbage_collection() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
+@cache
+def _reuse_freed_arrays() -> None:
+    """Once glibc has freed a large block, it stops handing smaller ones back to the system.
+
+    Until then every array of a megabyte costs more in page faults than in arithmetic.
+    """
+    np.empty(4_000_000)
+
+
 @contextmanager
 def fitting() -> Iterator[None]:
     """The conditions that the fits run under.
@@ -42,6 +51,7 @@ def fitting() -> Iterator[None]:
     threads slow small products and compete with the chains. A caller's `with model:` is hidden.
     These settings are the whole process's, so threads take turns.
     """
+    _reuse_freed_arrays()
     with (
         _TURN,
         np.errstate(all="ignore"),
@@ -49,7 +59,7 @@ def fitting() -> Iterator[None]:
         _rarer_garbage_collection(),
         warnings.catch_warnings(),
         pm.Model(model=None),
-        pytensor.config.change_flags(floatX="float64"),
+        pytensor.config.change_flags(floatX="float64", traceback__limit=0),
     ):
         # A solver that gives up returns nonsense; as an error, that marks the point impossible.
         warnings.simplefilter("error", ODEintWarning)

@@ -32,7 +32,9 @@ def _term(group: GroupTerm, scales: np.ndarray) -> Any:
     # Standard normals are scaled first and indexed afterwards, so a step costs groups and not rows.
     z = pm.Normal(f"{stem}_z", dims=dims)
     effect = pm.Deterministic(f"{stem}_effect", z @ root.T if group.pairs else z * sd, dims=dims)
-    return (effect[pm.Data(f"{stem}_index", group.index)] * pm.Data(f"{stem}_Z", group.Z)).sum(1)
+    index, Z = pm.Data(f"{stem}_index", group.index), pm.Data(f"{stem}_Z", group.Z)
+    # Term by term, since NumPy is slow along a short last axis.
+    return pt.add(*(effect[:, k][index] * Z[:, k] for k in range(len(scales))))
 
 
 def _correlation_root(group: GroupTerm) -> Any:

@@ -1,7 +1,7 @@
 """A log density from its value and gradient alone, with curvature from differences."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -17,7 +17,7 @@ def by_differences(evaluate: Callable[[Array], tuple[float, Array]], max_step: A
     """Wrap a costly function. It learns each coordinate's width, and remembers recent answers."""
     widths, place = np.full((2, max_step.size), np.nan)
 
-    @lru_cache(maxsize=8 * max_step.size + 32)
+    @lru_cache(maxsize=8 * max_step.size + 256)
     def at(key: bytes) -> tuple[float, Array]:
         value, gradient = evaluate(np.frombuffer(key).copy())
         if np.isfinite(value + gradient.sum()):
@@ -28,7 +28,7 @@ def by_differences(evaluate: Callable[[Array], tuple[float, Array]], max_step: A
         value, gradient = at(np.asarray(x, dtype=float).tobytes())
         return value, gradient.copy()
 
-    def neg_hvp(x: Array, direction: Array) -> Array:
+    def neg_hvp(x: Array, direction: Array, *, roughly: bool = False) -> Array:
         (moved,) = np.nonzero(direction)
         if not moved.size:
             return np.zeros(x.size)
@@ -36,21 +36,26 @@ def by_differences(evaluate: Callable[[Array], tuple[float, Array]], max_step: A
             place[:] = x
         x = place.copy()
         widest = np.where(np.isfinite(max_step), 1.0, np.inf)
+        back, slack = (0, 300) if roughly else (1, 10)
         for _ in range(4):
             guess = np.where(np.isnan(widths), np.minimum(np.abs(x) + 1e-2, widest), widths)
             step = STEP / np.max(np.abs(direction) / np.maximum(guess, 1e-7 * np.abs(x)))
-            (low, before), (high, after) = (remembered(x + s * direction) for s in (-step, step))
+            (low, before), (high, after) = (
+                remembered(x + s * direction) for s in (-back * step, step)
+            )
             if np.isinf(low) != np.isinf(high):
                 here = remembered(x)[1]
-                return (here - after if np.isinf(low) else before - here) / step
-            bent, index = (before - after) / (2 * step), moved[0]
+                return (
+                    here - after if np.isinf(low) else remembered(x - step * direction)[1] - here
+                ) / step
+            bent, index = (before - after) / ((1 + back) * step), moved[0]
             if moved.size > 1 or not bent[index]:
                 break
             width = min(np.sqrt(abs(direction[index] / bent[index])), widest[index])
-            close = 0.1 < width / guess[index] < 10
-            widths[index] = guess[index] if close else min(width, 1e4 * guess[index])
-            if close:
+            misfit = max(width / guess[index], guess[index] / width)
+            widths[index] = guess[index] if misfit < 10 else min(width, 1e4 * guess[index])
+            if misfit < slack:
                 break
         return bent
 
-    return LogDensity(remembered, neg_hvp, max_step)
+    return LogDensity(remembered, neg_hvp, max_step, rough_hvp=partial(neg_hvp, roughly=True))

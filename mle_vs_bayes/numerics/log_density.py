@@ -42,12 +42,15 @@ class LogDensity:
     overflows
         Whether a point at which the value is ``-inf`` is beyond the range of floating point, and
         so not known to be impossible.
+    rough_hvp
+        Where `neg_hvp` takes differences on both sides of the point, a cheaper one from one side.
     """
 
     evaluate: Callable[[Array], tuple[float, Array]]
     neg_hvp: Callable[[Array, Array], Array]
     max_step: Array
     overflows: Callable[[Array], bool] = lambda _: False
+    rough_hvp: Callable[[Array, Array], Array] | None = None
 
     def value(self, x: Array) -> float:
         return self.evaluate(x)[0]

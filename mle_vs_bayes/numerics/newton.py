@@ -73,7 +73,9 @@ def newton(
     return x, False
 
 
-def quasi_newton(logp: LogDensity, x: Array, factor: Array) -> tuple[Array, float, bool]:
+def quasi_newton(
+    logp: LogDensity, x: Array, factor: Array, settled: float = SETTLED_SLOPE
+) -> tuple[Array, float, bool]:
     """Climb by L-BFGS, whitened by a `factor` of the inverse curvature nearby."""
     value, gradient = logp.evaluate(x)
     # Logs and logits that have run out to a limit are left there for Newton's method to judge.
@@ -81,7 +83,7 @@ def quasi_newton(logp: LogDensity, x: Array, factor: Array) -> tuple[Array, floa
     idle &= np.abs(factor).max(axis=1, initial=0) > 100
     factor = np.where(idle[:, None], 0, factor)
     distance = float(np.linalg.norm(gradient @ factor))
-    if distance < SETTLED_SLOPE or not np.isfinite(value):
+    if distance < settled or not np.isfinite(value):
         return x, value, bool(np.isfinite(value))
 
     def point(z: Array) -> Array:
@@ -92,11 +94,11 @@ def quasi_newton(logp: LogDensity, x: Array, factor: Array) -> tuple[Array, floa
         height, slope = logp.evaluate(point(z)) if z.any() else (value, gradient)
         return value - height, -slope @ factor * distance
 
-    enough = SETTLED_SLOPE * distance / np.sqrt(factor.shape[1])
+    enough = settled * distance / np.sqrt(factor.shape[1])
     z, drop, end = fmin_l_bfgs_b(loss, np.zeros(factor.shape[1]), factr=0, pgtol=enough, maxfun=40)
     if not drop <= 0:
         return x, value, False
-    return point(z), value - drop, bool(np.linalg.norm(end["grad"]) <= SETTLED_SLOPE * distance)
+    return point(z), value - drop, bool(np.linalg.norm(end["grad"]) <= settled * distance)
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,14 @@ from scipy.optimize import brentq
 
 from mle_vs_bayes.numerics.ascent import feasible_near, maximise
 from mle_vs_bayes.numerics.log_density import LOGIT_FAR, Array, LogDensity, restricted
-from mle_vs_bayes.numerics.newton import newton, quasi_newton
+from mle_vs_bayes.numerics.newton import SETTLED_SLOPE, newton, quasi_newton
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
 from mle_vs_bayes.numerics.targets import Coordinate, Target
 
 # A deviance below this is no drop at all: it is 0.003 standard errors on a parabola.
 FLAT = 1e-5
+# In whitened coordinates, a slope that leaves a tenth of that to gain.
+ROUGH_SLOPE = 1e-3
 MOST_STEPS = 150
 MOST_FAILURES = 8
 # For one side or one crossing. Along a kink, each step can take thousands.
@@ -105,7 +107,11 @@ class Profile:
         if across.any():
             across = across / np.linalg.norm(across)
             factor = factor - np.outer(factor @ across, across)
-        part, value, converged = quasi_newton(level.logp, x[level.free], factor[level.free])
+        # On the way down from a regular peak, a point need only be as exact as `enough` is small.
+        settled = ROUGH_SLOPE if enough > 0 and self.quadratic.regular else SETTLED_SLOPE
+        part, value, converged = quasi_newton(
+            level.logp, x[level.free], factor[level.free], settled
+        )
         if not (converged and self._near(level.lift(part))):
             peak = maximise(
                 level.logp,

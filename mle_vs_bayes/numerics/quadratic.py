@@ -34,19 +34,21 @@ def quadratic_approximation(logp: LogDensity, x: Array) -> QuadraticApproximatio
     curvature = curvature_at(logp, x, gradient)
     factor = curvature.covariance_factor()
     noise = logp.noise(x)
-    parabolic = np.array([is_parabolic(logp, x, axis, noise) for axis in factor.T], dtype=bool)
+    # Differences have tried each coordinate, so one step along all the axes may settle it.
+    at_once = logp.rough_hvp is not None and is_parabolic(logp, x, factor.T, noise)
+    parabolic = np.array([at_once or is_parabolic(logp, x, a, noise) for a in factor.T], dtype=bool)
     regular = int(parabolic.sum()) == x.size
     ridge = ~parabolic & (curvature.values[curvature.values > NULL] < WEAK)
     return QuadraticApproximation(x, value, curvature, factor, factor[:, ~ridge], noise, regular)
 
 
-def is_parabolic(logp: LogDensity, x: Array, axis: Array, noise: float) -> bool:
-    """Does the slope change on both sides as if `axis` were one standard error long?"""
-    if np.any(np.abs(axis) > logp.max_step):
+def is_parabolic(logp: LogDensity, x: Array, axes: Array, noise: float) -> bool:
+    """Does the slope change on both sides as if an axis, or each row, were one SE long?"""
+    if np.any(np.abs(axes) > logp.max_step):
         return False  # A log this uncertain is on an asymptote, or too near one to tell from here.
     reach = float(np.clip(100 * noise, 1e-3, 1))
     for step in (reach, -reach):
-        height, slope = logp.evaluate(x + step * axis)
-        if not (np.isfinite(height) and abs(slope @ axis / step + 1) < 0.3):
+        height, slope = logp.evaluate(x + step * np.atleast_2d(axes).sum(axis=0))
+        if not (np.isfinite(height) and np.all(np.abs(axes @ slope / step + 1) < 0.3)):
             return False
     return True

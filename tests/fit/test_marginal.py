@@ -1,13 +1,16 @@
 """The marginal likelihood, against closed forms, dense normals and brute-force integration."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.mle import fit
+from mle_vs_bayes.fit.mle.hierarchical import singular_fit
 from mle_vs_bayes.fit.pipeline import likelihood_of, prepare
 from mle_vs_bayes.fit.posterior.hierarchy import hierarchy_of
 from mle_vs_bayes.results.settings import Settings
@@ -137,6 +140,86 @@ def test_independent_blocks_agree_with_brute_force(seed):
     logs = (y * eta - np.exp(eta) - special.gammaln(y + 1)) @ np.eye(6)[group]
     oracle = np.log(np.tensordot(weights, np.exp(logs))).sum()
     agrees(model, point, oracle, "quadrature", 1e-6)
+
+
+def slopes_model(group, x, y, likelihood):
+    with pm.Model() as model:
+        sd, cor = pm.HalfNormal("sd", 3, shape=2), pm.Uniform("cor", -1, 1)
+        z = pm.Normal("z", shape=(2, group.max() + 1))
+        u, w = sd[0] * z[0], sd[1] * (cor * z[0] + pt.sqrt(1 - cor**2) * z[1])
+        likelihood(pm.Normal("a") + u[group] + w[group] * x, y)
+    return model
+
+
+def test_yes_or_no_with_correlated_slopes_agrees_with_brute_force():
+    rng, group = np.random.default_rng(0), np.arange(48) % 8
+    x, y = rng.normal(size=48), rng.integers(2, size=48)
+    model = slopes_model(group, x, y, lambda eta, y: pm.Bernoulli("y", logit_p=eta, observed=y))
+    cells = np.stack(np.meshgrid(*[np.arange(-9, 9, 0.15)] * 2), axis=-1).reshape(-1, 2)
+    weights = stats.multivariate_normal.pdf(cells, cov=[[1.44, -0.48], [-0.48, 0.64]]) * 0.15**2
+    logs = special.log_expit((2 * y - 1) * (0.3 + cells @ [np.ones(48), x])) @ np.eye(8)[group]
+    oracle = np.log(weights @ np.exp(logs)).sum()
+    agrees(model, {"a": 0.3, "sd": [1.2, 0.8], "cor": -0.5}, oracle, "quadrature", 1e-6)
+
+
+@pytest.mark.parametrize("slope", [0.6, 0.0])
+def test_a_correlation_of_one_has_the_intervals_of_the_general_search(slope, monkeypatch):
+    rng, group = np.random.default_rng(4), np.arange(60) % 10
+    x, u = rng.normal(size=60), rng.normal(size=10)[group]
+    y = rng.normal(u * (1 + slope * x))
+    model = slopes_model(
+        group, x, y, lambda mean, y: pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y)
+    )
+    pipeline, folds = prepare(model, Settings(var_names=["sd", "cor", "sigma"])), []
+    monkeypatch.setattr(fit, "singular_fit", lambda *given: folds.append(singular_fit(*given)))
+    general = pipeline.maximise(curves=False).result
+    monkeypatch.undo()
+    folded = pipeline.maximise().result
+    assert folds[0] is not None
+    assert abs(folded.summary().mle["cor"]) == 1
+    pd.testing.assert_frame_equal(folded.summary(), general.summary(), rtol=2e-5)
+
+    def loss(free, cor):
+        a, first, second, sigma = free[0], *np.abs(free[1:])
+        rows = np.c_[first + second * cor * x, second * np.sqrt(1 - cor**2) * x]
+        covariance = rows @ rows.T * np.equal.outer(group, group) + sigma**2 * np.eye(60)
+        return -stats.multivariate_normal.logpdf(y - a, cov=covariance)
+
+    curve = folded.estimates[2].likelihood
+    for cor, height in list(zip(curve.x, curve.y, strict=True))[5::30]:
+        best = optimize.minimize(loss, [0, 1, 0.5, 1], args=(cor,)).fun
+        assert height == pytest.approx(np.exp(-best - folded.log_likelihood), abs=0.02)
+
+
+@pytest.mark.parametrize(("centred", "spread"), [(True, 1.0), (False, 0.0)])
+def test_a_nested_or_crossed_group_alone_is_its_generalised_least_squares_fit(centred, spread):
+    rng = np.random.default_rng(3)
+    inner, across = rng.integers(12, size=90), rng.integers(5, size=90)
+    groups = {"outer": inner // 3, "inner": inner, "across": across}
+    y = rng.normal(2 * rng.normal(size=4)[inner // 3] + rng.normal(size=12)[inner])
+    fitted = np.linalg.lstsq(np.c_[np.eye(5)[across], np.eye(12)[inner]], y)[0][:5]
+    y += (2 * spread * rng.normal(size=5) - 0.9 * (fitted - fitted.mean()))[across]
+    with pm.Model() as model:
+        outer = effects("outer", 4, centred)[np.arange(12) // 3]
+        own = effects("inner", 12, True, outer) if centred else outer + effects("inner", 12, False)
+        mean = own[inner] + effects("across", 5, centred)[across]
+        pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y)
+    pipeline = prepare(model, Settings())
+    mle = pipeline.maximise(intervals=False)
+    found, at = hierarchy_of(pipeline.likelihood, mle, {}).effects(), mle.result.summary().mle
+    assert (at["sd_across"] == 0) == (spread == 0)
+    covariance = at["sigma"] ** 2 * np.eye(90)
+    covariance += sum(at[f"sd_{n}"] ** 2 * np.equal.outer(g, g) for n, g in groups.items())
+    for name, group in groups.items():
+        for level in np.unique(group):
+            # A column that is fitted freely takes up its own variance, whatever that is.
+            weights = np.linalg.solve(covariance, group == level)
+            alone = weights @ y / (weights @ (group == level))
+            if centred and name == "inner":  # It includes the outer effect.
+                rest = y - alone * (group == level)
+                shared = at["sd_outer"] ** 2 * (groups["outer"] == level // 3)
+                alone += shared @ np.linalg.solve(covariance, rest)
+            assert found.unpooled[f"{name}[{level}]"] == pytest.approx(alone, abs=1e-4)
 
 
 def test_crossed_counts_get_laplaces_approximation_and_a_true_account_of_its_error():

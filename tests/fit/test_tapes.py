@@ -10,7 +10,7 @@ from scipy import special
 
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.graph import tape
-from mle_vs_bayes.fit.graph.functions import LazyJit, UndefinedError, function
+from mle_vs_bayes.fit.graph.functions import LazyJit, UndefinedError, function, stabilised
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.priors import with_priors
 from mle_vs_bayes.fit.pipeline import likelihood_of
@@ -86,6 +86,21 @@ def test_indexing_sums_and_products_agree_with_their_gradients_as_shapes_and_ind
     assert_same(
         [m, index], outputs, *((rng.normal(size=s[:2]), rng.integers(-3, 3, s[2])) for s in sizes)
     )
+
+
+def test_numpy_gives_the_same_on_long_arrays_and_after_our_own_rewrites():
+    x, y, index = pt.dmatrix("x"), pt.lvector("y"), np.arange(len(AWKWARD) * 40) % 3
+    density = stabilised(pm.logp(pm.Bernoulli.dist(logit_p=x[:, 0]), y))
+    outputs = [pt.softplus(x), pt.sigmoid(x), x.sum(axis=1), pt.ones((3, 2))[index].inc(pt.tanh(x))]
+    first = np.tile(AWKWARD[:-1], 44)[: len(index)]
+    points, events = np.c_[first, np.tile(AWKWARD, 40)], index % 2
+    with fitting():
+        found = function([x, y], [*outputs, density])(points, events)
+        expected = [np.logaddexp(0, points), special.expit(points), points.sum(axis=1)]
+        expected += [1 + np.array([np.tanh(points[i::3]).sum(axis=0) for i in range(3)])]
+        expected += [special.log_expit((2 * events - 1) * first)]
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, 1e-13)
 
 
 def test_what_a_tape_cannot_hold_is_left_to_numpy():

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import compile as compile_with_rngs
@@ -20,9 +21,11 @@ from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.scalar.loop import ScalarLoop
 from pytensor.scan.op import Scan
+from pytensor.tensor.random.variable import RandomGeneratorSharedVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
-from mle_vs_bayes.fit.graph.numpy_mode import NUMPY, ONCE
+from mle_vs_bayes.fit.graph.numpy_mode import NUMPY, ONCE, without_randomness
+from mle_vs_bayes.fit.graph.rewrites import choose_first, sigmoid_is_a_probability
 from mle_vs_bayes.fit.graph.tape import Tape, tapes_of
 
 type Tensor = Any
@@ -31,6 +34,7 @@ type Values = Mapping[str, np.ndarray]
 type Data = Mapping[Tensor, np.ndarray]
 
 OWN_DATA: Data = {}
+_TRUSTING = {"on_unused_input": "ignore", "trust_input": True}
 
 # Work on arrays of draws is done in pieces of about this many numbers.
 CHUNK = 1_000_000
@@ -40,9 +44,7 @@ CALLS_BEFORE_TAPE = 500
 
 def compile_graph(inputs: Sequence[Tensor], outputs: Any, **options: Any) -> Any:
     """Compile a function whose callers pass arrays of exactly the right type."""
-    return compile_with_rngs(
-        list(inputs), outputs, on_unused_input="ignore", trust_input=True, **options
-    )
+    return compile_with_rngs(list(inputs), outputs, **_TRUSTING, **options)
 
 
 def function(
@@ -50,9 +52,13 @@ def function(
 ) -> "Function":
     """Compile a function of the inputs and of a keyword `data`."""
     slots = {shared: shared.type() for shared in _shared_inputs(outputs)}
-    compiled = compile_graph(
-        [*inputs, *slots.values()], outputs, givens=slots, mode=mode, random_seed=seed
-    )
+    inputs = [*inputs, *slots.values()]
+    if mode in (NUMPY, ONCE) and not _shared_inputs(outputs, RandomGeneratorSharedVariable):
+        compiled = pytensor.function(
+            inputs, outputs, without_randomness(mode), givens=slots, **_TRUSTING
+        )
+    else:
+        compiled = compile_graph(inputs, outputs, givens=slots, mode=mode, random_seed=seed)
     return Function(compiled, list(slots), several=isinstance(outputs, list))
 
 
@@ -90,9 +96,9 @@ def value_of(shared: Tensor, data: Data) -> np.ndarray:
     return data[shared] if shared in data else shared.get_value(borrow=True)
 
 
-def _shared_inputs(outputs: Any) -> list[Tensor]:
+def _shared_inputs(outputs: Any, kind: type = TensorSharedVariable) -> list[Tensor]:
     roots = graph_inputs(outputs if isinstance(outputs, list) else [outputs])
-    return [root for root in roots if isinstance(root, TensorSharedVariable)]
+    return [root for root in roots if isinstance(root, kind)]
 
 
 def per_data[T](outputs: Any, compute: Callable[[Data], T]) -> Callable[[Data], T]:
@@ -194,7 +200,10 @@ def stabilised(output: Tensor) -> Tensor:
     """Make invalid parameters give -inf, and rewrite forms such as log(sigmoid(x)) safely."""
     graph = FunctionGraph(outputs=[output], clone=True, copy_inputs=False, copy_orphans=False)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
-    return rewrite_pregrad(graph.outputs[0])
+    output = rewrite_pregrad(graph.outputs[0])
+    graph = FunctionGraph(outputs=[output], clone=True, copy_inputs=False, copy_orphans=False)
+    in2out(choose_first, sigmoid_is_a_probability).rewrite(graph)
+    return graph.outputs[0]
 
 
 def vectorize_over_draws(

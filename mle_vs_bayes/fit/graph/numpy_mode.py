@@ -1,24 +1,49 @@
 """PyTensor modes that run on NumPy alone: they compile nothing, so they start at once."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cache, cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, FunctionGraph, Op, node_rewriter
-from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.basic import graph_rewriter, in2out
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.ofg import inline_ofg_node
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, unflatten_index_variables
 from scipy import special
+
+# From this many elements on, several of NumPy's vector loops beat one that takes them singly.
+MANY = 500
+
+
+def _softplus(x: np.ndarray) -> np.ndarray:
+    if x.size < MANY:
+        return np.logaddexp(0.0, x, dtype=float)
+    found = np.abs(x, dtype=float)
+    np.log1p(np.exp(np.negative(found, found), found), found)
+    return np.add(found, np.maximum(x, 0), found)
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    if x.size < MANY:
+        return special.expit(x, dtype=float)
+    found = np.negative(x, dtype=float)
+    with np.errstate(over="ignore"):
+        np.exp(found, found)
+    return np.reciprocal(np.add(found, 1, found), found)
+
 
 # PyTensor's own Python mode loops over the elements for these.
 _WHOLE_ARRAY: dict[type, Callable[..., Any]] = {
     ps.Add: lambda first, *rest: reduce(np.add, rest, np.asarray(first, dtype=float)),
     ps.Mul: lambda first, *rest: reduce(np.multiply, rest, np.asarray(first, dtype=float)),
-    ps.Softplus: partial(np.logaddexp, 0.0, dtype=float),
+    ps.Softplus: _softplus,
+    ps.Sigmoid: _sigmoid,
     ps.Cast: partial(np.array, dtype=float),
     ps.Second: lambda shape, value: np.full(np.broadcast(shape, value).shape, value),
     ps.Switch: np.where,
@@ -26,11 +51,26 @@ _WHOLE_ARRAY: dict[type, Callable[..., Any]] = {
 }
 
 
-class Direct(Op):
-    """Calls a NumPy function without the checks that make an Elemwise slow on small arrays."""
+def _sum_last(x: np.ndarray) -> np.ndarray:
+    """NumPy sums a short last axis one row at a time."""
+    if x.size < MANY or x.shape[-1] > 4:
+        return x.sum(axis=-1)
+    return reduce(np.add, np.moveaxis(x, -1, 0), np.zeros(()))
 
-    def __init__(self, operation: Any, function: Callable[..., Any], output_type: Any) -> None:
-        self.operation, self.function, self.output_type = operation, function, output_type
+
+def _scatter(pattern: Any, base: np.ndarray, added: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+    """`np.add.at` is fast only on a vector."""
+    places = np.arange(base.size).reshape(base.shape)
+    targets = places[tuple(unflatten_index_variables(indices, pattern))]
+    sums = np.bincount(targets.ravel(), np.broadcast_to(added, targets.shape).ravel(), base.size)
+    return base + sums.reshape(base.shape)
+
+
+class Direct(Op):
+    """Does the work of the `original` by one NumPy function, without its checks."""
+
+    def __init__(self, original: Op, function: Callable[..., Any], output_type: Any) -> None:
+        self.original, self.function, self.output_type = original, function, output_type
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, list(inputs), [self.output_type()])
@@ -39,21 +79,39 @@ class Direct(Op):
         outputs[0][0] = np.asarray(self.function(*inputs), dtype=self.output_type.dtype)
 
 
-@node_rewriter([Elemwise])
-def _call_directly(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
-    output, operation = node.outputs[0], node.op.scalar_op
-    if len(node.outputs) > 1 or output.dtype not in ("float64", "bool"):
+def _function_for(node: Apply) -> Callable[..., Any] | None:
+    op, dtype = node.op, getattr(node.outputs[0], "dtype", None)
+    if len(node.outputs) > 1 or dtype not in ("float64", "bool"):
         return None
-    function = _WHOLE_ARRAY.get(type(operation)) if output.dtype == "float64" else None
+    if isinstance(op, Elemwise):
+        return _elementwise(op.scalar_op, dtype, [variable.dtype for variable in node.inputs])
+    if isinstance(op, Sum | AdvancedIncSubtensor) and node.inputs[0].dtype == "float64":
+        last = node.inputs[0].ndim - 1
+        if isinstance(op, Sum):
+            return _sum_last if last > 0 and op.axis == (last,) else None
+        if last > 0 and not (op.set_instead_of_inc or op.ignore_duplicates):
+            return partial(_scatter, op.idx_list)
+    return None
+
+
+def _elementwise(operation: Any, dtype: str, given: list[str]) -> Callable[..., Any] | None:
+    if dtype == "float64" and type(operation) in _WHOLE_ARRAY:
+        return _WHOLE_ARRAY[type(operation)]
     name, arity, _ = getattr(operation, "nfunc_spec", None) or ("", 0, 0)
-    if function is None and arity == len(node.inputs):
-        module = special if name.startswith("scipy.special.") else np
-        ufunc = getattr(module, name.removeprefix("scipy.special."), None)
-        if isinstance(ufunc, np.ufunc):
-            # Left to itself, NumPy would take the log of a small integer in half precision.
-            narrow = output.dtype == "float64" and any(v.dtype != "float64" for v in node.inputs)
-            function = partial(ufunc, dtype=float) if narrow else ufunc
-    return None if function is None else [Direct(operation, function, output.type)(*node.inputs)]
+    module = special if name.startswith("scipy.special.") else np
+    ufunc = getattr(module, name.removeprefix("scipy.special."), None)
+    if arity != len(given) or not isinstance(ufunc, np.ufunc):
+        return None
+    # Left to itself, NumPy would take the log of a small integer in half precision.
+    return partial(ufunc, dtype=float) if dtype == "float64" and {*given} != {dtype} else ufunc
+
+
+@graph_rewriter
+def _call_directly(fgraph: FunctionGraph) -> None:
+    """Swap the Ops in place: as the last rewrite, it has no other to keep informed."""
+    for node in fgraph.apply_nodes:
+        if function := _function_for(node):
+            node.op = Direct(node.op, function, node.outputs[0].type)
 
 
 @node_rewriter([OpFromGraph])
@@ -63,8 +121,29 @@ def _inline(fgraph: FunctionGraph, node: Apply) -> list[Any]:
 
 
 _FOR_MACHINE_CODE = ("fusion", "inplace", "BlasOpt", "cxx_only", "local_pow_to_nested_squaring")
-_LAST = (in2out(_inline, ignore_newtrees=False), 199), (in2out(_call_directly), 200)
+_LAST = (in2out(_inline, ignore_newtrees=False), 199), (_call_directly, 200)
 
 # For a function that is called many times, and for one that is not worth simplifying first.
 NUMPY = Mode("py", "fast_run").excluding(*_FOR_MACHINE_CODE).register(*_LAST)
 ONCE = Mode("py", "fast_compile").register(*_LAST)
+
+
+class _Remembering(Mode):
+    @cached_property
+    def optimizer(self) -> Any:
+        return super().optimizer
+
+
+@cache
+def without_randomness(mode: Mode) -> Mode:
+    """Return one of those with PyMC's checks, and its rewrites looked up once and for all."""
+    if mode is ONCE:
+        checks = in2out(local_check_parameter_to_ninf_switch)
+        mode = (
+            Mode("py", "merge")
+            .including("local_useless_unbatched_blockwise")
+            .register((checks, 1), *_LAST)
+        )
+    return _Remembering(
+        "py", mode.including("local_check_parameter_to_ninf_switch").provided_optimizer
+    )

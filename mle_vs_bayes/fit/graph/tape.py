@@ -159,9 +159,13 @@ def tapes_of(graph: FunctionGraph) -> Callable[[Sequence[Array]], Tape | None]:
     return tape
 
 
-def _moved(op: Any) -> int | None:
+def _original(node: Apply) -> Any:
+    return node.op.original if isinstance(node.op, Direct) else node.op
+
+
+def _moved(node: Apply) -> int | None:
     """Count the inputs whose elements an Op only moves: 0 if it computes, and None for all."""
-    core = op.core_op if isinstance(op, Blockwise) else op
+    core = node.op.core_op if isinstance(node.op, Blockwise) else _original(node)
     return next((count for kinds, count in _MOVERS.items() if isinstance(core, kinds)), 0)
 
 
@@ -171,7 +175,7 @@ def _indices(nodes: Sequence[Apply]) -> set[Any]:
     for node in reversed(nodes):
         if needed.intersection(node.outputs) and not isinstance(node.op, Shape | Shape_i):
             needed.update(node.inputs)
-        elif count := _moved(node.op):
+        elif count := _moved(node):
             needed.update(node.inputs[count:])
     return needed
 
@@ -241,16 +245,15 @@ class _Recorder:
         return Tape(code, np.concatenate([*self.given[inputs:], [0.0]]), list(layout))
 
     def apply(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        op, output = node.op, node.outputs[0]
+        op, output = _original(node), node.outputs[0]
         if not any(isinstance(value, Cells) for value in inputs):
             return _perform(node, inputs)
         if isinstance(op, Shape | Shape_i):
             return _perform(node, [inputs[0].at])
         if np.dtype(output.dtype).kind not in "biuf":
             raise _NoTapeError
-        if isinstance(op, Elemwise | Direct):
-            operation = op.operation if isinstance(op, Direct) else op.scalar_op
-            return [self._elementwise(operation, node, inputs)]
+        if isinstance(op, Elemwise):
+            return [self._elementwise(op.scalar_op, node, inputs)]
         if isinstance(op, CAReduce):
             return [self._reduce(op, output.dtype, inputs[0].at)]
         core = getattr(op, "core_op", op)
@@ -345,7 +348,7 @@ class _Recorder:
         return Cells(found[..., 0] if op.b_ndim == 1 else found)
 
     def _move(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        op, count = node.op, _moved(node.op)
+        op, count = _original(node), _moved(node)
         if count == 0:
             raise _NoTapeError
         moved = [self.cells(value) for value in inputs[:count]]

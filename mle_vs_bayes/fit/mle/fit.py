@@ -12,7 +12,13 @@ from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.marginal import findings
 from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.likelihood.marginal.restricted import RestrictedFit, fit_restricted
-from mle_vs_bayes.fit.mle.hierarchical import RowCutoff, describe_hierarchy, qualified, row_cutoffs
+from mle_vs_bayes.fit.mle.hierarchical import (
+    RowCutoff,
+    describe_hierarchy,
+    qualified,
+    row_cutoffs,
+    singular_fit,
+)
 from mle_vs_bayes.fit.mle.multistart import MultiStart
 from mle_vs_bayes.fit.mle.optima import LocalMaximum, Optima
 from mle_vs_bayes.fit.mle.profiled import Estimator
@@ -83,7 +89,8 @@ def fit_maximum(
         optima = multistart.search(seed, also=optima.best.peak.x)
     for _ in range(MOST_RESTARTS):
         cutoff = likelihood.cutoff(ci_prob, optima.best.peak.x)
-        estimator = Estimator(likelihood, optima, cutoff, intervals, curves and intervals)
+        folded = singular_fit(marginal, optima) if marginal else None
+        estimator = Estimator(likelihood, optima, cutoff, intervals, curves and intervals, folded)
         restricted, rows = None, {}
         if marginal and intervals and optima.best.peak.converged and not optima.best.unbounded:
             restricted = fit_restricted(marginal, optima.best.peak.x)

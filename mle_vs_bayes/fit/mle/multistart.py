@@ -8,8 +8,8 @@ from itertools import compress
 import numpy as np
 import pymc as pm
 
-from mle_vs_bayes.fit.graph.functions import Values
-from mle_vs_bayes.fit.graph.numpy_mode import NUMPY
+from mle_vs_bayes.fit.graph.functions import Values, has_loops
+from mle_vs_bayes.fit.graph.numpy_mode import NUMPY, ONCE, without_randomness
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.optima import (
     SAME_HEIGHT,
@@ -188,6 +188,8 @@ class MultiStart:
         flat = flat_twin(factors.model, factors.roles, factors.start | space.constrain(x, state))
         # Each step costs a pass over the data, and Newton's method finishes in far fewer.
         steps = int(np.clip(1e6 / factors.observations, 1, 200))
+        # So few steps do not repay simplifying the graph, unless it loops.
+        mode = NUMPY if has_loops(factors.log_likelihood) else without_randomness(ONCE)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
@@ -197,7 +199,7 @@ class MultiStart:
                     jitter=False,
                     return_inferencedata=False,
                     progressbar=False,
-                    compile_kwargs={"mode": NUMPY},
+                    compile_kwargs={"mode": mode},
                     maxiter=steps,
                     maxls=min(20, 2 * steps),
                 )

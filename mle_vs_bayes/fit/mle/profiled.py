@@ -15,6 +15,7 @@ from mle_vs_bayes.fit.model.distributions import facts, family
 from mle_vs_bayes.fit.model.ranges import ranges_of
 from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.diagnosis import DRAWN_ROOT_DEVIANCE, ProfileDiagnosis, diagnose
+from mle_vs_bayes.numerics.folding import FoldedPeak
 from mle_vs_bayes.numerics.log_density import Array, curvature_at
 from mle_vs_bayes.numerics.profile import Profile
 from mle_vs_bayes.numerics.targets import Coordinate, Target
@@ -30,6 +31,7 @@ class Estimator:
     cutoff: Cutoff
     intervals: bool
     curves: bool
+    folded: FoldedPeak | None = None
 
     def __post_init__(self) -> None:
         self.higher: list[Array] = []
@@ -114,11 +116,17 @@ class Estimator:
         )
         level = max(min(deviance, 100.0) - drop, 0.01)
         detailed = self.curves and len(likelihood.quantities) <= 30
-        diagnosis = diagnose(
+        cutoff, depth = level if self.intervals else None, DRAWN_ROOT_DEVIANCE * self.curves
+        # Each point of a marginal likelihood's curve costs many integrals.
+        step_size = (1.25 if likelihood.latent else 0.7) if detailed else np.sqrt(level) * 1.1
+        folded = self.folded if maximum is self.optima.best else None
+        diagnosis = (
+            folded and folded.diagnose(target, cutoff, root_deviance=depth, step_size=step_size)
+        ) or diagnose(
             profile,
-            level if self.intervals else None,
-            root_deviance=DRAWN_ROOT_DEVIANCE if self.curves else 0.0,
-            step_size=0.7 if detailed or not maximum.quadratic.regular else np.sqrt(level) * 1.1,
+            cutoff,
+            root_deviance=depth,
+            step_size=step_size if maximum.quadratic.regular else 0.7,
         )
         if diagnosis.higher is not None:
             self.higher.append(diagnosis.higher)

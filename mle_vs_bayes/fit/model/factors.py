@@ -173,6 +173,7 @@ class FactoredModel:
                 if parent != name
             ]
             for name in self.values
+            if set(inputs_of([self.prior_terms[name]], self.values)) - {name}
         }
         return {name: found for name, found in parents.items() if found}
 

@@ -10,6 +10,7 @@ from mle_vs_bayes.fit.likelihood.marginal.effects import at_maximum, shown_effec
 from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.joint import flattened
+from mle_vs_bayes.numerics.running import summarised
 from mle_vs_bayes.results.hierarchy import COLUMNS, GroupEffects, Hierarchy
 
 
@@ -27,17 +28,10 @@ def hierarchy_of(likelihood: Likelihood, mle: MLEFit, draws: Values) -> Hierarch
         graph = flattened([effect.value for effect in effects])
         evaluate = vectorize_over_draws([graph], factors.values)
         count = len(draws[likelihood.latent[0]])
-        values, step = np.empty((ends[-1], count)), max(1, CHUNK // ends[-1])
-        for first in range(0, count, step):
-            part = {name: draws[name][first : first + step] for name in factors.values}
-            values[:, first : first + step] = evaluate(part, factors.data)[0].T
-        tails = [(1 - mle.cutoff.ci_prob) / 2, (1 + mle.cutoff.ci_prob) / 2]
-        # In pieces, since each of these makes a copy.
-        summaries = [
-            [rows.mean(axis=1), rows.std(axis=1, ddof=1), *np.quantile(rows, tails, axis=1)]
-            for rows in np.array_split(values, -(-values.size // CHUNK))
-        ]
-        columns |= zip(COLUMNS[3:], np.concatenate(summaries, axis=1), strict=True)
+        step = max(1, CHUNK // ends[-1])
+        parts = ({n: draws[n][i : i + step] for n in factors.values} for i in range(0, count, step))
+        pieces = (evaluate(part, factors.data)[0] for part in parts)
+        columns |= zip(COLUMNS[3:], summarised(pieces, count, mle.cutoff.ci_prob), strict=True)
     groups = [
         GroupEffects(
             effect.variable,

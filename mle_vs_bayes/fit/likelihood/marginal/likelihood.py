@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -108,6 +109,18 @@ class MarginalLikelihood(Likelihood):
         own = np.array_equal(x, self.start) and logp.value(self._pilot) > logp.value(x)
         return Solution(self._pilot if own else x, np.zeros(x.size))
 
+    def scout(self, logp: LogDensity, x: Array, steps: int) -> tuple[Array, bool]:
+        """Climb without measuring the curvature at every step, which would cost many integrals."""
+        if not self._is_generalised_linear:
+            return super().scout(logp, x, steps)
+        known = self._pilot
+        x = _climbed(logp, x)
+        # Most starts lead back to the first peak, which need not be polished again.
+        heights = [logp.value(x + share * (known - x)) for share in (0, 0.1, 0.5, 1)]
+        if np.all(np.diff(heights) > -1e-6):
+            return known, False
+        return super().scout(logp, x, steps)
+
     def other_starts(self, peak: Array) -> Iterator[Array] | None:
         """With linear predictors, a second peak can differ only in the variances."""
         if not self._is_generalised_linear:
@@ -205,10 +218,7 @@ class MarginalLikelihood(Likelihood):
         x = x if start is None else start
         if isinstance(integral, NormalIntegral) and logs.any():
             x = _rescaled(self._logp, x)
-        for _ in range(2):
-            x, _, settled = quasi_newton(self._logp, x, _whitening(self._logp, x))
-            if settled:
-                break
+        x = _climbed(self._logp, x)
         while isinstance(integral, QuadratureIntegral):
             x = newton(self._logp, x, steps=15)[0]
             if not self.refine(x):
@@ -310,9 +320,19 @@ def _rescaled(logp: LogDensity, x: Array) -> Array:
     return np.where(logs, x, 0) + basis @ part
 
 
+def _climbed(logp: LogDensity, x: Array) -> Array:
+    """Get near a peak by quasi-Newton steps."""
+    for _ in range(2):
+        x, _, settled = quasi_newton(logp, x, _whitening(logp, x))
+        if settled:
+            break
+    return x
+
+
 def _whitening(logp: LogDensity, x: Array) -> Array:
     """Return steps of about a standard error, which in logs are short enough to stay off 0."""
-    curvature = curvature_at(logp, x, logp.evaluate(x)[1])
+    rough = replace(logp, neg_hvp=logp.rough_hvp or logp.neg_hvp)
+    curvature = curvature_at(rough, x, logp.evaluate(x)[1])
     axes = curvature.axes / np.sqrt(np.maximum(np.abs(curvature.values), 1e-3))
     return axes / np.max(np.abs(axes[logp.is_transformed]), axis=0, initial=1)
 
