@@ -15,7 +15,7 @@ from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit, fit_maximum
 from mle_vs_bayes.fit.model.bambi_models import AnyModel, as_pymc, check_source
-from mle_vs_bayes.fit.model.derived import add_derived
+from mle_vs_bayes.fit.model.derived import add_derived, check_draws, check_estimates
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, FactoredModel
 from mle_vs_bayes.fit.model.latent import latent_variables
 from mle_vs_bayes.fit.model.prior_objects import PriorLike, as_prior
@@ -76,6 +76,7 @@ class Pipeline:
             intervals=intervals,
             curves=curves,
         )
+        check_estimates(self.likelihood.factors, fit.result.estimates)
         notes = (*fit.result.notes, *annotation_of(self.likelihood.factors.model).caveats)
         return replace(fit, result=replace(fit.result, notes=notes))
 
@@ -86,6 +87,8 @@ class Pipeline:
         )
 
     def assess(self, mle: MLEFit, draws: Draws) -> PosteriorFit:
+        check_draws(self.likelihood.factors, self.likelihood.quantities, draws.quantities)
+
         def resample(priors: Priors) -> Draws:
             return self._under(priors).sample(mle, effects=False)
 

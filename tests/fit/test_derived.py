@@ -99,6 +99,25 @@ def test_a_derived_row_needs_a_name_of_its_own_and_text(trial, derived):
         mvb.fit_mle(trial, derived=derived)
 
 
+def positive_mean(y):
+    with pm.Model() as model:
+        pm.Normal("y", pm.HalfNormal("b", 10), 1, observed=y)
+    return model
+
+
+def test_a_row_with_no_value_is_refused():
+    with pytest.raises(mvb.InputError, match="no value at the MLE"):
+        mvb.fit_mle(positive_mean(-1.0), derived={"q": "log(b)"})
+    with pytest.raises(mvb.InputError, match=r"no value in [\d,]+ of the 4,000 posterior draws"):
+        mvb.compare(positive_mean(1.2), derived={"q": "log(b - 1)"})
+
+
+def test_a_row_that_flat_priors_leave_undefined_does_not_confine_them():
+    result = mvb.compare(positive_mean(1.2), derived={"q": "log(b)"})
+    assert list(result.influence()["influence"]) == ["prior matters", "unknown"]
+    assert result.findings.posterior.marginals[0].flat_lower == pytest.approx(-0.76, abs=0.03)
+
+
 def test_a_study_knows_the_truth_of_a_derived_row_at_every_size():
     settings = Settings(derived={"odds": "p / (1 - p)"})
     coin = mvb.build("coin", heads=4, flips=20)

@@ -307,7 +307,7 @@ def _rounded_limits(
 ) -> tuple[float, list[float]]:
     """Turn a limit that was only approached, such as 3e-24 or 9e15, into what it stands for."""
     known = [p.at for p in diagnosis.points] + [target.evaluate(anchor)[0]]
-    span = np.ptp([at for at in known if np.isfinite(at)])
+    span = np.ptp([at for at in known if np.isfinite(at)] or [0.0])
     ordinary = [abs(p.at) for p in diagnosis.points if p.deviance > 0.1]
 
     def rounded(limit: float) -> float:

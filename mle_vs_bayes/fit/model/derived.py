@@ -1,8 +1,9 @@
 """Rows that are arithmetic on other rows. Each becomes a Deterministic of the model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -11,6 +12,9 @@ from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.quantities import Quantity, parameter_quantities, quantities_of
 from mle_vs_bayes.inputs.formulas.rows import parse_rows
+from mle_vs_bayes.results.comparison import Estimate
+
+_CAUSES = "Look for the log or root of something that can be negative, or a division by zero."
 
 
 def add_derived(factors: FactoredModel, derived: Mapping[str, str] | None) -> None:
@@ -47,6 +51,26 @@ def add_derived(factors: FactoredModel, derived: Mapping[str, str] | None) -> No
             labels={**about.labels, variable: [name]},
         )
         (rows[name],) = quantities_of(factors, variable)
+
+
+def check_estimates(factors: FactoredModel, estimates: Sequence[Estimate]) -> None:
+    """Refuse a derived row that has no value at an ordinary maximum."""
+    about = annotation_of(factors.model)
+    derived = {about.labels[variable][0] for variable in about.derived}
+    for e in estimates:
+        if e.name in derived and e.status in ("ok", "approximate") and not np.isfinite(e.value):
+            raise InputError(f"The row {e.name!r} has no value at the MLE. {_CAUSES}")
+
+
+def check_draws(factors: FactoredModel, quantities: Sequence[Quantity], draws: np.ndarray) -> None:
+    """Refuse a derived row that some of the posterior leaves undefined: it has no interval."""
+    derived = annotation_of(factors.model).derived
+    for quantity, undefined in zip(quantities, np.isnan(draws).T, strict=False):
+        if quantity.variable in derived and undefined.any():
+            raise InputError(
+                f"The row {quantity.name!r} has no value in {undefined.sum():,} of the "
+                f"{undefined.size:,} posterior draws. {_CAUSES}"
+            )
 
 
 def _rows(factors: FactoredModel, mentioned: str) -> dict[str, Quantity]:

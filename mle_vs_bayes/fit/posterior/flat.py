@@ -159,7 +159,7 @@ class PriorRemoval:
                 height = height + jacobian({"x": part, "state": states})[0] + (rest if kept else 0)
                 parts.append((height, height + removed, values))
             flat, own, values = (np.concatenate(column) for column in zip(*parts, strict=True))
-            inside = _within(x, around, space.is_transformed, 1.0) & np.isfinite(values).all(axis=1)
+            inside = _within(x, around, space.is_transformed, 1.0) & ~np.isinf(values).any(axis=1)
             flat, own = (np.where(inside & np.isfinite(h), h, -np.inf) for h in (flat, own))
             return flat, own, values
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.posterior.flat import FlatPosterior
@@ -58,14 +59,16 @@ class Shifts:
         kept, draws = self.posterior.kept, self.posterior.flat
         rows = {(q.variable, q.index): q.name for q in quantities}
         others = tuple(dict.fromkeys(rows.get(element, element[0]) for element in sorted(kept)))
+        weights = softmax(draws.log_weights)
+        # Flat priors may reach where a row has no value, as a log has none below 0.
+        undefined = weights @ np.isnan(draws.values) > (1 - self.ci_prob) / 10
         corrected = self._misplaced(marginals)
         for i, (quantity, estimate, marginal) in enumerate(
             zip(quantities, estimates, marginals, strict=True)
         ):
-            if estimate.status in ("latent", "unsupported", "failed"):
+            if estimate.status in ("latent", "unsupported", "failed") or undefined[i]:
                 yield marginal
             elif estimate.discrete:
-                weights = np.exp(draws.log_weights - draws.log_weights.max())
                 yield replace(marginal, flat_probabilities=tally(draws.values[:, i], weights))
             elif (quantity.variable, quantity.index) in kept or (
                 kept and np.isinf(estimate.upper - estimate.lower)
