@@ -46,7 +46,7 @@ def library() -> str:
 
 
 def chart(exhibit: Exhibit, index: int) -> Spec:
-    """Return the chart for one panel of an exhibit."""
+    """Return the chart for one panel of an exhibit. The page gives it a width and a height."""
     panel = exhibit.opening.panels[index]
     sides: dict[bool, list[Spec]] = {False: [], True: []}
     for position, layer in enumerate(panel.layers):
@@ -66,8 +66,6 @@ def chart(exhibit: Exhibit, index: int) -> Spec:
             "resolve": {"scale": {"y": "independent"}},
         }
     return layers | {
-        "width": "container",
-        "height": "container",
         # Labels change with the scene, so the room for them must be found afresh.
         "autosize": {"type": "fit", "contains": "padding", "resize": True},
         "padding": {"left": 1, "right": 6, "top": 6, "bottom": 4},

@@ -19,8 +19,6 @@ class Window:
 
 
 class Chromium(Window):
-    name = "chromium"
-
     def __init__(self, page):
         self.page, self.run = page, page.evaluate
 
@@ -36,8 +34,6 @@ class Chromium(Window):
 
 class Firefox(Window):
     """Speaks Marionette, which is built into Firefox. Playwright cannot drive Debian's build."""
-
-    name = "firefox"
 
     def __init__(self, stream):
         self.stream = stream

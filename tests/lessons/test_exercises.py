@@ -15,7 +15,6 @@ from mle_vs_bayes.cli import main
 from mle_vs_bayes.lessons.exercises.sheets import answers
 from mle_vs_bayes.lessons.texts import EXERCISES, LESSONS, STEMS, read_texts
 
-from .browsers import PHONE
 from .closed_forms import beta, factor, profile_interval
 from .reading import assert_shows, numbers
 
@@ -327,9 +326,3 @@ def test_bad_input_is_one_message_and_no_file(arguments, message, tmp_path, monk
     assert result.exit_code == 2
     assert message in result.output
     assert not list(tmp_path.iterdir())
-
-
-def test_the_formulas_of_the_key_fit_a_phone(window, handout):
-    window.visit(handout / "key.html")
-    window.resize(*PHONE)
-    assert window.check("formulaFaults") == []

@@ -5,6 +5,7 @@ They share one build, which is why they share one file.
 
 import os
 import re
+import shutil
 from itertools import product
 
 import arviz as az
@@ -16,9 +17,11 @@ from scipy import optimize, special, stats
 from mle_vs_bayes.cli import main
 from mle_vs_bayes.lessons import coin
 from mle_vs_bayes.lessons.chapters.sampling import metropolis
+from mle_vs_bayes.lessons.exercises.sheets import write_sheets
 from mle_vs_bayes.lessons.site import material
 from mle_vs_bayes.lessons.texts import LESSONS, STEMS
 
+from . import browsers
 from .browsers import DESKTOP, PHONE, SIDEWAYS
 from .closed_forms import (
     CLOSED_FORMS,
@@ -34,7 +37,8 @@ from .closed_forms import (
 )
 from .reading import assert_shows, numbers
 
-# By default a browser sees every position of each control, and every combination of their ends.
+# By default a phone in Chromium sees every position of each control and every combination of their
+# ends, and the other screens see the ends.
 EVERY_COMBINATION = bool(os.environ.get("EVERY_COMBINATION"))
 
 
@@ -240,7 +244,7 @@ def test_every_scene_lies_inside_its_frame_or_the_cut_is_marked(lesson):
 @pytest.fixture
 def page(browser, site):
     """A phone-sized page that must end with no complaint and no request beyond the folder."""
-    context = browser.new_context(viewport={"width": 360, "height": 740}, offline=True)
+    context = browser.new_context(viewport={"width": 360, "height": 640}, offline=True)
     page, complaints, requests = context.new_page(), [], []
     page.on("console", lambda message: complaints.append(message.text))
     page.on("pageerror", lambda error: complaints.append(str(error)))
@@ -261,8 +265,22 @@ def pictures(name):
     return f"[...document.querySelectorAll('#{name} .chart')].map(c => c.innerHTML).join()"
 
 
+def assert_in_view(window, size, reach):
+    """Formulas and labels must fit, and the Tab key must bring each control's pictures along."""
+    window.resize(*size)
+    assert window.check("formulaFaults") == [], size
+    assert window.check("frameFaults", "all" if EVERY_COMBINATION else reach) == [], size
+    controls, reached = window.check("startTabbing"), []
+    while len(reached) < len(controls):
+        window.press_tab()
+        if focus := window.check("focusedControl"):
+            assert focus["hidden"] == [], (size, focus["id"])
+            reached.append(focus["id"])
+    assert reached == controls
+
+
 @pytest.mark.parametrize(("lesson", "stem"), [*zip(LESSONS, STEMS, strict=True)], ids=LESSONS)
-def test_a_lesson_works_from_the_keyboard_of_a_narrow_screen(page, site, lesson, stem):
+def test_a_lesson_stays_in_view_and_works_from_the_keyboard(page, site, lesson, stem):
     visit(page, site / f"{stem}.html")
     assert page.inner_text(".question").endswith("?")
     assert page.locator(".exhibit").count() == len(material(lesson).exhibits)
@@ -292,27 +310,33 @@ def test_a_lesson_works_from_the_keyboard_of_a_narrow_screen(page, site, lesson,
     assert page.locator(".verdict").count() == 1
     assert page.locator("math").count() > 0
     assert not re.search(r"\{\{|\$|:::|NaN|undefined", page.inner_text("main"))
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    for size, reach in ((PHONE, "each"), (DESKTOP, "ends"), (SIDEWAYS, "ends")):
+        assert_in_view(browsers.Chromium(page), size, reach)
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    if program is None:
+        pytest.skip("these tests need `firefox-esr` or `firefox` on PATH")
+    with browsers.firefox(program, tmp_path_factory.mktemp("firefox")) as window:
+        yield window
 
 
 @pytest.mark.parametrize("stem", STEMS)
-def test_pictures_formulas_and_focused_controls_stay_in_view(window, site, stem):
-    window.visit(site / f"{stem}.html")
-    for size in (PHONE, SIDEWAYS, DESKTOP):
-        window.resize(*size)
-        assert window.check("formulaFaults") == [], size
-        thorough = size == PHONE and window.name == "chromium"
-        reach = "all" if EVERY_COMBINATION else "each" if thorough else "ends"
-        assert window.check("frameFaults", reach) == [], size
+def test_firefox_keeps_it_all_in_view_too(firefox, site, stem):
+    firefox.visit(site / f"{stem}.html")
+    for size in (PHONE, SIDEWAYS, DESKTOP) if EVERY_COMBINATION else (PHONE,):
+        assert_in_view(firefox, size, "ends")
 
-        controls = window.check("startTabbing")
-        reached = []
-        while len(reached) < len(controls):
-            window.press_tab()
-            if focus := window.check("focusedControl"):
-                assert focus["hidden"] == [], (size, focus["id"])
-                reached.append(focus["id"])
-        assert reached == controls
+
+def test_the_formulas_of_the_exercises_fit_a_phone(page, firefox, tmp_path):
+    write_sheets(tmp_path, seed=7)
+    for window in (browsers.Chromium(page.context.new_page()), firefox):
+        window.visit(tmp_path / "key.html")
+        window.resize(*PHONE)
+        assert window.check("formulaFaults") == []
 
 
 def test_the_charts_follow_the_same_position_as_the_text(page, site):

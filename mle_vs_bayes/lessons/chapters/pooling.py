@@ -22,7 +22,9 @@ EDGES = 4 * np.sinh(np.linspace(0, 5, 401))
 TAUS = midpoints(EDGES)
 PRIORS = {
     "flat": "HalfFlat",
-    **{f"half-normal, scale {scale}": f"HalfNormal({scale})" for scale in (20, 5, 1)},
+    "wide (20)": "HalfNormal(20)",
+    "medium (5)": "HalfNormal(5)",
+    "narrow (1)": "HalfNormal(1)",
 }
 PRIOR_MENU = menu("prior", "Prior for τ", PRIORS)
 ALONE = Mark("Alone", theme.PRIOR, width=2)

@@ -19,6 +19,19 @@ function update(name) {
   for (const [key, texts] of Object.entries(values)) show(`${name}.${key}`, texts[scene]);
 }
 
+async function draw(place, chart) {
+  let [width, height] = [place.clientWidth, place.clientHeight];
+  const { view } = await vegaEmbed(place, { ...chart, width, height }, { actions: false, renderer: "svg" });
+  // Its room changes when a phone is turned, and also when a control's label wraps.
+  new ResizeObserver(() => {
+    if (width === place.clientWidth && height === place.clientHeight) return;
+    [width, height] = [place.clientWidth, place.clientHeight];
+    // Vega keeps the inner size in these signals, and would ignore an outer size that equalled it.
+    view.signal("width", width, { force: true }).signal("height", height, { force: true }).runAsync();
+  }).observe(place);
+  place.classList.add("drawn");
+}
+
 let pointing = false;
 addEventListener("pointerdown", () => (pointing = true));
 addEventListener("keydown", () => (pointing = false));
@@ -31,8 +44,5 @@ for (const figure of document.querySelectorAll(".exhibit")) {
   stage.addEventListener("focusin", () => {
     if (!pointing) requestAnimationFrame(() => stage.scrollIntoView({ block: "nearest" }));
   });
-  figure.querySelectorAll(".chart").forEach(async (place, index) => {
-    await vegaEmbed(place, exhibits[figure.id].charts[index], { actions: false, renderer: "svg" });
-    place.classList.add("drawn");
-  });
+  figure.querySelectorAll(".chart").forEach((place, i) => draw(place, exhibits[figure.id].charts[i]));
 }
