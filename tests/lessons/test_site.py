@@ -213,6 +213,12 @@ def test_the_predictive_is_always_the_wider_forecast():
         assert float(scene.values["predictive"]) > float(scene.values["plug_in"])
 
 
+def test_both_the_likelihood_and_the_posterior_of_tau_peak_at_zero():
+    for scene in exhibit("pooling", "spread").scenes:
+        _, likelihood, posterior, _ = (layer.columns["y"] for layer in scene.panels[0].layers)
+        assert likelihood.argmax() == posterior.argmax() == 0
+
+
 def edges_passed(layer, x, y):
     """Name each edge of the frame that the layer goes beyond, by the angle of its arrow."""
     passed = set()

@@ -145,15 +145,14 @@ def _width() -> Exhibit:
     logs = coin.log_likelihood(heads, FLIPS, expit(cells)) - coin.log_likelihood(heads, FLIPS, 0.5)
     priors = {sd: log_prior(f"Normal(0, {sd})", cells) for sd in spreads}
     factors = np.array([np.exp(logs + prior) @ np.diff(edges) for prior in priors.values()])
+    likelihood = np.interp(shown, cells, relative(logs))
     sd_axis = Axis("SD of the prior", (0.07, 140), {0.1: "0.1", 1: "1", 10: "10", 100: "100"})
 
     def scene(sd: float) -> Scene:
         now, posterior = spreads.index(sd), Distribution.of(edges, logs + priors[sd])
-        curves = (np.interp(shown, cells, y) for y in (np.exp(priors[sd]), relative(logs)))
+        prior = np.interp(shown, cells, np.exp(priors[sd]))
         panels = [
-            overlay(
-                Axis("θ, the log-odds", (-0.5, 1.5)), shown, next(curves), next(curves), posterior
-            ),
+            overlay(Axis("θ, the log-odds", (-0.5, 1.5)), shown, prior, likelihood, posterior),
             _factors("Biased against fair", sd_axis, np.array(spreads), factors, now),
         ]
         values = {"mean": fixed(posterior.mean), "credible": span(*posterior.interval, 2)}

@@ -21,7 +21,7 @@ def numbers(rng: Random) -> dict[str, str]:
     seen = _bench().with_data(y=y)
     intercept, slope, noise = (estimate.value for estimate in seen.fit(intervals=False).values())
 
-    sigma, tau = rng.choice((1, 2, 3)), rng.choice((0.2, 0.25, 0.5, 1))
+    sigma, tau = rng.choice((1, 2, 3)), rng.choice((0.5, 1, 2))
     # Whatever the slope, the best line passes through the means.
     slopes = midpoints(EDGES)
     lines = np.column_stack([y.mean() - slopes * X.mean(), slopes])
