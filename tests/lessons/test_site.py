@@ -314,6 +314,8 @@ def test_a_lesson_stays_in_view_and_works_from_the_keyboard(page, site, lesson, 
     page.locator(".right summary").press("Enter")
     assert explanation.is_visible()
     assert page.locator(".verdict").count() == 1
+    named = page.get_by_role("img", name="The text below gives its numbers")
+    assert named.count() == page.locator(".chart").count()
     assert page.locator("math").count() > 0
     assert not re.search(r"\{\{|\$|:::|NaN|undefined", page.inner_text("main"))
 

@@ -21,7 +21,9 @@ function update(name) {
 
 async function draw(place, chart) {
   let [width, height] = [place.clientWidth, place.clientHeight];
+  const { role, ariaLabel } = place;
   const { view } = await vegaEmbed(place, { ...chart, width, height }, { actions: false, renderer: "svg" });
+  Object.assign(place, { role, ariaLabel }); // Vega puts its own in their place.
   // Its room changes when a phone is turned, and also when a control's label wraps.
   new ResizeObserver(() => {
     if (width === place.clientWidth && height === place.clientHeight) return;
