@@ -247,17 +247,27 @@ def test_every_scene_lies_inside_its_frame_or_the_cut_is_marked(lesson):
                     assert np.trapezoid(layer.columns["y"], layer.columns["x"]) > 0.99, where
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One tab for all the tests, since each new one costs seconds."""
+    with browser.new_context(offline=True) as context:
+        tab, complaints, requests = context.new_page(), [], []
+        tab.on("console", lambda message: complaints.append(message.text))
+        tab.on("pageerror", lambda error: complaints.append(str(error)))
+        tab.on("requestfailed", lambda request: complaints.append(request.url))
+        tab.on("request", lambda request: requests.append(request.url))
+        yield tab, complaints, requests
+
+
 @pytest.fixture
-def page(browser, site):
+def page(tab, site):
     """A phone-sized page that must end with no complaint and no request beyond the folder."""
-    context = browser.new_context(viewport={"width": 360, "height": 640}, offline=True)
-    page, complaints, requests = context.new_page(), [], []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(str(error)))
-    page.on("requestfailed", lambda request: complaints.append(request.url))
-    page.on("request", lambda request: requests.append(request.url))
+    page, complaints, requests = tab
+    page.goto("about:blank")
+    browsers.Chromium(page).resize(*PHONE)
+    complaints.clear()
+    requests.clear()
     yield page
-    context.close()
     assert not complaints
     assert all(url.startswith(f"{site.as_uri()}/") for url in requests)
 
@@ -339,10 +349,10 @@ def test_firefox_keeps_it_all_in_view_too(firefox, site, stem):
         assert_in_view(firefox, size, "ends")
 
 
-def test_the_formulas_of_the_exercises_fit_a_phone(page, firefox, tmp_path):
-    write_sheets(tmp_path, seed=7)
-    for window in (browsers.Chromium(page.context.new_page()), firefox):
-        window.visit(tmp_path / "key.html")
+def test_the_formulas_of_the_exercises_fit_a_phone(page, firefox, site):
+    write_sheets(site / "exercises", seed=7)
+    for window in (browsers.Chromium(page), firefox):
+        window.visit(site / "exercises" / "key.html")
         window.resize(*PHONE)
         assert window.check("formulaFaults") == []
 
