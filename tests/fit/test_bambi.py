@@ -7,6 +7,7 @@ import bambi as bmb
 import numpy as np
 import pytest
 import statsmodels.api as sm
+import xarray as xr
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
@@ -104,6 +105,12 @@ def test_the_inner_model_says_that_its_intercept_is_centred(bench):
     fit = mvb.fit_mle(model.backend.model, intervals=False)
     assert fit.summary().loc["Intercept", "mle"] == pytest.approx(bench.DATA.height.mean())
     assert "intercept is centred" in fit.notes[-1]
+    draws = {"Intercept": 0.1, "x": 0.1, "sigma": 1.0}
+    draws = {name: (("chain", "draw"), np.full((2, 100), value)) for name, value in draws.items()}
+    with pytest.raises(mvb.InputError, match="Give the Bambi model itself"):
+        mvb.compare(
+            model.backend.model, idata=xr.Dataset(draws, attrs={"modeling_interface": "bambi"})
+        )
     outer = mvb.fit_mle(model).summary().loc["Intercept", ["ci_lb", "ci_ub"]]
     interval = sm.OLS(bench.DATA.height.to_numpy(), bench.X[:, :2]).fit().conf_int()[0]
     assert list(outer) == pytest.approx(interval, rel=1e-6)

@@ -1,18 +1,28 @@
 """Rows made by arithmetic on other rows, and priors given as objects or with arithmetic."""
 
+import shlex
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import preliz as pz
 import pymc as pm
 import pytest
+from click.testing import CliRunner
 from scipy import optimize, special, stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.cli import main
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.graph.functions import constant
 from mle_vs_bayes.fit.model.prior_objects import as_prior
+from mle_vs_bayes.fit.model.quantities import Quantity
+from mle_vs_bayes.fit.posterior.flat import FlatPosterior
+from mle_vs_bayes.fit.posterior.shifts import Shifts
 from mle_vs_bayes.inputs.formulas.rows import parse_rows
+from mle_vs_bayes.numerics.importance import Weighted
+from mle_vs_bayes.results.comparison import Estimate, Marginal
 from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.studies.plan import make_plan
 
@@ -116,6 +126,29 @@ def test_a_row_that_flat_priors_leave_undefined_does_not_confine_them():
     result = mvb.compare(positive_mean(1.2), derived={"q": "log(b)"})
     assert list(result.influence()["influence"]) == ["prior matters", "unknown"]
     assert result.findings.posterior.marginals[0].flat_lower == pytest.approx(-0.76, abs=0.03)
+
+
+def test_an_end_that_is_corrected_at_zero_is_corrected_in_its_exponential_too():
+    b, other = np.random.default_rng(0).normal(1.9, 1, (2, 8000))
+    precise = Weighted(np.column_stack([b, np.exp(b), other + 5]), np.zeros(b.size))
+    rough = [Marginal("b", lower=0.02), Marginal("ratio", lower=1.02), Marginal("c", lower=5.0)]
+    rough = [replace(m, upper=50.0) for m in rough]
+    found = Shifts(FlatPosterior("importance", precise, precise, ()), 0.95).measured(
+        [Quantity(m.name, m.name, 0, ()) for m in rough],
+        [Estimate(m.name, "ok") for m in rough],
+        rough,
+    )
+    log, ratio, unrelated = (m.lower for m in found)
+    assert log < 0
+    assert (ratio, unrelated) == pytest.approx((np.exp(log), 5))
+
+
+def test_the_command_line_derives_a_row_and_repeats_it(tmp_path):
+    words = ["report", "coin", "--heads", "6", "--flips", "10", "--derive", "odds=p/(1-p)"]
+    assert CliRunner().invoke(main, [*words, "--out", str(tmp_path)]).exit_code == 0
+    result = mvb.load(tmp_path)
+    assert result.summary().loc["odds", "mle"] == pytest.approx(1.5)
+    assert shlex.split(result.findings.description.command)[1:] == words
 
 
 def test_a_study_knows_the_truth_of_a_derived_row_at_every_size():
