@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mle_vs_bayes import defaults
@@ -113,15 +114,17 @@ def choose(
             n: one.pipeline if isinstance(one, Fitted) else one for n, one in ready.items()
         }
         jacobians = common_scale({n: p.likelihood.factors for n, p in pipelines.items()})
-        fits, scored = [], {}
+        fits, scored = {}, {}
         for name, one in ready.items():
             report(f"Fitting {name}")
             if not isinstance(one, Fitted):
                 one = Fitted(one, mle := one.maximise(intervals=False), one.sample(mle))
-            fits.append(one)
-            scored[name] = score(name, one, jacobians[name])
+            fits[name], scored[name] = one, score(name, one, jacobians[name])
         first, *rest = with_differences(scored)
-        tests = [nested_test(before, after, nested) for before, after in pairwise(fits)]
+        tests = [
+            nested_test(fits[a], fits[b], nested, float(np.sum(jacobians[b] - jacobians[a])))
+            for a, b in pairwise(fits)
+        ]
     candidates = first, *(replace(model, p=p) for model, p in zip(rest, tests, strict=True))
     notes = [n for n in first.description.notes if all(n in m.description.notes for m in rest)]
     shared = replace(
@@ -162,7 +165,9 @@ def _prepared(
                 pipeline.with_priors(chosen), settings=replace(pipeline.settings, priors=chosen)
             )
         except InputError as error:
-            raise InputError(f"In the model {name!r}: {error}") from None
+            fixed = getattr(model, "free_RVs", None) == []
+            hint = " To test a fixed value, give the other model a null=." * fixed
+            raise InputError(f"In the model {name!r}: {error}{hint}") from None
         known = {"prior": [*known["prior"], *rows], "Potential": [*known["Potential"], *own]}
     for kind, given in (("prior", priors), ("Potential", potentials)):
         for key in (key for key in given if key not in known[kind]):

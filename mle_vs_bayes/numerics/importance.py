@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from arviz_stats.base import array_stats
 from scipy import linalg, special
 from scipy.stats import qmc
 
@@ -74,6 +75,14 @@ def mixture(parts: list[StudentT], size: int, rng: np.random.Generator) -> tuple
     """Return `size` points, a power of 2, from each part, and the mixture's log density at them."""
     x = np.concatenate([part.draw(size, rng) for part in parts])
     return x, special.logsumexp([part.logpdf(x) for part in parts], axis=0)
+
+
+def pareto_k(weights: Array) -> float:
+    """Return the tail index of weights by chain and draw. A tail that is all tied has a bound."""
+    try:
+        return float(array_stats.pareto_khat(weights, tail="right"))
+    except ValueError:
+        return 0.0
 
 
 def effective_share(log_weights: Array) -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
-from scipy.interpolate import make_interp_spline
+from scipy.interpolate import CubicHermiteSpline, KroghInterpolator
 
 from mle_vs_bayes.numerics.evidence import (
     LogIntegral,
@@ -24,8 +24,9 @@ from mle_vs_bayes.numerics.newton import newton
 
 # A side ends where the log has fallen this far. One that levels off ends this far out.
 DEPTH, FAR_IN_LOGS, FAR_IN_WIDTHS = 15.0, 18.0, 1e4
+LEVEL = 1e-6
 LONGEST_LOG_STEP = 4.0
-MOST_REFINEMENTS = 16
+MOST_REFINEMENTS = 20
 MOST_ADAPTATIONS = 4
 GOOD_SHARE = 0.4
 
@@ -75,7 +76,15 @@ class IntegratedDensity:
 
     def __call__(self, values: Array) -> Array:
         t = np.clip(self.scale.forward(values), self.nodes[0], self.nodes[-1])
-        return make_interp_spline(self.nodes, self.logs, k=3)(t)
+        return self.spline(5)(t)
+
+    def spline(self, points: int) -> CubicHermiteSpline:
+        """Take each slope from so many nearby nodes, so that a cliff cannot ripple outwards."""
+        count, slopes = len(self.nodes), []
+        for i, node in enumerate(self.nodes):
+            near = slice(first := max(min(i - points // 2, count - points), 0), first + points)
+            slopes.append(KroghInterpolator(self.nodes[near] - node, self.logs[near]).derivative(0))
+        return CubicHermiteSpline(self.nodes, self.logs, slopes)
 
     def grid(self) -> Array:
         """Return values that are close enough together to integrate over."""
@@ -113,11 +122,11 @@ class Sections:
             curve = self._curve()
             # Splines of two orders part most where another node is needed most.
             middles = (curve.nodes[1:] + curve.nodes[:-1]) / 2
-            orders = 3, (5 if len(curve.nodes) > 5 else 2)
-            one, other = (make_interp_spline(curve.nodes, curve.logs, k)(middles) for k in orders)
+            thirds = (2 * curve.nodes[:-1] + curve.nodes[1:]) / 3, middles
+            gaps = np.abs(curve.spline(5)(thirds) - curve.spline(3)(thirds)).max(axis=0)
             depths = curve.logs.max() - np.maximum(curve.logs[1:], curve.logs[:-1])
-            doubts = np.abs(one - other) / (1 + depths)
-            if doubts.max() < 3e-4 + curve.mcse / 2:
+            doubts = gaps / (1 + depths)
+            if doubts.max() < 1e-3 + curve.mcse:
                 break
             if self._add(middles[np.argmax(doubts)]) is None:
                 return None
@@ -136,8 +145,13 @@ class Sections:
         if ahead and np.isfinite(through):
             far += abs(through - centre) * (1 if self.scale.bounded else FAR_IN_WIDTHS)
         t, step, top, fall = centre, min(1.5 * width, longest), -np.inf, 0.0
+        heights: list[float] = []
         while (height := self._add(t)) is not None:
             pending = ahead and side * (through - t) > 0
+            heights.append(height)
+            level = len(heights) > 3 and np.ptp(heights[-3:]) < LEVEL
+            if level and not (pending and np.isfinite(through)):
+                return True
             top = height if t == through else max(top, height)
             fall = 0.0 if pending else top - height
             if (fall > DEPTH and abs(t - centre) > 3 * width) or abs(t - centre) > far:

@@ -32,7 +32,8 @@ class Candidate:
     """One model's criteria. `p` tests it against the model before.
 
     If it models a transform of the common response, `transformed` names that, and the Jacobian is
-    in every number. `grouped` says that it has group effects. `notes` say why a number is NaN.
+    in every number. `infinite` has the rows with no finite MLE, and `grouped` says that it has
+    group effects. `notes` say why a number is NaN.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Candidate:
     log_evidence_mcse: float = nan
     transformed: str = ""
     default_priors: bool = False
+    infinite: tuple[str, ...] = ()
     grouped: bool = False
     fit_checks: FitChecks = field(default_factory=FitChecks)
     notes: tuple[str, ...] = ()

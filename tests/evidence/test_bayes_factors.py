@@ -142,3 +142,12 @@ def test_rounding_never_moves_a_p_value_onto_the_level():
     assert written == ["0.04996", "0.0504", "0.045", "1.0", "< 1e−300"]
     factors = [factor(np.log(value)) for value in (1.004, 1 / 19.2, 9.97, 6543, 9.7e8)]
     assert [*factors, factor(-3000)] == ["1.00", "19", "10", "6,500", "1e9", "8e1302"]
+
+
+@pytest.mark.parametrize("events", [(6, 0), (0, 0)])
+def test_arms_without_events(events):
+    arms = pd.DataFrame({"died": events, "n": 200, "treated": [0, 1]})
+    model = mvb.build("logistic", arms, formula="died ~ treated", trials="n")
+    result = mvb.compare(model, null={"treated": 0})
+    assert np.isfinite(result.tests().loc["treated", "log_bf10"])
+    assert ("would remain unconvinced" in " ".join(result.verdict())) == any(events)

@@ -197,3 +197,53 @@ def test_the_command_fits_the_common_rows_and_says_so(tmp_path):
     expected = [smf.ols(f, holed.dropna()).fit().llf for f in ("y ~ x", "y ~ z")]
     assert saved.summary()["log_likelihood"].tolist() == pytest.approx(expected)
     assert saved.findings.description.command.endswith("--formula 'y ~ x' --formula 'y ~ z'")
+
+
+def test_a_change_from_baseline_is_nested_in_the_regression_on_it():
+    found = between(("linear", "I(y - z) ~ x"), ("linear", "y ~ x + z"))
+    assert found.value == pytest.approx(smf.ols("y ~ x + z", DATA).fit().t_test("z = 1").pvalue)
+
+
+def test_saying_so_does_not_nest_formulas_that_are_not():
+    assert np.isnan(between(("linear", "y ~ x"), ("linear", "y ~ z + g"), nested=True).value)
+
+
+def by_hand(observe):
+    with pm.Model() as model:
+        observe(pm.Normal("a"))
+    return model
+
+
+def test_hand_written_models_are_searched_for_the_place_of_the_null():
+    counts, x = np.repeat([0, 1, 2, 3, 4], [16, 10, 10, 6, 3]), DATA["x"].to_numpy()
+
+    def p(small, large):
+        models = by_hand(small), by_hand(large)
+        with fitting():
+            pipelines = [prepare(model, Settings()) for model in models]
+            return nested_test(
+                *(Fitted(q, q.maximise(intervals=False), None) for q in pipelines), True
+            )
+
+    inflated = p(
+        lambda a: pm.Poisson("y", np.exp(a), observed=counts),
+        lambda a: pm.ZeroInflatedPoisson("y", pm.Beta("psi", 1, 1), np.exp(a), observed=counts),
+    )
+    assert inflated.value == pytest.approx(stats.chi2(1).sf(inflated.statistic) / 2)
+    assert inflated.statistic > 3
+    curved = p(
+        lambda a: pm.Poisson("y", np.exp(a), observed=DATA["n"]),
+        lambda a: pm.Poisson(
+            "y", np.exp(a + pm.Normal("b") * np.exp(pm.Normal("k") * x)), observed=DATA["n"]
+        ),
+    )
+    assert np.isnan(curved.value)
+    assert "does not depend on k" in curved.note
+
+
+def test_a_point_mass_is_not_set_against_a_density():
+    y = np.minimum(DATA["y"], 3.5)
+    plain = by_hand(lambda a: pm.Normal("y", a, observed=y))
+    tobit = by_hand(lambda a: pm.Censored("y", pm.Normal.dist(a), None, 3.5, observed=y))
+    with pytest.raises(mvb.InputError, match="depend on the units"):
+        mvb.choose({"plain": plain, "tobit": tobit})

@@ -141,3 +141,21 @@ def test_a_bad_null_is_refused_before_any_sampling(null, message):
     with pytest.raises(mvb.InputError, match=message):
         mvb.compare(mvb.build("coin", heads=3, flips=10), null=null, progress=stages.append)
     assert not any("Sampling" in stage for stage in stages)
+
+
+def broken_stick(bent=True):
+    data = table(2)
+    x = data["x"].to_numpy()
+    with pm.Model() as model:
+        mean = pm.Normal("a") + pm.Normal("b") * x
+        if bent:
+            mean += pm.Normal("change") * pm.math.log1pexp(3 * (x - pm.Uniform("knot", -1, 1)))
+        pm.Normal("y", mean, pm.HalfNormal("s"), observed=data["y"] + np.maximum(x, 0))
+    return model
+
+
+def test_there_is_no_p_value_where_another_parameter_drops_out_under_the_null():
+    p, _ = fitted(broken_stick(), bounds={"knot": (-1, 1)})
+    assert np.isnan(p("change", 0).value)
+    assert "does not depend on knot" in p("change", 0).note
+    assert 0 < p("change", 1).value < 1

@@ -35,6 +35,8 @@ def complete_test(fitted: Fitted, started: LikelihoodTest) -> HypothesisTest:
     if fitted.draws.sampling.status != "ok":
         return _noted(test, notes.NO_POSTERIOR)
     test = _with_direction(test, fitted, null)
+    # A derived row can have a value both as a limit and at ordinary points.
+    test = replace(test, at_bound=test.at_bound and min(test.prob_above, test.prob_below) == 0)
     if obstacle := _obstacle(fitted, null):
         return _noted(test, obstacle)
 

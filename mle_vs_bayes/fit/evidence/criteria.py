@@ -18,7 +18,10 @@ from mle_vs_bayes.results.choice import Candidate
 
 NO_MAXIMUM = "There is no AIC or BIC, since no finite maximum of the likelihood was found."
 NO_POSTERIOR = "There is no usable posterior, so no LOO and no evidence."
-POTENTIAL = "There is no LOO, since a Potential does not say which observation each part is about."
+POTENTIAL = (
+    "A Potential does not say which observations it is about, so there is no LOO, and the other "
+    "criteria hold only if it is of the same data and keeps every constant."
+)
 TOO_FEW = "There is no LOO, since the model has only one observation to leave out."
 
 
@@ -45,6 +48,7 @@ def score(name: str, fitted: Fitted, log_jacobian: Array | float) -> tuple[Candi
         transformed=about.labels["y"][0] if np.any(log_jacobian) else "",
         default_priors=(about.default_priors or about.priors_from_data)
         and len(chosen) < factors.size - sum(factors.start[n].size for n in likelihood.latent),
+        infinite=tuple(e.name for e in mle.result.estimates if e.status == "infinite"),
         grouped=bool(likelihood.latent),
         fit_checks=replace(check_fit(likelihood, mle, seed), views=()),
     )

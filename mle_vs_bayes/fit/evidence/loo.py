@@ -65,9 +65,11 @@ def cross_validate(fitted: Fitted, log_jacobian: Array | float) -> PointwiseLoo:
         except ValueError:  # The largest weights are all equal, so there is no tail to smooth.
             continue
         elpd[checked[copies == number]] = value
+    # No tail can be fitted to weights that are nearly all equal, and none does harm.
+    k = np.where(np.isnan(k), np.where(np.ptp(logs, axis=1) < 1, 0.0, np.inf), k)
     limit = min(1 - 1 / np.log10(len(chosen)), 0.7)
     p_loo, elpd = float(np.sum(within - elpd)), elpd + log_jacobian
-    high = int(np.sum(~(k <= limit)))
+    high = int(np.sum(k > limit))
     return PointwiseLoo(
         elpd,
         Loo(float(elpd.sum()), standard_error(elpd, ddof=1), p_loo, float(k.max()), high, len(k)),

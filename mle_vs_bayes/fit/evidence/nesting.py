@@ -7,7 +7,10 @@ import pandas as pd
 from scipy import special
 
 from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.fitted import Fitted
+from mle_vs_bayes.fit.evidence.null_fit import vanishing
+from mle_vs_bayes.fit.evidence.null_within import null_within
 from mle_vs_bayes.fit.evidence.p_values import boundary_test, chi_square_test
 from mle_vs_bayes.fit.graph.functions import constant
 from mle_vs_bayes.fit.likelihood.base import Likelihood
@@ -55,30 +58,40 @@ def count_parameters(fitted: Fitted) -> int:
     return count - (0 if runs_off else min(ridges, unidentified))
 
 
-def nested_test(one: Fitted, other: Fitted, nested: bool | None) -> PValue:
-    """Test the smaller model against the larger. `nested` is the caller's word, if any."""
-    (few, small), (many, large) = sorted(
-        ((count_parameters(fit), fit) for fit in (one, other)), key=lambda pair: pair[0]
-    )
+def nested_test(one: Fitted, other: Fitted, nested: bool | None, shift: float = 0.0) -> PValue:
+    """Test the smaller model against the larger. `nested` is the caller's word, if any.
+
+    `shift` is the second model's log Jacobian, less the first's.
+    """
+    small, large = sorted((one, other), key=count_parameters)
+    dof = count_parameters(large) - count_parameters(small)
     known = _is_special_case(small.pipeline.likelihood, large.pipeline.likelihood)
-    deviance = 2 * (large.mle.result.log_likelihood - small.mle.result.log_likelihood)
+    gain = other.mle.result.log_likelihood - one.mle.result.log_likelihood + shift
+    deviance = 2 * gain * (1 if large is other else -1)
     obstacles = {
         "": nested is False,
-        NO_DOF: few == many,
-        NOT_NESTED: known is False and not nested,
+        NO_DOF: dof == 0,
+        NOT_NESTED: known is False,
         UNKNOWN: not (known or nested),
         NO_MAXIMUM: not np.isfinite(deviance),
         FITS_WORSE: deviance < -1e-4,
     }
     if any(obstacles.values()):
         return PValue(note=next(text for text, holds in obstacles.items() if holds))
-    deviance, dof = deviance if deviance > 1e-6 else 0.0, many - few
-    residual = large.mle.cutoff.dof
-    if residual and small.mle.cutoff.dof:
-        statistic = float(np.expm1(deviance / large.mle.cutoff.observations) * residual / dof)
-        return PValue(float(special.fdtrc(dof, residual, statistic)), "F", statistic, dof, residual)
+    deviance = deviance if deviance > 1e-6 else 0.0
     families = tuple(_family(fit.pipeline.likelihood) for fit in (small, large))
     bounds = _group_sds(large) - _group_sds(small) + (families in LIMITS)
+    if not (known or bounds):
+        spaces = small.pipeline.likelihood.space, large.pipeline.likelihood.space
+        names = spaces[1].discrete if len(spaces[1].discrete) > len(spaces[0].discrete) else []
+        if not names and (place := null_within(small, large)):
+            names, bounds = vanishing(*place), int(place[1].limit)
+        if names:
+            return PValue(note=notes.VANISHES.format(" or ".join(names)))
+    residual = large.mle.cutoff.dof
+    if residual and small.mle.cutoff.dof and not bounds:
+        statistic = float(np.expm1(deviance / large.mle.cutoff.observations) * residual / dof)
+        return PValue(float(special.fdtrc(dof, residual, statistic)), "F", statistic, dof, residual)
     if bounds == 1:
         return boundary_test(deviance, dof)
     return replace(chi_square_test(deviance, dof), note=CONSERVATIVE if bounds > 1 else "")
@@ -107,25 +120,25 @@ class _GroupTerm:
 
 
 def _is_special_case(small: Likelihood, large: Likelihood) -> bool | None:
-    """Decide it for two built-in regressions, from their data. None for other models."""
-    data = [_regression_data(likelihood) for likelihood in (small, large)]
-    if data[0] is None or data[1] is None:
+    """Decide it for two built-in regressions, from their data. None where that cannot be done."""
+    ours, theirs = _regression_data(small), _regression_data(large)
+    if ours is None or theirs is None:
         return None
-    families, observed = (
-        (_family(small), _family(large)),
-        [f.factors.observed_values["y"] for f in (small, large)],
-    )
-    if (families[0] != families[1] and families not in LIMITS) or not np.array_equal(
-        observed[0], observed[1]
-    ):
+    families = _family(small), _family(large)
+    if families[0] != families[1] and families not in LIMITS:
         return False
     if families[0] == "StudentT" and _nu(small) != _nu(large):
         return False
-    offset = data[0].get("offset", 0.0) - data[1].get("offset", 0.0) + np.zeros(len(observed[0]))
-    theirs = _group_terms(large, data[1])
-    return _spans(data[1]["X"], np.column_stack([data[0]["X"], offset])) and all(
-        any(term.is_within(other) for other in theirs) for term in _group_terms(small, data[0])
-    )
+    # One response may be a multiple of the other plus terms, as a change from baseline is.
+    y, other_y = (likelihood.factors.observed_values["y"] for likelihood in (small, large))
+    alike = np.array_equal(y, other_y) or _spans(np.column_stack([theirs["X"], other_y]), y)
+    offset = ours.get("offset", 0.0) - theirs.get("offset", 0.0) + np.zeros(len(y))
+    if not (alike and _spans(theirs["X"], np.column_stack([ours["X"], offset]))):
+        return False
+    terms = _group_terms(large, theirs)
+    within = all(any(map(term.is_within, terms)) for term in _group_terms(small, ours))
+    # Several group terms can together be a special case of one with correlations.
+    return within or (None if any(term.correlated for term in terms) else False)
 
 
 def _regression_data(likelihood: Likelihood) -> dict[str, Array] | None:

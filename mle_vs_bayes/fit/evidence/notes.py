@@ -8,6 +8,14 @@ NO_MLE = "There is no p-value, since the likelihood gives this row no estimate a
 DISCRETE_P = "A discrete parameter has no p-value, as it has no confidence interval."
 NO_BOUND = "There is no p-value, since the likelihood has no finite maximum."
 NO_NULL_MAXIMUM = "There is no p-value, since the search for the best fit at the null failed."
+VANISHES = (
+    "There is no p-value: under the null the likelihood does not depend on {}, so the likelihood "
+    "ratio is not chi-square, and the usual cutoff would reject too often."
+)
+AT_BOUND_P = (
+    "At the end of the range, the chi-square makes the p-value up to twice what it should be."
+)
+IRREGULAR_P = "The maximum is not an ordinary peak, so the chi-square behind the p-value is rough."
 
 NO_POSTERIOR = "There is no usable posterior."
 MANY_STATES = "The discrete parameters have too many combinations to sum over."

@@ -1,15 +1,15 @@
 """The maximum of the likelihood with one row held at its null."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from mle_vs_bayes.fit.evidence.nulls import Null
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.numerics.constrained import Constrained, maximise_at
+from mle_vs_bayes.numerics.constrained import SETTLED, Constrained, maximise_at
 from mle_vs_bayes.numerics.log_density import Array, restricted
 from mle_vs_bayes.numerics.newton import newton
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
@@ -102,6 +102,32 @@ class NullFit:
             f"{name} takes that value in no fit that the data allow."
             + (" For a ratio, no effect is 1." if null.value == 0 else "")
         )
+
+
+def vanishing(fit: NullFit, found: Constrained) -> list[str]:
+    """Name the variables that matter at the maximum, and not at all under the null.
+
+    The likelihood ratio is then no chi-square (Davies, 1977), as for the place of a change of 0.
+    """
+    likelihood, space, peak = fit.likelihood, fit.likelihood.space, fit.peak
+    if likelihood.concave:
+        return []
+    logp = likelihood.logp(fit.mle.state)
+    steps = np.where(space.is_transformed, 1.0, np.minimum(peak.curvature.scales, 1e100))
+
+    def along(axis: Array, x: Array) -> list[float]:
+        places = x, fit.ordinary + steps / 2, fit.ordinary - steps / 2
+        return [logp.value(np.where(axis, place, x)) for place in places]
+
+    def over_states(x: Array) -> list[float]:
+        return [likelihood.logp(state).value(x) for state in (() if states is None else states)]
+
+    def idle(heights: Callable[[Array], list[float]]) -> bool:
+        return bool(np.ptp(heights(found.x)) < 100 * SETTLED and np.ptp(heights(peak.x)) > FLAT)
+
+    axes, states = np.eye(space.size, dtype=bool), space.states
+    names = [n for n, p in space.slices.items() if any(idle(partial(along, a)) for a in axes[p])]
+    return names + (space.discrete if space.discrete and idle(over_states) else [])
 
 
 def lost_parameters(fit: NullFit, found: Constrained) -> int:

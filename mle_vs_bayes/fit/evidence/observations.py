@@ -1,6 +1,7 @@
 """Make sure that models are of the same observations, and put them on one scale."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from mle_vs_bayes.fit.graph.functions import inputs_of
 from mle_vs_bayes.fit.model.distributions import family, parameters
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.numerics.log_density import Array
+
+_ATOMS = (
+    "one gives some values a probability, as censoring or a hurdle does, where the other gives "
+    "them a density. The winner would depend on the units"
+)
 
 
 def common_scale(models: Mapping[str, FactoredModel]) -> dict[str, Array | float]:
@@ -21,7 +27,12 @@ def common_scale(models: Mapping[str, FactoredModel]) -> dict[str, Array | float
     for second, other in rest:
         if reason := _mismatch(one, other):
             raise _refusal(first, second, reason)
-    if all(_same(_values(one), _values(other)) for _, other in rest):
+    # What a Potential is about cannot be seen.
+    seen = {n: m for n, m in models.items() if len(m.likelihood_terms) == len(m.observed)}
+    for (name, model), (second, other) in pairwise(seen.items()):
+        if _same(_values(model), _values(other)) and np.any(_atoms(model) != _atoms(other)):
+            raise _refusal(name, second, _ATOMS)
+    if all(_same(_values(model), _values(other)) for model, other in pairwise(seen.values())):
         return dict.fromkeys(models, 0.0)
     sources = {name: _sources(model) for name, model in models.items()}
     for values, _ in sources[first]:
@@ -47,7 +58,7 @@ def _refusal(first: str, second: str, reason: str) -> InputError:
 
 
 def _mismatch(one: FactoredModel, other: FactoredModel) -> str:
-    if _kinds(one) != _kinds(other):
+    if one.observed and other.observed and _kinds(one) != _kinds(other):
         return (
             "one gives counts or classes a probability, and the other gives measurements a "
             "density. The two are not on one scale"
@@ -71,6 +82,25 @@ def _kinds(model: FactoredModel) -> set[bool]:
 
 def _values(model: FactoredModel) -> Array:
     return np.concatenate([np.zeros(0), *(y.ravel() for y in model.observed_values.values())])
+
+
+def _atoms(model: FactoredModel) -> Array:
+    """Mark the measurements at which the log density differs from that on both sides."""
+    marks = []
+    for name, y in model.observed_values.items():
+        term, nudge = (
+            model.likelihood_terms[name],
+            1e-10 * np.where(y == 0, np.abs(y).max(), abs(y)),
+        )
+        sides = (0, -1, 1) if y.dtype.kind == "f" else ()
+        logs = [
+            model.with_data({name: y + s * nudge}).evaluate([term], model.start)[0] for s in sides
+        ]
+        if logs and logs[0].shape == y.shape:
+            marks.append(~np.isclose(logs[1:], logs[0], rtol=1e-4, atol=1e-4).any(axis=0).ravel())
+        else:
+            marks.append(np.zeros(y.size, dtype=bool))
+    return np.concatenate(marks)
 
 
 def _same(one: Array, other: Array) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 from mle_vs_bayes.fit.evidence import notes
-from mle_vs_bayes.fit.evidence.null_fit import NullFit, lost_parameters
+from mle_vs_bayes.fit.evidence.null_fit import NullFit, lost_parameters, vanishing
 from mle_vs_bayes.fit.evidence.nulls import Null
 from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.gaussian import GaussianLikelihood
@@ -59,10 +59,16 @@ def likelihood_test(likelihood: Likelihood, mle: MLEFit, null: Null) -> Likeliho
         p = _variance_test(likelihood, mle, found.x)
     elif found.limit and likelihood.latent:
         p = boundary_test(deviance, lost_parameters(fit, found))
+    elif names := vanishing(fit, found):
+        p = PValue(note=notes.VANISHES.format(" or ".join(names)))
     else:
         p = _profile_test(fit, found, deviance)
+        if estimate.status in ("boundary", "infinite") and deviance > 0:
+            p = replace(p, note=notes.IRREGULAR_P)
+        elif at_bound and deviance > 0:
+            p = replace(p, note=notes.AT_BOUND_P)
     p = replace(p, exact=_binomial_test(likelihood, mle, found.x))
-    return LikelihoodTest(null, p, at_bound or found.limit)
+    return LikelihoodTest(null, p, at_bound or (found.limit and derived))
 
 
 def chi_square_test(deviance: float, dof: int) -> PValue:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy import special
 
 from mle_vs_bayes.fit.graph.functions import CHUNK, Values, vectorize_over_draws
@@ -23,6 +22,7 @@ from mle_vs_bayes.numerics.importance import (
     adapt,
     effective_share,
     mixture,
+    pareto_k,
     widened,
 )
 from mle_vs_bayes.numerics.log_density import Array
@@ -238,4 +238,4 @@ def _light_tailed(log_weights: Array) -> bool:
     if log_weights.max() - np.median(log_weights) < 1:
         return True
     weights = np.exp(log_weights - log_weights.max())
-    return bool(array_stats.pareto_khat(weights[None], tail="right") < RELIABLE_PARETO_K)
+    return pareto_k(weights[None]) < RELIABLE_PARETO_K

@@ -1,6 +1,7 @@
 """What the prior did to each parameter: the measures, and the word for it."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.posterior.propriety import unused_coordinates
 from mle_vs_bayes.fit.sampling.convergence import standardised
+from mle_vs_bayes.numerics.importance import pareto_k
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import Curve, Estimate, Influence, Marginal
 
@@ -36,16 +38,18 @@ class PowerScaling:
 def power_scaling(quantities: Array, log_prior: Array, log_likelihood: Array) -> PowerScaling:
     """Reweight the draws to raise prior and likelihood to powers near 1."""
     columns = [standardised(quantities[:, :, i]) for i in range(quantities.shape[2])]
-    sensitivities, tails = [], []
+    sensitivities: list[Array] = []
+    tails: list[float] = []
     for component in (log_prior, log_likelihood):
         if is_constant(component):
             sensitivities.append(np.full(len(columns), np.nan))  # No power changes it.
             continue
         centred = component - component.mean()
-        weights = [
-            np.exp(array_stats.power_scale_lw(centred, power, axis=(0, 1))) for power in POWERS
-        ]
-        tails += [array_stats.pareto_khat(np.exp((p - 1) * centred), tail="right") for p in POWERS]
+        weights = [np.exp((power - 1) * centred) for power in POWERS]
+        tails += map(pareto_k, weights)
+        # A likelihood that is 1 at many draws, as under separation, has no tail to smooth.
+        with suppress(ValueError):
+            weights = [np.exp(array_stats.power_scale_lw(centred, p, axis=(0, 1))) for p in POWERS]
         sensitivities.append(
             np.array(
                 [

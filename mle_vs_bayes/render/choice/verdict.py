@@ -24,7 +24,7 @@ from mle_vs_bayes.render.page.document import Verdict
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.evidence import factor, grade, method, p_equals
 from mle_vs_bayes.render.page.numbers import exact, fixed
-from mle_vs_bayes.render.page.phrases import capitalised, count, sentences, series
+from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
 from mle_vs_bayes.results.choice import ChoiceFindings
 
 
@@ -185,6 +185,12 @@ def _missing(findings: ChoiceFindings, chosen: Mapping[str, Gap]) -> Iterator[st
 def _misfits(findings: ChoiceFindings, chosen: Mapping[str, Gap]) -> Iterator[str]:
     """The best of several models can still be a poor one."""
     for model in findings.models:
+        if model.infinite:
+            yield (
+                f"In {called(findings, model)}, the MLE of {names(model.infinite)} is infinite, as "
+                "under separation. Its log-likelihood is a limit, and the p-value, AIC and BIC "
+                "assume an ordinary maximum."
+            )
         preferred = any(gap.best is model for gap in chosen.values())
         if preferred and (clause := misfit_clause(model.fit_checks)):
             yield f"A check of {called(findings, model)} finds that {clause}."

@@ -1,6 +1,7 @@
 """The sentences about a tested value: each number's meaning, and why they may part."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from mle_vs_bayes.render.comparison.parameters import Parameter, parameters, tru
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.evidence import MODERATE, factor, grade, method, p_equals, p_number
 from mle_vs_bayes.render.page.numbers import Precision, exact, percent, probability, significant
-from mle_vs_bayes.render.page.phrases import count, sentences, series
+from mle_vs_bayes.render.page.phrases import count, names, sentences, series
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.hypotheses import HypothesisTest
 
@@ -52,13 +53,21 @@ class Tested:
     @property
     def least_tail(self) -> float:
         """The smallest probability worth writing. A share of the draws has no far tail."""
-        return 0.002 if self.test.from_draws else 0.001
+        return 0.01 if self.test.from_draws else 0.001
+
+    @property
+    def far_out(self) -> bool:
+        """Is the smaller side under `least_tail`, beyond the draws' own error?"""
+        tail = 1 - max(self.test.prob_above, self.test.prob_below)
+        return tail < self.least_tail * (0.3 if self.test.from_draws else 1)
 
     @property
     def chance(self) -> str:
         """The posterior probability of the likelier side."""
         chance, least = max(self.test.prob_above, self.test.prob_below), self.least_tail
-        return f"over {1 - least:g}" if chance > 1 - least else probability(chance)
+        if self.far_out:
+            return f"over {1 - least:g}"
+        return f"about {min(chance, 0.99):.2f}" if self.test.from_draws else probability(chance)
 
     @property
     def odds(self) -> str:
@@ -85,6 +94,7 @@ def verdict_paragraphs(findings: Findings) -> Iterator[str]:
             continue
         yield sentences(
             f"For the null {name(t.row.name)} = {t.null}, {series(parts)}.",
+            t.test.p.note,
             _one_sided(t),
             _disagreement(t),
             _intervals_disagree(t) if trusted(findings) else "",
@@ -176,6 +186,11 @@ def _sceptic(t: Tested, whose: str = "whose prior SD is") -> str:
     sd, null = t.test.tipping_sd, t.test.null
     if math.isnan(sd):
         return ""
+    if t.row.estimate.lower <= null <= t.row.estimate.upper:
+        return (
+            "A Normal prior around the null takes the credible interval off it if its SD is over "
+            f"{significant(sd, 2)}, though the confidence interval includes it."
+        )
     text = f"A sceptic {whose} below {significant(sd, 2)} would remain unconvinced"
     reach = float(ndtri((1 + t.ci_prob) / 2)) * sd
     if not (t.ratio and abs(null) + reach < 700):
@@ -192,10 +207,15 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
     e, m, test, level = t.row.estimate, t.row.marginal, t.test, percent(t.ci_prob)
     values = [e.value, e.lower, e.upper, m.median, m.lower, m.upper, test.null]
     subject, null, digits, scale = t.row.subject, t.null, t.row.precision, "it"
-    if t.ratio and all(abs(value) < 700 for value in values):
+    centre, estimated = "median", e.status == "ok" and not e.discrete
+    if t.ratio and not any(700 < abs(value) < math.inf for value in values):
         values = [math.exp(value) for value in values]
+        centre, estimated = f"median {t.ratio}", e.status in ("ok", "infinite")
         subject, scale = f"the {t.ratio} for {name(t.row.name)}", f"the log {t.ratio}"
-        null, digits = exact(values[-1], 4), Precision.of_ratios((values[1], values[2]))
+        null, digits = (
+            exact(values[-1], 4),
+            Precision.of_ratios((values[1], values[2]), (values[4], values[5])),
+        )
     mle, low, high, median, lower, upper, _ = values
 
     # In a paper it is "p = 0.03", unless the parameter has that name.
@@ -204,26 +224,40 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
     if math.isfinite(test.p.exact):
         result += f"; the exact binomial test gave {p_number(test.p.exact, t.alpha)}"
     first = accounts.likelihood(t.row, level)
-    if e.status == "ok" and not e.discrete:
-        held = ", with the other terms held fixed," * (
-            t.row.coefficient and len(findings.description.coefficients) > 1
-        )
+    terms = findings.description.coefficients if t.row.coefficient else ()
+    word = re.compile(rf"(?<![\w.]){re.escape(t.row.name)}(?![\w.\[])")
+    containing = [term for term in terms if term != t.row.name and word.search(term)]
+    if estimated:
+        held = ", with the other terms held fixed," * (len(terms) > 1 and not containing)
         first = (
             f"By maximum likelihood, {subject}{held} was {digits.number(mle)} ({level} confidence "
             f"interval {digits.interval(low, high)})."
         )
     first = sentences(
-        first, result and f"Against the null value of {null}, the test gave {result}."
+        first,
+        f"It also enters the model through {names(containing)}, so this is its effect only where "
+        "the variables there are 0 or at their reference levels."
+        if containing
+        else "",
+        result and f"Against the null value of {null}, the test gave {result}.",
+        test.p.note,
     )
     if not trusted(findings):
         return first
 
     kind = "the default prior" if m.default_prior else "the prior"
-    under = f"Under {kind} {m.prior} on {scale}" if m.prior else "Under the model's priors"
+    others = [
+        f"{term.text} on {name(term.name)}"
+        for term in findings.description.terms
+        if term.role == "prior" and term.name != t.row.name
+    ]
+    few = 0 < len(others) <= 2 and len(findings.mle.estimates) == len(others) + 1
+    beside = f", with {series(others)}" if few else ""
+    under = f"Under {kind} {m.prior} on {scale}{beside}" if m.prior else "Under the model's priors"
     direction = f", and the probability that it is {t.side} {null} was {t.chance}"
     return sentences(
         first,
-        f"{under}, the posterior median was {digits.number(median)} ({level} credible interval "
+        f"{under}, the posterior {centre} was {digits.number(median)} ({level} credible interval "
         f"{digits.interval(lower, upper)}){direction if t.has_direction else ''}.",
         _one_sided(t),
         f"The Bayes factor was {t.odds} the null." if math.isfinite(test.log_bf10) else "",
@@ -235,10 +269,12 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
 def _strongest(t: Tested) -> str:
     if not (t.test.sceptics and t.test.sceptics.log_bf10):
         return ""
-    strongest, priors = max(t.test.sceptics.log_bf10), "Normal prior centred on the null"
-    if strongest < 0.01:
-        return f"No {priors} gave evidence against it."
-    return f"The most that any {priors} gave against it was about {factor(strongest)} to 1."
+    if (strongest := max(t.test.sceptics.log_bf10)) < 0.01:
+        return "No Normal prior centred on the null gave evidence against it."
+    return (
+        "Over Normal priors of every width that are centred on the null, the Bayes factor against "
+        f"it peaked at about {factor(strongest)} to 1."
+    )
 
 
 def meanings(t: Tested) -> Iterator[tuple[str, str]]:

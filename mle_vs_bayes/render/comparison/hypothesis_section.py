@@ -64,7 +64,7 @@ def _cells(t: Tested) -> list[str]:
     above = MISSING
     if t.has_direction:
         above = probability(test.prob_above)
-        if not t.least_tail <= test.prob_above <= 1 - t.least_tail:
+        if t.far_out:
             above = f"> {1 - t.least_tail:g}" if t.side == "above" else f"< {t.least_tail:g}"
     tipping = significant(test.tipping_sd, 2)
     return [t.row.name, t.null, p_number(test.p.value, t.alpha), above, *bayes, tipping]
