@@ -223,6 +223,26 @@ def test_a_hierarchy_has_the_marginal_mle_and_the_posterior_of_quadrature():
     assert result.summary().loc["tau", "mle"] == pytest.approx(np.sqrt(np.mean(y**2) - error**2))
 
 
+def test_a_regression_on_many_rows_needs_few_passes_for_the_posterior_and_the_pair():
+    x = np.arange(3000) % 2
+    y = np.random.default_rng(0).random(3000) < np.where(x, 0.3, 0.04)
+    with pm.Model() as model:
+        a, b = pm.Flat("a"), pm.Flat("b")
+        pm.Deterministic("p", pm.math.sigmoid(a))
+        pm.Deterministic("q", pm.math.sigmoid(a + b))
+        pm.Bernoulli("y", logit_p=a + b * x, observed=y)
+    result = mvb.compare(model, var_names=["a", "b", "p", "q"])
+    assert result.findings.posterior.sampling.method == "metropolis"
+    events = np.bincount(x, y)
+    for name, count in zip("pq", events, strict=True):  # Flat log-odds are Beta(0, 0).
+        assert_posterior(result, name, stats.beta(count, 1500 - count))
+    pair = result.findings.pair
+    odds = np.array([pair.x, np.add(pair.x, pair.y)]).T
+    logs = stats.binom.logpmf(events, 1500, special.expit(odds)).sum(axis=-1).T
+    peak = stats.binom.logpmf(events, 1500, events / 1500).sum()
+    assert np.array(pair.likelihood) == pytest.approx(np.exp(logs - peak), abs=1e-3)
+
+
 def test_separate_modes_are_not_passed_off_as_one():
     with pm.Model() as model:
         pm.Cauchy(

@@ -45,7 +45,11 @@ class Proposal:
 
 
 def fit_proposal(
-    target: Target, centre: Array, factor: Array, rng: np.random.Generator
+    target: Target,
+    centre: Array,
+    factor: Array,
+    rng: np.random.Generator,
+    rounds: int = MOST_ROUNDS,
 ) -> tuple[Proposal, float]:
     """Refine a normal approximation. Also return its draws' worth, as a share of the target's."""
     first = StudentT(centre, np.linalg.qr(factor.T).R.T, 10.0 + 4 * centre.size)
@@ -53,7 +57,7 @@ def fit_proposal(
     proposal, size = _defended([first], np.ones(1), first), 300 + 30 * centre.size
     tried, x, heights = [], np.zeros((0, centre.size)), np.zeros(0)
     best = proposal, 0.0
-    for _ in range(MOST_ROUNDS):
+    for _ in range(rounds):
         new = proposal.draw(size, rng)
         x, heights = np.concatenate([x, new]), np.concatenate([heights, target(new)])
         share = effective_share(heights[-size:] - proposal.logpdf(new))

@@ -55,6 +55,8 @@ class GroupEffects:
         What each effect is pooled towards, at the MLE.
     shape
         The variable's shape. The columns are in C order.
+    source
+        The latent variable, which is `variable` itself unless that scales it.
     """
 
     variable: str
@@ -68,6 +70,7 @@ class GroupEffects:
     cri_ub: Floats = ()
     centre: Floats = ()
     shape: tuple[int, ...] = ()
+    source: str = ""
 
 
 @dataclass(frozen=True)

@@ -262,7 +262,7 @@ def test_pairs_get_the_paired_t_interval_and_their_shrunken_effects(centred):
     assert hierarchy.reml["sigma"] == pytest.approx(np.std(SLEEP[1] - SLEEP[0], ddof=1) / 2**0.5)
     alone, noise, spread = SLEEP.mean(axis=0) - 0.79, 0.825106**2 / 2, 1.601093**2
     shown, share = hierarchy.effects(), spread / (spread + noise)
-    assert shown.index[0] == "u[0]"
+    assert (shown.index[0], hierarchy.groups[0].source) == ("u[0]", "u" if centred else "z_u")
     np.testing.assert_allclose(shown.unpooled, alone, atol=1e-5)
     np.testing.assert_allclose(shown.cond_mode, 0.75 + share * (alone - 0.75), atol=1e-5)
     np.testing.assert_allclose(shown.cond_sd, np.sqrt(share * noise), atol=1e-5)
@@ -349,6 +349,7 @@ def test_what_is_taken_as_latent(kind, latent):
 
 def test_latent_can_be_stated():
     assert likelihood_of(shrunken("ridge"), Settings(latent=["b"])).latent == ("b",)
+    assert likelihood_of(paired(False), Settings(latent=["u"])).latent == ("z_u",)
     table = mvb.fit_mle(paired(True), latent=[], intervals=False).summary()
     assert table.mle["sigma"] == pytest.approx(0.825106 / 2**0.5)
     assert table.mle_status["sd_u"] == "unsupported"

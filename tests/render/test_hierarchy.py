@@ -11,7 +11,11 @@ import pytest
 from mle_vs_bayes.render.comparison import explanations
 from mle_vs_bayes.render.comparison.exports import save
 from mle_vs_bayes.render.comparison.figures.pooling import ALONE, SHRUNK, pooling_figure
-from mle_vs_bayes.render.comparison.hierarchy import approximation_sentences, zero_sd_sentence
+from mle_vs_bayes.render.comparison.hierarchy import (
+    approximation_sentences,
+    hierarchy_blocks,
+    zero_sd_sentence,
+)
 from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.results import storage
 from mle_vs_bayes.results.hierarchy import Integration
@@ -31,6 +35,16 @@ def test_the_report_leads_with_parameters_and_keeps_single_groups_for_later(save
     assert "--latent none" in rest
     assert "| tau | 0 | 0.75 |" in rest
     assert "| theta\\[0\\] | latent |" in rest
+
+
+def test_a_scaled_effect_is_named_as_the_one_whose_distribution_has_parameters():
+    findings = cases.pooled()[0]
+    groups = tuple(replace(group, source="z") for group in findings.hierarchy.groups)
+    hierarchy = replace(findings.hierarchy, latent=("z",), groups=groups)
+    blocks = hierarchy_blocks(replace(findings, hierarchy=hierarchy))
+    (text,) = (plain(b.text) for b in blocks if getattr(b, "lead", "") == "What is latent.")
+    assert text.startswith("theta was taken as latent, because its distribution depends on")
+    assert "z holds the effects before they are scaled" in text
 
 
 def test_the_effects_are_saved_and_come_back(saved):

@@ -1,14 +1,20 @@
 """The profile likelihood of two parameters."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
+from scipy.interpolate import make_interp_spline
 
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.numerics.log_density import Array, restricted
 from mle_vs_bayes.numerics.newton import newton, quasi_newton
+from mle_vs_bayes.numerics.profile import ROUGH_SLOPE
 from mle_vs_bayes.results.comparison import PairView
 
 PAIR_GRID = 21
+CHECKED = ((10, 10), (6, 6), (6, 14), (14, 6), (14, 14))
 # With more, the grid's integrals would cost more than both fits, to draw an ellipse.
 MOST_ROWS_INTEGRATED = 500
 
@@ -42,15 +48,34 @@ def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
         np.sinh(np.linspace(-1.5, 1.5, PAIR_GRID)) / np.sinh(1.5) * min(2.6 * mle.cutoff.wald, 12)
     )
 
-    def profiled(start: Array) -> tuple[float, float, float]:
+    @cache
+    def profiled(i: int, j: int) -> tuple[float, float, float]:
+        start = peak.x + plane @ steps[[i, j]]
         held, lift = restricted(logp, start, free)
-        part, value, converged = quasi_newton(held, start[free], rest[free])
+        part, value, converged = quasi_newton(held, start[free], rest[free], ROUGH_SLOPE)
         if not converged:
             value = held.value(newton(held, part)[0])
         first, second = likelihood.quantity_values(lift(part), mle.state)[positions]
-        return first, second, min(np.exp(value - peak.value), 1.0)
+        return first, second, value - peak.value
 
-    grid = np.array([[profiled(peak.x + plane @ (u, v)) for v in steps] for u in steps])
+    grid = _filled(profiled, steps)
+    grid[..., 2] = np.minimum(np.exp(grid[..., 2]), 1.0)
     x, y, heights = (tuple(map(tuple, layer.tolist())) for layer in np.moveaxis(grid, 2, 0))
     names = [likelihood.quantities[position].name for position in positions]
     return PairView((names[0], names[1]), x, y, heights)
+
+
+def _filled(profiled: Callable[[int, int], tuple[float, float, float]], steps: Array) -> Array:
+    """Fill the grid from every fourth line, where a polynomial fits it, as on many rows."""
+
+    def lines(every: int) -> Array:
+        chosen = range(0, len(steps), every)
+        return np.array([[profiled(i, j) for j in chosen] for i in chosen])
+
+    if np.isfinite(coarse := lines(4)).all():
+        spread = make_interp_spline(steps[::4], np.eye(len(coarse)), k=5)(steps)
+        guess = np.einsum("ia,jb,abk->ijk", spread, spread, coarse)
+        tolerance = 1e-3 * np.append(np.ptp(coarse[..., :2], axis=(0, 1)), 1)
+        if all(np.all(np.abs(guess[cell] - profiled(*cell)) < tolerance) for cell in CHECKED):
+            return guess
+    return lines(1)

@@ -156,10 +156,19 @@ def _are_coefficients(factors: FactoredModel, names: Sequence[str]) -> bool:
     return bool(changed.sum(axis=1).mean() > changed.any(axis=0).sum() / 2)
 
 
+def _unscaled(factors: FactoredModel, name: str) -> str:
+    """Take a Deterministic that scales one variable, as reports name it, for that variable."""
+    if name not in (variable.name for variable in factors.model.deterministics):
+        return name
+    sources = set(dict(scaled_forms(factors, [factors.expression(name)])))
+    return sources.pop() if len(sources) == 1 else name
+
+
 def _checked(factors: FactoredModel, stated: Collection[str]) -> set[str]:
     names = [stated] if isinstance(stated, str) else stated
     if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
         raise InputError(f"latent takes a list of variables' names, such as ['z'], not {stated!r}.")
+    names = [_unscaled(factors, name) for name in names]
     for name in names:
         if name not in factors.values:
             raise InputError(

@@ -37,6 +37,7 @@ def hierarchy_of(likelihood: Likelihood, mle: MLEFit, draws: Values) -> Hierarch
             effect.variable,
             tuple(effect.names),
             shape=effect.shape,
+            source=effect.source,
             **{name: tuple(column[first:last].tolist()) for name, column in columns.items()},
         )
         for effect, first, last in zip(effects, ends, ends[1:], strict=False)

@@ -6,9 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph import vectorize_graph
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import Values, per_model, vectorize_over_draws
+from mle_vs_bayes.fit.graph.functions import (
+    Values,
+    function,
+    per_model,
+    substitute,
+    vectorize_over_draws,
+)
 from mle_vs_bayes.fit.graph.objective import Objective
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.factors import total
@@ -18,6 +25,9 @@ from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 from mle_vs_bayes.fit.sampling.native import NativeDensity
 from mle_vs_bayes.numerics.ascent import feasible_near
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, log_sum
+
+# Arrays of about this many numbers stay in the processor's cache.
+CACHED = 100_000
 
 
 class LogPosterior:
@@ -98,12 +108,26 @@ class LogPosterior:
         """Evaluate the table's quantities for each draw."""
         return self._quantities(draws, self.likelihood.data)[0]
 
+    def heights(self, x: Array) -> Array:
+        """Return the log density of each row of `x`, with the Jacobian and no discrete state."""
+        held = self.objective.hoisted(self.likelihood.data)
+        pieces = np.array_split(x, -(-len(x) * self.likelihood.factors.observations // CACHED))
+        found = np.concatenate([self._heights(piece, *held) for piece in pieces if len(piece)])
+        return np.where(np.isfinite(found), found, -np.inf)
+
     def log_jacobian(self, x: Array, states: Array) -> Array:
         return self._log_jacobian({"x": x, "state": states})[0]
 
     @per_model
     def native(self) -> NativeDensity:
         return NativeDensity(self.objective, self.space.x, self.jacobian_weight, self.space.size)
+
+    @per_model
+    def _heights(self) -> Callable[..., Array]:
+        objective, space, rows = self.objective, self.space, pt.dmatrix("rows")
+        settings = {self.jacobian_weight: pt.constant(np.float64(1))}
+        batch = vectorize_graph(substitute(objective.output, settings), {space.x: rows})
+        return function([rows, *objective.slots], batch)
 
     @per_model
     def _quantities(self) -> Callable[..., Any]:

@@ -16,6 +16,8 @@ from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_ap
 # A proposal's draw must be worth this share of an independent one.
 LEAST_SHARE = 0.06
 MOST_STATES = 16
+# On fewer rows NUTS runs from a tape, and costs little.
+MANY_ROWS, ROWS_PER_PARAMETER = 2000, 50
 # No one step size suits a spike and a slab whose log volumes differ by this much.
 SPIKE = 2.0
 # A state whose log mass is this far below the heaviest's needs no proposal of its own.
@@ -35,6 +37,11 @@ def by_metropolis(
     if isinstance(density, MarginalPosterior) and density.exact and len(around.modes) == 1:
         target: Target = density.heights
         proposal, share = fit_proposal(target, around.centre, around.factor, rng)
+    elif _is_nearly_normal(density) and len(around.modes) == 1:
+        target = density.heights
+        proposal, share = fit_proposal(target, around.centre, around.factor, rng, rounds=1)
+        if share < GOOD_SHARE:
+            return None
     elif 1 < len(density.states) <= MOST_STATES and (found := _over_states(density, around, rng)):
         target, (proposal, share) = _by_rows(density.sum_over_states()), found
     else:
@@ -45,6 +52,17 @@ def by_metropolis(
     runs = [run_chain(target, proposal, draws=draws, thin=thin, rng=rng) for _ in range(chains)]
     x, heights = map(np.array, zip(*runs, strict=True))
     return np.concatenate(x), {"logp": heights, "diverging": np.zeros(heights.shape, dtype=bool)}
+
+
+def _is_nearly_normal(density: LogPosterior) -> bool:
+    """Is this a regression with one peak and many rows, under priors that make no funnel?"""
+    likelihood, space = density.likelihood, density.space
+    return (
+        likelihood.factors.observations >= max(MANY_ROWS, ROWS_PER_PARAMETER * space.size)
+        and not (likelihood.reduced or likelihood.latent or space.discrete)
+        and not density.priors.factors.parents
+        and likelihood.concave
+    )
 
 
 def _over_states(

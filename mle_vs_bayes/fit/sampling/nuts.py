@@ -67,6 +67,7 @@ class Nuts:
             cores=min(self.chains, self.cores) if parallel else 1,
             seed=seed,
             target_accept=settings.target_accept,
+            save_warmup=False,
             progress_bar=False,
             return_raw_trace=True,
             blocking=False,

@@ -31,7 +31,12 @@ ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.95, 1000, 2), NutsSetting
 # Where the chains are sound but slow, as on a curved ridge, a longer run is all that is needed.
 LONGER = NutsSettings(0.995, 1500, 12)
 # For an exact integral the first two are Metropolis runs, and NUTS is too slow for much thinning.
-EXACT_ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.9, 300, 2), NutsSettings(0.95, 300, 1))
+EXACT_ATTEMPTS = (
+    NutsSettings(0.85, 150, 1),
+    NutsSettings(0.9, 300, 2),
+    NutsSettings(0.95, 300, 1),
+    NutsSettings(0.95, 300, 4),
+)
 # After the most careful attempt, one divergence in a thousand draws is reported but not fatal.
 TOLERATED_DIVERGENCES = 0.001
 MOST_NUMBERS = 50_000_000
@@ -119,19 +124,25 @@ class Sampler:
         rng: np.random.Generator,
     ) -> Draws:
         exact = isinstance(self.density, MarginalPosterior) and self.density.exact
+        calm = False
         for attempt, settings in enumerate(
             EXACT_ATTEMPTS if exact else (*ATTEMPTS, LONGER), start=1
         ):
             seed = int(rng.integers(2**31))
+            if calm:  # Smaller steps would only cost more: these chains need to be longer.
+                settings = replace(settings, target_accept=ATTEMPTS[1].target_accept)
             if preconditioner is None:
                 try:
                     sample = self._compound(start, settings, draws, seed)
                 except SamplingError as error:
                     raise SamplerError(str(error)) from error
             else:
-                sample = self._attempt(preconditioner, settings, draws, seed, rng)
+                sample = self._attempt(
+                    preconditioner, settings, draws, seed, rng, attempt < len(ATTEMPTS)
+                )
             diagnostics = self._check(sample)
             last = attempt >= len(ATTEMPTS)
+            calm = attempt > 1 and not diagnostics.divergences and preconditioner is not None
             faults = diagnostics.faults(
                 tolerated_divergences=last * TOLERATED_DIVERGENCES * self.chains * draws
             )
@@ -178,10 +189,11 @@ class Sampler:
         draws: int,
         seed: int,
         rng: np.random.Generator,
+        metropolis: bool,
     ) -> Draws:
         density, found = self.density, None
         run = partial(self._nuts.run, preconditioner, settings, draws=draws, seed=seed)
-        if settings not in (ATTEMPTS[-1], EXACT_ATTEMPTS[-1], LONGER):
+        if metropolis:
             found = by_metropolis(
                 density,
                 preconditioner,

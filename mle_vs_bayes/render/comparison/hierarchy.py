@@ -115,6 +115,15 @@ def _why_they_differ(findings: Findings, hierarchy: Hierarchy) -> Iterator[Parag
 def _latent(hierarchy: Hierarchy) -> Paragraph:
     effects = sum(len(group.names) for group in hierarchy.groups)
     several = len(hierarchy.latent) > 1
+    # A standard normal's distribution depends on nothing: it is its scaled form that is the effect.
+    scaled = {g.source: g.variable for g in hierarchy.groups if g.source not in ("", g.variable)}
+    shown = [n if hierarchy.stated else scaled.get(n, n) for n in hierarchy.latent]
+    written = ""
+    if scaled and not hierarchy.stated:
+        written = (
+            f"The model is not centred: {names(list(scaled))} "
+            f"{'hold' if len(scaled) > 1 else 'holds'} the effects before they are scaled."
+        )
     why = (
         "as the model or its options state"
         if hierarchy.stated
@@ -122,7 +131,8 @@ def _latent(hierarchy: Hierarchy) -> Paragraph:
         "on parameters that reach the data in no other way"
     )
     text = sentences(
-        f"{names(hierarchy.latent)} {'were' if several else 'was'} taken as latent, {why}.",
+        f"{names(shown)} {'were' if several else 'was'} taken as latent, {why}.",
+        written,
         "A latent variable's distribution counts as likelihood and not as prior. It is integrated "
         "out, so it has no MLE of its own.",
         f"The {count(effects, 'group effect')} are in effects.csv." if effects > 1 else "",

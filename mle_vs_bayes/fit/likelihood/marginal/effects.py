@@ -35,6 +35,7 @@ class Effect:
     names: list[str]
     shape: tuple[int, ...]
     value: Tensor
+    source: str
 
 
 def shown_effects(factors: FactoredModel, latent: tuple[str, ...]) -> list[Effect]:
@@ -55,13 +56,15 @@ def shown_effects(factors: FactoredModel, latent: tuple[str, ...]) -> list[Effec
             own = factors.evaluate([tensor], factors.start)[0].shape
             if label and np.prod(own) == np.prod(shape):
                 names = [quantity.name for quantity in quantities_of(factors, label)]
-                found.append(Effect(label, names, own, tensor))
+                found.append(Effect(label, names, own, tensor, name))
                 break
             if own == shape:
-                found.append(Effect(f"scaled {name}", [f"scaled {r}" for r in rows], own, tensor))
+                found.append(
+                    Effect(f"scaled {name}", [f"scaled {r}" for r in rows], own, tensor, name)
+                )
                 break
         else:
-            found.append(Effect(name, rows, shape, value))
+            found.append(Effect(name, rows, shape, value, name))
     return list({effect.variable: effect for effect in found}.values())
 
 
