@@ -1,6 +1,6 @@
 """Compare several models of the same observations, by the criteria of both schools."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -11,12 +11,14 @@ import pandas as pd
 
 from mle_vs_bayes import defaults
 from mle_vs_bayes.comparison import Comparison
-from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.evidence.criteria import score, with_differences
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.nesting import nested_test
 from mle_vs_bayes.fit.evidence.observations import common_scale
+from mle_vs_bayes.fit.model.bambi_models import AnyModel, as_pymc
+from mle_vs_bayes.fit.model.prior_objects import PriorLike
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.render.choice.verdict import verdict_block
@@ -62,10 +64,10 @@ class Choice:
 
 
 def choose(
-    models: Mapping[str, Any],
+    models: Mapping[str, AnyModel | Comparison],
     *,
     nested: bool | None = None,
-    priors: Mapping[str, Any] | None = None,
+    priors: Mapping[str, PriorLike] | None = None,
     potentials: Mapping[str, str] | None = None,
     ci_prob: float = defaults.CI_PROB,
     seed: int = defaults.SEED,
@@ -134,45 +136,46 @@ def choose(
 
 
 def _prepared(
-    models: Mapping[str, Any],
+    models: Mapping[str, AnyModel | Comparison],
     settings: Settings,
-    priors: Mapping[str, Any],
+    priors: Mapping[str, PriorLike],
     potentials: Mapping[str, str],
 ) -> dict[str, Fitted | Pipeline]:
+    """Prepare each model with those priors and Potentials that it has. A result is ready."""
     ready: dict[str, Fitted | Pipeline] = {}
-    known: dict[str, Sequence[str]] = {"prior": [], "Potential": []}
     for name, model in models.items():
-        if isinstance(model, Comparison):
-            if model.fitted is None:
-                raise InputError(
-                    f"The result {name!r} was saved or pickled, so it no longer holds its model. "
-                    "Pass the model, or compare(model, idata=result.idata) to keep its draws."
-                )
-            ready[name] = model.fitted
-            continue
-        own = [potential.name for potential in getattr(model, "potentials", None) or ()]
-        roles = {key: role for key, role in potentials.items() if key in own}
         try:
-            pipeline = prepare(model, replace(settings, potentials=roles))
-            factors = pipeline.likelihood.factors
-            rows = (
-                [*factors.values, *(q.name for q in parameter_quantities(factors))]
-                if priors
-                else []
-            )
-            chosen = {key: prior for key, prior in priors.items() if key in rows}
-            ready[name] = replace(
-                pipeline.with_priors(chosen), settings=replace(pipeline.settings, priors=chosen)
-            )
+            if not isinstance(model, Comparison):
+                ready[name] = _pipeline(as_pymc(model), settings, priors, potentials)
+            elif model.fitted:
+                ready[name] = model.fitted
+            else:
+                raise InputError(
+                    "A saved or pickled result no longer holds its model. Pass the model, or "
+                    "compare(model, idata=result.idata) to keep the draws."
+                )
         except InputError as error:
-            fixed = getattr(model, "free_RVs", None) == []
-            hint = " To test a fixed value, give the other model a null=." * fixed
-            raise InputError(f"In the model {name!r}: {error}{hint}") from None
-        known = {"prior": [*known["prior"], *rows], "Potential": [*known["Potential"], *own]}
-    for kind, given in (("prior", priors), ("Potential", potentials)):
-        for key in (key for key in given if key not in known[kind]):
-            choices = list_choices(key, dict.fromkeys(known[kind])) if known[kind] else ""
+            raise InputError(f"In the model {name!r}: {error}") from None
+    used = [one.settings for one in ready.values() if isinstance(one, Pipeline)]
+    for key in (*priors, *potentials):
+        if not any(key in {**own.priors, **(own.potentials or {})} for own in used):
             raise InputError(
-                f"The {kind} for {key!r} fits none of the models to be fitted. {choices}".strip()
+                f"None of the models to be fitted has a parameter or Potential {key!r}."
             )
     return ready
+
+
+def _pipeline(
+    model: Any, settings: Settings, priors: Mapping[str, PriorLike], potentials: Mapping[str, str]
+) -> Pipeline:
+    if getattr(model, "free_RVs", None) == []:
+        raise InputError(
+            "It has no parameter. To test a fixed value, give the other model a null=."
+        )
+    own = [potential.name for potential in getattr(model, "potentials", ())]
+    roles = {name: role for name, role in potentials.items() if name in own}
+    pipeline = prepare(model, replace(settings, potentials=roles))
+    factors = pipeline.likelihood.factors
+    names = {*factors.values, *(q.name for q in parameter_quantities(factors) if priors)}
+    chosen = {name: prior for name, prior in priors.items() if name in names}
+    return replace(pipeline.with_priors(chosen), settings=replace(pipeline.settings, priors=chosen))

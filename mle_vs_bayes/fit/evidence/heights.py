@@ -15,6 +15,8 @@ BUDGET = 1e6
 LEAST_POINTS, MOST_POINTS = 128, 2048
 # An integral that is quoted, and is not just a point on a curve, has this many times as many.
 QUOTED = 8
+# With more group effects than this a point is costly, and the posterior nearer to normal.
+FEW_EFFECTS = 300
 
 
 def heights_of(density: LogPosterior) -> Target:
@@ -45,7 +47,8 @@ def points_for(density: LogPosterior) -> int:
     """Return a power of 2: more points where they are cheap, or where coordinates are many."""
     affordable = BUDGET / _cost(density) / len(density.states)
     if isinstance(density, MarginalPosterior):  # Each point is an integral of its own.
-        affordable = 2 * LEAST_POINTS * bool(density.exact)
+        few = density.likelihood.joint.size <= FEW_EFFECTS
+        affordable = 4 * LEAST_POINTS if density.exact and few else 0
     return 2 ** int(
         np.log2(np.clip(max(affordable, 16 * density.space.size), LEAST_POINTS, MOST_POINTS))
     )
