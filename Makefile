@@ -12,6 +12,7 @@ lessons: $(INSTALLED)
 	$(BIN)/mle-vs-bayes lessons
 
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q mle_vs_bayes models
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(INSTALLED)
@@ -24,6 +25,7 @@ gallery: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --group benchmarks
+	$(BIN)/python -m compileall -q mle_vs_bayes models
 	$(BIN)/python benchmarks/speed.py
 
 # Pins the newest versions that work together.

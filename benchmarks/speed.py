@@ -1,8 +1,9 @@
 """Time mle-vs-bayes beside its peers in one run, and print the ratios. Use an idle machine.
 
-    python benchmarks/speed.py [small] [linear] [million] [logistic] [wide]
+    python benchmarks/speed.py [small] [cold] [examples] [linear] [million] [logistic] [wide]
 
-Every job is a fresh process, run once beforehand on other data of the same form to warm the caches.
+Every job is a fresh process. But for `cold`, it is run once beforehand on other data of the same
+form, to warm the caches.
 """
 
 import argparse
@@ -17,11 +18,15 @@ from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
+from mle_vs_bayes.inputs.model_files.catalogue import built_in_names
+
 PEERS = Path(__file__).resolve().with_name("peers.py")
+PROGRAM = str(Path(sys.executable).with_name("mle-vs-bayes"))
 REPEATS = 3
 
 
@@ -73,8 +78,7 @@ def job(name: str, data: str) -> Cost:
 
 def report(data: str) -> Cost:
     formula = "y ~ " + " + ".join(pd.read_csv(data, nrows=0).columns.drop("y"))
-    program = str(Path(sys.executable).with_name("mle-vs-bayes"))
-    return run(program, "report", "linear", data, "--formula", formula, "--out", "out")
+    return run(PROGRAM, "report", "linear", data, "--formula", formula, "--out", "out")
 
 
 def small() -> Iterator[tuple[str, ...]]:
@@ -85,6 +89,38 @@ def small() -> Iterator[tuple[str, ...]]:
     ours, theirs = map(median, zip(*pairs, strict=True))
     work = "Full report, linear, 50 rows, whole process"
     yield work, f"{ours:.1f} s", f"plain script, {theirs:.1f} s", f"{ours / theirs:.2f} of its time"
+
+
+def cold() -> Iterator[tuple[str, ...]]:
+    def first_run(work: Callable[[], Cost]) -> float:
+        with tempfile.TemporaryDirectory() as cache:
+            empty = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
+            with patch.dict(os.environ, empty):
+                return work().seconds
+
+    data = simulate(50, 1)
+    works = (lambda: report(data), lambda: job("plain_script", data))
+    ours, theirs = map(median, zip(*(map(first_run, works) for _ in range(REPEATS)), strict=True))
+    work = "The same, both with empty compile caches"
+    yield work, f"{ours:.1f} s", f"plain script, {theirs:.1f} s", f"{ours / theirs:.2f} of its time"
+
+
+def examples() -> Iterator[tuple[str, ...]]:
+    def warm(*arguments: str) -> float:
+        return min(run(PROGRAM, "report", *arguments, "--out", "out").seconds for _ in range(2))
+
+    rng, classes = np.random.default_rng(1), np.arange(56) % 14
+    features = {name: rng.normal(0, 2, 14)[classes] + rng.normal(size=56) for name in "ab"}
+    pd.DataFrame(features).assign(y=[f"c{c}" for c in classes]).to_csv("14.csv", index=False)
+    times = {name: warm(name) for name in built_in_names()}
+    slowest, line = max(times, key=times.__getitem__), times["linear"]
+    many = warm("classifier", "14.csv", "--formula", "y ~ a + b")
+    for work, seconds in (
+        (f"The slowest built-in model's example, `{slowest}`", times[slowest]),
+        ("The classifier, 14 classes on 56 rows", many),
+    ):
+        peer = f"our linear example, {line:.1f} s"
+        yield work, f"{seconds:.1f} s", peer, f"{seconds / line:.1f} times the time"
 
 
 def against_bambi(rows: int, *, binary: bool) -> tuple[Cost, Cost]:
@@ -113,14 +149,14 @@ def million() -> Iterator[tuple[str, ...]]:
 
 
 def logistic() -> Iterator[tuple[str, ...]]:
-    ours, theirs = (cost.ess_per_second for cost in against_bambi(10_000, binary=True))
-    work = "`compare`, logistic, 10,000 rows, correlation 0.9"
-    yield (
-        work,
-        f"{ours:.0f} ESS/s",
-        f"Bambi, {theirs:.0f} ESS/s",
-        f"{ours / theirs:.1f} times its ESS/s",
-    )
+    for rows in (10_000, 100_000):
+        ours, theirs = (cost.ess_per_second for cost in against_bambi(rows, binary=True))
+        yield (
+            f"`compare`, logistic, {rows:,} rows, correlation 0.9",
+            f"{ours:.0f} ESS/s",
+            f"Bambi, {theirs:.1f} ESS/s",
+            f"{ours / theirs:.1f} times its ESS/s",
+        )
 
 
 def wide() -> Iterator[tuple[str, ...]]:
@@ -139,7 +175,8 @@ def wide() -> Iterator[tuple[str, ...]]:
 
 
 BENCHMARKS: dict[str, Callable[[], Iterator[tuple[str, ...]]]] = {
-    benchmark.__name__: benchmark for benchmark in (small, linear, million, logistic, wide)
+    benchmark.__name__: benchmark
+    for benchmark in (small, cold, examples, linear, million, logistic, wide)
 }
 
 

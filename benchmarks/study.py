@@ -24,7 +24,7 @@ import pymc as pm
 from mle_vs_bayes.defaults import STUDY_CHAINS, STUDY_DRAWS
 
 ROWS, MU, SIGMA = 10, 5.0, 2.0
-TARGET = 50
+TARGET = 80
 
 
 def plain_replicate(seed: int) -> float:

@@ -51,6 +51,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # ArviZ's import walks the call stack against every module loaded so far, so it goes first.
+    import_module("arviz_base")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import arviz_base  # noqa: F401  Before PyMC, its import takes a tenth of the time.
 import pandas as pd
 import pymc as pm
 
