@@ -151,3 +151,11 @@ def test_arms_without_events(events):
     result = mvb.compare(model, null={"treated": 0})
     assert np.isfinite(result.tests().loc["treated", "log_bf10"])
     assert ("would remain unconvinced" in " ".join(result.verdict())) == any(events)
+
+
+def test_a_group_sd_whose_posterior_peaks_at_its_null():
+    priors = {"mu": "Normal(0, 100)", "tau": "HalfNormal(20)"}
+    result = mvb.compare(mvb.build("meta-analysis"), priors=priors, null={"tau": 0})
+    assert result.summary().loc["tau", "map"] == 0
+    assert result.tests().loc["tau", "p_value"] == 1
+    assert "posterior probability" not in " ".join(result.verdict())

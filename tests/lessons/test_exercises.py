@@ -171,6 +171,8 @@ def sampling(q):
     return {
         "tails": q.flips - q.heads,
         "ratio": ratio,
+        "side": "below" if q.chance < ratio else "above",
+        "outcome": "moves" if q.chance < ratio else "stays",
         "next": q.there if q.chance < ratio else q.here,
         "plug_in": (q.heads / q.flips) ** 2,
         "predictive": after.moment(2),
@@ -260,6 +262,13 @@ def test_a_sheet_is_its_key_without_the_solutions(handout):
         assert "Seed 7" in key.read_text("utf-8")
         assert "Seed" not in sheet.read_text("utf-8")
         assert not re.search(r"\{\{|\$|:::", "".join(sections(key)))
+
+
+def test_another_seed_does_not_replace_a_key(handout):
+    before = (handout / "key.html").read_bytes()
+    result = run("--seed", 8, "--out", handout)
+    assert (result.exit_code, (handout / "key.html").read_bytes()) == (2, before)
+    assert "another seed" in result.output
 
 
 def test_the_file_to_print_holds_every_version(handout):

@@ -93,6 +93,8 @@ def test_every_position_shows_its_closed_form(lesson, name):
             "testing",
             {"approximate": 0.044775, "fair": special.expit(0.09096), "most": 1.2**60 * 0.8**40},
         ),
+        ("testing", {"most_here": 1.3**65 * 0.7**35}),
+        ("pooling", {"a_mean": 11.4}),  # By quadrature in SciPy.
         (
             "pooling",
             {"tau_mle": 0, "tau_limit": 13.0175, "mu": np.average(EFFECTS, weights=ERRORS**-2)},

@@ -8,6 +8,7 @@ import numpy as np
 from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.model.distributions import IMPROPER, family
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
+from mle_vs_bayes.fit.model.unconstrained import MAX_LOG_STEP
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.numerics.ascent import OptimizeResult, maximise
 from mle_vs_bayes.numerics.log_density import (
@@ -139,6 +140,12 @@ def posterior_mode(
             ahead == -np.inf and abs(x[index]) > LOGIT_ROUNDED
         ):
             x[index] *= np.inf
+    # So has one that has levelled off on one side, wherever its units put that.
+    for index in np.flatnonzero(logp.is_transformed & np.isfinite(x)):
+        axis = MAX_LOG_STEP * (np.arange(x.size) == index)
+        level = [abs(logp.value(peak.x + side * axis) - peak.value) < 1e-9 for side in (-1, 1)]
+        if sum(level) == 1:
+            x[index] = np.inf if level[1] else -np.inf
     at_bound = not np.isfinite(x).all()
     if not (peak.converged or spike or (at_bound and len(x) == 1)):
         return np.full(len(density.likelihood.quantities), np.nan), False

@@ -36,6 +36,7 @@ def material() -> Material:
     tau = _bench().fit()["tau"]
     facts = {
         "a_effect": exact(effects[0]),
+        "a_mean": fixed(_posterior_mean(0, PRIORS["flat"]), 1),
         "a_error": exact(errors[0]),
         "mu": fixed(pool(_bench(), tau.value).mu, 1),
         "tau_mle": exact(tau.value),
@@ -72,6 +73,10 @@ def _tau_posterior(prior: str) -> Distribution:
     return Distribution.of(EDGES, [at.averaged for at in _on_cells()] + log_prior(prior, TAUS))
 
 
+def _posterior_mean(school: int, prior: str) -> float:
+    return float(_tau_posterior(prior).masses @ [at.means[school] for at in _on_cells()])
+
+
 def _pooling() -> Exhibit:
     x, (effects, errors) = np.arange(len(_schools())), _results()
     axes = (
@@ -94,6 +99,7 @@ def _pooling() -> Exhibit:
         ]
         values = {
             "weight": percentage(round(at.weights[0], 12)),
+            "mu": fixed(at.mu, 1),
             "mean": fixed(at.means[0], 1),
             "credible": span(at.means[0] - Z * at.sds[0], at.means[0] + Z * at.sds[0], 1),
         }
@@ -141,7 +147,7 @@ def _one_school(best_tau: float) -> Exhibit:
             norm.pdf(cells, plugged.means[school], plugged.sds[school]),
             given_tau @ _tau_posterior(prior).masses,
         )
-        layers, values = [], {}
+        layers, values = [], {"mean": fixed(_posterior_mean(school, prior), 1)}
         for name, heights, level in zip(marks, densities, (0.13, 0.12, 0.11), strict=True):
             effect, thin = Distribution.of(edges, np.log(heights)), replace(marks[name], label="")
             layers.append(draw("line", replace(thin, width=1.3), x=shown, y=effect.density(shown)))

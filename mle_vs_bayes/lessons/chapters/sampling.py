@@ -103,7 +103,9 @@ def _fill() -> Exhibit:
     @cache
     def run(flips: int) -> tuple[Distribution, Array]:
         posterior = coin.posterior(flips * 3 // 5, flips, coin.FLAT)
-        chain = metropolis(posterior, 0.5, 2.4 * posterior.sd, WARM_UP + lengths[-1], seed=flips)
+        chain = metropolis(
+            posterior, 0.5, 2.4 * posterior.sd, WARM_UP + lengths[-1], seed=flips + 4
+        )
         return posterior, chain.path[1 + WARM_UP :]
 
     def scene(length: int, flips: int) -> Scene:
@@ -117,6 +119,7 @@ def _fill() -> Exhibit:
         values = {
             "mean": fixed(draws.mean(), 4),
             "error": significant(error, 2),
+            "effective": f"{float(f'{(posterior.sd / error) ** 2:.2g}'):,.0f}",
             "exact": fixed(posterior.mean, 4),
             "sd": fixed(posterior.sd, 3),
             "credible": span(*posterior.interval, 2),

@@ -28,7 +28,7 @@ from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.numbers import fixed, significant
 from mle_vs_bayes.render.page.theme import Mark
 
-HEADS, FLIPS = 60, 100
+HEADS, MORE_HEADS, FLIPS = 60, 65, 100
 LEVEL, STRONG = 0.05, 20
 BAR = Mark("", theme.PRIOR, fill=0.3)
 TAIL = Mark("At least as extreme", theme.INK, fill=0.9)
@@ -49,6 +49,9 @@ def material() -> Material:
         "approximate": chance(chi2.sf(2 * drop, 1)),
         "fair": fixed(1 / (1 + coin.bayes_factor(HEADS, FLIPS))),
         "most": fixed(float(np.exp(drop)), 1),
+        "most_here": fixed(
+            float(1 / coin.relative_likelihood(MORE_HEADS, FLIPS, np.array(0.5))), 1
+        ),
     }
     return Material([three, _lindley(), _width(), _stopping(), _peeking()], facts)
 
@@ -139,7 +142,7 @@ def _lindley() -> Exhibit:
 
 
 def _width() -> Exhibit:
-    heads, spreads = 65, (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
+    heads, spreads = MORE_HEADS, (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
     edges, shown = np.linspace(-1.5, 2.5, 2001), np.linspace(-0.5, 1.5, 201)
     cells = midpoints(edges)
     logs = coin.log_likelihood(heads, FLIPS, expit(cells)) - coin.log_likelihood(heads, FLIPS, 0.5)
@@ -217,7 +220,7 @@ def _peeking() -> Exhibit:
         "credible": Mark("Credible interval", theme.POSTERIOR, width=1.2),
         "factor": replace(BIASED, label="Bayes factor"),
     }
-    axes = Axis("Flips so far", (0, 1.02 * most)), Axis("Stopped", format=".0%")
+    axes = Axis("Flips so far", (0, 1.1 * most)), Axis("Stopped", format=".0%")
 
     def scene(looks: int, truth: float) -> Scene:
         between = most // looks
@@ -226,10 +229,10 @@ def _peeking() -> Exhibit:
         for flips in times:
             running = np.array([np.convolve(row, step) for row in running]) * ~_alarms(flips)
             stopped.append(1 - running.sum(axis=1))
-        # Each look is a step up.
-        x, y = np.r_[0, times.repeat(2)], np.repeat(stopped, 2, axis=0)[:-1].T
+        # Each look is a step up. The last is drawn on a little, or one look would show no height.
+        x, y = np.r_[0, times.repeat(2), 1.08 * most], np.repeat(stopped, 2, axis=0).T
         layers = [
-            draw("line", replace(GUIDE, label="5%"), x=[0, most], y=LEVEL),
+            draw("line", replace(GUIDE, label="5%"), x=[0, x[-1]], y=LEVEL),
             *(
                 draw("line", m, x=x, y=row.clip(0))
                 for m, row in zip(rules.values(), y, strict=True)

@@ -1,10 +1,12 @@
 """Sheets and their keys, as pages to print."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 from random import Random
 
+from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.lessons.bench import computing
 from mle_vs_bayes.lessons.prose import Prose, typeset_file
 from mle_vs_bayes.lessons.scenes import Material
@@ -31,6 +33,7 @@ def write_sheets(
     if versions > 1:
         contents |= {f"{kind}s/{one}.html": (kind, [one]) for kind in KINDS for one in labels}
     check_writable(out, contents, kind=EXERCISES.command)
+    _spare_other_keys(out, seed)
 
     heading = typeset_file(texts, "sheet", Material())
     parts: dict[str, dict[str, dict[int, Prose]]] = {k: {v: {} for v in labels} for k in KINDS}
@@ -54,6 +57,17 @@ def write_sheets(
         for file, (kind, shown) in contents.items()
     }
     write_files(out, files, kind=EXERCISES.command)
+
+
+def _spare_other_keys(out: Path, seed: int) -> None:
+    """A key is the only record of its seed, and its sheets may have been handed out."""
+    key = out / "key.html"
+    found = key.is_file() and re.search(r"<span>Seed (\d+)\.", key.read_text(encoding="utf-8"))
+    if found and int(found[1]) != seed:
+        raise InputError(
+            f"{out} holds the key to sheets with another seed. Choose another folder, or delete "
+            "that one."
+        )
 
 
 def answers(lesson: str, seed: int) -> Iterator[Mapping[str, str]]:

@@ -29,6 +29,8 @@ def numbers(rng: Random) -> dict[str, str]:
         "there": exact(there),
         "ratio": fixed(ratio, 3),
         "chance": exact(chance),
+        "side": "below" if chance < ratio else "above",
+        "outcome": "moves" if chance < ratio else "stays",
         "next": exact(there if chance < ratio else here),
         "plug_in": fixed(plug_in, 3),
         "predictive": fixed(predictive, 3),
