@@ -28,4 +28,5 @@ def rule(nodes: int, dimensions: int) -> tuple[Array, Array]:
         reach = np.arcsinh(nodes**1.5 / 40)
         x, logs = 2 * np.sinh(reach * t), np.log(2 * reach * step * np.cosh(reach * t))
     cells = np.array(list(product(range(nodes), repeat=dimensions)))
+    cells = cells[np.linalg.norm(x[cells], axis=1) <= 1.05 * x.max()]  # Corners hold no mass.
     return x[cells], logs[cells].sum(axis=1)

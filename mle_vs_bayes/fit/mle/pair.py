@@ -10,11 +10,12 @@ from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.numerics.log_density import Array, restricted
 from mle_vs_bayes.numerics.newton import newton, quasi_newton
-from mle_vs_bayes.numerics.profile import ROUGH_SLOPE
 from mle_vs_bayes.results.comparison import PairView
 
 PAIR_GRID = 21
-CHECKED = ((10, 10), (6, 6), (6, 14), (14, 6), (14, 14))
+# In whitened coordinates, a slope that leaves less to gain than a figure could show.
+DRAWN_SLOPE = 0.02
+CHECKED = ((10, 10), (5, 7), (7, 15), (13, 5), (15, 13))
 # With more, the grid's integrals would cost more than both fits, to draw an ellipse.
 MOST_ROWS_INTEGRATED = 500
 
@@ -52,7 +53,7 @@ def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
     def profiled(i: int, j: int) -> tuple[float, float, float]:
         start = peak.x + plane @ steps[[i, j]]
         held, lift = restricted(logp, start, free)
-        part, value, converged = quasi_newton(held, start[free], rest[free], ROUGH_SLOPE)
+        part, value, converged = quasi_newton(held, start[free], rest[free], DRAWN_SLOPE)
         if not converged:
             value = held.value(newton(held, part)[0])
         first, second = likelihood.quantity_values(lift(part), mle.state)[positions]
@@ -66,16 +67,18 @@ def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
 
 
 def _filled(profiled: Callable[[int, int], tuple[float, float, float]], steps: Array) -> Array:
-    """Fill the grid from every fourth line, where a polynomial fits it, as on many rows."""
+    """Fill the grid from every fourth or second line, where splines fit it, as on many rows."""
 
     def lines(every: int) -> Array:
         chosen = range(0, len(steps), every)
         return np.array([[profiled(i, j) for j in chosen] for i in chosen])
 
-    if np.isfinite(coarse := lines(4)).all():
-        spread = make_interp_spline(steps[::4], np.eye(len(coarse)), k=5)(steps)
+    for every in (4, 2):
+        if not np.isfinite(coarse := lines(every)).all():
+            break
+        spread = make_interp_spline(steps[::every], np.eye(len(coarse)), k=5)(steps)
         guess = np.einsum("ia,jb,abk->ijk", spread, spread, coarse)
-        tolerance = 1e-3 * np.append(np.ptp(coarse[..., :2], axis=(0, 1)), 1)
+        tolerance = 2e-3 * np.append(np.ptp(coarse[..., :2], axis=(0, 1)), 1)
         if all(np.all(np.abs(guess[cell] - profiled(*cell)) < tolerance) for cell in CHECKED):
             return guess
     return lines(1)

@@ -37,6 +37,8 @@ class QuadratureIntegral:
     def settle(self, thetas: Sequence[Array], tolerance: float = SETTLED) -> bool:
         """Add nodes until more would change nothing at these points. Say if any were added."""
         before = self.level
+        if self._dimensions == 2:  # Each finer rule costs so much more that a digit is given up.
+            tolerance *= 10
         for theta in thetas:
             while self.level < self._finest and abs(self._error(theta)) > tolerance:
                 self.level += 1
