@@ -4,7 +4,7 @@ In a log or logit such a maximum lies at the end of an asymptote, and every clim
 With a variance written as u**2, or a share as sin(u)**2, it is a parabola around u = 0.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
@@ -76,7 +76,7 @@ class FoldedPeak:
             target = Derived(folded)
         peak = self.quadratic
         profile = _OffTheFolds(
-            self.logp, peak, target, self.anchor, peak.curvature.scales, 0.0, self.fold
+            self.logp, peak, target, self.anchor, peak.curvature.scales, fold=self.fold
         )
         found = ProfileDiagnosis("peak", profile.top.at, profile.standard_error)
         if power:
@@ -108,36 +108,34 @@ class FoldedPeak:
 class _OffTheFolds(Profile):
     """The slope across a fold is 0 even where that is a valley, so no climb starts on one."""
 
-    fold: Fold | None = None
+    fold: Fold = field(kw_only=True)
 
     def maximise_nuisance(self, x: Array, *, enough: float = -np.inf) -> Point | None:
-        assert self.fold is not None
         free = (self.fold.power != 0) & (self.target.evaluate(x)[1] == 0)
         clear = np.minimum(self.anchor_scales, 1) / 4
         return super().maximise_nuisance(
             np.where(free & (np.abs(x) < clear), clear, x), enough=enough
         )
 
-    def _shortened(self, step: Array, points: list[Point]) -> Array:
+    def shortened(self, step: Array, points: list[Point]) -> Array:
         """A logit's other end is a fold too, and is approached but never passed."""
-        step = super()._shortened(step, points)
+        step = super().shortened(step, points)
         if not self._is_logit:
             return step
         room = np.pi / 2 - points[-1].at
         return step * min(1.0, min(LONGEST_TURN, 0.8 * room) / self.target.evaluate(step)[0])
 
-    def _open_limit(self, points: list[Point], sign: int, width: float) -> float | None:
+    def open_limit(self, points: list[Point], sign: int, width: float) -> float | None:
         if self._is_logit and np.pi / 2 - points[-1].at < 1e-3:
             return np.inf
-        return super()._open_limit(points, sign, width)
+        return super().open_limit(points, sign, width)
 
     @property
-    def _is_angle(self) -> bool:  # type: ignore[override]
+    def is_angle(self) -> bool:  # type: ignore[override]
         return False
 
     @property
     def _is_logit(self) -> bool:
-        assert self.fold is not None
         return isinstance(self.target, Coordinate) and bool(self.fold.logit[self.target.index])
 
     def end(self, side: Side, cutoff: float) -> float | None:
@@ -148,7 +146,6 @@ class _OffTheFolds(Profile):
             return side.limit
         if (point := self.crossing(side, cutoff)) is None:
             return None
-        assert self.fold is not None
         level = self.target.hold(self.logp, point.x, self.anchor_scales)
         spreads = self.logp.is_transformed | (self.fold.power != 0)
         part = np.where(spreads, self.anchor, point.x)[level.free]

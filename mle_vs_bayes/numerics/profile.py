@@ -156,7 +156,7 @@ class Profile:
             last = points[-1]
             if sign * self.target.evaluate(last.x)[1] @ step < 0:
                 step = self._step_from(last.x, sign, step_size)[0]
-            step = self._shortened(step, points)
+            step = self.shortened(step, points)
             if np.all(last.x + 1e-3 * step == last.x) or self._tiny(step, last, width, blocked):
                 break
             if sign * (self.target.evaluate(last.x + step)[0] - last.at) < 0:
@@ -186,7 +186,7 @@ class Profile:
                 points.append(trial)
                 if trial.root_deviance >= root_deviance:
                     return Side(tuple(points), "falls")
-                limit = self._open_limit(points, sign, width)
+                limit = self.open_limit(points, sign, width)
                 if limit is not None:
                     return Side(tuple(points), "open", limit)
                 growth = np.clip(
@@ -264,7 +264,7 @@ class Profile:
         distances = [abs(self.target.evaluate(other)[0] - at) for other in others]
         return step, max(filter(np.isfinite, [abs(at), *distances]), default=1.0)
 
-    def _shortened(self, step: Array, points: list[Point]) -> Array:
+    def shortened(self, step: Array, points: list[Point]) -> Array:
         """Cut a step that could pass over what the profile has to show."""
         last = points[-1]
         # Once the profile is falling, a long step in a log could clear a whole valley.
@@ -273,7 +273,7 @@ class Profile:
         if isinstance(self.target, Coordinate) and not self.logp.is_transformed[self.target.index]:
             index = self.target.index
             home = self.anchor[index] - last.at
-            if self._is_angle:
+            if self.is_angle:
                 longest[index] = np.pi / 8
             elif home * step[index] > 0 and abs(home) > 100 * self.anchor_scales[index]:
                 # From far out on an asymptote, come back by powers of ten.
@@ -281,7 +281,7 @@ class Profile:
         return step / max(1.0, float(np.max(np.abs(step) / longest)))
 
     @cached_property
-    def _is_angle(self) -> bool:
+    def is_angle(self) -> bool:
         target = self.target
         return isinstance(target, Coordinate) and self.logp.is_angle(self.top.x, target.index)
 
@@ -376,10 +376,10 @@ class Profile:
         still_moving = np.abs(self.target.evaluate(last.x)[1]) @ logs
         return last.at if still_moving < 1e-4 * abs(last.at - start) else sign * np.inf
 
-    def _open_limit(self, points: list[Point], sign: int, width: float) -> float | None:
+    def open_limit(self, points: list[Point], sign: int, width: float) -> float | None:
         """Return where the target is heading, once it has levelled off or made half a turn."""
         at = points[-1].at
-        if self._is_angle:
+        if self.is_angle:
             opposite = self.top.at + sign * np.pi
             return opposite if sign * (at - opposite) >= 0 else None
         if not self._levelled(points):

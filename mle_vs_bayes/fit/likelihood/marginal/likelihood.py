@@ -217,7 +217,7 @@ class MarginalLikelihood(Likelihood):
         start = feasible_near(self._logp, x, np.random.default_rng(0))
         x = x if start is None else start
         if isinstance(integral, NormalIntegral) and logs.any():
-            x = _rescaled(self._logp, x)
+            x = _shrunk(self._logp, _rescaled(self._logp, x))
         x = _climbed(self._logp, x)
         while isinstance(integral, QuadratureIntegral):
             x = newton(self._logp, x, steps=15)[0]
@@ -318,6 +318,17 @@ def _rescaled(logp: LogDensity, x: Array) -> Array:
     max_step = np.append(logp.max_step[~logs], logp.max_step.min())
     part = newton(by_differences(evaluate, max_step), np.append(x[~logs], 0), steps=12)[0]
     return np.where(logs, x, 0) + basis @ part
+
+
+def _shrunk(logp: LogDensity, x: Array) -> Array:
+    """Take Newton's step, but not so far down the log of an SD, where it overshoots.
+
+    The peak of -log(s) - a / s**2 lies at -log(1 - 2 step) / 2 from any start.
+    """
+    factor = _whitening(logp, x)
+    step = factor @ (factor.T @ logp.evaluate(x)[1])
+    step = np.where(logp.is_transformed & (step < 0), -np.log1p(-2 * step) / 2, step)
+    return max((x, x + np.minimum(step, logp.max_step)), key=logp.value)
 
 
 def _climbed(logp: LogDensity, x: Array) -> Array:
