@@ -46,6 +46,10 @@ NO_SLOPE = "The curvature could not be computed here, so there is no standard er
 DISCRETE = "It takes separate values, so there is no standard error."
 END_NOT_FOUND = "The search for an end of its interval failed."
 LEVELS_OFF = "Its profile likelihood levels off above the cutoff, so the interval has an open end."
+POLE = (
+    "It divides by something that the data allow to be 0, so they set it no limit, though they may "
+    "rule out a stretch of values within the interval."
+)
 IMPUTED = (
     "Other observations depend on the missing values {}, and the likelihood would have to be "
     "integrated over them."

@@ -65,7 +65,7 @@ def test_a_two_arm_trial_from_the_fit_to_the_saved_folder(tmp_path):
     result.save(tmp_path)
     page = (tmp_path / "report.md").read_text(encoding="utf-8")
     assert "odds ratio for *treated* was 0.586 (95% confidence interval 0.440 to 0.777)" in page
-    assert "odds ratios from 0.844 to 1.185" in page
+    assert "an odds ratio from 0.844 to 1.185" in page
     assert {"bayes-factor-1.svg", "tipping-1.svg"} <= {p.name for p in tmp_path.glob("figures/*")}
     pd.testing.assert_frame_equal(mvb.load(tmp_path).tests(), result.tests())
     saved = pd.read_csv(tmp_path / "tests.csv", index_col="parameter").drop(columns="note")

@@ -159,3 +159,16 @@ def test_there_is_no_p_value_where_another_parameter_drops_out_under_the_null():
     assert np.isnan(p("change", 0).value)
     assert "does not depend on knot" in p("change", 0).note
     assert 0 < p("change", 1).value < 1
+
+
+def test_a_ratio_whose_denominator_may_be_zero_has_no_ends_and_fiellers_p_value():
+    data = table(3)
+    theirs = smf.ols("y ~ x + z", data).fit()
+    assert theirs.pvalues["z"] > 0.05 > theirs.pvalues["x"]
+    derived = {"loose": "x / z", "firm": "z / x"}
+    p, summary = fitted(mvb.build("linear", data, formula="y ~ x + z"), derived=derived)
+    assert summary.loc["loose", ["ci_lb", "ci_ub"]].tolist() == [-np.inf, np.inf]
+    for value in (-1e5, 1e5):
+        assert p("loose", value).value == pytest.approx(theirs.t_test([0, 1, -value]).pvalue, 1e-5)
+    for end in summary.loc["firm", ["ci_lb", "ci_ub"]]:
+        assert theirs.t_test([0, -end, 1]).pvalue == pytest.approx(0.05, rel=1e-4)

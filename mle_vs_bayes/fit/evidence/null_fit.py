@@ -9,6 +9,7 @@ import numpy as np
 from mle_vs_bayes.fit.evidence.nulls import Null
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.mle.poles import poles
 from mle_vs_bayes.numerics.constrained import SETTLED, Constrained, maximise_at
 from mle_vs_bayes.numerics.log_density import Array, restricted
 from mle_vs_bayes.numerics.newton import newton
@@ -81,6 +82,9 @@ class NullFit:
         yield from (space.unconstrain_inside(point) for point in self.mle.points[1:])
         if not self.mle.regular:
             yield self.ordinary
+        if not isinstance(self.target, Coordinate):
+            found = poles(likelihood, self.null.position, self.peak, self.mle.state)
+            yield from (pole.x for pole in found)
         simple = likelihood.concave and self.mle.regular and isinstance(self.target, Coordinate)
         if not (simple or likelihood.latent):
             yield space.unconstrain_inside(likelihood.factors.start)

@@ -12,6 +12,7 @@ from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.heights import QUOTED, heights_of, points_for
 from mle_vs_bayes.fit.evidence.nulls import Null
 from mle_vs_bayes.fit.graph.functions import inputs_of, vectorize_over_draws
+from mle_vs_bayes.fit.posterior.flat_priors import joined_draws
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.numerics.evidence import LogIntegral
 from mle_vs_bayes.numerics.integrated import Scale, Sections
@@ -135,7 +136,6 @@ def _placed(fitted: Fitted, density: LogPosterior) -> Array:
     """Return some of the draws in another density's coordinates."""
     priors, step = fitted.pipeline.priors, -(-fitted.draws.quantities[..., 0].size // DRAWS_USED)
     some = {name: values[::step] for name, values in fitted.draws.parameters.items()}
-    names = priors.original.values
-    joined = priors.factors.over_draws([*map(priors.rewrite_graph, names.values())], some)
-    rows = zip(*joined, strict=True)
-    return np.array([density.place(dict(zip(names, row, strict=True))) for row in rows])
+    draws = joined_draws(priors, some)
+    rows = zip(*draws.values(), strict=True)
+    return np.array([density.place(dict(zip(draws, row, strict=True))) for row in rows])

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from pytensor.graph.traversal import toposort
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.shape import Shape, Shape_i
 
 from mle_vs_bayes.fit.graph.functions import Tensor
@@ -34,3 +36,15 @@ def linear_leaves(output: Tensor, inputs: Collection[Tensor]) -> list[Tensor]:
         else:
             leaves.append(variable)
     return leaves
+
+
+def denominators(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """List what the outputs' graph divides by."""
+    found = []
+    for node in (tensor.owner for tensor in ancestors(outputs) if tensor.owner):
+        match getattr(node.op, "scalar_op", None):
+            case ps.TrueDiv() | ps.Reciprocal():
+                found.append(node.inputs[-1])
+            case ps.Pow():
+                found.append(pt.where(node.inputs[1] < 0, node.inputs[0], 1.0))
+    return list(dict.fromkeys(found))

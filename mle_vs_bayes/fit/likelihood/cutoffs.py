@@ -51,8 +51,10 @@ def relative_likelihood(values: Array, deviances: Array) -> Curve:
 
 def densify(at: Sequence[float], deviances: Sequence[float], peak: float) -> tuple[Array, Array]:
     """Interpolate a traced profile in its signed square root, which is nearly a straight line."""
-    knots, first = np.unique(at, return_index=True)
-    roots = np.sign(knots - peak) * np.sqrt(np.maximum(np.asarray(deviances)[first], 0))
+    # Far out on an asymptote, a derived row such as an odds ratio may overflow.
+    usable = np.abs(at) < 1e100
+    knots, first = np.unique(np.asarray(at)[usable], return_index=True)
+    roots = np.sign(knots - peak) * np.sqrt(np.maximum(np.asarray(deviances)[usable][first], 0))
     if len(knots) < 2:
         return knots, roots**2
     pieces = max(2, 100 // len(knots))

@@ -11,6 +11,7 @@ from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.closed_form import exact_fit
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff, densify, envelope, relative_likelihood
 from mle_vs_bayes.fit.mle.optima import SAME_HEIGHT, LocalMaximum, Optima
+from mle_vs_bayes.fit.mle.poles import poles
 from mle_vs_bayes.fit.model.distributions import facts, family
 from mle_vs_bayes.fit.model.ranges import ranges_of
 from mle_vs_bayes.numerics.ascent import maximise
@@ -62,7 +63,7 @@ class Estimator:
         estimate = self._profiled(position, best, self.cutoff.deviance)
         if best.unbounded and not best.peak.collapsed and estimate.status == "ok":
             return exact_fit(quantity.name, estimate.value, self.cutoff)
-        estimate = self._explained(self._widened(position, estimate))
+        estimate = self._past_poles(position, self._explained(self._widened(position, estimate)))
         return replace(estimate, reason=estimate.reason + self._exact_limit(position, estimate))
 
     def _drawn_into_collapse(self, position: int, value: float) -> Estimate | None:
@@ -202,6 +203,21 @@ class Estimator:
             upper=_outermost([part.upper for part in parts]),
             likelihood=envelope([part.likelihood for part in parts]),
         )
+
+    def _past_poles(self, position: int, estimate: Estimate) -> Estimate:
+        """Open the ends towards which a ratio runs off at a fit that the data do not rule out."""
+        best, variable = self.optima.best, self.likelihood.quantities[position].variable
+        if (
+            not self.intervals
+            or estimate.status != "ok"
+            or variable in self.likelihood.factors.values
+        ):
+            return estimate
+        found = poles(self.likelihood, position, best.quadratic, best.state)
+        if not (limits := [pole.limit for pole in found if pole.deviance < self.cutoff.deviance]):
+            return estimate
+        lower, upper = min(*limits, estimate.lower), max(*limits, estimate.upper)
+        return replace(estimate, lower=lower, upper=upper, reason=reasons.POLE)
 
     def _explained(self, estimate: Estimate) -> Estimate:
         """Add the reason for a limit, and a remark on anything unusual about an ordinary MLE."""

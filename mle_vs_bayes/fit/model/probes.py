@@ -5,11 +5,10 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
-import pytensor.scalar as ps
-import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.traversal import ancestors
 
+from mle_vs_bayes.fit.graph.dependence import denominators
 from mle_vs_bayes.fit.graph.functions import Tensor, Values, function, inputs_of, stabilised
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.distributions import integer_range
@@ -78,7 +77,7 @@ class Probe:
     def denominators(self, name: str) -> Evaluate | None:
         """Return a function for what the terms divide by, as far as that depends on a variable."""
         variable = {name: self.factors.values[name]}
-        found = [tensor for tensor in self._denominators if inputs_of([tensor], variable)]
+        found = [tensor for tensor in denominators(self.terms) if inputs_of([tensor], variable)]
         return self.function(found) if found else None
 
     def _near_start(self, name: str, spread: float, rng: np.random.Generator) -> Array:
@@ -115,14 +114,3 @@ class Probe:
             for condition in node.inputs[1:]
         ]
         return function(list(factors.values.values()), [height, *checks], mode=ONCE)
-
-    @cached_property
-    def _denominators(self) -> list[Tensor]:
-        found = []
-        for node in self._nodes:
-            match getattr(node.op, "scalar_op", None):
-                case ps.TrueDiv() | ps.Reciprocal():
-                    found.append(node.inputs[-1])
-                case ps.Pow():
-                    found.append(pt.where(node.inputs[1] < 0, node.inputs[0], 1.0))
-        return list(dict.fromkeys(found))

@@ -11,7 +11,7 @@ from mle_vs_bayes.fit.graph.functions import CHUNK, Values, vectorize_over_draws
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.priors import Priors
 from mle_vs_bayes.fit.posterior import propriety
-from mle_vs_bayes.fit.posterior.flat_priors import LogPrior, flat_priors, split_draws
+from mle_vs_bayes.fit.posterior.flat_priors import LogPrior, flat_priors, joined_draws, split_draws
 from mle_vs_bayes.fit.posterior.propriety import Element
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.sampler import Draws
@@ -42,15 +42,17 @@ REACH_IN_LOGS, REACH_IN_WIDTHS, FAR_MASS = 14.0, 1e5, 0.01
 
 @dataclass(frozen=True)
 class FlatPosterior:
-    """The table's quantities under flat priors, and under their `own` from the same points.
+    """The table's quantities under flat priors, and under their `own`.
 
-    `kept` has the elements that keep their priors, since flat ones would leave it improper.
+    `kept` has the elements that keep their priors, since flat ones would leave it improper. Where
+    `own` is a separate run, `paired` is the flat draws with their own priors weighted back in.
     """
 
     method: FlatMethod
     flat: Weighted
     own: Weighted
     kept: Collection[Element]
+    paired: Weighted | None = None
 
 
 @dataclass(frozen=True)
@@ -194,11 +196,17 @@ class PriorRemoval:
         return bool(np.all((np.abs(below - shares[:, None]) < 3.5 * error)[:, varies]))
 
     def _sampled(self, kept: set[Element]) -> FlatPosterior | None:
-        draws = self.resample(flat_priors(self.density.priors, self.density.likelihood.space, kept))
+        priors = flat_priors(self.density.priors, self.density.likelihood.space, kept)
+        draws = self.resample(priors)
         if draws.sampling.status != "ok":
             return None
         values = draws.quantities.reshape(self._own.values.shape)
-        return FlatPosterior("sampled", Weighted(values, np.zeros(len(values))), self._own, kept)
+        points = split_draws(self.density.priors, joined_draws(priors, draws.parameters))
+        log_weights = np.nan_to_num(self._log_prior(points, kept)[0], nan=-np.inf, neginf=-np.inf)
+        paired = Weighted(values, log_weights)
+        usable = effective_share(log_weights) > 0.3 and self._agrees_with_the_draws(paired)
+        flat = Weighted(values, np.zeros(len(values)))
+        return FlatPosterior("sampled", flat, self._own, kept, paired if usable else None)
 
     @cached_property
     def _log_prior(self) -> LogPrior:
@@ -210,13 +218,9 @@ class PriorRemoval:
     @cached_property
     def _parameters(self) -> Values:
         """Some of the draws, as values of the original parameters."""
-        priors = self.density.priors
         step = max(1, len(self._own.values) // 500)
         some = {name: values[::step] for name, values in self.draws.parameters.items()}
-        joined = [priors.rewrite_graph(value) for value in priors.original.values.values()]
-        return dict(
-            zip(priors.original.values, priors.factors.over_draws(joined, some), strict=True)
-        )
+        return joined_draws(self.density.priors, some)
 
     @cached_property
     def _own_points(self) -> Array:

@@ -74,6 +74,17 @@ class LogPrior:
         return removed, rest
 
 
+def joined_draws(priors: Priors, draws: Values) -> Values:
+    """Join draws of the variables that these priors are on into the original parameters."""
+    values = priors.original.values
+    names = list(dict.fromkeys(block.variable for block in priors.blocks.values()))
+    graphs = [priors.rewrite_graph(values[name]) for name in names]
+    joined = dict(
+        zip(names, priors.factors.over_draws(graphs, draws) if names else (), strict=True)
+    )
+    return {name: joined[name] if name in joined else draws[name] for name in values}
+
+
 def split_draws(priors: Priors, draws: Values) -> Values:
     """Split draws of the original parameters among the variables that these priors are on."""
     split = {}

@@ -122,7 +122,14 @@ class Shifts:
     @cached_property
     def _ends(self) -> list[tuple[Array, Array]]:
         tails = np.array([(1 - self.ci_prob) / 2, (1 + self.ci_prob) / 2])
-        return [side.quantiles(tails) for side in (self.posterior.own, self.posterior.flat)]
+        own, flat = (side.quantiles(tails) for side in (self.posterior.own, self.posterior.flat))
+        if self.posterior.paired:
+            # Two runs differ by chance. A move measured within one run is far more exact.
+            paired, values = self.posterior.paired.quantiles(tails), self.posterior.flat.values
+            span = np.fmin.reduce(values), np.fmax.reduce(values)
+            ends, batches = (np.clip(own[i] + flat[i] - paired[i], *span) for i in (0, 1))
+            flat = ends, batches
+        return [own, flat]
 
 
 def _zero_cause(

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorConstant
 from pytensor.tensor.sharedvar import TensorSharedVariable
 from scipy import special
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.graph.functions import Tensor, inputs_of, value_of
+from mle_vs_bayes.fit.graph.functions import Tensor, constant, inputs_of, substitute, value_of
 from mle_vs_bayes.fit.model.distributions import parameters
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.predictive.residuals import Residuals, uncensored
@@ -49,11 +50,21 @@ def covariates_of(factors: FactoredModel, rv: Tensor, residuals: Residuals) -> l
 def place_of(factors: FactoredModel, rv: Tensor, position: int) -> str:
     """Name an observation as its owner would look for it."""
     shape = factors.observed_values[rv.name].shape
-    about, where = annotation_of(factors.model), np.unravel_index(position, shape)
+    about, name = annotation_of(factors.model), rv.name
+    if f"{name.removesuffix('_observed')}_unobserved" in factors.imputed:
+        # PyMC has split off the missing values, so positions count only the others.
+        name = name.removesuffix("_observed")
+        unseen = pt.full(factors.start[f"{name}_unobserved"].shape, -1)
+        marks = {rv: pt.arange(shape[0]), factors.model[f"{name}_unobserved"]: unseen}
+        whole = constant(
+            substitute(factors.model[name], {v: m.astype(v.dtype) for v, m in marks.items()})
+        )
+        shape, position = whole.shape, int(np.argmax(whole == position))
+    where = np.unravel_index(position, shape)
     index = about.predictor.rows.index if about.predictor else about.row_labels
     if index is not None and len(index) == shape[0]:
         return f"{'line' if index.name == 'line' else 'row'} {index[where[0]]}"
-    return f"{rv.name}[{', '.join(map(str, where))}]"
+    return f"{name}[{', '.join(map(str, where))}]"
 
 
 def _from_column(name: str, cells: pd.Series) -> Covariate:

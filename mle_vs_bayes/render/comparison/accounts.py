@@ -1,6 +1,7 @@
 """The sentences about one parameter: what the data alone say, and what the prior added."""
 
 import math
+import re
 
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page.escaping import name
@@ -105,6 +106,11 @@ def zero(p: Parameter, under: str) -> str:
     )
 
 
+def ratio_name(p: Parameter, ratio: str) -> str:
+    """An interaction's exponential compares two odds ratios, and is not one itself."""
+    return f"ratio of {ratio}s" if ratio and re.search(r":(?![^\[]*\])", p.name) else ratio
+
+
 def as_ratio(p: Parameter, ratio: str) -> str:
     """Give a coefficient's exponential, such as an odds ratio."""
     e, m = p.estimate, p.marginal
@@ -114,8 +120,9 @@ def as_ratio(p: Parameter, ratio: str) -> str:
     mle, low, high, median, lower, upper = map(math.exp, logs)
     digits = Precision.of_ratios((low, high), (lower, upper))
     return (
-        f"Its {ratio} is {digits.number(mle)} ({digits.interval(low, high)}) from the data alone, "
-        f"and the posterior median is {digits.number(median)} ({digits.interval(lower, upper)})."
+        f"Its {ratio_name(p, ratio)} is {digits.number(mle)} ({digits.interval(low, high)}) from "
+        f"the data alone, and the posterior median is {digits.number(median)} "
+        f"({digits.interval(lower, upper)})."
     )
 
 
@@ -136,9 +143,10 @@ _SWITCH = (
 
 
 def _bounded(p: Parameter) -> bool:
-    """Whether an MLE at a limit has an interval with a finite far end."""
+    """Whether an MLE at a limit has an interval that stops short of the range's other end."""
     e = p.estimate
-    return any(math.isfinite(end) and end != e.value for end in (e.lower, e.upper))
+    beyond = not e.likelihood.x or e.likelihood.x[0] < e.lower or e.likelihood.x[-1] > e.upper
+    return beyond and any(math.isfinite(end) and end != e.value for end in (e.lower, e.upper))
 
 
 def _posterior(p: Parameter, level: str) -> str:

@@ -79,8 +79,9 @@ def tested(findings: Findings) -> list[Tested]:
     rows = {p.name: p for p in parameters(findings)} if findings.tests else {}
     level, ratio = findings.mle.ci_prob, findings.description.ratio
     return [
-        Tested(t, rows[t.parameter], level, ratio if rows[t.parameter].coefficient else "")
+        Tested(t, p, level, accounts.ratio_name(p, ratio) if p.coefficient else "")
         for t in findings.tests
+        for p in [rows[t.parameter]]
     ]
 
 
@@ -196,8 +197,9 @@ def _sceptic(t: Tested, whose: str = "whose prior SD is") -> str:
     if not (t.ratio and abs(null) + reach < 700):
         return f"{text}."
     ends = math.exp(null - reach), math.exp(null + reach)
+    ratio = f"{'an' if t.ratio.startswith('odds') else 'a'} {t.ratio}"
     return (
-        f"{text}: that SD gives {percent(t.ci_prob)} prior probability to {t.ratio}s from "
+        f"{text}: that SD gives {percent(t.ci_prob)} prior probability to {ratio} from "
         f"{Precision.of_ratios(ends).interval(*ends)}."
     )
 

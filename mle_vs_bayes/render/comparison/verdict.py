@@ -85,6 +85,13 @@ def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> It
         if p is told[-1]:
             parts += ["" if affected else _small_shifts(findings, rows), _few_data(findings, told)]
         yield sentences(*parts)
+    if findings.posterior.flat_method == "none" and any(
+        p.marginal.influence == "unknown" for p in rows
+    ):
+        yield (
+            "The posterior under flat priors could not be found, so what the priors did was not "
+            "measured. Each fit stands by itself."
+        )
     yield zero_sd_sentence(findings)
     yield _classification(findings)
     yield _default_prior(affected)

@@ -37,6 +37,8 @@ def check_records(given: GivenDraws, priors: Priors, transforms: Transforms) -> 
             if name not in tensors:
                 continue
             ours = factors.over_draws([tensors[name]], some)[0]
+            if group == "posterior" and theirs[0, 0].size != ours[0].size:
+                continue  # Predicting new rows leaves theirs here, as Bambi's `predict` does.
             if not _agree(flat_draws(theirs, factors.model, ours.shape[1:])[chosen], ours):
                 raise ForeignDraws(f"its {group} of {name!r} is not what its draws give here.")
     _check_density(given, chosen, some, priors, transforms)

@@ -1,0 +1,70 @@
+"""Where a derived row divides by something that the data allow to be 0 (Fieller, 1954).
+
+Such a row takes huge values of both signs at one fit, which no trace from the peak can reach.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pytensor.tensor as pt
+
+from mle_vs_bayes.fit.graph.dependence import denominators
+from mle_vs_bayes.fit.graph.functions import inputs_of
+from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.numerics.constrained import maximise_at
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
+from mle_vs_bayes.numerics.targets import Derived
+
+# In standard errors of the denominator: how far off a pole is sought, and how near it is tried.
+FARTHEST, NEAR = 12.0, np.array([1e-3, 1e-6])
+
+
+@dataclass(frozen=True)
+class Pole:
+    """The best fit on one side of a pole, where the row heads for `limit`."""
+
+    x: Array
+    deviance: float
+    limit: float
+
+
+def poles(
+    likelihood: Likelihood, position: int, peak: QuadraticApproximation, state: Array
+) -> Iterator[Pole]:
+    logp = likelihood.logp(state)
+    for denominator in _denominators(likelihood, position, state):
+        at, normal = denominator.evaluate(peak.x)
+        along = peak.factor @ (peak.factor.T @ normal)
+        error = np.sqrt(along @ normal)
+        if not abs(at) < FARTHEST * error:
+            continue
+        found = maximise_at(logp, peak, denominator, 0.0, peak.x)
+        if found is None or found.limit:
+            continue
+        for side in (-1, 1):
+            far, near = found.x + side * np.outer(NEAR, along / error)
+            before, after = (likelihood.quantity_values(x, state)[position] for x in (far, near))
+            if abs(after) > 10 * abs(before):  # Or else the numerator is 0 there too.
+                yield Pole(far, 2 * (peak.value - found.value), np.copysign(np.inf, after))
+
+
+def _denominators(likelihood: Likelihood, position: int, state: Array) -> Iterator[Derived]:
+    factors, quantity = likelihood.factors, likelihood.quantities[position]
+    key = denominators, quantity.variable
+    if key not in likelihood.compiled:
+        row = factors.expression(quantity.variable)
+        found = [d for d in denominators([row]) if inputs_of([d], factors.values)]
+        shape, *shapes = (
+            (v.shape for v in factors.evaluate([row, *found], factors.start)) if found else ((),)
+        )
+        index = pt.lscalar("index")
+        likelihood.compiled[key] = [
+            likelihood.objective(pt.broadcast_to(d, shape or own).ravel()[index], [index])
+            for d, own in zip(found, shapes, strict=True)
+            if own == shape or np.prod(own) == 1
+        ]
+    chosen = np.asarray(quantity.index, dtype="int64")
+    for objective in likelihood.compiled[key]:
+        yield Derived(objective.logp(state, chosen, data=likelihood.data))
