@@ -1,6 +1,7 @@
 """Reading the text that follows a flag."""
 
 import ast
+import math
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -46,7 +47,12 @@ def bounds(texts: Iterable[str]) -> dict[str, tuple[float, float]]:
 def nulls(texts: Iterable[str]) -> dict[str, float]:
     """Read each ``NAME=VALUE``."""
     given = assignments(texts, "--null", "NAME=VALUE, as in treated=0")
-    return {name: converted(text, float, "--null") for name, text in given.items()}
+    return {name: converted(text, _fraction, "--null") for name, text in given.items()}
+
+
+def _fraction(text: str) -> float:
+    top, slash, bottom = text.partition("/")
+    return float(top) / ((float(bottom) or math.nan) if slash else 1)
 
 
 def prior_sets(texts: Iterable[str]) -> dict[str, dict[str, str]]:

@@ -106,12 +106,15 @@ def spiked_state(state: str) -> str:
     return f"The likelihood has no bound for {state}, which is set aside."
 
 
-def infinite(value: float, *, separation: bool) -> str:
-    cause = (
-        "That happens when the predictors separate the outcomes."
-        if separation
-        else "The best fit is the model that this one approaches in the limit."
-    )
+LIMITING_MODEL = "The best fit is the model that this one approaches in the limit."
+SEPARATION = "That happens when the predictors separate the outcomes."
+ONLY_ZEROS = (
+    "That happens when some level has only counts of 0. If it is the reference level, every other "
+    "level's coefficient is infinite too, so choose another reference."
+)
+
+
+def infinite(value: float, cause: str) -> str:
     return (
         f"The {'higher' if value > 0 else 'lower'} it is, the better the model fits, so no finite "
         f"value is best. {cause} The data bound it on one side at most."

@@ -54,10 +54,13 @@ class StudentT:
 def adapt(target: Callable[[Array], Array], guess: StudentT, rng: np.random.Generator) -> StudentT:
     """Move a proposal, by its weighted moments, until it covers the target."""
     size = PILOT_SIZE * 2 ** int(np.log2(guess.centre.size) + 1)
+    last = 0.0
     for _ in range(MOST_ROUNDS):
         x, log_proposal = mixture([guess, widened(guess)], size, rng)
         log_weights = target(x) - log_proposal
-        settled = effective_share(log_weights) > 0.3
+        share = effective_share(log_weights)
+        # In many dimensions no one t does better than a modest share.
+        settled, last = share > 0.3 or 0.05 < share < 1.2 * last, share
         # Clipping keeps the few heaviest points from shrinking the proposal onto themselves.
         cap = np.sort(log_weights)[-10 - 5 * guess.centre.size]
         guess = StudentT.fit(x, np.exp(np.minimum(log_weights - cap, 0)))

@@ -22,7 +22,7 @@ _POINTWISE = ("/log_likelihood", "/posterior_predictive")
 MOST_DOUBLES = 2_000_000
 
 
-def to_netcdf(findings: Findings | ChoiceFindings, idata: xr.DataTree) -> bytes:
+def to_netcdf(findings: Findings | ChoiceFindings, idata: xr.DataTree) -> memoryview:
     """Return the contents of ``results.nc``."""
     groups = {node.path: _storable(node.to_dataset(inherit=False)) for node in idata.subtree}
     about = findings.description
@@ -37,7 +37,7 @@ def to_netcdf(findings: Findings | ChoiceFindings, idata: xr.DataTree) -> bytes:
     groups["/summary"] = _storable(xr.Dataset.from_dataframe(findings.summary()))
     groups |= {path: groups[path].map(_narrowed) for path in _POINTWISE if path in groups}
     encoding = {"/findings": {"json": {"zlib": True, "complevel": 1, "fletcher32": True}}}
-    return bytes(xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=encoding))
+    return xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=encoding)
 
 
 def read(folder: Path | str) -> tuple[Findings | ChoiceFindings, xr.DataTree]:

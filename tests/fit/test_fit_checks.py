@@ -128,6 +128,16 @@ def test_an_outlier_is_named_as_its_owner_knows_it(rng, tmp_path):
     assert check.outliers[0].place == "line 11"
 
 
+@pytest.mark.filterwarnings("ignore:Data in y contains missing values")
+def test_an_outlier_keeps_its_place_among_missing_values(rng):
+    y = rng.normal(size=60)
+    y[[3, 10]], y[40] = np.nan, 50
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), noise(), observed=y)
+    (check,) = checked(model).flagged
+    assert check.outliers[0].place == "y[40]"
+
+
 def test_rounded_values_with_ties_have_no_outlier():
     assert not checked(mvb.build("normal", {"y": [5, 5, 5, 5, 5, 5, 6]})).flagged
 

@@ -152,3 +152,14 @@ def test_a_prior_that_was_kept_is_cleared_only_if_the_fits_are_alike(fields, rea
     estimate = Estimate("b", "ok", 0.0, 1.0, -2.0, 2.0)
     marginal = Marginal("b", mode=0.0, lower=-2.1, upper=2.1, end_shift=0.0, others_kept=("alpha",))
     assert classify(estimate, replace(marginal, **fields)) == reading
+
+
+def test_a_kept_prior_that_widens_the_intervals_is_not_cleared():
+    """These counts vary less than a Poisson's, so only its prior keeps alpha finite."""
+    rng = np.random.default_rng(0)
+    x = np.tile([0.0, 1.0], 8)
+    data = {"x": x, "y": rng.binomial(80, 0.5 + 0.1 * x)}
+    model = mvb.build("negative-binomial", data, formula="y ~ x")
+    influence = mvb.compare(model, priors={"alpha": "HalfNormal(100)"}).influence()
+    assert 1.16 < influence.loc["x", "width_ratio"] < 1.43
+    assert influence.loc["x", "influence"] == "unknown"

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.closed_form import exact_fit
@@ -225,7 +226,7 @@ class Estimator:
         if estimate.status == "unidentified" and unpooled:
             return Estimate(estimate.name, "unsupported", reason=reasons.NON_CENTRED)
         if estimate.status == "infinite":
-            reason = reasons.infinite(estimate.value, separation=self._is_separated)
+            reason = reasons.infinite(estimate.value, self._why_infinite(estimate))
             return replace(estimate, reason=reason)
         if estimate.status == "boundary" and not estimate.reason:
             return replace(estimate, reason=reasons.boundary(estimate.value))
@@ -238,6 +239,16 @@ class Estimator:
             reasons.LEVELS_OFF: np.isinf(ends).any(),
         }
         return replace(estimate, reason=" ".join(text for text, holds in remarks.items() if holds))
+
+    def _why_infinite(self, estimate: Estimate) -> str:
+        factors, about = self.likelihood.factors, annotation_of(self.likelihood.factors.model)
+        if self._is_separated:
+            return reasons.SEPARATION
+        counts = all(
+            family(rv) in ("Poisson", "NegativeBinomial") for rv in factors.model.observed_RVs
+        )
+        term = estimate.name in (*about.coefficients, "Intercept") and bool(about.coefficients)
+        return reasons.ONLY_ZEROS if counts and term else reasons.LIMITING_MODEL
 
     @cached_property
     def _is_separated(self) -> bool:

@@ -15,7 +15,7 @@ from mle_vs_bayes.fit.posterior.propriety import unused_coordinates
 from mle_vs_bayes.fit.sampling.convergence import standardised
 from mle_vs_bayes.numerics.importance import pareto_k
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.results.comparison import Curve, Estimate, Influence, Marginal
+from mle_vs_bayes.results.comparison import MATERIAL_END_SHIFT, Curve, Estimate, Influence, Marginal
 
 # ArviZ's defaults for the diagnostic.
 POWERS = (0.99, 1.01)
@@ -123,7 +123,7 @@ def classify(
     pulled = abs(marginal.mode - estimate.value) / np.float64(estimate.se) >= CLEAR_SHIFT
     if unmoved and not (marginal.others_kept and pulled):
         # A prior that was kept is cleared only if the two fits come out alike.
-        apart = marginal.zero == "kept" or abs(np.log(width)) > -np.log(CLEAR_WIDTH)
+        apart = marginal.zero == "kept" or abs(width - 1) > 2 * MATERIAL_END_SHIFT
         return "unknown" if marginal.others_kept and apart else "data dominate"
     # With no flat-prior posterior to go by, only a plain pull shows that the prior matters.
     plain = pulled or (marginal.prior_kept and width < CLEAR_WIDTH)

@@ -63,7 +63,9 @@ def place_of(factors: FactoredModel, rv: Tensor, position: int) -> str:
     where = np.unravel_index(position, shape)
     index = about.predictor.rows.index if about.predictor else about.row_labels
     if index is not None and len(index) == shape[0]:
-        return f"{'line' if index.name == 'line' else 'row'} {index[where[0]]}"
+        place = f"{'line' if index.name == 'line' else 'row'} {index[where[0]]}"
+        columns = about.labels.get(name, [""])[0].split(", ")  # As the classifier's features are.
+        return f"{columns[where[1]]}, {place}" if shape[1:] == (len(columns),) else place
     return f"{name}[{', '.join(map(str, where))}]"
 
 

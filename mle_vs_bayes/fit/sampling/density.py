@@ -108,10 +108,16 @@ class LogPosterior:
         """Evaluate the table's quantities for each draw."""
         return self._quantities(draws, self.likelihood.data)[0]
 
+    @property
+    def cost(self) -> int:
+        """The work of one evaluation, in units of one observation's density."""
+        likelihood = self.likelihood
+        return self.space.size + (1 if likelihood.reduced else likelihood.factors.observations)
+
     def heights(self, x: Array) -> Array:
         """Return the log density of each row of `x`, with the Jacobian and no discrete state."""
         held = self.objective.hoisted(self.likelihood.data)
-        pieces = np.array_split(x, -(-len(x) * self.likelihood.factors.observations // CACHED))
+        pieces = np.array_split(x, -(-len(x) * self.cost // CACHED))
         found = np.concatenate([self._heights(piece, *held) for piece in pieces if len(piece)])
         return np.where(np.isfinite(found), found, -np.inf)
 

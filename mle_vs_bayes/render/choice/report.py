@@ -1,6 +1,6 @@
 """The report of a choice between models, and the folder that holds it with the exports."""
 
-from collections.abc import Iterator
+from collections.abc import Buffer, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ _MEANINGS = [
 def save(findings: ChoiceFindings, out: Path) -> None:
     """Write the report and every export to a folder, replacing an earlier result there."""
     check_writable(out)
-    files: dict[str, str | bytes] = {
+    files: dict[str, str | Buffer] = {
         **document(findings).files(),
         "summary.csv": to_csv(findings.summary()),
         "summary.json": to_json(_summary(findings)),

@@ -1,6 +1,7 @@
 """A result as a folder of files."""
 
 import warnings
+from collections.abc import Buffer
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def save(
     """
     check_writable(out)
     rows, influence = parameters(findings), findings.influence()
-    files: dict[str, str | bytes] = {
+    files: dict[str, str | Buffer] = {
         **report(findings, idata).files(),
         "summary.csv": to_csv(findings.summary()),
         "summary.json": to_json(_summary(findings)),

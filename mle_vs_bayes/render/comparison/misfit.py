@@ -200,7 +200,7 @@ def _outliers(check: FitCheck, several: bool) -> _Account:
         )
     model = _WIDER.get(check.family, "a distribution with a longer tail")
     if check.family == "Normal":
-        model = "the robust model (pm.StudentT in a model of your own)"
+        model = "Student t noise (the robust model for a regression, or pm.StudentT in your own)"
     subject = f"an outlier in {y} ({name(check.outliers[0].place)})"
     return _Account(
         f"{subject if one else f'{check.count:,} outliers in {y}'} pull{s} on both fits",

@@ -23,6 +23,8 @@ _NAME = Column("Parameter", numeric=False)
 _READING = Column("Reading", numeric=False)
 _LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with prior"
 _MOST_REASONS = 8
+# Past this, an exponential overflows.
+LARGEST_LOG = 700
 
 
 def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = "") -> Table:
@@ -134,6 +136,11 @@ def ratio_table(findings: Findings, rows: Sequence[Parameter]) -> Table:
             digits.number(median),
             digits.interval(lower, upper),
         )
+        e, m = p.estimate, p.marginal
+        logs = e.value, e.lower, e.upper, m.median, m.lower, m.upper
+        if any(LARGEST_LOG < abs(value) < math.inf for value in logs):
+            power = [f"exp({p.value(value)})" for value in logs]
+            both = power[0], " to ".join(power[1:3]), power[3], " to ".join(power[4:])
         cells.append([p.name, *both][: len(columns)])
     caption = (
         f"{capitalised(ratio)}s: the exponential of each coefficient. It multiplies the "

@@ -6,7 +6,7 @@ if it is listed and unchanged, so one that the user made, or has since edited, i
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Buffer, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -48,7 +48,7 @@ def check_writable(
                 _replaceable(out, names, kind)
 
 
-def write_files(out: Path, files: Mapping[str, str | bytes], *, kind: str = "report") -> None:
+def write_files(out: Path, files: Mapping[str, str | Buffer], *, kind: str = "report") -> None:
     """Replace the files of this `kind` that we wrote to `out` earlier with `files`.
 
     `files` are contents by relative path. Kinds, such as a report and an index, can share a folder.
@@ -108,7 +108,7 @@ def _replaceable(out: Path, names: Iterable[str], kind: str) -> dict[str, str]:
     return ours
 
 
-def _entry(name: str, content: bytes) -> str:
+def _entry(name: str, content: Buffer) -> str:
     return f"{hashlib.sha256(content).hexdigest()}  {name}"
 
 
