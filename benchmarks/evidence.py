@@ -60,7 +60,8 @@ def _real_prior(rng: np.random.Generator, scale: float) -> stats.rv_continuous:
 def _around(centre: float, width: float) -> np.ndarray:
     """A grid that is dense near 0 and near the estimate, with long tails."""
     offsets = width * np.sinh(np.linspace(-6, 6, 3001)) / 2
-    return np.unique(np.concatenate([offsets / 10, offsets, centre + offsets]))
+    far = np.outer([-1, 1], np.geomspace(offsets[-1], 1e4 * offsets[-1], 400))
+    return np.unique(np.concatenate([offsets / 10, offsets, centre + offsets, *far]))
 
 
 def coin(rng: np.random.Generator) -> Problem:
@@ -180,7 +181,7 @@ def _tipping_sd(problem: Problem, logs: np.ndarray) -> float:
         share = np.interp(null, grid, below) / below[-1]
         return min(share, 1 - share) - 0.025
 
-    tried = np.linspace(np.log(np.ptp(grid)) - 12, np.log(np.ptp(grid)), 60)
+    tried = np.log(np.subtract(*np.quantile(grid, [0.75, 0.25]))) + np.linspace(-9, 4, 65)
     first = next((i for i, log_sd in enumerate(tried) if margin(log_sd) < 0), 0)
     return np.exp(optimize.brentq(margin, tried[first - 1], tried[first])) if first else np.nan
 

@@ -152,9 +152,9 @@ def _effective(chains: Array) -> float:
 
 
 def _parts(size: int) -> list[StudentT]:
-    """Nearly normal parts, and one with tails that are heavier than any usual density's."""
-    nus = [8.0 + 4 * size] * (_PARTS - 2) + [4.0, 1.0]
-    return [StudentT(np.zeros(size), np.eye(size), nu) for nu in nus]
+    """Nearly normal parts, and wider ones for tails such as a group SD's log has towards 0."""
+    shapes = [(1.0, 8.0 + 4 * size)] * (_PARTS - 2) + [(1 + 1.2 / np.sqrt(size), 4.0), (2.0, 1.0)]
+    return [StudentT(np.zeros(size), width * np.eye(size), nu) for width, nu in shapes]
 
 
 @lru_cache(maxsize=2)

@@ -24,6 +24,9 @@ from mle_vs_bayes.results.hypotheses import HypothesisTest
 
 # What interpolation may add to the gap between two estimates of one log evidence.
 SLACK = 0.03
+# With a larger error than this in its log evidence, the null model is sampled instead. Group
+# effects leave fewer points to spend, and make sampling costly.
+ROUGH, ROUGH_WITH_GROUPS = 0.01, 0.02
 # As a share of the posterior's SD, the width of a prior that stands for a point.
 POINT_WIDTH = 1e-5
 
@@ -116,7 +119,10 @@ def _with_bayes_factor(
             return _noted(test, f"There is no Bayes factor: {prior.clause}.")
     if (evidence := fitted.log_evidence) is None:
         return _noted(test, f"{notes.NO_OVERLAP} So there is no Bayes factor.")
-    if (at_null := curve.at_null if curve else _by_sampling(fitted, null)) is None:
+    at_null = curve.at_null if curve else None
+    if at_null is None or at_null.mcse > (ROUGH_WITH_GROUPS if fitted.mle.hierarchy else ROUGH):
+        at_null = _by_sampling(fitted, null) or at_null
+    if at_null is None:
         return _noted(test, notes.NO_NULL_EVIDENCE)
     error = float(np.hypot(evidence.mcse, at_null.mcse))
     return replace(test, log_bf10=evidence.value - at_null.value, log_bf10_mcse=error)
