@@ -5,6 +5,7 @@ from pathlib import Path
 
 import bambi as bmb
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import xarray as xr
@@ -120,3 +121,11 @@ def test_separation_is_seen_through_bambis_clipped_link(bench):
     data = bench.DATA.assign(high=(bench.DATA.x > 10).astype(int)).head(30)
     table = mvb.fit_mle(bmb.Model("high ~ x", data, family="bernoulli"), intervals=False).summary()
     assert list(table["mle"]) == [-np.inf, np.inf]
+
+
+def test_an_odds_ratio_that_overflows_under_separation_is_infinite():
+    data = pd.DataFrame({"g": [*"a" * 15, *"b" * 12, *"c" * 5], "y": [0] * 19 + [1] * 13})
+    model = bmb.Model("y ~ g", data, family="bernoulli")
+    row = mvb.fit_mle(model, derived={"ratio": "exp(g[b])"}).summary().loc["ratio"]
+    assert (row["mle_status"], row["ci_ub"]) == ("infinite", np.inf)
+    assert row["ci_lb"] == pytest.approx(10.978, rel=1e-3)
