@@ -17,6 +17,8 @@ from mle_vs_bayes.numerics.log_density import Array
 BATCHES = 8
 MOST_ROUNDS = 8
 PILOT_SIZE = 256
+# Vehtari et al. (2024), Pareto smoothed importance sampling.
+RELIABLE_PARETO_K = 0.7
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,9 @@ class LogDensity:
     def value(self, x: Array) -> float:
         return self.evaluate(x)[0]
 
+    def values(self, rows: Array) -> Array:
+        return np.array([self.value(x) for x in rows])
+
     @property
     def is_transformed(self) -> Array:
         """Mark the coordinates that are logs or logits."""

@@ -20,6 +20,7 @@ from mle_vs_bayes.fit.evidence.sceptics import NormalPriors
 from mle_vs_bayes.fit.graph.functions import inputs_of
 from mle_vs_bayes.fit.model.transforms import is_tied
 from mle_vs_bayes.numerics.evidence import LogIntegral
+from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.hypotheses import HypothesisTest
 
 # What interpolation may add to the gap between two estimates of one log evidence.
@@ -45,13 +46,15 @@ def complete_test(fitted: Fitted, started: LikelihoodTest) -> HypothesisTest:
 
     lower, upper = prior_support(fitted, null)
     test, curve = replace(test, one_sided=not lower < null.value < upper), None
+    own = None
     if fitted.pipeline.likelihood.factors.is_discrete(null.quantity.inputs):
         test = _noted(test, notes.DISCRETE_TIPPING)
     elif curve := integrated_likelihood(fitted, null):
-        test, curve = _checked(test, fitted, null, curve)
+        own = own_log_prior(fitted, null, curve.middles)
+        test, curve = _checked(test, fitted, curve, own)
     test = _with_bayes_factor(test, fitted, null, curve)
     if curve:
-        test = _with_sceptics(test, fitted, null, curve)
+        test = _with_sceptics(test, fitted, null, curve, own)
     elif notes.DISCRETE_TIPPING not in test.notes:
         test = _noted(test, notes.AT_BOUND if test.at_bound else notes.NO_CURVE)
     return _noted(test, notes.caveat(fitted.mle))
@@ -95,16 +98,15 @@ def _obstacle(fitted: Fitted, null: Null) -> str:
 
 
 def _checked(
-    test: HypothesisTest, fitted: Fitted, null: Null, curve: IntegratedLikelihood
+    test: HypothesisTest, fitted: Fitted, curve: IntegratedLikelihood, own: Array | None
 ) -> tuple[HypothesisTest, IntegratedLikelihood | None]:
     """Hold the curve against the draws: with the row's own prior, it must give their evidence."""
-    log_prior, evidence = own_log_prior(fitted, null, curve.middles), fitted.log_evidence
-    if log_prior is None or evidence is None:
+    if own is None or (evidence := fitted.log_evidence) is None:
         return test, curve
-    posterior = curve.posterior(log_prior)
+    posterior = curve.posterior(own)
     if not evidence.agrees_with(LogIntegral(posterior.log_evidence, curve.mcse), SLACK):
         return test, None
-    below, above = posterior.below_and_above(null.value)
+    below, above = posterior.below_and_above(test.null)
     return replace(test, prob_above=above, prob_below=below, from_draws=False), curve
 
 
@@ -143,12 +145,11 @@ def _by_sampling(fitted: Fitted, null: Null) -> LogIntegral | None:
 
 
 def _with_sceptics(
-    test: HypothesisTest, fitted: Fitted, null: Null, curve: IntegratedLikelihood
+    test: HypothesisTest, fitted: Fitted, null: Null, curve: IntegratedLikelihood, own: Array | None
 ) -> HypothesisTest:
     priors = NormalPriors(curve, null, fitted.mle.cutoff.ci_prob)
     tipping = np.nan if test.at_bound else priors.tipping_sd()
     distance = abs(float(np.median(fitted.draws.quantities[..., null.position])) - null.value)
-    own = own_log_prior(fitted, null, curve.middles)
     spread = np.nan
     if own is not None and np.isfinite(test.log_bf10):
         flat = replace(curve, logs=np.zeros(len(own))).posterior(own)

@@ -29,7 +29,7 @@ def heights_of(density: LogPosterior) -> Target:
         if batched:
             with suppress(Exception):  # An Op may refuse a point or a batch, in its own way.
                 return density.heights(x)
-        return np.array([logp.value(point) for point in x])
+        return logp.values(x)
 
     return heights
 

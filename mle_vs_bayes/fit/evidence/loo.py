@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.graph.functions import CHUNK, stabilised, vectorize_over_draws
+from mle_vs_bayes.numerics.importance import RELIABLE_PARETO_K
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.choice import Loo
 
@@ -67,7 +68,7 @@ def cross_validate(fitted: Fitted, log_jacobian: Array | float) -> PointwiseLoo:
         elpd[checked[copies == number]] = value
     # No tail can be fitted to weights that are nearly all equal, and none does harm.
     k = np.where(np.isnan(k), np.where(np.ptp(logs, axis=1) < 1, 0.0, np.inf), k)
-    limit = min(1 - 1 / np.log10(len(chosen)), 0.7)
+    limit = min(1 - 1 / np.log10(len(chosen)), RELIABLE_PARETO_K)
     p_loo, elpd = float(np.sum(within - elpd)), elpd + log_jacobian
     high = int(np.sum(k > limit))
     return PointwiseLoo(

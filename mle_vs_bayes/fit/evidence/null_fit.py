@@ -40,13 +40,12 @@ class NullFit:
         """The maximum, with the model's own start for any log or logit that has run far off."""
         space = self.likelihood.space
         start = space.unconstrain_inside(self.likelihood.factors.start)
-        widths = np.minimum(self.peak.curvature.scales, np.finfo(float).max)
-        return np.where(space.is_transformed & (widths > 3), start, self.peak.x)
+        return np.where(space.is_transformed & (self.peak.curvature.scales > 3), start, self.peak.x)
 
     def maximum(self) -> Constrained | None:
         """Return the best of several searches, or None if all fail though the null is possible."""
         likelihood, null = self.likelihood, self.null
-        states = likelihood.space.states
+        states, starts = likelihood.space.states, list(self._starts())
         assert states is not None
         found = [
             maximise_at(
@@ -57,7 +56,7 @@ class NullFit:
                 start,
             )
             for state in states
-            for start in self._starts()
+            for start in starts
         ]
         if best := max(filter(None, found), key=lambda one: one.value, default=None):
             return best

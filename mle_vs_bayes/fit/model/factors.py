@@ -215,14 +215,6 @@ class FactoredModel:
     def arrays(self, point: Values) -> list[np.ndarray]:
         return [np.asarray(point[name], dtype=v.dtype) for name, v in self.values.items()]
 
-    def allows(self, name: str, index: int, value: float, point: Values, *, priors: bool) -> bool:
-        """Is the likelihood, with the other `priors`, defined if one element takes this value?"""
-        moved = np.array(point[name], dtype=float)
-        moved.flat[index] = value
-        terms = self._term_totals({**point, name: moved})
-        rest = [other for other in (terms if priors else self.likelihood_terms) if other != name]
-        return all(np.isfinite(terms[other]) for other in rest)
-
     def impossible_terms(self, point: Values) -> list[str]:
         """Name the parts of the likelihood that are zero or undefined at a point."""
         terms = self._term_totals(point)

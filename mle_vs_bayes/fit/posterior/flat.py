@@ -17,6 +17,7 @@ from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.sampler import Draws
 from mle_vs_bayes.numerics.importance import (
     BATCHES,
+    RELIABLE_PARETO_K,
     StudentT,
     Weighted,
     adapt,
@@ -28,8 +29,6 @@ from mle_vs_bayes.numerics.importance import (
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import FlatMethod
 
-# Vehtari et al. (2024), Pareto smoothed importance sampling.
-RELIABLE_PARETO_K = 0.7
 # The priors' support must reach this many standard errors from the MLE for draws to be reweighted.
 SUPPORT_NEEDED = 4.0
 MOST_IMPORTANCE_COORDINATES = 40

@@ -43,7 +43,7 @@ def by_metropolis(
         if share < GOOD_SHARE:
             return None
     elif 1 < len(density.states) <= MOST_STATES and (found := _over_states(density, around, rng)):
-        target, (proposal, share) = _by_rows(density.sum_over_states()), found
+        target, (proposal, share) = density.sum_over_states().values, found
     else:
         return None
     if share < LEAST_SHARE:
@@ -77,7 +77,7 @@ def _over_states(
     peaks = [pair for pair, kept in zip(peaks, heavy, strict=True) if kept]
     if np.ptp([peak.log_volume for _, peak in peaks]) < SPIKE:
         return None
-    fitted = [fit_proposal(_by_rows(logp), peak.x, peak.factor, rng) for logp, peak in peaks]
+    fitted = [fit_proposal(logp.values, peak.x, peak.factor, rng) for logp, peak in peaks]
     weights = 0.9 * softmax(masses[heavy]) + 0.1 / len(peaks)
     shares = np.concatenate([w * p.shares for w, (p, _) in zip(weights, fitted, strict=True)])
     parts = [part for proposal, _ in fitted for part in proposal.parts]
@@ -91,7 +91,3 @@ def _state_peaks(
         logp = density.logp(state, jacobian=True)
         if np.isfinite(logp.value(start)):
             yield logp, quadratic_approximation(logp, maximise(logp, start).x)
-
-
-def _by_rows(logp: LogDensity) -> Target:
-    return lambda x: np.array([logp.value(row) for row in x])

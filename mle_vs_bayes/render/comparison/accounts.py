@@ -5,7 +5,14 @@ import re
 
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page.escaping import name
-from mle_vs_bayes.render.page.numbers import Precision, exact, fixed, probability, significant
+from mle_vs_bayes.render.page.numbers import (
+    LARGEST_LOG,
+    Precision,
+    exact,
+    fixed,
+    probability,
+    significant,
+)
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
 from mle_vs_bayes.results.comparison import MATERIAL_END_SHIFT, Description, holds_zero
 
@@ -115,7 +122,7 @@ def as_ratio(p: Parameter, ratio: str) -> str:
     """Give a coefficient's exponential, such as an odds ratio."""
     e, m = p.estimate, p.marginal
     logs = [e.value, e.lower, e.upper, m.median, m.lower, m.upper]
-    if not (ratio and p.coefficient and all(abs(value) < 700 for value in logs)):
+    if not (ratio and p.coefficient and all(abs(value) < LARGEST_LOG for value in logs)):
         return ""
     mle, low, high, median, lower, upper = map(math.exp, logs)
     digits = Precision.of_ratios((low, high), (lower, upper))

@@ -11,7 +11,14 @@ from mle_vs_bayes.render.comparison import accounts
 from mle_vs_bayes.render.comparison.parameters import Parameter, parameters, trusted
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.evidence import MODERATE, factor, grade, method, p_equals, p_number
-from mle_vs_bayes.render.page.numbers import Precision, exact, percent, probability, significant
+from mle_vs_bayes.render.page.numbers import (
+    LARGEST_LOG,
+    Precision,
+    exact,
+    percent,
+    probability,
+    significant,
+)
 from mle_vs_bayes.render.page.phrases import count, names, sentences, series
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.hypotheses import HypothesisTest
@@ -194,7 +201,7 @@ def _sceptic(t: Tested, whose: str = "whose prior SD is") -> str:
         )
     text = f"A sceptic {whose} below {significant(sd, 2)} would remain unconvinced"
     reach = float(ndtri((1 + t.ci_prob) / 2)) * sd
-    if not (t.ratio and abs(null) + reach < 700):
+    if not (t.ratio and abs(null) + reach < LARGEST_LOG):
         return f"{text}."
     ends = math.exp(null - reach), math.exp(null + reach)
     ratio = f"{'an' if t.ratio.startswith('odds') else 'a'} {t.ratio}"
@@ -210,7 +217,7 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
     values = [e.value, e.lower, e.upper, m.median, m.lower, m.upper, test.null]
     subject, null, digits, scale = t.row.subject, t.null, t.row.precision, "it"
     centre, estimated = "median", e.status == "ok" and not e.discrete
-    if t.ratio and not any(700 < abs(value) < math.inf for value in values):
+    if t.ratio and not any(LARGEST_LOG < abs(value) < math.inf for value in values):
         values = [math.exp(value) for value in values]
         centre, estimated = f"median {t.ratio}", e.status in ("ok", "infinite")
         subject, scale = f"the {t.ratio} for {name(t.row.name)}", f"the log {t.ratio}"

@@ -9,6 +9,7 @@ from mle_vs_bayes.render.comparison.parameters import Parameter, parameters
 from mle_vs_bayes.render.page.document import Column, Table
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import (
+    LARGEST_LOG,
     MISSING,
     Precision,
     fixed,
@@ -23,8 +24,6 @@ _NAME = Column("Parameter", numeric=False)
 _READING = Column("Reading", numeric=False)
 _LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with prior"
 _MOST_REASONS = 8
-# Past this, an exponential overflows.
-LARGEST_LOG = 700
 
 
 def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = "") -> Table:

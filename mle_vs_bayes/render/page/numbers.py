@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 
 MISSING = "–"
+# Past this, an exponential overflows.
+LARGEST_LOG = 700
 _MOST_DIGITS = 15
 _PLAIN_EXPONENTS = range(-4, 9)
 

@@ -1,12 +1,12 @@
 """Laplace's approximation, with a check of it by importance sampling."""
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
 from mle_vs_bayes.fit.likelihood.marginal import findings
 from mle_vs_bayes.fit.likelihood.marginal.terms import Integrand
 from mle_vs_bayes.fit.model.joint import LOG_ROOT_TWO_PI
+from mle_vs_bayes.numerics.importance import RELIABLE_PARETO_K, pareto_k
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.sparse_cholesky import Factor
 from mle_vs_bayes.results.hierarchy import Integration
@@ -14,7 +14,6 @@ from mle_vs_bayes.results.hierarchy import Integration
 CHECK_DRAWS = 2000
 MOST_TERMS_CHECKED = 2e7
 LEAST_EFFECTIVE_DRAWS = 50
-RELIABLE_PARETO_K = 0.7
 
 
 class LaplaceIntegral:
@@ -65,7 +64,7 @@ class LaplaceIntegral:
         error, mcse = np.nan, np.nan
         if effective.min() >= LEAST_EFFECTIVE_DRAWS:
             worst = weights[:, np.argmin(effective)]
-            if array_stats.pareto_khat(worst[None], tail="right") <= RELIABLE_PARETO_K:
+            if pareto_k(worst[None]) <= RELIABLE_PARETO_K:
                 error = float(np.sum(logsumexp(logs, axis=0) - np.log(count)))
                 mcse = float(np.sqrt(np.sum(1 / effective - 1 / count)))
         return Integration("laplace", 0, error, mcse, finding=findings.laplace(error, mcse))
