@@ -32,14 +32,14 @@ type Tensor = Any
 type Values = Mapping[str, np.ndarray]
 # Arrays to use in place of shared variables' own values, which are never changed.
 type Data = Mapping[Tensor, np.ndarray]
+# Takes a direction.
+type Derivative = Callable[[np.ndarray], np.ndarray]
 
 OWN_DATA: Data = {}
 _TRUSTING = {"on_unused_input": "ignore", "trust_input": True}
 
 # Work on arrays of draws is done in pieces of about this many numbers.
 CHUNK = 1_000_000
-# About as many NumPy calls as it takes to load the tapes' interpreter.
-CALLS_BEFORE_TAPE = 500
 
 
 def compile_graph(inputs: Sequence[Tensor], outputs: Any, **options: Any) -> Any:
@@ -87,6 +87,11 @@ class Function:
             return None
         return tape(inputs) if self._several else tape(inputs)[0]
 
+    def linearised(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Derivative | None:
+        """Return the last output's derivative by the first input, or None if there is no tape."""
+        inputs = [*arrays, *[value_of(v, data) for v in self._shared]]
+        return tape.linearised(inputs) if (tape := self.tape(inputs)) else None
+
     @cached_property
     def tape(self) -> Callable[[Sequence[np.ndarray]], Tape | None]:
         return tapes_of(self._compiled.maker.fgraph)
@@ -131,23 +136,21 @@ class UndefinedError(ArithmeticError):
 
 
 class LazyJit:
-    """A function that runs on NumPy until it has done enough work to repay a tape, or compiling.
+    """A function that runs from a tape or, with none, on NumPy until compiling would be repaid.
 
-    Each switch comes after a fixed number of calls, never a time, so that results are repeatable.
+    The switch comes after a fixed number of calls, never a time, so that results are repeatable.
     Whatever an Op raises at a point becomes an `UndefinedError`.
     """
 
     def __init__(self, inputs: Sequence[Tensor], outputs: Any, *, numpy_calls: int) -> None:
-        self._graph = inputs, outputs
-        self._calls, self._numpy_calls = 0, numpy_calls
+        self.inputs, self._outputs, self.numpy_calls = inputs, outputs, numpy_calls
+        self._calls = 0
 
     def __call__(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
         self._calls += 1
-        if self._calls > min(self._numpy_calls, CALLS_BEFORE_TAPE):
-            found = self.numpy.by_tape(*arrays, data=data)
-            if found is not None:
-                return found
-        if self._calls > self._numpy_calls:
+        if (found := self.numpy.by_tape(*arrays, data=data)) is not None:
+            return found
+        if self._calls > self.numpy_calls:
             # Numba raises where NumPy gives NaN, and cannot compile every Op.
             with suppress(Exception):
                 return self._numba(*arrays, data=data)
@@ -162,15 +165,15 @@ class LazyJit:
 
     def compile(self) -> None:
         """Switch now."""
-        self._numpy_calls = 0
+        self._calls = self.numpy_calls
 
     @cached_property
     def _numba(self) -> Callable[..., Any]:
-        return function(*self._graph, mode="NUMBA")
+        return function(self.inputs, self._outputs, mode="NUMBA")
 
     @cached_property
     def numpy(self) -> Function:
-        return function(*self._graph)
+        return function(self.inputs, self._outputs)
 
 
 def constant(tensors: Any) -> Any:

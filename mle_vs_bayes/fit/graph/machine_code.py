@@ -17,17 +17,18 @@ from numba.extending import intrinsic, register_jitable
 from mle_vs_bayes.numerics.log_density import Array
 
 # What an instruction does with its three cells. CALL calls the C function whose address is in the
-# third, and CALL_2 passes it two numbers.
+# third, and CALL_2 passes it two numbers. DIGAMMA is a CALL whose slope is known.
 Step = IntEnum(  # type: ignore[misc]
     "Step",
     "ADD MUL SUB DIV SELECT LESS AT_MOST EQUAL MAX MIN ABS FLOOR SQRT POW EXP EXPM1 LOG LOG1P "
-    "SIGMOID SOFTPLUS SIN COS TAN TANH TRIGAMMA CALL CALL_2",
+    "SIGMOID SOFTPLUS SIN COS TAN TANH TRIGAMMA DIGAMMA CALL CALL_2",
 )
 
 # nutpie's calling convention: 0 is success, and a positive code is a point to step back from.
 _REALS = types.CPointer(types.double)
 _LOG_DENSITY = types.int64(types.uint64, _REALS, _REALS, _REALS, _REALS)
 _EXPAND = types.int64(types.uint64, types.uint64, _REALS, _REALS, types.voidptr)
+_CODE, _VECTOR = types.uint32[::1], types.double[::1]
 _OPTIONS = {"error_model": "numpy"}
 _inner = register_jitable(no_cfunc_wrapper=True, **_OPTIONS)
 
@@ -35,8 +36,19 @@ _inner = register_jitable(no_cfunc_wrapper=True, **_OPTIONS)
 @cache
 def interpreter() -> Callable[[Array, Array, Array], None]:
     """Return a function that runs a tape on its cells, and copies its outputs to a third array."""
-    vector = types.double[::1]
-    return _cached(numba.njit, types.void(types.uint32[::1], vector, vector), _interpret)
+    return _cached(numba.njit, types.void(_CODE, _VECTOR, _VECTOR), _interpret)
+
+
+@cache
+def lineariser() -> Callable[[Array, Array, Array], None]:
+    """The same, but the third array gets each instruction's slopes in its three cells."""
+    return _cached(numba.njit, types.void(_CODE, _VECTOR, _VECTOR), _linearise)
+
+
+@cache
+def pusher() -> Callable[[Array, Array, Array, Array], None]:
+    """Return a function that carries a change in the given cells along those slopes."""
+    return _cached(numba.njit, types.void(_CODE, _VECTOR, _VECTOR, _VECTOR), _push_forward)
 
 
 @cache
@@ -156,16 +168,88 @@ def _rare(step: int, a: float, b: float, c: float) -> float:
         return math.tanh(a)
     if step == Step.TRIGAMMA:
         return _trigamma(a)
-    return _call(int(c), (a,)) if step == Step.CALL else _call(int(c), (a, b))
-
-
-def _interpret(code: Any, given: Any, outputs: Any) -> None:
-    _run(code, given, outputs)
+    return _call(int(c), (a, b)) if step == Step.CALL_2 else _call(int(c), (a,))
 
 
 @_inner
-def _run(code: Any, given: Any, outputs: Any) -> None:
-    """Each instruction reads three cells and fills the next. The tape ends with its outputs."""
+def _slopes(step: int, a: float, b: float, found: float) -> tuple[float, float]:
+    """Differentiate any step but SELECT by its first two cells. NaN is a slope that is unknown."""
+    if step == Step.ADD:
+        return 1.0, 1.0
+    if step == Step.MUL:
+        return b, a
+    if step == Step.SUB:
+        return 1.0, -1.0
+    if step == Step.DIV:
+        return 1 / b, -found / b
+    if step == Step.LESS or step == Step.AT_MOST or step == Step.EQUAL or step == Step.FLOOR:
+        return 0.0, 0.0
+    if step == Step.MAX or step == Step.MIN:
+        return (1.0, 0.0) if found == a else (0.0, 1.0)
+    if step == Step.POW:
+        return b * math.pow(a, b - 1), found * math.log(a) if a != 0 else 0.0
+    if step == Step.EXP or step == Step.EXPM1:
+        return math.exp(a), 0.0
+    if step == Step.LOG:
+        return 1 / a, 0.0
+    if step == Step.LOG1P:
+        return 1 / (1 + a), 0.0
+    if step == Step.SIGMOID:
+        return found / (1 + math.exp(a)), 0.0
+    if step == Step.SOFTPLUS:
+        return 1 / (1 + math.exp(-a)), 0.0
+    if step == Step.ABS:
+        return a / found if a != 0 else 0.0, 0.0
+    if step == Step.SQRT:
+        return 0.5 / found, 0.0
+    if step == Step.SIN:
+        return math.cos(a), 0.0
+    if step == Step.COS:
+        return -math.sin(a), 0.0
+    if step == Step.TAN:
+        return 1 + found * found, 0.0
+    if step == Step.TANH:
+        return 1 / (math.cosh(a) * math.cosh(a)), 0.0
+    return (_trigamma(a), 0.0) if step == Step.DIGAMMA else (math.nan, math.nan)
+
+
+def _interpret(code: Any, given: Any, outputs: Any) -> None:
+    _copy_outputs(code, _run(code, given), outputs)
+
+
+def _linearise(code: Any, given: Any, slopes: Any) -> None:
+    cells = _run(code, given)
+    for i in range(np.int64(code[0])):
+        step, a, b = code[4 * i + 1], cells[code[4 * i + 2]], cells[code[4 * i + 3]]
+        if step == Step.SELECT:
+            slopes[3 * i + (1 if a != 0 else 2)] = 1.0
+        else:
+            slopes[3 * i], slopes[3 * i + 1] = _slopes(step, a, b, cells[given.size + i])
+
+
+def _push_forward(code: Any, slopes: Any, changes: Any, outputs: Any) -> None:
+    """`changes` has room for every cell, and comes with those of the given ones."""
+    length = np.int64(code[0])
+    for i in range(length):
+        total = 0.0
+        for j in range(3):
+            slope, change = slopes[3 * i + j], changes[code[4 * i + 2 + j]]
+            # What is fixed, or was not selected, has no effect even if its slope is NaN.
+            total += slope * change if (slope != 0) & (change != 0) else 0.0
+        changes[changes.size - length + i] = total
+    _copy_outputs(code, changes, outputs)
+
+
+@_inner
+def _copy_outputs(code: Any, cells: Any, outputs: Any) -> None:
+    """A tape ends with the cells of its outputs."""
+    for i in range(outputs.size):
+        outputs[i] = cells[code[4 * np.int64(code[0]) + 1 + i]]
+
+
+@_inner
+def _run(code: Any, given: Any) -> Any:
+    """Return all the cells. Each instruction reads three and fills the next."""
     length = np.int64(code[0])
     cells = np.empty(given.size + length)
     # Plain loops, because Numba takes seconds to compile whole-array assignments.
@@ -184,8 +268,7 @@ def _run(code: Any, given: Any, outputs: Any) -> None:
         else:
             found = _rare(step, a, b, cells[code[4 * i + 4]])
         cells[given.size + i] = found
-    for i in range(outputs.size):
-        outputs[i] = cells[code[4 * length + 1 + i]]
+    return cells
 
 
 def _taped_density(size: Any, z: Any, slope: Any, height: Any, memory: Any) -> int:
@@ -194,7 +277,8 @@ def _taped_density(size: Any, z: Any, slope: Any, height: Any, memory: Any) -> i
     given, outputs = np.empty(int(data[0])), np.empty(x.size + 1)
     for i in range(given.size):
         given[i] = x[i] if i < x.size else data[i + 1]
-    _run(data[given.size + 1 :].view(np.uint32), given, outputs)
+    code = data[given.size + 1 :].view(np.uint32)
+    _copy_outputs(code, _run(code, given), outputs)
     height[0] = outputs[0]
     return _pull_back(size, outputs[1:], memory, slope, height)
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import pytensor.tensor as pt
@@ -13,7 +12,9 @@ from pytensor.graph.utils import MethodNotDefined
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import (
+    OWN_DATA,
     Data,
+    Derivative,
     LazyJit,
     Tensor,
     UndefinedError,
@@ -65,10 +66,11 @@ class Objective:
                 "The model has a step with no gradient, and both fits need gradients. Write it "
                 f"with PyTensor operations, or give the custom Op a gradient: {error}"
             ) from error
-        self._numpy_calls = min(numpy_calls, 50) if has_loops(self._gradient) else numpy_calls
+        calls = min(numpy_calls, 50) if has_loops(self._gradient) else numpy_calls
         self.value_and_gradient = LazyJit(
-            self._inputs, [self.output, self._gradient], numpy_calls=self._numpy_calls
+            self._inputs, [self.output, self._gradient], numpy_calls=calls
         )
+        self._curvature = Linearisation(self.value_and_gradient, self._hessian_times)
 
     def logp(self, *settings: Array, data: Data) -> LogDensity:
         """Fix the settings and the data."""
@@ -99,12 +101,16 @@ class Objective:
             # An underflow is harmless until its zero is divided by, or its log is taken.
             return "overflow" in events or {"underflow", "divide by zero"} <= events
 
+        @lru_cache(maxsize=1)
+        def curvature(key: bytes) -> Derivative:
+            return self._curvature(np.frombuffer(key).copy(), *fixed)
+
         def neg_hvp(x: Array, direction: Array) -> Array:
-            if self._hessian_times is not None:
-                with suppress(UndefinedError):
-                    bent = -self._hessian_times(x, *fixed, direction)
-                    if np.isfinite(bent.sum()):
-                        return bent
+            with suppress(UndefinedError):
+                bent = -curvature(np.asarray(x, dtype=float).tobytes())(direction)
+                if np.isfinite(bent.sum()):
+                    return bent
+            # Differences of the gradient serve where an Op has no second derivative.
             size = np.max(np.abs(direction) / (np.abs(x) + 1e-3))
             step = 1e-5 / size if size else 1.0
             before, after = evaluate(x - step * direction), evaluate(x + step * direction)
@@ -112,16 +118,39 @@ class Objective:
 
         return LogDensity(evaluate, neg_hvp, self._max_step, overflows)
 
-    @cached_property
-    def _hessian_times(self) -> Callable[..., Any] | None:
-        """None where an Op has no second derivative; differences of the gradient then serve."""
+    def _hessian_times(self, direction: Tensor) -> Tensor:
         x = self._inputs[0]
-        direction = x.type()
         try:
-            product = _gradient(pt.sum(self._gradient * direction), x)
+            return _gradient(pt.sum(self._gradient * direction), x)
         except NO_DERIVATIVE:
-            return None
-        return LazyJit([*self._inputs, direction], product, numpy_calls=self._numpy_calls)
+            return pt.full_like(direction, np.nan)
+
+
+class Linearisation:
+    """Differentiates a function's last output by its first input, at any point.
+
+    A tape does that at once. The graph that `derivative` builds from a direction takes tenths of a
+    second to simplify, and is for when there is no tape or it gives no number.
+    """
+
+    def __init__(self, function: LazyJit, derivative: Callable[[Tensor], Tensor]) -> None:
+        self._function, self._derivative = function, derivative
+
+    def __call__(self, *arrays: Array, data: Data = OWN_DATA) -> Derivative:
+        taped = self._function.numpy.linearised(*arrays, data=data)
+
+        def along(direction: Array) -> Array:
+            if taped and np.isfinite((found := taped(direction)).sum()):
+                return found
+            return self._symbolic(*arrays, direction, data=data)
+
+        return along
+
+    @cached_property
+    def _symbolic(self) -> LazyJit:
+        inputs, calls = self._function.inputs, self._function.numpy_calls
+        direction = inputs[0].type()
+        return LazyJit([*inputs, direction], self._derivative(direction), numpy_calls=calls)
 
 
 def _fixed_parts(output: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -160,11 +189,13 @@ def jacobian(
     output: Tensor, x: Tensor, settings: Sequence[Tensor] = (), *, numpy_calls: int = NUMPY_CALLS
 ) -> Callable[..., Array]:
     """Return a function giving the derivative of each element of a vector by each of `x`."""
-    direction = x.type()
-    tangent = pushforward(output, x, direction, disconnected_outputs="ignore")
-    along = LazyJit([x, *settings, direction], tangent, numpy_calls=numpy_calls)
+    linearised = Linearisation(
+        LazyJit([x, *settings], output, numpy_calls=numpy_calls),
+        partial(pushforward, output, x, disconnected_outputs="ignore"),
+    )
 
     def evaluate(point: Array, *fixed: Array, data: Data) -> Array:
-        return np.array([along(point, *fixed, axis, data=data) for axis in np.eye(point.size)]).T
+        along = linearised(point, *fixed, data=data)
+        return np.array([along(axis) for axis in np.eye(point.size)]).T
 
     return evaluate

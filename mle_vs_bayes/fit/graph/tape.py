@@ -25,7 +25,7 @@ from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from mle_vs_bayes.fit.graph.internals import special_function_name
-from mle_vs_bayes.fit.graph.machine_code import Step, interpreter
+from mle_vs_bayes.fit.graph.machine_code import Step, interpreter, lineariser, pusher
 from mle_vs_bayes.fit.graph.numpy_mode import Direct
 from mle_vs_bayes.numerics.log_density import Array
 
@@ -115,6 +115,23 @@ class Tape:
         found = np.empty(self.outputs[-1][0].stop)
         interpreter()(self.code, self.cells(inputs), found)
         return [found[at].reshape(shape).astype(to, copy=False) for at, shape, to in self.outputs]
+
+    def linearised(self, inputs: Sequence[Array]) -> Callable[[Array], Array]:
+        """Return the last output's derivative along a direction in the first input.
+
+        It is NaN where it needs the slope of a special function other than digamma.
+        """
+        given, length = self.cells(inputs), int(self.code[0])
+        slopes, changes = np.zeros(3 * length), np.zeros(given.size + length)
+        lineariser()(self.code, given, slopes)
+        at, shape, _ = self.outputs[-1]
+
+        def along(direction: Array) -> Array:
+            changes[: direction.size], found = direction, np.empty(at.stop)
+            pusher()(self.code, slopes, changes, found)
+            return found[at].reshape(shape)
+
+        return along
 
 
 def tapes_of(graph: FunctionGraph) -> Callable[[Sequence[Array]], Tape | None]:
@@ -293,7 +310,8 @@ class _Recorder:
         if not found or len(inputs) > 2:
             raise _NoTapeError
         address = get_cython_function_address("scipy.special.cython_special", found)
-        return self(Step.CALL if len(inputs) == 1 else Step.CALL_2, inputs[0], inputs[-1], address)
+        step = Step.CALL_2 if len(inputs) == 2 else Step.DIGAMMA if kind is ps.Psi else Step.CALL
+        return self(step, inputs[0], inputs[-1], address)
 
     def _reduce(self, op: CAReduce, dtype: str, cells: Array) -> Cells:
         axes = tuple(range(cells.ndim)) if op.axis is None else op.axis
