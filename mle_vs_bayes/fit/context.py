@@ -49,6 +49,7 @@ def fitting() -> Iterator[None]:
 
     Searches visit overflowing points on purpose and test for them. BLAS gets one thread, since its
     threads slow small products and compete with the chains. A caller's `with model:` is hidden.
+    No C++ compiler is used, as `pm.find_MAP` would use one for a softmax or a simplex.
     These settings are the whole process's, so threads take turns.
     """
     _reuse_freed_arrays()
@@ -59,7 +60,7 @@ def fitting() -> Iterator[None]:
         _rarer_garbage_collection(),
         warnings.catch_warnings(),
         pm.Model(model=None),
-        pytensor.config.change_flags(floatX="float64", traceback__limit=0),
+        pytensor.config.change_flags(floatX="float64", traceback__limit=0, cxx=""),
     ):
         # A solver that gives up returns nonsense; as an error, that marks the point impossible.
         warnings.simplefilter("error", ODEintWarning)

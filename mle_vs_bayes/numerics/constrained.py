@@ -25,11 +25,16 @@ class Constrained:
 
 
 def maximise_at(
-    logp: LogDensity, peak: QuadraticApproximation, target: Target, level: float, start: Array
+    logp: LogDensity,
+    peak: QuadraticApproximation,
+    target: Target,
+    level: float,
+    start: Array,
+    floor: float = -np.inf,
 ) -> Constrained | None:
     """Carry `start` to the level, in shorter steps where a long one fails. None if it cannot be.
 
-    An infinite `level` is the bound of a log or logit.
+    An infinite `level` is the bound of a log or logit. The search gives up below `floor`.
     """
     at = first = target.evaluate(start)[0]
     last, goal, steps = Constrained(start, -np.inf), level, 0
@@ -39,6 +44,8 @@ def maximise_at(
         if found is None:
             goal = (at + goal) / 2
             continue
+        if found.value < floor:
+            return None
         if goal == level:
             return found
         steps += 1

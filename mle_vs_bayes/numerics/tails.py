@@ -26,8 +26,9 @@ def tail_diverges(logp: LogDensity, x: Array, index: int, sign: int, width: floa
         peak = maximise(held, start[free])
         if not peak.converged:
             return False
-        quadratic = quadratic_approximation(held, peak.x)
-        heights.append(peak.value + (0.0 if logs else np.log(distance)))
-        volumes.append(quadratic.log_volume if quadratic.regular else np.nan)
+        if distance in distances[-2:]:  # The nearer steps only lead the way.
+            quadratic = quadratic_approximation(held, peak.x)
+            heights.append(peak.value + (0.0 if logs else np.log(distance)))
+            volumes.append(quadratic.log_volume if quadratic.regular else np.nan)
         heading, x, previous = (lift(peak.x) - x) / (distance - previous), lift(peak.x), distance
-    return bool(heights[-1] - heights[-2] + np.nan_to_num(volumes[-1] - volumes[-2]) > -0.1)
+    return bool(heights[1] - heights[0] + np.nan_to_num(volumes[1] - volumes[0]) > -0.1)

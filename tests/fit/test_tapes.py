@@ -6,12 +6,16 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from pytensor.compile.mode import Mode
+from pytensor.gradient import pushforward
+from pytensor.graph import vectorize_graph
 from scipy import special
 
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.graph import tape
 from mle_vs_bayes.fit.graph.functions import LazyJit, UndefinedError, function, stabilised
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
+from mle_vs_bayes.fit.graph.objective import Objective
 from mle_vs_bayes.fit.model.priors import with_priors
 from mle_vs_bayes.fit.pipeline import likelihood_of
 from mle_vs_bayes.fit.sampling.density import LogPosterior
@@ -22,6 +26,7 @@ UNARY = (
     "tan tanh isnan isinf gammaln psi erf erfc erfcx"
 )
 BINARY = "add sub mul true_div pow maximum minimum lt le gt ge eq neq gammainc ive second"
+PLAIN = Mode("py", "fast_compile")
 AWKWARD = np.array(
     [-np.inf, -800, -30, -1, -1e-20, 0, 1e-300, 0.3, 1, 2.5, 40, 800, np.inf, np.nan]
 )
@@ -48,6 +53,65 @@ def test_each_operation_agrees_on_awkward_numbers():
         pt.clip(x, -1, 2),
     ]
     assert_same([x, y], outputs, (AWKWARD[:, None], AWKWARD[None]))
+
+
+def test_each_operation_has_the_slope_that_pytensor_gives():
+    v = pt.dmatrix("v")
+    x, y = v[0], v[1]
+    known = [name for name in UNARY.split() if name not in ("gammaln", "erf", "erfc", "erfcx")]
+    outputs = [getattr(pt, name)(x) for name in known]
+    outputs += [getattr(pt, n)(x, y) for n in BINARY.split() if n not in ("gammainc", "ive")]
+    outputs += [pt.switch(x > 0, pt.log(x), y**2), pt.clip(x, -1, 2), x**3, pt.log1mexp(-x)]
+    stacked = pt.stack([output.astype(float) for output in outputs]).ravel()
+    rng, grid = np.random.default_rng(0), np.array([-30, -1.5, -1e-9, 1e-12, 0.3, 2.5, 40, 300])
+    point = np.array([grid, np.roll(grid, 3) / 7])
+    direction = rng.normal(size=point.shape)
+    with fitting():
+        ours = function([v], stacked, mode=ONCE).linearised(point)(direction.ravel())
+        symbolic = pushforward(stabilised(stacked), v, pt.constant(direction))
+        values, theirs = function([v], [stacked, symbolic])(point)
+    # The tape leaves digamma's slope at negative numbers to the graph.
+    defined = np.isfinite(values + theirs) & np.isfinite(ours)
+    assert np.sum(np.isfinite(values + theirs) & ~defined) == 2
+    np.testing.assert_allclose(ours[defined], theirs[defined], rtol=1e-11, atol=1e-15)
+
+
+@pytest.mark.parametrize("longest", [tape.LONGEST, 0], ids=["tape", "graph"])
+def test_curvature_is_exact_with_or_without_a_slope_on_the_tape(longest, monkeypatch):
+    monkeypatch.setattr(tape, "LONGEST", longest)
+    x, point = pt.dvector("x"), np.array([0.7, 3.0])
+    a, b = point
+    cases = {
+        pt.gammaln(x[0]) * x[1]: [
+            [special.polygamma(1, a) * b, special.psi(a)],
+            [special.psi(a), 0],
+        ],
+        pt.erf(x[0]) * x[1] ** 2: [
+            [-4 * a * b**2 * np.exp(-(a**2)) / np.pi**0.5, 4 * b * np.exp(-(a**2)) / np.pi**0.5],
+            [4 * b * np.exp(-(a**2)) / np.pi**0.5, 2 * special.erf(a)],
+        ],
+    }
+    with fitting():
+        for graph, hessian in cases.items():
+            logp = Objective(graph, x, [], max_step=np.full(2, np.inf)).logp(data={})
+            found = [-logp.neg_hvp(point, axis) for axis in np.eye(2)]
+            np.testing.assert_allclose(found, hessian, rtol=1e-13)
+
+
+def test_categories_are_drawn_as_pytensor_draws_them():
+    p = np.random.default_rng(0).dirichlet(np.ones(4), size=50)
+    for chances, size in ((p, None), (p, (3, 50)), (p[0], None), (p[0], (7,))):
+        draw = pm.Categorical.dist(chances, size=size)
+        ours, theirs = (function([], draw, mode=mode, seed=1)() for mode in (ONCE, PLAIN))
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_an_inner_graph_is_evaluated_for_all_draws_at_once():
+    x, draws = pt.dmatrix("x"), np.random.default_rng(0).normal(0, 500, size=(6, 2, 3))
+    batch = pt.dtensor3("batch")
+    graph = vectorize_graph(pt.logsumexp(x, axis=1), {x: batch})
+    found = function([batch], graph).by_tape(draws)  # A tape has no loops.
+    np.testing.assert_allclose(found, special.logsumexp(draws, axis=2), 1e-14)
 
 
 def test_trigamma_is_exact_for_positive_numbers():

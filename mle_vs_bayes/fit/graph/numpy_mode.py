@@ -9,10 +9,12 @@ import pytensor.scalar as ps
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
-from pytensor.graph import Apply, FunctionGraph, Op, node_rewriter
+from pytensor.graph import Apply, FunctionGraph, Op, node_rewriter, vectorize_graph
 from pytensor.graph.rewriting.basic import graph_rewriter, in2out
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Sum
+from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.rewriting.ofg import inline_ofg_node
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, unflatten_index_variables
 from scipy import special
@@ -66,6 +68,15 @@ def _scatter(pattern: Any, base: np.ndarray, added: np.ndarray, *indices: np.nda
     return base + sums.reshape(base.shape)
 
 
+class _Categorical(CategoricalRV):
+    """PyTensor's draws, without its loop over the rows."""
+
+    @classmethod
+    def rng_fn(cls, rng: np.random.Generator, p: np.ndarray, size: Any) -> np.ndarray:
+        uniform = rng.uniform(size=p.shape[:-1] if size is None else size)
+        return np.sum(p.cumsum(axis=-1) < uniform[..., None], axis=-1)
+
+
 class Direct(Op):
     """Does the work of the `original` by one NumPy function, without its checks."""
 
@@ -112,6 +123,8 @@ def _call_directly(fgraph: FunctionGraph) -> None:
     for node in fgraph.apply_nodes:
         if function := _function_for(node):
             node.op = Direct(node.op, function, node.outputs[0].type)
+        elif type(node.op) is CategoricalRV:
+            node.op = _Categorical(dtype=node.op.dtype, inplace=node.op.inplace)
 
 
 @node_rewriter([OpFromGraph])
@@ -120,12 +133,26 @@ def _inline(fgraph: FunctionGraph, node: Apply) -> list[Any]:
     return inline_ofg_node(node)
 
 
+@node_rewriter([Blockwise])
+def _inline_batch(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
+    """An inner graph would be called once for each draw."""
+    if not isinstance(core := node.op.core_op, OpFromGraph):
+        return None
+    rows = [variable.type() for variable in core.fgraph.inputs]
+    inlined = inline_ofg_node(core.make_node(*rows))
+    return vectorize_graph(inlined, dict(zip(rows, node.inputs, strict=True)))
+
+
 _FOR_MACHINE_CODE = ("fusion", "inplace", "BlasOpt", "cxx_only", "local_pow_to_nested_squaring")
-_LAST = (in2out(_inline, ignore_newtrees=False), 199), (_call_directly, 200)
+_OURS = (
+    (in2out(_inline_batch, ignore_newtrees=False), 0.5),
+    (in2out(_inline, ignore_newtrees=False), 199),
+    (_call_directly, 200),
+)
 
 # For a function that is called many times, and for one that is not worth simplifying first.
-NUMPY = Mode("py", "fast_run").excluding(*_FOR_MACHINE_CODE).register(*_LAST)
-ONCE = Mode("py", "fast_compile").register(*_LAST)
+NUMPY = Mode("py", "fast_run").excluding(*_FOR_MACHINE_CODE).register(*_OURS)
+ONCE = Mode("py", "fast_compile").register(*_OURS)
 
 
 class _Remembering(Mode):
@@ -142,7 +169,7 @@ def without_randomness(mode: Mode) -> Mode:
         mode = (
             Mode("py", "merge")
             .including("local_useless_unbatched_blockwise")
-            .register((checks, 1), *_LAST)
+            .register((checks, 1), *_OURS)
         )
     return _Remembering(
         "py", mode.including("local_check_parameter_to_ninf_switch").provided_optimizer

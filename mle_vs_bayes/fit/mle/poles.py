@@ -26,13 +26,17 @@ class Pole:
     """The best fit on one side of a pole, where the row heads for `limit`."""
 
     x: Array
-    deviance: float
     limit: float
 
 
 def poles(
-    likelihood: Likelihood, position: int, peak: QuadraticApproximation, state: Array
+    likelihood: Likelihood,
+    position: int,
+    peak: QuadraticApproximation,
+    state: Array,
+    deviance: float = np.inf,
 ) -> Iterator[Pole]:
+    """Find those that can be reached from the peak within a `deviance`."""
     logp = likelihood.logp(state)
     for denominator in _denominators(likelihood, position, state):
         at, normal = denominator.evaluate(peak.x)
@@ -40,14 +44,14 @@ def poles(
         error = np.sqrt(along @ normal)
         if not abs(at) < FARTHEST * error:
             continue
-        found = maximise_at(logp, peak, denominator, 0.0, peak.x)
+        found = maximise_at(logp, peak, denominator, 0.0, peak.x, peak.value - deviance / 2)
         if found is None or found.limit:
             continue
         for side in (-1, 1):
             far, near = found.x + side * np.outer(NEAR, along / error)
             before, after = (likelihood.quantity_values(x, state)[position] for x in (far, near))
             if abs(after) > 10 * abs(before):  # Or else the numerator is 0 there too.
-                yield Pole(far, 2 * (peak.value - found.value), np.copysign(np.inf, after))
+                yield Pole(far, np.copysign(np.inf, after))
 
 
 def _denominators(likelihood: Likelihood, position: int, state: Array) -> Iterator[Derived]:

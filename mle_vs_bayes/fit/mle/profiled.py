@@ -214,8 +214,8 @@ class Estimator:
             or variable in self.likelihood.factors.values
         ):
             return estimate
-        found = poles(self.likelihood, position, best.quadratic, best.state)
-        if not (limits := [pole.limit for pole in found if pole.deviance < self.cutoff.deviance]):
+        found = poles(self.likelihood, position, best.quadratic, best.state, self.cutoff.deviance)
+        if not (limits := [pole.limit for pole in found]):
             return estimate
         lower, upper = min(*limits, estimate.lower), max(*limits, estimate.upper)
         return replace(estimate, lower=lower, upper=upper, reason=reasons.POLE)
