@@ -7,9 +7,15 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 import statsmodels.formula.api as smf
+from pytensor.graph import Op
 from scipy import special, stats
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.pipeline import prepare
+from mle_vs_bayes.fit.sampling.independence import by_metropolis
+from mle_vs_bayes.fit.sampling.modes import find_preconditioner
+from mle_vs_bayes.results.settings import Settings
 
 COLUMNS = (
     "mle mle_se ci_lb ci_ub mle_status map post_mean post_sd cri_lb cri_ub prior_shift shape_shift "
@@ -241,6 +247,38 @@ def test_a_regression_on_many_rows_needs_few_passes_for_the_posterior_and_the_pa
     logs = stats.binom.logpmf(events, 1500, special.expit(odds)).sum(axis=-1).T
     peak = stats.binom.logpmf(events, 1500, events / 1500).sum()
     assert np.array(pair.likelihood) == pytest.approx(np.exp(logs - peak), abs=1e-3)
+
+
+def test_any_model_on_many_rows_needs_few_passes_unless_its_posterior_has_a_long_tail(caplog):
+    class Root(Op):
+        itypes = otypes = (pt.dscalar,)
+
+        def perform(self, node, inputs, outputs):
+            if inputs[0] < 0.8:  # Far out in the posterior's tail.
+                raise ValueError
+            outputs[0][0] = np.asarray(np.sqrt(inputs[0]))
+
+        def pullback(self, inputs, outputs, gradients):
+            return [gradients[0] / (2 * outputs[0])]
+
+    rng = np.random.default_rng(0)
+    times = np.minimum(rng.exponential(size=2500), 1.5)
+    with pm.Model() as censored:
+        rate = pm.Deterministic("rate", Root()(square := pm.HalfFlat("square", initval=3)))
+        pm.Potential("flat_in_rate", -pt.log(square) / 2)
+        pm.Censored("y", pm.Exponential.dist(rate), lower=None, upper=1.5, observed=times)
+    result = mvb.compare(censored, var_names=["rate"], potentials={"flat_in_rate": "prior"})
+    assert result.findings.posterior.sampling.method == "metropolis"
+    assert_posterior(result, "rate", stats.gamma(np.sum(times < 1.5) + 1, scale=1 / times.sum()))
+    assert not caplog.records
+
+    with pm.Model() as nearly_poisson:
+        counts = rng.negative_binomial(25, 25 / 28, 2500)
+        pm.NegativeBinomial("y", mu=3, alpha=pm.HalfCauchy("alpha", 20), observed=counts)
+    with fitting():
+        density = prepare(nearly_poisson, Settings()).density
+        around = find_preconditioner(density.sum_over_states(), [np.array([3.0])])[0]
+        assert by_metropolis(density, around, chains=4, draws=1000, thin=1, rng=rng) is None
 
 
 def test_separate_modes_are_not_passed_off_as_one():

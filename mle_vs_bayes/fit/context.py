@@ -1,6 +1,7 @@
 """The settings that the fits run under, which are put back afterwards."""
 
 import gc
+import logging
 import threading
 import warnings
 from collections.abc import Iterator
@@ -34,6 +35,17 @@ def _rarer_garbage_collection() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
+@contextmanager
+def _silenced(name: str) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    usual = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(usual)
+
+
 @cache
 def _reuse_freed_arrays() -> None:
     """Once glibc has freed a large block, it stops handing smaller ones back to the system.
@@ -59,6 +71,7 @@ def fitting() -> Iterator[None]:
         _thread_pools().limit(limits=1, user_api="blas"),
         _rarer_garbage_collection(),
         warnings.catch_warnings(),
+        _silenced("better_optimize"),  # It reports each point that stops `pm.find_MAP`.
         pm.Model(model=None),
         pytensor.config.change_flags(floatX="float64", traceback__limit=0, cxx=""),
     ):

@@ -4,11 +4,13 @@ import ctypes
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.mode import Mode
 from pytensor.gradient import pushforward
 from pytensor.graph import vectorize_graph
+from pytensor.tensor.elemwise import Elemwise
 from scipy import special
 
 from mle_vs_bayes.fit.context import fitting
@@ -165,6 +167,20 @@ def test_numpy_gives_the_same_on_long_arrays_and_after_our_own_rewrites():
         expected += [special.log_expit((2 * events - 1) * first)]
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, 1e-13)
+
+
+def test_no_common_operation_is_left_to_pytensors_loop_over_the_elements():
+    x, y = pt.dcol("x"), pt.drow("y")
+    outputs = [getattr(pt, name)(x) for name in UNARY.split()]
+    outputs += [getattr(pt, name)(x, y) for name in BINARY.split()]
+    outputs += [pt.clip(x, y, 2), pt.switch(x > 0, x, y)]
+    points = AWKWARD[:, None], AWKWARD[None]
+    with fitting():
+        for output in outputs:
+            direct = pytensor.function([x, y], output, ONCE, on_unused_input="ignore")
+            plain = pytensor.function([x, y], output, PLAIN, on_unused_input="ignore")
+            assert not any(isinstance(node.op, Elemwise) for node in direct.maker.fgraph.toposort())
+            np.testing.assert_allclose(direct(*points), plain(*points), 1e-13, err_msg=str(output))
 
 
 def test_what_a_tape_cannot_hold_is_left_to_numpy():

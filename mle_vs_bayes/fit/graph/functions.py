@@ -40,6 +40,8 @@ _TRUSTING = {"on_unused_input": "ignore", "trust_input": True}
 
 # Work on arrays of draws is done in pieces of about this many numbers.
 CHUNK = 1_000_000
+# On small data, about as many NumPy calls as one compilation costs.
+NUMPY_CALLS = 10_000
 
 
 def compile_graph(inputs: Sequence[Tensor], outputs: Any, **options: Any) -> Any:
@@ -142,8 +144,10 @@ class LazyJit:
     Whatever an Op raises at a point becomes an `UndefinedError`.
     """
 
-    def __init__(self, inputs: Sequence[Tensor], outputs: Any, *, numpy_calls: int) -> None:
-        self.inputs, self._outputs, self.numpy_calls = inputs, outputs, numpy_calls
+    def __init__(
+        self, inputs: Sequence[Tensor], outputs: Any, *, numpy_calls: int = NUMPY_CALLS
+    ) -> None:
+        self.inputs, self.outputs, self.numpy_calls = inputs, outputs, numpy_calls
         self._calls = 0
 
     def __call__(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
@@ -169,11 +173,11 @@ class LazyJit:
 
     @cached_property
     def _numba(self) -> Callable[..., Any]:
-        return function(self.inputs, self._outputs, mode="NUMBA")
+        return function(self.inputs, self.outputs, mode="NUMBA")
 
     @cached_property
     def numpy(self) -> Function:
-        return function(self.inputs, self._outputs)
+        return function(self.inputs, self.outputs)
 
 
 def constant(tensors: Any) -> Any:

@@ -40,13 +40,23 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
     return np.reciprocal(np.add(found, 1, found), found)
 
 
+def _log1mexp(x: np.ndarray) -> np.ndarray:
+    x = np.asarray(x, dtype=float)
+    with np.errstate(divide="ignore"):  # Only the branch that is not taken may round to log(0).
+        far = np.log1p(-np.exp(x))
+    return np.where(x < -np.log(2), far, np.log(-np.expm1(x)))
+
+
 # PyTensor's own Python mode loops over the elements for these.
 _WHOLE_ARRAY: dict[type, Callable[..., Any]] = {
     ps.Add: lambda first, *rest: reduce(np.add, rest, np.asarray(first, dtype=float)),
     ps.Mul: lambda first, *rest: reduce(np.multiply, rest, np.asarray(first, dtype=float)),
     ps.Softplus: _softplus,
     ps.Sigmoid: _sigmoid,
+    ps.Log1mexp: _log1mexp,
+    ps.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     ps.Cast: partial(np.array, dtype=float),
+    ps.Identity: partial(np.array, dtype=float),
     ps.Second: lambda shape, value: np.full(np.broadcast(shape, value).shape, value),
     ps.Switch: np.where,
     ps.TriGamma: partial(special.zeta, 2.0),

@@ -12,6 +12,7 @@ from pytensor.graph.utils import MethodNotDefined
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import (
+    NUMPY_CALLS,
     OWN_DATA,
     Data,
     Derivative,
@@ -29,8 +30,6 @@ from mle_vs_bayes.numerics.log_density import Array, LogDensity
 
 # An Op that leaves an output's gradient as None, as PyMC's ODE solver does, gives a TypeError.
 NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined, TypeError)
-# On small data, about as many NumPy calls as one compilation costs.
-NUMPY_CALLS = 10_000
 
 
 class Objective:

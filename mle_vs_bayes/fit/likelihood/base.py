@@ -9,9 +9,17 @@ import numpy as np
 import pytensor.tensor as pt
 
 from mle_vs_bayes.fit import reasons
-from mle_vs_bayes.fit.graph.functions import Data, Tensor, Values, function, per_model, stabilised
+from mle_vs_bayes.fit.graph.functions import (
+    NUMPY_CALLS,
+    Data,
+    Tensor,
+    Values,
+    function,
+    per_model,
+    stabilised,
+)
 from mle_vs_bayes.fit.graph.linearity import is_linear, peel_link
-from mle_vs_bayes.fit.graph.objective import NUMPY_CALLS, Objective
+from mle_vs_bayes.fit.graph.objective import Objective
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.model.distributions import facts, parameters
 from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
@@ -22,8 +30,8 @@ from mle_vs_bayes.numerics.newton import newton
 from mle_vs_bayes.numerics.targets import Coordinate, Derived, Target
 from mle_vs_bayes.results.comparison import Estimate
 
-# On this many observations a NumPy call takes twice as long as on a handful.
-OBSERVATIONS_PER_OVERHEAD = 1000
+# On this many observations, compiling saves twice as much time a call as on a handful.
+OBSERVATIONS_PER_OVERHEAD = 10_000
 
 NO_STATE = np.zeros(0, dtype="int64")
 

@@ -14,6 +14,7 @@ import pytensor.tensor as pt
 from scipy.optimize import least_squares
 
 from mle_vs_bayes.fit.graph.functions import (
+    NUMPY_CALLS,
     Data,
     LazyJit,
     Tensor,
@@ -27,7 +28,7 @@ from mle_vs_bayes.fit.graph.functions import (
 )
 from mle_vs_bayes.fit.graph.linearity import is_linear
 from mle_vs_bayes.fit.graph.numpy_mode import ONCE
-from mle_vs_bayes.fit.graph.objective import NUMPY_CALLS, jacobian
+from mle_vs_bayes.fit.graph.objective import jacobian
 from mle_vs_bayes.fit.likelihood import closed_form
 from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff

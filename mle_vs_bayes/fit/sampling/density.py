@@ -1,6 +1,7 @@
 """The posterior density: one set of priors times the likelihood that the MLE also uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
 from typing import Any, Self
 
@@ -10,8 +11,9 @@ from pytensor.graph import vectorize_graph
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import (
+    LazyJit,
+    UndefinedError,
     Values,
-    function,
     per_model,
     substitute,
     vectorize_over_draws,
@@ -28,6 +30,8 @@ from mle_vs_bayes.numerics.log_density import Array, LogDensity, log_sum
 
 # Arrays of about this many numbers stay in the processor's cache.
 CACHED = 100_000
+# On fewer rows a call is mostly overhead, which a tape or a batch of points spares.
+MANY_ROWS = 2000
 
 
 class LogPosterior:
@@ -117,8 +121,21 @@ class LogPosterior:
     def heights(self, x: Array) -> Array:
         """Return the log density of each row of `x`, with the Jacobian and no discrete state."""
         held = self.objective.hoisted(self.likelihood.data)
-        pieces = np.array_split(x, -(-len(x) * self.cost // CACHED))
-        found = np.concatenate([self._heights(piece, *held) for piece in pieces if len(piece)])
+
+        def one(row: Array) -> float:
+            try:
+                return self._height.on_numpy(row, *held)
+            except UndefinedError:
+                return -np.inf
+
+        def some(rows: Array) -> Sequence[float]:
+            if self.cost < MANY_ROWS:
+                with suppress(UndefinedError):  # One point that an Op refuses stops a whole batch.
+                    return self._heights.on_numpy(rows, *held)
+            return [one(row) for row in rows]
+
+        pieces = np.array_split(np.ascontiguousarray(x), -(-len(x) * self.cost // CACHED))
+        found = np.concatenate([some(piece) for piece in pieces if len(piece)])
         return np.where(np.isfinite(found), found, -np.inf)
 
     def log_jacobian(self, x: Array, states: Array) -> Array:
@@ -129,11 +146,14 @@ class LogPosterior:
         return NativeDensity(self.objective, self.space.x, self.jacobian_weight, self.space.size)
 
     @per_model
-    def _heights(self) -> Callable[..., Array]:
-        objective, space, rows = self.objective, self.space, pt.dmatrix("rows")
-        settings = {self.jacobian_weight: pt.constant(np.float64(1))}
-        batch = vectorize_graph(substitute(objective.output, settings), {space.x: rows})
-        return function([rows, *objective.slots], batch)
+    def _height(self) -> LazyJit:
+        objective, settings = self.objective, {self.jacobian_weight: pt.constant(np.float64(1))}
+        return LazyJit([self.space.x, *objective.slots], substitute(objective.output, settings))
+
+    @per_model
+    def _heights(self) -> LazyJit:
+        (x, *slots), rows = self._height.inputs, pt.dmatrix("rows")
+        return LazyJit([rows, *slots], vectorize_graph(self._height.outputs, {x: rows}))
 
     @per_model
     def _quantities(self) -> Callable[..., Any]:

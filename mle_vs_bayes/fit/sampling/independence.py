@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import softmax
 
-from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.graph.functions import has_loops
+from mle_vs_bayes.fit.sampling.density import MANY_ROWS, LogPosterior
 from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
 from mle_vs_bayes.fit.sampling.modes import Preconditioner
 from mle_vs_bayes.numerics.ascent import maximise
@@ -16,8 +17,9 @@ from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_ap
 # A proposal's draw must be worth this share of an independent one.
 LEAST_SHARE = 0.06
 MOST_STATES = 16
-# On fewer rows NUTS runs from a tape, and costs little.
-MANY_ROWS, ROWS_PER_PARAMETER = 2000, 50
+ROWS_PER_PARAMETER = 50
+# This many SDs out, the density must have fallen most of the way that a normal one does.
+TAIL = 4.0
 # No one step size suits a spike and a slab whose log volumes differ by this much.
 SPIKE = 2.0
 # A state whose log mass is this far below the heaviest's needs no proposal of its own.
@@ -37,7 +39,7 @@ def by_metropolis(
     if isinstance(density, MarginalPosterior) and density.exact and len(around.modes) == 1:
         target: Target = density.heights
         proposal, share = fit_proposal(target, around.centre, around.factor, rng)
-    elif _is_nearly_normal(density) and len(around.modes) == 1:
+    elif len(around.modes) == 1 and _is_nearly_normal(density, around):
         target = density.heights
         proposal, share = fit_proposal(target, around.centre, around.factor, rng, rounds=1)
         if share < GOOD_SHARE:
@@ -54,15 +56,20 @@ def by_metropolis(
     return np.concatenate(x), {"logp": heights, "diverging": np.zeros(heights.shape, dtype=bool)}
 
 
-def _is_nearly_normal(density: LogPosterior) -> bool:
-    """Is this a regression with one peak and many rows, under priors that make no funnel?"""
+def _is_nearly_normal(density: LogPosterior, around: Preconditioner) -> bool:
+    """Are there many rows, no funnel, and no long tail along any coordinate's ridge?"""
     likelihood, space = density.likelihood, density.space
-    return (
-        likelihood.factors.observations >= max(MANY_ROWS, ROWS_PER_PARAMETER * space.size)
-        and not (likelihood.reduced or likelihood.latent or space.discrete)
-        and not density.priors.factors.parents
-        and likelihood.concave
-    )
+    if (
+        likelihood.factors.observations < max(MANY_ROWS, ROWS_PER_PARAMETER * space.size)
+        or (likelihood.reduced or likelihood.latent or space.discrete)
+        or density.priors.factors.parents
+        or has_loops(likelihood.graph)  # NumPy would run them a step at a time.
+    ):
+        return False
+    covariance, logp = around.factor @ around.factor.T, density.sum_over_states()
+    steps = TAIL * covariance / np.sqrt(np.diag(covariance))[:, None]
+    falls = logp.value(around.centre) - logp.values(around.centre + np.vstack([steps, -steps]))
+    return bool(np.all(falls > 0.6 * TAIL**2 / 2))
 
 
 def _over_states(
