@@ -21,7 +21,7 @@ TABLE = pd.DataFrame(
 
 
 def design(formula, **columns):
-    return read_design(read_table(TABLE.assign(**columns)), formula, reserved=["sigma"])
+    return read_design(read_table(TABLE.assign(**columns)).table, formula, reserved=["sigma"])
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_term_never_takes_the_name_of_another_row():
 
 
 def test_the_letter_case_of_a_header_does_not_matter():
-    found = read_design(read_table(TABLE.rename(columns=str.upper)), "log(y) ~ x")
+    found = read_design(read_table(TABLE.rename(columns=str.upper)).table, "log(y) ~ x")
     assert (found.response.name, found.terms) == ("log(y)", ["Intercept", "x"])
     np.testing.assert_array_equal(found.response, np.log(TABLE.y))
 
@@ -178,7 +178,7 @@ def test_categories_that_cannot_be_fitted_are_refused_by_name(formula, message):
     i = np.arange(3000)
     table = {"y": i, "y2": i, "name": [f"P{n}" for n in i], "pair": i // 2, "same": "a"}
     with pytest.raises(InputError, match=message):
-        read_design(read_table(table | {"a": i % 49, "b": i % 60}), formula)
+        read_design(read_table(table | {"a": i % 49, "b": i % 60}).table, formula)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_categories_that_cannot_be_fitted_are_refused_by_name(formula, message):
 )
 def test_new_rows_that_cannot_be_predicted(new, message):
     with pytest.raises(InputError, match=message):
-        design("y ~ log(x) + soil").encode(read_table(new))
+        design("y ~ log(x) + soil").encode(read_table(new).table)
 
 
 @pytest.mark.parametrize(
@@ -218,7 +218,7 @@ def test_a_term_means_the_same_for_fitted_and_new_rows(term, expected):
 )
 def test_an_offset_is_never_lost_or_changed(terms):
     with pytest.raises(InputError, match="term of its own"):
-        read_design(read_table(TABLE), f"y ~ {terms}", offsets=True)
+        read_design(read_table(TABLE).table, f"y ~ {terms}", offsets=True)
 
 
 @pytest.mark.parametrize(

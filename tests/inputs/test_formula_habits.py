@@ -54,6 +54,6 @@ def test_a_refusal_says_what_to_write(formula, message):
 
 def test_padded_codes_as_a_slope_get_a_note(tmp_path):
     (tmp_path / "a.csv").write_text("y,site,x\n1,007,10\n4,010,0\n2,011,7\n")
-    (note,) = read_design(read_table(tmp_path / "a.csv"), "y ~ site + x").notes
+    (note,) = read_design(read_table(tmp_path / "a.csv").table, "y ~ site + x").notes
     assert "'007' on line 2" in note
     assert "C(site)" in note

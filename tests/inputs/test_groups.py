@@ -20,7 +20,7 @@ TABLE = pd.DataFrame(
 
 
 def design(formula, table=TABLE):
-    return read_design(read_table(table), formula, groups=True)
+    return read_design(read_table(table).table, formula, groups=True)
 
 
 def structure(formula, table=TABLE):
@@ -84,7 +84,12 @@ def test_codes_keep_their_spelling_and_new_rows_find_them(tmp_path):
     (tmp_path / "new.csv").write_text("x,g\n1,1.10\n1,007\n1,8\n1,\n")
     found = design("y ~ (1 | g)", tmp_path / "d.csv")
     assert found.groups[0].grouping.labels == ["1.1", "1.10", "007"]
-    assert found.encode(read_table(tmp_path / "new.csv"))["g_index"].tolist() == [1, 2, -1, -1]
+    assert found.encode(read_table(tmp_path / "new.csv").table)["g_index"].tolist() == [
+        1,
+        2,
+        -1,
+        -1,
+    ]
     assert found.encode(pd.DataFrame({"g": [7.0, 2.5]}))["g_index"].tolist() == [2, -1]
 
 

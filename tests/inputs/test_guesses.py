@@ -31,7 +31,7 @@ def file(tmp_path):
 
 
 def values(path, name="y", **options):
-    return numbers(find_column(read_table(path, ReadOptions(**options)), name)).tolist()
+    return numbers(find_column(read_table(path, ReadOptions(**options)).table, name)).tolist()
 
 
 @pytest.mark.parametrize("separator", [";", "\t", ","])
@@ -43,7 +43,7 @@ def test_a_column_of_codes_does_not_set_the_decimal_mark(file, code, separator):
         values(path)
     assert values(path, decimal="comma") == [1250, 987, 3100]
     with pytest.raises(mvb.InputError, match="does not fit --decimal comma"):
-        read_design(read_table(path, ReadOptions(decimal="comma")), "y ~ POS")
+        read_design(read_table(path, ReadOptions(decimal="comma")).table, "y ~ POS")
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_the_advice_on_a_header_includes_the_right_answer(file, text, row, name)
 def test_numpys_footer(tmp_path, delimiter):
     header = delimiter.join(FRAME)
     np.savetxt(tmp_path / "a", FRAME, delimiter=delimiter, header=header, footer="end of run 2")
-    np.testing.assert_array_equal(read_table(tmp_path / "a"), FRAME)
+    np.testing.assert_array_equal(read_table(tmp_path / "a").table, FRAME)
 
 
 def test_the_summaries_that_pandas_appends(file):
@@ -123,14 +123,16 @@ def test_text_among_a_sheets_numbers_is_asked_about_only_if_it_is_used(tmp_path)
 
 def test_saved_indexes_are_not_variables(file, tmp_path):
     twice = pd.read_csv(file(FRAME.to_csv())).to_csv()
-    assert list(variables(read_table(file(twice)))) == ["x", "y"]
+    assert list(variables(read_table(file(twice)).table)) == ["x", "y"]
     FRAME[1:].to_stata(tmp_path / "a.dta")
-    assert list(variables(read_table(tmp_path / "a.dta"))) == ["x", "y"]
-    assert list(variables(read_table(file("index,y / 100,1 / 104,3")))) == ["index", "y"]
+    assert list(variables(read_table(tmp_path / "a.dta").table)) == ["x", "y"]
+    assert list(variables(read_table(file("index,y / 100,1 / 104,3")).table)) == ["index", "y"]
 
 
 def test_new_rows_mind_the_decimal_mark_of_the_fitted_ones(file):
-    fitted = read_design(read_table(file("y;x / 0,5;2.620 / 1,5;987 / 2;1.200")), "y ~ x").rows
+    fitted = read_design(
+        read_table(file("y;x / 0,5;2.620 / 1,5;987 / 2;1.200")).table, "y ~ x"
+    ).rows
     fitted = pickle.loads(pickle.dumps(fitted))
 
     def new(text):
@@ -143,8 +145,10 @@ def test_new_rows_mind_the_decimal_mark_of_the_fitted_ones(file):
 
 
 def test_predictions_show_the_predictors_as_they_were_given(file):
-    fitted = read_design(read_table(file("y,x,g / 1,2,01 / 3,1,02 / 2,4,01")), "y ~ x + C(g)").rows
-    given = as_given(read_table(file("G,X,other / 01,2.50,7")), fitted)
+    fitted = read_design(
+        read_table(file("y,x,g / 1,2,01 / 3,1,02 / 2,4,01")).table, "y ~ x + C(g)"
+    ).rows
+    given = as_given(read_table(file("G,X,other / 01,2.50,7")).table, fitted)
     assert given.to_dict("list") == {"x": [2.5], "g": ["01"]}
 
 
@@ -164,7 +168,7 @@ def test_a_copy_of_a_built_in_model_reads_as_it_does(file, tmp_path):
 
 
 def test_a_model_file_may_rework_its_table(file):
-    data = by_position(read_table(file("g,y / 02,1 / 01,lost / 10,4 / 11,5")))
+    data = by_position(read_table(file("g,y / 02,1 / 01,lost / 10,4 / 11,5")).table)
     assert (data["g"][0], data.reset_index()["index"].tolist()) == (2, [0, 1, 2, 3])
     assert codes(data.sort_values("g").copy()["g"]).tolist() == ["01", "02", "10", "11"]
     assert codes(data["g"] + 1).tolist() == [3, 2, 11, 12]

@@ -101,7 +101,7 @@ def test_a_table_comes_back_whole_or_gets_a_question(tmp_path, writer):
         table = random_table(rng, numeric="numpy" in writer)
         WRITERS[writer](table, tmp_path / "data")
         try:
-            found = variables(read_table(tmp_path / "data"))
+            found = variables(read_table(tmp_path / "data").table)
             assert (list(found), len(found)) == (list(table), len(table)), seed
             for name, column in table.items():
                 if column.dtype == "str":

@@ -10,14 +10,14 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.inputs.columns.select import numbers
 from mle_vs_bayes.inputs.files.options import ReadOptions
-from mle_vs_bayes.inputs.files.read import read_table, read_with_notes
+from mle_vs_bayes.inputs.files.read import read_table
 from mle_vs_bayes.inputs.formulas.design import read_design
 
 SAMPLES = Path(__file__).parent / "samples"
 
 
 def design(name, formula, **options):
-    return read_design(read_table(SAMPLES / name, ReadOptions(**options)), formula)
+    return read_design(read_table(SAMPLES / name, ReadOptions(**options)).table, formula)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_row_goes_unasked_only_if_label_and_numbers_agree(tmp_path, rows, left
         with pytest.raises(mvb.InputError, match="--totals"):
             read_table(path)
     else:
-        table, _, summary_rows = read_with_notes(path, ReadOptions())
+        table, _, summary_rows = read_table(path, ReadOptions())
         assert [row.split()[0] for row in summary_rows] == left_out
         assert len(table) + len(left_out) == len(rows.split())
 
@@ -90,9 +90,9 @@ def test_a_bare_na_among_quoted_labels_is_missing(tmp_path):
     found = design("r_missing_label.csv", "harvest ~ soil")
     assert (found.terms, found.dropped) == (["Intercept", "soil[T.loam]", "soil[T.sand]"], 3)
     (tmp_path / "r.csv").write_text('"g","y"\n"NA",1\nNA,2\n"a,NA,b",NA\n')
-    assert read_table(tmp_path / "r.csv")["g"].fillna("").tolist() == ["NA", "", "a,NA,b"]
+    assert read_table(tmp_path / "r.csv").table["g"].fillna("").tolist() == ["NA", "", "a,NA,b"]
     (tmp_path / "r.txt").write_text('"g"\n"1" "5\\" pipe"\n"2" NA\n"3" "b"\n')
-    assert read_table(tmp_path / "r.txt")["g"].fillna("").tolist() == ['5" pipe', "", "b"]
+    assert read_table(tmp_path / "r.txt").table["g"].fillna("").tolist() == ['5" pipe', "", "b"]
 
 
 @pytest.mark.parametrize("separator", [None, "space"])
@@ -105,15 +105,18 @@ def test_codes_keep_their_spelling_in_fitted_and_new_rows(tmp_path):
     found = design("codes.csv", "y ~ C(code)")
     assert found.terms == ["Intercept", "C(code)[T.1.10]", "C(code)[T.1.2]"]
     (tmp_path / "new.csv").write_text("code\n1.10\n1.1\n")
-    assert found.encode(read_table(tmp_path / "new.csv"))["X"].tolist() == [[1, 1, 0], [1, 0, 0]]
+    assert found.encode(read_table(tmp_path / "new.csv").table)["X"].tolist() == [
+        [1, 1, 0],
+        [1, 0, 0],
+    ]
     (tmp_path / "zip.csv").write_text("y,zip\n1,10\n2,007\n4,09\n3,10\n")
     found = design(tmp_path / "zip.csv", "y ~ 0 + C(zip)")
     assert found.terms == ["C(zip)[007]", "C(zip)[09]", "C(zip)[10]"]
-    assert found.encode(read_table({"zip": [9]}))["X"].tolist() == [[0, 1, 0]]
+    assert found.encode(read_table({"zip": [9]}).table)["X"].tolist() == [[0, 1, 0]]
 
 
 def test_a_short_header_in_cp1252():
-    assert list(read_table(SAMPLES / "cp1252.csv")) == ["année", "récolte"]
+    assert list(read_table(SAMPLES / "cp1252.csv").table) == ["année", "récolte"]
 
 
 def test_stata_keeps_its_labels(tmp_path):
@@ -122,7 +125,7 @@ def test_stata_keeps_its_labels(tmp_path):
         frame.assign(age=[30, 99]).to_stata(
             tmp_path / "a.dta", write_index=False, version=version, value_labels={"age": {99: "?"}}
         )
-        table = read_table(tmp_path / "a.dta")
+        table = read_table(tmp_path / "a.dta").table
         np.testing.assert_array_equal(table[["y", "age"]], [[1.5, 30], [np.nan, 99]])
         assert list(table["g"].cat.categories) == ["b", "a"]
 
@@ -130,7 +133,7 @@ def test_stata_keeps_its_labels(tmp_path):
 def test_a_workbooks_numbers_do_not_depend_on_its_text(tmp_path):
     def column(*cells, **options):
         pd.DataFrame({"y": cells}).to_excel(tmp_path / "a.xlsx", index=False)
-        return numbers(read_table(tmp_path / "a.xlsx", ReadOptions(**options))["y"]).tolist()
+        return numbers(read_table(tmp_path / "a.xlsx", ReadOptions(**options)).table["y"]).tolist()
 
     assert column(1.234, 987, "2,5") == [1.234, 987, 2.5]
     assert column(1.234, "1,234", decimal="comma") == [1.234, 1.234]

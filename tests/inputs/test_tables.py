@@ -15,11 +15,14 @@ from hypothesis import strategies as st
 from mle_vs_bayes import InputError
 from mle_vs_bayes.inputs import limits
 from mle_vs_bayes.inputs.columns.select import find_column, numbers
+from mle_vs_bayes.inputs.files import delimited
 from mle_vs_bayes.inputs.files.options import ReadOptions
-from mle_vs_bayes.inputs.files.read import read_table, read_with_notes
+from mle_vs_bayes.inputs.files.read import read_table
 
 CLEAN = "site,dose,y\nZürich,0.5,1200.25\nNA,1.25,-3.5\nKöln,2.75,14.0\nNA,4.5,9.125\n"
 ROWS = [["Zürich", 0.5, 1200.25], ["NA", 1.25, -3.5], ["Köln", 2.75, 14.0], ["NA", 4.5, 9.125]]
+REGULAR_CELLS = ["", "1", "é ", "NA", '5"', '""', '"a,b"', '"a""b"']
+CELLS = [*REGULAR_CELLS, " a", ' "a"', '"a', '"a"b', '"a\nb"', "a,b", "\n"]
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
@@ -28,7 +31,7 @@ def read(tmp_path):
     def read(content, **options):
         path = tmp_path / "data.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_with_notes(path, ReadOptions(**options))
+        return read_table(path, ReadOptions(**options))
 
     return read
 
@@ -246,7 +249,7 @@ def test_sheets(read):
 
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(GERMAN.encode())))
-    assert read_table("-").to_numpy().tolist() == ROWS
+    assert read_table("-").table.to_numpy().tolist() == ROWS
 
 
 @pytest.mark.parametrize(
@@ -257,6 +260,21 @@ def test_long_files_are_read_like_short_ones(read, line):
     assert y(table) == [1] * 300 + [7] + [2] * 50
     assert table["g"].tolist() == ["a"] * 300 + ["b"] + ["a"] * 50
     assert table.index[-1] == 352 + line.count("\n")
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(
+    rows=st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=2), min_size=1, max_size=3),
+    separator=st.sampled_from(",\t|^"),
+    end=st.sampled_from(["", "\n", "\n\n"]),
+)
+def test_the_quick_splitter_agrees_with_the_csv_module(rows, separator, end):
+    content = ("\n".join(map(",".join, rows)) + end).replace(",", separator).encode()
+    quick = delimited._regular_grid(content, separator)
+    assert quick is not None or not {cell for row in rows for cell in row} <= set(REGULAR_CELLS)
+    if quick is not None:
+        general = delimited._grid(tuple(delimited._records(content, separator)))
+        pd.testing.assert_frame_equal(quick, general.fillna(""))
 
 
 def test_an_open_quote_in_a_long_file_swallows_no_rows(read):
@@ -274,12 +292,12 @@ def test_floats_come_back_exactly(tmp_path_factory, values, style):
     path = tmp_path_factory.getbasetemp() / "floats.csv"
     lines = [f"0.5{separator}{value!r}".replace(".", mark) for value in values]
     path.write_text("\n".join([f"x{separator}y", *lines]))
-    assert y(read_table(path, ReadOptions(totals="keep"))) == values
+    assert y(read_table(path, ReadOptions(totals="keep")).table) == values
 
 
 def test_a_frame_is_tidied_in_a_copy():
     frame = pd.DataFrame({" y ": [Decimal("1.5"), None], 2: [" a", ""]}, index=[5, 5])
-    table = read_table(frame)
+    table = read_table(frame).table
     assert list(frame) == [" y ", 2]
     assert table.index.tolist() == [5, 5]
     np.testing.assert_array_equal(y(table), [1.5, np.nan])

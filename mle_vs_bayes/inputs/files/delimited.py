@@ -11,6 +11,8 @@ import chardet
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.columns.numerals import ANY_NUMBER, NOT_AVAILABLE
@@ -112,7 +114,9 @@ def split_cells(text: str, separator: str | None) -> pd.DataFrame:
         # Where labels are in quotes, as R writes them, a bare NA is no label.
         other = f"[^{re.escape(separator)}\n]"
         text = re.sub(f'("[^"]*")|(?<!{other})NA(?!{other})', lambda m: m[1] or '""', text)
-    grid = pd.concat(map(_grid, batched(_records(text, separator), BATCH_ROWS)))
+    content = text.encode()
+    if (grid := _regular_grid(content, separator)) is None:
+        grid = pd.concat(map(_grid, batched(_records(content, separator), BATCH_ROWS)))
     quoted = bool(header and text.startswith('"', header.end()))
     # Without quotes, a comma too many is likelier to be a decimal one, and one name a title.
     bare = separator in " \t" and grid.shape[1] > 2 and not text.startswith("#")
@@ -138,8 +142,35 @@ def _align_header(grid: pd.DataFrame, *, quoted: bool) -> pd.DataFrame:
     return grid
 
 
-def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # A quarter of a StringIO's size.
+def _regular_grid(content: bytes, separator: str) -> pd.DataFrame | None:
+    """Split a text with Arrow, which is quick, if every line is one row of the same width.
+
+    Arrow passes over faulty quotes and keeps the space before a cell, so it is given neither.
+    """
+    if separator == " " or not separator.isascii():
+        return None
+    between = f"\\x{ord(separator):02x}\n"
+    cell = f'(?:(?:{_QUOTED})+|[^" {between}][^{between}]*)?'
+    whole = pa.scalar(content, pa.large_binary())
+    if not pc.match_substring_regex(whole, f"^{cell}(?:[{between}]{cell})*$").as_py():
+        return None
+    width = len(next(_records(content, separator))[1])
+    check_shape(columns=width)
+    names = [str(i) for i in range(width or 1)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return pd.DataFrame(dict(enumerate(table.columns)), range(1, len(table) + 1), dtype="str")
+
+
+def _records(content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")  # A quarter of a StringIO's size.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:

@@ -68,3 +68,6 @@ class ReadOptions:
     def decimal_mark(self) -> str | None:
         """The decimal mark as a character."""
         return DECIMAL_WORDS.get(self.decimal or "")
+
+
+AS_FOUND = ReadOptions()  # Everything is worked out from the file.

@@ -15,7 +15,7 @@ from mle_vs_bayes.inputs.columns.origin import origin_of, with_origin
 from mle_vs_bayes.inputs.columns.select import clean_name, variables
 from mle_vs_bayes.inputs.files import cells, delimited, formats
 from mle_vs_bayes.inputs.files.layout import find_table
-from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
+from mle_vs_bayes.inputs.files.options import AS_FOUND, STANDARD_INPUT, ReadOptions
 from mle_vs_bayes.inputs.files.totals import find_totals
 from mle_vs_bayes.inputs.files.workbooks import sheet_cells
 from mle_vs_bayes.inputs.limits import check_shape, read_limited
@@ -23,7 +23,7 @@ from mle_vs_bayes.inputs.limits import check_shape, read_limited
 type Source = pd.DataFrame | Mapping[str, Any] | str | os.PathLike[str]
 
 
-class Reading(NamedTuple):
+class TableRead(NamedTuple):
     """A table, sentences about what was decided in reading it, and the rows left out as totals."""
 
     table: pd.DataFrame
@@ -31,28 +31,23 @@ class Reading(NamedTuple):
     summary_rows: Sequence[str] = ()
 
 
-def read_table(source: Source, reading: ReadOptions | None = None) -> pd.DataFrame:
-    """Return a table with tidy names and labels, and its columns of numbers converted.
-
-    `source` is a DataFrame, a dict of columns, a path, or ``"-"`` for standard input. A DataFrame
-    keeps its index. A file's rows are indexed by line or row number, for messages to point to.
-    """
-    return read_with_notes(source, reading or ReadOptions()).table
-
-
 def read_new_rows(source: Source, reading: ReadOptions, fitted: pd.DataFrame) -> pd.DataFrame:
     """Return rows to predict, none of which is a total, minding how the `fitted` ones were read."""
     marks = origin_of(fitted.index).marks
-    return read_with_notes(source, replace(reading, totals="keep"), marks).table
+    return read_table(source, replace(reading, totals="keep"), marks).table
 
 
-def read_with_notes(source: Source, reading: ReadOptions, marks: Collection[str] = ()) -> Reading:
-    """Return a table as `read_table` does, with what was decided in reading it.
+def read_table(
+    source: Source, reading: ReadOptions = AS_FOUND, marks: Collection[str] = ()
+) -> TableRead:
+    """Read a table, with its names and labels tidied and its columns of numbers converted.
 
+    `source` is a DataFrame, a dict of columns, a path, or ``"-"`` for standard input. A DataFrame
+    keeps its index. A file's rows are indexed by line or row number, for messages to point to.
     `marks` are the decimal marks of a file that goes with this one.
     """
     if not isinstance(source, str | os.PathLike):
-        return Reading(_from_memory(source, reading))
+        return TableRead(_from_memory(source, reading))
     name = os.fspath(source)
     try:
         table, notes, totals = _from_bytes(formats.unpacked(_read_bytes(name)), reading, marks)
@@ -61,7 +56,7 @@ def read_with_notes(source: Source, reading: ReadOptions, marks: Collection[str]
         raise InputError(f"{subject}: {error}") from None
     row_names = table.columns[: -variables(table).shape[1]]
     named = [f"The column {name!r} is taken for row names." for name in row_names]
-    return Reading(table, [*notes, *named], totals)
+    return TableRead(table, [*notes, *named], totals)
 
 
 def _read_bytes(name: str) -> bytes:
@@ -74,14 +69,14 @@ def _read_bytes(name: str) -> bytes:
         raise InputError(f"Cannot read this file: {error.strerror}.") from None
 
 
-def _from_bytes(raw: bytes, reading: ReadOptions, marks: Collection[str]) -> Reading:
+def _from_bytes(raw: bytes, reading: ReadOptions, marks: Collection[str]) -> TableRead:
     if raw.startswith(formats.WORKBOOKS):
         return _from_grid(*sheet_cells(raw, reading.sheet), reading, None, marks)
     if reading.sheet is not None:
         raise InputError("It is not a workbook, so it has no --sheet.")
     if (frame := formats.typed_table(raw)) is not None:
         numbered = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
-        return Reading(with_origin(_from_memory(numbered, reading), "row"))
+        return TableRead(with_origin(_from_memory(numbered, reading), "row"))
 
     text, encoding = delimited.decode(raw, reading.encoding)
     if not text or text.isspace():
@@ -101,7 +96,7 @@ def _from_grid(
     reading: ReadOptions,
     separator: str | None,
     marks: Collection[str],
-) -> Reading:
+) -> TableRead:
     body, names, layout_notes = find_table(grid, reading, separator)
     text = _mark_missing(body.set_axis(names, axis=1), reading.missing)
 
@@ -119,7 +114,7 @@ def _from_grid(
         f"Numbers are read with a decimal {cells.MARK_NAMES[mark]}: {example}."
         for mark, example in origin_of(table.index).marks.items()
     ]
-    return Reading(table, [*notes, *layout_notes, *number_notes], list(totals.values()))
+    return TableRead(table, [*notes, *layout_notes, *number_notes], list(totals.values()))
 
 
 def _from_memory(source: Any, reading: ReadOptions) -> pd.DataFrame:

@@ -155,7 +155,9 @@ def _unlabelled(numbers: np.ndarray, empty: np.ndarray, after_gap: np.ndarray) -
     """Return the rows whose place and numbers suggest a summary, whatever their labels."""
     n = len(numbers)
     for start in range(n - 1, max(n - MOST_FOOTER_ROWS - 1, 1), -1):
-        if after_gap[start] or (empty[start:].all(axis=0) & ~empty[:start].any(axis=0)).any():
+        # A footer follows a gap, or leaves empty a column that every row above it fills.
+        left_empty = empty[start:].all(axis=0)
+        if after_gap[start] or (~empty[:start, left_empty]).all(axis=0).any():
             summaries = _summaries(numbers[:start], _ALL)
             if any(_share(row, summaries) > 0.5 for row in numbers[start:]):
                 return [row for row in range(start, n) if not empty[row].all()]

@@ -15,7 +15,7 @@ from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns.categories import doubts
 from mle_vs_bayes.inputs.columns.origin import by_position, line_numbers
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
-from mle_vs_bayes.inputs.files.read import Source, read_with_notes
+from mle_vs_bayes.inputs.files.read import Source, read_table
 from mle_vs_bayes.inputs.model_files import flags
 from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
 from mle_vs_bayes.inputs.model_files.modules import loaded
@@ -73,7 +73,7 @@ def build_file(
         if option.required and option.name not in options:
             raise InputError(f"The model {file.name} needs {flags.model_flag(option.name)}.")
 
-    table, notes, summary_rows = (None, (), ()) if data is None else read_with_notes(data, reading)
+    table, notes, summary_rows = (None, (), ()) if data is None else read_table(data, reading)
     try:
         model = (_run if file.built_in else _run_theirs)(file, table, options)
     except InputError as error:

@@ -10,7 +10,7 @@ import pymc as pm
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.files.options import ReadOptions
-from mle_vs_bayes.inputs.files.read import Source, read_with_notes
+from mle_vs_bayes.inputs.files.read import Source, read_table
 from mle_vs_bayes.inputs.model_files.build import build_file
 from mle_vs_bayes.inputs.model_files.catalogue import ModelFile
 
@@ -25,7 +25,7 @@ def build_on_common_rows(
     on_example = data is None and first.example is not None
     defaults = first.example_options if on_example else {}
     source = first.example if on_example else data
-    read = None if source is None else read_with_notes(source, reading)
+    read = None if source is None else read_table(source, reading)
 
     def build_all(table: pd.DataFrame | None) -> dict[str, pm.Model]:
         models = {}
