@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from mle_vs_bayes.inputs.files.options import STANDARD_INPUT
+from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, user_path
 from mle_vs_bayes.inputs.limits import read_limited
 
 REPORTS = Path("reports")
@@ -18,7 +18,7 @@ REPORTS = Path("reports")
 def identity(source: str | Path | None) -> str:
     """Return what tells one source of data from another: a file's path, or what was piped in."""
     if source != STANDARD_INPUT:
-        return str(source and Path(source).expanduser().resolve())
+        return str(source and user_path(source).resolve())
     raw = read_limited(sys.stdin.buffer)
     sys.stdin = io.TextIOWrapper(io.BytesIO(raw))
     return hashlib.sha256(raw).hexdigest()

@@ -10,6 +10,7 @@ from mle_vs_bayes.inputs.formulas.design import read_design
 
 wt, cyl, am = np.array([[2.5, 3, 1.5, 4, 3.5], [4, 6, 4, 8, 6], [1, 0, 1, 1, 0]])
 CARS = pd.DataFrame({"ID": range(5), "mpg": [21, 19, 30, 14, 18], "wt": wt, "cyl": cyl, "am": am})
+MAKES = ["Fiat", "Ford", "Fiat", "Volvo", "Ford"]
 
 
 @pytest.mark.parametrize(
@@ -45,11 +46,14 @@ def test_columns_that_differ_only_in_case_stay_apart():
         ("mpg ~ I(2 < wt < 3)", "each comparison in brackets"),
         ("scale(mpg) ~ wt", "write the arithmetic"),
         ("mpg ~ as.factor(cyl)", r"write C\(\)"),
+        ("mpg ~ I((make == 'fiat') | (wt > 3))", "make is never 'fiat'.*Did you mean 'Fiat'"),
+        ("mpg ~ I('4' != cyl)", "cyl holds numbers.*leave out the quotes"),
+        ("mpg ~ I('wt')", "cannot be worked out"),
     ],
 )
 def test_a_refusal_says_what_to_write(formula, message):
     with pytest.raises(InputError, match=message):
-        read_design(CARS, formula)
+        read_design(CARS.assign(make=MAKES), formula)
 
 
 def test_padded_codes_as_a_slope_get_a_note(tmp_path):
@@ -57,3 +61,23 @@ def test_padded_codes_as_a_slope_get_a_note(tmp_path):
     (note,) = read_design(read_table(tmp_path / "a.csv").table, "y ~ site + x").notes
     assert "'007' on line 2" in note
     assert "C(site)" in note
+
+
+def test_a_label_can_be_a_condition():
+    found = read_design(CARS.assign(make=MAKES), "mpg ~ I(make != 'Ford')")
+    assert found.X[:, 1].tolist() == [1, 0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [
+        ("bs(wt)", r"wt is 9 in row 1, but bs\(wt\) was fitted from 1.5 to 4\."),
+        ("cyl:bs(center(wt), df=4)", r"center\(wt\) is 6.1 in row 1.* from -1.4 to 1.1\."),
+        ("bs(cyl, extrapolation='extend') + bs(wt)", r"write bs\(wt, extrapolation='extend'\)"),
+    ],
+)
+def test_a_new_row_beyond_a_spline_is_named(terms, message):
+    found = read_design(CARS, f"mpg ~ {terms}")
+    np.testing.assert_allclose(found.encode(CARS)["X"], found.X)
+    with pytest.raises(InputError, match=message):
+        found.encode(pd.DataFrame({"wt": [2, 9], "cyl": [20, 4]}))

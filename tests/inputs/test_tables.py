@@ -215,6 +215,8 @@ def test_bad_files_are_refused_with_the_cause(read, content, options, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv: Cannot read"):
         read_table(tmp_path / "absent.csv")
+    with pytest.raises(InputError, match=r"~\$book\.xlsx: Cannot read"):
+        read_table("~$book.xlsx")
 
 
 def test_limits(read, monkeypatch):
@@ -302,3 +304,10 @@ def test_a_frame_is_tidied_in_a_copy():
     assert table.index.tolist() == [5, 5]
     np.testing.assert_array_equal(y(table), [1.5, np.nan])
     assert table["2"].dropna().tolist() == ["a"]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "str", "category"])
+def test_a_missing_code_applies_to_a_column_of_any_type(dtype):
+    frame = pd.DataFrame({"c": [1, -999, 2]}).astype(dtype)
+    table = read_table(frame, ReadOptions(missing=["-999"])).table
+    assert table["c"].isna().tolist() == [False, True, False]

@@ -183,19 +183,44 @@ def level_notes(column: pd.Series) -> list[str]:
     ]
 
 
+def level_positions(column: pd.Series, levels: pd.Index) -> np.ndarray:
+    """Return the position of each new row's label among the fitted `levels`, or -1.
+
+    Labels match by their text, or else as numbers: a code may be 7 here and 007 or 7.0 there.
+    """
+    names = levels.astype("str")
+    found = names.get_indexer(codes(column).astype("str"))
+    if (found >= 0).all():
+        return found
+    known = _as_numbers(pd.Series(levels if levels.dtype.kind in "iuf" else names))
+    asked = _as_numbers(column)
+    # A number as long as some IDs has lost its last digits.
+    known = known[(known.abs() < 2**53) & ~known.duplicated(keep=False)]
+    by_value = np.append(known.index, -1)[pd.Index(known).get_indexer(pd.Index(asked))]
+    return np.where(found < 0, by_value, found)
+
+
+def _as_numbers(labels: pd.Series) -> pd.Series:
+    """Return the number that each label spells, or NaN."""
+    if is_numeric(labels):
+        return labels.astype(float)
+    if fault(cells := labels.astype("str")):
+        return pd.Series(np.nan, labels.index)
+    if numerals.agree(found := numerals.interpretations(cells)):
+        return pd.Series(next(iter(found.values())), labels.index)
+    return pd.to_numeric(cells, errors="coerce")
+
+
 def known_levels(column: pd.Series, levels: pd.Index) -> pd.Series:
     """Return a complete column of new rows as the categories that were fitted."""
-    names = levels.astype("str")
-    cells = codes(column).astype("str")
-    found = names.get_indexer(cells)
-    spelt = pd.Series(levels if levels.dtype.kind in "iuf" else names)
-    if (found < 0).any() and (is_numeric(spelt) or _all_numbers(spelt)):
-        values = pd.Index(numbers(spelt))
-        found = values.get_indexer(numbers(column)) if values.is_unique else found
+    found = level_positions(column, levels)
     if (unseen := found < 0).any():
+        cells = codes(column).astype("str")
+        choices = list_choices(cells.iloc[np.argmax(unseen)], levels.astype("str"))
         raise InputError(
-            f"Column {column.name!r} has {first(cells, unseen)}, which the fitted rows do not "
-            f"have. {list_choices(cells.iloc[np.argmax(unseen)], names)}"
+            fault(column)
+            or f"Column {column.name!r} has {first(cells, unseen)}, which the fitted rows do not "
+            f"have. {choices}"
         )
     return pd.Series(pd.Categorical.from_codes(found, levels), index=column.index, name=column.name)
 

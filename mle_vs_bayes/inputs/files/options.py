@@ -1,7 +1,9 @@
 """The options that settle how a table file is read, where the file alone cannot."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from mle_vs_bayes.errors import InputError
@@ -9,6 +11,11 @@ from mle_vs_bayes.errors import InputError
 STANDARD_INPUT = "-"
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 DECIMAL_WORDS = {"point": ".", ".": ".", "comma": ",", ",": ","}
+
+
+def user_path(name: str | Path) -> Path:
+    """Expand a leading ~ if it names a home, which in Excel's ``~$book.xlsx`` it does not."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111  Path.expanduser would raise.
 
 
 @dataclass(frozen=True)

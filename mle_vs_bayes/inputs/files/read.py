@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from mle_vs_bayes.inputs.columns.origin import origin_of, with_origin
 from mle_vs_bayes.inputs.columns.select import clean_name, variables
 from mle_vs_bayes.inputs.files import cells, delimited, formats
 from mle_vs_bayes.inputs.files.layout import find_table
-from mle_vs_bayes.inputs.files.options import AS_FOUND, STANDARD_INPUT, ReadOptions
+from mle_vs_bayes.inputs.files.options import AS_FOUND, STANDARD_INPUT, ReadOptions, user_path
 from mle_vs_bayes.inputs.files.totals import find_totals
 from mle_vs_bayes.inputs.files.workbooks import sheet_cells
 from mle_vs_bayes.inputs.limits import check_shape, read_limited
@@ -63,7 +62,7 @@ def _read_bytes(name: str) -> bytes:
     try:
         if name == STANDARD_INPUT:
             return read_limited(sys.stdin.buffer)
-        with Path(name).expanduser().open("rb") as file:
+        with user_path(name).open("rb") as file:
             return read_limited(file)
     except OSError as error:
         raise InputError(f"Cannot read this file: {error.strerror}.") from None
@@ -151,7 +150,9 @@ def _mark_missing(table: pd.DataFrame, missing: Sequence[str]) -> pd.DataFrame:
         return table
     words = [str(word) for word in missing]
     codes = pd.to_numeric(words, errors="coerce")
-    marked = [
-        c.isin(codes if c.dtype.kind in "iuf" else words).to_numpy() for _, c in table.items()
-    ]
-    return table.mask(np.column_stack(marked))
+
+    def marks(column: pd.Series) -> np.ndarray:
+        values = column.cat.categories if column.dtype == "category" else column
+        return column.isin(codes if values.dtype.kind in "iuf" else words).to_numpy()
+
+    return table.mask(np.column_stack([marks(column) for _, column in table.items()]))

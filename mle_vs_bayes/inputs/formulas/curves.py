@@ -15,7 +15,11 @@ from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns import select
 from mle_vs_bayes.inputs.formulas.expressions import Expression, parse_expression, require_finite
 from mle_vs_bayes.inputs.formulas.quoting import split_formula
-from mle_vs_bayes.inputs.formulas.responses import untransformed, work_out_response
+from mle_vs_bayes.inputs.formulas.responses import (
+    refuse_on_both_sides,
+    untransformed,
+    work_out_response,
+)
 
 STEP = 1e-6
 
@@ -75,6 +79,7 @@ def read_curve(
     _check_names(expression, guesses, table)
 
     predictors = [name for name in expression.variables if name not in guesses]
+    refuse_on_both_sides(outcome, predictors, table)
     needed = dict.fromkeys([*outcome.variables, *predictors])
     frame = select.complete_rows({n: select.numbers(select.find_column(table, n)) for n in needed})
     response, scales = work_out_response(outcome, frame), tuple(untransformed(outcome, frame))
@@ -106,8 +111,7 @@ def _check_names(expression: Expression, guesses: Mapping[str, float], table: pd
             raise InputError(
                 f"--start gives {name!r}, which the curve does not use. {list_choices(name, names)}"
             )
-    known = {select.fold(column) for column in table.columns}
-    if unknown := [n for n in names if n not in guesses and select.fold(n) not in known]:
+    if unknown := [n for n in names if n not in guesses and not select.namesakes(n, table.columns)]:
         starts = " ".join(f"--start {name}=NUMBER" for name in unknown)
         raise InputError(
             f"The curve uses {unknown[0]!r}, which is not a column and has no starting value. Give "

@@ -11,14 +11,16 @@ import pymc as pm
 from mle_vs_bayes.annotation import Groups, Predictor, Untransformed, annotate
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.columns import categories, select
-from mle_vs_bayes.inputs.formulas.expressions import parse_expression
+from mle_vs_bayes.inputs.formulas.expressions import Expression, parse_expression
 from mle_vs_bayes.inputs.formulas.groups import Grouping, GroupTerm, check_terms
 from mle_vs_bayes.inputs.formulas.matrix import Cells, Expansion, expand
 from mle_vs_bayes.inputs.formulas.quoting import split_formula
-from mle_vs_bayes.inputs.formulas.responses import untransformed, work_out_response
+from mle_vs_bayes.inputs.formulas.responses import (
+    refuse_on_both_sides,
+    untransformed,
+    work_out_response,
+)
 from mle_vs_bayes.inputs.formulas.terms import Terms, parse_terms
-
-_BUT_SDS = " but SDs. Keep the intercept, or add a term"
 
 
 @dataclass(frozen=True)
@@ -99,10 +101,10 @@ class ModelMatrices:
         )
         if self.groups:
             # With three terms or more, the correlations stand in for the partial ones.
-            hidden = {f"{stem}_z" for stem in names}
+            hidden = [f"{stem}_z" for stem in names]
             shown = {f"{stem}_partial": f"{stem}_cor" for stem in names}
             rows = [shown.get(rv.name, rv.name) for rv in model.free_RVs if rv.name not in hidden]
-            annotate(model, var_names=rows, latent=[f"{stem}_z" for stem in names])
+            annotate(model, var_names=rows, latent=hidden)
         sizes = dict.fromkeys(
             f"The rows fall into {len(group.grouping.levels):,} groups by {group.grouping.name}."
             for group in self.groups
@@ -152,43 +154,23 @@ def read_design(
         The model's other parameters. A term with one of these names is labelled ``name (term)``.
     """
     left, right = split_formula(formula, table, "y ~ x")
-    if response is not select.numbers and (wrapped := re.fullmatch(r"C\((.+)\)", left)):
-        left, response = wrapped[1], categories.codes
-    outcome = parse_expression(left, table.columns)
-    read = response if outcome.is_name else select.numbers
-    given = {name: read(select.find_column(table, name)) for name in outcome.variables}
+    outcome, given = _read_left(table, left, response)
     if trials is not None:
         given[trials] = select.numbers(select.find_column(table, trials))
-    taken = {select.fold(name) for name in given}
-    columns = select.variables(table).items()
-    others = [c for c, cells in columns if select.fold(c) not in taken and cells.count()]
-    terms = parse_terms(right if intercept else f"{right} - 1", table.columns, others)
-    for name in terms.names.by_stand_in.values():
-        if not select.namesakes(name, table.columns):
-            select.find_column(table, name)  # Says so, even of a name that is only subtracted.
+    terms = _read_right(table, right if intercept else f"{right} - 1", taken=given)
     if terms.bars and not groups:
         raise InputError(
             "This model takes no group term such as (1 | group). The regressions linear, logistic, "
             "poisson, negative-binomial and robust do."
         )
+    # A column may group the rows and be a predictor too, so each use has a key of its own.
     by = {name: f"{name} as a group" for bar, _ in terms.bars for name in bar.columns}
-    on_right = {
-        c for n in (*terms.columns.values(), *by) for c in select.namesakes(n, table.columns)
-    }
-    if outcome.is_name and on_right.intersection(select.namesakes(outcome.label, table.columns)):
-        raise InputError(f"{outcome.label!r} is on both sides of the formula.")
+    refuse_on_both_sides(outcome, [*terms.columns.values(), *by], table)
 
     predictors = {key: _read_predictor(table, terms, key) for key in terms.columns}
     given |= {key: categories.codes(select.find_column(table, name)) for name, key in by.items()}
     frame = select.complete_rows(given | predictors)
-    notes = []
-    for key, name in terms.columns.items():
-        predictors[key] = frame[key].rename(name)
-        if frame[key].dtype == "category":
-            predictors[key] = categories.used_levels(predictors[key], grouped=trials is not None)
-            notes += categories.level_notes(predictors[key])
-        else:
-            notes += categories.code_notes(predictors[key])
+    predictors, notes = _used_predictors(frame, terms, grouped=trials is not None)
     levels = {key: c.cat.categories for key, c in predictors.items() if c.dtype == "category"}
 
     fixed, values = expand(terms, predictors, frame)
@@ -196,9 +178,8 @@ def read_design(
     if is_offset.any() and not offsets:
         raise InputError("This model takes no offset() term.")
     if is_offset.all():
-        raise InputError(
-            f"The formula {formula!r} leaves nothing to estimate{_BUT_SDS * bool(by)}."
-        )
+        but = " but SDs. Keep the intercept, or add a term" if by else ""
+        raise InputError(f"The formula {formula!r} leaves nothing to estimate{but}.")
     labels = {name: frame[key].rename(name) for name, key in by.items()}
     notes += [note for column in labels.values() for note in categories.level_notes(column)]
     varying = list(_group_terms(terms, predictors, labels, frame))
@@ -219,12 +200,11 @@ def read_design(
         return encoded
 
     fitted = arrays(values)
-    # Where a column is both a number and a category, the category comes last and is kept.
-    rows = {
-        terms.columns[key]: predictors[key] for key in sorted(predictors, key=levels.__contains__)
-    }
+    rows: dict[str, pd.Series] = {}
+    for key, name in terms.columns.items():
+        if name not in rows or key in levels:  # Of a number and a category, keep the category.
+            rows[name] = predictors[key]
     only_labels = {name: column for name, column in labels.items() if name not in rows}
-    rows = {name: rows[name] for name in terms.columns.values()} | only_labels
     return ModelMatrices(
         response=work_out_response(outcome, frame),
         X=fitted["X"],
@@ -232,7 +212,7 @@ def read_design(
         intercepts=fixed.intercepts(values),
         offset=fitted.get("offset"),
         trials=None if trials is None else frame[trials],
-        rows=pd.DataFrame(rows, index=frame.index),
+        rows=pd.DataFrame(rows | only_labels, index=frame.index),
         dropped=len(table) - len(frame),
         notes=list(dict.fromkeys(notes)),
         encode=encode,
@@ -240,6 +220,44 @@ def read_design(
         group_columns=tuple(only_labels),
         transformed=tuple(untransformed(outcome, frame)),
     )
+
+
+def _read_left(
+    table: pd.DataFrame, left: str, response: Callable[[pd.Series], pd.Series]
+) -> tuple[Expression, dict[str, pd.Series]]:
+    """Return the left side of a formula, and the columns that it names."""
+    if response is not select.numbers and (wrapped := re.fullmatch(r"C\((.+)\)", left)):
+        left, response = wrapped[1], categories.codes
+    outcome = parse_expression(left, table.columns)
+    read = response if outcome.is_name else select.numbers
+    return outcome, {name: read(select.find_column(table, name)) for name in outcome.variables}
+
+
+def _read_right(table: pd.DataFrame, right: str, *, taken: Collection[str]) -> Terms:
+    """Return the right side of a formula, whose dot leaves out the columns already `taken`."""
+    folded, columns = set(map(select.fold, taken)), select.variables(table).items()
+    others = [name for name, cells in columns if select.fold(name) not in folded and cells.count()]
+    terms = parse_terms(right, table.columns, others)
+    for name in terms.names.by_stand_in.values():
+        if not select.namesakes(name, table.columns):
+            select.find_column(table, name)  # Says so, even of a name that is only subtracted.
+    return terms
+
+
+def _used_predictors(
+    frame: pd.DataFrame, terms: Terms, *, grouped: bool
+) -> tuple[dict[str, pd.Series], list[str]]:
+    """Return the predictors of the complete rows, with just the levels that occur, and notes."""
+    predictors, notes = {}, []
+    for key, name in terms.columns.items():
+        column = frame[key].rename(name)
+        if column.dtype == "category":
+            column = categories.used_levels(column, grouped=grouped)
+            notes += categories.level_notes(column)
+        else:
+            notes += categories.code_notes(column)
+        predictors[key] = column
+    return predictors, notes
 
 
 def _group_terms(

@@ -42,12 +42,12 @@ class Grouping:
 
     def locate(self, table: pd.DataFrame) -> np.ndarray:
         """Return each row's group, which is `NEW` if its label is unknown, empty or not given."""
-        given = {select.fold(str(name)) for name in table.columns}
-        if not {select.fold(str(name)) for name in self.levels.names} <= given:
+        names = [str(name) for name in self.levels.names]
+        if not all(select.namesakes(name, table.columns) for name in names):
             return np.full(len(table), NEW)
         codes = [
-            _positions(select.find_column(table, str(name)), pd.Index(list(level)))
-            for name, level in zip(self.levels.names, self.levels.levels, strict=True)
+            categories.level_positions(select.find_column(table, name), pd.Index(list(level)))
+            for name, level in zip(names, self.levels.levels, strict=True)
         ]
         known = pd.MultiIndex.from_arrays(self.levels.codes)
         return known.get_indexer(pd.MultiIndex.from_arrays(codes))
@@ -121,14 +121,3 @@ def check_terms(groups: Sequence[GroupTerm]) -> None:
         raise InputError(
             f"The group terms need {count:,} SDs and correlations. The limit is {MOST_TERMS:,}."
         )
-
-
-def _positions(column: pd.Series, levels: pd.Index) -> np.ndarray:
-    """Match labels by their text, or else as numbers: a code may be 7 here and 007 or 7.0 there."""
-    cells, names = categories.codes(column).astype("str"), levels.astype("str")
-    found = names.get_indexer(cells)
-    known, asked = (pd.to_numeric(pd.Series(t), errors="coerce") for t in (names, cells))
-    # A number as long as some IDs has lost its last digits.
-    known = known[(known.abs() < 2**53) & ~known.duplicated(keep=False)]
-    by_value = np.append(known.index, NEW)[pd.Index(known).get_indexer(pd.Index(asked))]
-    return np.where(found < 0, by_value, found)

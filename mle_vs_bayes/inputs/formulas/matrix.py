@@ -1,5 +1,6 @@
 """Checked terms as a matrix, for the fitted rows and for new ones."""
 
+import ast
 import math
 import warnings
 from collections.abc import Collection, Mapping
@@ -7,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from formulaic import ModelSpec
+from formulaic import Formula, ModelSpec
 from formulaic.errors import DataMismatchWarning, FormulaicError
 
-from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.inputs.columns.select import first
 from mle_vs_bayes.inputs.formulas.expressions import FUNCTIONS, require_finite
 from mle_vs_bayes.inputs.formulas.quoting import STAND_IN
 from mle_vs_bayes.inputs.formulas.terms import Terms
@@ -34,7 +36,27 @@ class Expansion:
 
     def values(self, cells: Cells, like: pd.DataFrame) -> np.ndarray:
         """Return the columns for new rows."""
+        self._refuse_extrapolation(cells, like)
         return _materialise(self.terms, self.spec, cells, like)[1]
+
+    def _refuse_extrapolation(self, cells: Cells, like: pd.DataFrame) -> None:
+        """formulaic refuses a value beyond a B-spline's range too, but does not say which."""
+        learnt, reveal = self.spec.transform_state, self.terms.names.reveal
+        for text, state in learnt.items():
+            match ast.parse(text, mode="eval").body:
+                case ast.Call(ast.Name("bs"), [argument, *_]) if "extrapolation" not in text:
+                    inner = ast.unparse(argument)
+                    spec = ModelSpec(
+                        Formula(f"0 + I({inner})"), na_action="ignore", transform_state=learnt
+                    )
+                    x = pd.Series(_materialise(self.terms, spec, cells, like)[1][:, 0], like.index)
+                    lower, upper = state["lower_bound"], state["upper_bound"]
+                    if (beyond := ~x.between(lower, upper)).any():
+                        raise InputError(
+                            f"{reveal(inner)} is {first(x, beyond)}, but {reveal(text)} was fitted "
+                            f"from {lower:.15g} to {upper:.15g}. Leave that row out, or to carry "
+                            f"the curve on, write {reveal(text)[:-1]}, extrapolation='extend')."
+                        )
 
     def labels(self, reserved: Collection[str] = ()) -> list[str]:
         """Name the columns that are not offsets, each unlike the others and the `reserved`."""
@@ -63,6 +85,7 @@ def expand(terms: Terms, cells: Cells, like: pd.DataFrame) -> tuple[Expansion, n
     """Return the expansion of some terms, and their columns for the fitted rows."""
     levels = {key: c.cat.categories for key, c in cells.items() if c.dtype == "category"}
     _refuse_too_large(terms, levels, len(like))
+    _refuse_unknown_labels(terms, levels)
     return _materialise(terms, ModelSpec(terms.formula, na_action="ignore"), cells, like)
 
 
@@ -86,6 +109,24 @@ def _refuse_too_large(terms: Terms, levels: Mapping[str, pd.Index], rows: int) -
         )
 
 
+def _refuse_unknown_labels(terms: Terms, levels: Mapping[str, pd.Index]) -> None:
+    """A mistyped label, as in ``I(soil == 'Clay')``, would quietly be false in every row."""
+    factors = (f for term in terms.formula for f in term.factors if f.eval_method.value == "python")
+    for node in (node for factor in factors for node in ast.walk(ast.parse(factor.expr))):
+        match node:
+            case ast.Compare(ast.Name(key), _, [ast.Constant(value)]) | ast.Compare(
+                ast.Constant(value), _, [ast.Name(key)]
+            ):
+                subject = f"In {terms.names.reveal(ast.unparse(node))}, {terms.names.reveal(key)}"
+                if key in levels and value not in levels[key]:
+                    choices = list_choices(str(value), levels[key].astype("str"))
+                    raise InputError(f"{subject} is never {value!r} in the rows used. {choices}")
+                if key not in levels and isinstance(value, str):
+                    raise InputError(
+                        f"{subject} holds numbers, or TRUE and FALSE, so leave out the quotes."
+                    )
+
+
 def _materialise(
     terms: Terms, spec: ModelSpec, cells: Cells, like: pd.DataFrame
 ) -> tuple[Expansion, np.ndarray]:
@@ -97,10 +138,10 @@ def _materialise(
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
             matrix = spec.get_model_matrix(data, context=_CONTEXT)
+        values = np.ascontiguousarray(matrix, dtype=float)
     except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
         cause = terms.names.reveal(str(error))
         raise InputError(f"The formula cannot be worked out on these rows. {cause}") from None
-    values = np.ascontiguousarray(matrix, dtype=float)
     for name, column in zip(matrix.model_spec.column_names, values.T, strict=True):
         require_finite(column, terms.names.reveal(name), like.index)
     return Expansion(terms, matrix.model_spec), values

@@ -15,14 +15,15 @@ STAND_IN = re.compile(r"__column[0-9]+__")
 _CONSTANTS = {"pi": "pi", "np.pi": "pi", "TRUE": "True", "FALSE": "False"}
 _R_CATEGORIES = ("factor", "as.factor", "as.character")
 
-_WORD = r"[^\W\d][\w.]*"
+NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+WORD = r"[^\W\d][\w.]*"
 _TOKENS = rf"""
       `(?P<quoted>[^`]+)`
     | Q\(\s*(?P<quote>['"])(?P<called>.+?)(?P=quote)\s*\)
     | '[^']*' | "[^"]*"
-    | (?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?
+    | {NUMBER}
     | (?:contr\.\w+|True|False)\b
-    | (?P<word>{_WORD})(?P<not_a_value>\s*(?:\(|=(?!=)))?
+    | (?P<word>{WORD})(?P<not_a_value>\s*(?:\(|=(?!=)))?
 """
 
 
@@ -76,7 +77,7 @@ class Names:
         odd = [
             re.escape(column)
             for column in sorted(columns, key=len, reverse=True)
-            if not {fold(word) for word in re.findall(_WORD, column)} <= meaningful
+            if not {fold(word) for word in re.findall(WORD, column)} <= meaningful
         ]
         unquoted = rf"(?P<odd>(?i:{'|'.join(odd) or '(?!)'}))(?!\w)"
 

@@ -1,13 +1,21 @@
 """The left side of a formula: its values, and the columns that it only puts on another scale."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from mle_vs_bayes.annotation import Untransformed
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.inputs.columns.select import namesakes
 from mle_vs_bayes.inputs.formulas.expressions import Expression, require_finite
+
+
+def refuse_on_both_sides(outcome: Expression, others: Iterable[str], table: pd.DataFrame) -> None:
+    """Refuse a response that is among the `others`, the columns on the right side."""
+    on_right = {column for name in others for column in namesakes(name, table.columns)}
+    if outcome.is_name and on_right.intersection(namesakes(outcome.label, table.columns)):
+        raise InputError(f"{outcome.label!r} is on both sides of the formula.")
 
 
 def work_out_response(expression: Expression, frame: pd.DataFrame) -> pd.Series:

@@ -5,15 +5,14 @@ from collections.abc import Collection
 
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.formulas.expressions import Expression, parse_expression
-
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+from mle_vs_bayes.inputs.formulas.quoting import NUMBER, WORD
 
 
 def parse_rows(text: str, rows: Collection[str]) -> Expression:
     """Parse arithmetic in which a row, such as ``soil[clay]`` or ``a:b``, needs no backticks."""
     squeezed = "".join(text.split())
     odd = [row for row in rows if not row.isidentifier() and "".join(row.split()) in squeezed]
-    odd = sorted((row for row in odd if not re.fullmatch(_NUMBER, row)), key=len, reverse=True)
+    odd = sorted((row for row in odd if not re.fullmatch(NUMBER, row)), key=len, reverse=True)
     spelt = [r"\s*".join(map(re.escape, "".join(row.split()))) for row in odd]
     pattern = "|".join([r"`[^`]*`", *(rf"(?<![\w.])({row})(?![\w.])" for row in spelt)])
 
@@ -28,20 +27,16 @@ def parse_rows(text: str, rows: Collection[str]) -> Expression:
             )
         return f"`{row}`"
 
-    expression = parse_expression(re.sub(pattern, quoted, _known(text, pattern, rows)), ())
+    # An element that does not exist would otherwise be taken for bad arithmetic.
+    if element := re.search(rf"{WORD}\[[^\]]*\]", re.sub(pattern, " ", text)):
+        raise _unknown(element[0], rows)
+    expression = parse_expression(re.sub(pattern, quoted, text), ())
     for name in expression.variables:
         if name not in rows:
             raise _unknown(name, rows)
     if not expression.variables:
         raise InputError("It names no row.")
     return expression
-
-
-def _known(text: str, pattern: str, rows: Collection[str]) -> str:
-    """Refuse an element that does not exist, before it is taken for bad arithmetic."""
-    if element := re.search(r"[^\W\d][\w.]*\[[^\]]*\]", re.sub(pattern, " ", text)):
-        raise _unknown(element[0], rows)
-    return text
 
 
 def _unknown(name: str, rows: Collection[str]) -> InputError:

@@ -68,14 +68,16 @@ def parse_terms(text: str, columns: Collection[str], others: Collection[str]) ->
             lambda _: f"({' + '.join(map(names.stand_in, rest)) or 1})",
             part,
         )
-        return Terms(*_checked(part, text, names), frozenset(categorical.values()))
+        formula, used = _checked(part, text, names)
+        return Terms(formula, names, used, frozenset(categorical.values()))
 
     terms, varying = parse(fixed), tuple((bar, parse(bar.terms)) for bar in bars)
     used = terms.columns | {k: c for _, part in varying for k, c in part.columns.items()}
     return replace(terms, columns=used, bars=varying)
 
 
-def _checked(hidden: str, text: str, names: Names) -> tuple[SimpleFormula, Names, dict[str, str]]:
+def _checked(hidden: str, text: str, names: Names) -> tuple[SimpleFormula, dict[str, str]]:
+    """Return the terms of `hidden`, which is part of the user's `text`, and their columns."""
     try:
         tokens = [str(token) for token in tokenize(hidden)]
         _refuse_loose_bars(tokens)
@@ -100,7 +102,7 @@ def _checked(hidden: str, text: str, names: Names) -> tuple[SimpleFormula, Names
     used = {key: names.by_stand_in[key] for f in factors for key in STAND_IN.findall(f.expr)}
     _refuse_lost_offsets(hidden, formula)
     terms = [Term([_as_meant(factor, names) for factor in term.factors]) for term in formula]
-    return SimpleFormula(terms, _ordering="none"), names, used
+    return SimpleFormula(terms, _ordering="none"), used
 
 
 def _refuse_lost_offsets(text: str, formula: SimpleFormula) -> None:

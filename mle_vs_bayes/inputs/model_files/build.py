@@ -21,6 +21,7 @@ from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
 from mle_vs_bayes.inputs.model_files.modules import loaded
 
 MOST_DOUBTS = 3
+EXAMPLE_USED = " (No data were given, so the example was used.)"
 
 
 def build(
@@ -63,11 +64,9 @@ def build_file(
 ) -> pm.Model:
     """Build a model from options that are already sorted into the reader's and the model's."""
     recipe = recipe_of(file, data, reading, options)
-    in_place_of_data = [name for name in file.instead_of_data if options.get(name) is not None]
-    if in_place_of_data and data is not None:
-        raise InputError(f"Give either a data file or {flags.flag(in_place_of_data[0])}, not both.")
-    on_example = data is None and file.example is not None and not in_place_of_data
-    if on_example:
+    if data is not None and (own_data := file.own_data(options)):
+        raise InputError(f"Give either a data file or {flags.model_flag(own_data[0])}, not both.")
+    if on_example := file.needs_example(data, options):
         data, options = file.example, {**file.example_options, **options}
     for option in file.options:
         if option.required and option.name not in options:
@@ -78,7 +77,7 @@ def build_file(
         model = (_run if file.built_in else _run_theirs)(file, table, options)
     except InputError as error:
         if on_example:
-            raise InputError(f"{error} (No data were given, so the example was used.)") from None
+            raise InputError(f"{error}{EXAMPLE_USED}") from None
         raise
     if table is not None and not file.built_in:
         # We cannot tell which columns their code uses, so a spoilt one is pointed out.

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.inputs.files.options import user_path
 
 _PACKAGE = Path(str(files("mle_vs_bayes"))).resolve()
 # A wheel carries the models inside the package; a clone has them beside it.
@@ -67,6 +68,14 @@ class ModelFile:
         path = self.path.with_suffix(".csv")
         return path if path.is_file() else None
 
+    def own_data(self, options: Mapping[str, Any]) -> list[str]:
+        """Return those of the given options that take the place of a data file."""
+        return [name for name in self.instead_of_data if options.get(name) is not None]
+
+    def needs_example(self, data: object, options: Mapping[str, Any]) -> bool:
+        """Say whether there is an example, and nothing else was given to fit."""
+        return data is None and self.example is not None and not self.own_data(options)
+
 
 def built_in_names() -> list[str]:
     """Return the names of the models that come with the package."""
@@ -78,7 +87,7 @@ def find_model(name_or_path: str | os.PathLike[str]) -> ModelFile:
     name = os.fspath(name_or_path)
     if (spelt := name.lower().replace("_", "-")) in built_in_names():
         return _describe(spelt, MODELS / f"{spelt.replace('-', '_')}.py")
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.suffix.lower() != ".py":
         order = "The model comes first, then the data file. " if path.suffix else ""
         raise InputError(
@@ -107,8 +116,8 @@ def _describe(name: str, path: Path) -> ModelFile:
     constants = {
         target.id: _literal(node.value)
         for node in module.body
-        if isinstance(node, ast.Assign)
-        for target in node.targets
+        if isinstance(node, ast.Assign | ast.AnnAssign)
+        for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
         if isinstance(target, ast.Name)
     }
 

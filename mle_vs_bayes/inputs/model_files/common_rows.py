@@ -11,7 +11,7 @@ from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.files.options import ReadOptions
 from mle_vs_bayes.inputs.files.read import Source, read_table
-from mle_vs_bayes.inputs.model_files.build import build_file
+from mle_vs_bayes.inputs.model_files.build import EXAMPLE_USED, build_file
 from mle_vs_bayes.inputs.model_files.catalogue import ModelFile
 
 
@@ -21,8 +21,8 @@ def build_on_common_rows(
     reading: ReadOptions,
 ) -> dict[str, pm.Model]:
     """Build each model file with its options. Without data, all take the first one's example."""
-    first = next(iter(recipes.values()))[0]
-    on_example = data is None and first.example is not None
+    first, first_options = next(iter(recipes.values()))
+    on_example = first.needs_example(data, first_options)
     defaults = first.example_options if on_example else {}
     source = first.example if on_example else data
     read = None if source is None else read_table(source, reading)
@@ -35,7 +35,9 @@ def build_on_common_rows(
             try:
                 models[name] = build_file(file, table, ReadOptions(), given)
             except InputError as error:
-                raise InputError(f"In the model {name!r}: {error}") from None
+                raise InputError(
+                    f"In the model {name!r}: {error}{EXAMPLE_USED * on_example}"
+                ) from None
         return models
 
     models = build_all(read.table if read else None)
@@ -46,10 +48,8 @@ def build_on_common_rows(
     if used and len(common := reduce(pd.Index.intersection, used)) < max(map(len, used)):
         if common.empty:
             raise InputError("No row has a value in every column that these models use.")
-        models, lost = (
-            build_all(read.table[read.table.index.isin(common)]),
-            len(read.table) - len(common),
-        )
+        models = build_all(read.table[read.table.index.isin(common)])
+        lost = len(read.table) - len(common)
         notes.append(
             f"The models use different columns, some with missing values, so all are fitted to the "
             f"{len(common):,} rows of {len(read.table):,} that are complete for every one."
