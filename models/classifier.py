@@ -54,6 +54,7 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
         labels={"y": [name], "features": [", ".join(design.terms)]},
         notes=design.notes,
         rows_used=len(codes),
+        row_labels=design.rows.index,
         rows_dropped=design.dropped,
         priors_from_data=True,
         predictor=modelling.Predictor(

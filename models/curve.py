@@ -58,6 +58,7 @@ def build(
         labels={"y": [name]},
         notes=[f"The curve is {name} = {curve.expression.label}."],
         rows_used=len(y),
+        row_labels=curve.rows.index,
         rows_dropped=len(data) - len(y),
         priors_from_data=True,
         transformed=curve.transformed,

@@ -79,6 +79,7 @@ def build(data: pd.DataFrame, *, formula: str | None = None, error_ratio: float 
         ],
         transformed=design.transformed,
         rows_used=len(y),
+        row_labels=design.rows.index,
         rows_dropped=design.dropped,
         priors_from_data=True,
         predictor=modelling.Predictor(

@@ -45,7 +45,7 @@ def build(
     """
     y, errors = (modelling.numbers(modelling.choose_column(data, name)) for name in (effect, se))
     used = (y.notna() & errors.notna()).to_numpy()
-    if (wrong := errors[errors <= 0]).size:
+    if (wrong := errors[used & (errors <= 0)]).size:
         raise mvb.InputError(
             f"Column {se!r} has {wrong.iloc[0]:g} in {data.index.name or 'row'} {wrong.index[0]}, "
             "but a standard error must be above 0."
@@ -67,6 +67,7 @@ def build(
         var_names=["mu", "tau"],
         latent=["z"],
         rows_used=int(used.sum()),
+        row_labels=data.index[used],
         rows_dropped=int((~used).sum()),
         priors_from_data=True,
     )

@@ -216,3 +216,25 @@ def test_classes_that_differ_only_in_case_need_c():
 def test_bad_input_names_its_cause(name, data, options, message):
     with pytest.raises(mvb.InputError, match=message):
         mvb.build(name, data, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("normal", {"column": "x"}),
+        ("linear", {"formula": "y ~ x"}),
+        ("curve", {"formula": "y ~ a * x", "start": {"a": 1}}),
+        ("errors-in-variables", {"formula": "y ~ x"}),
+        ("classifier", {"formula": "g ~ x"}),
+        ("meta-analysis", {"effect": "x", "se": "k"}),
+    ],
+)
+def test_a_model_says_which_rows_it_uses(name, options):
+    """Outliers are named by these, and `choose` tells by them that two models differ in rows."""
+    model = mvb.build(name, TABLE.assign(x=[np.nan, *X[1:]]), **options)
+    assert annotation_of(model).row_labels.tolist() == [1, 2, 3, 4, 5]
+
+
+def test_a_curve_cannot_use_its_own_response():
+    with pytest.raises(mvb.InputError, match="'y' is on both sides"):
+        mvb.build("curve", TABLE, formula="y ~ a * x + Y", start={"a": 1})
