@@ -149,6 +149,12 @@ def test_names_may_hold_equals_signs_colons_and_brackets(name, prior):
         ("report linear --predict line.csv", "line.csv: There is no column 'speed'"),
         ("report --prior p=Flat", "belong to one model"),
         ("report mine.py line.csv", "must return a pm.Model"),
+        ("report '~$mine.py'", "Cannot read the model file"),
+        ("report linear --predict '~$new.xlsx'", "Cannot read this file"),
+        ("choose --nested linear line.csv", "choose needs 2 to 8 models"),
+        ("choose linear --formula y~x --formula y~1", "so the example was used"),
+        ("choose coin --heads 3 --flips 1 --against mine.py", "more heads"),
+        ("study coin --flips 0 --truth p=0.5", "--flips must be at least 1"),
     ],
 )
 def test_bad_input_is_one_message_and_writes_nothing(folder, line, message):

@@ -87,8 +87,8 @@ def _variants(files: Sequence[ModelFile], request: Request) -> dict[str, Request
     for file in files:
         takes = {option.name for option in file.options}
         for formula in formulas if "formula" in takes else [None]:
-            parts = [file.name] * (len(files) > 1), [formula] * (len(formulas) > 1)
-            name = ": ".join(filter(None, [*parts[0], *parts[1]]))
+            parts = [file.name if len(files) > 1 else "", formula if len(formulas) > 1 else ""]
+            name = ": ".join(filter(None, parts))
             if name in variants:
                 raise InputError(f"The model {name!r} is given twice.")
             given = {**request.options, "formula": formula}

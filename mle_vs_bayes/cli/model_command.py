@@ -1,7 +1,7 @@
 """A command that takes a model, its data, the options for reading them and the model's own."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -51,12 +51,13 @@ class Request:
         return build_file(self.file, self.data, self.reading, self.options)
 
 
-def _first_argument(args: list[str]) -> str | None:
+def _first_argument(args: list[str], switches: Collection[str]) -> str | None:
+    """Return the first word that is no option or its value. `switches` take no value."""
     words = iter(args)
     for word in words:
         if not word.startswith("-"):
             return word
-        if word not in ("--", "-h", "--help") and "=" not in word:
+        if word not in ("--", *switches) and "=" not in word:
             next(words, None)
     return None
 
@@ -69,7 +70,8 @@ class ModelCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Find the model first, since it decides which other options exist."""
-        name = _first_argument(args)
+        own = [option for option in super().get_params(ctx) if isinstance(option, click.Option)]
+        name = _first_argument(args, [flag for o in own if o.is_flag for flag in o.opts])
         ctx.meta[_FILE] = None if name is None else find_model(name)
         try:
             return super().parse_args(ctx, args)

@@ -1,6 +1,5 @@
 """The command that simulates data from a model, refits both ways and counts."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -153,10 +152,8 @@ def _build(request: Request) -> "pm.Model":
     except InputError:
         if not 0 < len(lacking) < len(counts):
             raise
-        zeros = {**request.options, **dict.fromkeys(lacking, 0)}
-        with suppress(InputError):
-            return _without_data(replace(request, options=zeros).build(), lacking)
-        raise
+    zeros = {**request.options, **dict.fromkeys(lacking, 0)}
+    return _without_data(replace(request, options=zeros).build(), lacking)
 
 
 def _without_data(model: "pm.Model", stand_ins: list[str]) -> "pm.Model":
