@@ -9,6 +9,8 @@ from mle_vs_bayes.results.settings import Settings
 METHODS = ("wald", "profile", "credible")
 # The statuses of a fit that gave an estimate in the usual way.
 ORDINARY = ("ok", "approximate")
+# Those of a replicate that broke down, and so says nothing of its method.
+BROKEN = ("failed", "end not found", "unsimulated", "unsampled")
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class Experiment:
         try:
             mle = pipeline.maximise(curves=False)
         except CANNOT_FIT as error:
-            return self._failure("failed", str(error))
+            return replace(self._failure("failed", str(error)), sampler_status="unsampled")
         estimates = mle.result.estimates
         outcome = replace(
             self._failure("failed", ""),

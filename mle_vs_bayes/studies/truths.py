@@ -16,6 +16,7 @@ from mle_vs_bayes.fit.model.transforms import is_elementwise
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, flat_space
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.results.comparison import Estimate
+from mle_vs_bayes.results.study import ORDINARY
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,8 @@ class Truths:
     def _stated(self, values: Values) -> dict[str, float]:
         """Name each fixed number; a discrete parameter with no row goes by the rows it decides."""
         likelihood, space = self._likelihood, self._likelihood.space
-        hidden = set(space.discrete).intersection(values) - {
-            r.variable for r in likelihood.quantities
-        }
+        in_table = {quantity.variable for quantity in likelihood.quantities}
+        hidden = set(space.discrete).intersection(values) - in_table
         state = space.state_of({**self._factors.start, **values})
         table = likelihood.quantity_values(np.zeros(space.size), state) if hidden else ()
         decided = [
@@ -96,20 +96,18 @@ class Truths:
         if not np.isfinite(numbers).all():
             raise InputError(f"The true {name} must be a finite number or 'prior', not {value!r}.")
         try:
-            if name in self._by_name:
-                values[self._by_name[name].variable].flat[self._by_name[name].index] = (
-                    numbers.item()
-                )
-                return
-            if name in values:
+            if name in values and name not in self._by_name:
                 whole = numbers.size == values[name].size
                 values[name][...] = numbers.reshape(values[name].shape) if whole else numbers
                 return
             number = numbers.item()
         except ValueError:
             raise InputError(f"The truth {value!r} does not fit the shape of {name!r}.") from None
-        for variable, chosen in self._behind(name, number).items():
-            values[variable][...] = chosen
+        if row := self._by_name.get(name):
+            values[row.variable].flat[row.index] = number
+        else:
+            for variable, chosen in self._behind(name, number).items():
+                values[variable][...] = chosen
 
     def _behind(self, name: str, value: float) -> Values:
         """Find the discrete parameters that give a derived row this value."""
@@ -161,7 +159,7 @@ class Truths:
         if not self._has_data:
             raise InputError(f"There are no data to estimate {quantity.name} from. {remedy}")
         estimate = self._estimates[quantity.name]
-        if estimate.status not in ("ok", "approximate"):
+        if estimate.status not in ORDINARY:
             raise InputError(
                 f"The truth is by default the MLE of your data, but {quantity.name} has no "
                 f"ordinary MLE ({estimate.status}). {estimate.reason} {remedy}"

@@ -7,6 +7,7 @@ from scipy import stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.pipeline import Pipeline
 from mle_vs_bayes.fit.sampling.nuts import SamplerError
 from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
 from mle_vs_bayes.results.comparison import SamplerReport
@@ -200,3 +201,14 @@ def test_a_sampler_that_fails_or_raises_costs_one_interval_and_is_counted(monkey
     assert list(study.summary().loc["share", "no_interval"]) == [2, 0, 2]
     assert study.verdict()[0].startswith("Too many fits failed")
     assert "the sampler failed its checks in 2" in study.verdict()[-1]
+
+
+def test_a_failed_search_is_not_blamed_on_the_sampler(monkeypatch):
+    def maximise(*_, **__):
+        raise np.linalg.LinAlgError("Singular.")
+
+    monkeypatch.setattr(Pipeline, "maximise", maximise)
+    study = mvb.study(mvb.build("urn"), truth={"share": 0.5}, replicates=2, workers=1)
+    assert list(study.replicates["status"][:3]) == ["failed", "failed", "unsampled"]
+    assert "the search of the likelihood failed in 2" in study.verdict()[-1]
+    assert "sampler" not in study.verdict()[-1]

@@ -24,6 +24,7 @@ _HAPPENED = {
     "end not found": "An end of the profile interval was not found",
     "unsimulated": "No data could be drawn",
     "failed": "The search of the likelihood failed",
+    "unsampled": "The search of the likelihood failed",
 }
 _SAMPLER = {"failed": "The sampler failed its checks", "improper": "The posterior was improper"}
 

@@ -9,7 +9,7 @@ from scipy.special import betaincinv, ndtri
 
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import MISSING, exact, fixed, percent
-from mle_vs_bayes.results.study import StudyDesign
+from mle_vs_bayes.results.study import BROKEN, StudyDesign
 from mle_vs_bayes.results.study_tables import summary_table
 
 # The chance that Monte Carlo error alone puts any of a study's error bars off its exact value.
@@ -59,7 +59,7 @@ class View:
         risk = FALSE_ALARM / len(cells)
         cells["floor"], cells["ceiling"] = error_bars(hits, cells["replicates"], risk)
         keys = ["parameter", "method", *filter(None, [axis])]
-        broken = self.replicates["status"].isin(["failed", "end not found", "unsimulated"])
+        broken = self.replicates["status"].isin(BROKEN)
         counts = broken.groupby([self.replicates[key] for key in keys]).sum()
         cells = cells.join(counts.rename("broken"), on=keys)
         at_best = error_bars(hits + cells["broken"], cells["replicates"], risk)[1]

@@ -27,12 +27,13 @@ def coverage_figure(view: View) -> Figure:
     shown, level = view.featured(MOST_PANELS), _stated_level(view)
     draw = _along_sweep if view.design.axis else _by_method
     panels = [panel for i, p in enumerate(shown) for panel in draw(view, p, f"coverage-{i + 1}")]
+    which = "the swept parameter and those" if view.design.swept in shown else "the parameters"
+    selection = f"These are {which} with the lowest coverage."
     caption = sentences(
         "Coverage: the share of replicates in which the interval held the truth.",
         _BARS,
         "All points of the sweep use the same random numbers." if view.design.axis else "",
-        f"These {len(shown)} parameters have the lowest."
-        * (len(shown) < len(view.design.parameters)),
+        selection if len(shown) < len(view.design.parameters) else "",
     )
     return Figure("coverage", panels, [*INTERVAL_MARKS.values(), level], caption)
 
