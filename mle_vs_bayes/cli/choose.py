@@ -1,6 +1,5 @@
 """The command that compares several models of one data set."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,6 @@ from mle_vs_bayes.cli.model_command import ModelCommand, Request
 from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
-from mle_vs_bayes.inputs.model_files.flags import flag, spell
 
 _EXAMPLE = 'mle-vs-bayes choose linear crops.csv --formula "y ~ x" --formula "y ~ x + z"'
 _OPTIONS = [
@@ -103,17 +101,12 @@ def _variants(files: Sequence[ModelFile], request: Request) -> dict[str, Request
 
 
 def _command(request: Request, against: list[str], settings: dict[str, Any]) -> str:
+    from mle_vs_bayes.fit.model.description import command_line
     from mle_vs_bayes.inputs.model_files.build import recipe_of
+    from mle_vs_bayes.results.settings import Settings
 
-    repeated = {
-        "--against": against,
-        "--nested": settings["nested"],
-        "--prior": settings["priors"],
-        "--potential": settings["potentials"],
-    }
-    numbers = {
-        flag(name): (settings[name], getattr(defaults, name.upper()))
-        for name in ("ci_prob", "seed", "draws", "chains")
-    }
     recipe = recipe_of(request.file, request.data, request.reading, request.options)
-    return shlex.join(["mle-vs-bayes", "choose", *recipe, *spell(repeated, numbers)])
+    own = {"--against": against, "--nested": settings["nested"]}
+    shared = Settings(**{name: value for name, value in settings.items() if name != "nested"})
+    usual = Settings(draws=defaults.DRAWS, chains=defaults.CHAINS)
+    return command_line("choose", recipe, own, shared, usual)
