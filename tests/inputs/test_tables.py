@@ -202,6 +202,7 @@ def test_a_first_row_of_data_is_never_taken_for_names(read, text):
         (CLEAN, {"encoding": "klingon"}, "no encoding"),
         (CLEAN, {"sheet": "data"}, "not a workbook"),
         (CLEAN, {"header_row": 9}, "no such line"),
+        (CLEAN, {"skip_row": 0}, "no such line"),
         (CLEAN, {"separator": "::"}, "one character"),
         (workbook(data=[]), {}, "nothing in it"),
     ],

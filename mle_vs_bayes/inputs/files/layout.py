@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from mle_vs_bayes.errors import InputError
@@ -29,8 +28,9 @@ def find_table(
     The grid's index holds the numbers of its lines or rows, and is named ``line`` or ``row``.
     """
     word = str(grid.index.name)
-    for option, numbers in (("skip-row", reading.skip_row), ("header-row", [reading.header_row])):
-        if absent := [number for number in numbers if number and number not in grid.index]:
+    named_header = [reading.header_row] if reading.header_row else []
+    for option, numbers in (("skip-row", reading.skip_row), ("header-row", named_header)):
+        if absent := [number for number in numbers if number not in grid.index]:
             raise InputError(f"--{option} is {absent[0]}, but there is no such {word}.")
     widths = grid.count(axis=1)
     grid = _blank_to_missing(grid.drop(index=list(reading.skip_row)) if reading.skip_row else grid)
@@ -53,14 +53,8 @@ def find_table(
     if footnote := _find_footnote(body, filled):
         notes.append(f"The text from {word} {footnote} on is left out, as a footnote.")
         body, filled = body.loc[: footnote - 1], filled.loc[: footnote - 1]
-    named = int(np.flatnonzero([bool(name) for name in names]).max(initial=0)) + 1
-    if word == "line" and header:
-        _refuse_extra_cells(body.iloc[:, named:], names[named - 1])
-    widths = widths[filled.index[filled]]
-    if separator == " ":
-        _refuse_short_lines(widths, named if header else widths.max())
-    else:
-        _refuse_short_rows(body, widths, min(named if header else len(names), widths.median()))
+    if word == "line":  # In a sheet, every cell keeps its place.
+        _refuse_uneven(body, widths[filled.index[filled]], names if header else None, separator)
     used = [bool(name) or body[i].notna().any() for i, name in zip(body, names, strict=True)]
     names = [name for name, keep in zip(names, used, strict=True) if keep]
     names = [clean_name(name) or f"column {i}" for i, name in enumerate(names, start=1)]
@@ -141,6 +135,20 @@ def _find_footnote(body: pd.DataFrame, filled: pd.Series) -> int | None:
     after = [number for number, row in rows.items() if last and number > last and any(row)]
     comments = all(re.match(_COMMENT, rows[number][0]) for number in after)
     return after[0] if last and after and (after[0] > last + 1 or comments) else None
+
+
+def _refuse_uneven(
+    body: pd.DataFrame, widths: pd.Series, names: Row | None, separator: str | None
+) -> None:
+    """Refuse a line with more cells than there are `names`, or too few. `widths` counts them."""
+    columns = widths.max()
+    if names is not None:
+        columns = max((i for i, name in enumerate(names, start=1) if name), default=1)
+        _refuse_extra_cells(body.iloc[:, columns:], names[columns - 1])
+    if separator == " ":
+        _refuse_short_lines(widths, columns)
+    else:
+        _refuse_short_rows(body, widths, min(columns, widths.median()))
 
 
 def _refuse_extra_cells(beyond: pd.DataFrame, last_name: str) -> None:
