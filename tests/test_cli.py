@@ -17,7 +17,8 @@ from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.cli import main, values
 from mle_vs_bayes.cli.destination import destination
 from mle_vs_bayes.cli.model_command import ModelCommand
-from mle_vs_bayes.inputs.model_files.catalogue import built_in_names
+from mle_vs_bayes.inputs.model_files.catalogue import built_in_names, find_model
+from mle_vs_bayes.inputs.model_files.flags import model_flag
 from mle_vs_bayes.render.page.folder import write_files
 
 LINE = "x;y\n1;6,0\n2;5,0\n3;7,0\n4;10,0\n"
@@ -73,6 +74,17 @@ def test_a_model_file_documents_its_own_flags():
     text = " ".join(run("report mine.py --help").stdout.split())
     assert "A model of my own" in text
     assert "--scale NUMBER How wide the prior is. [default: 2.0]" in text
+
+
+@pytest.mark.parametrize("command", ["report", "choose", "study"])
+def test_no_keyword_of_a_model_can_take_a_flag_of_the_command(command):
+    for flag in (flag for option in main.commands[command].params for flag in option.opts):
+        assert model_flag(flag[2:].replace("-", "_")) == f"--model-{flag[2:]}"
+
+
+def test_a_constant_of_a_model_file_may_have_a_type(folder):
+    (folder / "typed.py").write_text(f'EXAMPLE: dict = {{"scale": 3}}\nSOURCE: str\n{MINE}')
+    assert find_model("typed.py").example_options == {"scale": 3}
 
 
 def test_keywords_become_typed_flags():
