@@ -6,6 +6,7 @@ from scipy import stats
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.graph.numpy_mode import NUMPY
+from mle_vs_bayes.fit.model.distributions import describe
 from mle_vs_bayes.fit.model.factors import total
 from mle_vs_bayes.fit.model.prior_text import parse_prior
 from mle_vs_bayes.fit.model.priors import with_priors
@@ -118,7 +119,7 @@ def test_a_bad_prior_is_refused_with_its_cause(model, name, text, message):
         ({"chains": 1}, "chains must be"),
         ({"seed": -1}, "seed must be"),
         ({"var_names": ["twise"]}, "Did you mean 'twice'"),
-        ({"start": {"q": 1}}, "not a parameter"),
+        ({"start": {"q": 1}}, "names no parameter"),
         ({"start": {"p": 2}}, "outside the range"),
         ({"prior_sets": {"p": "Beta(1, 1)"}}, "named sets"),
     ],
@@ -126,6 +127,26 @@ def test_a_bad_prior_is_refused_with_its_cause(model, name, text, message):
 def test_a_bad_option_is_refused_with_its_cause(model, options, message):
     with pytest.raises(mvb.InputError, match=message):
         mvb.compare(model, **options)
+
+
+def test_a_start_is_judged_by_itself_and_as_a_whole():
+    with pm.Model() as model:
+        cuts = pm.Normal("cuts", [-1, 1], 2, transform=pm.distributions.transforms.ordered)
+        pm.OrderedLogistic("grade", 0, cuts, observed=[0, 1, 2, 1], compute_p=False)
+        pm.Normal("y", pm.Normal("mu", -1, shape=2), observed=[1.0, 2.0])
+    start = {"cuts[0]": 2, "cuts[1]": 3, "mu[0]": 1}
+    fit = mvb.fit_mle(model, start=start, bounds={"mu": (0, None)}, intervals=False)
+    assert list(fit.summary()["mle"]) == pytest.approx([-np.log(3), np.log(3), 1, 2])
+    with pytest.raises(mvb.InputError, match="outside the range"):
+        mvb.fit_mle(model, start={"cuts[0]": 2})
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["LogitNormal(mu=3, sigma=5)", "HyperGeometric(N=9, k=4, n=3)", "Gamma(alpha=2, beta=4)"],
+)
+def test_a_prior_is_written_out_as_it_would_be_typed(text):
+    assert describe(parse_prior(text).dist(), pm.Model(model=None)) == [text]
 
 
 def test_a_model_built_inside_another_is_fitted_if_it_stands_alone():

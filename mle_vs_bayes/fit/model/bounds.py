@@ -8,9 +8,9 @@ import numpy as np
 from pytensor.graph.traversal import ancestors
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.quantities import Quantity, parameter_quantities
+from mle_vs_bayes.fit.model.quantities import Quantity, named_rows
 from mle_vs_bayes.fit.model.transforms import Ends, is_tied
 
 
@@ -19,19 +19,11 @@ def stated_bounds(factors: FactoredModel) -> dict[Quantity, tuple[float, float]]
     given = annotation_of(factors.model).bounds
     if not isinstance(given, Mapping):
         raise InputError("bounds takes a range for each name, such as {'K': (0, np.inf)}.")
-    rows = {quantity.name: quantity for quantity in parameter_quantities(factors)} if given else {}
     found: dict[Quantity, tuple[float, float]] = {}
-    # Whole variables first, so that a row's own bounds override its variable's.
-    for name in sorted(given, key=rows.__contains__):
-        chosen = [rows[name]] if name in rows else [q for q in rows.values() if q.variable == name]
-        if not chosen:
-            derived = name in factors.model.named_vars
-            fault = "is not a free parameter" if derived else "names no parameter"
-            choices = list_choices(str(name), dict.fromkeys([*rows, *factors.values]))
-            raise InputError(f"The bounds for {name!r} cannot be set: {name!r} {fault}. {choices}")
-        _check_variable(factors, chosen[0].variable, name)
-        found |= dict.fromkeys(chosen, ends_of(name, given[name]))
-    return {row: found[row] for row in rows.values() if row in found}
+    for name, rows in named_rows(factors, given, "bounds").items():
+        _check_variable(factors, rows[0].variable, name)
+        found |= dict.fromkeys(rows, ends_of(name, given[name]))
+    return found
 
 
 def stated_ends(factors: FactoredModel) -> dict[str, Ends]:

@@ -1,9 +1,11 @@
 """The account of a model that goes with its results: its terms, its data and the software."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
+
+import numpy as np
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.model.bounds import ends_of, stated_bounds
@@ -36,16 +38,17 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         terms.append(Term(label, describe(rv, model)[0], "likelihood"))
     for name, role in factors.roles.items():
         terms.append(Term(name, "Potential", "prior" if role == "prior" else "likelihood"))
-    sizes = [y.shape[:1] or (1,) for y in factors.observed_values.values()]
-    counted = sum(size for (size,) in sizes) or factors.observations
+    if about.rows_used is None:
+        sizes = (len(np.atleast_1d(y)) for y in factors.observed_values.values())
+        rows_used = sum(sizes) or factors.observations
+    else:
+        rows_used = about.rows_used - factors.observations_dropped
     return Description(
         title=about.title or model.name or "Maximum likelihood and the posterior",
         intro=about.intro,
         source=about.source,
         notes=tuple(about.notes),
-        rows_used=counted
-        if about.rows_used is None
-        else about.rows_used - factors.observations_dropped,
+        rows_used=rows_used,
         rows_dropped=about.rows_dropped + factors.observations_dropped + len(about.summary_rows),
         summary_rows=tuple(about.summary_rows),
         terms=tuple(terms),
@@ -64,22 +67,17 @@ def command_line(
     verb: str, recipe: Sequence[str], own: Mapping[str, Any], settings: Settings, usual: Settings
 ) -> str:
     """Return the command that repeats a run, with its `own` flags, or nothing if none can."""
-    names, latent = settings.var_names or (), settings.latent
     repeated = {
         "--prior": settings.priors,
         **own,
-        "--var": names if isinstance(names, str) else list(names),
+        "--var": _listed(settings.var_names or ()),
         "--derive": settings.derived or {},
         "--potential": settings.potentials or {},
         "--bounds": {
             name: ":".join(str(end).removesuffix(".0") for end in ends_of(name, given))
             for name, given in (settings.bounds or {}).items()
         },
-        "--latent": []
-        if latent is None
-        else [latent]
-        if isinstance(latent, str)
-        else list(latent) or ["none"],
+        "--latent": [] if settings.latent is None else _listed(settings.latent) or ["none"],
     }
     numbers = {
         flag(name): (getattr(settings, name), getattr(usual, name))
@@ -88,3 +86,7 @@ def command_line(
     words = ["mle-vs-bayes", verb, *recipe, *spell(repeated, numbers)]
     typed = all(isinstance(prior, str) for prior in settings.priors.values())
     return shlex.join(words) if recipe and typed and not settings.start else ""
+
+
+def _listed(names: Iterable[str] | str) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

@@ -17,6 +17,8 @@ from mle_vs_bayes.fit.graph.functions import Tensor, constant
 from mle_vs_bayes.fit.graph.internals import print_name
 
 IMPROPER = ("Flat", "HalfFlat")
+# PyMC's densities for these do not integrate to 1.
+LACKS_CONSTANT = ("CAR", "ICAR")
 # The family of a prior that has been cut to a range.
 CUT = "Cut"
 
@@ -61,8 +63,13 @@ _FAMILIES = {
     "Exponential": Family(as_typed=lambda scale: {"scale": scale}),
     "Gamma": Family(as_typed=lambda alpha, scale: {"alpha": alpha, "beta": 1 / scale}),
     "HalfNormal": Family(as_typed=lambda _, sigma: {"sigma": sigma}),
-    "HyperGeometric": Family(integer_range=lambda good, bad, n: (0, n)),
-    "LogitNormal": Family(support=(0.0, 1.0)),
+    "HyperGeometric": Family(
+        as_typed=lambda good, bad, n: {"N": good + bad, "k": good, "n": n},
+        integer_range=lambda good, bad, n: (0, n),
+    ),
+    "LogitNormal": Family(
+        as_typed=lambda mu, sigma: {"mu": mu, "sigma": sigma}, support=(0.0, 1.0)
+    ),
     # NumPy cannot draw a count whose mean is much past 1e15.
     "NegativeBinomial": Family(scipy=lambda n, p: (stats.nbinom, n, np.maximum(p, n / (n + 1e15)))),
     "Normal": Family(scale=-1, scipy=lambda mu, sigma: (stats.norm, mu, sigma)),

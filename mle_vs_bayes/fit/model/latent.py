@@ -112,9 +112,7 @@ def _found(factors: FactoredModel) -> set[str]:
         if sum(factors.start[n].size for n in siblings) == 1:
             continue
         below = [n for n in hyper if name in factors.parents.get(n, ()) or name in hyper[n]]
-        if below and name not in _scales(factors):
-            is_latent = bool(chosen.intersection(below))
-        elif name in factors.in_likelihood:
+        if name in factors.in_likelihood and (not below or name in _scales(factors)):
             is_latent = not _are_coefficients(factors, siblings)
         else:
             is_latent = bool(chosen.intersection(below))

@@ -8,13 +8,13 @@ import pytensor.tensor as pt
 from pymc.model.fgraph import model_deterministic
 from pytensor.tensor.random.op import RandomVariable
 
-from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import Tensor, Values, substitute
 from mle_vs_bayes.fit.model.blocks import PriorBlock, kept_block, replaced_block
 from mle_vs_bayes.fit.model.distributions import describe, parameters
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.prior_text import Prior
-from mle_vs_bayes.fit.model.quantities import parameter_quantities
+from mle_vs_bayes.fit.model.quantities import named_rows
 from mle_vs_bayes.fit.model.ranges import ranges_of
 from mle_vs_bayes.fit.model.surgery import Replacement, free_variable, replace_priors
 from mle_vs_bayes.fit.model.transforms import is_tied
@@ -108,20 +108,14 @@ def with_priors(original: FactoredModel, priors: Mapping[str, Prior]) -> Priors:
 
 def _by_element(original: FactoredModel, priors: Mapping[str, Prior]) -> dict[str, dict[int, str]]:
     """For each variable, say under which name each of its elements has a new prior."""
-    model, chosen = original.model, {}
-    rows = {q.name: q for q in parameter_quantities(original)} if priors else {}
-    # Whole variables first, so that a row's own prior overrides its variable's.
-    for name in sorted(priors, key=rows.__contains__):
-        variable = rows[name].variable if name in rows else name
-        if variable not in original.values:
-            fault = "is not a free parameter" if name in model.named_vars else "names no parameter"
-            choices = list_choices(name, dict.fromkeys([*rows, *original.values]))
-            raise InputError(f"The prior for {name!r} cannot be set: {name!r} {fault}. {choices}")
+    model = original.model
+    chosen: dict[str, dict[int, str]] = {}
+    for name, rows in named_rows(original, priors, "prior").items():
+        variable, indices = rows[0].variable, [row.index for row in rows]
         # One share of a simplex cannot be flat alone.
-        if name not in rows or (priors[name].family == "Flat" and is_tied(model, model[variable])):
-            chosen[variable] = dict.fromkeys(range(original.start[variable].size), name)
-        else:
-            chosen.setdefault(variable, {})[rows[name].index] = name
+        if priors[name].family == "Flat" and is_tied(model, model[variable]):
+            indices = list(range(original.start[variable].size))
+        chosen.setdefault(variable, {}).update(dict.fromkeys(indices, name))
     return chosen
 
 

@@ -1,7 +1,7 @@
 """The rows of the summary table: one for each scalar element of the chosen variables."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -62,6 +62,27 @@ def select_quantities(
 def parameter_quantities(factors: FactoredModel) -> list[Quantity]:
     """List the rows of every free parameter, whether or not the table shows them."""
     return [quantity for name in factors.values for quantity in quantities_of(factors, name)]
+
+
+def named_rows(
+    factors: FactoredModel, names: Collection[str], setting: str
+) -> dict[str, list[Quantity]]:
+    """Return the parameters' rows that each name stands for: one row, or a whole variable's.
+
+    Whole variables come first, so that a row's own `setting` overrides its variable's.
+    """
+    rows = {row.name: row for row in parameter_quantities(factors)} if names else {}
+    found = {}
+    for name in sorted(names, key=rows.__contains__):
+        if name not in rows and name not in factors.values:
+            derived = name in factors.model.named_vars
+            fault = "is not a free parameter" if derived else "names no parameter"
+            choices = list_choices(str(name), dict.fromkeys([*rows, *factors.values]))
+            raise InputError(
+                f"The {setting} for {name!r} cannot be set: {name!r} {fault}. {choices}"
+            )
+        found[name] = [rows[name]] if name in rows else quantities_of(factors, name)
+    return found
 
 
 def quantities_of(factors: FactoredModel, variable: str) -> list[Quantity]:

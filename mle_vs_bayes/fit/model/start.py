@@ -5,31 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.graph.functions import Values
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.quantities import parameter_quantities
+from mle_vs_bayes.fit.model.quantities import named_rows
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 
 
 def starting_point(space: UnconstrainedSpace, start: Mapping[str, Any] | None) -> Values:
     """Lay the caller's starting values, by variable or by row, over the model's own."""
-    factors = space.factors
-    point = {name: value.copy() for name, value in factors.start.items()}
-    rows = {quantity.name: quantity for quantity in parameter_quantities(factors)} if start else {}
-    for name, value in (start or {}).items():
-        if name not in rows and name not in factors.values:
-            choices = list_choices(name, dict.fromkeys([*rows, *factors.values]))
-            raise InputError(f"start names {name!r}, which is not a parameter. {choices}")
+    given, point = start or {}, {name: v.copy() for name, v in space.factors.start.items()}
+    named = named_rows(space.factors, given, "start")
+    for name, rows in named.items():
+        values = point[rows[0].variable]
         try:
-            if name in rows:
-                point[rows[name].variable].flat[rows[name].index] = float(np.squeeze(value))
+            if len(rows) == 1:
+                values.flat[rows[0].index] = float(np.squeeze(given[name]))
             else:
-                point[name][...] = np.asarray(value, dtype=float)
+                values[...] = np.asarray(given[name], dtype=float)
         except (TypeError, ValueError):
-            raise InputError(f"The start {value!r} does not fit {name!r}.") from None
-        if np.isnan(space.unconstrain(point)).any():
-            raise InputError(f"The start {value!r} is outside the range of {name!r}.")
+            raise InputError(f"The start {given[name]!r} does not fit {name!r}.") from None
+    # Only now, since the elements of an ordered vector may be given one by one. What was not given
+    # may lie outside its stated bounds, and is brought inside later.
+    outside = np.isnan(space.unconstrain(point))
+    for name, rows in named.items():
+        variable = rows[0].variable
+        own = space.coordinate(variable, rows[0].index) if len(rows) == 1 else None
+        if outside[space.slices.get(variable, slice(0)) if own is None else own].any():
+            raise InputError(f"The start {given[name]!r} is outside the range of {name!r}.")
     return point
 
 
