@@ -14,7 +14,9 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.model.bambi_models import as_pymc
 from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.given.reading import read_draws
+from mle_vs_bayes.results.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +55,16 @@ def test_bambi_predicts_from_our_draws(bench, mixed):
     expected += draws["1|site"].to_numpy()[bench.DATA.site]
     predicted = model.predict(result.idata, inplace=False)["posterior/mu"].mean(["chain", "draw"])
     np.testing.assert_allclose(predicted, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("rows", [slice(5), slice(None, None, -1)], ids=["fewer", "as many"])
+def test_draws_are_taken_back_after_bambi_has_predicted_with_them(bench, mixed, rows):
+    model, result = mixed
+    idata = model.predict(result.idata, data=bench.DATA[rows], inplace=False)
+    with fitting():
+        pipeline = prepare(model, Settings(), idata=idata)
+        draws = pipeline.sample(result.fitted.mle)
+    np.testing.assert_allclose(draws.quantities, result.fitted.draws.quantities)
 
 
 def test_what_bambi_drops_from_its_draws_is_recovered(mixed):

@@ -27,7 +27,7 @@ from mle_vs_bayes.fit.model.validation import cause_of
 type AnyModel = pm.Model | Any
 
 CENTRED = "_centered"
-_ROWS = "__obs__"
+BAMBI_ROWS = "__obs__"
 # Bambi's keep a probability off 0 and 1, which puts a false floor under the likelihood.
 _EXACT_LINKS = {
     "logit": pt.sigmoid,
@@ -76,9 +76,7 @@ def _converted(spec: Any) -> pm.Model:
         for part in parts
         if spec.center_predictors and part.intercept_term and part.common_terms
     }
-    # Bambi, too, leaves out of its draws the Deterministics that have a value for each row.
-    per_row = [d.name for d in built.deterministics if _ROWS in _dims(built, d.name)]
-    model = replace_priors(built, {n: _renamed(built, n) for n in centred}, without=per_row)
+    model = replace_priors(built, {name: _renamed(built, name) for name in centred})
     copies = [model[rv.name + CENTRED * (rv.name in centred)] for rv in built.free_RVs]
     model.free_RVs.sort(key=copies.index)
     for rv, old in zip(copies, built.free_RVs, strict=True):
@@ -158,7 +156,7 @@ def _has_hyperprior(term: Any) -> bool:
 def _has_centred_intercept(model: pm.Model) -> bool:
     """Is this a model that Bambi built, in which slopes multiply columns whose means are 0?"""
     intercepts = [rv for rv in model.free_RVs if rv.name.endswith("Intercept")]
-    if _ROWS not in model.coords or not intercepts:
+    if BAMBI_ROWS not in model.coords or not intercepts:
         return False
     matrices = [
         operand.data

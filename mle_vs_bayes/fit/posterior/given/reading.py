@@ -10,7 +10,7 @@ import pymc as pm
 import xarray as xr
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import Values, inputs_of
+from mle_vs_bayes.fit.graph.functions import Tensor, Values, inputs_of
 from mle_vs_bayes.fit.graph.linearity import is_linear
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.results.settings import RANGES
@@ -95,7 +95,7 @@ def flat_draws(values: xr.DataArray, model: pm.Model, shape: tuple[int, ...]) ->
         raise ForeignDraws(f"{name!r} has the shape {values.shape[2:]} there, and {shape} here.")
     for dim in (dim for dim in dims if dim in values.indexes and model.coords.get(dim)):
         theirs, ours = _labels(values.indexes[dim]), _labels(model.coords[dim])
-        if theirs in (ours, _labels(range(len(ours)))) and set(theirs) != set(ours):
+        if theirs == _labels(range(len(ours))) and set(theirs) != set(ours):
             continue  # They were saved without labels.
         if sorted(theirs) != sorted(ours):
             raise ForeignDraws(f"the labels of {dim!r} are not the model's.")
@@ -130,6 +130,11 @@ def _recovered(
     Bambi keeps only such Deterministics of its group effects and its centred intercept.
     """
     shape, count = factors.start[name].shape, posterior.sizes["chain"] * posterior.sizes["draw"]
+    rest = {n: np.broadcast_to(v, (count, *v.shape)) for n, v in factors.start.items()}
+
+    def at(tensor: Tensor, values: np.ndarray) -> np.ndarray:
+        return factors.over_draws([tensor], {**rest, **known, name: values})[0]
+
     for variable in (d.name for d in factors.model.deterministics if d.name in posterior):
         tensor = factors.expression(variable)
         if set(inputs_of([tensor], factors.values)) - set(known) != {name}:
@@ -138,14 +143,9 @@ def _recovered(
             continue
         if not is_linear(tensor, [factors.values[name]]):
             continue
-        rest = {n: np.broadcast_to(v, (count, *v.shape)) for n, v in factors.start.items()}
-
-        def at(values: np.ndarray, tensor: Any = tensor, rest: Any = rest) -> np.ndarray:
-            return factors.over_draws([tensor], rest | known | {name: values})[0]
-
-        zero, one = (at(np.full((count, *shape), value)) for value in (0.0, 1.0))
+        zero, one = (at(tensor, np.full((count, *shape), value)) for value in (0.0, 1.0))
         target = flat_draws(posterior[variable], factors.model, zero.shape[1:])
         solved = ((target - zero) / (one - zero)).reshape(count, *shape)
-        if np.allclose(at(solved), target, rtol=1e-6, atol=1e-6 * target.std()):
+        if np.allclose(at(tensor, solved), target, rtol=1e-6, atol=1e-6 * target.std()):
             return solved
     raise ForeignDraws(f"it has no draws of {name!r}, nor of anything that gives them.")

@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from mle_vs_bayes.fit.graph.functions import Tensor, Values, inputs_of, stabilised, value_of
+from mle_vs_bayes.fit.model.bambi_models import BAMBI_ROWS
 from mle_vs_bayes.fit.model.factors import FactoredModel, total
 from mle_vs_bayes.fit.model.priors import Priors
 from mle_vs_bayes.fit.posterior.flat_priors import split_draws
@@ -37,7 +38,8 @@ def check_records(given: GivenDraws, priors: Priors, transforms: Transforms) -> 
             if name not in tensors:
                 continue
             ours = factors.over_draws([tensors[name]], some)[0]
-            if group == "posterior" and theirs[0, 0].size != ours[0].size:
+            resized = theirs[0, 0].size != ours[0].size
+            if group == "posterior" and (resized or BAMBI_ROWS in theirs.dims):
                 continue  # Predicting new rows leaves theirs here, as Bambi's `predict` does.
             if not _agree(flat_draws(theirs, factors.model, ours.shape[1:])[chosen], ours):
                 raise ForeignDraws(f"its {group} of {name!r} is not what its draws give here.")
