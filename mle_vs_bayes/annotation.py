@@ -170,6 +170,7 @@ def annotation_of(model: pm.Model) -> Annotation:
         notes=(_REPLACED,) if about.recipe or about.rows_used is not None else about.notes,
         rows_used=None,
         rows_dropped=0,
+        row_labels=None,
         summary_rows=(),
         priors_from_data=False,
         predictor=None,

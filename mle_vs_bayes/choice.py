@@ -16,14 +16,14 @@ from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.evidence.criteria import score, with_differences
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.nesting import nested_test
-from mle_vs_bayes.fit.evidence.observations import common_scale
+from mle_vs_bayes.fit.evidence.observations import common_scale, count_observations
 from mle_vs_bayes.fit.model.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.prior_objects import PriorLike
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.render.choice.verdict import verdict_block
 from mle_vs_bayes.render.page.escaping import plain
-from mle_vs_bayes.results.choice import ChoiceFindings
+from mle_vs_bayes.results.choice import Candidate, ChoiceFindings
 from mle_vs_bayes.results.settings import Settings
 
 
@@ -101,38 +101,44 @@ def choose(
             f"choose takes 2 to {defaults.MOST_MODELS} models by name, as in "
             "{'line': line, 'curve': curve}."
         )
-    named, report = (
-        {str(name): model for name, model in models.items()},
-        progress or (lambda _: None),
-    )
+    named = {str(name): model for name, model in models.items()}
     if len(named) < len(models):
         raise InputError("Two of the models have the same name.")
     settings = Settings(ci_prob=ci_prob, seed=seed, draws=draws, chains=chains)
     settings.check()
+    report = progress or (lambda _: None)
     with fitting():
         report("Reading the models")
         ready = _prepared(named, settings, priors or {}, potentials or {})
-        pipelines = {
-            n: one.pipeline if isinstance(one, Fitted) else one for n, one in ready.items()
-        }
-        jacobians = common_scale({n: p.likelihood.factors for n, p in pipelines.items()})
-        fits, scored = {}, {}
-        for name, one in ready.items():
-            report(f"Fitting {name}")
-            if not isinstance(one, Fitted):
-                one = Fitted(one, mle := one.maximise(intervals=False), one.sample(mle))
-            fits[name], scored[name] = one, score(name, one, jacobians[name])
-        first, *rest = with_differences(scored)
-        tests = [
-            nested_test(fits[a], fits[b], nested, float(np.sum(jacobians[b] - jacobians[a])))
-            for a, b in pairwise(fits)
-        ]
-    candidates = first, *(replace(model, p=p) for model, p in zip(rest, tests, strict=True))
+        first, *rest = _candidates(ready, nested, report)
     notes = [n for n in first.description.notes if all(n in m.description.notes for m in rest)]
     shared = replace(
         first.description, title="Which model?", intro="", notes=tuple(notes), terms=(), seed=seed
     )
-    return Choice(ChoiceFindings(shared, candidates, ci_prob))
+    return Choice(ChoiceFindings(shared, (first, *rest), ci_prob))
+
+
+def _candidates(
+    ready: Mapping[str, Fitted | Pipeline], nested: bool | None, report: Callable[[str], object]
+) -> list[Candidate]:
+    """Fit the models that need it, score them all, and test each against the one before."""
+    factors = {
+        name: (one.pipeline if isinstance(one, Fitted) else one).likelihood.factors
+        for name, one in ready.items()
+    }
+    jacobians, observations = common_scale(factors), max(map(count_observations, factors.values()))
+    fits, scored = {}, {}
+    for name, one in ready.items():
+        report(f"Fitting {name}")
+        if not isinstance(one, Fitted):
+            one = Fitted(one, mle := one.maximise(intervals=False), one.sample(mle))
+        fits[name], scored[name] = one, score(name, one, jacobians[name], observations)
+    first, *rest = with_differences(scored)
+    tests = [
+        nested_test(fits[a], fits[b], nested, float(np.sum(jacobians[b] - jacobians[a])))
+        for a, b in pairwise(fits)
+    ]
+    return [first, *(replace(model, p=p) for model, p in zip(rest, tests, strict=True))]
 
 
 def _prepared(

@@ -10,6 +10,7 @@ import pymc as pm
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from arviz_stats.base import array_stats
 from click.testing import CliRunner
 from scipy import stats
 
@@ -19,6 +20,10 @@ from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.evidence import loo
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.nesting import count_parameters, nested_test
+from mle_vs_bayes.fit.evidence.normalisation import unnormalised
+from mle_vs_bayes.fit.evidence.observations import common_scale
+from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.priors import Priors
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.results.settings import Settings
 
@@ -241,9 +246,87 @@ def test_hand_written_models_are_searched_for_the_place_of_the_null():
     assert "does not depend on k" in curved.note
 
 
-def test_a_point_mass_is_not_set_against_a_density():
-    y = np.minimum(DATA["y"], 3.5)
-    plain = by_hand(lambda a: pm.Normal("y", a, observed=y))
-    tobit = by_hand(lambda a: pm.Censored("y", pm.Normal.dist(a), None, 3.5, observed=y))
+CAPPED = np.minimum(DATA["y"].to_numpy(), 3.5)
+
+
+def tobit(a):
+    pm.Censored("y", pm.Normal.dist(a), None, 3.5, observed=CAPPED)
+
+
+def censored_by_a_flag(tail):
+    def logp(y, a):
+        return pm.math.switch(CAPPED == 3.5, tail(y, a), pm.logp(pm.Normal.dist(a), y))
+
+    return lambda a: pm.CustomDist("y", a, logp=logp, observed=CAPPED)
+
+
+def exponential(a):
+    pm.CustomDist("y", a, logp=lambda y, a: a - np.exp(a) * y, observed=CAPPED)
+
+
+CENSORED = {
+    "PyMC's": tobit,
+    "at the value": censored_by_a_flag(lambda y, a: pm.logcdf(pm.Normal.dist(-a), -y)),
+    "at a limit": censored_by_a_flag(lambda _, a: pm.logcdf(pm.Normal.dist(-a), -3.5)),
+}
+
+
+def on_one_scale(*models):
+    with fitting():
+        return common_scale({i: FactoredModel(model, {}) for i, model in enumerate(models)})
+
+
+@pytest.mark.parametrize("censored", CENSORED.values(), ids=CENSORED)
+def test_a_point_mass_is_set_against_a_point_mass_and_not_a_density(censored):
+    assert on_one_scale(by_hand(censored), by_hand(tobit)) == {0: 0, 1: 0}
     with pytest.raises(mvb.InputError, match="depend on the units"):
-        mvb.choose({"plain": plain, "tobit": tobit})
+        on_one_scale(by_hand(censored), by_hand(exponential))
+
+
+def test_a_point_mass_is_seen_beside_a_transformed_response():
+    logged = linear(DATA.assign(y=CAPPED), "log(y) ~ x")
+    assert on_one_scale(logged, by_hand(exponential))[0] == pytest.approx(-np.log(CAPPED))
+    with pytest.raises(mvb.InputError, match="depend on the units"):
+        on_one_scale(logged, by_hand(tobit))
+
+
+def test_bic_counts_the_rows_of_a_series_and_loo_does_not_leave_it_out_whole():
+    y = DATA["x"].to_numpy()
+    series = by_hand(lambda a: pm.AR("y", [a], init_dist=pm.Normal.dist(), observed=y))
+    choice = mvb.choose(
+        {"series": series, "noise": by_hand(lambda a: pm.Normal("y", a, observed=y))}
+    )
+    residuals = np.append(y[0], sm.OLS(y[1:], y[:-1]).fit().resid)
+    row = choice.summary().join(choice.diagnostics()).loc["series"]
+    assert row["bic"] == pytest.approx(np.log(48) - 2 * stats.norm.logpdf(residuals).sum())
+    assert np.isnan(row["elpd_loo"])
+    assert "joint density" in row["note"]
+
+
+NEIGHBOURS = np.eye(3, k=1, dtype=int) + np.eye(3, k=-1, dtype=int)
+
+
+@pytest.mark.parametrize(
+    ("prior", "clause"),
+    [
+        (lambda: pm.CAR("v", np.zeros(3), NEIGHBOURS, 0.5, 1), "out of the CAR density"),
+        (lambda: pm.ICAR("v", NEIGHBOURS), "out of the ICAR density"),
+        (lambda: pm.GaussianRandomWalk("v", init_dist=pm.Flat.dist(), shape=3), "is flat"),
+    ],
+)
+def test_densities_that_pymc_does_not_normalise_give_no_evidence(prior, clause):
+    with fitting(), pm.Model(model=None) as model:
+        pm.Normal("y", prior(), observed=[1.0, 2, 3])
+        factors = FactoredModel(model, {})
+        (found,) = unnormalised(Priors(factors, factors))
+    assert clause in found.clause
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_rows_that_agree_only_in_their_first_draws_are_smoothed_apart():
+    logs = -np.random.default_rng(0).exponential([[0.1], [0.6]], (2, 1000))
+    logs[:, :100] = 0
+    with fitting():
+        elpd, _, k = loo._smoothed(logs[[0, 1, 0]], 1.0)
+    theirs = array_stats.loo(logs[[0, 1, 0], None])
+    assert np.array([elpd, k]) == pytest.approx(np.array(theirs[:2]))

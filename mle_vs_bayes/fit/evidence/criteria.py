@@ -8,10 +8,11 @@ import numpy as np
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.fitted import Fitted
-from mle_vs_bayes.fit.evidence.loo import PointwiseLoo, cross_validate, standard_error
+from mle_vs_bayes.fit.evidence.loo import cross_validate, standard_error
 from mle_vs_bayes.fit.evidence.nesting import count_parameters
 from mle_vs_bayes.fit.evidence.normalisation import unnormalised
 from mle_vs_bayes.fit.model.description import describe_model
+from mle_vs_bayes.fit.pipeline import Pipeline
 from mle_vs_bayes.fit.predictive.checks import check_fit
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.choice import Candidate
@@ -20,58 +21,38 @@ NO_MAXIMUM = "There is no AIC or BIC, since no finite maximum of the likelihood 
 NO_POSTERIOR = "There is no usable posterior, so no LOO and no evidence."
 POTENTIAL = (
     "A Potential does not say which observations it is about, so there is no LOO, and the other "
-    "criteria hold only if it is of the same data and keeps every constant."
+    "criteria hold only if it is of the same data and keeps every constant. BIC counts each of its "
+    "elements as one observation."
 )
 TOO_FEW = "There is no LOO, since the model has only one observation to leave out."
+JOINT = (
+    "There is no LOO, since PyMC gives several observations one joint density, as in a time "
+    "series, and none of them can be left out alone."
+)
 
 
-def score(name: str, fitted: Fitted, log_jacobian: Array | float) -> tuple[Candidate, Array | None]:
+def score(
+    name: str, fitted: Fitted, log_jacobian: Array | float, observations: int
+) -> tuple[Candidate, Array | None]:
     """Return a model's criteria, and its LOO for each observation if it has one."""
-    pipeline, mle, shift = fitted.pipeline, fitted.mle, float(np.sum(log_jacobian))
-    likelihood, seed = pipeline.likelihood, pipeline.settings.seed
-    factors, about = likelihood.factors, annotation_of(likelihood.factors.model)
-    terms = factors.evaluate(list(factors.likelihood_terms.values()), factors.start)
-    height, remarks = mle.result.log_likelihood, []
-    if notes.rests_on_unchecked_integral(mle):
-        height, remarks = np.nan, [f"{notes.UNCHECKED_INTEGRAL} So there is no AIC or BIC."]
-    elif not np.isfinite(height):
-        height, remarks = np.nan, [NO_MAXIMUM]
-    elif notes.caveat(mle) and mle.hierarchy:
-        remarks = [mle.hierarchy.integration.finding]
-    chosen = {(b.variable, i) for b in pipeline.priors.blocks.values() if b.text for i in b.indices}
-    candidate = Candidate(
-        name,
-        describe_model(pipeline.priors, command="", seed=seed),
-        count_parameters(fitted),
-        sum(term.size for term in terms),
-        height + shift,
-        transformed=about.labels["y"][0] if np.any(log_jacobian) else "",
-        default_priors=(about.default_priors or about.priors_from_data)
-        and len(chosen) < factors.size - sum(factors.start[n].size for n in likelihood.latent),
-        infinite=tuple(e.name for e in mle.result.estimates if e.status == "infinite"),
-        grouped=bool(likelihood.latent),
-        fit_checks=replace(check_fit(likelihood, mle, seed), views=()),
+    candidate, sampling = (
+        _by_likelihood(name, fitted, log_jacobian, observations),
+        fitted.draws.sampling,
     )
-    if fitted.draws.sampling.status != "ok":
-        remarks.append(f"{NO_POSTERIOR} {fitted.draws.sampling.problem}")
-        return replace(candidate, notes=tuple(remarks)), None
-
-    if clause := next((prior.clause for prior in unnormalised(pipeline.priors)), ""):
-        remarks.append(f"There is no evidence: {clause}.")
-    elif evidence := fitted.log_evidence:
-        value, error = evidence.value + shift, evidence.mcse
-        candidate = replace(candidate, log_evidence=value, log_evidence_mcse=error)
-    else:
-        remarks.append(f"{fitted.obstacle or notes.NO_OVERLAP} So there is no evidence.")
-    loo: PointwiseLoo | None = None
-    if len(factors.likelihood_terms) > len(factors.observed):
-        remarks.append(POTENTIAL)
-    elif candidate.observations == 1:
-        remarks.append(TOO_FEW)
-    else:
-        loo = cross_validate(fitted, log_jacobian)
-        candidate = replace(candidate, loo=loo.summary)
-    return replace(candidate, notes=tuple(remarks)), loo.elpd if loo else None
+    if sampling.status != "ok":
+        return _noted(candidate, f"{NO_POSTERIOR} {sampling.problem}"), None
+    candidate = _with_evidence(candidate, fitted, float(np.sum(log_jacobian)))
+    factors = fitted.pipeline.likelihood.factors
+    terms = factors.evaluate(list(factors.likelihood_terms.values()), factors.start)
+    obstacles = {
+        POTENTIAL: factors.has_likelihood_potential,
+        TOO_FEW: observations == 1,
+        JOINT: sum(term.size for term in terms) < observations,
+    }
+    if note := notes.first(obstacles):
+        return _noted(candidate, note), None
+    loo = cross_validate(fitted, log_jacobian)
+    return replace(candidate, loo=loo.summary), loo.elpd
 
 
 def with_differences(scored: Mapping[str, tuple[Candidate, Array | None]]) -> list[Candidate]:
@@ -79,11 +60,57 @@ def with_differences(scored: Mapping[str, tuple[Candidate, Array | None]]) -> li
     pointwise = {name: elpd for name, (_, elpd) in scored.items() if elpd is not None}
 
     def errors(own: Array) -> dict[str, float]:
-        return {
-            n: standard_error(own - e, ddof=0) for n, e in pointwise.items() if e.shape == own.shape
-        }
+        return {name: standard_error(own - elpd, ddof=0) for name, elpd in pointwise.items()}
 
     return [
         model if elpd is None else replace(model, loo=replace(model.loo, diff_ses=errors(elpd)))
         for model, elpd in scored.values()
     ]
+
+
+def _by_likelihood(
+    name: str, fitted: Fitted, log_jacobian: Array | float, observations: int
+) -> Candidate:
+    pipeline, mle = fitted.pipeline, fitted.mle
+    likelihood, seed = pipeline.likelihood, pipeline.settings.seed
+    candidate = Candidate(
+        name,
+        describe_model(pipeline.priors, command="", seed=seed),
+        count_parameters(fitted),
+        observations,
+        log_likelihood=np.nan,
+        transformed=annotation_of(likelihood.factors.model).labels["y"][0]
+        if np.any(log_jacobian)
+        else "",
+        default_priors=_keeps_a_default_prior(pipeline),
+        infinite=tuple(e.name for e in mle.result.estimates if e.status == "infinite"),
+        grouped=bool(likelihood.latent),
+        fit_checks=replace(check_fit(likelihood, mle, seed), views=()),
+    )
+    if fitted.doubt:
+        return _noted(candidate, f"{fitted.doubt} So there is no AIC or BIC.")
+    if not np.isfinite(height := mle.result.log_likelihood):
+        return _noted(candidate, NO_MAXIMUM)
+    if mle.hierarchy and notes.caveat(mle):
+        candidate = _noted(candidate, mle.hierarchy.integration.finding)
+    return replace(candidate, log_likelihood=height + float(np.sum(log_jacobian)))
+
+
+def _keeps_a_default_prior(pipeline: Pipeline) -> bool:
+    factors, latent = pipeline.likelihood.factors, pipeline.likelihood.latent
+    about = annotation_of(factors.model)
+    replaced = sum(len(block.indices) for block in pipeline.priors.blocks.values() if block.text)
+    parameters = factors.size - sum(factors.start[name].size for name in latent)
+    return (about.default_priors or about.priors_from_data) and replaced < parameters
+
+
+def _with_evidence(candidate: Candidate, fitted: Fitted, shift: float) -> Candidate:
+    if prior := next(unnormalised(fitted.pipeline.priors), None):
+        return _noted(candidate, f"There is no evidence: {prior.clause}.")
+    if (evidence := fitted.log_evidence) is None:
+        return _noted(candidate, f"{fitted.obstacle or notes.NO_OVERLAP} So there is no evidence.")
+    return replace(candidate, log_evidence=evidence.value + shift, log_evidence_mcse=evidence.mcse)
+
+
+def _noted(candidate: Candidate, note: str) -> Candidate:
+    return replace(candidate, notes=(*candidate.notes, note))

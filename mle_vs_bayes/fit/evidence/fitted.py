@@ -8,6 +8,7 @@ import numpy as np
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.heights import QUOTED, heights_of, points_for
 from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.model.distributions import LACKS_CONSTANT, family
 from mle_vs_bayes.fit.model.transforms import is_circular
 from mle_vs_bayes.fit.pipeline import Pipeline
 from mle_vs_bayes.fit.sampling.sampler import Draws
@@ -31,7 +32,16 @@ class Fitted:
             notes.MIRROR_IMAGES: not self.mle.unique and self.mle.regular,
             notes.UNCHECKED_INTEGRAL: notes.rests_on_unchecked_integral(self.mle),
         }
-        return next((text for text, holds in obstacles.items() if holds), "")
+        return notes.first(obstacles)
+
+    @property
+    def doubt(self) -> str:
+        """Why the likelihood's maximum cannot be set against another model's, if it cannot."""
+        likelihood = self.pipeline.likelihood
+        for name in (*likelihood.factors.observed, *likelihood.latent):
+            if (kind := family(likelihood.factors.model[name])) in LACKS_CONSTANT:
+                return f"{notes.NO_CONSTANT.format(kind)}."
+        return notes.UNCHECKED_INTEGRAL if notes.rests_on_unchecked_integral(self.mle) else ""
 
     @cached_property
     def log_evidence(self) -> LogIntegral | None:

@@ -11,7 +11,7 @@ from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.null_fit import vanishing
 from mle_vs_bayes.fit.evidence.null_within import null_within
-from mle_vs_bayes.fit.evidence.p_values import boundary_test, chi_square_test
+from mle_vs_bayes.fit.evidence.p_values import SAME_DEVIANCE, boundary_test, chi_square_test
 from mle_vs_bayes.fit.graph.functions import constant
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.distributions import family, parameters
@@ -63,22 +63,24 @@ def nested_test(one: Fitted, other: Fitted, nested: bool | None, shift: float = 
 
     `shift` is the second model's log Jacobian, less the first's.
     """
+    if nested is False:
+        return PValue()
     small, large = sorted((one, other), key=count_parameters)
     dof = count_parameters(large) - count_parameters(small)
     known = _is_special_case(small.pipeline.likelihood, large.pipeline.likelihood)
     gain = other.mle.result.log_likelihood - one.mle.result.log_likelihood + shift
-    deviance = 2 * gain * (1 if large is other else -1)
+    deviance, doubt = 2 * gain * (1 if large is other else -1), one.doubt or other.doubt
     obstacles = {
-        "": nested is False,
         NO_DOF: dof == 0,
         NOT_NESTED: known is False,
         UNKNOWN: not (known or nested),
+        f"{doubt} So there is no p-value.": doubt,
         NO_MAXIMUM: not np.isfinite(deviance),
         FITS_WORSE: deviance < -1e-4,
     }
-    if any(obstacles.values()):
-        return PValue(note=next(text for text, holds in obstacles.items() if holds))
-    deviance = deviance if deviance > 1e-6 else 0.0
+    if note := notes.first(obstacles):
+        return PValue(note=note)
+    deviance = deviance if deviance > SAME_DEVIANCE else 0.0
     families = tuple(_family(fit.pipeline.likelihood) for fit in (small, large))
     bounds = _group_sds(large) - _group_sds(small) + (families in LIMITS)
     if not (known or bounds):

@@ -7,7 +7,7 @@ import numpy as np
 
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.graph.functions import inputs_of
-from mle_vs_bayes.fit.model.distributions import CUT, IMPROPER, family
+from mle_vs_bayes.fit.model.distributions import CUT, IMPROPER, LACKS_CONSTANT, family
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.priors import Priors
 from mle_vs_bayes.fit.model.quantities import quantities_of
@@ -29,10 +29,12 @@ def unnormalised(priors: Priors) -> Iterator[Unnormalised]:
         about = tuple(inputs_of([term], factors.values))
         if name not in factors.values:
             yield Unnormalised(notes.POTENTIAL.format(name), about)
-        elif family(factors.model[name]) in IMPROPER:
+        elif _is_flat(factors, name):
             yield Unnormalised(notes.IMPROPER.format(_label(priors, name)), about, improper=True)
         elif family(factors.model[name]) == "CustomDist":
             yield Unnormalised(notes.CUSTOM.format(_label(priors, name)), about)
+        elif (kind := family(factors.model[name])) in LACKS_CONSTANT:
+            yield Unnormalised(notes.NO_CONSTANT.format(kind), about)
         elif _is_confined(factors, name):
             yield Unnormalised(notes.CONFINED.format(_label(priors, name)), about)
 
@@ -43,6 +45,13 @@ def _label(priors: Priors, name: str) -> str:
         return name
     rows = quantities_of(priors.original, block.variable)
     return rows[block.indices[0]].name if len(block.indices) == 1 else block.variable
+
+
+def _is_flat(factors: FactoredModel, name: str) -> bool:
+    """Is its distribution flat, or a part of it, as a random walk's first value may be?"""
+    rv = factors.model[name]
+    parts = [t for t in rv.owner.inputs if t.owner and t not in factors.model.basic_RVs]
+    return any(family(dist) in IMPROPER for dist in (rv, *parts))
 
 
 def _is_confined(factors: FactoredModel, name: str) -> bool:

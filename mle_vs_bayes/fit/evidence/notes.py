@@ -1,5 +1,6 @@
 """The sentences that say why a test or a criterion has no value, or what it rests on."""
 
+from collections.abc import Mapping
 from math import isfinite
 
 from mle_vs_bayes.fit.mle.fit import MLEFit
@@ -64,12 +65,18 @@ NO_NULL_EVIDENCE = "There is no Bayes factor, since the null model's evidence co
 IMPROPER = "the prior of {!r} is flat, so its height, and with it the evidence, is arbitrary"
 POTENTIAL = "the Potential {!r} leaves the prior with an unknown total"
 CONFINED = "a transform confines {!r}, which leaves its prior with an unknown total"
+NO_CONSTANT = "PyMC leaves a constant out of the {} density"
 CUSTOM = "the prior of {!r} is a custom density, which may not be normalised"
 
 
 def rests_on_unchecked_integral(mle: MLEFit) -> bool:
     integration = mle.hierarchy and mle.hierarchy.integration
     return bool(integration and integration.method != "none" and not isfinite(integration.error))
+
+
+def first(notes: Mapping[str, object]) -> str:
+    """Return the first note whose condition holds, or nothing."""
+    return next((text for text, holds in notes.items() if holds), "")
 
 
 def caveat(mle: MLEFit) -> str:

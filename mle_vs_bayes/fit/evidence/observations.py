@@ -7,18 +7,20 @@ import numpy as np
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import inputs_of
+from mle_vs_bayes.fit.graph.functions import Values, inputs_of
 from mle_vs_bayes.fit.model.distributions import family, parameters
 from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.probes import Probe
+from mle_vs_bayes.fit.model.ranges import ranges_of
 from mle_vs_bayes.numerics.log_density import Array
 
-_ATOMS = (
+_POINT_MASSES = (
     "one gives some values a probability, as censoring or a hurdle does, where the other gives "
     "them a density. The winner would depend on the units"
 )
 
 
-def common_scale(models: Mapping[str, FactoredModel]) -> dict[str, Array | float]:
+def common_scale(models: Mapping[str, FactoredModel]) -> Mapping[str, Array | float]:
     """Return each model's log Jacobian, by observation, to the response that they share.
 
     Raises `InputError` unless their likelihoods are densities, or probabilities, of the same thing.
@@ -28,12 +30,29 @@ def common_scale(models: Mapping[str, FactoredModel]) -> dict[str, Array | float
         if reason := _mismatch(one, other):
             raise _refusal(first, second, reason)
     # What a Potential is about cannot be seen.
-    seen = {n: m for n, m in models.items() if len(m.likelihood_terms) == len(m.observed)}
-    for (name, model), (second, other) in pairwise(seen.items()):
-        if _same(_values(model), _values(other)) and np.any(_atoms(model) != _atoms(other)):
-            raise _refusal(name, second, _ATOMS)
-    if all(_same(_values(model), _values(other)) for model, other in pairwise(seen.values())):
-        return dict.fromkeys(models, 0.0)
+    seen = {name: model for name, model in models.items() if not model.has_likelihood_potential}
+    same = all(_same(_values(model), _values(other)) for model, other in pairwise(seen.values()))
+    jacobians = dict.fromkeys(models, 0.0) if same else _jacobians(models)
+    masses = {name: _point_masses(model) for name, model in seen.items()}
+    for name, second in pairwise(masses):
+        if not np.array_equal(masses[name], masses[second]):
+            raise _refusal(name, second, _POINT_MASSES)
+    return jacobians
+
+
+def count_observations(model: FactoredModel) -> int:
+    """Count the terms of the likelihood, or the rows of a series that PyMC gives only one."""
+    terms, data = (
+        model.evaluate([*model.likelihood_terms.values()], model.start),
+        model.observed_values,
+    )
+    rows = [len(np.atleast_1d(data.get(name, 0))) for name in model.likelihood_terms]
+    return sum(max(term.size, count) for term, count in zip(terms, rows, strict=True))
+
+
+def _jacobians(models: Mapping[str, FactoredModel]) -> Mapping[str, Array | float]:
+    """Find a column of which each model's response is a known function."""
+    (first, one), *rest = models.items()
     sources = {name: _sources(model) for name, model in models.items()}
     for values, _ in sources[first]:
         found = {
@@ -66,12 +85,14 @@ def _mismatch(one: FactoredModel, other: FactoredModel) -> str:
     rows = [annotation_of(model.model).row_labels for model in (one, other)]
     hint = "If they leave out different incomplete rows, remove those from the data first"
     if one.observations != other.observations:
+        if one.has_likelihood_potential or other.has_likelihood_potential:
+            hint = "A likelihood Potential counts one for each element, so do not sum it"
         return f"they have {one.observations:,} and {other.observations:,} observations. {hint}"
     dropped = any(annotation_of(model.model).rows_dropped for model in (one, other))
     if dropped and rows[0] is not None and rows[1] is not None and not rows[0].equals(rows[1]):
         return f"they use different rows. {hint}"
-    trials = [_trials(model) for model in (one, other)]
-    if all(t is not None for t in trials) and not np.array_equal(*trials):  # type: ignore[arg-type]
+    ours, theirs = _trials(one), _trials(other)
+    if ours is not None and theirs is not None and not np.array_equal(ours, theirs):
         return "their counts are out of different numbers of trials"
     return ""
 
@@ -84,23 +105,30 @@ def _values(model: FactoredModel) -> Array:
     return np.concatenate([np.zeros(0), *(y.ravel() for y in model.observed_values.values())])
 
 
-def _atoms(model: FactoredModel) -> Array:
-    """Mark the measurements at which the log density differs from that on both sides."""
-    marks = []
-    for name, y in model.observed_values.items():
-        term, nudge = (
-            model.likelihood_terms[name],
-            1e-10 * np.where(y == 0, np.abs(y).max(), abs(y)),
-        )
-        sides = (0, -1, 1) if y.dtype.kind == "f" else ()
-        logs = [
-            model.with_data({name: y + s * nudge}).evaluate([term], model.start)[0] for s in sides
-        ]
-        if logs and logs[0].shape == y.shape:
-            marks.append(~np.isclose(logs[1:], logs[0], rtol=1e-4, atol=1e-4).any(axis=0).ravel())
-        else:
-            marks.append(np.zeros(y.size, dtype=bool))
-    return np.concatenate(marks)
+def _point_masses(model: FactoredModel) -> Array:
+    """Mark the measurements that are given a probability, and not a density."""
+    # At the start a density may be exactly 1, as an exponential's is at 0.
+    point = next(Probe(model, [], ranges_of(model).supports).scattered([0.1]))
+    return np.concatenate([_masses_of(model, name, point).ravel() for name in model.observed])
+
+
+def _masses_of(model: FactoredModel, name: str, point: Values) -> Array:
+    y, term = model.observed_values[name], model.likelihood_terms[name]
+
+    def logs(values: Array) -> Array:
+        return model.with_data({name: values}).evaluate([term], point)[0]
+
+    if y.dtype.kind != "f" or (here := logs(y)).shape != y.shape:
+        return np.zeros(y.shape, dtype=bool)
+    size = np.abs(y).max()
+    nudge = 1e-10 * np.where(y == 0, size, np.abs(y))
+    found = ~np.isclose([logs(y - nudge), logs(y + nudge)], here, rtol=1e-4, atol=1e-4).any(axis=0)
+    if family(model.model[name]) == "CustomDist":
+        # Censoring by a flag makes no jump. Its tail area tends to 1, or takes no notice of y.
+        far = [logs(y + side * 1e13 * size) for side in (-1, 1)]
+        found |= np.any(np.abs([*far, logs(1e-100 * y)]) < 1e-12, axis=0)
+        found |= np.any(far == here, axis=0) & np.isfinite(here)
+    return found
 
 
 def _same(one: Array, other: Array) -> bool:

@@ -93,7 +93,7 @@ def _obstacle(mle: MLEFit, null: Null) -> str:
         notes.NO_BOUND: mle.quadratic is None or not np.isfinite(mle.result.log_likelihood),
         notes.UNCHECKED_INTEGRAL: notes.rests_on_unchecked_integral(mle),
     }
-    return next((text for text, holds in obstacles.items() if holds), "")
+    return notes.first(obstacles)
 
 
 def _t_test(t: float, dof: float) -> PValue:

@@ -119,6 +119,10 @@ class FactoredModel:
     def observed_values(self) -> dict[str, np.ndarray]:
         return {name: value_of(shared, self.data) for name, shared in self.observed.items()}
 
+    @property
+    def has_likelihood_potential(self) -> bool:
+        return len(self.likelihood_terms) > len(self.observed)
+
     def _is_imputed(self, name: str) -> bool:
         stem = name.removesuffix("_unobserved")
         return stem != name and f"{stem}_observed" in self.observed
@@ -217,17 +221,15 @@ class FactoredModel:
 
     def impossible_terms(self, point: Values) -> list[str]:
         """Name the parts of the likelihood that are zero or undefined at a point."""
-        terms = self._term_totals(point)
-        return [name for name in self.likelihood_terms if not np.isfinite(terms[name])]
-
-    def _term_totals(self, point: Values) -> dict[str, np.ndarray]:
-        return self._totals(*self.arrays(point), data=self.data)
+        totals = zip(
+            self.likelihood_terms, self._totals(*self.arrays(point), data=self.data), strict=True
+        )
+        return [name for name, height in totals if not np.isfinite(height)]
 
     @per_model
     def _totals(self) -> Any:
-        terms = self.prior_terms | self.likelihood_terms
-        totals = function(list(self.values.values()), [t.sum() for t in terms.values()], mode=ONCE)
-        return lambda *arrays, data: dict(zip(terms, totals(*arrays, data=data), strict=True))
+        totals = [term.sum() for term in self.likelihood_terms.values()]
+        return function(list(self.values.values()), totals, mode=ONCE)
 
 
 def total(terms: Sequence[Tensor]) -> Tensor:
