@@ -1,5 +1,7 @@
 import pytest
 
+from mle_vs_bayes.render.page.document import Column, Document, Section, Table
+
 from . import cases
 
 # Each label of a figure: its size on the screen, and whether its panel cuts it off.
@@ -38,6 +40,19 @@ def test_a_report_reads_offline_on_a_phone_and_a_desktop(page, saved, kind):
     ids = page.evaluate("[...document.querySelectorAll('[id]')].map(element => element.id)")
     assert len(ids) == len(set(ids))
     assert (requests, complaints) == ([address], [])
+
+
+@pytest.mark.parametrize("sizes", [(2, 2), (5, 2), (1, 4)])
+def test_a_card_on_a_phone_lists_each_fits_cells_in_order(page, sizes):
+    fits = dict(zip(("likelihood", "posterior"), sizes, strict=True))
+    columns = [Column("Name", numeric=False)]
+    columns += [Column(f"Cell {i}", fit=fit, group=fit) for fit in fits for i in range(fits[fit])]
+    table = Table("", columns, [["1"] * len(columns)], paired=True)
+    page.set_viewport_size({"width": 380, "height": 800})
+    page.set_content(Document("", "", [Section("", [table])]).files()["report.html"])
+    tops = [[td.bounding_box()["y"] for td in page.locator(f"td.{fit}").all()] for fit in fits]
+    assert tops[0][0] == tops[1][0]
+    assert all(side == sorted(set(side)) for side in tops)
 
 
 def test_the_first_screen_has_verdict_table_and_figure(page, saved):

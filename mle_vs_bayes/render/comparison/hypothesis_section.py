@@ -53,7 +53,7 @@ def hypothesis_table(findings: Findings) -> Table:
         "error beside it."
     )
     notes = [f"{names(rows)}: {note}" for note, rows in sharing.items()]
-    return Table(caption, _COLUMNS, [_cells(t) for t in every], notes)
+    return Table(caption, _COLUMNS, [_cells(t) for t in every], notes, paired=True)
 
 
 def _cells(t: Tested) -> list[str]:
