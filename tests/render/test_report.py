@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from mle_vs_bayes.render.comparison import explanations
+from mle_vs_bayes.render.comparison import explanations, hypotheses
 from mle_vs_bayes.render.comparison.index import write_index
 from mle_vs_bayes.render.comparison.parameters import parameters
 from mle_vs_bayes.render.comparison.report import notebook_html
 from mle_vs_bayes.render.page.escaping import plain
+from mle_vs_bayes.results.hypotheses import HypothesisTest, PValue
 
 from . import cases
 
@@ -45,9 +46,22 @@ def test_power_scaling_says_when_it_cannot_be_believed(markdown):
     assert "threshold" not in said
 
 
+@pytest.mark.parametrize(("status", "null"), [("ok", 1), ("approximate", 0)])
+def test_a_null_is_on_the_scale_of_the_estimate_beside_it(status, null):
+    findings, _ = cases.normal_means(["x"], [3.0])
+    findings = replace(
+        findings,
+        description=replace(findings.description, coefficients=("x",), ratio="odds ratio"),
+        mle=replace(findings.mle, estimates=(replace(findings.mle.estimates[0], status=status),)),
+        tests=(HypothesisTest("x", 0.0, PValue(0.0027, "chi-square", 9.0, 1)),),
+    )
+    said = hypotheses.for_a_paper(*hypotheses.tested(findings), findings)
+    assert f"Against the null value of {null}," in said
+
+
 def test_the_urn_shows_raw_likelihoods(markdown):
     assert "| 0.9 | 0.050 | 0.900 | 1.00 | 0.321 |" in markdown("urn")
-    assert "sum to 1 here is a coincidence" in markdown("urn")
+    assert "sum to 1 here does not make them probabilities" in markdown("urn")
     assert "no guarantee of coverage" in markdown("urn")
 
 

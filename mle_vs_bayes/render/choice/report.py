@@ -30,7 +30,8 @@ _MEANINGS = [
         "Each is minus twice the highest log-likelihood, plus a charge for every parameter: 2 for "
         "AIC, and the log of the number of observations for BIC. AIC estimates how well the MLE "
         "would predict new data. BIC approximates the evidence under one fixed kind of prior. "
-        "Other data would change both; the standard error of a gap in AIC is taken as twice LOO's.",
+        "Other data would change both. Without group effects, the standard error of a gap in AIC "
+        "is taken as twice LOO's.",
         "AIC and BIC.",
         "likelihood",
     ),
@@ -44,8 +45,9 @@ _MEANINGS = [
     Paragraph(
         "The probability, or density, that a model gave to these data before seeing them: the "
         "likelihood averaged over the priors. The ratio of two is a Bayes factor. That is not the "
-        "odds of the models, but what multiplies the odds that you held before. Widening a weak "
-        "prior tenfold divides the evidence by about ten, though no estimate moves.",
+        "odds of the models, but what multiplies the odds that you held before. Widening one "
+        "parameter's weak prior tenfold divides the evidence by about ten, though the estimates "
+        "barely move.",
         "The evidence.",
         "posterior",
     ),

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 
+from mle_vs_bayes.numerics.importance import RELIABLE_PARETO_K
 from mle_vs_bayes.render.choice.names import called, listed
 from mle_vs_bayes.render.page.document import Column, Table
 from mle_vs_bayes.render.page.evidence import p_number
@@ -40,9 +41,9 @@ def criteria_table(findings: ChoiceFindings) -> Table:
         for note in filter(None, (model.p.note, *model.notes)):
             sharing[note].append(called(findings, model))
     caption = (
-        "Lower is better for AIC and BIC, and higher for the others. Each p-value is against the "
-        "model above. LOO is the expected log predictive density, with its standard error; the log "
-        "evidence has its Monte Carlo error."
+        "Lower is better for AIC and BIC, and higher for LOO and the log evidence. Each p-value is "
+        "against the model above. LOO is the expected log predictive density, with its standard "
+        "error; the log evidence has its Monte Carlo error."
     )
     notes = list(filter(None, [sentences(*findings.description.notes)]))
     notes += [f"For {series(models)}: {note}" for note, models in sharing.items()]
@@ -71,7 +72,8 @@ def loo_table(findings: ChoiceFindings) -> Table | None:
     caption = (
         "LOO in detail. A gap's standard error comes from the differences observation by "
         "observation, so it is often far smaller than either model's own. An observation with a "
-        "Pareto k above 0.7 sways the fit too much to be left out by reweighting."
+        f"Pareto k above {RELIABLE_PARETO_K}, or a little less with few draws, sways the fit too "
+        "much to be left out by reweighting."
     )
     if any(m.loo.checked < m.observations for m in models):
         caption += " The observations whose weights vary most are the ones checked."

@@ -108,7 +108,7 @@ def _loo(findings: ChoiceFindings, gap: Gap | None) -> str:
     if not gap.beyond_error:
         judgement = "so it cannot tell them apart"
     elif gap.size < SMALL_LOO_GAP:
-        judgement = f"though a gap under {SMALL_LOO_GAP:g} is small, and its error is understated"
+        judgement = f"though a gap under {SMALL_LOO_GAP:g} is small and its error unreliable"
     doubts = [
         f"{count(model.loo.high_k, 'observation')} of {called(findings, model)} (Pareto k up to "
         f"{fixed(model.loo.pareto_k)})"

@@ -24,6 +24,8 @@ from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.hypotheses import HypothesisTest
 
 MOST_IN_VERDICT = 2
+# A ratio past a million no longer helps anyone to picture a prior.
+LARGEST_PICTURED_LOG = math.log(1e6)
 
 
 @dataclass(frozen=True)
@@ -201,7 +203,7 @@ def _sceptic(t: Tested, whose: str = "whose prior SD is") -> str:
         )
     text = f"A sceptic {whose} below {significant(sd, 2)} would remain unconvinced"
     reach = float(ndtri((1 + t.ci_prob) / 2)) * sd
-    if not (t.ratio and abs(null) + reach < LARGEST_LOG):
+    if not (t.ratio and abs(null) + reach < LARGEST_PICTURED_LOG):
         return f"{text}."
     ends = math.exp(null - reach), math.exp(null + reach)
     ratio = f"{'an' if t.ratio.startswith('odds') else 'a'} {t.ratio}"
@@ -232,11 +234,12 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
     result = f"{p} ({method(test.p)})" if math.isfinite(test.p.value) else ""
     if math.isfinite(test.p.exact):
         result += f"; the exact binomial test gave {p_number(test.p.exact, t.alpha)}"
-    first = accounts.likelihood(t.row, level)
+    first, against = accounts.likelihood(t.row, level), t.null  # Both on the row's own scale.
     terms = findings.description.coefficients if t.row.coefficient else ()
     word = re.compile(rf"(?<![\w.]){re.escape(t.row.name)}(?![\w.\[])")
     containing = [term for term in terms if term != t.row.name and word.search(term)]
     if estimated:
+        against = null
         held = ", with the other terms held fixed," * (len(terms) > 1 and not containing)
         first = (
             f"By maximum likelihood, {subject}{held} was {digits.number(mle)} ({level} confidence "
@@ -248,7 +251,7 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
         "the variables there are 0 or at their reference levels."
         if containing
         else "",
-        result and f"Against the null value of {null}, the test gave {result}.",
+        result and f"Against the null value of {against}, the test gave {result}.",
         test.p.note,
     )
     if not trusted(findings):
@@ -327,7 +330,7 @@ def meanings(t: Tested) -> Iterator[tuple[str, str]]:
 
 def _p_meaning(t: Tested) -> str:
     p = t.test.p
-    about = "" if p.reference in ("t", "variance") or p.value < 1e-299 else " roughly"
+    about = "" if t.p.startswith("under") else " roughly"
     link = (
         f"The null is at the end of the range, so the usual cutoff is too strict: the confidence "
         f"interval can reach {t.null} when p is under {exact(t.alpha, 6)}."

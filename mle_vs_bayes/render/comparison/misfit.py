@@ -69,8 +69,8 @@ def misfit_blocks(fit: FitChecks) -> Iterator[Block]:
             else "",
             ""
             if fit.flagged
-            else "None is flagged. That does not show that the model is right: few rows can hide a "
-            "large misfit, and nothing here tests whether the rows are independent.",
+            else "None is flagged. That does not show that the model is right: a small sample can "
+            "hide a large misfit, and nothing here tests whether the rows are independent.",
         )
     )
     yield checks_table(fit)

@@ -258,7 +258,7 @@ def discrete_table(p: Parameter, mle: MaximumLikelihood) -> Table:
     if len(mle.estimates) > 1:
         note += " The other parameters are refitted at each value."
     if abs(sum(raw) - 1) < 0.005:
-        note += " That they sum to 1 here is a coincidence."
+        note += " That they sum to 1 here does not make them probabilities of the values."
     return Table(
         f"Each value of {name(p.name)}, before and after the data.", columns, cells, [note]
     )

@@ -153,14 +153,13 @@ def _classification(findings: Findings) -> str:
     if view is None or not np.isfinite([*view.plug_in, *view.predictive]).all():
         return ""
     plug_in, predictive = np.array(view.plug_in), np.array(view.predictive)
-    rows = count(max(findings.description.rows_used, len(plug_in)), "row")
-    if len(plug_in) < findings.description.rows_used:
-        rows = f"an evenly spread {len(plug_in):,} of the {rows}"
+    total = max(findings.description.rows_used, len(plug_in))
+    some = f"a random {len(plug_in):,} of " if len(plug_in) < total else ""
     return (
-        f"Classifying {rows} that it was fitted to, the model gives a row's "
-        f"own class a probability of {probability(plug_in.mean())} on average at the MLE, and "
-        f"{probability(predictive.mean())} under the posterior, which allows for doubt about the "
-        f"parameters. That probability is above a half for {np.sum(plug_in > 0.5):,} and "
+        f"Classifying {some}the {count(total, 'row')} that it was fitted to, the model gives a "
+        f"row's own class a probability of {probability(plug_in.mean())} on average at the MLE, "
+        f"and {probability(predictive.mean())} under the posterior, which allows for doubt about "
+        f"the parameters. That probability is above a half for {np.sum(plug_in > 0.5):,} and "
         f"{np.sum(predictive > 0.5):,} of them. New rows will usually fare worse."
     )
 

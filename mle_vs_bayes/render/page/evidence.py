@@ -8,9 +8,9 @@ from mle_vs_bayes.results.hypotheses import PValue
 SMALLEST_P = 1e-300
 # Past this many degrees of freedom a t is a normal.
 MOST_DOF = 1e7
-# Jeffreys's conventional grades, by the least Bayes factor of each.
+# The conventional grades, after Jeffreys, by the least Bayes factor of each.
 MODERATE = 3
-_GRADES = {100: "very strong", 10: "strong", MODERATE: "moderate", 1: "weak"}
+_GRADES = {30: "very strong", 10: "strong", MODERATE: "moderate", 1: "weak"}
 
 
 def p_number(p: float, alpha: float) -> str:

@@ -43,7 +43,8 @@ def estimate_figure(view: View) -> Figure:
     caption = sentences(
         "Bias is the mean of estimate minus truth, here ± two Monte Carlo standard errors. RMSE is "
         "the root of its mean square. Mean width is that of the intervals with two finite ends.",
-        "The distance between the estimates comes from the prior and from the posterior's skew.",
+        "The distance between the estimates comes from the prior, from the posterior's shape and "
+        "from Monte Carlo error.",
     )
     key = [
         replace(INTERVAL_MARKS["profile"], label="MLE and profile interval"),
