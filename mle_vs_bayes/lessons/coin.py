@@ -45,8 +45,8 @@ def chances(flips: int, p: Array | float) -> Array:
 @lru_cache(maxsize=8)
 def p_values(flips: int) -> Array:
     """Return the exact two-sided p-value against a fair coin, for each count of heads."""
-    as_few = chances(flips, 0.5).cumsum()
-    return np.minimum(2 * np.minimum(as_few, as_few[::-1]), 1)
+    below = chances(flips, 0.5).cumsum()
+    return np.minimum(2 * np.minimum(below, below[::-1]), 1)
 
 
 def least_heads(flips: int, level: float) -> int:
@@ -63,6 +63,11 @@ def bayes_factor(heads: int, flips: int) -> float:
 def risk_limit(trials: int) -> float:
     """Return the chance that would give no events in so many trials one time in 20."""
     return float(np.interp(-np.log(0.05), -on_cells(0, trials), CELLS))
+
+
+def as_few(heads: int, flips: int, prior_text: str) -> float:
+    """Return the probability that a prior gave to so many heads or fewer."""
+    return float(prior(prior_text).masses @ chances(flips, CELLS)[:, : heads + 1].sum(axis=1))
 
 
 def prior(text: str) -> Distribution:

@@ -10,11 +10,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from mle_vs_bayes.results import Floats
 from mle_vs_bayes.results.fit_checks import FitChecks
 from mle_vs_bayes.results.hierarchy import Hierarchy
 from mle_vs_bayes.results.hypotheses import HypothesisTest
 
-type Floats = tuple[float, ...]
 type Status = Literal[
     "ok", "approximate", "boundary", "infinite", "unidentified", "latent", "unsupported", "failed"
 ]
@@ -339,13 +339,10 @@ class Findings:
 
     def ratios(self) -> pd.DataFrame:
         """Return the exponential of each coefficient, where that is an odds or rate ratio."""
-        about, pairs = (
-            self.description,
-            zip(self.mle.estimates, self.posterior.marginals, strict=True),
-        )
+        about = self.description
         logs = {
             e.name: (e.value, e.lower, e.upper, m.median, m.lower, m.upper)
-            for e, m in pairs
+            for e, m in zip(self.mle.estimates, self.posterior.marginals, strict=True)
             if about.ratio and e.name in about.coefficients
         }
         columns = ["mle", "ci_lb", "ci_ub", "post_median", "cri_lb", "cri_ub"]

@@ -6,6 +6,8 @@ from typing import Literal
 
 import pandas as pd
 
+from mle_vs_bayes.results import Floats
+
 type Kind = Literal["dispersion", "zeros", "outliers", "pattern", "spread"]
 
 
@@ -63,10 +65,10 @@ class Scatter:
     """
 
     label: str
-    x: tuple[float, ...]
-    y: tuple[float, ...]
-    bin_x: tuple[float, ...] = ()
-    bin_y: tuple[float, ...] = ()
+    x: Floats
+    y: Floats
+    bin_x: Floats = ()
+    bin_y: Floats = ()
     marked: tuple[int, ...] = ()
     categories: tuple[str, ...] = ()
 
@@ -81,8 +83,8 @@ class ResidualView:
     variable: str
     rows: int
     scatters: tuple[Scatter, ...] = ()
-    normal: tuple[float, ...] = ()
-    ordered: tuple[float, ...] = ()
+    normal: Floats = ()
+    ordered: Floats = ()
     randomised: bool = False
 
 

@@ -6,7 +6,8 @@ from typing import Literal
 
 import pandas as pd
 
-type Floats = tuple[float, ...]
+from mle_vs_bayes.results import Floats
+
 type Method = Literal["exact", "quadrature", "laplace", "none"]
 
 COLUMNS = ("unpooled", "cond_mode", "cond_sd", "post_mean", "post_sd", "cri_lb", "cri_ub")

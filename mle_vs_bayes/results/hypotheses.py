@@ -7,7 +7,8 @@ from typing import Literal
 
 import pandas as pd
 
-type Floats = tuple[float, ...]
+from mle_vs_bayes.results import Floats
+
 type Reference = Literal["", "t", "F", "variance", "chi-square", "mixture"]
 
 COLUMNS = ("null", "p_value", "prob_above", "log_bf10", "log_bf10_mcse", "tipping_sd")

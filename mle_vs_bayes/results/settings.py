@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any
 
 from mle_vs_bayes import defaults
-from mle_vs_bayes.defaults import STUDY_CHAINS, STUDY_DRAWS
 from mle_vs_bayes.errors import InputError
 
 RANGES = {"draws": (100, 100_000), "chains": (2, 32)}
@@ -22,8 +21,8 @@ class Settings:
     start: Mapping[str, Any] | None = None
     ci_prob: float = defaults.CI_PROB
     seed: int = defaults.SEED
-    draws: int = STUDY_DRAWS
-    chains: int = STUDY_CHAINS
+    draws: int = defaults.STUDY_DRAWS
+    chains: int = defaults.STUDY_CHAINS
     bounds: Mapping[str, tuple[float, float]] | None = None
     latent: Sequence[str] | None = None
     derived: Mapping[str, str] | None = None

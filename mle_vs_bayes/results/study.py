@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mle_vs_bayes.results.comparison import Description, Floats
+from mle_vs_bayes.results import Floats
+from mle_vs_bayes.results.comparison import Description
 from mle_vs_bayes.results.settings import Settings
 
 METHODS = ("wald", "profile", "credible")

@@ -101,11 +101,10 @@ def _separation(bench: Bench) -> Exhibit:
 
 def _conflict() -> Exhibit:
     heads, flips = 6, 20
-    as_few = coin.chances(flips, coin.CELLS)[:, : heads + 1].sum(axis=1)
 
     def scene(worth: int) -> Scene:
         prior = f"Beta({worth * 4 // 5}, {worth // 5})"
-        surprise = percentage(coin.prior(prior).masses @ as_few)
+        surprise = percentage(coin.as_few(heads, flips, prior))
         values = _both_fits(heads, flips, prior) | {"prior": prior, "surprise": surprise}
         return Scene([coin_overlay(heads, flips, prior)], values)
 

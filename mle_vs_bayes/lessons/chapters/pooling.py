@@ -79,10 +79,8 @@ def _posterior_mean(school: int, prior: str) -> float:
 
 def _pooling() -> Exhibit:
     x, (effects, errors) = np.arange(len(_schools())), _results()
-    axes = (
-        Axis("School", (-0.5, x.size - 0.5), dict(enumerate(_schools()))),
-        Axis("Effect", (-40, 60)),
-    )
+    schools = Axis("School", (-0.5, x.size - 0.5), dict(enumerate(_schools())))
+    axes = schools, Axis("Effect", (-40, 60))
 
     def intervals(mark: Mark, shift: float, centres: Array, sds: Array) -> list[Layer]:
         return [

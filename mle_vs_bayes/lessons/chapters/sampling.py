@@ -111,10 +111,8 @@ def _fill() -> Exhibit:
     def scene(length: int, flips: int) -> Scene:
         posterior, chain = run(flips)
         # A short chain misjudges its own error, so the whole one says what is typical.
-        draws, error = (
-            chain[:length],
-            convergence.mean_error(chain[None]) * np.sqrt(chain.size / length),
-        )
+        error = convergence.mean_error(chain[None]) * np.sqrt(chain.size / length)
+        draws = chain[:length]
         layers = _histogram(draws, posterior, bins=round(8 * np.sqrt(flips)))
         values = {
             "mean": fixed(draws.mean(), 4),

@@ -35,10 +35,8 @@ def _panel(findings: ChoiceFindings, found: Sequence[Gap]) -> Panel:
     title = criterion if criterion in (AIC, BIC, LOO) else "Log evidence"
     height = _ROW_HEIGHT * len(models) + 0.85
     ax = new_axes(title, "Behind the best", y_axis=False, height=height, left=0.15)
-    mark, by_name = (
-        _ALONE if criterion in (AIC, BIC) else _WITH_PRIORS,
-        {g.model.name: g for g in found},
-    )
+    mark = _ALONE if criterion in (AIC, BIC) else _WITH_PRIORS
+    by_name = {gap.model.name: gap for gap in found}
     ends, said = [0.0, 1.0], []
     for row, model in enumerate(models):
         gap = by_name.get(model.name)

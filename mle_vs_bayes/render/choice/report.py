@@ -1,6 +1,6 @@
 """The report of a choice between models, and the folder that holds it with the exports."""
 
-from collections.abc import Buffer, Iterator
+from collections.abc import Buffer
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,8 @@ import xarray as xr
 from mle_vs_bayes.render.choice import tables
 from mle_vs_bayes.render.choice.figure import gap_figure
 from mle_vs_bayes.render.choice.verdict import verdict_block
-from mle_vs_bayes.render.page.document import Block, Code, Document, Paragraph, Section
+from mle_vs_bayes.render.page import provenance
+from mle_vs_bayes.render.page.document import Block, Document, Paragraph, sections
 from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.folder import check_writable, write_files
 from mle_vs_bayes.render.page.formats import to_csv, to_json
@@ -61,12 +62,12 @@ def save(findings: ChoiceFindings, out: Path) -> None:
         **document(findings).files(),
         "summary.csv": to_csv(findings.summary()),
         "summary.json": to_json(_summary(findings)),
-        "summary.tex": fill("table.tex", table=tables.criteria_table(findings)),
+        "summary.tex": tables.criteria_table(findings).latex(),
         "diagnostics.csv": to_csv(findings.diagnostics()),
         storage.FILE_NAME: storage.to_netcdf(findings, xr.DataTree()),
     }
     if table := tables.loo_table(findings):
-        files["diagnostics.tex"] = fill("table.tex", table=table)
+        files["diagnostics.tex"] = table.latex()
     write_files(out, files)
 
 
@@ -76,31 +77,24 @@ def document(findings: ChoiceFindings) -> Document:
     parts: dict[str, list[Block | None]] = {
         "": [verdict_block(findings), tables.criteria_table(findings), gap_figure(findings)],
         "What each criterion asks": [*_MEANINGS, tables.loo_table(findings)],
-        "The models and the data": list(_models(findings)),
+        "The models and the data": [
+            tables.terms_table(findings),
+            *provenance.source(about),
+            *provenance.command(about),
+        ],
     }
-    versions = ", ".join(f"{library} {version}" for library, version in about.versions.items())
     return Document(
         title=about.title,
         lede=f"Here {len(findings.models)} models of the same {observations} are compared, by the "
         "likelihood alone and with their priors.",
-        sections=[Section(head, list(filter(None, blocks))) for head, blocks in parts.items()],
-        footer=f"Seed {about.seed}. Made with {versions}.",
+        sections=sections(parts),
+        footer=provenance.footer(about),
     )
 
 
 def notebook_html(findings: ChoiceFindings) -> str:
     table = tables.criteria_table(findings)
     return fill("notebook.html", verdict=verdict_block(findings), table=table)
-
-
-def _models(findings: ChoiceFindings) -> Iterator[Block]:
-    about = findings.description
-    yield tables.terms_table(findings)
-    if about.source:
-        yield Paragraph(" ".join(about.source.split()), lead="The data.")
-    if about.command:
-        yield Paragraph("This command makes the report again:")
-        yield Code(about.command)
 
 
 def _summary(findings: ChoiceFindings) -> dict[str, Any]:

@@ -172,11 +172,8 @@ def _why_they_part(findings: ChoiceFindings, chosen: Mapping[str, Gap]) -> Itera
 
 def _missing(findings: ChoiceFindings, chosen: Mapping[str, Gap]) -> Iterator[str]:
     for criterion, score in SCORES.items():
-        if not (
-            without := [called(findings, m) for m in findings.models if not math.isfinite(score(m))]
-        ):
-            continue
-        if criterion in chosen:
+        without = [called(findings, m) for m in findings.models if not math.isfinite(score(m))]
+        if without and criterion in chosen:
             yield f"{capitalised(criterion)} leaves out {series(without)}."
     if absent := [criterion for criterion in SCORES if criterion not in chosen]:
         yield f"The models could not be compared by {series(absent)}; the table's notes say why."

@@ -120,11 +120,9 @@ def ratio_name(p: Parameter, ratio: str) -> str:
 
 def as_ratio(p: Parameter, ratio: str) -> str:
     """Give a coefficient's exponential, such as an odds ratio."""
-    e, m = p.estimate, p.marginal
-    logs = [e.value, e.lower, e.upper, m.median, m.lower, m.upper]
-    if not (ratio and p.coefficient and all(abs(value) < LARGEST_LOG for value in logs)):
+    if not (ratio and p.coefficient and all(abs(value) < LARGEST_LOG for value in p.estimates)):
         return ""
-    mle, low, high, median, lower, upper = map(math.exp, logs)
+    mle, low, high, median, lower, upper = map(math.exp, p.estimates)
     digits = Precision.of_ratios((low, high), (lower, upper))
     return (
         f"Its {ratio_name(p, ratio)} is {digits.number(mle)} ({digits.interval(low, high)}) from "

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from mle_vs_bayes.numerics.importance import RELIABLE_PARETO_K
 from mle_vs_bayes.render.comparison.accounts import rows_left_out
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page.document import Paragraph
@@ -19,7 +20,6 @@ from mle_vs_bayes.results.comparison import (
 from mle_vs_bayes.results.hierarchy import Hierarchy
 
 MANY_DEGREES = 10_000
-RELIABLE_PARETO_K = 0.7
 SENSITIVE = 0.05  # ArviZ's threshold for power-scaling sensitivity.
 
 
@@ -118,13 +118,12 @@ def flat_priors(posterior: Posterior, rows: Sequence[Parameter]) -> Paragraph:
         "reweighted": "reweighting the draws",
         "importance": "importance sampling",
         "sampled": "sampling again",
-    }
+    }.get(posterior.flat_method)
     kept = [p.name for p in rows if p.marginal.prior_kept]
-    if posterior.flat_method in method:
+    if method:
         text = sentences(
             "The readings rest on a second posterior, with every prior replaced by a flat one over "
-            f"the range that the likelihood allows; it was found by "
-            f"{method[posterior.flat_method]}. "
+            f"the range that the likelihood allows; it was found by {method}. "
             "The end shift is the larger move of an end of the credible interval, as a share of "
             "the flat-prior interval's width. The data dominate if it is under "
             f"{MATERIAL_END_SHIFT} and the priors do not change whether the interval holds 0. "
@@ -152,8 +151,7 @@ def gap() -> Paragraph:
         "shift, from the MLE to the MAP, is how far the priors moved the peak. The shape shift, "
         "from the MAP to the mean, comes from skew and from averaging over the other parameters "
         "instead of maximising; flat priors can have one too, and a prior's bound can make one. "
-        "Monte Carlo error is the noise of "
-        "sampling, and shrinks with more draws."
+        "Monte Carlo error is the noise of sampling, and shrinks with more draws."
     )
 
 
@@ -209,19 +207,13 @@ def sampler(sampling: SamplerReport) -> Paragraph:
         retry = f"This was attempt {sampling.attempts}, with more careful settings than the first"
         accept = sampling.target_accept
         retry += f" (target acceptance {exact(accept)})." if math.isfinite(accept) else "."
-    divergences = count(sampling.divergences, "divergence") if sampling.divergences else ""
-    recorded = " on record" if sampling.method == "given" else ""
+    run = f"{method} drew {count(sampling.chains, 'chain')} of {count(sampling.draws, 'draw')}"
+    if sampling.method != "metropolis":
+        found = sampling.divergences
+        run += f", with {count(found, 'divergence') if found else 'no divergences'}"
+        run += " on record" * (sampling.method == "given")
     return Paragraph(
-        sentences(
-            f"{method} drew {count(sampling.chains, 'chain')} of {count(sampling.draws, 'draw')}"
-            + (
-                "."
-                if sampling.method == "metropolis"
-                else f", with {divergences or 'no divergences'}{recorded}."
-            ),
-            retry,
-            sampling.problem,
-        ),
+        sentences(f"{run}.", retry, sampling.problem),
         lead=f"The draws {'passed' if sampling.status == 'ok' else 'failed'} their checks.",
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 import xarray as xr
+from arviz_stats import summary
 
 from mle_vs_bayes.render.comparison.hierarchy import effects_table
 from mle_vs_bayes.render.comparison.hypothesis_section import hypothesis_table
@@ -108,8 +109,6 @@ def _groups(hierarchy: Hierarchy) -> dict[str, Any]:
 
 
 def _arviz_summary(findings: Findings, idata: xr.DataTree) -> pd.DataFrame:
-    from arviz_stats import summary  # Slow to import, and the other exports do without it.
-
     draws, hierarchy = idata["posterior"].to_dataset(), findings.hierarchy or Hierarchy()
     latent = {*hierarchy.latent, *(group.variable for group in hierarchy.groups)}
     many = [name for name in latent if name in draws and draws[name][0, 0].size > MOST_EFFECTS]

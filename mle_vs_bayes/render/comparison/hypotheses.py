@@ -116,14 +116,12 @@ def verdict_paragraphs(findings: Findings) -> Iterator[str]:
 
 
 def _results(t: Tested) -> list[str]:
-    exact_p = f" ({p_number(t.test.p.exact, t.alpha)} by the exact binomial test)"
-    parts = {
-        f"the p-value is {t.p}{exact_p * math.isfinite(t.test.p.exact)}": math.isfinite(
-            t.test.p.value
-        ),
-        f"the posterior probability that it is {t.side} {t.null} is {t.chance}": t.has_direction,
-    }
-    found = [text for text, holds in parts.items() if holds]
+    found, p = [], t.test.p
+    if math.isfinite(p.value):
+        binomial = f" ({p_number(p.exact, t.alpha)} by the exact binomial test)"
+        found.append(f"the p-value is {t.p}{binomial * math.isfinite(p.exact)}")
+    if t.has_direction:
+        found.append(f"the posterior probability that it is {t.side} {t.null} is {t.chance}")
     if math.isfinite(t.test.log_bf10):
         found.append(f"the Bayes factor is {t.odds} the null")
     return found
@@ -216,17 +214,15 @@ def _sceptic(t: Tested, whose: str = "whose prior SD is") -> str:
 def for_a_paper(t: Tested, findings: Findings) -> str:
     """Return the whole result in one paragraph that stands by itself."""
     e, m, test, level = t.row.estimate, t.row.marginal, t.test, percent(t.ci_prob)
-    values = [e.value, e.lower, e.upper, m.median, m.lower, m.upper, test.null]
+    values = [*t.row.estimates, test.null]
     subject, null, digits, scale = t.row.subject, t.null, t.row.precision, "it"
     centre, estimated = "median", e.status == "ok" and not e.discrete
     if t.ratio and not any(LARGEST_LOG < abs(value) < math.inf for value in values):
         values = [math.exp(value) for value in values]
         centre, estimated = f"median {t.ratio}", e.status in ("ok", "infinite")
         subject, scale = f"the {t.ratio} for {name(t.row.name)}", f"the log {t.ratio}"
-        null, digits = (
-            exact(values[-1], 4),
-            Precision.of_ratios((values[1], values[2]), (values[4], values[5])),
-        )
+        null = exact(values[-1], 4)
+        digits = Precision.of_ratios((values[1], values[2]), (values[4], values[5]))
     mle, low, high, median, lower, upper, _ = values
 
     # In a paper it is "p = 0.03", unless the parameter has that name.

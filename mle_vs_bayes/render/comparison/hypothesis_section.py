@@ -25,6 +25,7 @@ _COLUMNS = [
 
 
 def hypothesis_blocks(findings: Findings) -> Iterator[Block]:
+    # Matplotlib is slow to import, and the terminal does without it.
     from mle_vs_bayes.render.comparison.figures.sceptics import bayes_factor_figure, tipping_figure
 
     if not (every := tested(findings)):

@@ -66,6 +66,12 @@ class Parameter:
         """The bulk ESS, or 0 where there is none."""
         return self.marginal.ess_bulk if self.marginal.ess_bulk > 0 else 0
 
+    @property
+    def estimates(self) -> tuple[float, ...]:
+        """The MLE and the posterior median, each followed by the ends of its interval."""
+        e, m = self.estimate, self.marginal
+        return e.value, e.lower, e.upper, m.median, m.lower, m.upper
+
     def value(self, value: float) -> str:
         """Write a value that the parameter itself can take."""
         return exact(value, 6) if self.estimate.discrete else self.precision.number(value)

@@ -1,6 +1,6 @@
 """The report: the answer first, then the evidence, section by section."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import xarray as xr
 
@@ -20,7 +20,8 @@ from mle_vs_bayes.render.comparison.parameters import (
 )
 from mle_vs_bayes.render.comparison.plots import MOST_DISPUTED, Figures
 from mle_vs_bayes.render.comparison.verdict import verdict_block
-from mle_vs_bayes.render.page.document import Block, Code, Document, Paragraph, Section, Table
+from mle_vs_bayes.render.page import provenance
+from mle_vs_bayes.render.page.document import Block, Document, Paragraph, Table, sections
 from mle_vs_bayes.render.page.numbers import percent
 from mle_vs_bayes.render.page.phrases import count, paragraphs, sentences
 from mle_vs_bayes.render.page.templating import fill
@@ -37,26 +38,24 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
     """Return the whole report, with its figures drawn."""
     about, every = findings.description, parameters(findings)
     rows, figures = judged(every), Figures(findings, idata)
-    parts = {
+    parts: dict[str, Iterable[Block | None]] = {
         "": _answer(findings, figures, rows),
         "Is there an effect?": hypothesis_blocks(findings),
         "One likelihood, several priors": _prior_sets(findings, figures, rows),
         "The groups": hierarchy_blocks(findings),
         "Two kinds of interval": _intervals(findings, figures, rows),
         "Checks on the model": misfit_blocks(findings.fit_checks),
-        "Two parameters at once": filter(None, [figures.pair()]),
+        "Two parameters at once": [figures.pair()],
         "What the prior did": _influence(findings, figures, rows),
         "Checks on the posterior": _diagnostics(findings, figures, every),
         "The model and the data": _model(findings),
         "Every parameter": _appendix(findings, every),
     }
-    sections = [Section(heading, list(blocks)) for heading, blocks in parts.items()]
-    versions = ", ".join(f"{library} {version}" for library, version in about.versions.items())
     return Document(
         title=about.title,
         lede=next(iter(paragraphs(about.intro)), ""),
-        sections=[section for section in sections if section.blocks],
-        footer=f"Seed {about.seed}." + (f" Made with {versions}." if versions else ""),
+        sections=sections(parts),
+        footer=provenance.footer(about),
     )
 
 
@@ -99,8 +98,7 @@ def _answer(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]
     for p in featured([p for p in rows if p.estimate.discrete], 3):
         if 0 < len(p.estimate.likelihood.x) <= MOST_VALUES_TABLED:
             yield tables.discrete_table(p, findings.mle)
-    if source := about.source:
-        yield Paragraph(" ".join(source.split()), lead="The data.")
+    yield from provenance.source(about)
 
 
 def _prior_sets(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
@@ -164,9 +162,7 @@ def _model(findings: Findings) -> Iterator[Block]:
             "depend on the units. They are meant to be weak, and do not stand for real knowledge."
         )
     yield explanations.data_used(findings)
-    if about.command:
-        yield Paragraph("This command makes the report again:")
-        yield Code(about.command)
+    yield from provenance.command(about)
 
 
 def _appendix(findings: Findings, rows: Rows) -> Iterator[Block]:

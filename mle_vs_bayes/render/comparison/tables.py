@@ -112,11 +112,7 @@ def _notes(rows: Sequence[Parameter]) -> list[str]:
 
 def ratio_table(findings: Findings, rows: Sequence[Parameter]) -> Table:
     """Return the coefficients' exponentials, such as odds ratios."""
-    level, ratios, ratio = (
-        percent(findings.mle.ci_prob),
-        findings.ratios(),
-        findings.description.ratio,
-    )
+    level, ratio = percent(findings.mle.ci_prob), findings.description.ratio
     columns = [Column("Term", numeric=False)]
     columns += [
         Column(h, fit="likelihood", group=_LIKELIHOOD) for h in ("MLE", f"{level} confidence")
@@ -125,28 +121,23 @@ def ratio_table(findings: Findings, rows: Sequence[Parameter]) -> Table:
         columns += [
             Column(h, fit="posterior", group=_POSTERIOR) for h in ("Median", f"{level} credible")
         ]
-    cells = []
-    for p in rows:
-        mle, low, high, median, lower, upper = ratios.loc[p.name]
-        digits = Precision.of_ratios((low, high), (lower, upper))
-        both = (
-            digits.number(mle),
-            digits.interval(low, high),
-            digits.number(median),
-            digits.interval(lower, upper),
-        )
-        e, m = p.estimate, p.marginal
-        logs = e.value, e.lower, e.upper, m.median, m.lower, m.upper
-        if any(LARGEST_LOG < abs(value) < math.inf for value in logs):
-            power = [f"exp({p.value(value)})" for value in logs]
-            both = power[0], " to ".join(power[1:3]), power[3], " to ".join(power[4:])
-        cells.append([p.name, *both][: len(columns)])
+    cells = [[p.name, *_ratio_cells(p)][: len(columns)] for p in rows]
     caption = (
         f"{capitalised(ratio)}s: the exponential of each coefficient. It multiplies the "
         f"{ratio.removesuffix(' ratio')} when the term rises by one and the others stay fixed"
         f"{', within one group' * bool(findings.hierarchy)}, so 1 is no effect."
     )
     return Table(caption, columns, cells, paired=True)
+
+
+def _ratio_cells(p: Parameter) -> list[str]:
+    if any(LARGEST_LOG < abs(value) < math.inf for value in p.estimates):
+        powers = [f"exp({p.value(value)})" for value in p.estimates]
+        return [powers[0], " to ".join(powers[1:3]), powers[3], " to ".join(powers[4:])]
+    mle, low, high, median, lower, upper = map(math.exp, p.estimates)
+    digits = Precision.of_ratios((low, high), (lower, upper))
+    likelihood = [digits.number(mle), digits.interval(low, high)]
+    return [*likelihood, digits.number(median), digits.interval(lower, upper)]
 
 
 def flat_table(rows: Sequence[Parameter], level: str, caption: str = "") -> Table:

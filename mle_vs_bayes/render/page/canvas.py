@@ -8,7 +8,7 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from unicodedata import east_asian_width
@@ -161,6 +161,12 @@ def set_x(ax: Axes, lower: float, upper: float, *, whole: bool = False) -> None:
             break
     ax.set_xticks(list(marks), list(marks.values()))
     ax.set_xlim(lower, upper)
+
+
+def name_categories(ax: Axes, names: Sequence[str], shift: float = 0) -> None:
+    """Label the positions 0, 1 and so on along x, or as many as there is room for."""
+    named = range(0, len(names), math.ceil(len(names) / 8))
+    ax.set_xticks([i + shift for i in named], [label(names[i], 38 // len(named)) for i in named])
 
 
 def set_y(

@@ -1,6 +1,6 @@
 """A page as plain records, written once and then set in both HTML and Markdown."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import ClassVar, Literal
@@ -106,6 +106,12 @@ class Section:
 
     heading: str
     blocks: Sequence[Block]
+
+
+def sections(parts: Mapping[str, Iterable[Block | None]]) -> list[Section]:
+    """Return a section for each heading that has any blocks."""
+    found = (Section(heading, list(filter(None, blocks))) for heading, blocks in parts.items())
+    return [section for section in found if section.blocks]
 
 
 @dataclass(frozen=True)

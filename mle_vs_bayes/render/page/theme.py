@@ -15,6 +15,7 @@ PRIOR = "#6b6f76"
 INK = "#1f2328"
 MUTED = "#585e66"
 RULE = "#d8d9db"
+WARNING = "#a3201d"
 
 SANS = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
 

@@ -1,10 +1,10 @@
 """A study's report, and the folder that holds it with the two tables."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from mle_vs_bayes.defaults import STUDY_FILES
-from mle_vs_bayes.render.page.document import Block, Code, Document, Paragraph, Section
+from mle_vs_bayes.render.page import provenance
+from mle_vs_bayes.render.page.document import Block, Document, Paragraph, sections
 from mle_vs_bayes.render.page.folder import check_writable, write_files
 from mle_vs_bayes.render.page.formats import to_csv
 from mle_vs_bayes.render.study import explanations, tables
@@ -43,23 +43,16 @@ def document(view: View) -> Document:
         "Replicates without an ordinary fit": [
             tables.trouble_table(view) or Paragraph("None: every fit passed its checks.")
         ],
-        "How the study was run": list(_procedure(view)),
+        "How the study was run": [
+            *explanations.procedure(view),
+            tables.terms_table(view),
+            *provenance.source(about, "Source."),
+            *provenance.command(about, "runs the study"),
+        ],
     }
-    versions = ", ".join(f"{library} {version}" for library, version in about.versions.items())
     return Document(
         title=f"{about.title}: repeated sampling",
         lede=explanations.lede(view),
-        sections=[Section(head, list(filter(None, blocks))) for head, blocks in parts.items()],
-        footer=f"Seed {about.seed}. Made with {versions}.",
+        sections=sections(parts),
+        footer=provenance.footer(about),
     )
-
-
-def _procedure(view: View) -> Iterator[Block]:
-    about = view.design.description
-    yield from explanations.procedure(view)
-    yield tables.terms_table(view)
-    if about.source:
-        yield Paragraph(" ".join(about.source.split()), lead="Source.")
-    if about.command:
-        yield Paragraph("This command runs the study again:")
-        yield Code(about.command)

@@ -14,7 +14,6 @@ def numbers(rng: Random) -> dict[str, str]:
     a, b, heads = worth * 4 // 5, worth // 5, rng.randint(3, flips // 4)
     prior = f"Beta({a}, {b})"
     posterior = coin.posterior(heads, flips, prior)
-    as_few = coin.chances(flips, coin.CELLS)[:, : heads + 1].sum(axis=1)
     return {
         "patients": str(patients),
         "limit": significant(coin.risk_limit(patients)),
@@ -27,7 +26,7 @@ def numbers(rng: Random) -> dict[str, str]:
         "mle": fixed(coin.estimate(heads, flips).value, 3),
         "mean": fixed(posterior.mean, 3),
         "credible": span(*posterior.interval, 2),
-        "surprise": percentage(coin.prior(prior).masses @ as_few),
+        "surprise": percentage(coin.as_few(heads, flips, prior)),
         "many_heads": str(100 * heads),
         "many_flips": str(100 * flips),
         "later_mean": fixed(coin.posterior(100 * heads, 100 * flips, prior).mean, 3),

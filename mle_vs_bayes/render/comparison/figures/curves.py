@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import (
     house_style,
-    label,
+    name_categories,
     new_axes,
     padded,
     set_x,
@@ -103,7 +103,8 @@ def _draw(
                 ax.vlines(x + offset, band.lower, band.upper, **mark.stroke())
                 ax.plot(x + offset, band.centre, **mark.point())
                 marks.append(mark)
-        _name_categories(ax, view.categories)
+        name_categories(ax, view.categories, shift=0.14)
+        ax.set_xlim(-0.4, len(view.categories) - 0.35)
     else:
         if mle:
             ax.plot(x, mle.centre, **MLE_LINE.stroke(), zorder=2.5)
@@ -134,15 +135,6 @@ def _points(ax: Axes, view: CurveView, *, jitter: float) -> None:
     ax.plot(
         x + rng.uniform(-jitter, jitter, len(x)), y, **DATA.point(**style), zorder=3 if few else 1
     )
-
-
-def _name_categories(ax: Axes, categories: Sequence[str]) -> None:
-    every = -(-len(categories) // 8)
-    named = range(0, len(categories), every)
-    ax.set_xticks(
-        [i + 0.14 for i in named], [label(categories[i], 38 // len(named)) for i in named]
-    )
-    ax.set_xlim(-0.4, len(categories) - 0.35)
 
 
 def _heights(view: CurveView) -> tuple[float, float]:

@@ -3,18 +3,12 @@
 from collections.abc import Sequence
 
 import xarray as xr
-from matplotlib.axes import Axes
 
 from mle_vs_bayes.render.comparison.figures.draws import draws_of
 from mle_vs_bayes.render.comparison.figures.overlay import draw_overlay
-from mle_vs_bayes.render.comparison.parameters import (
-    Parameter,
-    featured,
-    selection,
-    trusted,
-)
+from mle_vs_bayes.render.comparison.parameters import Parameter, featured, selection, trusted
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import house_style, label, new_axes, to_panel
+from mle_vs_bayes.render.page.canvas import house_style, new_axes, to_panel
 from mle_vs_bayes.render.page.document import Figure
 from mle_vs_bayes.render.page.numbers import percent
 from mle_vs_bayes.render.page.phrases import sentences
@@ -22,7 +16,6 @@ from mle_vs_bayes.render.page.theme import Mark
 from mle_vs_bayes.results.comparison import Findings
 
 MOST_PANELS = 6
-_LEFT, _RIGHT, _BOTTOM = 0.5, 0.62, 0.28
 
 
 @house_style()
@@ -39,18 +32,13 @@ def parameter_figure(
         return None
     panels, marks = [], []
     for p in shown:
-        ax = new_axes(left=_LEFT, right=_RIGHT, bottom=_BOTTOM)
-        marks += _draw(ax, p, findings, idata)
+        ax = new_axes(p.name, right=0.62, bottom=0.28)
+        marks += draw_overlay(ax, p, draws_of(idata, p.name) if trusted(findings) else None)
         alt = f"{p.name}: MLE {p.mle()}"
         if trusted(findings):
             alt += f", posterior mean {p.precision.number(p.marginal.mean)}"
         panels.append(to_panel(ax, f"parameter-{p.position + 1}", alt))
     return Figure("parameters", panels, _key(marks), _caption(findings, shown, rows, marks))
-
-
-def _draw(ax: Axes, p: Parameter, findings: Findings, idata: xr.DataTree) -> list[Mark]:
-    ax.set_title(label(p.name))
-    return draw_overlay(ax, p, draws_of(idata, p.name) if trusted(findings) else None)
 
 
 def _caption(

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import (
     house_style,
-    label,
+    name_categories,
     new_axes,
     padded,
     set_x,
@@ -21,10 +21,9 @@ from mle_vs_bayes.results.fit_checks import FitChecks, ResidualView, Scatter
 RESIDUAL = Mark("Residual", theme.MUTED, marker="o")
 EXPECTED = Mark("What the model expects", theme.LIKELIHOOD, width=1.5, dashes=(3, 1.6))
 AVERAGE = Mark("Local average", theme.INK, width=1.4, marker="s")
-OUTLIER = Mark("Outlier", "#a3201d", marker="D")
+OUTLIER = Mark("Outlier", theme.WARNING, marker="D")
 
 _MOST_VIEWS = 3
-_MOST_LABELS = 8
 
 
 @house_style()
@@ -61,8 +60,7 @@ def _scatter(view: ResidualView, scatter: Scatter) -> Axes:
     x, y, marked = np.array(scatter.x), np.array(scatter.y), list(scatter.marked)
     if names := scatter.categories:
         x = x + np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
-        named = range(0, len(names), -(-len(names) // _MOST_LABELS))
-        ax.set_xticks(named, [label(names[i], 38 // len(named)) for i in named])
+        name_categories(ax, names)
         ax.set_xlim(-0.5, len(names) - 0.5)
     else:
         set_x(ax, *padded([*x, *scatter.bin_x]))

@@ -13,7 +13,7 @@ from mle_vs_bayes.render.page.document import Figure
 from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.page.theme import Mark
 
-DIVERGENCE = Mark("Divergence", "#a3201d", marker="D")
+DIVERGENCE = Mark("Divergence", theme.WARNING, marker="D")
 _SHADES = (theme.POSTERIOR, "#7fb0e3", theme.INK, "#4a86c5")
 _NO_TEXT = dict.fromkeys(("title", "xlabel", "ticklabels"), False)
 _MOST_PANELS = 3
