@@ -11,11 +11,6 @@ from pytensor.graph import Op
 from scipy import special, stats
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.pipeline import prepare
-from mle_vs_bayes.fit.sampling.independence import by_metropolis
-from mle_vs_bayes.fit.sampling.modes import find_preconditioner
-from mle_vs_bayes.results.settings import Settings
 
 COLUMNS = (
     "mle mle_se ci_lb ci_ub mle_status map post_mean post_sd cri_lb cri_ub prior_shift shape_shift "
@@ -249,7 +244,7 @@ def test_a_regression_on_many_rows_needs_few_passes_for_the_posterior_and_the_pa
     assert np.array(pair.likelihood) == pytest.approx(np.exp(logs - peak), abs=1e-3)
 
 
-def test_any_model_on_many_rows_needs_few_passes_unless_its_posterior_has_a_long_tail(caplog):
+def test_any_model_on_many_rows_needs_few_passes(caplog):
     class Root(Op):
         itypes = otypes = (pt.dscalar,)
 
@@ -272,13 +267,20 @@ def test_any_model_on_many_rows_needs_few_passes_unless_its_posterior_has_a_long
     assert_posterior(result, "rate", stats.gamma(np.sum(times < 1.5) + 1, scale=1 / times.sum()))
     assert not caplog.records
 
-    with pm.Model() as nearly_poisson:
-        counts = rng.negative_binomial(25, 25 / 28, 2500)
-        pm.NegativeBinomial("y", mu=3, alpha=pm.HalfCauchy("alpha", 20), observed=counts)
-    with fitting():
-        density = prepare(nearly_poisson, Settings()).density
-        around = find_preconditioner(density.sum_over_states(), [np.array([3.0])])[0]
-        assert by_metropolis(density, around, chains=4, draws=1000, thin=1, rng=rng) is None
+
+def test_a_rare_category_among_many_rows_keeps_its_long_tail():
+    group = np.repeat([0, 1, 2], [2500, 60, 200])
+    events = [700, 6, 0]
+    y = np.concatenate([np.arange(n) < k for n, k in zip(np.bincount(group), events, strict=True)])
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Normal("b", 0, 10, shape=3)[group], observed=y)
+    result = mvb.compare(model)
+    assert result.findings.posterior.sampling.method == "metropolis"
+    edges = np.linspace(-60, 5, 6501)
+    grid = edges[1:] - 0.005
+    for i, (n, k) in enumerate(zip(np.bincount(group), events, strict=True)):
+        density = stats.binom.pmf(k, n, special.expit(grid)) * stats.norm.pdf(grid, 0, 10)
+        assert_posterior(result, f"b[{i}]", stats.rv_histogram((density, edges), density=True)())
 
 
 def test_separate_modes_are_not_passed_off_as_one():

@@ -10,23 +10,42 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from mle_vs_bayes.numerics.importance import StudentT, effective_share
+from mle_vs_bayes.numerics.importance import StudentT
 from mle_vs_bayes.numerics.log_density import Array
 
 # Gives the log density of each row.
 type Target = Callable[[Array], Array]
 
 MOST_ROUNDS = 5
-GOOD_SHARE = 0.7
-# The part of the proposal that is far wider than the rest, so that no tail is missed.
-DEFENCE = 0.06
+# Where a tail is long, fewer rounds can miss how it widens.
+LEAST_ROUNDS_WITH_TAILS = 3
+# What a proposal's draw is worth, as a share of an independent one.
+GOOD_SHARE, LEAST_SHARE = 0.7, 0.06
 MOST_PARTS = 6
+# The proposal's shares for one part that is far wider than the rest, and for the long tails.
+DEFENCE = 0.06
+TAILS = 0.12
+# A pilot run gives the tails more, since points that never reach one cannot show it to be missed.
+PILOT_TAILS = 0.4
+# A tail is long if, this many SDs out, the density has not fallen this share of a normal one's way.
+FAR, FALL = 4.0, 0.7
+WARM_UP = 25
+# A stay of 20 in 4,000 draws can move the end of a 95% interval by about 0.1 SD.
+LONGEST_STAY = 20
+MOST_DOUBLINGS = 3
 
 
 @dataclass(frozen=True)
 class Proposal:
     parts: list[StudentT]
     shares: Array
+
+    def mixed(self, other: "Proposal | None", share: float) -> "Proposal":
+        """Give a share to another proposal, if there is one."""
+        if other is None:
+            return self
+        shares = np.append((1 - share) * self.shares, share * other.shares)
+        return Proposal([*self.parts, *other.parts], shares)
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         """Return independent draws."""
@@ -45,33 +64,63 @@ class Proposal:
 
 
 def fit_proposal(
-    target: Target,
-    centre: Array,
-    factor: Array,
-    rng: np.random.Generator,
-    rounds: int = MOST_ROUNDS,
+    target: Target, centre: Array, factor: Array, rng: np.random.Generator
 ) -> tuple[Proposal, float]:
     """Refine a normal approximation. Also return its draws' worth, as a share of the target's."""
-    first = StudentT(centre, np.linalg.qr(factor.T).R.T, 10.0 + 4 * centre.size)
-    first = StudentT(centre, first.factor * np.sign(np.diag(first.factor)), first.nu)
-    proposal, size = _defended([first], np.ones(1), first), 300 + 30 * centre.size
-    tried, x, heights = [], np.zeros((0, centre.size)), np.zeros(0)
-    best = proposal, 0.0
-    for _ in range(rounds):
-        new = proposal.draw(size, rng)
+    first = StudentT(centre, _triangular(factor), 10.0 + 4 * centre.size)
+    tails = _long_tails(target, centre, factor)
+    core = _defended([first], np.ones(1), first)
+    proposals, pilots, x, heights = [], [], np.zeros((0, centre.size)), np.zeros(0)
+    for rounds in range(1, MOST_ROUNDS + 1):
+        proposals.append(core.mixed(tails, TAILS))
+        pilots.append(core.mixed(tails, PILOT_TAILS))
+        new = pilots[-1].draw(300 + 30 * centre.size, rng)
         x, heights = np.concatenate([x, new]), np.concatenate([heights, target(new)])
-        share = effective_share(heights[-size:] - proposal.logpdf(new))
-        tried.append(proposal)
-        # An early proposal can look good only because it never saw the tails.
-        best = (proposal, share) if share > 0.7 * best[1] else best
-        if share > GOOD_SHARE:
+        logs = heights - special.logsumexp([p.logpdf(x) for p in pilots], axis=0, b=1 / rounds)
+        shares = [_worth(logs, heights - p.logpdf(x)) for p in proposals]
+        if max(shares) > GOOD_SHARE and (not tails or rounds >= LEAST_ROUNDS_WITH_TAILS):
             break
-        logs = heights - special.logsumexp([p.logpdf(x) for p in tried], axis=0)
+        if rounds > 1 and max(shares) < LEAST_SHARE / 3:
+            break
         try:
-            proposal = _fitted(x, np.exp(np.minimum(logs - np.sort(logs)[-5], 0)))
+            core = _fitted(x, np.exp(np.minimum(logs - np.sort(logs)[-5], 0)))
         except (np.linalg.LinAlgError, ValueError, ZeroDivisionError):  # Few weights are positive.
             break
-    return best
+    return proposals[int(np.argmax(shares))], max(shares)
+
+
+def _long_tails(target: Target, centre: Array, factor: Array) -> Proposal | None:
+    """Return a wide part for each side of any coordinate along whose ridge a tail is long.
+
+    The other side gets one too: a group SD has its long tail towards 0, and a funnel's mouth
+    the other way.
+    """
+    covariance = factor @ factor.T
+    ridges = covariance / np.sqrt(np.diag(covariance))[:, None]
+    heights = target(centre + FAR * np.vstack([0 * centre, ridges, -ridges]))
+    falls = heights[0] - heights[1:].reshape(2, -1).max(axis=0)
+    if not (long := falls < FALL * FAR**2 / 2).any():
+        return None
+    # Widening thins a part's density by its power of the dimension.
+    across = (1 + 3 / centre.size) * factor
+    parts = [
+        StudentT(centre + side * step, _triangular(np.c_[across, step]), 2.0)
+        for step in 3 * ridges[long]
+        for side in (1, -1)
+    ]
+    return Proposal(parts, special.softmax(-np.repeat(falls[long], 2) / 2))
+
+
+def _triangular(factor: Array) -> Array:
+    """Return the Cholesky factor of factor @ factor.T, without squaring its condition."""
+    lower = np.linalg.qr(factor.T).R.T
+    return lower * np.sign(np.diag(lower))
+
+
+def _worth(log_weights: Array, log_ratios: Array) -> float:
+    """Return Kish's share for a proposal q, from weighted points and log(target / q) at them."""
+    total, squares = special.logsumexp([log_weights, log_weights + log_ratios], axis=1)
+    return float(np.nan_to_num(np.exp(2 * total - squares) / log_weights.size))
 
 
 def _fitted(x: Array, weights: Array) -> Proposal:
@@ -93,19 +142,37 @@ def _fitted(x: Array, weights: Array) -> Proposal:
 
 def _defended(parts: list[StudentT], shares: Array, whole: StudentT) -> Proposal:
     wide = StudentT(whole.centre, 1.3 * whole.factor, 2.0)
-    return Proposal([*parts, wide], np.append((1 - DEFENCE) * shares, DEFENCE))
+    return Proposal(parts, shares).mixed(Proposal([wide], np.ones(1)), DEFENCE)
 
 
-def run_chain(
-    target: Target, proposal: Proposal, *, draws: int, thin: int, rng: np.random.Generator
+def run_chains(
+    target: Target,
+    proposal: Proposal,
+    *,
+    chains: int,
+    draws: int,
+    thin: int,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """Return one chain's draws and their log densities, after a short warm-up."""
-    warm_up = 25 * thin
-    x = proposal.draw(warm_up + draws * thin, rng)
-    heights = target(x)
-    ratios, bars = (heights - proposal.logpdf(x)).tolist(), rng.exponential(size=len(x)).tolist()
-    visited = [0]
-    for step in range(1, len(x)):
-        visited.append(step if ratios[step] + bars[step] > ratios[visited[-1]] else visited[-1])
-    kept = visited[warm_up + thin - 1 :: thin]
-    return x[kept], heights[kept]
+    """Return draws and their log densities by chain, thinned further while any chain sticks."""
+    warm_up, rows = WARM_UP * thin, np.arange(chains)[:, None]
+    x = np.zeros((chains, 0, proposal.parts[0].centre.size))
+    records = np.zeros((3, chains, 0))
+    for step in (thin * 2**doublings for doublings in range(MOST_DOUBLINGS + 1)):
+        new = proposal.draw(chains * (warm_up + draws * step - x.shape[1]), rng)
+        found = target(new)
+        more = np.array([found, found - proposal.logpdf(new), rng.exponential(size=len(new))])
+        x = np.hstack([x, new.reshape(chains, -1, x.shape[2])])
+        heights, log_ratios, bars = records = np.dstack([records, more.reshape(3, chains, -1)])
+        kept = np.array(list(map(_visits, log_ratios, bars)))[:, warm_up + step - 1 :: step]
+        if max(np.bincount(visits).max() for visits in kept) <= max(LONGEST_STAY, kept.size / 200):
+            break
+    return x[rows, kept], heights[rows, kept]
+
+
+def _visits(log_ratios: Array, bars: Array) -> list[int]:
+    """Return which proposal the chain is at after each step."""
+    ratios, visited = log_ratios.tolist(), [0]
+    for step, bar in enumerate(bars.tolist()[1:], start=1):
+        visited.append(step if ratios[step] + bar > ratios[visited[-1]] else visited[-1])
+    return visited

@@ -9,7 +9,8 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.sampling.convergence import mean_error
-from mle_vs_bayes.numerics.metropolis import fit_proposal, run_chain
+from mle_vs_bayes.numerics.importance import StudentT
+from mle_vs_bayes.numerics.metropolis import Proposal, fit_proposal, run_chains
 from mle_vs_bayes.results.settings import Settings
 
 # Rubin (1981): coaching effects and their standard errors in eight schools.
@@ -74,11 +75,54 @@ def test_metropolis_steps_follow_a_skewed_funnel():
 
     rng = np.random.default_rng(0)
     proposal, share = fit_proposal(target, np.array([0.7, 0]), np.diag([0.7, 2]), rng)
-    x, heights = run_chain(target, proposal, draws=20_000, thin=2, rng=rng)
+    (x,), (heights,) = run_chains(target, proposal, chains=1, draws=20_000, thin=2, rng=rng)
     assert share > 0.5
     assert heights == pytest.approx(target(x))
     assert_mean(np.exp(x[:, 0]), 3)
     assert_mean(x[:, 1] ** 2, 12)
+
+
+def test_metropolis_steps_visit_a_group_sds_tail_towards_zero():
+    grid, errors = np.linspace(-16, 4, 4001), []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        groups, noise = rng.integers(4, 12), rng.uniform(0.05, 1)
+        between = (1 + noise) * rng.chisquare(groups - 1)
+
+        def marginal(log_sd, groups=groups, noise=noise, between=between):
+            variance = np.exp(2 * log_sd.clip(max=20)) + noise
+            fit = -(groups - 1) / 2 * np.log(variance) - between / 2 / variance
+            return fit + log_sd - variance / 50
+
+        def target(x, marginal=marginal):
+            return marginal(x[:, 0]) - np.sum(x[:, 1:] ** 2, axis=1) / 2
+
+        peak = grid[marginal(grid).argmax()]
+        curvature = -np.diff(marginal(peak + np.array([-0.01, 0, 0.01])), 2)[0] / 1e-4
+        factor = np.diag([curvature**-0.5, 1, 1, 1])
+        proposal, _ = fit_proposal(target, np.array([peak, 0, 0, 0]), factor, rng)
+        x, _ = run_chains(target, proposal, chains=4, draws=1000, thin=1, rng=rng)
+        end = np.interp(0.025, special.softmax(marginal(grid)).cumsum(), grid)
+        errors.append(np.mean(x[..., 0] < end) - 0.025)
+    assert np.sqrt(np.mean(np.square(errors))) < 2 * np.sqrt(0.025 * 0.975 / 4000)
+
+
+def test_chains_that_stick_are_thinned_further():
+    narrow = Proposal([StudentT(np.zeros(1), np.array([[0.15]]), 1.0)], np.ones(1))
+    sizes = []
+
+    def target(x):
+        sizes.append(len(x))
+        return -(x[:, 0] ** 2) / 2
+
+    x, heights = run_chains(
+        target, narrow, chains=4, draws=1000, thin=1, rng=np.random.default_rng(0)
+    )
+    assert len(sizes) > 1
+    assert sum(sizes) == 4 * (25 + 1000 * 2 ** (len(sizes) - 1))
+    assert np.unique(x, return_counts=True)[1].max() <= 20
+    assert heights == pytest.approx(-(x[..., 0] ** 2) / 2)
+    assert_mean(x**2, 1)
 
 
 def test_a_latent_variable_has_no_prior_to_set():

@@ -7,7 +7,8 @@ import pandas as pd
 
 from mle_vs_bayes.annotation import Predictor
 from mle_vs_bayes.fit.predictive.predictions import Predictions
-from mle_vs_bayes.results.comparison import Band, ClassView, Curve, CurveView, Floats
+from mle_vs_bayes.results import Floats
+from mle_vs_bayes.results.comparison import Band, ClassView, Curve, CurveView
 
 GRID = 80
 MOST_POINTS = 600
@@ -124,8 +125,10 @@ def _class_curves(predictions: Predictions, shown: np.ndarray) -> list[CurveView
     """Each class's probability along the first feature, with the others typical of that class."""
     predictor = predictions.predictor
     rows, first = predictor.rows.astype(float), predictor.rows.columns[0]
-    margin = (rows[first].max() - rows[first].min()) / 4
-    sweep = np.linspace(rows[first].min() - margin, rows[first].max() + margin, GRID)
+    low, high = rows[first].min(), rows[first].max()
+    margin = (high - low) / 4
+    # A feature that is never negative may be a size or a count.
+    sweep = np.linspace(max(low - margin, 0 if low >= 0 else -np.inf), high + margin, GRID)
 
     def table(index: int) -> pd.DataFrame:
         typical = rows[predictor.observed == index].mean().to_dict()

@@ -11,15 +11,18 @@ from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
 from mle_vs_bayes.fit.sampling.modes import Preconditioner
 from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
-from mle_vs_bayes.numerics.metropolis import GOOD_SHARE, Proposal, Target, fit_proposal, run_chain
+from mle_vs_bayes.numerics.metropolis import (
+    GOOD_SHARE,
+    LEAST_SHARE,
+    Proposal,
+    Target,
+    fit_proposal,
+    run_chains,
+)
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_approximation
 
-# A proposal's draw must be worth this share of an independent one.
-LEAST_SHARE = 0.06
 MOST_STATES = 16
 ROWS_PER_PARAMETER = 50
-# This many SDs out, the density must have fallen most of the way that a normal one does.
-TAIL = 4.0
 # No one step size suits a spike and a slab whose log volumes differ by this much.
 SPIKE = 2.0
 # A state whose log mass is this far below the heaviest's needs no proposal of its own.
@@ -36,14 +39,9 @@ def by_metropolis(
     rng: np.random.Generator,
 ) -> tuple[Array, dict[str, Array]] | None:
     """Return draws of x and their statistics, or None where NUTS is the better sampler."""
-    if isinstance(density, MarginalPosterior) and density.exact and len(around.modes) == 1:
+    if len(around.modes) == 1 and _is_costly_and_simple(density):
         target: Target = density.heights
         proposal, share = fit_proposal(target, around.centre, around.factor, rng)
-    elif len(around.modes) == 1 and _is_nearly_normal(density, around):
-        target = density.heights
-        proposal, share = fit_proposal(target, around.centre, around.factor, rng, rounds=1)
-        if share < GOOD_SHARE:
-            return None
     elif 1 < len(density.states) <= MOST_STATES and (found := _over_states(density, around, rng)):
         target, (proposal, share) = density.sum_over_states().values, found
     else:
@@ -51,25 +49,21 @@ def by_metropolis(
     if share < LEAST_SHARE:
         return None
     thin *= 1 if share >= GOOD_SHARE else int(np.ceil(GOOD_SHARE / share)) + 1
-    runs = [run_chain(target, proposal, draws=draws, thin=thin, rng=rng) for _ in range(chains)]
-    x, heights = map(np.array, zip(*runs, strict=True))
+    x, heights = run_chains(target, proposal, chains=chains, draws=draws, thin=thin, rng=rng)
     return np.concatenate(x), {"logp": heights, "diverging": np.zeros(heights.shape, dtype=bool)}
 
 
-def _is_nearly_normal(density: LogPosterior, around: Preconditioner) -> bool:
-    """Are there many rows, no funnel, and no long tail along any coordinate's ridge?"""
+def _is_costly_and_simple(density: LogPosterior) -> bool:
+    """Is the density an exact integral over effects, or a sum over many rows with no funnel?"""
     likelihood, space = density.likelihood, density.space
-    if (
+    if isinstance(density, MarginalPosterior):
+        return density.exact is not None
+    return not (
         likelihood.factors.observations < max(MANY_ROWS, ROWS_PER_PARAMETER * space.size)
         or (likelihood.reduced or likelihood.latent or space.discrete)
         or density.priors.factors.parents
         or has_loops(likelihood.graph)  # NumPy would run them a step at a time.
-    ):
-        return False
-    covariance, logp = around.factor @ around.factor.T, density.sum_over_states()
-    steps = TAIL * covariance / np.sqrt(np.diag(covariance))[:, None]
-    falls = logp.value(around.centre) - logp.values(around.centre + np.vstack([steps, -steps]))
-    return bool(np.all(falls > 0.6 * TAIL**2 / 2))
+    )
 
 
 def _over_states(
