@@ -6,7 +6,9 @@ from math import inf, nan
 import numpy as np
 import pytest
 
+from mle_vs_bayes.render.comparison.figures.distributions import _densities
 from mle_vs_bayes.render.comparison.report import report
+from mle_vs_bayes.render.page.canvas import new_axes
 from mle_vs_bayes.results.comparison import Band, Curve, DistributionView, Estimate, Marginal
 
 from . import cases
@@ -70,3 +72,12 @@ def test_the_report_shows_what_there_is(case, shown):
     files = report(*case()).files()
     assert shown in files["report.md"]
     assert not any("nan" in text.replace("dominant", "") for text in files.values())
+
+
+def test_a_point_mass_is_drawn_at_the_height_of_the_datas_bar():
+    observed, simulated = np.random.default_rng(0).normal(size=(2, 4000)).clip(-0.3, 0.8)
+    ax = new_axes()
+    _densities(ax, observed, simulated, np.zeros(0), (-0.3, 0.8))
+    (data, edges, _), (predicted, wider, _) = (patch.get_data() for patch in ax.patches)
+    assert predicted[np.isin(wider[:-1], edges[:-1])] == pytest.approx(data, abs=0.7)
+    assert data[-1] > 5

@@ -92,7 +92,7 @@ def _from_graph(factors: FactoredModel, rv: Tensor, shape: tuple[int, ...]) -> I
             yield Covariate(leaf.name if data.shape[1] == 1 else f"{leaf.name}[:, {i}]", column)
     # A bare array has no name, so its range is all that can tell it from another.
     for i, column in enumerate(unnamed, 1):
-        which = f"predictor {i} ({column.min():.4g} to {column.max():.4g})"
+        which = f"predictor {i} ({column.min():,.5g} to {column.max():,.5g})"
         yield Covariate("the predictor" if len(arrays) == len(unnamed) == 1 else which, column)
 
 

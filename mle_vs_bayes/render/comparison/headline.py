@@ -83,7 +83,7 @@ def _readings(rows: Sequence[Parameter]) -> str:
         if kind == "unknown" and all(p.estimate.status == "ok" for p in members):
             verb = "the prior's effect could not be measured for"
         if len(members) == len(rows) > 3:
-            who = f"all {len(rows):,} parameters"
+            who = f"{'any of the' if kind == 'unknown' else 'all'} {len(rows):,} parameters"
         elif len(members) > MOST_LISTED and clauses and kind == list(groups)[-1]:
             who = f"the other {who}"
         clauses.append(f"{verb} {who}")

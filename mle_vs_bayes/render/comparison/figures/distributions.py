@@ -32,6 +32,7 @@ PREDICTIVE_BARS = Mark(PREDICTIVE.label, theme.POSTERIOR, fill=1)
 _MOST_PANELS = 6
 _MOST_BARS = 45
 _FEWEST_FOR_HISTOGRAM = 12
+_POINT_MASS = 0.1
 
 
 @house_style()
@@ -101,10 +102,10 @@ def _densities(
 ) -> list[Mark]:
     within = padded(within)
     tops: dict[Mark, float] = {}
-    if observed.size >= _FEWEST_FOR_HISTOGRAM and np.ptp(observed) > 0:
-        heights, edges = np.histogram(
-            observed, min(30, round(2 * observed.size ** (1 / 3)) + 1), density=True
-        )
+    edges = np.histogram_bin_edges(observed, min(30, round(2 * observed.size ** (1 / 3)) + 1))
+    binned = observed.size >= _FEWEST_FOR_HISTOGRAM and np.ptp(observed) > 0
+    if binned:
+        heights = np.histogram(observed, edges, density=True)[0]
         ax.stairs(heights, edges, fill=True, **HISTOGRAM.area())
         tops[HISTOGRAM] = heights.max()
     else:
@@ -112,8 +113,27 @@ def _densities(
         ax.vlines(observed, 0, height, transform=ax.get_xaxis_transform(), **OBSERVED.stroke())
         tops[OBSERVED] = 0
     for sample, mark in ((plug_in, PLUG_IN), (predictive, PREDICTIVE)):
-        if top := draw_density(ax, sample, within, mark):
+        if binned and _has_point_mass(sample):
+            tops[mark] = _draw_steps(ax, sample, edges, mark)
+        elif top := draw_density(ax, sample, within, mark):
             tops[mark] = top
     set_x(ax, *within)
     set_y(ax, 0, 1.08 * max(tops.values()) or 1, "Density")
     return list(tops)
+
+
+def _has_point_mass(sample: np.ndarray) -> bool:
+    """Smoothing would make a spike of it, whose height says nothing beside the data's bars."""
+    return int(np.unique(sample, return_counts=True)[1].max(initial=0)) > _POINT_MASS * sample.size
+
+
+def _draw_steps(ax: Axes, sample: np.ndarray, edges: np.ndarray, mark: Mark) -> float:
+    """Draw a histogram's outline on the data's bins, and on up to as many again each side."""
+    width = edges[1] - edges[0]
+    beyond = width * np.arange(1, edges.size)
+    edges = np.concatenate([edges[0] - beyond[::-1], edges, edges[-1] + beyond])
+    # A bin holds its left edge, but a mass at the data's largest value belongs with theirs.
+    edges[-beyond.size - 1] = np.nextafter(edges[-beyond.size - 1], np.inf)
+    heights = np.histogram(sample, edges)[0] / (sample.size * width)
+    ax.stairs(heights, edges, baseline=None, **mark.stroke())
+    return float(heights.max())

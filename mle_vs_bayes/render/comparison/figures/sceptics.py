@@ -32,8 +32,8 @@ def bayes_factor_figure(tests: Sequence[Tested]) -> Figure | None:
     ]
     caption = (
         "The Bayes factor against the null, as the prior widens. Above 1 the data favour other "
-        "values, and below 1 the null. A very narrow prior is the null itself, so the factor "
-        "starts at 1."
+        "values, and below 1 the null. A prior with no width is the null itself, so the factor "
+        "comes to 1 as the SD shrinks to 0."
     )
     return Figure("bayes-factor", panels, [_FACTOR, _OWN], caption) if panels else None
 
