@@ -37,6 +37,7 @@ def by_differences(evaluate: Callable[[Array], tuple[float, Array]], max_step: A
         x = place.copy()
         widest = np.where(np.isfinite(max_step), 1.0, np.inf)
         back, slack = (0, 300) if roughly else (1, 10)
+        shorter: tuple[float, Array] | None = None
         for _ in range(4):
             guess = np.where(np.isnan(widths), np.minimum(np.abs(x) + 1e-2, widest), widths)
             step = STEP / np.max(np.abs(direction) / np.maximum(guess, 1e-7 * np.abs(x)))
@@ -52,6 +53,11 @@ def by_differences(evaluate: Callable[[Array], tuple[float, Array]], max_step: A
             if moved.size > 1 or not bent[index]:
                 break
             width = min(np.sqrt(abs(direction[index] / bent[index])), widest[index])
+            if shorter and width < guess[index] / 10:
+                # On an asymptote, a step that suits the width leaps to where the bend is another.
+                widths[index], bent = shorter
+                break
+            shorter = (guess[index], bent) if width > guess[index] else None
             misfit = max(width / guess[index], guess[index] / width)
             widths[index] = guess[index] if misfit < 10 else min(width, 1e4 * guess[index])
             if misfit < slack:

@@ -169,7 +169,7 @@ def folded_peak(logp: LogDensity, x: Array, logit: Array, anchor: Array) -> Fold
     for index in np.flatnonzero(logp.is_transformed).tolist():
         if found := _asymptote(logp, x, index, anchor[index]):
             origin[index], power[index] = found
-    if not power.any() or np.any((power < 0) & ~logit):  # A log that runs up has no end to fold.
+    if not power.any():
         return None
     fold = Fold(np.where(logit, 0, origin), power, logit & (power != 0))
     folded = fold.density(logp)

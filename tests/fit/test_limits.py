@@ -4,11 +4,13 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+import statsmodels.formula.api as smf
 from pytensor.graph import Apply, Op
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.graph import linearity
@@ -217,3 +219,68 @@ def test_a_profile_that_runs_out_of_evaluations_says_so(monkeypatch):
     for estimate in mvb.fit_mle(model).estimates:
         assert np.isnan([estimate.lower, estimate.upper]).all()
         assert "search for an end" in estimate.reason
+
+
+def count_logpmf(family, y, eta, dispersion):
+    """Sum the factors of each rising factorial, which stays exact down to no overdispersion."""
+    steps = np.arange(max(y.max(), 20))
+
+    def rising(start, counts):
+        return np.sum(np.log(start[:, None] + steps * dispersion) * (steps < counts[:, None]))
+
+    if family == "beta-binomial":
+        p, ones = special.expit(eta), np.ones(y.size)
+        ways = np.log(special.comb(20, y)).sum()
+        return ways + rising(p, y) + rising(1 - p, 20 - y) - rising(ones, 20 * ones)
+    mean = np.exp(eta)
+    rest = y * eta - special.gammaln(y + 1) - (y + 1 / dispersion) * np.log1p(dispersion * mean)
+    return rising(np.ones(y.size), y) + rest.sum()
+
+
+@pytest.mark.parametrize("family", ["negative-binomial", "beta-binomial"])
+@pytest.mark.parametrize(("count", "centre"), [(30, 5), (200, 200), (600, 30)])
+def test_counts_with_no_overdispersion_keep_their_coefficients(family, count, centre):
+    rng = np.random.default_rng(count)
+    z = rng.normal(size=count)
+    good = np.round(40 * special.expit(0.3 * z)).astype(int)
+    y = rng.hypergeometric(good, 40 - good, 20)
+    with pm.Model() as model:
+        eta = pm.Normal("a", 0, 50) + pm.Normal("b", 0, 5) * (centre + z)
+        k, p = pm.HalfNormal("k", 50), pm.math.sigmoid(eta)
+        if family == "beta-binomial":
+            pm.BetaBinomial("y", n=20, alpha=p * k, beta=(1 - p) * k, observed=y)
+        else:
+            pm.NegativeBinomial("y", mu=pm.math.exp(eta), alpha=k, observed=y)
+    fit = mvb.fit_mle(model)
+    _, b, k = fit.estimates
+    assert [e.status for e in fit.estimates] == ["ok", "ok", "infinite"]
+
+    def best(**held):
+        def loss(free):
+            at = dict(zip(["level", "slope", "root"], free, strict=True)) | held
+            eta = at["level"] + at["slope"] * z
+            return -count_logpmf(family, y, eta, at["root"] ** 2 + 1e-30)
+
+        with np.errstate(all="ignore"):  # A line search may overshoot.
+            return -optimize.minimize(loss, [1, 0, 0.1], method="BFGS", jac="3-point").fun
+
+    top = best()
+    assert fit.log_likelihood == pytest.approx(top, abs=1e-5)
+    assert best(slope=b.value) == pytest.approx(top, abs=1e-6)
+    ends = best(slope=b.lower), best(slope=b.upper), best(root=k.lower**-0.5)
+    assert 2 * (top - np.array(ends)) == pytest.approx(CUTOFF, abs=1e-3)
+
+
+@pytest.mark.parametrize("more", ["empty", "(1 | group)"])
+def test_no_overdispersion_beside_another_limit(more):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.normal(50, 10, 150), "group": np.arange(150) % 3})
+    data["empty"] = (np.arange(150) < 6) * (more == "empty")
+    data["y"] = rng.binomial(20, data.x / 100) * (1 - data["empty"])
+    found = rows(mvb.fit_mle(mvb.build("negative-binomial", data, formula=f"y ~ x + {more}")))
+    oracle = smf.poisson("y ~ x", data[data["empty"] == 0]).fit(disp=0)
+    assert (found["x"].status, found["alpha"].status) == ("ok", "infinite")
+    assert found["x"].value == pytest.approx(oracle.params["x"], rel=1e-5)
+    assert found["x"].se == pytest.approx(oracle.bse["x"], rel=1e-3)
+    assert found["alpha"].lower > 50
+    assert more != "empty" or -5 < found["empty"].upper < -3

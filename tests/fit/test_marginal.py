@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.mle import fit
-from mle_vs_bayes.fit.mle.hierarchical import singular_fit
+from mle_vs_bayes.fit.mle.profiled import at_a_limit
 from mle_vs_bayes.fit.pipeline import likelihood_of, prepare
 from mle_vs_bayes.fit.posterior.hierarchy import hierarchy_of
 from mle_vs_bayes.results.settings import Settings
@@ -171,7 +171,7 @@ def test_a_correlation_of_one_has_the_intervals_of_the_general_search(slope, mon
         group, x, y, lambda mean, y: pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y)
     )
     pipeline, folds = prepare(model, Settings(var_names=["sd", "cor", "sigma"])), []
-    monkeypatch.setattr(fit, "singular_fit", lambda *given: folds.append(singular_fit(*given)))
+    monkeypatch.setattr(fit, "at_a_limit", lambda *given: folds.append(at_a_limit(*given)))
     general = pipeline.maximise(curves=False).result
     monkeypatch.undo()
     folded = pipeline.maximise().result

@@ -17,11 +17,10 @@ from mle_vs_bayes.fit.mle.hierarchical import (
     describe_hierarchy,
     qualified,
     row_cutoffs,
-    singular_fit,
 )
 from mle_vs_bayes.fit.mle.multistart import MultiStart
 from mle_vs_bayes.fit.mle.optima import LocalMaximum, Optima
-from mle_vs_bayes.fit.mle.profiled import Estimator
+from mle_vs_bayes.fit.mle.profiled import Estimator, at_a_limit
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
@@ -85,11 +84,11 @@ def fit_maximum(
 
     multistart = MultiStart(likelihood, start)
     optima = multistart.search(seed)
-    while marginal and marginal.refine(optima.best.peak.x):
-        optima = multistart.search(seed, also=optima.best.peak.x)
+    while marginal and marginal.refine(optima.best.x):
+        optima = multistart.search(seed, also=optima.best.x)
     for _ in range(MOST_RESTARTS):
-        cutoff = likelihood.cutoff(ci_prob, optima.best.peak.x)
-        folded = singular_fit(marginal, optima) if marginal else None
+        cutoff = likelihood.cutoff(ci_prob, optima.best.x)
+        folded = at_a_limit(likelihood, optima)
         estimator = Estimator(likelihood, optima, cutoff, intervals, curves and intervals, folded)
         restricted, rows = None, {}
         if marginal and intervals and optima.best.peak.converged and not optima.best.unbounded:
@@ -111,10 +110,10 @@ def fit_maximum(
 
     best, hierarchy = optima.best, None
     points: list[Values] = [
-        likelihood.space.constrain(m.peak.x, m.state) for m in (best, *optima.local_maxima[:3])
+        likelihood.space.constrain(m.x, m.state) for m in (best, *optima.local_maxima[:3])
     ]
     if marginal and marginal.integral:
-        integration = marginal.integral.check(marginal.theta(best.peak.x))
+        integration = marginal.integral.check(marginal.theta(best.x))
         estimates = qualified(estimates, integration, unbounded=best.unbounded)
         hierarchy = describe_hierarchy(marginal, integration, restricted, rows)
         points = [{**point, **marginal.modes(marginal.joint.pack(point))} for point in points]
@@ -133,7 +132,7 @@ def fit_maximum(
         result,
         cutoff,
         points=tuple(points),
-        quadratic=best.quadratic if best.peak.converged else None,
+        quadratic=replace(best.quadratic, x=best.x) if best.peak.converged else None,
         state=best.state,
         regular=not best.unbounded and best.quadratic.regular,
         unique=not optima.equivalent_maxima,

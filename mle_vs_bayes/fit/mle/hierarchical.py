@@ -14,9 +14,7 @@ from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.marginal import findings
 from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.likelihood.marginal.restricted import RestrictedFit
-from mle_vs_bayes.fit.mle.optima import Optima
 from mle_vs_bayes.fit.model.joint import flattened
-from mle_vs_bayes.numerics.folding import FoldedPeak, folded_peak
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
 from mle_vs_bayes.results.comparison import Estimate
@@ -57,19 +55,6 @@ def row_cutoffs(
 
 def _parallel(one: Array, other: Array) -> bool:
     return bool(one @ other > 0 and np.allclose(other, one * (one @ other) / (one @ one), 1e-9, 0))
-
-
-def singular_fit(likelihood: MarginalLikelihood, optima: Optima) -> FoldedPeak | None:
-    """Recognise a group SD of 0 or a correlation of 1, which are routine, for faster profiles."""
-    best, space = optima.best, likelihood.space
-    if not best.peak.converged or best.unbounded or best.quadratic.regular:
-        return None
-    logit = np.zeros(space.size, dtype=bool)
-    for name in space.continuous:
-        for index, place in enumerate(range(space.size)[space.slices[name]]):
-            ends = space.bounds(name, index)
-            logit[place] = ends is not None and np.isfinite(ends).all()
-    return folded_peak(best.logp, best.peak.x, logit, optima.anchor)
 
 
 def qualified(

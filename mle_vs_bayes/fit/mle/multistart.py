@@ -23,6 +23,7 @@ from mle_vs_bayes.fit.model.start import impossible
 from mle_vs_bayes.fit.model.surgery import flat_twin
 from mle_vs_bayes.numerics.ascent import OptimizeResult, feasible_near, maximise
 from mle_vs_bayes.numerics.collapse import retreat, step_back
+from mle_vs_bayes.numerics.extrapolation import extrapolated
 from mle_vs_bayes.numerics.log_density import LOGIT_SATURATED, Array, LogDensity, pinned
 from mle_vs_bayes.numerics.quadratic import quadratic_approximation
 
@@ -60,12 +61,14 @@ class MultiStart:
         leader = highest(found)
         for other in unsettled_states(found):
             logp = likelihood.logp(other.state)
-            if other is not leader and np.isfinite(logp.value(leader.peak.x)):
-                found.append(self._climb(logp, other.state, leader.peak.x, anchors[0]))
+            if other is not leader and np.isfinite(logp.value(leader.x)):
+                found.append(self._climb(logp, other.state, leader.x, anchors[0]))
         logp = likelihood.logp(leader.state)
         for x in self._more_starts(logp, leader, anchors[0], rng):
             # A short climb shows whether a start is worth the long one.
             scouted, settled = likelihood.scout(logp, x, SCOUTING_STEPS)
+            if _joins(leader, scouted):
+                continue
             to_beat = max(m.peak.value for m in found if m.peak.converged or m is leader)
             if settled or (logp.value(scouted) > to_beat and not _follows(found, scouted)):
                 found.append(self._climb(logp, leader.state, scouted, anchors[0]))
@@ -87,20 +90,18 @@ class MultiStart:
         likelihood, size = self.likelihood, anchor.size
         if size == 0:
             return
-        if (own := likelihood.other_starts(leader.peak.x)) is not None:
+        if (own := likelihood.other_starts(leader.x)) is not None:
             yield from own
             return
         # QR has solved a linear model exactly, and on many rows a second opinion is not cheap.
         solved = likelihood.reduced and likelihood.factors.observations > MOST_ROWS_RECHECKED
         # find_MAP reads the model, so it knows of no other data than its own.
         if not (likelihood.factors.data or leader.unbounded or solved or likelihood.latent):
-            found = self.find_map(
-                leader.peak.x if likelihood.self_starting else anchor, leader.state
-            )
+            found = self.find_map(leader.x if likelihood.self_starting else anchor, leader.state)
             gain = -np.inf if found is None else logp.value(found) - leader.peak.value
             if found is not None and (gain > SAME_HEIGHT or not likelihood.concave):
                 # It can leap to where all is rounding. A climb finds its own way further out.
-                furthest = np.maximum(np.abs(leader.peak.x), LOGIT_SATURATED)
+                furthest = np.maximum(np.abs(leader.x), LOGIT_SATURATED)
                 yield np.where(logp.is_transformed, np.clip(found, -furthest, furthest), found)
         if likelihood.concave and leader.peak.converged and self._looks_concave(logp, leader):
             return
@@ -110,7 +111,7 @@ class MultiStart:
             yield np.where(flips, -anchor, anchor)
         cost = size**2 * max(likelihood.factors.observations, 1000)
         count = int(np.clip(START_BUDGET / cost, 2, MOST_EXTRA_STARTS))
-        pool = self._candidates(count * CANDIDATES_PER_START, anchor, leader.peak.x, rng)
+        pool = self._candidates(count * CANDIDATES_PER_START, anchor, leader.x, rng)
         # Only a climb leaves the priors' support, so that no far-off alias is sought out.
         pool = np.where(likelihood.space.within_priors(pool), pool, anchor)
         heights = np.array([likelihood.merit(logp, x) for x in pool])
@@ -127,9 +128,7 @@ class MultiStart:
             return True  # That form has been checked against the model's own density.
         widths = np.minimum(leader.quadratic.curvature.scales, logp.max_step / 8)
         for reach in (3, 10, 30):
-            ends = leader.peak.x + np.outer(
-                [reach / 3, reach], widths * rng.normal(size=widths.size)
-            )
+            ends = leader.x + np.outer([reach / 3, reach], widths * rng.normal(size=widths.size))
             one, other = (space.constrain(x, leader.state) for x in ends)
             middle = space.unconstrain({name: (one[name] + other[name]) / 2 for name in one})
             chord = np.mean([logp.value(x) for x in ends])
@@ -169,6 +168,11 @@ class MultiStart:
             logp = pinned(logp, start, limits != 0) if limits.any() else logp
             return LocalMaximum(logp, OptimizeResult(start, logp.value(start), True), state, limits)
         peak = maximise(logp, start)
+        if not peak.collapsed and (found := extrapolated(logp, peak.x)):
+            smooth, far = found
+            top = maximise(smooth, far)
+            computable = np.where(far == peak.x, top.x, peak.x)
+            return LocalMaximum(smooth, top, state, limits, computable=computable)
         if not peak.collapsed:
             x = peak.x if self.likelihood.concave else _unwound(logp, peak.x, anchor)
             return LocalMaximum(logp, replace(peak, x=x), state, limits)
@@ -214,6 +218,15 @@ def _unwound(logp: LogDensity, x: Array, anchor: Array) -> Array:
     turns = np.round((x - anchor) / (2 * np.pi))
     angles = [turn != 0 and logp.is_angle(x, index) for index, turn in enumerate(turns)]
     return np.where(angles, x - 2 * np.pi * turns, x)
+
+
+def _joins(leader: LocalMaximum, x: Array) -> bool:
+    """Is `x` on the way to a peak that lies where rounding would stop the climb anyway?"""
+    if leader.computable is None:
+        return False
+    top, logp = leader.peak.x, leader.logp
+    heading = logp.saturated(x) & logp.saturated(top) & (x * top > 0)
+    return abs(logp.value(np.where(heading, top, x)) - leader.peak.value) < 1e-3
 
 
 def _follows(found: list[LocalMaximum], x: Array) -> bool:

@@ -19,7 +19,8 @@ class LocalMaximum:
 
     Where the likelihood is unbounded, `logp` holds the collapsed coordinates at a small value,
     and `limits` has the infinite values they were heading for (0 for every other coordinate).
-    `behind` is then the same peak with those coordinates held less far out.
+    `behind` is then the same peak with those coordinates held less far out. Where `logp` is
+    extrapolated, `computable` is the peak drawn back to where the model's own density still works.
     """
 
     logp: LogDensity
@@ -27,6 +28,12 @@ class LocalMaximum:
     state: Array
     limits: Array
     behind: QuadraticApproximation | None = None
+    computable: Array | None = None
+
+    @property
+    def x(self) -> Array:
+        """The peak, for use with the model's own density."""
+        return self.peak.x if self.computable is None else self.computable
 
     @cached_property
     def quadratic(self) -> QuadraticApproximation:

@@ -17,7 +17,7 @@ from mle_vs_bayes.fit.model.distributions import facts, family
 from mle_vs_bayes.fit.model.ranges import ranges_of
 from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.diagnosis import DRAWN_ROOT_DEVIANCE, ProfileDiagnosis, diagnose
-from mle_vs_bayes.numerics.folding import FoldedPeak
+from mle_vs_bayes.numerics.folding import FoldedPeak, folded_peak
 from mle_vs_bayes.numerics.log_density import Array, curvature_at
 from mle_vs_bayes.numerics.profile import Profile
 from mle_vs_bayes.numerics.targets import Coordinate, Target
@@ -80,6 +80,7 @@ class Estimator:
         if not alone < 0.6 * alone_before:
             return None
         if jointly <= 0.6 * jointly_before:
+            value = value if abs(value) > jointly else 0.0
             return Estimate(name, "ok", value, 0.0, value, value, reasons.PINNED)
         return Estimate(name, "unidentified", reason=reasons.UNBOUNDED_RANGE)
 
@@ -322,6 +323,19 @@ class Estimator:
                 reason = f"{estimate.reason} {reasons.REACHES_ON.format(last)}"
                 estimate = replace(estimate, reason=reason)
         return estimate
+
+
+def at_a_limit(likelihood: Likelihood, optima: Optima) -> FoldedPeak | None:
+    """Recognise a regular peak in a limiting model, as at a group SD of 0 or no overdispersion."""
+    best, space = optima.best, likelihood.space
+    if not best.peak.converged or best.unbounded or best.quadratic.regular or space.size < 2:
+        return None
+    logit = np.zeros(space.size, dtype=bool)
+    for name in space.continuous:
+        for index, place in enumerate(range(space.size)[space.slices[name]]):
+            ends = space.bounds(name, index)
+            logit[place] = ends is not None and np.isfinite(ends).all()
+    return folded_peak(best.logp, best.peak.x, logit, optima.anchor)
 
 
 def _outermost(ends: list[float]) -> float:
