@@ -171,3 +171,21 @@ def test_small_pulls_that_add_up_are_mentioned():
     said = " ".join(verdict(replace(findings, posterior=posterior)))
     assert "by as much as 5% of its width" in said
     assert "moves by 0.9 standard errors" in said
+
+
+def test_the_headline_keeps_each_sets_parameters_apart():
+    findings, _ = cases.normal_means("ab", [1.0, 2.0])
+
+    def doubting(label, position):
+        marginals = list(findings.posterior.marginals)
+        marginals[position] = replace(marginals[position], mean=0.1, influence="prior matters")
+        return replace(findings.posterior, name=label, marginals=tuple(marginals))
+
+    headline = verdict(replace(findings, alternatives=(doubting("one", 0), doubting("two", 1))))[0]
+    assert "matters for a under one; the prior matters for b under two; the data" in headline
+
+
+def test_a_mean_that_far_draws_rule_is_disowned():
+    case = cases.normal_means("r", [1.0])
+    assert "far draws" not in text(altered(case, median=1.0))
+    assert "far draws rule the posterior mean and SD of r" in text(altered(case, sd=60, median=1.0))

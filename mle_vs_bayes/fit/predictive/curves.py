@@ -52,7 +52,11 @@ def class_view(predictions: Predictions) -> ClassView | None:
     predictor = predictions.predictor
     if not predictor.classes:
         return None
-    shown = _thinned(len(predictor.rows), 3 * MOST_FITTED_ROWS)
+    # Each class gets its share of the rows, since a rare one is the hardest to classify.
+    count = len(predictor.rows)
+    by_class = np.lexsort([np.random.default_rng(0).random(count), predictor.observed])
+    places = np.linspace(0, count - 1, min(count, 3 * MOST_FITTED_ROWS)).round().astype(int)
+    shown = np.sort(by_class[places])
     actual = predictor.observed[shown].astype(int)
     table = predictions.table(predictor.rows.iloc[shown])
     own = table.iloc[np.arange(len(shown)) * len(predictor.classes) + actual]

@@ -1,5 +1,6 @@
 """The verdict's first sentence on the prior: who settles the answer, under every set of priors."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from mle_vs_bayes.render.comparison.parameters import URGENCY, Parameter, parameters, ranked
@@ -43,19 +44,16 @@ def headline(findings: Findings) -> str:
     if len(texts) == 1:
         failed = any(s.sampling.status != "ok" for s in findings.alternatives)
         return f"Under every {'usable ' * failed}set of priors, {texts.pop()}."
-    worst = {label: ranked(rows)[0].marginal.influence for label, rows in readings.items()}
-    clauses = []
-    for kind in URGENCY:
-        if labels := [label for label in worst if worst[label] == kind]:
-            rows = {
-                p.position: p
-                for label in labels
-                for p in readings[label]
-                if p.marginal.influence == kind
-            }
-            several = len(readings[labels[0]]) > 1 and kind != "data dominate"
-            who = f" {_CLAUSES[kind][1]} {_listed(list(rows.values()))}" if several else ""
-            clauses.append(f"{_CLAUSES[kind][0]}{who} under {series(labels)}")
+    sets: dict[tuple[Influence, str], list[str]] = defaultdict(list)
+    for label, rows in readings.items():
+        kind = ranked(rows)[0].marginal.influence
+        worst = [p for p in rows if p.marginal.influence == kind]
+        several = len(rows) > 1 and kind != "data dominate"
+        sets[kind, f" {_CLAUSES[kind][1]} {_listed(worst)}" if several else ""].append(label)
+    clauses = [
+        f"{_CLAUSES[kind][0]}{who} under {series(sets[kind, who])}"
+        for kind, who in sorted(sets, key=lambda key: list(URGENCY).index(key[0]))
+    ]
     text = "; ".join(clauses)
     return f"The answer depends on the prior: {text}." if clauses[1:] else f"{capitalised(text)}."
 

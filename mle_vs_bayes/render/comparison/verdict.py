@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.special import ndtri
 
 from mle_vs_bayes.render.comparison import accounts
 from mle_vs_bayes.render.comparison.headline import MAIN, headline, judged, usable_sets
@@ -79,11 +80,17 @@ def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> It
     if not any(p is q for p in asked for q in told):
         told.append(asked[0])
     priors = MAIN if findings.alternatives else "the prior"
+    thin = next((p for p in told if _parts_from_flat(findings, p)), None)
     for p in told:
         tell = accounts.account if p in affected else accounts.both_fits
         parts = [tell(p, level, priors), accounts.as_ratio(p, findings.description.ratio)]
-        if p is told[-1]:
-            parts += ["" if affected else _small_shifts(findings, rows), _few_data(findings, told)]
+        if p is told[-1] and not affected:
+            parts.append(_small_shifts(findings, rows))
+        if p is thin:
+            parts.append(
+                "With so little information, a flat prior is one reference and not a neutral one: "
+                "flat on another scale would give another interval."
+            )
         yield sentences(*parts)
     if findings.posterior.flat_method == "none" and any(
         p.marginal.influence == "unknown" for p in rows
@@ -96,6 +103,7 @@ def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> It
     yield _classification(findings)
     yield _default_prior(affected)
     yield _shape(rows, told)
+    yield _wild_means(rows, findings.mle.ci_prob)
 
 
 def _small_shifts(findings: Findings, rows: Sequence[Parameter]) -> str:
@@ -121,23 +129,13 @@ def _small_shifts(findings: Findings, rows: Sequence[Parameter]) -> str:
     return f"The prior moves {peaks} by less than {limit} standard errors."
 
 
-def _few_data(findings: Findings, rows: Sequence[Parameter]) -> str:
-    """Warn where flat priors have a say of their own, and so part from the confidence interval."""
-    gaps = [
-        max(abs(m.flat_lower - e.lower), abs(m.flat_upper - e.upper))
-        / (m.flat_upper - m.flat_lower)
-        for e, m in ((p.estimate, p.marginal) for p in rows)
-        if m.flat_upper > m.flat_lower
-    ]
-    few = findings.description.rows_used <= FEW_ROWS_PER_PARAMETER * len(
-        judged(parameters(findings))
-    )
-    if not any(gap > (0.035 if few else 0.25) for gap in gaps):
-        return ""
-    return (
-        "With so little information, a flat prior is one reference and not a neutral one: flat on "
-        "another scale would give another interval."
-    )
+def _parts_from_flat(findings: Findings, p: Parameter) -> bool:
+    """Have flat priors a say of their own, which takes them away from the confidence interval?"""
+    e, m = p.estimate, p.marginal
+    rows = len(judged(parameters(findings)))
+    few = findings.description.rows_used <= FEW_ROWS_PER_PARAMETER * rows
+    gap = max(abs(m.flat_lower - e.lower), abs(m.flat_upper - e.upper))
+    return gap > (0.035 if few else 0.25) * (m.flat_upper - m.flat_lower) > 0
 
 
 def _default_prior(affected: Sequence[Parameter]) -> str:
@@ -209,6 +207,22 @@ def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:
         f"The posterior mean of {p.subject} lies {fixed(abs(p.shape_shift), 1)} standard errors "
         f"{'above' if p.shape_shift > 0 else 'below'} the posterior's peak at {p.value(m.mode)}. "
         f"That gap comes from {' and from '.join(causes)}, {blame}."
+    )
+
+
+def _wild_means(rows: Sequence[Parameter], ci_prob: float) -> str:
+    """Disown an SD that is four times what the interval suggests."""
+    reach = ndtri((1 + ci_prob) / 2)
+    wild = [
+        p.name
+        for p in rows
+        if p.heavy_tailed and reach * p.marginal.sd > 2 * (p.marginal.upper - p.marginal.lower)
+    ]
+    if not wild:
+        return ""
+    return (
+        f"A few far draws rule the posterior mean and SD of {names(wild)}. They may not exist, "
+        "as for a ratio, so quote the credible interval."
     )
 
 
