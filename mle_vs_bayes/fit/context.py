@@ -80,6 +80,7 @@ def fitting() -> Iterator[None]:
         warnings.filterwarnings("ignore", "DifferentialEquation should implement `pullback`")
         warnings.simplefilter("ignore", NumbaWarning)
         warnings.filterwarnings("ignore", "Numba will use object mode")
-        # That is about PyTensor's C backend, which the fits do not use.
+        # These are about PyTensor's C backend, which the fits do not use.
+        warnings.filterwarnings("ignore", "Loop fusion failed")
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         yield

@@ -35,7 +35,8 @@ def diagnose(
     """Diagnose a profile, trace it to `root_deviance`, and find where it crosses the cutoff."""
     if profile.quadratic.regular and cutoff is None:
         return ProfileDiagnosis("peak", profile.top.at, profile.standard_error)
-    if not profile.quadratic.regular and profile.quadratic.x.size > FEW_COORDINATES:
+    costly = profile.quadratic.x.size > FEW_COORDINATES or profile.logp.rough_hvp is not None
+    if costly and not profile.quadratic.regular:
         diagnosis = _as_if_regular(profile, cutoff or 1.0, root_deviance)
         if diagnosis is not None:
             return diagnosis
@@ -90,7 +91,7 @@ def _as_if_regular(
     ends = []
     for side in sides:
         point = hasty.crossing(side, cutoff)
-        verified = point and profile.maximise_nuisance(point.x)
+        verified = point and profile.highest(point.x)
         if not verified or abs(verified.deviance - cutoff) > profile.flat:
             return None
         ends.append(verified.at)

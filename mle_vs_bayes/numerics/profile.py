@@ -290,6 +290,10 @@ class Profile:
         x = last.x + step
         if not self.quadratic.regular and last.deviance < FLAT and (level := self._along_ridge(x)):
             return level
+        return self.highest(x, blocked=blocked)
+
+    def highest(self, x: Array, *, blocked: bool = False) -> Point | None:
+        """As `maximise_nuisance`, with a second climb from elsewhere if that is in doubt."""
         trial = self.maximise_nuisance(x, enough=FLAT / 10)
         deviance = np.inf if trial is None else trial.deviance
         doubtful = np.isinf(deviance) or (not self.quadratic.regular and x.size <= FEW_COORDINATES)
