@@ -337,3 +337,13 @@ def test_classifier_probabilities_follow_bayes_rule_at_the_mle_and_over_the_draw
     )
     joint = (shares * stats.norm.pdf(2.5, means, sds)).mean(axis=0)
     assert found["post_mean"].tolist() == pytest.approx(joint / joint.sum())
+
+
+def test_the_classifiers_figure_keeps_a_rare_class_among_many_rows():
+    kind = np.repeat(["common", "rare"], [1470, 30])
+    size = np.random.default_rng(0).normal(3.0 * (kind == "rare"))
+    model = mvb.build(
+        "classifier", pd.DataFrame({"kind": kind, "size": size}), formula="kind ~ size"
+    )
+    shown = mvb.compare(model, draws=300).findings.classes.actual
+    assert np.bincount(shown).tolist() == [441, 9]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from scipy import stats
 from threadpoolctl import threadpool_info
 
 import mle_vs_bayes as mvb
@@ -86,3 +87,25 @@ def test_a_pickled_comparison_is_whole_and_still_predicts():
     pd.testing.assert_frame_equal(again.summary(), result.summary())
     pd.testing.assert_frame_equal(again.predict(rows), expected)
     assert again.idata.equals(result.idata)
+
+
+def test_long_tails_are_drawn_in_and_keep_their_mass():
+    y = np.random.default_rng(0).normal(size=(4, 20))
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu", shape=20), pm.HalfFlat("sd", shape=20), observed=y)
+    with fitting():
+        pipeline = prepare(model, Settings())
+        draws = pipeline.sample(pipeline.maximise(intervals=False))
+    assert (draws.sampling.status, draws.sampling.attempts) == ("ok", 2)
+    mu, sd = draws.parameters["mu"], draws.parameters["sd"]
+    # Under flat priors the sum of squares over the variance is chi-square, with n - 2 degrees.
+    squares = 4 * y.var(axis=0)
+    for shares in (
+        stats.chi2.cdf(squares / sd**2, 2),
+        stats.t.cdf(mu, 2, y.mean(0), (squares / 8) ** 0.5),
+    ):
+        assert [np.mean(shares < 0.025), np.mean(shares > 0.975)] == pytest.approx(
+            [0.025] * 2, abs=0.004
+        )
+    exact = stats.norm.logpdf(y[:, None], mu, sd).sum(axis=(0, 2)) + np.log(sd).sum(axis=1)
+    assert draws.logp == pytest.approx(exact)

@@ -204,7 +204,8 @@ def test_numpy_and_its_successor_agree_across_the_switch(longest, monkeypatch):
 
 
 @pytest.mark.parametrize("longest", [tape.LONGEST, 0], ids=["tape", "numba"])
-def test_the_samplers_machine_code_is_the_same_density(longest, monkeypatch):
+@pytest.mark.parametrize("stretch", [0.0, 0.3])
+def test_the_samplers_machine_code_is_the_same_density(longest, stretch, monkeypatch):
     monkeypatch.setattr(tape, "LONGEST", longest)
     rng = np.random.default_rng(0)
     design, group = rng.normal(size=(12, 2)), np.arange(12) % 2
@@ -213,15 +214,18 @@ def test_the_samplers_machine_code_is_the_same_density(longest, monkeypatch):
         rate = pt.exp(pm.Data("X", design) @ beta) + pm.HalfNormal("floor", 1, shape=2)[group]
         pm.Poisson("y", rate, observed=rng.poisson(3, 12))
     centre, factor, z = rng.normal(size=4), rng.normal(size=(4, 4)) / 3, rng.normal(size=4)
+    jacobian, w = np.cosh(stretch * z), np.sinh(stretch * z) / stretch if stretch else z
     with fitting():
         likelihood = likelihood_of(model, Settings())
         density = LogPosterior(likelihood, with_priors(likelihood.factors, {}))
-        value, gradient = density.sum_over_states().evaluate(centre + factor @ z)
-        native = density.native.model(centre, factor, None, likelihood.data)
+        value, gradient = density.sum_over_states().evaluate(centre + factor @ w)
+        native = density.native.model(centre, factor, None, likelihood.data, stretch)
+    value += np.log(jacobian).sum()
+    gradient = gradient @ factor * jacobian + stretch * np.tanh(stretch * z)
     slope, height = np.empty(4), np.empty(1)
     arrays = z, slope, height, native.user_data
     pointers = [a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in arrays]
     assert native.compiled_logp_func.ctypes(4, *pointers) == 0
-    assert [*height, *slope] == pytest.approx([value, *(gradient @ factor)])
+    assert [*height, *slope] == pytest.approx([value, *gradient])
     z *= 1e6
     assert native.compiled_logp_func.ctypes(4, *pointers) == 1

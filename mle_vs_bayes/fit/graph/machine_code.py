@@ -74,14 +74,20 @@ def compiled_density(evaluate: Callable[..., Any]) -> Any:
         except Exception:
             return 1
         height[0] = value.item()
-        return _pull_back(size, gradient, memory, slope, height)
+        return _pull_back(size, z, gradient, memory, slope, height)
 
     return numba.cfunc(_LOG_DENSITY)(log_density)
 
 
-def whitened(centre: Array, factor: Array, data: Array) -> Array:
-    """Lay out what a density reads. The first elements of its x are centre + factor @ z."""
-    return np.concatenate([centre.size, data.size, centre, factor, data], axis=None, dtype=float)
+def whitened(centre: Array, factor: Array, stretch: float, data: Array) -> Array:
+    """Lay out what a density reads. Its x begins with centre + factor @ stretched(z, stretch)."""
+    return np.concatenate([[centre.size, data.size, stretch], centre, factor, data], axis=None)
+
+
+@_inner
+def stretched(z: Any, stretch: float) -> Any:
+    """Leave small z alone, and give a tail that falls as a power an exponential one."""
+    return z if stretch == 0 else np.sinh(stretch * z) / stretch
 
 
 def taped(code: Array, cells: Array) -> Array:
@@ -280,26 +286,29 @@ def _taped_density(size: Any, z: Any, slope: Any, height: Any, memory: Any) -> i
     code = data[given.size + 1 :].view(np.uint32)
     _copy_outputs(code, _run(code, given), outputs)
     height[0] = outputs[0]
-    return _pull_back(size, outputs[1:], memory, slope, height)
+    return _pull_back(size, z, outputs[1:], memory, slope, height)
 
 
 @register_jitable(no_cfunc_wrapper=True, fastmath={"reassoc"})
 def _unwhiten(size: Any, z: Any, memory: Any, x: Any) -> Any:
     """Fill in x, and return the data."""
     mixed = int(memory[0])
+    w = np.empty(mixed)
+    for i in range(mixed):
+        w[i] = stretched(z[i], memory[2])
     for i in range(mixed):
         moved = 0.0
         for j in range(mixed):
-            moved += memory[2 + mixed * (i + 1) + j] * z[j]
-        x[i] = memory[2 + i] + moved
+            moved += memory[3 + mixed * (i + 1) + j] * w[j]
+        x[i] = memory[3 + i] + moved
     for i in range(mixed, size):
         x[i] = z[i]
-    first = 2 + mixed * (mixed + 1)
+    first = 3 + mixed * (mixed + 1)
     return numba.carray(memory, first + int(memory[1]))[first:]
 
 
 @_inner
-def _pull_back(size: Any, gradient: Any, memory: Any, slope: Any, height: Any) -> int:
+def _pull_back(size: Any, z: Any, gradient: Any, memory: Any, slope: Any, height: Any) -> int:
     """Fill in the slope along z, and say whether the point is possible."""
     mixed, total = int(memory[0]), height[0]
     for i in range(size):
@@ -307,7 +316,12 @@ def _pull_back(size: Any, gradient: Any, memory: Any, slope: Any, height: Any) -
         slope[i] = 0.0 if i < mixed else gradient[i]
     for i in range(mixed):
         for j in range(mixed):
-            slope[j] += memory[2 + mixed * (i + 1) + j] * gradient[i]
+            slope[j] += memory[3 + mixed * (i + 1) + j] * gradient[i]
+    stretch = memory[2]
+    for i in range(mixed if stretch != 0 else 0):
+        jacobian = math.cosh(stretch * z[i])
+        slope[i] = slope[i] * jacobian + stretch * math.tanh(stretch * z[i])
+        height[0] = height[0] + math.log(jacobian)
     return 0 if math.isfinite(total) else 1
 
 

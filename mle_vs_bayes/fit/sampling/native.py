@@ -27,8 +27,15 @@ class NativeDensity:
         # Slots of known shape go first, so that their places in the vector are constants.
         self._slots = sorted(objective.slots, key=lambda slot: None in slot.type.shape)
 
-    def model(self, centre: Array, factor: Array, start: Callable[[int], Array], data: Data) -> Any:
-        """Return what `nutpie.sample` takes. The first elements of `x` are centre + factor @ z."""
+    def model(
+        self,
+        centre: Array,
+        factor: Array,
+        start: Callable[[int], Array],
+        data: Data,
+        stretch: float = 0.0,
+    ) -> Any:
+        """Return what `nutpie.sample` takes, in the coordinates of `machine_code.whitened`."""
         objective, held = self._objective, self._objective.hoisted(data)
         settings = [
             np.ones(()) if s is self._weight else np.zeros(0, s.dtype) for s in objective.settings
@@ -42,7 +49,7 @@ class NativeDensity:
         else:
             density = self._compiled
             packed = _pack(self._slots, dict(zip(objective.slots, held, strict=True)))
-        numbers = machine_code.whitened(centre, factor, packed)
+        numbers = machine_code.whitened(centre, factor, stretch, packed)
         return nutpie_model(self._size, density, machine_code.identity(), start, numbers)
 
     @cached_property

@@ -12,6 +12,7 @@ import pyarrow
 from nutpie.compiled_pyfunc import from_pyfunc
 
 from mle_vs_bayes.fit.graph.functions import Data
+from mle_vs_bayes.fit.graph.machine_code import stretched
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.modes import Preconditioner
 from mle_vs_bayes.numerics.log_density import Array
@@ -25,11 +26,15 @@ class SamplerError(RuntimeError):
 
 @dataclass(frozen=True)
 class NutsSettings:
-    """How carefully to sample. Each kept draw is the last of `thin`."""
+    """How carefully to sample. Each kept draw is the last of `thin`.
+
+    A `stretch` draws long tails in. Only machine code applies it.
+    """
 
     target_accept: float
     tune: int
     thin: int
+    stretch: float = 0.0
 
 
 class Nuts:
@@ -52,8 +57,9 @@ class Nuts:
         centre, factor = preconditioner.centre, preconditioner.factor
         start = self._starts(preconditioner, effects)
         native = effects > 0 or not (self.density.space.discrete or self.density.integrated)
+        stretch = settings.stretch if native else 0.0
         if native:
-            model = self.density.native.model(centre, factor, start, data)
+            model = self.density.native.model(centre, factor, start, data, stretch)
         else:
             model = self._through_python(centre, factor, start)
         # With several modes, chains take turns so that a seed always sends each to the same one.
@@ -90,7 +96,9 @@ class Nuts:
         for chain in z:  # One at a time, since with many effects a chain is large.
             chain[:] = column(positions.pop(0), "z")[:, -1]
         rows = z.reshape(self.chains * draws, -1)
-        return centre + rows[:, : centre.size] @ factor.T, kept, rows[:, centre.size :]
+        mixed, jacobians = rows[:, : centre.size], np.cosh(stretch * z[..., : centre.size])
+        kept["logp"] = kept["logp"] - np.log(jacobians).sum(axis=-1)
+        return centre + stretched(mixed, stretch) @ factor.T, kept, rows[:, centre.size :]
 
     def _starts(self, preconditioner: Preconditioner, effects: int) -> Callable[[int], Array]:
         """Scatter the chains more widely than the posterior, so that r_hat means something."""

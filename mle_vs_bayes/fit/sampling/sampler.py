@@ -28,6 +28,8 @@ from mle_vs_bayes.results.comparison import SamplerReport
 
 # The coordinates are whitened already, so the first attempt has little more than a step to tune.
 ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.95, 1000, 2), NutsSettings(0.995, 1500, 3))
+# A first run that is sound but slow most often has long tails, as an SD of a few rows does.
+LONG_TAILS = NutsSettings(0.95, 300, 2, stretch=0.25)
 # Where the chains are sound but slow, as on a curved ridge, a longer run is all that is needed.
 LONGER = NutsSettings(0.995, 1500, 12)
 # For an exact integral the first two are Metropolis runs, and NUTS is too slow for much thinning.
@@ -124,12 +126,15 @@ class Sampler:
         rng: np.random.Generator,
     ) -> Draws:
         exact = isinstance(self.density, MarginalPosterior) and self.density.exact
-        calm = False
+        several_modes = preconditioner is not None and len(preconditioner.modes) > 1
+        calm = long_tails = False
         for attempt, settings in enumerate(
             EXACT_ATTEMPTS if exact else (*ATTEMPTS, LONGER), start=1
         ):
             seed = int(rng.integers(2**31))
-            if calm:  # Smaller steps would only cost more: these chains need to be longer.
+            if long_tails:
+                settings = LONG_TAILS
+            elif calm:  # Smaller steps would only cost more: these chains need to be longer.
                 settings = replace(settings, target_accept=ATTEMPTS[1].target_accept)
             if preconditioner is None:
                 try:
@@ -146,14 +151,17 @@ class Sampler:
             faults = diagnostics.faults(
                 tolerated_divergences=last * TOLERATED_DIVERGENCES * self.chains * draws
             )
-            several_modes = preconditioner is not None and len(preconditioner.modes) > 1
             # Smaller steps cannot carry a chain between distant modes.
             if not faults or (attempt > 1 and np.nanmax(diagnostics.r_hat, initial=1) > 1.3):
                 break
             slow = np.nanmax(diagnostics.r_hat, initial=1) < 1.05 and not diagnostics.divergences
             if last and not (slow and preconditioner and self.chains * draws >= 4 * LEAST_ESS):
                 break
-            if preconditioner is not None and not several_modes and not diagnostics.divergences:
+            sound = not (preconditioner is None or several_modes or diagnostics.divergences)
+            # Beside effects, a stretch makes the chains diverge.
+            long_tails = attempt == 1 and sound and "n_steps" in sample.stats
+            long_tails &= not self.density.integrated
+            if preconditioner is not None and sound and not long_tails:
                 assert sample.x is not None
                 preconditioner = _reshaped(preconditioner, sample.x)
         problem = ""
