@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 from threadpoolctl import threadpool_info
 
 import mle_vs_bayes as mvb
@@ -109,3 +109,21 @@ def test_long_tails_are_drawn_in_and_keep_their_mass():
         )
     exact = stats.norm.logpdf(y[:, None], mu, sd).sum(axis=(0, 2)) + np.log(sd).sum(axis=1)
     assert draws.logp == pytest.approx(exact)
+
+
+def test_separation_under_cauchy_priors_is_sampled_to_its_far_tail():
+    x = np.arange(12) - 5.5
+    with pm.Model() as model:
+        eta = pm.Cauchy("a", 0, 10) + pm.Cauchy("b", 0, 2.5) * x
+        pm.Bernoulli("y", logit_p=eta, observed=x > 0)
+    with fitting():
+        pipeline = prepare(model, Settings())
+        draws = pipeline.sample(pipeline.maximise(intervals=False))
+    assert draws.sampling.status == "ok"
+    # Equal steps in each prior's own quantiles carry equal prior mass.
+    grid = stats.cauchy.ppf(np.arange(0.5, 1500) / 1500)
+    a, b = 10 * grid[:, None], 2.5 * grid
+    mass = np.exp(sum(special.log_expit(np.sign(at) * (a + b * at)) for at in x)).sum(axis=0)
+    ends = np.quantile(draws.parameters["b"], [0.025, 0.5, 0.975])
+    below = np.interp(ends, b, (np.cumsum(mass) - mass / 2) / mass.sum())
+    assert below == pytest.approx([0.025, 0.5, 0.975], abs=0.02)

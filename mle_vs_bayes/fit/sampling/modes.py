@@ -31,12 +31,14 @@ class Preconditioner:
     """Coordinates z, with x = centre + factor @ z, in which the posterior is roughly round.
 
     Chains start around the z in each row of `modes`, a mode whose widths are that row of `widths`.
+    Unless there is a `regular` mode, the factor is only a guess at each coordinate's scale.
     """
 
     centre: Array
     factor: Array
     modes: Array
     widths: Array
+    regular: bool = True
 
 
 def find_preconditioner(
@@ -60,9 +62,8 @@ def find_preconditioner(
         gradient = logp.evaluate(centre)[1]
         scales = curvature_at(logp, centre, gradient).scales
         scales = np.minimum(np.minimum(scales, logp.max_step / 8), 1 / np.abs(gradient))
-        return Preconditioner(
-            centre, np.diag(scales), np.zeros((1, centre.size)), np.ones((1, centre.size))
-        ), highest
+        origin = np.zeros((1, centre.size))
+        return Preconditioner(centre, np.diag(scales), origin, origin + 1, regular=False), highest
     masses = np.array([mode.value + mode.log_volume for mode in modes])
     main = modes[int(np.argmax(masses))]
     # The symmetric root keeps z close to the model's own axes, which suits a diagonal mass matrix.

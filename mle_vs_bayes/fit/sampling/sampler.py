@@ -28,10 +28,15 @@ from mle_vs_bayes.results.comparison import SamplerReport
 
 # The coordinates are whitened already, so the first attempt has little more than a step to tune.
 ATTEMPTS = (NutsSettings(0.85, 150, 1), NutsSettings(0.95, 1000, 2), NutsSettings(0.995, 1500, 3))
-# A first run that is sound but slow most often has long tails, as an SD of a few rows does.
-LONG_TAILS = NutsSettings(0.95, 300, 2, stretch=0.25)
 # Where the chains are sound but slow, as on a curved ridge, a longer run is all that is needed.
 LONGER = NutsSettings(0.995, 1500, 12)
+# A run that never diverged and yet was slow most often has long tails, as under a Cauchy prior.
+# These then take the places of the second attempt and those after it.
+STRETCHED = (
+    NutsSettings(0.95, 300, 2, stretch=0.25),
+    NutsSettings(0.995, 1500, 3, stretch=0.5),
+    replace(LONGER, stretch=0.1),  # So long a run would meet a strong stretch's rare divergences.
+)
 # For an exact integral the first two are Metropolis runs, and NUTS is too slow for much thinning.
 EXACT_ATTEMPTS = (
     NutsSettings(0.85, 150, 1),
@@ -133,7 +138,7 @@ class Sampler:
         ):
             seed = int(rng.integers(2**31))
             if long_tails:
-                settings = LONG_TAILS
+                settings = STRETCHED[attempt - 2]
             elif calm:  # Smaller steps would only cost more: these chains need to be longer.
                 settings = replace(settings, target_accept=ATTEMPTS[1].target_accept)
             if preconditioner is None:
@@ -154,16 +159,17 @@ class Sampler:
             # Smaller steps cannot carry a chain between distant modes.
             if not faults or (attempt > 1 and np.nanmax(diagnostics.r_hat, initial=1) > 1.3):
                 break
-            slow = np.nanmax(diagnostics.r_hat, initial=1) < 1.05 and not diagnostics.divergences
+            funnel = diagnostics.divergences and not settings.stretch
+            slow = np.nanmax(diagnostics.r_hat, initial=1) < 1.05 and not funnel
             if last and not (slow and preconditioner and self.chains * draws >= 4 * LEAST_ESS):
                 break
-            sound = not (preconditioner is None or several_modes or diagnostics.divergences)
-            # Beside effects, a stretch makes the chains diverge.
-            long_tails = attempt == 1 and sound and "n_steps" in sample.stats
-            long_tails &= not self.density.integrated
-            if preconditioner is not None and sound and not long_tails:
-                assert sample.x is not None
-                preconditioner = _reshaped(preconditioner, sample.x)
+            long_tails = False
+            if preconditioner is not None and not several_modes and not diagnostics.divergences:
+                # A stretch needs the mode's own widths, and beside effects it diverges.
+                long_tails = preconditioner.regular and not self.density.integrated
+                if not long_tails:
+                    assert sample.x is not None
+                    preconditioner = _reshaped(preconditioner, sample.x)
         problem = ""
         if faults:
             hints = {
