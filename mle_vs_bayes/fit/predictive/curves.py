@@ -138,7 +138,11 @@ def _class_curves(predictions: Predictions, shown: np.ndarray) -> list[CurveView
         typical = rows[predictor.observed == index].mean().to_dict()
         return predictions.table(pd.DataFrame({**typical, first: sweep}))
 
-    drawn = list(enumerate(predictor.classes))
+    drawn, notes = list(enumerate(predictor.classes)), []
+    if len(drawn) > MOST_PANELS:
+        notes.append(f"The first {MOST_PANELS} of the {len(drawn)} classes are drawn.")
+    if rows.shape[1] > 1:
+        notes.append("In each panel the other features are held at that class's means.")
     return [
         CurveView(
             str(first),
@@ -147,9 +151,7 @@ def _class_curves(predictions: Predictions, shown: np.ndarray) -> list[CurveView
             Curve(_floats(rows[first].iloc[shown]), _floats(predictor.observed[shown] == index)),
             *_bands(table(index).xs(label, level="class")),
             title=label,
-            note="In each panel the other features are held at that class's means."
-            if rows.shape[1] > 1
-            else "",
+            note=" ".join(notes),
         )
         for index, label in (drawn[1:] if len(drawn) == 2 else drawn[:MOST_PANELS])
     ]
