@@ -5,6 +5,8 @@ and the noise then swamps every other parameter's profile. But near its limit su
 polynomial in 1 / alpha, which points further in determine.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.polynomial import Polynomial
 
@@ -36,6 +38,9 @@ def extrapolated(logp: LogDensity, x: Array) -> tuple[LogDensity, Array] | None:
         return None
     outward = np.sign(x)
 
+    def overflows(point: Array) -> bool:
+        return logp.overflows(np.where(outward * (point - edges) > 0, edges, point))
+
     def evaluate(point: Array) -> tuple[float, Array]:
         beyond = outward * (point - edges) > 0
         base = np.where(beyond, edges, point)
@@ -52,7 +57,7 @@ def extrapolated(logp: LogDensity, x: Array) -> tuple[LogDensity, Array] | None:
         return value, gradient
 
     far = np.where(np.isnan(edges), x, edges + outward * FAR)
-    return by_differences(evaluate, logp.max_step), far
+    return replace(by_differences(evaluate, logp.max_step), overflows=overflows), far
 
 
 def _last_trusted(logp: LogDensity, x: Array, index: int) -> float:

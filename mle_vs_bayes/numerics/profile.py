@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from mle_vs_bayes.numerics.ascent import feasible_near, maximise
-from mle_vs_bayes.numerics.log_density import LOGIT_FAR, Array, LogDensity, restricted
+from mle_vs_bayes.numerics.log_density import LOGIT_FAR, NULL, Array, LogDensity, restricted
 from mle_vs_bayes.numerics.newton import SETTLED_SLOPE, newton, quasi_newton
 from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
 from mle_vs_bayes.numerics.targets import Coordinate, Target
@@ -290,7 +290,11 @@ class Profile:
         x = last.x + step
         if not self.quadratic.regular and last.deviance < FLAT and (level := self._along_ridge(x)):
             return level
-        return self.highest(x, blocked=blocked)
+        trial = self.highest(x, blocked=blocked)
+        falls = trial and last.deviance < self.flat < trial.deviance
+        if falls and self.logp.value(x) == -np.inf and self.logp.overflows(x):
+            return Point(x, np.nan, np.inf)  # The others moved only to keep clear of the overflow.
+        return trial
 
     def highest(self, x: Array, *, blocked: bool = False) -> Point | None:
         """As `maximise_nuisance`, with a second climb from elsewhere if that is in doubt."""
@@ -307,6 +311,11 @@ class Profile:
         level = self.target.hold(self.logp, x, self.quadratic.curvature.scales)
         part = self.anchor[level.free]
         if np.isfinite(to_beat):
+            if self.logp.rough_hvp:  # Each call is costly, so only what may be stranded is moved.
+                adrift = (self._adrift | self.logp.saturated(x))[level.free]
+                if not adrift.any():
+                    return None
+                part = np.where(adrift, part, x[level.free])
             part = newton(level.logp, part, steps=MOST_NEWTON_STEPS)[0]
             if 2 * (self.quadratic.value - level.logp.value(part)) >= to_beat - self.flat:
                 return None
@@ -315,6 +324,13 @@ class Profile:
             part = part if near is None else near
         again = self.maximise_nuisance(level.lift(part), enough=FLAT / 10)
         return again if again is not None and again.deviance < to_beat - self.flat else None
+
+    @cached_property
+    def _adrift(self) -> Array:
+        """Mark the coordinates that move along a direction in which the peak is level."""
+        curvature = self.quadratic.curvature
+        widths = np.abs(curvature.axes) / np.sqrt(np.maximum(np.abs(curvature.values), NULL))
+        return widths.max(axis=1) > 10 * np.abs(self.top.x - self.anchor)
 
     def _along_ridge(self, x: Array) -> Point | None:
         """Try to regain the full height with every scale held, which straightens most ridges."""

@@ -284,3 +284,16 @@ def test_no_overdispersion_beside_another_limit(more):
     assert found["x"].se == pytest.approx(oracle.bse["x"], rel=1e-3)
     assert found["alpha"].lower > 50
     assert more != "empty" or -5 < found["empty"].upper < -3
+
+
+@pytest.mark.parametrize("events", [[9, 10, 10, 11], [3, 9, 12, 17]], ids=["even", "dispersed"])
+@pytest.mark.parametrize("extreme", [0, 20])
+def test_a_sigmoid_that_underflows_is_no_edge(events, extreme):
+    with pm.Model() as model:
+        eta = pm.Normal("a", 0, 5) + pm.Normal("b", 0, 5) * (np.arange(6) > 3)
+        p, k = pm.math.sigmoid(eta), pm.HalfNormal("k", 50)
+        y = [*events, extreme, extreme]
+        pm.BetaBinomial("y", n=20, alpha=p * k, beta=(1 - p) * k, observed=y)
+    b, limit = mvb.fit_mle(model).estimates[1], np.inf if extreme else -np.inf
+    assert (b.status, b.value, b.upper if extreme else b.lower) == ("infinite", limit, limit)
+    assert 1 < abs(b.lower if extreme else b.upper) < 4

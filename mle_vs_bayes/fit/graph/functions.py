@@ -25,7 +25,12 @@ from pytensor.tensor.random.variable import RandomGeneratorSharedVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from mle_vs_bayes.fit.graph.numpy_mode import NUMPY, ONCE, without_randomness
-from mle_vs_bayes.fit.graph.rewrites import choose_first, sigmoid_is_a_probability
+from mle_vs_bayes.fit.graph.rewrites import (
+    choose_first,
+    complement_of_sigmoid,
+    sigmoid_is_a_probability,
+    subtract_data_first,
+)
 from mle_vs_bayes.fit.graph.tape import Tape, tapes_of
 
 type Tensor = Any
@@ -209,7 +214,8 @@ def stabilised(output: Tensor) -> Tensor:
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
     output = rewrite_pregrad(graph.outputs[0])
     graph = FunctionGraph(outputs=[output], clone=True, copy_inputs=False, copy_orphans=False)
-    in2out(choose_first, sigmoid_is_a_probability).rewrite(graph)
+    rewrites = choose_first, complement_of_sigmoid, sigmoid_is_a_probability, subtract_data_first
+    in2out(*rewrites).rewrite(graph)
     return graph.outputs[0]
 
 

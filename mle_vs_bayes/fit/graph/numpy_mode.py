@@ -32,11 +32,9 @@ def _softplus(x: np.ndarray) -> np.ndarray:
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
-    if x.size < MANY:
-        return special.expit(x, dtype=float)
-    found = np.negative(x, dtype=float)
-    with np.errstate(over="ignore"):
-        np.exp(found, found)
+    """Unlike SciPy's, this signals the overflow that makes it 0, which the searches ask about."""
+    found = np.asarray(np.negative(x, dtype=float))
+    np.exp(found, found)
     return np.reciprocal(np.add(found, 1, found), found)
 
 

@@ -1,11 +1,12 @@
-"""Rewrites that spare a yes-or-no density most of its exponentials."""
+"""Rewrites that keep a density's digits near a chance of 1, and spare it most exponentials."""
 
 from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.graph import Apply, Constant, FunctionGraph, node_rewriter
+from pytensor.compile import SharedVariable
+from pytensor.graph import Apply, Constant, FunctionGraph, graph_inputs, node_rewriter
 
 
 def _operation(variable: Any) -> Any:
@@ -35,3 +36,35 @@ def sigmoid_is_a_probability(fgraph: FunctionGraph, node: Apply) -> list[Any] | 
             if bound.data.size == 1 and np.all(bound.data == end):
                 return [~pt.isnan(argument)]
     return None
+
+
+@node_rewriter([pt.sub])
+def complement_of_sigmoid(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
+    """1 - sigmoid(x) is sigmoid(-x). PyTensor leaves it to round to 0 if the sigmoid is shared."""
+    one, sigmoid = node.inputs
+    if not (isinstance(_operation(sigmoid), ps.Sigmoid) and isinstance(one, Constant)):
+        return None
+    complement = pt.sigmoid(-sigmoid.owner.inputs[0])
+    return (
+        [complement] if np.all(one.data == 1) and complement.type == node.outputs[0].type else None
+    )
+
+
+@node_rewriter([pt.gammaln])
+def subtract_data_first(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
+    """PyTensor turns n - y + beta into (n + beta) - y, which loses a small beta where y is n."""
+    (difference,) = node.inputs
+    if not isinstance(_operation(difference), ps.Sub):
+        return None
+    total, taken = difference.owner.inputs
+    if not (isinstance(_operation(total), ps.Add) and _is_data(taken)):
+        return None
+    data = [term for term in total.owner.inputs if _is_data(term)]
+    rest = [term for term in total.owner.inputs if term not in data]
+    if not (data and rest):
+        return None
+    return [pt.gammaln(sum(rest, (sum(data[1:], data[0]) - taken).astype(difference.dtype)))]
+
+
+def _is_data(variable: Any) -> bool:
+    return all(isinstance(root, Constant | SharedVariable) for root in graph_inputs([variable]))
