@@ -163,3 +163,22 @@ def test_a_kept_prior_that_widens_the_intervals_is_not_cleared():
     influence = mvb.compare(model, priors={"alpha": "HalfNormal(100)"}).influence()
     assert 1.16 < influence.loc["x", "width_ratio"] < 1.43
     assert influence.loc["x", "influence"] == "unknown"
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_few_heavy_draws_do_not_move_a_share_whose_prior_is_flat(seed):
+    y, kind = np.random.default_rng(0).normal(size=(4, 6)), np.arange(12) % 3
+    with pm.Model() as model:
+        pm.Categorical("kind", pm.Dirichlet("share", np.ones(3)), observed=kind)
+        pm.Normal("y", pm.Normal("mu", 0, 15, shape=6), pm.HalfNormal("sd", 6, shape=6), observed=y)
+    result = mvb.compare(model, seed=seed)
+    assert result.findings.posterior.flat_method != "reweighted"
+    assert result.influence()["end_shift"].filter(like="share").max() < 0.04
+
+
+def test_a_mean_that_a_cauchy_prior_leaves_infinite_is_not_quoted():
+    with pm.Model() as model:
+        pm.Binomial("y", n=13, logit_p=pm.Cauchy("b", 0, 2.5), observed=13)
+    said = " ".join(mvb.compare(model).verdict())
+    assert "the posterior median is" in said and "the posterior mean is" not in said
+    assert "They may not exist" in said

@@ -31,6 +31,8 @@ from mle_vs_bayes.results.comparison import FlatMethod
 
 # The priors' support must reach this many standard errors from the MLE for draws to be reweighted.
 SUPPORT_NEEDED = 4.0
+# Where the likelihood is far from normal, no draw may weigh more than this many typical ones.
+HEAVIEST = 4.0
 MOST_IMPORTANCE_COORDINATES = 40
 # Importance sampling is rationed to about this many evaluations of one observation's density.
 IMPORTANCE_BUDGET = 4e7
@@ -73,7 +75,7 @@ class PriorRemoval:
         kept = propriety.unbounded(likelihood, self.mle)
         rough = self._reweighted(kept)
         # A long tail can hide mass from the probes, as well as from the draws.
-        if rough and all(parabolic for _, parabolic in self._probes) and decisive(rough):
+        if rough and self._parabolic and decisive(rough):
             return rough
         if found := self._importance_sampled(kept) or rough:
             return found
@@ -94,6 +96,9 @@ class PriorRemoval:
         log_weights = -self._log_prior(self.draws.parameters, kept)[0]
         if effective_share(log_weights) < 0.3 or not _light_tailed(log_weights):
             return None
+        # In a long tail a few heavy draws would set an end, and stand for mass that none reached.
+        if not self._parabolic and log_weights.max() - np.median(log_weights) > np.log(HEAVIEST):
+            return None
         return FlatPosterior("reweighted", Weighted(self._own.values, log_weights), self._own, kept)
 
     def _support_covers_the_likelihood(self) -> bool:
@@ -111,6 +116,10 @@ class PriorRemoval:
         stacked = {name: np.stack([point[name] for point in points]) for name in points[0]}
         heights = self._log_prior(stacked, set())[0]
         return bool(heights[0] - heights.min() < SUPPORT_NEEDED**2 / 4)
+
+    @property
+    def _parabolic(self) -> bool:
+        return all(parabolic for _, parabolic in self._probes)
 
     @cached_property
     def _probes(self) -> list[tuple[Array, bool]]:

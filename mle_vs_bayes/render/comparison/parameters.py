@@ -57,8 +57,18 @@ class Parameter:
         m = self.marginal
         return (
             not self.estimate.discrete
-            and m.sd > 0.6 * (m.upper - m.lower)
+            and (m.sd > 0.6 * (m.upper - m.lower) or self.keeps_a_long_tail)
             and not math.isnan(m.median)
+        )
+
+    @property
+    def keeps_a_long_tail(self) -> bool:
+        """Whether the prior's tail is as long as a Cauchy's, on a side that the data leave open."""
+        e, m = self.estimate, self.marginal
+        below, above = m.median - m.lower, m.upper - m.median
+        # These are 1 to 25 for a half-Cauchy, and 1 to 4.5 for an exponential.
+        return (e.upper == math.inf and above > 12 * below) or (
+            e.lower == -math.inf and below > 12 * above
         )
 
     @property

@@ -211,18 +211,19 @@ def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:
 
 
 def _wild_means(rows: Sequence[Parameter], ci_prob: float) -> str:
-    """Disown an SD that is four times what the interval suggests."""
+    """Disown an SD that is four times what the interval suggests, or that a prior's tail sets."""
     reach = ndtri((1 + ci_prob) / 2)
     wild = [
         p.name
         for p in rows
-        if p.heavy_tailed and reach * p.marginal.sd > 2 * (p.marginal.upper - p.marginal.lower)
+        if p.keeps_a_long_tail
+        or (p.heavy_tailed and reach * p.marginal.sd > 2 * (p.marginal.upper - p.marginal.lower))
     ]
     if not wild:
         return ""
     return (
         f"A few far draws rule the posterior mean and SD of {names(wild)}. They may not exist, "
-        "as for a ratio, so quote the credible interval."
+        "as for a ratio or under a Cauchy prior, so quote the credible interval."
     )
 
 
