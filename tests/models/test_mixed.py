@@ -204,3 +204,31 @@ def test_refusals_name_the_cause(name, data, options, message):
 def test_counts_may_have_a_group_for_each_row():
     model = mvb.build("poisson", DATA, formula="k ~ (1 | row)")
     assert annotation_of(model).latent == ["row_z"]
+
+
+@pytest.mark.parametrize("spread", [0.1, 3.0])
+def test_a_p_value_says_when_it_takes_the_studies_to_agree(spread):
+    data = pd.DataFrame({"effect": 2 + spread * np.array([-1, 0, 1, 0.5, -0.5]), "se": 1.0})
+    table = mvb.compare(mvb.build("meta-analysis", data), null={"mu": 0}).tests()
+    assert ("far too small" in table.loc["mu", "note"]) == (spread < 1)
+
+
+def test_a_level_with_no_events_keeps_its_bound_beside_groups_and_exposures():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.arange(32) % 4, "empty": np.arange(32) < 4})
+    data["time"] = np.exp(rng.uniform(4, 10, 32))
+    data["y"] = rng.poisson(data.time * np.exp(-6 + 0.3 * data.g)) * ~data["empty"]
+    model = mvb.build("poisson", data, formula="y ~ empty + offset(log(time)) + (1 | g)")
+    fit = mvb.fit_mle(model)
+    empty = fit.estimates[1]
+    assert (empty.status, empty.lower) == ("infinite", -np.inf)
+
+    z = np.linspace(-8, 8, 801)[:, None]
+
+    def loss(free):
+        rate = data.time.values * np.exp(free[0] + empty.upper * data["empty"].values + free[1] * z)
+        by_group = stats.poisson.logpmf(data.y.values, rate).reshape(-1, 8, 4).sum(axis=1)
+        return -special.logsumexp(by_group + stats.norm.logpdf(z), axis=0, b=0.02).sum()
+
+    best = optimize.minimize(loss, [-5.5, 0.3], method="Nelder-Mead").fun
+    assert 2 * (fit.log_likelihood + best) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)

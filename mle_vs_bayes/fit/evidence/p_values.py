@@ -67,6 +67,8 @@ def likelihood_test(likelihood: Likelihood, mle: MLEFit, null: Null) -> Likeliho
             p = replace(p, note=notes.IRREGULAR_P)
         elif at_bound and deviance > 0:
             p = replace(p, note=notes.AT_BOUND_P)
+        elif p.reference == "t" and _holds_a_spread_at_0(mle):
+            p = replace(p, note=notes.SPREAD_OF_0_P)
     p = replace(p, exact=_binomial_test(likelihood, mle, found.x))
     return LikelihoodTest(null, p, at_bound or (found.limit and derived))
 
@@ -94,6 +96,13 @@ def _obstacle(mle: MLEFit, null: Null) -> str:
         notes.UNCHECKED_INTEGRAL: notes.rests_on_unchecked_integral(mle),
     }
     return notes.first(obstacles)
+
+
+def _holds_a_spread_at_0(mle: MLEFit) -> bool:
+    """REML gives no axis, and so no doubt, to a spread that it leaves on its bound."""
+    fit, estimates = mle.restricted, mle.result.estimates
+    held = fit is not None and len(fit.axes) < np.sum(~fit.free)
+    return bool(held and any(e.status == "boundary" and e.value == 0 for e in estimates))
 
 
 def _t_test(t: float, dof: float) -> PValue:
