@@ -80,7 +80,7 @@ def fitting() -> Iterator[None]:
         warnings.filterwarnings("ignore", "DifferentialEquation should implement `pullback`")
         warnings.simplefilter("ignore", NumbaWarning)
         warnings.filterwarnings("ignore", "Numba will use object mode")
-        # These are about PyTensor's C backend, which the fits do not use.
+        # These come of doing without PyTensor's C backend.
         warnings.filterwarnings("ignore", "Loop fusion failed")
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         yield

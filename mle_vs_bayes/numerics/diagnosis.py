@@ -35,7 +35,7 @@ def diagnose(
     """Diagnose a profile, trace it to `root_deviance`, and find where it crosses the cutoff."""
     if profile.quadratic.regular and cutoff is None:
         return ProfileDiagnosis("peak", profile.top.at, profile.standard_error)
-    costly = profile.quadratic.x.size > FEW_COORDINATES or profile.logp.rough_hvp is not None
+    costly = profile.quadratic.x.size > FEW_COORDINATES or profile.logp.is_costly
     if costly and not profile.quadratic.regular:
         diagnosis = _as_if_regular(profile, cutoff or 1.0, root_deviance)
         if diagnosis is not None:

@@ -63,6 +63,11 @@ class LogDensity:
         """Mark the coordinates that are logs or logits."""
         return np.isfinite(self.max_step)
 
+    @property
+    def is_costly(self) -> bool:
+        """Does the curvature come from differences, at several evaluations a coordinate?"""
+        return self.rough_hvp is not None
+
     def saturated(self, x: Array) -> Array:
         """Mark the logs and logits that are far enough out to be running to a limit."""
         return self.is_transformed & (np.abs(x) > LOGIT_SATURATED)

@@ -311,7 +311,7 @@ class Profile:
         level = self.target.hold(self.logp, x, self.quadratic.curvature.scales)
         part = self.anchor[level.free]
         if np.isfinite(to_beat):
-            if self.logp.rough_hvp:  # Each call is costly, so only what may be stranded is moved.
+            if self.logp.is_costly:  # Only what may be stranded is moved.
                 adrift = (self._adrift | self.logp.saturated(x))[level.free]
                 if not adrift.any():
                     return None

@@ -35,7 +35,7 @@ def quadratic_approximation(logp: LogDensity, x: Array) -> QuadraticApproximatio
     factor = curvature.covariance_factor()
     noise = logp.noise(x)
     # Differences have tried each coordinate, so one step along all the axes may settle it.
-    at_once = logp.rough_hvp is not None and is_parabolic(logp, x, factor.T, noise)
+    at_once = logp.is_costly and is_parabolic(logp, x, factor.T, noise)
     parabolic = np.array([at_once or is_parabolic(logp, x, a, noise) for a in factor.T], dtype=bool)
     regular = int(parabolic.sum()) == x.size
     ridge = ~parabolic & (curvature.values[curvature.values > NULL] < WEAK)

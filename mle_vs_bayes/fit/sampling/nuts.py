@@ -96,9 +96,11 @@ class Nuts:
         for chain in z:  # One at a time, since with many effects a chain is large.
             chain[:] = column(positions.pop(0), "z")[:, -1]
         rows = z.reshape(self.chains * draws, -1)
-        mixed, jacobians = rows[:, : centre.size], np.cosh(stretch * z[..., : centre.size])
-        kept["logp"] = kept["logp"] - np.log(jacobians).sum(axis=-1)
-        return centre + stretched(mixed, stretch) @ factor.T, kept, rows[:, centre.size :]
+        if stretch:  # The record is of the density without the stretch's Jacobian.
+            jacobians = np.cosh(stretch * z[..., : centre.size])
+            kept["logp"] = kept["logp"] - np.log(jacobians).sum(axis=-1)
+        x = centre + stretched(rows[:, : centre.size], stretch) @ factor.T
+        return x, kept, rows[:, centre.size :]
 
     def _starts(self, preconditioner: Preconditioner, effects: int) -> Callable[[int], Array]:
         """Scatter the chains more widely than the posterior, so that r_hat means something."""
