@@ -16,12 +16,12 @@ import pandas as pd
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.evidence.bayesian_tests import complete_test
+from mle_vs_bayes.fit.evidence.choice.model_evidence import with_evidence
+from mle_vs_bayes.fit.evidence.choice.nesting import count_parameters
 from mle_vs_bayes.fit.evidence.fitted import Fitted
-from mle_vs_bayes.fit.evidence.model_evidence import with_evidence
-from mle_vs_bayes.fit.evidence.nesting import count_parameters
-from mle_vs_bayes.fit.evidence.nulls import read_nulls
-from mle_vs_bayes.fit.evidence.p_values import likelihood_test
+from mle_vs_bayes.fit.evidence.hypotheses.bayesian_tests import complete_test
+from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
+from mle_vs_bayes.fit.evidence.hypotheses.p_values import likelihood_test
 from mle_vs_bayes.fit.model.description import describe_model
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.sampling.sampler import Draws

@@ -15,10 +15,10 @@ import pymc as pm
 from scipy import optimize, special, stats
 
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.evidence.bayesian_tests import complete_test
 from mle_vs_bayes.fit.evidence.fitted import Fitted
-from mle_vs_bayes.fit.evidence.nulls import read_nulls
-from mle_vs_bayes.fit.evidence.p_values import likelihood_test
+from mle_vs_bayes.fit.evidence.hypotheses.bayesian_tests import complete_test
+from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
+from mle_vs_bayes.fit.evidence.hypotheses.p_values import likelihood_test
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.results.settings import Settings
 

@@ -22,8 +22,8 @@ from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.predictive.checks import check_fit
-from mle_vs_bayes.numerics.newton import newton
-from mle_vs_bayes.numerics.quadratic import quadratic_approximation
+from mle_vs_bayes.numerics.optimise.newton import newton
+from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
 from mle_vs_bayes.results.comparison import MaximumLikelihood
 from mle_vs_bayes.results.fit_checks import FitChecks
 from mle_vs_bayes.results.settings import Settings

@@ -13,13 +13,13 @@ from mle_vs_bayes import defaults
 from mle_vs_bayes.comparison import Comparison
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.evidence.criteria import score, with_differences
+from mle_vs_bayes.fit.evidence.choice.criteria import score, with_differences
+from mle_vs_bayes.fit.evidence.choice.model_evidence import with_evidence
+from mle_vs_bayes.fit.evidence.choice.nesting import nested_test
 from mle_vs_bayes.fit.evidence.fitted import Fitted
-from mle_vs_bayes.fit.evidence.model_evidence import with_evidence
-from mle_vs_bayes.fit.evidence.nesting import nested_test
 from mle_vs_bayes.fit.evidence.observations import common_scale, count_observations
-from mle_vs_bayes.fit.model.bambi_models import AnyModel, as_pymc
-from mle_vs_bayes.fit.model.prior_objects import PriorLike
+from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc
+from mle_vs_bayes.fit.model.adapters.prior_objects import PriorLike
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.render.choice.verdict import verdict_block

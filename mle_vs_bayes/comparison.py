@@ -13,17 +13,17 @@ from mle_vs_bayes import defaults
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.evidence.bayesian_tests import complete_test
 from mle_vs_bayes.fit.evidence.fitted import Fitted
-from mle_vs_bayes.fit.evidence.nulls import read_nulls
-from mle_vs_bayes.fit.evidence.p_values import likelihood_test
+from mle_vs_bayes.fit.evidence.hypotheses.bayesian_tests import complete_test
+from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
+from mle_vs_bayes.fit.evidence.hypotheses.p_values import likelihood_test
+from mle_vs_bayes.fit.hierarchy.summary import hierarchy_of
 from mle_vs_bayes.fit.mle.pair import pair_view
-from mle_vs_bayes.fit.model.bambi_models import AnyModel
+from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel
+from mle_vs_bayes.fit.model.adapters.prior_objects import PriorLike
 from mle_vs_bayes.fit.model.description import command_line, describe_model
-from mle_vs_bayes.fit.model.prior_objects import PriorLike
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.datatree import build_datatree, named_draws
-from mle_vs_bayes.fit.posterior.hierarchy import hierarchy_of
 from mle_vs_bayes.fit.posterior.pointwise import Pointwise
 from mle_vs_bayes.fit.predictive.checks import check_fit
 from mle_vs_bayes.fit.predictive.curves import class_view, curve_views

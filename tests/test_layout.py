@@ -14,7 +14,7 @@ ORDERS = [
     "comparison choice saved cli",
     "results render comparison",
     "inputs modelling",
-    "fit.graph fit.model fit.likelihood fit.mle fit.sampling fit.posterior fit.pipeline",
+    "fit.backend fit.model fit.likelihood fit.mle fit.sampling fit.posterior fit.pipeline",
     "fit.pipeline fit.evidence",
     "fit.mle fit.predictive fit.posterior",
     "inputs.columns inputs.files inputs.model_files",
@@ -67,7 +67,7 @@ def test_optional_libraries_are_never_imported():
 
 def test_private_names_of_libraries_are_used_in_one_module():
     private = re.compile(r"_[a-zA-Z]")
-    for path in set(SOURCES) - {PACKAGE / "fit/graph/internals.py"}:
+    for path in set(SOURCES) - {PACKAGE / "fit/backend/internals.py"}:
         parts = [part for name in IMPORTS[path] for part in name.split(".")]
         parts += [
             node.attr

@@ -9,17 +9,18 @@ import pymc as pm
 
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import Values, per_model
+from mle_vs_bayes.fit.backend.functions import Values, per_model
+from mle_vs_bayes.fit.hierarchy.latent import latent_variables
+from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
+from mle_vs_bayes.fit.hierarchy.posterior import MarginalPosterior
 from mle_vs_bayes.fit.likelihood import gaussian
 from mle_vs_bayes.fit.likelihood.base import Likelihood
-from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit, fit_maximum
-from mle_vs_bayes.fit.model.bambi_models import AnyModel, as_pymc, check_source
+from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc, check_source
+from mle_vs_bayes.fit.model.adapters.prior_objects import PriorLike, as_prior
 from mle_vs_bayes.fit.model.derived import add_derived, check_draws, check_estimates
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, FactoredModel
-from mle_vs_bayes.fit.model.latent import latent_variables
-from mle_vs_bayes.fit.model.prior_objects import PriorLike, as_prior
-from mle_vs_bayes.fit.model.priors import Priors, with_priors
+from mle_vs_bayes.fit.model.priors.replacement import Priors, with_priors
 from mle_vs_bayes.fit.model.quantities import select_quantities
 from mle_vs_bayes.fit.model.start import starting_point
 from mle_vs_bayes.fit.model.surgery import potential_roles, private_copy
@@ -29,7 +30,6 @@ from mle_vs_bayes.fit.posterior.given.reading import read_draws
 from mle_vs_bayes.fit.posterior.given.records import check_records
 from mle_vs_bayes.fit.posterior.given.sampler import GivenSampler
 from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
 from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
 from mle_vs_bayes.results.settings import Settings
 

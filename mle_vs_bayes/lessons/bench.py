@@ -11,11 +11,11 @@ import pytensor
 from numpy.typing import ArrayLike
 
 from mle_vs_bayes.annotation import Predictor, annotation_of
+from mle_vs_bayes.fit.backend import functions
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.graph import functions
 from mle_vs_bayes.fit.likelihood.base import NO_STATE
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.prior_text import parse_prior
+from mle_vs_bayes.fit.model.priors.text import parse_prior
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.inputs.model_files.build import build
 from mle_vs_bayes.numerics.log_density import Array, LogDensity

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
+from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.lessons.bench import Bench
 from mle_vs_bayes.numerics.log_density import Array
 

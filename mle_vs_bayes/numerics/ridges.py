@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from mle_vs_bayes.numerics.log_density import Array, Evaluate
-from mle_vs_bayes.numerics.mixed_model import orthonormal_map
+from mle_vs_bayes.numerics.sparse.mixed_model import orthonormal_map
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, restricted
-from mle_vs_bayes.numerics.quadratic import quadratic_approximation
+from mle_vs_bayes.numerics.optimise.ascent import maximise
+from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
 
 
 def tail_diverges(logp: LogDensity, x: Array, index: int, sign: int, width: float) -> bool:

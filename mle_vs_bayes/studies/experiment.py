@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.model.simulation import SimulationError
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.marginals import summarise

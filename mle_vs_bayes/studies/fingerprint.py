@@ -10,7 +10,7 @@ from pytensor.graph import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorType
 
-from mle_vs_bayes.fit.graph.functions import Tensor
+from mle_vs_bayes.fit.backend.functions import Tensor
 from mle_vs_bayes.studies.experiment import Experiment
 from mle_vs_bayes.studies.source import Simulated
 

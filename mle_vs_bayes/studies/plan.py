@@ -12,7 +12,7 @@ from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.defaults import MOST_POINTS, PRIOR, REPLICATES
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.model.bambi_models import AnyModel, as_pymc
+from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.description import command_line, describe_model
 from mle_vs_bayes.fit.model.surgery import private_copy
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare

@@ -18,10 +18,10 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import Tensor, inputs_of
+from mle_vs_bayes.fit.backend.functions import Tensor, inputs_of
 from mle_vs_bayes.fit.likelihood.base import Likelihood
-from mle_vs_bayes.fit.model.distributions import family, parameters
 from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.families import family, parameters
 from mle_vs_bayes.fit.model.surgery import private_copy
 
 # How PyTensor and PyMC refuse a graph that they cannot rebuild at another shape.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import ONCE, Values, function, inputs_of
-from mle_vs_bayes.fit.model.distributions import IMPROPER, family
+from mle_vs_bayes.fit.backend.functions import ONCE, Values, function, inputs_of
 from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.families import IMPROPER, family
 from mle_vs_bayes.fit.model.simulation import PriorSampler, SimulationError, Simulator
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from mle_vs_bayes import defaults
-from mle_vs_bayes.fit.model.bambi_models import AnyModel
-from mle_vs_bayes.fit.model.prior_objects import PriorLike
+from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel
+from mle_vs_bayes.fit.model.adapters.prior_objects import PriorLike
 from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.render.study.tables import main_table

@@ -9,8 +9,8 @@ import numpy as np
 
 from mle_vs_bayes.defaults import PRIOR
 from mle_vs_bayes.errors import InputError, list_choices
-from mle_vs_bayes.fit.graph.functions import Values
-from mle_vs_bayes.fit.model.distributions import integer_range
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.model.families import integer_range
 from mle_vs_bayes.fit.model.quantities import Quantity, parameter_quantities
 from mle_vs_bayes.fit.model.transforms import is_elementwise
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, flat_space

@@ -12,9 +12,9 @@ from scipy import special, stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.evidence import bayesian_tests
-from mle_vs_bayes.numerics.evidence import bridge_sample
+from mle_vs_bayes.fit.evidence.hypotheses import bayesian_tests
 from mle_vs_bayes.numerics.log_density import LogDensity
+from mle_vs_bayes.numerics.montecarlo.evidence import bridge_sample
 from mle_vs_bayes.render.page.evidence import factor, p_number
 
 

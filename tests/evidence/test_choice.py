@@ -17,13 +17,13 @@ from scipy import stats
 import mle_vs_bayes as mvb
 from mle_vs_bayes.cli import main
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.evidence import loo
+from mle_vs_bayes.fit.evidence.choice import loo
+from mle_vs_bayes.fit.evidence.choice.nesting import count_parameters, nested_test
 from mle_vs_bayes.fit.evidence.fitted import Fitted
-from mle_vs_bayes.fit.evidence.nesting import count_parameters, nested_test
 from mle_vs_bayes.fit.evidence.normalisation import unnormalised
 from mle_vs_bayes.fit.evidence.observations import common_scale
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.priors import Priors
+from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.results.settings import Settings
 

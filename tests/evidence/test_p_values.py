@@ -10,8 +10,8 @@ from scipy import stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.evidence.nulls import read_nulls
-from mle_vs_bayes.fit.evidence.p_values import likelihood_test
+from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
+from mle_vs_bayes.fit.evidence.hypotheses.p_values import likelihood_test
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.results.settings import Settings
 

@@ -12,7 +12,7 @@ import xarray as xr
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.model.bambi_models import as_pymc
+from mle_vs_bayes.fit.model.adapters.bambi_models import as_pymc
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.given.reading import read_draws

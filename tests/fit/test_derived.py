@@ -14,14 +14,14 @@ from scipy import optimize, special, stats
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.cli import main
+from mle_vs_bayes.fit.backend.functions import constant
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.graph.functions import constant
-from mle_vs_bayes.fit.model.prior_objects import as_prior
+from mle_vs_bayes.fit.influence.flat import FlatPosterior
+from mle_vs_bayes.fit.influence.shifts import Shifts
+from mle_vs_bayes.fit.model.adapters.prior_objects import as_prior
 from mle_vs_bayes.fit.model.quantities import Quantity
-from mle_vs_bayes.fit.posterior.flat import FlatPosterior
-from mle_vs_bayes.fit.posterior.shifts import Shifts
 from mle_vs_bayes.inputs.formulas.rows import parse_rows
-from mle_vs_bayes.numerics.importance import Weighted
+from mle_vs_bayes.numerics.montecarlo.importance import Weighted
 from mle_vs_bayes.results.comparison import Estimate, Marginal
 from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.studies.plan import make_plan

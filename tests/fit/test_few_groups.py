@@ -15,10 +15,10 @@ from scipy import optimize, special, stats
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.evidence.choice.nesting import nested_test
 from mle_vs_bayes.fit.evidence.fitted import Fitted
-from mle_vs_bayes.fit.evidence.nesting import nested_test
-from mle_vs_bayes.fit.evidence.nulls import read_nulls
-from mle_vs_bayes.fit.evidence.p_values import likelihood_test
+from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
+from mle_vs_bayes.fit.evidence.hypotheses.p_values import likelihood_test
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.predictive.predictions import Predictions
 from mle_vs_bayes.results.settings import Settings

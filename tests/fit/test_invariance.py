@@ -8,8 +8,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.graph.linearity import is_linear
 from mle_vs_bayes.fit.pipeline import likelihood_of
 from mle_vs_bayes.results.settings import Settings
 

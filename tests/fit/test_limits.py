@@ -13,11 +13,11 @@ from pytensor.graph import Apply, Op
 from scipy import optimize, special, stats
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.graph import linearity
+from mle_vs_bayes.fit.backend import linearity
 from mle_vs_bayes.fit.likelihood import gaussian
 from mle_vs_bayes.fit.mle import multistart
-from mle_vs_bayes.numerics import profile
-from mle_vs_bayes.numerics.ascent import OptimizeResult
+from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult
+from mle_vs_bayes.numerics.profile import tracing
 
 CUTOFF = stats.chi2.ppf(0.95, 1)
 
@@ -213,7 +213,7 @@ def test_an_asymmetric_laplace_runs_off_to_an_exponential_along_a_kink(monkeypat
 
 
 def test_a_profile_that_runs_out_of_evaluations_says_so(monkeypatch):
-    monkeypatch.setattr(profile, "MOST_EVALUATIONS", 0)
+    monkeypatch.setattr(tracing, "MOST_EVALUATIONS", 0)
     with pm.Model() as model:
         pm.Gumbel("y", pm.Normal("mu"), pm.HalfNormal("beta"), observed=[0.3, 1.1, 1.4, 2.9, 0.8])
     for estimate in mvb.fit_mle(model).estimates:

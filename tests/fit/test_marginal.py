@@ -9,10 +9,10 @@ from scipy import optimize, special, stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.hierarchy.summary import hierarchy_of
 from mle_vs_bayes.fit.mle import fit
 from mle_vs_bayes.fit.mle.profiled import at_a_limit
 from mle_vs_bayes.fit.pipeline import likelihood_of, prepare
-from mle_vs_bayes.fit.posterior.hierarchy import hierarchy_of
 from mle_vs_bayes.results.settings import Settings
 
 BOTH_FORMS = pytest.mark.parametrize("centred", [True, False])

@@ -10,8 +10,8 @@ from scipy import optimize, special, stats
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.model.description import command_line, describe_model
-from mle_vs_bayes.fit.model.prior_text import parse_prior
-from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.model.priors.replacement import with_priors
+from mle_vs_bayes.fit.model.priors.text import parse_prior
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, flat_space
 from mle_vs_bayes.fit.pipeline import likelihood_of, prepare
 from mle_vs_bayes.results.settings import Settings

@@ -13,10 +13,10 @@ from scipy import stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.influence.flat import PriorRemoval
+from mle_vs_bayes.fit.influence.measures import classify
+from mle_vs_bayes.fit.influence.shifts import Shifts, _unsure_of_sign
 from mle_vs_bayes.fit.pipeline import prepare
-from mle_vs_bayes.fit.posterior.flat import PriorRemoval
-from mle_vs_bayes.fit.posterior.influence import classify
-from mle_vs_bayes.fit.posterior.shifts import Shifts, _unsure_of_sign
 from mle_vs_bayes.results.comparison import Estimate, Marginal
 from mle_vs_bayes.results.settings import Settings
 

@@ -10,9 +10,9 @@ from scipy import stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.model.distributions import IMPROPER
-from mle_vs_bayes.fit.model.prior_text import DISTRIBUTIONS, parse_prior
-from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.model.families import IMPROPER
+from mle_vs_bayes.fit.model.priors.replacement import with_priors
+from mle_vs_bayes.fit.model.priors.text import DISTRIBUTIONS, parse_prior
 from mle_vs_bayes.fit.model.simulation import PriorSampler
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 from mle_vs_bayes.fit.pipeline import likelihood_of

@@ -4,12 +4,12 @@ import pytest
 from scipy import stats
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes.fit.backend.numpy_mode import NUMPY
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.graph.numpy_mode import NUMPY
-from mle_vs_bayes.fit.model.distributions import describe
 from mle_vs_bayes.fit.model.factors import total
-from mle_vs_bayes.fit.model.prior_text import parse_prior
-from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.model.families import describe
+from mle_vs_bayes.fit.model.priors.replacement import with_priors
+from mle_vs_bayes.fit.model.priors.text import parse_prior
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 from mle_vs_bayes.fit.pipeline import likelihood_of
 from mle_vs_bayes.results.settings import Settings

@@ -13,12 +13,12 @@ from pytensor.graph import vectorize_graph
 from pytensor.tensor.elemwise import Elemwise
 from scipy import special
 
+from mle_vs_bayes.fit.backend import tape
+from mle_vs_bayes.fit.backend.functions import LazyJit, UndefinedError, function, stabilised
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.backend.objective import Objective
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.graph import tape
-from mle_vs_bayes.fit.graph.functions import LazyJit, UndefinedError, function, stabilised
-from mle_vs_bayes.fit.graph.numpy_mode import ONCE
-from mle_vs_bayes.fit.graph.objective import Objective
-from mle_vs_bayes.fit.model.priors import with_priors
+from mle_vs_bayes.fit.model.priors.replacement import with_priors
 from mle_vs_bayes.fit.pipeline import likelihood_of
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.results.settings import Settings

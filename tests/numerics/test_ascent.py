@@ -4,13 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from mle_vs_bayes.numerics.ascent import maximise
-from mle_vs_bayes.numerics.diagnosis import diagnose
 from mle_vs_bayes.numerics.log_density import LogDensity, log_sum
-from mle_vs_bayes.numerics.profile import Profile
-from mle_vs_bayes.numerics.quadratic import quadratic_approximation
+from mle_vs_bayes.numerics.optimise.ascent import maximise
+from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
+from mle_vs_bayes.numerics.profile.diagnosis import diagnose
+from mle_vs_bayes.numerics.profile.targets import Coordinate, Derived
+from mle_vs_bayes.numerics.profile.tracing import Profile
 from mle_vs_bayes.numerics.tails import tail_diverges
-from mle_vs_bayes.numerics.targets import Coordinate, Derived
 
 CUTOFF = stats.chi2.ppf(0.95, 1)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mle_vs_bayes.numerics.running import summarised
+from mle_vs_bayes.numerics.montecarlo.running import summarised
 
 
 @pytest.mark.parametrize("ci_prob", [0.01, 0.5, 0.95, 0.9999])

@@ -4,8 +4,8 @@ from scipy import sparse, special
 
 from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.quadrature import NODES, rule
-from mle_vs_bayes.numerics.sparse_cholesky import Elimination
-from mle_vs_bayes.numerics.sparsity import TooDenseError, dependence
+from mle_vs_bayes.numerics.sparse.cholesky import Elimination
+from mle_vs_bayes.numerics.sparse.patterns import TooDenseError, dependence
 
 
 def design(kind, rng):

@@ -1,7 +1,7 @@
 """Which priors are defaults for estimating, whose width would decide a Bayes factor."""
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.model.distributions import family
+from mle_vs_bayes.fit.model.families import family
 from mle_vs_bayes.fit.model.quantities import Quantity, quantities_of
 from mle_vs_bayes.fit.pipeline import Pipeline
 

@@ -10,12 +10,12 @@ from mle_vs_bayes.fit.evidence.heights import QUOTED, heights_of, points_for
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.strata import Strata, strata_of
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.distributions import LACKS_CONSTANT, family
+from mle_vs_bayes.fit.model.families import LACKS_CONSTANT, family
 from mle_vs_bayes.fit.model.transforms import is_circular
 from mle_vs_bayes.fit.pipeline import Pipeline
 from mle_vs_bayes.fit.sampling.sampler import Draws
-from mle_vs_bayes.numerics.evidence import LogIntegral, bridge_sample
 from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.montecarlo.evidence import LogIntegral, bridge_sample
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from mle_vs_bayes.fit.hierarchy.posterior import MarginalPosterior
 from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.metropolis import Target
+from mle_vs_bayes.numerics.montecarlo.metropolis import Target
 
 # One integral is rationed to about this many evaluations of one observation's density.
 BUDGET = 1e6

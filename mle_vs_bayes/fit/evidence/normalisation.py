@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mle_vs_bayes.fit.backend.functions import inputs_of
 from mle_vs_bayes.fit.evidence import notes
-from mle_vs_bayes.fit.graph.functions import inputs_of
-from mle_vs_bayes.fit.model.distributions import CUT, IMPROPER, LACKS_CONSTANT, family
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.priors import Priors
+from mle_vs_bayes.fit.model.families import CUT, IMPROPER, LACKS_CONSTANT, family
+from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.model.quantities import quantities_of
 from mle_vs_bayes.fit.model.transforms import is_elementwise, natural_transform, steps_of, support
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import Values, inputs_of
-from mle_vs_bayes.fit.model.distributions import family, parameters
+from mle_vs_bayes.fit.backend.functions import Values, inputs_of
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.probes import Probe
-from mle_vs_bayes.fit.model.ranges import ranges_of
+from mle_vs_bayes.fit.model.families import family, parameters
+from mle_vs_bayes.fit.model.ranges.probes import Probe
+from mle_vs_bayes.fit.model.ranges.supports import ranges_of
 from mle_vs_bayes.numerics.log_density import Array
 
 _POINT_MASSES = (

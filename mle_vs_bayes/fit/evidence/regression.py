@@ -11,16 +11,16 @@ import numpy as np
 from scipy import linalg
 
 from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.fit.backend.functions import value_of
 from mle_vs_bayes.fit.evidence.default_priors import given_priors, wide_defaults
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.observations import count_observations, count_trials
-from mle_vs_bayes.fit.graph.functions import value_of
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.model.observed import Observed
 from mle_vs_bayes.fit.model.quantities import Quantity
-from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.least_squares import QRFactor, factorise
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
+from mle_vs_bayes.numerics.optimise.ascent import maximise
 
 # Directions whose cosine is this near 1 are the same.
 PARALLEL = 1e-10

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit import reasons
-from mle_vs_bayes.fit.graph.functions import (
+from mle_vs_bayes.fit.backend.functions import (
     NUMPY_CALLS,
     Data,
     Tensor,
@@ -21,18 +21,18 @@ from mle_vs_bayes.fit.graph.functions import (
     per_model,
     stabilised,
 )
-from mle_vs_bayes.fit.graph.linearity import is_linear, peel_link
-from mle_vs_bayes.fit.graph.objective import Objective
+from mle_vs_bayes.fit.backend.linearity import is_linear, peel_link
+from mle_vs_bayes.fit.backend.objective import Objective
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
-from mle_vs_bayes.fit.model.distributions import facts, family, parameters
+from mle_vs_bayes.fit.model.families import facts, family, parameters
 from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
 from mle_vs_bayes.fit.model.simulation import PriorSampler
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, flat_space, is_elementwise
 from mle_vs_bayes.numerics.log_density import EPS, Array, LogDensity
-from mle_vs_bayes.numerics.newton import newton
+from mle_vs_bayes.numerics.optimise.newton import newton
+from mle_vs_bayes.numerics.profile.targets import Coordinate, Derived, Target
 from mle_vs_bayes.numerics.ridges import Ridges
-from mle_vs_bayes.numerics.sparsity import Sparse
-from mle_vs_bayes.numerics.targets import Coordinate, Derived, Target
+from mle_vs_bayes.numerics.sparse.patterns import Sparse
 from mle_vs_bayes.results.comparison import Estimate
 
 # On this many observations, compiling saves twice as much time a call as on a handful.

@@ -13,7 +13,7 @@ import pytensor
 import pytensor.tensor as pt
 from scipy.optimize import least_squares
 
-from mle_vs_bayes.fit.graph.functions import (
+from mle_vs_bayes.fit.backend.functions import (
     NUMPY_CALLS,
     Data,
     LazyJit,
@@ -26,20 +26,20 @@ from mle_vs_bayes.fit.graph.functions import (
     stabilised,
     substitute,
 )
-from mle_vs_bayes.fit.graph.linearity import is_linear
-from mle_vs_bayes.fit.graph.numpy_mode import ONCE
-from mle_vs_bayes.fit.graph.objective import jacobian
+from mle_vs_bayes.fit.backend.linearity import is_linear
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.backend.objective import jacobian
 from mle_vs_bayes.fit.likelihood import closed_form
 from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
-from mle_vs_bayes.fit.model.distributions import family, parameters
 from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.families import family, parameters
 from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 from mle_vs_bayes.numerics.least_squares import QRFactor, factorise, is_rounding_error
 from mle_vs_bayes.numerics.log_density import EPS, Array, LogDensity
-from mle_vs_bayes.numerics.newton import newton
-from mle_vs_bayes.numerics.targets import Derived
+from mle_vs_bayes.numerics.optimise.newton import newton
+from mle_vs_bayes.numerics.profile.targets import Derived
 from mle_vs_bayes.results.comparison import Estimate
 
 

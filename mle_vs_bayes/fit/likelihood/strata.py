@@ -13,9 +13,9 @@ from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.mixed_model import error_strata, orthonormal_map
-from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
-from mle_vs_bayes.numerics.sparsity import TooDenseError
+from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
+from mle_vs_bayes.numerics.sparse.mixed_model import error_strata, orthonormal_map
+from mle_vs_bayes.numerics.sparse.patterns import TooDenseError
 
 # A smaller share of a variance is rounding error, and more degrees of freedom are as infinity.
 NO_SHARE, MOST_DOF = 1e-7, 1e6

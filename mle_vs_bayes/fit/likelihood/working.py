@@ -12,16 +12,16 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from mle_vs_bayes.fit.graph.functions import function
-from mle_vs_bayes.fit.graph.numpy_mode import ONCE
+from mle_vs_bayes.fit.backend.functions import function
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.hierarchy.joint import flattened, summands
 from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS
-from mle_vs_bayes.fit.model.joint import flattened, summands
 from mle_vs_bayes.fit.model.observed import Observed
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at, restricted
-from mle_vs_bayes.numerics.mixed_model import Covariance, orthonormal_map
-from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
-from mle_vs_bayes.numerics.sparsity import Sparse, SparseJacobian
+from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
+from mle_vs_bayes.numerics.sparse.mixed_model import Covariance, orthonormal_map
+from mle_vs_bayes.numerics.sparse.patterns import Sparse, SparseJacobian
 
 # The step for a slope, in a log's units or in standard errors with the other parameters held; and
 # how far one such unit must move the rows to count as moving them.

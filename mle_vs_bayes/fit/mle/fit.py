@@ -6,19 +6,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mle_vs_bayes.fit import reasons
-from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.hierarchy import findings
+from mle_vs_bayes.fit.hierarchy.estimates import describe_hierarchy, qualified
+from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
-from mle_vs_bayes.fit.likelihood.marginal import findings
-from mle_vs_bayes.fit.likelihood.marginal.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.likelihood.strata import Strata, strata_of
-from mle_vs_bayes.fit.mle.hierarchical import describe_hierarchy, qualified
 from mle_vs_bayes.fit.mle.multistart import MultiStart
 from mle_vs_bayes.fit.mle.optima import LocalMaximum, Optima
 from mle_vs_bayes.fit.mle.profiled import Estimator, at_a_limit
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
+from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
 from mle_vs_bayes.results.comparison import Estimate, MaximumLikelihood, Status
 from mle_vs_bayes.results.hierarchy import Hierarchy, Integration
 

@@ -8,8 +8,8 @@ from itertools import compress
 import numpy as np
 import pymc as pm
 
-from mle_vs_bayes.fit.graph.functions import Values, has_loops
-from mle_vs_bayes.fit.graph.numpy_mode import NUMPY, ONCE, without_randomness
+from mle_vs_bayes.fit.backend.functions import Values, has_loops
+from mle_vs_bayes.fit.backend.numpy_mode import NUMPY, ONCE, without_randomness
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.optima import (
     SAME_HEIGHT,
@@ -21,11 +21,11 @@ from mle_vs_bayes.fit.mle.optima import (
 )
 from mle_vs_bayes.fit.model.start import impossible
 from mle_vs_bayes.fit.model.surgery import flat_twin
-from mle_vs_bayes.numerics.ascent import OptimizeResult, feasible_near, maximise
-from mle_vs_bayes.numerics.collapse import retreat, step_back
-from mle_vs_bayes.numerics.extrapolation import extrapolated
 from mle_vs_bayes.numerics.log_density import LOGIT_SATURATED, Array, LogDensity, pinned
-from mle_vs_bayes.numerics.quadratic import quadratic_approximation
+from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near, maximise
+from mle_vs_bayes.numerics.optimise.collapse import retreat, step_back
+from mle_vs_bayes.numerics.optimise.extrapolation import extrapolated
+from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
 
 MOST_EXTRA_STARTS = 12
 CANDIDATES_PER_START = 16

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mle_vs_bayes.numerics.ascent import OptimizeResult
 from mle_vs_bayes.numerics.log_density import NOISY, Array, LogDensity, restricted
-from mle_vs_bayes.numerics.newton import newton
-from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_approximation
+from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult
+from mle_vs_bayes.numerics.optimise.newton import newton
+from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation, quadratic_approximation
 
 SAME_HEIGHT = 1e-6
 

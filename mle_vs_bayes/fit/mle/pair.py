@@ -9,7 +9,7 @@ from scipy.interpolate import make_interp_spline
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.numerics.log_density import Array, restricted
-from mle_vs_bayes.numerics.newton import newton, quasi_newton
+from mle_vs_bayes.numerics.optimise.newton import newton, quasi_newton
 from mle_vs_bayes.results.comparison import PairView
 
 PAIR_GRID = 21

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 
-from mle_vs_bayes.fit.graph.dependence import denominators
-from mle_vs_bayes.fit.graph.functions import inputs_of
+from mle_vs_bayes.fit.backend.dependence import denominators
+from mle_vs_bayes.fit.backend.functions import inputs_of
 from mle_vs_bayes.fit.likelihood.base import Likelihood
-from mle_vs_bayes.numerics.constrained import maximise_at
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.quadratic import QuadraticApproximation
-from mle_vs_bayes.numerics.targets import Derived
+from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
+from mle_vs_bayes.numerics.profile.constrained import maximise_at
+from mle_vs_bayes.numerics.profile.targets import Derived
 
 # In standard errors of the denominator: how far off a pole is sought, and how near it is tried.
 FARTHEST, NEAR = 12.0, np.array([1e-3, 1e-6])

@@ -13,14 +13,14 @@ from mle_vs_bayes.fit.likelihood.closed_form import exact_fit
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff, densify, envelope, relative_likelihood
 from mle_vs_bayes.fit.mle.optima import SAME_HEIGHT, LocalMaximum, Optima
 from mle_vs_bayes.fit.mle.poles import poles
-from mle_vs_bayes.fit.model.distributions import facts, family
-from mle_vs_bayes.fit.model.ranges import ranges_of
-from mle_vs_bayes.numerics.ascent import maximise
-from mle_vs_bayes.numerics.diagnosis import DRAWN_ROOT_DEVIANCE, ProfileDiagnosis, diagnose
-from mle_vs_bayes.numerics.folding import FoldedPeak, folded_peak
+from mle_vs_bayes.fit.model.families import facts, family
+from mle_vs_bayes.fit.model.ranges.supports import ranges_of
 from mle_vs_bayes.numerics.log_density import Array, curvature_at
-from mle_vs_bayes.numerics.profile import Profile
-from mle_vs_bayes.numerics.targets import Coordinate, Target
+from mle_vs_bayes.numerics.optimise.ascent import maximise
+from mle_vs_bayes.numerics.profile.diagnosis import DRAWN_ROOT_DEVIANCE, ProfileDiagnosis, diagnose
+from mle_vs_bayes.numerics.profile.folding import FoldedPeak, folded_peak
+from mle_vs_bayes.numerics.profile.targets import Coordinate, Target
+from mle_vs_bayes.numerics.profile.tracing import Profile
 from mle_vs_bayes.results.comparison import Curve, Estimate, Status
 
 

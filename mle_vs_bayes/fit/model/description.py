@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.model.bounds import ends_of, stated_bounds
-from mle_vs_bayes.fit.model.distributions import describe
-from mle_vs_bayes.fit.model.priors import Priors
+from mle_vs_bayes.fit.model.families import describe
+from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.model.quantities import quantities_of
+from mle_vs_bayes.fit.model.ranges.bounds import ends_of, stated_bounds
 from mle_vs_bayes.inputs.model_files.flags import flag, spell
 from mle_vs_bayes.results.comparison import Description, Term
 from mle_vs_bayes.results.settings import Settings

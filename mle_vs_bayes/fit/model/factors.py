@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import (
+from mle_vs_bayes.fit.backend.functions import (
     OWN_DATA,
     Tensor,
     Values,
@@ -27,9 +27,9 @@ from mle_vs_bayes.fit.graph.functions import (
     value_of,
     vectorize_over_draws,
 )
-from mle_vs_bayes.fit.graph.linearity import is_product
-from mle_vs_bayes.fit.graph.numpy_mode import ONCE
-from mle_vs_bayes.fit.model.distributions import is_standard, parameters
+from mle_vs_bayes.fit.backend.linearity import is_product
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.model.families import is_standard, parameters
 from mle_vs_bayes.fit.model.surgery import starting_values
 
 MOST_PARAMETERS = 1000

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pymc as pm
 
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.model.bambi_models import AnyModel, as_pymc
+from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.surgery import flat_twin, potential_roles, private_copy
 from mle_vs_bayes.fit.model.unconstrained import flat_space

@@ -14,10 +14,10 @@ from pymc.exceptions import UndefinedMomentException
 from scipy import stats
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.graph.functions import Tensor, Values, function, inputs_of, substitute
-from mle_vs_bayes.fit.graph.numpy_mode import ONCE
-from mle_vs_bayes.fit.model.distributions import family, parameters, spreads
+from mle_vs_bayes.fit.backend.functions import Tensor, Values, function, inputs_of, substitute
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.families import family, parameters, spreads
 from mle_vs_bayes.numerics.log_density import Array
 
 # SciPy's forms of the families whose moments we use. They take `_parameters` in their order.

@@ -15,7 +15,7 @@ from pytensor.tensor.elemwise import CAReduce
 from pytensor.tensor.random.op import RandomVariable
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import Tensor
+from mle_vs_bayes.fit.backend.functions import Tensor
 
 _NARROW = ("float16", "float32")
 

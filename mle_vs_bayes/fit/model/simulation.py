@@ -10,10 +10,10 @@ from pytensor.graph import FunctionGraph, node_rewriter
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor.random.basic import BinomialRV, MultinomialRV
 
-from mle_vs_bayes.fit.graph.functions import Tensor, Values, function, substitute
-from mle_vs_bayes.fit.graph.numpy_mode import ONCE
-from mle_vs_bayes.fit.model.distributions import IMPROPER, family
+from mle_vs_bayes.fit.backend.functions import Tensor, Values, function, substitute
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.families import IMPROPER, family
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 
 # What PyMC and NumPy raise when a distribution has no sampler or is given invalid parameters.

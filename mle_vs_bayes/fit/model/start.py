@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import Values, constant
-from mle_vs_bayes.fit.model.distributions import parameters
+from mle_vs_bayes.fit.backend.functions import Values, constant
 from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.families import parameters
 from mle_vs_bayes.fit.model.quantities import named_rows
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 

@@ -15,9 +15,9 @@ from pymc.pytensorf import toposort_replace
 
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
-from mle_vs_bayes.fit.graph.functions import Tensor, Values, constant
-from mle_vs_bayes.fit.graph.internals import copyable
-from mle_vs_bayes.fit.model.distributions import integer_range
+from mle_vs_bayes.fit.backend.functions import Tensor, Values, constant
+from mle_vs_bayes.fit.backend.internals import copyable
+from mle_vs_bayes.fit.model.families import integer_range
 from mle_vs_bayes.fit.model.precision import doubled, is_single
 from mle_vs_bayes.fit.model.transforms import fixed_transform, is_elementwise, natural_transform
 from mle_vs_bayes.fit.model.validation import cause_of, check_density, check_kind

@@ -10,9 +10,9 @@ from pymc.distributions import transforms
 from pymc.logprob.transforms import Transform
 from pytensor.graph.traversal import ancestors
 
-from mle_vs_bayes.fit.graph.functions import Tensor
-from mle_vs_bayes.fit.graph.internals import default_transform
-from mle_vs_bayes.fit.model.distributions import facts
+from mle_vs_bayes.fit.backend.functions import Tensor
+from mle_vs_bayes.fit.backend.internals import default_transform
+from mle_vs_bayes.fit.model.families import facts
 from mle_vs_bayes.numerics.log_density import Array
 
 # The lower and the upper end of each element of a variable.

@@ -9,17 +9,17 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from mle_vs_bayes.fit.graph.functions import (
+from mle_vs_bayes.fit.backend.functions import (
     Tensor,
     Values,
     function,
     substitute,
     vectorize_over_draws,
 )
-from mle_vs_bayes.fit.graph.numpy_mode import ONCE
-from mle_vs_bayes.fit.model.distributions import integer_range
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.factors import FactoredModel, total
-from mle_vs_bayes.fit.model.ranges import ranges_of
+from mle_vs_bayes.fit.model.families import integer_range
+from mle_vs_bayes.fit.model.ranges.supports import ranges_of
 from mle_vs_bayes.fit.model.transforms import Box, is_circular, is_elementwise, steps_of
 from mle_vs_bayes.numerics.log_density import Array
 

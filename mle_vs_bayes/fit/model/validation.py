@@ -15,8 +15,8 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import Tensor, Values, constant, substitute
-from mle_vs_bayes.fit.model.distributions import family, parameters
+from mle_vs_bayes.fit.backend.functions import Tensor, Values, constant, substitute
+from mle_vs_bayes.fit.model.families import family, parameters
 from mle_vs_bayes.fit.model.transforms import natural_transform
 
 _OPEN_RANGES = {"log": (0, np.inf), "logodds": (0, 1), "simplex": (0, 1)}

@@ -8,15 +8,15 @@ from scipy.special import softmax
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit import reasons
-from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.influence import measures
+from mle_vs_bayes.fit.influence.flat import PriorRemoval
+from mle_vs_bayes.fit.influence.shifts import Shifts
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.priors import Priors
-from mle_vs_bayes.fit.model.ranges import ranges_of
-from mle_vs_bayes.fit.posterior import influence
-from mle_vs_bayes.fit.posterior.flat import PriorRemoval
+from mle_vs_bayes.fit.model.priors.replacement import Priors
+from mle_vs_bayes.fit.model.ranges.supports import ranges_of
 from mle_vs_bayes.fit.posterior.marginals import exact_density, summarise, tail_ess, tally
 from mle_vs_bayes.fit.posterior.prior_curves import PriorCurves
-from mle_vs_bayes.fit.posterior.shifts import Shifts
 from mle_vs_bayes.fit.sampling.convergence import mean_error
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.modes import posterior_mode
@@ -63,7 +63,7 @@ def assess(
     curves = priors.curves(estimates, marginals)
     top_level = _top_level(density, log_priors)
     scaled = _totals_to_scale(density, sample, log_priors, top_level)
-    scaling = influence.power_scaling(sample.quantities, **scaled) if scaled else None
+    scaling = measures.power_scaling(sample.quantities, **scaled) if scaled else None
     pareto_k = scaling.pareto_k if scaling else np.nan
 
     for i, estimate in enumerate(estimates):
@@ -77,7 +77,7 @@ def assess(
             density=exact_density(density, sample, density.likelihood.quantities[i]),
             prior_sensitivity=float(scaling.prior[i]) if scaling else np.nan,
             likelihood_sensitivity=float(scaling.likelihood[i]) if scaling else np.nan,
-            conflict_p=influence.conflict_p(
+            conflict_p=measures.conflict_p(
                 estimate, priors.quantities[:, i], curves[i], mle.cutoff_of(density.likelihood, i)
             ),
         )
@@ -91,14 +91,14 @@ def assess(
             ends = [end.flat[q.index] for end in stated.get(q.variable, ())]
             # A stated bound is not the prior's doing, and nor is a routine singular fit.
             held = e.status == "boundary" and (e.value in ends or bool(density.likelihood.latent))
-            reading = influence.classify(e, marginals[i], measured_at_bound=held)
+            reading = measures.classify(e, marginals[i], measured_at_bound=held)
             marginals[i] = replace(marginals[i], influence=reading)
-    joint = influence.joint_shift(density.likelihood, mle, modes) if mle.regular else np.nan
+    joint = measures.joint_shift(density.likelihood, mle, modes) if mle.regular else np.nan
 
     remarks = {reasons.NO_MAP: np.isnan(modes).all(), reasons.MIRROR_LEFT_OUT: not mle.unique}
     notes = [text for text, holds in remarks.items() if holds]
     result = Posterior("", tuple(marginals), sample.sampling, pareto_k, tuple(notes), method, joint)
-    if scaled and any(map(influence.is_constant, scaled.values())):
+    if scaled and any(map(measures.is_constant, scaled.values())):
         scaled = {}
     prior_draws = {} if priors.undrawn else priors.parameters
     return PosteriorFit(result, density, sample, prior_draws, top_level, scaled)
@@ -121,7 +121,7 @@ def _without_priors(
             for m, v in zip(marginals, values.T, strict=True)
         ], "reweighted"
     marginals = [
-        replace(m, switches=e.discrete and influence.switches(likelihood, mle, i, m))
+        replace(m, switches=e.discrete and measures.switches(likelihood, mle, i, m))
         for i, (e, m) in enumerate(zip(estimates, marginals, strict=True))
     ]
     flat = removal.flat_posterior(lambda rough: Shifts(rough, ci_prob).decisive)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from mle_vs_bayes.fit.graph.functions import CHUNK, Values, vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import CHUNK, Values, vectorize_over_draws
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.simulation import SimulationError, Simulator
 from mle_vs_bayes.fit.posterior.datatree import labelled

@@ -6,9 +6,9 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import softmax
 
-from mle_vs_bayes.fit.graph.functions import inputs_of
-from mle_vs_bayes.fit.model.distributions import IMPROPER, family
+from mle_vs_bayes.fit.backend.functions import inputs_of
 from mle_vs_bayes.fit.model.factors import total
+from mle_vs_bayes.fit.model.families import IMPROPER, family
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.model.simulation import PriorSampler
 from mle_vs_bayes.fit.model.transforms import is_elementwise

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.fit.hierarchy.groupings import groupings_of, standardised_effects
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.observed import Observed
@@ -16,7 +17,6 @@ from mle_vs_bayes.fit.model.simulation import SimulationError
 from mle_vs_bayes.fit.predictive.count_checks import dispersion, zeros
 from mle_vs_bayes.fit.predictive.covariates import Covariate, covariates_of, place_of
 from mle_vs_bayes.fit.predictive.dependence_checks import LEAST_SERIES, Dependence
-from mle_vs_bayes.fit.predictive.group_effects import groupings_of, standardised_effects
 from mle_vs_bayes.fit.predictive.residual_checks import (
     Regression,
     outliers,

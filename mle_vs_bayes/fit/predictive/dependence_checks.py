@@ -13,13 +13,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from mle_vs_bayes.fit.hierarchy.groupings import Grouping
 from mle_vs_bayes.fit.predictive.covariates import Covariate
-from mle_vs_bayes.fit.predictive.group_effects import Grouping
 from mle_vs_bayes.fit.predictive.residual_checks import Regression, worst_of
 from mle_vs_bayes.fit.predictive.residuals import Residuals
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.mixed_model import Covariance, ExtraComponent, Span, autocorrelated
-from mle_vs_bayes.numerics.sparsity import TooDenseError
+from mle_vs_bayes.numerics.sparse.mixed_model import (
+    Covariance,
+    ExtraComponent,
+    Span,
+    autocorrelated,
+)
+from mle_vs_bayes.numerics.sparse.patterns import TooDenseError
 from mle_vs_bayes.results.fit_checks import FitCheck, Kind
 
 # The change in a standard error, either way, that is large enough to matter.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.simulation import SimulationError, Simulator

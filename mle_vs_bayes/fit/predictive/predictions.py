@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from scipy import special
 
 from mle_vs_bayes.annotation import GROUP_SUM, Predictor
-from mle_vs_bayes.fit.graph.functions import (
+from mle_vs_bayes.fit.backend.functions import (
     CHUNK,
     Data,
     Tensor,
@@ -22,13 +22,13 @@ from mle_vs_bayes.fit.graph.functions import (
     substitute,
     vectorize_over_draws,
 )
-from mle_vs_bayes.fit.graph.linearity import peel_link
-from mle_vs_bayes.fit.graph.numpy_mode import ONCE
-from mle_vs_bayes.fit.graph.objective import jacobian
+from mle_vs_bayes.fit.backend.linearity import peel_link
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.backend.objective import jacobian
+from mle_vs_bayes.fit.hierarchy.predictions import GroupPredictions, Rows
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.distributions import facts, family, parameters
-from mle_vs_bayes.fit.predictive.groups import GroupPredictions, Rows
+from mle_vs_bayes.fit.model.families import facts, family, parameters
 from mle_vs_bayes.numerics.log_density import LOGIT_AT_BOUND, NULL, Array
 
 INVERSE_LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.exp, "logit": special.expit}

@@ -14,7 +14,7 @@ from scipy import special, stats
 from mle_vs_bayes.fit.predictive.covariates import Covariate
 from mle_vs_bayes.fit.predictive.residuals import Residuals
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.mixed_model import autocorrelated
+from mle_vs_bayes.numerics.sparse.mixed_model import autocorrelated
 from mle_vs_bayes.results.fit_checks import FitCheck
 
 # What is large enough to matter: outliers that enlarge the residuals' SD by this factor, a curve

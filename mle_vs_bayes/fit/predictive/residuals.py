@@ -15,18 +15,18 @@ import numpy as np
 from scipy import sparse, special
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.hierarchy.latent import hyperparameters_of
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS
-from mle_vs_bayes.fit.model.latent import hyperparameters_of
 from mle_vs_bayes.fit.model.observed import Moments, Observed
 from mle_vs_bayes.fit.model.quantities import quantities_of
 from mle_vs_bayes.fit.model.simulation import Simulator
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.mixed_model import Covariance
-from mle_vs_bayes.numerics.sparsity import SparseJacobian
+from mle_vs_bayes.numerics.sparse.mixed_model import Covariance
+from mle_vs_bayes.numerics.sparse.patterns import SparseJacobian
 
 # A count with a smaller SD is fitted exactly, by an MLE at its limit, and can show nothing.
 LEAST_COUNT_SD = 1e-4

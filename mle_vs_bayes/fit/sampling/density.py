@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import vectorize_graph
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.graph.functions import (
+from mle_vs_bayes.fit.backend.functions import (
     LazyJit,
     UndefinedError,
     Values,
@@ -18,16 +18,16 @@ from mle_vs_bayes.fit.graph.functions import (
     substitute,
     vectorize_over_draws,
 )
-from mle_vs_bayes.fit.graph.objective import Objective
+from mle_vs_bayes.fit.backend.native import NativeDensity
+from mle_vs_bayes.fit.backend.objective import Objective
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.factors import total
-from mle_vs_bayes.fit.model.point_masses import refuse_point_masses
-from mle_vs_bayes.fit.model.priors import Priors
+from mle_vs_bayes.fit.model.priors.point_masses import refuse_point_masses
+from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.model.start import check_priors, impossible
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
-from mle_vs_bayes.fit.sampling.native import NativeDensity
-from mle_vs_bayes.numerics.ascent import feasible_near
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, log_sum
+from mle_vs_bayes.numerics.optimise.ascent import feasible_near
 
 # Arrays of about this many numbers stay in the processor's cache.
 CACHED = 100_000

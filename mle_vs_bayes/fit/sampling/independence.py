@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import softmax
 
-from mle_vs_bayes.fit.graph.functions import has_loops
+from mle_vs_bayes.fit.backend.functions import has_loops
+from mle_vs_bayes.fit.hierarchy.posterior import MarginalPosterior
 from mle_vs_bayes.fit.sampling.density import MANY_ROWS, LogPosterior
-from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
 from mle_vs_bayes.fit.sampling.modes import Preconditioner
-from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
-from mle_vs_bayes.numerics.metropolis import (
+from mle_vs_bayes.numerics.montecarlo.metropolis import (
     GOOD_SHARE,
     LEAST_SHARE,
     Proposal,
@@ -19,7 +18,8 @@ from mle_vs_bayes.numerics.metropolis import (
     fit_proposal,
     run_chains,
 )
-from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_approximation
+from mle_vs_bayes.numerics.optimise.ascent import maximise
+from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation, quadratic_approximation
 
 MOST_STATES = 16
 ROWS_PER_PARAMETER = 50

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mle_vs_bayes.fit import reasons
-from mle_vs_bayes.fit.model.distributions import IMPROPER, family
+from mle_vs_bayes.fit.model.families import IMPROPER, family
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.model.unconstrained import MAX_LOG_STEP
 from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.numerics.ascent import OptimizeResult, maximise
 from mle_vs_bayes.numerics.log_density import (
     LOGIT_AT_BOUND,
     LOGIT_ROUNDED,
@@ -18,7 +17,8 @@ from mle_vs_bayes.numerics.log_density import (
     LogDensity,
     curvature_at,
 )
-from mle_vs_bayes.numerics.quadratic import QuadraticApproximation, quadratic_approximation
+from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, maximise
+from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation, quadratic_approximation
 from mle_vs_bayes.numerics.tails import tail_diverges
 
 # A second mode gets a chain if it holds more than about 1% of the mass of the first.

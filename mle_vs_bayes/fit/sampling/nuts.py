@@ -11,8 +11,8 @@ import nutpie
 import pyarrow
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from mle_vs_bayes.fit.graph.functions import Data
-from mle_vs_bayes.fit.graph.machine_code import stretched
+from mle_vs_bayes.fit.backend.functions import Data
+from mle_vs_bayes.fit.backend.machine_code import stretched
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.modes import Preconditioner
 from mle_vs_bayes.numerics.log_density import Array

@@ -13,13 +13,13 @@ from scipy.special import softmax
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit import reasons
-from mle_vs_bayes.fit.graph.functions import Values
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.hierarchy.posterior import MarginalPosterior
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.model.surgery import replace_priors
 from mle_vs_bayes.fit.sampling.convergence import LEAST_ESS, Diagnostics, check
 from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
 from mle_vs_bayes.fit.sampling.independence import by_metropolis
 from mle_vs_bayes.fit.sampling.modes import Preconditioner, find_preconditioner, impropriety
 from mle_vs_bayes.fit.sampling.nuts import Nuts, NutsSettings, SamplerError

@@ -7,13 +7,13 @@ from functools import cache
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from mle_vs_bayes.fit.graph.functions import vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import vectorize_over_draws
 from mle_vs_bayes.lessons.bench import Bench, relative
 from mle_vs_bayes.lessons.drawing import Axis, Panel, draw
 from mle_vs_bayes.lessons.panels import LIKELIHOOD_LINE, MLE_POINT, RELATIVE, contours, scientific
 from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, menu, slider
-from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
+from mle_vs_bayes.numerics.optimise.ascent import maximise
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.numbers import exact, fixed, significant
 from mle_vs_bayes.render.page.theme import Mark

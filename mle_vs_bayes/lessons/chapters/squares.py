@@ -4,16 +4,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 
-from mle_vs_bayes.fit.graph.objective import jacobian
+from mle_vs_bayes.fit.backend.objective import jacobian
 from mle_vs_bayes.fit.likelihood.base import NO_STATE
 from mle_vs_bayes.lessons.bench import Bench, log_prior, relative
 from mle_vs_bayes.lessons.drawing import Axis, Layer, Panel, draw
 from mle_vs_bayes.lessons.panels import DATA, MLE_POINT, TRUTH, contours, overlay, scientific
 from mle_vs_bayes.lessons.quadrature import Distribution, midpoints
 from mle_vs_bayes.lessons.scenes import Exhibit, Material, Scene, exhibit, slider
-from mle_vs_bayes.numerics.ascent import maximise
 from mle_vs_bayes.numerics.least_squares import factorise
 from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.optimise.ascent import maximise
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.numbers import exact, fixed, significant
 from mle_vs_bayes.render.page.theme import Mark

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from mle_vs_bayes.numerics.importance import RELIABLE_PARETO_K
+from mle_vs_bayes.numerics.montecarlo.importance import RELIABLE_PARETO_K
 from mle_vs_bayes.render.choice.names import called, listed
 from mle_vs_bayes.render.page.document import Column, Table
 from mle_vs_bayes.render.page.evidence import p_number, zellner_siow

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from mle_vs_bayes.numerics.importance import RELIABLE_PARETO_K
+from mle_vs_bayes.numerics.montecarlo.importance import RELIABLE_PARETO_K
 from mle_vs_bayes.render.comparison.accounts import rows_left_out
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page.document import Paragraph

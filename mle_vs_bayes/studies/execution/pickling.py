@@ -12,9 +12,9 @@ import cloudpickle
 from pytensor.graph.traversal import toposort
 
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.backend.functions import Tensor
+from mle_vs_bayes.fit.backend.internals import REGISTRIES
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.graph.functions import Tensor
-from mle_vs_bayes.fit.graph.internals import REGISTRIES
 from mle_vs_bayes.results.study import Finished, Task
 from mle_vs_bayes.studies.experiment import Experiment, Job
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from mle_vs_bayes.fit import reasons
-from mle_vs_bayes.fit.graph.functions import CHUNK, Values, stabilised, vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import CHUNK, Values, stabilised, vectorize_over_draws
+from mle_vs_bayes.fit.hierarchy.posterior import MarginalPosterior
+from mle_vs_bayes.fit.influence.flat_priors import split_draws
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.factors import total
 from mle_vs_bayes.fit.model.transforms import is_circular
-from mle_vs_bayes.fit.posterior.flat_priors import split_draws
 from mle_vs_bayes.fit.posterior.given.balance import is_balanced
 from mle_vs_bayes.fit.posterior.given.reading import ForeignDraws, GivenDraws
 from mle_vs_bayes.fit.sampling.convergence import LEAST_ESS
 from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.hierarchical import MarginalPosterior
 from mle_vs_bayes.fit.sampling.sampler import TOLERATED_DIVERGENCES, Draws, Sampler
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import SamplerReport

@@ -1,0 +1,50 @@
+"""Follow the values of some inputs through a graph."""
+
+from collections.abc import Collection, Sequence
+
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.shape import Shape, Shape_i
+
+from mle_vs_bayes.fit.backend.functions import Tensor
+from mle_vs_bayes.fit.backend.linearity import is_linear
+
+
+def moving_variables(
+    outputs: Sequence[Tensor], inputs: Collection[Tensor], blockers: Collection[Tensor] = ()
+) -> set[Tensor]:
+    """Find what changes with the values of `inputs`, other than by way of `blockers`."""
+    moving = set(inputs)
+    for node in toposort(outputs):
+        if moving.intersection(node.inputs) and not isinstance(node.op, Shape | Shape_i):
+            moving.update(output for output in node.outputs if output not in blockers)
+    return moving
+
+
+def linear_leaves(output: Tensor, inputs: Collection[Tensor]) -> list[Tensor]:
+    """Walk back from `output` for as long as each step is linear with fixed weights.
+
+    For X @ beta + (tau * z)[group], that leaves beta and tau * z.
+    """
+    moving = moving_variables([output], inputs)
+    leaves, queue = [], [output] if output in moving else []
+    for variable in queue:
+        parents = [p for p in variable.owner.inputs if p in moving] if variable.owner else []
+        if parents and all(p.dtype == "float64" for p in parents) and is_linear(variable, parents):
+            queue.extend(p for p in dict.fromkeys(parents) if p not in queue)
+        else:
+            leaves.append(variable)
+    return leaves
+
+
+def denominators(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """List what the outputs' graph divides by."""
+    found = []
+    for node in (tensor.owner for tensor in ancestors(outputs) if tensor.owner):
+        match getattr(node.op, "scalar_op", None):
+            case ps.TrueDiv() | ps.Reciprocal():
+                found.append(node.inputs[-1])
+            case ps.Pow():
+                found.append(pt.where(node.inputs[1] < 0, node.inputs[0], 1.0))
+    return list(dict.fromkeys(found))

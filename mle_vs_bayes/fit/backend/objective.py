@@ -1,0 +1,200 @@
+"""A scalar graph as a log density: its value, gradient and curvature, each compiled once."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import NullTypeGradError, pushforward
+from pytensor.graph import Constant, FunctionGraph
+from pytensor.graph.utils import MethodNotDefined
+
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.backend.functions import (
+    NUMPY_CALLS,
+    OWN_DATA,
+    Data,
+    Derivative,
+    LazyJit,
+    Tensor,
+    UndefinedError,
+    function,
+    has_loops,
+    per_data,
+    stabilised,
+    substitute,
+)
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.numerics.log_density import Array, LogDensity
+
+# An Op that leaves an output's gradient as None, as PyMC's ODE solver does, gives a TypeError.
+NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined, TypeError)
+
+
+class Objective:
+    """A scalar function of a vector `x`, and of `settings` that are fixed during a climb.
+
+    All that depends on the data alone is hoisted: computed once, and passed in through `slots`.
+    The `output` left over is the same for every data set, so Numba's cache finds it again.
+    """
+
+    def __init__(
+        self,
+        output: Tensor,
+        x: Tensor,
+        settings: Sequence[Tensor],
+        *,
+        max_step: Array,
+        numpy_calls: int = NUMPY_CALLS,
+    ) -> None:
+        output = stabilised(output)
+        sources = _fixed_parts(output, [x, *settings])
+        compute = function([], sources, mode=ONCE)
+        self.hoisted = per_data(
+            sources, lambda data: [np.asarray(value, order="C") for value in compute(data=data)]
+        )
+        self.slots = [source.type(f"held_{i}") for i, source in enumerate(sources)]
+        self.output = substitute(output, dict(zip(sources, self.slots, strict=True)))
+        self.settings, self._max_step = settings, max_step
+        self._inputs = [x, *settings, *self.slots]
+        try:
+            self._gradient = _gradient(self.output, x)
+        except NO_DERIVATIVE as error:
+            raise InputError(
+                "The model has a step with no gradient, and both fits need gradients. Write it "
+                f"with PyTensor operations, or give the custom Op a gradient: {error}"
+            ) from error
+        calls = min(numpy_calls, 50) if has_loops(self._gradient) else numpy_calls
+        self.value_and_gradient = LazyJit(
+            self._inputs, [self.output, self._gradient], numpy_calls=calls
+        )
+        self._curvature = Linearisation(self.value_and_gradient, self._hessian_times)
+
+    def logp(self, *settings: Array, data: Data) -> LogDensity:
+        """Fix the settings and the data."""
+        compiled, fixed = self.value_and_gradient, (*settings, *self.hoisted(data))
+
+        @lru_cache(maxsize=64)  # A search often returns to a point that it has just tried.
+        def evaluate_once(key: bytes) -> tuple[float, Array]:
+            x = np.frombuffer(key).copy()
+            with suppress(UndefinedError):
+                value, gradient = compiled(x, *fixed)
+                if np.isfinite(value + gradient.sum()):
+                    return float(value), gradient
+            return -np.inf, np.zeros(x.size)
+
+        def evaluate(x: Array) -> tuple[float, Array]:
+            value, gradient = evaluate_once(np.asarray(x, dtype=float).tobytes())
+            return value, gradient.copy()
+
+        def overflows(x: Array) -> bool:
+            events: set[str] = set()
+            with (
+                np.errstate(all="call", call=lambda event, _: events.add(event)),
+                suppress(UndefinedError),
+            ):
+                # The model allows a point at which only the gradient is lost, as to a sigmoid of 1.
+                if np.isfinite(compiled.on_numpy(x, *fixed)[0]):
+                    return True
+            # An underflow is harmless until its zero is divided by, or its log is taken.
+            return "overflow" in events or {"underflow", "divide by zero"} <= events
+
+        @lru_cache(maxsize=1)
+        def curvature(key: bytes) -> Derivative:
+            return self._curvature(np.frombuffer(key).copy(), *fixed)
+
+        def neg_hvp(x: Array, direction: Array) -> Array:
+            with suppress(UndefinedError):
+                bent = -curvature(np.asarray(x, dtype=float).tobytes())(direction)
+                if np.isfinite(bent.sum()):
+                    return bent
+            # Differences of the gradient serve where an Op has no second derivative.
+            size = np.max(np.abs(direction) / (np.abs(x) + 1e-3))
+            step = 1e-5 / size if size else 1.0
+            before, after = evaluate(x - step * direction), evaluate(x + step * direction)
+            return (before[1] - after[1]) / (2 * step)
+
+        return LogDensity(evaluate, neg_hvp, self._max_step, overflows)
+
+    def _hessian_times(self, direction: Tensor) -> Tensor:
+        x = self._inputs[0]
+        try:
+            return _gradient(pt.sum(self._gradient * direction), x)
+        except NO_DERIVATIVE:
+            return pt.full_like(direction, np.nan)
+
+
+class Linearisation:
+    """Differentiates a function's last output by its first input, at any point.
+
+    A tape does that at once. The graph that `derivative` builds from a direction takes tenths of a
+    second to simplify, and is for when there is no tape or it gives no number.
+    """
+
+    def __init__(self, function: LazyJit, derivative: Callable[[Tensor], Tensor]) -> None:
+        self._function, self._derivative = function, derivative
+
+    def __call__(self, *arrays: Array, data: Data = OWN_DATA) -> Derivative:
+        taped = self._function.numpy.linearised(*arrays, data=data)
+
+        def along(direction: Array) -> Array:
+            if taped and np.isfinite((found := taped(direction)).sum()):
+                return found
+            return self._symbolic(*arrays, direction, data=data)
+
+        return along
+
+    @cached_property
+    def _symbolic(self) -> LazyJit:
+        inputs, calls = self._function.inputs, self._function.numpy_calls
+        direction = inputs[0].type()
+        return LazyJit([*inputs, direction], self._derivative(direction), numpy_calls=calls)
+
+
+def _fixed_parts(output: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Find the largest subgraphs that do not depend on `inputs`, other than plain numbers."""
+    moving = set(inputs)
+    found: dict[Tensor, None] = {}
+
+    def collect(variable: Tensor) -> None:
+        if not isinstance(variable.type, pt.TensorType):
+            for parent in variable.owner.inputs if variable.owner else ():
+                collect(parent)
+        elif not (isinstance(variable, Constant) and _is_plain(np.asarray(variable.data))):
+            found[variable] = None
+
+    for node in FunctionGraph(outputs=[output], clone=False).toposort():
+        if moving.intersection(node.inputs):
+            moving.update(node.outputs)
+            for variable in node.inputs:
+                if variable not in moving:
+                    collect(variable)
+    return list(found) if output in moving else [output]
+
+
+def _is_plain(data: np.ndarray) -> bool:
+    """Is this part of the formula, like an exponent or a shape, and not something measured?"""
+    if data.dtype.kind != "f":
+        return data.size <= 8
+    return data.size == 1 and (not np.isfinite(data).all() or float(f"{data.item():.3g}") == data)
+
+
+def _gradient(output: Tensor, x: Tensor) -> Tensor:
+    return pt.grad(output, x, disconnected_inputs="ignore")
+
+
+def jacobian(
+    output: Tensor, x: Tensor, settings: Sequence[Tensor] = (), *, numpy_calls: int = NUMPY_CALLS
+) -> Callable[..., Array]:
+    """Return a function giving the derivative of each element of a vector by each of `x`."""
+    linearised = Linearisation(
+        LazyJit([x, *settings], output, numpy_calls=numpy_calls),
+        partial(pushforward, output, x, disconnected_outputs="ignore"),
+    )
+
+    def evaluate(point: Array, *fixed: Array, data: Data) -> Array:
+        along = linearised(point, *fixed, data=data)
+        return np.array([along(axis) for axis in np.eye(point.size)]).T
+
+    return evaluate

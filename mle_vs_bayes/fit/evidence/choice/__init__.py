@@ -1,0 +1,1 @@
+"""The criteria for choosing among models of the same observations."""

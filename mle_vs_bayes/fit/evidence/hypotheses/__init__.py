@@ -1,0 +1,1 @@
+"""Tests of one value of one row, by both schools."""

@@ -1,0 +1,260 @@
+"""The posterior's side of a test: the direction, the Bayes factor and the tipping point."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.backend.functions import inputs_of
+from mle_vs_bayes.fit.evidence import notes
+from mle_vs_bayes.fit.evidence.fitted import Fitted
+from mle_vs_bayes.fit.evidence.hypotheses.default_tests import DefaultTest, default_test
+from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
+from mle_vs_bayes.fit.evidence.hypotheses.one_parameter import (
+    IntegratedLikelihood,
+    integrated_likelihood,
+    own_log_prior,
+    prior_support,
+)
+from mle_vs_bayes.fit.evidence.hypotheses.p_values import LikelihoodTest
+from mle_vs_bayes.fit.evidence.hypotheses.sceptics import POINTS, NormalPriors
+from mle_vs_bayes.fit.evidence.normalisation import unnormalised
+from mle_vs_bayes.fit.evidence.regression import Regression
+from mle_vs_bayes.fit.model.transforms import is_tied
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.montecarlo.evidence import LogIntegral
+from mle_vs_bayes.results.hypotheses import DefaultPrior, HypothesisTest
+
+# What interpolation may add to the gap between two estimates of one log evidence.
+SLACK = 0.03
+# With a larger error than this in its log evidence, the null model is sampled instead. Group
+# effects leave fewer points to spend, and make sampling costly.
+ROUGH, ROUGH_WITH_GROUPS = 0.01, 0.02
+# As a share of the posterior's SD, the width of a prior that stands for a point.
+POINT_WIDTH = 1e-5
+
+
+def complete_test(fitted: Fitted, started: LikelihoodTest) -> HypothesisTest:
+    """Add the Bayesian columns to a p-value."""
+    null = started.null
+    test = HypothesisTest(null.quantity.name, null.value, started.p, started.at_bound)
+    prior = None
+    if wide := null.quantity in (regression := Regression(fitted)).defaults:
+        test, prior = _with_default_prior(test, regression, null)
+    if prior and not regression.has_given_priors:
+        test = _in_closed_form(test, prior, started)
+    if fitted.draws.sampling.status != "ok":
+        return _noted(test, notes.NO_POSTERIOR)
+    test = _with_direction(test, fitted, null)
+    # A derived row can have a value both as a limit and at ordinary points.
+    test = replace(test, at_bound=test.at_bound and min(test.prob_above, test.prob_below) == 0)
+    if obstacle := _obstacle(fitted, null):
+        return _noted(test, notes.NO_CURVE if test.default else obstacle)
+
+    lower, upper = prior_support(fitted, null)
+    test, curve = replace(test, one_sided=not lower < null.value < upper), None
+    own = None
+    if fitted.pipeline.likelihood.factors.is_discrete(null.quantity.inputs):
+        test = _noted(test, notes.DISCRETE_TIPPING)
+    elif curve := integrated_likelihood(fitted, null):
+        own = own_log_prior(fitted, null, curve.middles)
+        test, curve = _checked(test, fitted, curve, own)
+    if prior and regression.has_given_priors:
+        test = _integrated(test, prior, started, curve)
+    if not wide:
+        test = _with_bayes_factor(test, fitted, null, curve)
+        if curve and own is not None and np.isfinite(test.log_bf10):
+            alone = replace(curve, logs=np.zeros(len(own))).posterior(own)
+            width = float(np.ptp(alone.quantiles(np.array([0.16, 0.84])))) / 2
+            test = replace(test, prior_width=width)
+    if curve:
+        test = _with_sceptics(test, fitted, null, curve, factors=wide or np.isfinite(test.log_bf10))
+    elif notes.DISCRETE_TIPPING not in test.notes:
+        test = _noted(test, notes.AT_BOUND if test.at_bound else notes.NO_CURVE)
+    return _noted(test, notes.caveat(fitted.mle))
+
+
+def _with_default_prior(
+    test: HypothesisTest, regression: Regression, null: Null
+) -> tuple[HypothesisTest, DefaultTest | None]:
+    """Find Zellner and Siow's prior for a row with a wide default, or note why it takes none."""
+    row = null.quantity
+    no_default = notes.no_default_prior(row.name, null.value, null.lower)
+    if row not in regression.rows:
+        return _noted(test, no_default), None
+    if (tested := regression.direction_of(row)) is None:
+        return _noted(test, notes.NO_DEFAULT_TEST), None
+    own = np.array([other == row for other in regression.rows])
+    prior = default_test(regression, tested, null.value * own)
+    return (test if prior else _noted(test, no_default)), prior
+
+
+def _scale(prior: DefaultTest, null: Null) -> float:
+    """Return the Cauchy's scale in the row's own units."""
+    regression = prior.regression
+    return prior.scale * float(regression.step(prior.tested)[regression.rows.index(null.quantity)])
+
+
+def _stretches(prior: DefaultTest, deviance: float) -> Array:
+    return np.geomspace(0.03 / prior.width, 30 * (1 + np.sqrt(abs(deviance))), POINTS)
+
+
+def _in_closed_form(
+    test: HypothesisTest, prior: DefaultTest, started: LikelihoodTest
+) -> HypothesisTest:
+    again = prior.separated and np.isnan(started.deviance)
+    deviance = prior.deviance() if again else started.deviance
+    if np.isnan(log_bf10 := prior.log_bf10(deviance)):
+        return _noted(test, notes.NO_DEFAULT_TEST)
+    default = DefaultPrior(prior.r, prior.units, separated=prior.separated)
+    test = replace(test, log_bf10=log_bf10, log_bf10_mcse=0.0, default=default)
+    status = prior.regression.fitted.mle.result.estimates[started.null.position].status
+    if not (status in ("ok", "approximate") or (prior.separated and log_bf10)):
+        return test
+    scale = _scale(prior, started.null)
+    if not prior.separated:
+        stretches = _stretches(prior, deviance)
+        default = replace(
+            default,
+            scales=tuple((scale * stretches).tolist()),
+            log_bf10=tuple(prior.log_bf10(deviance, stretch) for stretch in stretches),
+            largest=prior.largest_log_bf10(deviance),
+        )
+    return replace(test, default=default, prior_width=scale)
+
+
+def _integrated(
+    test: HypothesisTest,
+    prior: DefaultTest,
+    started: LikelihoodTest,
+    checked: IntegratedLikelihood | None,
+) -> HypothesisTest:
+    """Sum the likelihood against the Cauchy. A given prior can pin what the closed form frees."""
+    null, regression = started.null, prior.regression
+    others = regression.rows[1:] or regression.noise_scale
+    curve = prior.likelihood(null) if checked and others else checked
+    if not (curve and 0 < (scale := _scale(prior, null)) < np.inf):
+        endless = [row.name for row in regression.without_a_peak if row != null.quantity]
+        return _noted(test, notes.no_integral(endless))
+
+    def log_bf10(width: float) -> float:
+        cauchy = stats.cauchy.logpdf(curve.middles, null.value, width)
+        return curve.posterior(cauchy).log_evidence - curve.at_null.value
+
+    scales = scale * _stretches(prior, 2 * (curve.logs.max() - curve.at_null.value))
+    normal = NormalPriors(curve, null, prior.cutoff.ci_prob).curves(around=[*scales[[0, -1]]])
+    default = DefaultPrior(
+        prior.r,
+        prior.units,
+        given_priors=True,
+        scales=tuple(scales.tolist()),
+        log_bf10=tuple(map(log_bf10, scales)),
+        largest=max(normal.log_bf10),
+        without_given=np.nan if prior.separated else prior.log_bf10(started.deviance),
+    )
+    error = float(np.hypot(curve.mcse, curve.at_null.mcse))
+    return replace(
+        test, log_bf10=log_bf10(scale), log_bf10_mcse=error, default=default, prior_width=scale
+    )
+
+
+def _noted(test: HypothesisTest, note: str) -> HypothesisTest:
+    return replace(test, notes=(*test.notes, note)) if note else test
+
+
+def _with_direction(test: HypothesisTest, fitted: Fitted, null: Null) -> HypothesisTest:
+    draws = fitted.draws
+    every = draws.quantities.reshape(-1, draws.quantities.shape[-1])
+    table, weights = draws.exact or (every, None)
+    values = table[:, null.position]
+    return replace(
+        test,
+        prob_above=float(np.average(values > null.value, weights=weights)),
+        prob_below=float(np.average(values < null.value, weights=weights)),
+        from_draws=weights is None,
+    )
+
+
+def _obstacle(fitted: Fitted, null: Null) -> str:
+    """Say why the row's prior can be neither fixed nor replaced, or nothing if it can."""
+    likelihood, variable = fitted.pipeline.likelihood, null.quantity.variable
+    model = likelihood.factors.model
+    if not set(null.quantity.inputs).isdisjoint(likelihood.latent):
+        return notes.LATENT
+    if variable not in likelihood.factors.values:
+        return notes.DERIVED
+    if is_tied(model, model[variable]):
+        return notes.TIED
+    priors = fitted.pipeline.priors
+    name, factors = priors.locate(variable, null.quantity.index)[0], priors.factors
+    for potential, term in factors.prior_terms.items():
+        if potential not in factors.values and name in inputs_of([term], factors.values):
+            return notes.RESHAPED.format(potential)
+    if fitted.obstacle:
+        return f"{fitted.obstacle} So there is no Bayes factor and no tipping point."
+    return ""
+
+
+def _checked(
+    test: HypothesisTest, fitted: Fitted, curve: IntegratedLikelihood, own: Array | None
+) -> tuple[HypothesisTest, IntegratedLikelihood | None]:
+    """Hold the curve against the draws: with the row's own prior, it must give their evidence."""
+    if own is None or (evidence := fitted.log_evidence) is None:
+        return test, curve
+    posterior = curve.posterior(own)
+    if not evidence.agrees_with(LogIntegral(posterior.log_evidence, curve.mcse), SLACK):
+        return test, None
+    below, above = posterior.below_and_above(test.null)
+    return replace(test, prob_above=above, prob_below=below, from_draws=False), curve
+
+
+def _with_bayes_factor(
+    test: HypothesisTest, fitted: Fitted, null: Null, curve: IntegratedLikelihood | None
+) -> HypothesisTest:
+    priors = fitted.pipeline.priors
+    name = priors.locate(null.quantity.variable, null.quantity.index)[0]
+    # An unknown total that does not involve this row is the same in both models, and cancels.
+    for prior in unnormalised(priors):
+        if prior.improper or name in prior.variables:
+            return _noted(test, f"There is no Bayes factor: {prior.clause}.")
+    if (evidence := fitted.log_evidence) is None:
+        return _noted(test, f"{notes.NO_OVERLAP} So there is no Bayes factor.")
+    at_null = curve.at_null if curve else None
+    if at_null is None or at_null.mcse > (ROUGH_WITH_GROUPS if fitted.mle.hierarchy else ROUGH):
+        at_null = _by_sampling(fitted, null) or at_null
+    if at_null is None:
+        return _noted(test, notes.NO_NULL_EVIDENCE)
+    error = float(np.hypot(evidence.mcse, at_null.mcse))
+    return replace(test, log_bf10=evidence.value - at_null.value, log_bf10_mcse=error)
+
+
+def _by_sampling(fitted: Fitted, null: Null) -> LogIntegral | None:
+    """Sample the null model, as one whose prior all but fixes the row, and integrate that."""
+    pipeline, value = fitted.pipeline, null.value
+    width = POINT_WIDTH * float(fitted.draws.quantities[..., null.position].std())
+    discrete = pipeline.likelihood.factors.is_discrete(null.quantity.inputs)
+    text = f"DiscreteUniform({value}, {value})" if discrete else f"Normal({value}, {width})"
+    try:
+        fixed = pipeline.with_priors({**pipeline.settings.priors, null.quantity.name: text})
+        draws = fixed.sample(fitted.mle, effects=False)
+    except InputError:  # The data are impossible there.
+        return None
+    return Fitted(fixed, fitted.mle, draws).log_evidence
+
+
+def _with_sceptics(
+    test: HypothesisTest, fitted: Fitted, null: Null, curve: IntegratedLikelihood, *, factors: bool
+) -> HypothesisTest:
+    """Add the tipping point and the curves. Those of Bayes `factors` need proper priors."""
+    priors = NormalPriors(curve, null, fitted.mle.cutoff.ci_prob)
+    tipping = np.nan if test.at_bound else priors.tipping_sd()
+    distance = abs(float(np.median(fitted.draws.quantities[..., null.position])) - null.value)
+    sceptics = priors.curves(around=[tipping, max(distance, curve.width), test.prior_width / 5])
+    if not factors:
+        sceptics = replace(sceptics, log_bf10=())
+    test = replace(test, sceptics=sceptics)
+    if 0 < tipping < np.inf:
+        return replace(test, tipping_sd=tipping)
+    note = notes.NEVER_TIPS if tipping > 0 else notes.ALWAYS_TIPS
+    return _noted(test, notes.AT_BOUND if test.at_bound else note)

@@ -1,0 +1,125 @@
+"""The Bayes factor for some of a regression's coefficients, under Zellner and Siow's prior."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy import stats
+from scipy.special import logsumexp
+
+from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
+from mle_vs_bayes.fit.evidence.hypotheses.one_parameter import (
+    IntegratedLikelihood,
+    integrated_likelihood,
+)
+from mle_vs_bayes.fit.evidence.hypotheses.p_values import SAME_DEVIANCE
+from mle_vs_bayes.fit.evidence.regression import Regression
+from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.zellner_siow import largest_log_bayes_factor, log_bayes_factor
+
+# The BayesFactor package's scales: for a standardised slope, and for one mean over its SD.
+SLOPE_SCALE, MEAN_SCALE = np.sqrt(2) / 4, np.sqrt(2) / 2
+# The edges of the cells over which a profile likelihood is averaged, in scales of the prior.
+CELLS = np.append(0, np.exp(np.arange(-3, 12, 0.25)))
+
+
+@dataclass(frozen=True)
+class DefaultTest:
+    """A Cauchy prior on the `tested` directions, around the coefficients' values `at`.
+
+    Its scale is `r` times the standard error that one observation, or one group, would give.
+    `cutoff` has the size and the degrees of freedom that allow for an estimated scale, and
+    `separated` says that the likelihood has no peak.
+    """
+
+    regression: Regression
+    tested: Array
+    at: Array | float
+    r: float
+    cutoff: Cutoff
+    separated: bool
+
+    @property
+    def units(self) -> float:
+        groups = self.cutoff.observations if self.cutoff.dof else np.inf
+        return float(min(groups, self.regression.observations))
+
+    @property
+    def width(self) -> float:
+        """The scale, in standard errors from all the units."""
+        return float(self.r * np.sqrt(self.units))
+
+    @cached_property
+    def shape(self) -> Array:
+        """The scale matrix of the directions. Under separation, from the null's fit."""
+        regression, size, dof = self.regression, self.cutoff.observations, self.cutoff.dof
+        x = regression.climb(self.tested, self.at)[1] if self.separated else None
+        return self.width**2 * regression.covariance(self.tested, x) * (size / dof if dof else 1)
+
+    @property
+    def scale(self) -> float:
+        """The scale for one direction, in its own units."""
+        return float(np.sqrt(self.shape.item()))
+
+    def log_density(self, coefficients: Array) -> Array:
+        """Return that of the tested directions, for each row of coefficients."""
+        parts = (coefficients - self.at) @ self.regression.weights(self.tested).T
+        return stats.multivariate_t(shape=self.shape, df=1).logpdf(parts)
+
+    def likelihood(self, null: Null) -> IntegratedLikelihood | None:
+        """Integrate out all but one row, with Zellner and Siow's flat priors for any defaults."""
+        regression = self.regression
+        return integrated_likelihood(
+            regression.fitted, null, regression.rows, regression.noise_scale
+        )
+
+    def deviance(self) -> float:
+        return 2 * (self.regression.maximum() - self.regression.maximum(self.tested, self.at))
+
+    def log_bf10(self, deviance: float, stretch: float = 1.0) -> float:
+        """Return it where no prior was given, with the Cauchy `stretch` times as wide."""
+        if not -1e-3 < deviance < np.inf:
+            return np.nan
+        if self.separated and self.tested.shape[1] == 1:
+            return self._over_the_profile(deviance, stretch) if deviance > SAME_DEVIANCE else 0.0
+        size, dof, count = self.cutoff.observations, self.cutoff.dof, self.tested.shape[1]
+        return log_bayes_factor(max(deviance, 0), count, self.width * stretch, size, dof)
+
+    def largest_log_bf10(self, deviance: float) -> float:
+        """Return the bound over normal priors, by the same closed form."""
+        size, dof, count = self.cutoff.observations, self.cutoff.dof, self.tested.shape[1]
+        return largest_log_bayes_factor(max(deviance, 0), count, size, dof)
+
+    def _over_the_profile(self, deviance: float, stretch: float) -> float:
+        """Half a line fits as well as the maximum, where the closed form assumes a narrow peak."""
+        regression, logs = self.regression, []
+        top, step = regression.maximum(), stretch * self.scale * regression.step(self.tested)
+        angles = np.arctan(CELLS)
+        for side in (-1, 1):
+            for inner, outer in pairwise(angles):
+                at = self.at + side * np.tan((inner + outer) / 2) * step
+                drop = top - regression.maximum(self.tested, at)
+                settled = not 1e-3 < drop < deviance / 2 + 10
+                logs.append(np.log(((np.pi / 2 if settled else outer) - inner) / np.pi) - drop)
+                if settled:
+                    break
+        return float(logsumexp(logs) + deviance / 2)
+
+
+def default_test(
+    regression: Regression, tested: Array, at: Array | float = 0.0
+) -> DefaultTest | None:
+    """Return the test, if there is one. An intercept beside other terms has none."""
+    fitted, level = regression.fitted, regression.moves_the_level(tested)
+    if fitted.mle.quadratic is None or fitted.doubt or (level and regression.coefficients > 1):
+        return None
+    cutoff = regression.cutoff(tested)
+    separated = cutoff.dof is None and regression.is_separated(tested)
+    if cutoff.dof is None:
+        cutoff = replace(cutoff, observations=regression.observations, dof=regression.residual_dof)
+    if cutoff.dof == 0 or (regression.has_given_priors and np.isnan(regression.maximum())):
+        return None
+    r = MEAN_SCALE if level else SLOPE_SCALE
+    return DefaultTest(regression, tested, at, r, cutoff, separated)

@@ -1,0 +1,153 @@
+"""The likelihood of one parameter, with the others integrated out under their priors.
+
+Any prior can then be tried on that parameter by a sum over a grid, with no more sampling.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytensor.tensor as pt
+
+from mle_vs_bayes.fit.backend.functions import inputs_of, vectorize_over_draws
+from mle_vs_bayes.fit.evidence.fitted import Fitted
+from mle_vs_bayes.fit.evidence.heights import QUOTED, heights_of, points_for
+from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
+from mle_vs_bayes.fit.influence.flat_priors import joined_draws
+from mle_vs_bayes.fit.model.quantities import Quantity
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.montecarlo.evidence import LogIntegral
+from mle_vs_bayes.numerics.montecarlo.integrated import Scale, Sections
+
+DRAWS_USED = 400
+
+
+@dataclass(frozen=True)
+class GridPosterior:
+    """A posterior as the log mass in each cell between increasing `values`."""
+
+    values: Array
+    log_masses: Array
+
+    @property
+    def log_evidence(self) -> float:
+        return float(np.logaddexp.reduce(self.log_masses))
+
+    def below_and_above(self, value: float) -> tuple[float, float]:
+        """Each is summed by itself, so that a far tail keeps its digits."""
+        shares, below = np.exp(self.log_masses - self.log_evidence), self.values[1:] <= value
+        return min(float(shares[below].sum()), 1.0), min(float(shares[~below].sum()), 1.0)
+
+    def quantiles(self, shares: Array) -> Array:
+        below = np.cumsum(np.exp(self.log_masses - self.log_evidence))
+        return np.interp(shares, np.append(0.0, below), self.values)
+
+
+@dataclass(frozen=True)
+class IntegratedLikelihood:
+    """Its log at the `middles` of a grid's cells, and at the null, which is one of the `values`.
+
+    `width` is about a standard error.
+    """
+
+    values: Array
+    middles: Array
+    logs: Array
+    mcse: float
+    at_null: LogIntegral
+    width: float
+
+    def posterior(self, log_prior: Array) -> GridPosterior:
+        """Combine it with a prior's log density at the `middles`."""
+        return GridPosterior(self.values, self.logs + log_prior + np.log(np.diff(self.values)))
+
+
+def integrated_likelihood(
+    fitted: Fitted, null: Null, flat: Sequence[Quantity] = (), flat_in_log: Sequence[Quantity] = ()
+) -> IntegratedLikelihood | None:
+    """Trace it over the likelihood's range and out to the null. None if that fails.
+
+    Other parameters can be made `flat`, or `flat_in_log`, in place of their own priors.
+    """
+    density, index = _without_its_prior(fitted, null, flat, flat_in_log)
+    scale, count = Scale(null.lower, null.upper), points_for(density)
+    draws, own = _placed(fitted, density), fitted.draws.quantities[..., null.position].ravel()
+    logp, seed = density.sum_over_states(), fitted.pipeline.settings.seed
+    sections = Sections(logp, heights_of(density), index, scale, draws, count, seed)
+    estimate = fitted.mle.result.estimates[null.position]
+
+    def width(on: Scale) -> float:
+        """The wider of the two fits, since a prior may be far narrower than the likelihood."""
+        ends = on.forward(
+            np.array([np.quantile(own, [0.025, 0.975]), [estimate.lower, estimate.upper]])
+        )
+        return float(np.max(np.nan_to_num(np.diff(ends), posinf=0)) / 4)
+
+    position = float(scale.forward(null.value))
+    curve = sections.trace(position, width(scale))
+    at_null = curve and sections.integral_at(position, QUOTED * count)
+    if not (curve and at_null):
+        return None
+    unit = width(Scale(-np.inf, np.inf))
+    # Cells widen from the null, so that a sceptic's prior of any SD spans many of them.
+    distances = np.geomspace(
+        1e-7 * min(unit, own.std()), 1e4 * (unit + np.ptp([*own, null.value])), 3000
+    )
+    marks = [
+        curve.grid(),
+        null.value + np.concatenate([-distances, [0], distances]),
+        np.linspace(own.min() - np.ptp(own), own.max() + np.ptp(own), 3000),
+        prior_support(fitted, null),
+    ]
+    values = np.unique(np.clip(np.concatenate(marks), null.lower, null.upper))
+    values = values[np.isfinite(values)]
+    middles = (values[1:] + values[:-1]) / 2
+    return IntegratedLikelihood(values, middles, curve(middles), curve.mcse, at_null, unit)
+
+
+def own_log_prior(fitted: Fitted, null: Null, values: Array) -> Array | None:
+    """Return the row's own prior at some values, or None if it depends on other parameters."""
+    priors = fitted.pipeline.priors
+    factors = priors.factors
+    name, element = priors.locate(null.quantity.variable, null.quantity.index)
+    term, start = factors.prior_terms[name], factors.start[name]
+    if inputs_of([term], factors.values) not in ([name], []):
+        return None
+    points = np.tile(start.ravel(), (len(values), 1))
+    points[:, element] = values
+    evaluate = vectorize_over_draws([term.ravel()[element]], {name: factors.values[name]})
+    (logs,) = evaluate({name: points.reshape(-1, *start.shape)}, factors.data)
+    lower, upper = prior_support(fitted, null)
+    return np.where((lower < values) & (values < upper) & np.isfinite(logs), logs, -np.inf)
+
+
+def prior_support(fitted: Fitted, null: Null) -> tuple[float, float]:
+    place = fitted.pipeline.priors.locate(null.quantity.variable, null.quantity.index)
+    return fitted.pipeline.density.space.bounds(*place) or (-np.inf, np.inf)
+
+
+def _without_its_prior(
+    fitted: Fitted, null: Null, flat: Sequence[Quantity], flat_in_log: Sequence[Quantity]
+) -> tuple[LogPosterior, int]:
+    """Return the density without the row's prior, and the coordinate that is the row itself."""
+    pipeline, quantity = fitted.pipeline, null.quantity
+    level = {row.name: "Flat()" for row in (quantity, *flat, *flat_in_log)}
+    priors = pipeline.with_priors({**pipeline.settings.priors, **level}).priors
+    name, element = priors.locate(quantity.variable, quantity.index)
+    factors = copy(priors.factors)
+    factors.prior_terms = {n: term for n, term in factors.prior_terms.items() if n != name}
+    factors.prior_terms |= {q.variable: -pt.log(factors.values[q.variable]) for q in flat_in_log}
+    factors.model.rvs_to_transforms[factors.model[name]] = None
+    density = replace(pipeline, priors=replace(priors, factors=factors), compiled={}).density
+    return density, density.space.slices[name].start + element
+
+
+def _placed(fitted: Fitted, density: LogPosterior) -> Array:
+    """Return some of the draws in another density's coordinates."""
+    priors, step = fitted.pipeline.priors, -(-fitted.draws.quantities[..., 0].size // DRAWS_USED)
+    some = {name: values[::step] for name, values in fitted.draws.parameters.items()}
+    draws = joined_draws(priors, some)
+    rows = zip(*draws.values(), strict=True)
+    return np.array([density.place(dict(zip(draws, row, strict=True))) for row in rows])

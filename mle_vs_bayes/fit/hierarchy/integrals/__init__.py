@@ -1,0 +1,1 @@
+"""The ways of integrating the effects out, each an `Integral`."""

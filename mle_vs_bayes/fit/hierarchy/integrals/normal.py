@@ -1,0 +1,285 @@
+"""The exact integral, where normal effects enter a normal mean linearly.
+
+The log density is then a constant less e' C e / 2, with e = e0(theta) + Lambda(theta) v. The rows
+of data are all in the fixed cross-products C, so a step costs groups and not rows (Bates and
+others, 2015, Fitting linear mixed-effects models using lme4).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from scipy import sparse
+from scipy.sparse.linalg import lsmr
+
+from mle_vs_bayes.fit.backend.dependence import linear_leaves, moving_variables
+from mle_vs_bayes.fit.backend.functions import (
+    Data,
+    Tensor,
+    function,
+    per_data,
+    stabilised,
+    substitute,
+)
+from mle_vs_bayes.fit.backend.linearity import is_linear
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.hierarchy import findings
+from mle_vs_bayes.fit.hierarchy.joint import LOG_ROOT_TWO_PI, Joint
+from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, total
+from mle_vs_bayes.fit.model.families import family, parameters
+from mle_vs_bayes.numerics.log_density import EPS, Array
+from mle_vs_bayes.numerics.sparse.cholesky import Elimination, Factor
+from mle_vs_bayes.numerics.sparse.patterns import Sparse, dependence, joined
+from mle_vs_bayes.results.hierarchy import Integration
+
+# A linear function's slopes are differences over so long a step that its offset costs no digits.
+LONG = 2.0**40
+# Far out, an intercept and the effects cancel. A value with more rounding than this is not given.
+MOST_ROUNDING = 0.01
+
+
+def means_and_sds(joint: Joint) -> list[tuple[Tensor, Tensor, Tensor]] | None:
+    """Return each response with its mean and SD, if the model has this structure."""
+    factors, forms = joint.factors, joint.forms.values()
+    observed = factors.model.observed_RVs
+    if len(factors.likelihood_terms) > len(observed) or {family(rv) for rv in observed} != {
+        "Normal"
+    }:
+        return None
+    found = [
+        (
+            factors.observed[rv.name],
+            *(joint.expand(factors.rvs_to_values(p)) for p in parameters(rv)),
+        )
+        for rv in observed
+    ]
+    coordinates = [form.coordinates for form in forms]
+    fixed = [*(sd for _, _, sd in found), *(joint.expand(t) for form in forms for t in form.terms)]
+    if moving_variables(fixed, coordinates).intersection(fixed):
+        return None
+    return found if all(is_linear(mean, coordinates) for _, mean, _ in found) else None
+
+
+class _Response:
+    """Observations whose SDs are one scale times fixed numbers, reduced to cross-products.
+
+    The mean is a fixed matrix times `leaves`. Those are measured from a least-squares `centre`, so
+    that the cross-products hold small numbers.
+    """
+
+    def __init__(self, joint: Joint, y: Tensor, mean: Tensor, sd: Tensor) -> None:
+        factors, shape = joint.factors, y.get_value(borrow=True).shape
+        coordinates = [form.coordinates for form in joint.forms.values()]
+        leaves = linear_leaves(mean, joint.inputs)
+        at_start = factors.at_start | {c: pt.zeros(c.type.shape) for c in coordinates}
+        values = function([], substitute(leaves, at_start), mode=ONCE)()
+        self._shapes, self._y = [value.shape for value in values], y
+        slots = [leaf.type() for leaf in leaves]
+        rows = pt.broadcast_to(
+            substitute(mean, dict(zip(leaves, slots, strict=True))), shape
+        ).ravel()
+        rows, scale = substitute(rows, at_start), sd.ravel()[0].astype("float64")
+        weights = substitute(pt.broadcast_to(scale / sd, shape).ravel(), at_start)
+        self._rows, self._weights = (
+            function(slots, rows, mode=ONCE),
+            function([], weights, mode=ONCE),
+        )
+        self._design = per_data([rows, weights], self._find_design)
+        self.centres = [pt.dvector() for _ in leaves]
+        offsets = [leaf.ravel() - centre for leaf, centre in zip(leaves, self.centres, strict=True)]
+        self.residuals = [offset / scale for offset in (*offsets, 1.0)]
+        self.constant = -np.prod(shape) * (pt.log(scale) + LOG_ROOT_TWO_PI)
+
+    def reduce(self, data: Data) -> tuple[Sparse, list[Array], float]:
+        """Return the cross-products, the leaves' centres, and the sum of the weights' logs."""
+        matrix, squares, offset, weights = self._design(data)
+        rest = weights * (data.get(self._y, self._y.get_value(borrow=True)).ravel() - offset)
+        norms, centre = np.sqrt(squares.diagonal()), np.zeros(matrix.shape[1])
+        counts = np.diff(matrix.indptr)
+        # Wide columns go first. Shared with the groups' columns, a large intercept would cancel.
+        for chosen in (counts >= counts.max(initial=0) / 2, counts > 0):
+            scales = np.where(chosen & (norms > 0), 1 / norms, 0)
+            step = lsmr(matrix * scales, rest, atol=1e-8, btol=1e-8, maxiter=12)[0] * scales
+            centre, rest = centre + step, rest - matrix @ step
+        mixed = -(matrix.T @ rest)[:, None]
+        products = sparse.block_array([[squares, mixed], [mixed.T, [[rest @ rest]]]], format="csr")
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self._shapes])
+        return products, np.split(centre, ends[:-1]), float(np.log(weights).sum())
+
+    def _find_design(self, data: Data) -> tuple[Any, Sparse, Array, Array]:
+        zeros = [np.zeros(shape) for shape in self._shapes]
+        offset, weights = self._rows(*zeros, data=data), self._weights(data=data)
+        blocks = []
+        for i, zero in enumerate(zeros):
+
+            def rows(values: Array, i: int = i) -> Array:
+                moved = values.reshape(zeros[i].shape)
+                return self._rows(*zeros[:i], moved, *zeros[i + 1 :], data=data)
+
+            blocks.append(_slopes(rows, offset, zero.size))
+        matrix = (sparse.hstack(blocks) * weights[:, None]).tocsc()
+        return matrix, (matrix.T @ matrix).tocsr(), offset, weights
+
+
+def _slopes(linear: Callable[[Array], Array], offset: Array, size: int) -> Sparse:
+    """Return the matrix of a linear function, in few calls if it is sparse."""
+    if size <= 16:
+        return sparse.csr_array(
+            np.array([linear(LONG * e) - offset for e in np.eye(size)]).T / LONG
+        )
+    uneven = LONG * np.random.default_rng(0).uniform(1, 2, size)
+    pattern, colours = dependence(
+        lambda moved: linear(uneven * moved) != offset, np.zeros(size, dtype=int), MOST_PARAMETERS
+    )
+    slopes = np.array([linear(LONG * (colours == c)) - offset for c in range(colours.max() + 1)])
+    entries = pattern.tocoo()
+    values = slopes[colours[entries.col], entries.row] / LONG
+    return sparse.csr_array((values, entries.coords), shape=pattern.shape)
+
+
+class NormalModel:
+    """The compiled parts. `trials` are two ordinary values of `theta`."""
+
+    def __init__(self, joint: Joint, trials: Array) -> None:
+        self.joint, self.trials, self.responses = joint, trials, []
+        forms = joint.forms.values()
+        residuals = [r for form in forms for r in form.residuals]
+        constants = [t for form in forms for t in form.terms] + [joint.size * LOG_ROOT_TWO_PI]
+        for y, mean, sd in means_and_sds(joint) or ():
+            evaluate = function([joint.theta, joint.v], joint.bind(sd), mode=ONCE)
+            ratios = np.divide(*(evaluate(theta, np.zeros(joint.size)) for theta in trials))
+            varies = moving_variables([mean], joint.inputs).intersection([mean])
+            if varies and np.allclose(ratios, ratios.flat[0], rtol=1e-13, atol=0):
+                self.responses.append(_Response(joint, y, mean, sd))
+            else:
+                residuals.append((mean - y) / sd)
+                constants.append(-pt.broadcast_to(pt.log(sd) + LOG_ROOT_TWO_PI, y.shape))
+        constants += [response.constant for response in self.responses]
+        e = joint.vector(
+            [*(r for response in self.responses for r in response.residuals), *residuals]
+        )
+        constant = stabilised(joint.bind(total([pt.as_tensor(c) for c in constants])))
+        constant = substitute(constant, {joint.v: pt.zeros(joint.size)})
+        steps, pull = pt.dmatrix("steps"), pt.dmatrix("pull")
+        batch = joint.by_rows(e, steps)
+        inputs = [joint.theta, steps, *(c for response in self.responses for c in response.centres)]
+        gradient = pt.grad(constant + pt.sum(batch * pull), joint.theta)
+        self.forward = function(inputs, [batch, constant]).often
+        self.backward = function([*inputs, pull], gradient).often
+
+
+@dataclass(frozen=True)
+class _Factored:
+    """The effects' precision at some `slopes`, which neither the coefficients nor a common
+    factor of all the SDs changes."""
+
+    slopes: Array
+    factor: Factor
+    log_det_gradient: list[Array]
+
+
+class NormalIntegral:
+    """The integral for one data set."""
+
+    def __init__(self, model: NormalModel, data: Data) -> None:
+        self._model, self._data, size = model, data, model.joint.size
+        reduced = [response.reduce(data) for response in model.responses]
+        self._centres = [centre for _, centres, _ in reduced for centre in centres]
+        self._offset = sum(offset for _, _, offset in reduced)
+        uneven = LONG * np.random.default_rng(0).uniform(1, 2, size)
+
+        def changed(moved: Array) -> Array:
+            before, after = self._forward(model.trials[1], np.outer([0, 1], uneven * moved))[0]
+            return before != after
+
+        pattern, colours = dependence(changed, model.joint.families, MOST_PARAMETERS)
+        self._steps = LONG * (colours == np.arange(-1, colours.max() + 1)[:, None])
+        self._length = length = pattern.shape[0]
+        blocks = [products for products, _, _ in reduced]
+        rest = sparse.eye_array(length - sum(block.shape[0] for block in blocks))
+        self._products = sparse.block_diag([*blocks, rest], format="csr")
+        self._diagonal = self._products.diagonal()
+        self._rows, self._columns = (part.astype("int64") for part in pattern.tocoo().coords)
+        self._cells = (colours[self._columns] + 1) * length + self._rows
+
+        # Each entry of Lambda' C Lambda is a sum of products of two slopes and a cross-product.
+        entries = self._products.tocoo()
+        which, first, second = joined(entries.row, entries.col, pattern.indptr)
+        lower = self._columns[first] >= self._columns[second]
+        self._first, self._second, self._weights = (
+            first[lower],
+            second[lower],
+            entries.data[which[lower]],
+        )
+        i, j = self._columns[self._first], self._columns[self._second]
+        self._both_sides = self._weights * np.where(i == j, 1, 2)
+        self._plan = Elimination(size, i, j)
+        self._last: _Factored | None = None
+
+    def evaluate(self, theta: Array) -> tuple[float, Array]:
+        solved = self._solve(theta)
+        if solved is None:
+            return -np.inf, np.zeros(theta.size)
+        value, mode, weighted, factored = solved
+        by_slope = -(weighted[self._rows] * mode[self._columns] + self._by_slope(factored)) / LONG
+        pull = np.zeros((len(self._steps), self._length))
+        pull.ravel()[self._cells] = by_slope
+        pull[0] = -weighted - pull.sum(axis=0)
+        return value, self._model.backward(
+            theta, self._steps, *self._centres, pull, data=self._data
+        )
+
+    def value(self, theta: Array) -> float:
+        solved = self._solve(theta)
+        return solved[0] if solved else -np.inf
+
+    def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
+        solved = self._solve(theta)
+        return solved and (solved[1], solved[3].factor)
+
+    def check(self, theta: Array) -> Integration:
+        return Integration("exact", error=0.0, accurate=True, finding=findings.EXACT_INTEGRAL)
+
+    def log_density(self, theta: Array, v: Array) -> float:
+        """The log density of the data and the effects, as this class understands it."""
+        (e,), constant = self._forward(theta, v[None])
+        constant = constant + self._offset - v.size * LOG_ROOT_TWO_PI
+        return float(constant - e @ (self._products @ e) / 2)
+
+    def _forward(self, theta: Array, steps: Array) -> list[Array]:
+        return self._model.forward(theta, steps, *self._centres, data=self._data)
+
+    def _solve(self, theta: Array) -> tuple[float, Array, Array, _Factored] | None:
+        """Return the log of the integral, the mode, C e at the mode, and the precision."""
+        batch, constant = self._forward(theta, self._steps)
+        offset = batch[0]
+        slopes = (batch.ravel()[self._cells] - offset[self._rows]) / LONG
+        if self._last is None or np.any(
+            np.abs(slopes - self._last.slopes) > 32 * EPS * np.abs(slopes)
+        ):
+            products = self._weights * slopes[self._first] * slopes[self._second]
+            factor = self._plan.factor(self._plan.assemble(products))
+            if factor is None:
+                return None
+            self._last = _Factored(slopes, factor, [])
+        pulls = slopes * (self._products @ offset)[self._rows]
+        mode = -self._last.factor.solve(np.bincount(self._columns, pulls, self._plan.size))
+        e = offset + np.bincount(self._rows, slopes * mode[self._columns], self._length)
+        if not EPS * (self._diagonal @ e**2) < MOST_ROUNDING:
+            return None
+        weighted = self._products @ e
+        value = constant + self._offset - (e @ weighted + self._last.factor.log_det) / 2
+        return float(value), mode, weighted, self._last
+
+    def _by_slope(self, factored: _Factored) -> Array:
+        """The derivative of half the log-determinant by each slope."""
+        if not factored.log_det_gradient:
+            slopes, count = factored.slopes, len(factored.slopes)
+            shares = self._both_sides * factored.factor.inverse[self._plan.places] / 2
+            factored.log_det_gradient.append(
+                np.bincount(self._first, shares * slopes[self._second], count)
+                + np.bincount(self._second, shares * slopes[self._first], count)
+            )
+        return factored.log_det_gradient[0]

@@ -1,0 +1,114 @@
+"""Adaptive quadrature, where the effects fall into independent blocks of one or two."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mle_vs_bayes.fit.hierarchy import findings
+from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand, Mode
+from mle_vs_bayes.fit.hierarchy.joint import LOG_ROOT_TWO_PI
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.quadrature import NODES, rule
+from mle_vs_bayes.numerics.sparse.cholesky import Factor
+from mle_vs_bayes.results.hierarchy import Integration
+
+# The change in the log-likelihood, under the next finer rule, at which a rule has settled.
+SETTLED = 3e-6
+VERY_FINE = 171
+# Nodes times terms: so few cost nothing, so many are the most, and so many are worked at a time.
+FREE_CELLS, MOST_CELLS, CELLS_AT_ONCE = 3000, 20_000_000, 200_000
+
+
+class QuadratureIntegral:
+    """Centres and scales a rule on each block's mode. `settle` chooses how fine the rule is."""
+
+    def __init__(self, integrand: Integrand) -> None:
+        self.integrand, block = integrand, integrand.block
+        self._first = np.unique(block, return_index=True)[1]
+        self._second = np.setdiff1d(np.arange(block.size), self._first)
+        self._dimensions = 2 if self._second.size else 1
+        self._partner = self._first[block[self._second]]
+        self._shared = integrand.plan.locate(self._second, self._partner)
+        self._alone = np.bincount(block) < self._dimensions
+        cells = np.array(NODES) ** self._dimensions * len(integrand.block_of_term)
+        self._finest = max(int(np.sum(cells <= MOST_CELLS)) - 2, 1)
+        self.level = int(np.clip(np.sum(cells <= FREE_CELLS) - 1, 1, self._finest))
+
+    def settle(self, thetas: Sequence[Array], tolerance: float = SETTLED) -> bool:
+        """Add nodes until more would change nothing at these points. Say if any were added."""
+        before = self.level
+        if self._dimensions == 2:  # Each finer rule costs so much more that a digit is given up.
+            tolerance *= 10
+        for theta in thetas:
+            while self.level < self._finest and abs(self._error(theta)) > tolerance:
+                self.level += 1
+        return self.level > before
+
+    def gives_out(self, theta: Array) -> bool:
+        """Is the integrand so far from smooth here that even a very fine rule has not settled?"""
+        return NODES[self.level] >= VERY_FINE and not abs(self._error(theta)) <= 30 * SETTLED
+
+    def evaluate(self, theta: Array) -> tuple[float, Array]:
+        integrand, mode = self.integrand, self.integrand.mode(theta, 1e-7)
+        if mode is None:
+            return -np.inf, np.zeros(theta.size)
+        value, weights = self._integrate(theta, mode, self.level)
+        # The gradient of a marginal log density is the conditional mean of the joint's (Fisher).
+        gradient = np.zeros(theta.size)
+        for part, points in self._points(mode, self.level):
+            share = weights[part]
+            if (idle := share[:, :-1] < 1e-25).any():  # Such a node may overflow.
+                points = np.where(idle[:, integrand.block], mode.v, points)
+            share = share[:, integrand.block_of_term]
+            gradient += integrand.terms.weighted_gradient(theta, points, share, data=integrand.data)
+        return value, gradient
+
+    def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
+        mode = self.integrand.mode(theta)
+        return (mode.v, mode.factor) if mode else None
+
+    def check(self, theta: Array) -> Integration:
+        error, nodes = self._error(theta), NODES[self.level]
+        accurate = bool(abs(error) <= 30 * SETTLED)
+        finding = findings.quadrature(nodes, error, settled=accurate)
+        return Integration("quadrature", nodes, error, accurate=accurate, finding=finding)
+
+    def _error(self, theta: Array) -> float:
+        if (mode := self.integrand.mode(theta)) is None:
+            return np.nan
+        coarse, fine = (self._integrate(theta, mode, self.level + i)[0] for i in (0, 1))
+        return fine - coarse
+
+    def _root(self, mode: Mode) -> Array:
+        """Return the Cholesky factors of the blocks' covariances, a row for each effect."""
+        inverse, second = mode.factor.inverse, self._second
+        variances = inverse[self.integrand.plan.diagonal]
+        root = np.zeros((mode.v.size, self._dimensions))
+        root[:, 0] = np.sqrt(variances)
+        root[second, 0] = inverse[self._shared] / root[self._partner, 0]
+        root[second, -1] = np.sqrt(variances[second] - root[second, 0] ** 2)
+        return root
+
+    def _points(self, mode: Mode, level: int) -> Iterator[tuple[slice, Array]]:
+        nodes, root = rule(NODES[level], self._dimensions)[0], self._root(mode)
+        step = max(1, CELLS_AT_ONCE // len(mode.terms))
+        for first in range(0, len(nodes), step):
+            part = slice(first, first + step)
+            yield part, mode.v + nodes[part] @ root.T
+
+    def _integrate(self, theta: Array, mode: Mode, level: int) -> tuple[float, Array]:
+        """Return the log of the integral, and each node's share of each block's."""
+        integrand, (nodes, log_weights) = self.integrand, rule(NODES[level], self._dimensions)
+        logs = np.empty((len(nodes), integrand.blocks + 1))
+        for part, points in self._points(mode, level):
+            terms = integrand.terms.at_points(theta, points, data=integrand.data)
+            logs[part] = (integrand.by_block @ terms.T).T
+        logs[~np.isfinite(logs)] = -np.inf
+        logs[:, :-1] += log_weights[:, None]
+        if self._alone.any():  # A block of one takes a standard normal along the second axis.
+            logs[:, :-1] -= np.outer(nodes[:, 1] ** 2 / 2 + LOG_ROOT_TWO_PI, self._alone)
+        logs[:, -1] -= np.log(len(nodes))
+        top = logs.max(axis=0)
+        weights = np.exp(logs - top)
+        totals = weights.sum(axis=0)
+        return float(np.sum(top + np.log(totals)) - mode.factor.log_det / 2), weights / totals

@@ -1,0 +1,233 @@
+"""The log density as a vector of terms, each of which depends on a few effects.
+
+Effects that share no term get the same colour. Derivatives of the whole vector along each pair of
+colours then hold every second derivative, however many effects there are.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import pushforward
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from mle_vs_bayes.fit.backend.functions import Data, Tensor, function
+from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.hierarchy.joint import Joint
+from mle_vs_bayes.numerics.log_density import EPS, Array
+from mle_vs_bayes.numerics.sparse.cholesky import Elimination, Factor
+from mle_vs_bayes.numerics.sparse.patterns import dependence, joined
+
+# The work grows as the square of the number of effects in one term.
+MOST_EFFECTS_IN_A_TERM = 8
+MOST_STEPS = 100
+DRAWING_STEPS = 20
+
+
+class Terms:
+    """The compiled parts, each built when it is first needed."""
+
+    def __init__(self, joint: Joint, parts: list[Tensor]) -> None:
+        self.joint, self.graph = joint, joint.vector(parts)
+        self._inputs = [joint.theta, joint.v]
+        self._one, self._other = pt.dvector("one"), pt.dvector("other")
+        self._points = pt.dmatrix("points")
+        self.values = function(self._inputs, self.graph).often
+        self.start = function(self._inputs, joint.start, mode=ONCE)
+
+    @cached_property
+    def derivatives(self) -> Callable[..., Any]:
+        """Gives the terms, their slopes along one direction, and theirs along another."""
+        outputs = [self.graph, self._slopes, self._bends]
+        return function([*self._inputs, self._one, self._other], outputs).often
+
+    @cached_property
+    def bend_gradients(self) -> Callable[..., Any]:
+        """Gives the gradients by `theta` and `v` of a weighted sum of second derivatives."""
+        weights = pt.dvector("weights")
+        gradients = _gradient(pt.sum(weights * self._bends), self._inputs)
+        return function([*self._inputs, self._one, self._other, weights], gradients).often
+
+    @cached_property
+    def shifted_gradient(self) -> Callable[..., Any]:
+        """Gives the gradient by `theta` of the total, plus that of its slope along a direction."""
+        gradient = _gradient(pt.sum(self.graph + self._slopes), self.joint.theta)
+        return function([*self._inputs, self._one], gradient).often
+
+    @cached_property
+    def at_points(self) -> Callable[..., Any]:
+        """Gives a row of terms for each row of effects."""
+        return function([self.joint.theta, self._points], self._batch).often
+
+    @cached_property
+    def weighted_gradient(self) -> Callable[..., Any]:
+        """Gives the gradient by `theta` of a weighted sum of what `at_points` gives."""
+        weights = pt.dmatrix("weights")
+        gradient = _gradient(pt.sum(weights * self._batch), self.joint.theta)
+        return function([self.joint.theta, self._points, weights], gradient).often
+
+    @cached_property
+    def _batch(self) -> Tensor:
+        return self.joint.by_rows(self.graph, self._points)
+
+    @cached_property
+    def _slopes(self) -> Tensor:
+        return pushforward(self.graph, self.joint.v, self._one, disconnected_outputs="ignore")
+
+    @cached_property
+    def _bends(self) -> Tensor:
+        return pushforward(self._slopes, self.joint.v, self._other, disconnected_outputs="ignore")
+
+
+@dataclass(frozen=True)
+class Mode:
+    """The peak of the effects, with the terms and the factorised precision there."""
+
+    v: Array
+    terms: Array
+    factor: Factor
+
+
+class Integrand:
+    """The terms for one data set. A block is a set of effects that share no term with the rest."""
+
+    def __init__(self, terms: Terms, data: Data, trial: Array) -> None:
+        self.terms, self.data, joint = terms, data, terms.joint
+        self.start = terms.start(trial, np.zeros(joint.size), data=data)
+        rng = np.random.default_rng(0)
+        base, nudge = (
+            self.start + rng.uniform(1e-3, 2e-3, joint.size),
+            rng.uniform(1, 2, joint.size),
+        )
+        before = terms.values(trial, base, data=data)
+        pattern, self.colours = dependence(
+            lambda moved: terms.values(trial, base + 0.01 * nudge * moved, data=data) != before,
+            joint.families,
+            MOST_EFFECTS_IN_A_TERM,
+        )
+        self._term, self._effect = pattern.tocoo().coords
+        self.blocks, self.block = connected_components(pattern.T @ pattern, directed=False)
+        # Terms that no effect moves make one more block, the last.
+        self.block_of_term = np.full(len(before), self.blocks)
+        self.block_of_term[self._term] = self.block[self._effect]
+        every = np.arange(len(before))
+        self.by_block = sparse.csr_array(
+            (np.ones(len(every)), (self.block_of_term, every)), shape=(self.blocks + 1, len(every))
+        )
+        term, first, second = joined(every, every, pattern.indptr)
+        i, j = self._effect[first], self._effect[second]
+        kept = self.colours[i] >= self.colours[j]
+        self.term, i, j, count = term[kept], i[kept], j[kept], self.colours.max() + 1
+        codes = self.colours[i] * count + self.colours[j]
+        used = np.union1d(codes, np.arange(count) * (count + 1))
+        self.pairs, self.pair = (
+            np.column_stack(np.divmod(used, count)),
+            np.searchsorted(used, codes),
+        )
+        self.directions = (self.colours == np.arange(count)[:, None]).astype(float)
+        self.plan = Elimination(joint.size, i, j)
+        self._recent = self.start
+
+    def mode(self, theta: Array, tolerance: float = 1e-21) -> Mode | None:
+        """Climb by Newton's method in every block at once, until none has `tolerance` to gain."""
+        v, last = self._better_start(theta), np.inf
+        for _ in range(MOST_STEPS):
+            terms, slopes, precision = self.expansion(theta, v)
+            factor, damped = self._factor(precision)
+            if factor is None or not np.isfinite(terms.sum() + slopes.sum()):
+                return None
+            step = factor.solve(slopes)
+            promised = np.bincount(self.block, step * slopes, self.blocks)
+            most = promised.max()
+            if not damped and (most < tolerance or last / 4 < most < 1e-9):
+                self._recent = v + step
+                return Mode(v + step, terms, factor)
+            moved = v + step if most < 1e-4 else self._uphill(theta, v, step, terms)
+            if np.array_equal(moved, v):
+                return None
+            v, last = moved, most
+        return None
+
+    def draw(self, theta: Array, mode: Array, factor: Factor, rng: np.random.Generator) -> Array:
+        """Draw the effects given the data, by independence Metropolis steps in each block."""
+        v, weights = mode, np.full(self.blocks, -np.inf)
+        for _ in range(DRAWING_STEPS):
+            noise = rng.standard_normal(mode.size)
+            proposal = mode + factor.correlate(noise)
+            logs = self._heights(theta, proposal) + np.bincount(self.block, noise**2) / 2
+            taken = logs + rng.exponential(size=self.blocks) > weights
+            v, weights = np.where(taken[self.block], proposal, v), np.where(taken, logs, weights)
+        return v
+
+    def climb_alone(self, theta: Array, v: Array, steps: int) -> tuple[Array, Array]:
+        """Climb terms that may have no peak in some blocks, and mark those that reached one."""
+        moving = np.ones(self.blocks)
+        for _ in range(steps):
+            terms, slopes, precision = self.expansion(theta, v)
+            diagonal = precision[self.plan.diagonal]
+            precision[self.plan.diagonal] = np.where(diagonal > 0, diagonal * (1 + 1e-9), 1)
+            factor = self._factor(np.nan_to_num(precision))[0]
+            if factor is None:
+                break
+            step = factor.solve(np.nan_to_num(slopes))
+            v = self._uphill(theta, v, step, terms)
+            moving = np.bincount(self.block, np.abs(step) > 1e-7 * (1e-3 + np.abs(v)))
+            if not moving.any():
+                break
+        return v, moving == 0
+
+    def expansion(self, theta: Array, v: Array) -> tuple[Array, Array, Array]:
+        """Return the terms, the gradient of their total, and minus its Hessian, assembled."""
+        slopes, bends = np.zeros((len(self.directions), len(self.block_of_term))), []
+        for one, other in self.pairs:
+            directions = self.directions[one], self.directions[other]
+            terms, slopes[one], bent = self.terms.derivatives(theta, v, *directions, data=self.data)
+            bends.append(bent)
+        gradient = np.bincount(self._effect, slopes[self.colours[self._effect], self._term], v.size)
+        return terms, gradient, self.plan.assemble(-np.array(bends)[self.pair, self.term])
+
+    def is_complete(self, theta: Array, v: Array) -> bool:
+        """Check the pattern: one direction's slopes must add up from those of the colours."""
+        direction = np.random.default_rng(1).normal(size=v.size)
+        slopes = self.terms.derivatives(theta, v, direction, direction, data=self.data)[1]
+        total = self.expansion(theta, v)[1] @ direction
+        return bool(abs(slopes.sum() - total) <= 1e-9 * np.abs(slopes).sum() + 1e-9)
+
+    def _heights(self, theta: Array, v: Array) -> Array:
+        heights = self.by_block @ self.terms.values(theta, v, data=self.data)
+        return np.where(np.isnan(heights), -np.inf, heights)[:-1]
+
+    def _better_start(self, theta: Array) -> Array:
+        """Start each block from its last peak, unless that was for very different parameters."""
+        better = self._heights(theta, self._recent) >= self._heights(theta, self.start)
+        return np.where(better[self.block], self._recent, self.start)
+
+    def _uphill(self, theta: Array, v: Array, step: Array, terms: Array) -> Array:
+        before, lengths = (self.by_block @ terms)[:-1], np.ones(self.blocks)
+        for _ in range(30):
+            after = self._heights(theta, v + lengths[self.block] * step)
+            fell = after < before - 1e3 * EPS * (1 + np.abs(before))
+            if not fell.any():
+                break
+            lengths[fell] /= 4
+        return v + np.where(fell, 0, lengths)[self.block] * step
+
+    def _factor(self, precision: Array) -> tuple[Factor | None, bool]:
+        """Factorise, adding to the diagonal for as long as the surface is not concave."""
+        if factor := self.plan.factor(precision.copy()):
+            return factor, False
+        diagonal = np.abs(precision[self.plan.diagonal])
+        for damping in 0.01 * 4.0 ** np.arange(12):
+            damped = precision.copy()
+            damped[self.plan.diagonal] = diagonal + damping * (diagonal + 1)
+            if factor := self.plan.factor(damped):
+                break
+        return factor, True
+
+
+def _gradient(output: Tensor, inputs: Tensor) -> Tensor:
+    return pt.grad(output, inputs, disconnected_inputs="ignore")

@@ -1,0 +1,1 @@
+"""What the prior did: the posterior without it, and the measures of the difference."""

@@ -1,0 +1,1 @@
+"""Bambi's models and PreliZ's distributions, as plain PyMC."""

@@ -1,0 +1,1 @@
+"""Priors that replace a model's own."""

@@ -1,0 +1,1 @@
+"""The range of each parameter in the likelihood, and how it is found."""

@@ -1,0 +1,1 @@
+"""Importance sampling, independence Metropolis and bridge sampling."""

@@ -1,0 +1,227 @@
+"""A density as a function of one coordinate, with all the others integrated out.
+
+Each cross-section is integrated around its own mode, so the far tail is as accurate as the peak.
+All use the same pattern of points, so their errors largely cancel in a ratio.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+from scipy.interpolate import CubicHermiteSpline, KroghInterpolator
+
+from mle_vs_bayes.numerics.log_density import Array, LogDensity, restricted
+from mle_vs_bayes.numerics.montecarlo.evidence import (
+    LogIntegral,
+    fit_shape,
+    importance_sample,
+    laplace_frame,
+    within,
+)
+from mle_vs_bayes.numerics.montecarlo.importance import StudentT
+from mle_vs_bayes.numerics.montecarlo.metropolis import Target
+from mle_vs_bayes.numerics.optimise.newton import newton
+
+# A side ends where the log has fallen this far. One that levels off ends this far out.
+DEPTH, FAR_IN_LOGS, FAR_IN_WIDTHS = 15.0, 18.0, 1e4
+LEVEL = 1e-6
+LONGEST_LOG_STEP = 4.0
+MOST_REFINEMENTS = 20
+MOST_ADAPTATIONS = 4
+GOOD_SHARE = 0.4
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The log, logit or plain scale on which a range has no ends."""
+
+    lower: float
+    upper: float
+
+    @property
+    def bounded(self) -> bool:
+        return bool(np.isfinite([self.lower, self.upper]).any())
+
+    def forward(self, value: Array | float) -> Array:
+        above = np.log(value - self.lower) if np.isfinite(self.lower) else 0.0
+        below = np.log(self.upper - value) if np.isfinite(self.upper) else 0.0
+        return np.asarray(above - below if self.bounded else value, dtype=float)
+
+    def backward(self, t: Array | float) -> Array:
+        if np.isfinite(self.upper - self.lower):
+            return self.lower + (self.upper - self.lower) * special.expit(t)
+        if not self.bounded:
+            return np.asarray(t)
+        return self.lower + np.exp(t) if np.isfinite(self.lower) else self.upper - np.exp(-t)
+
+
+@dataclass(frozen=True)
+class Section:
+    """One cross-section: its Laplace `frame`, the proposal's `shape` in that, and its integral."""
+
+    frame: StudentT
+    shape: StudentT
+    integral: LogIntegral | None = None
+    share: float = 1.0
+
+
+@dataclass(frozen=True)
+class IntegratedDensity:
+    """The log integrals at some `nodes` on a `scale`. Beyond them it is level."""
+
+    scale: Scale
+    nodes: Array
+    logs: Array
+    mcse: float
+
+    def __call__(self, values: Array) -> Array:
+        t = np.clip(self.scale.forward(values), self.nodes[0], self.nodes[-1])
+        return self.spline(5)(t)
+
+    def spline(self, points: int) -> CubicHermiteSpline:
+        """Take each slope from so many nearby nodes, so that a cliff cannot ripple outwards."""
+        count, slopes = len(self.nodes), []
+        for i, node in enumerate(self.nodes):
+            near = slice(first := max(min(i - points // 2, count - points), 0), first + points)
+            slopes.append(KroghInterpolator(self.nodes[near] - node, self.logs[near]).derivative(0))
+        return CubicHermiteSpline(self.nodes, self.logs, slopes)
+
+    def grid(self) -> Array:
+        """Return values that are close enough together to integrate over."""
+        steps = np.arange(200 * (len(self.nodes) - 1) + 1) / 200
+        return self.scale.backward(np.interp(steps, range(len(self.nodes)), self.nodes))
+
+
+@dataclass
+class Sections:
+    """Integrates a density over all but its coordinate `index`, which has the range of `scale`.
+
+    `heights` is `logp` for many points, and `draws` lie roughly where its mass does. Positions are
+    on the scale, and each section starts from the nearest ones before it.
+    """
+
+    logp: LogDensity
+    heights: Target
+    index: int
+    scale: Scale
+    draws: Array
+    count: int
+    seed: int
+    found: dict[float, Section] = field(default_factory=dict)
+
+    def trace(self, through: float, width: float) -> IntegratedDensity | None:
+        """Follow both sides from the draws, and on past one position. None if that fails.
+
+        `width` is about a standard error, on the scale.
+        """
+        centre = float(self.scale.forward(np.median(self.draws[:, self.index])))
+        traced = all(self._walk(centre, side, through, width) for side in (-1, 1))
+        if not traced or len(self.found) < 4:
+            return None
+        for _ in range(MOST_REFINEMENTS):
+            curve = self._curve()
+            # Splines of two orders part most where another node is needed most.
+            middles = (curve.nodes[1:] + curve.nodes[:-1]) / 2
+            thirds = (2 * curve.nodes[:-1] + curve.nodes[1:]) / 3, middles
+            gaps = np.abs(curve.spline(5)(thirds) - curve.spline(3)(thirds)).max(axis=0)
+            depths = curve.logs.max() - np.maximum(curve.logs[1:], curve.logs[:-1])
+            doubts = gaps / (1 + depths)
+            if doubts.max() < 1e-3 + curve.mcse:
+                break
+            if self._add(middles[np.argmax(doubts)]) is None:
+                return None
+        return self._curve()
+
+    def integral_at(self, position: float, count: int) -> LogIntegral | None:
+        """Integrate a traced section again with `count` points; for a bound, the outermost."""
+        t = float(np.clip(position, min(self.found), max(self.found)))
+        return self._integrated(t, self.found[t], count).integral
+
+    def _walk(self, centre: float, side: int, through: float, width: float) -> bool:
+        """Add sections ever further apart, until the density has fallen or has no end."""
+        far = FAR_IN_LOGS if self.scale.bounded else FAR_IN_WIDTHS * width
+        longest = LONGEST_LOG_STEP if self.scale.bounded else np.inf
+        ahead = side * (through - centre) >= 0
+        if ahead and np.isfinite(through):
+            far += abs(through - centre) * (1 if self.scale.bounded else FAR_IN_WIDTHS)
+        t, step, top, fall = centre, min(1.5 * width, longest), -np.inf, 0.0
+        heights: list[float] = []
+        while (height := self._add(t)) is not None:
+            pending = ahead and side * (through - t) > 0
+            heights.append(height)
+            level = len(heights) > 3 and np.ptp(heights[-3:]) < LEVEL
+            if level and not (pending and np.isfinite(through)):
+                return True
+            top = height if t == through else max(top, height)
+            fall = 0.0 if pending else top - height
+            if (fall > DEPTH and abs(t - centre) > 3 * width) or abs(t - centre) > far:
+                return True
+            t = through if pending and abs(through - t) < 1.3 * step else t + side * step
+            step = min(1.7 * step, longest)
+        return fall > DEPTH / 2
+
+    def _add(self, t: float) -> float | None:
+        """Return the log integral of the section at a position, or None if it is not reliable."""
+        section = self.found.get(t) or self._integrated(t, self._framed(t), self.count)
+        if section.integral is None:
+            return None
+        self.found[t] = section
+        return section.integral.value
+
+    def _framed(self, t: float) -> Section:
+        """Climb to a section's mode, from where its neighbours point."""
+        x, free = np.median(self.draws, axis=0), np.arange(self.draws.shape[1]) != self.index
+        x[self.index] = self.scale.backward(t)
+        held, others = restricted(self.logp, x, free)[0], self.draws[:, free]
+        if not free.any():
+            nothing = StudentT(np.zeros(0), np.zeros((0, 0)))
+            return Section(nothing, nothing)
+        near = sorted(self.found, key=lambda other: abs(other - t))[:2]
+        starts = [self.found[other].frame.centre for other in near] or [x[free], others[0]]
+        if len(near) == 2:
+            starts.append(starts[0] + (starts[1] - starts[0]) * (t - near[0]) / (near[1] - near[0]))
+        mode = newton(held, max(starts, key=held.value), steps=40)[0]
+        frame = laplace_frame(held, mode)
+        if near:
+            last = self.found[near[0]]
+            return Section(frame or StudentT(mode, last.frame.factor), last.shape, None, last.share)
+        frame = frame or StudentT(mode, np.diag(others.std(axis=0)))
+        # What is left of the draws, once the part that moves with this coordinate is taken out.
+        offsets = self.scale.forward(self.draws[:, self.index]) - t
+        slopes = np.polyfit(offsets, others, 1)[0]
+        u = frame.standardised(others - np.outer(offsets, slopes))
+        return Section(frame, fit_shape(u, np.ones(len(u))))
+
+    def _integrated(self, t: float, start: Section, count: int) -> Section:
+        """Weigh points around the section, reshaping the proposal while that pays."""
+        frame, value = start.frame, self.scale.backward(t)
+
+        def target(others: Array) -> Array:
+            return self.heights(np.insert(others, self.index, value, axis=1))
+
+        if not frame.centre.size:
+            height = float(target(np.zeros((1, 0)))[0])
+            return Section(frame, frame, LogIntegral(height, 0.0) if height > -np.inf else None)
+        shape = start.shape
+        sample = importance_sample(target, within(frame, shape), count, self.seed)
+        for _ in range(MOST_ADAPTATIONS):
+            if sample.share > min(GOOD_SHARE, 0.7 * start.share) and sample.reliable:
+                break
+            # Clipping keeps the few heaviest points from shrinking the proposal onto themselves.
+            if not np.isfinite(cap := np.sort(sample.log_weights)[-10]):
+                break
+            weights = np.exp(np.minimum(sample.log_weights - cap, 0))
+            other = fit_shape(frame.standardised(sample.x), weights)
+            again = importance_sample(target, within(frame, other), count, self.seed)
+            if sample.reliable and again.share < sample.share:
+                break
+            shape, sample = other, again
+        return Section(frame, shape, sample.integral if sample.reliable else None, sample.share)
+
+    def _curve(self) -> IntegratedDensity:
+        nodes = sorted(self.found)
+        integrals = [integral for t in nodes if (integral := self.found[t].integral)]
+        mcse = float(np.median([integral.mcse for integral in integrals]))
+        return IntegratedDensity(
+            self.scale, np.array(nodes), np.array([i.value for i in integrals]), mcse
+        )

@@ -1,0 +1,1 @@
+"""Local maxima, and their shape."""

@@ -1,0 +1,1 @@
+"""Sparsity patterns, sparse Cholesky factors, and linear mixed models."""
