@@ -24,6 +24,10 @@ type FlatMethod = Literal["", "reweighted", "importance", "sampled", "none"]
 
 # The least `end_shift` that matters. It is about 0.3 standard errors.
 MATERIAL_END_SHIFT = 0.08
+# Two plainer signs of a prior at work, which need no refit under flat priors: a `prior_shift` of
+# at least this many standard errors, and a `width_ratio` below this, or about half the variance.
+CLEAR_SHIFT = 0.3
+CLEAR_WIDTH = 0.7
 
 
 def holds_zero(lower: float, upper: float) -> bool:

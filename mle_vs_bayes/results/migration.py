@@ -3,10 +3,8 @@
 from dataclasses import replace
 
 from mle_vs_bayes.results.choice import ChoiceFindings
-from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, Posterior
+from mle_vs_bayes.results.comparison import CLEAR_SHIFT, Estimate, Findings, Marginal, Posterior
 
-# In standard errors: the pull on the peak that shows a prior at work, with no end shift to go by.
-_PLAIN_PULL = 0.3
 FORMAT_1 = (
     "This result was saved by an earlier release, which did not refit under flat priors or check "
     "the model, and which kept the likelihood's results within the priors' bounds. Run the "
@@ -46,7 +44,7 @@ def from_format_1(findings: Findings) -> Findings:
             return True
         if e.discrete:  # Other priors can decide a discrete parameter, whatever its own does.
             return alone or m.influence != "data dominate"
-        return m.influence != "data dominate" and abs(m.mode - e.value) >= _PLAIN_PULL * e.se
+        return m.influence != "data dominate" and abs(m.mode - e.value) >= CLEAR_SHIFT * e.se
 
     def revised(posterior: Posterior) -> Posterior:
         pairs = zip(findings.mle.estimates, posterior.marginals, strict=True)

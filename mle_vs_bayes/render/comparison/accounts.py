@@ -14,7 +14,13 @@ from mle_vs_bayes.render.page.numbers import (
     significant,
 )
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
-from mle_vs_bayes.results.comparison import MATERIAL_END_SHIFT, Description, holds_zero
+from mle_vs_bayes.results.comparison import (
+    CLEAR_SHIFT,
+    CLEAR_WIDTH,
+    MATERIAL_END_SHIFT,
+    Description,
+    holds_zero,
+)
 
 # With fewer degrees of freedom, doubt about a variance rules the ends of an interval.
 FEW_DEGREES = 20
@@ -190,14 +196,14 @@ def _change(p: Parameter, level: str, priors: str) -> str:
 def _pull(p: Parameter) -> str:
     """Say what else shows the prior's hand."""
     clauses = []
-    if abs(p.prior_shift) >= 0.3:
+    if abs(p.prior_shift) >= CLEAR_SHIFT:
         way = "up" if p.prior_shift > 0 else "down"
         size = fixed(abs(p.prior_shift), 1 if abs(p.prior_shift) >= 1 else 2)
         peak = p.value(p.marginal.mode)
         clauses.append(f"the prior moves the peak {way} by {size} standard errors, to {peak}")
     if p.marginal.prior_kept and math.isinf(p.estimate.upper - p.estimate.lower):
         clauses.append("only the prior closes the interval's open end")
-    elif 0 < p.width_ratio < 0.7:
+    elif 0 < p.width_ratio < CLEAR_WIDTH:
         share = significant(100 * p.width_ratio, 2)
         clauses.append(f"the credible interval is {share}% as wide as the confidence interval")
     return f"{capitalised('; '.join(clauses))}." if clauses else ""
