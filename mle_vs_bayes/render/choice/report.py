@@ -1,6 +1,5 @@
 """The report of a choice between models, and the folder that holds it with the exports."""
 
-from collections.abc import Buffer
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ from mle_vs_bayes.render.choice.verdict import verdict_block
 from mle_vs_bayes.render.page import provenance
 from mle_vs_bayes.render.page.document import Block, Document, Paragraph, sections
 from mle_vs_bayes.render.page.escaping import plain
+from mle_vs_bayes.render.page.evidence import prior_for_testing
+from mle_vs_bayes.render.page.exports import report_files, result_files
 from mle_vs_bayes.render.page.folder import check_writable, write_files
-from mle_vs_bayes.render.page.formats import to_csv, to_json
+from mle_vs_bayes.render.page.formats import to_csv
 from mle_vs_bayes.render.page.phrases import count
 from mle_vs_bayes.render.page.templating import fill
-from mle_vs_bayes.results import storage
 from mle_vs_bayes.results.choice import ChoiceFindings
 
 _MEANINGS = [
@@ -55,12 +55,10 @@ _MEANINGS = [
 ]
 _FOR_TESTING = Paragraph(
     "The default priors for estimating are wide, and that width would decide the evidence. So "
-    "terms that only some models have take the conventional prior of Zellner and Siow (1980), at "
-    "the scale of R's BayesFactor package. It gives even odds that one coefficient is under r "
-    "times the standard error that one observation would give, or one group if groups are "
-    "compared. Outside ordinary linear regression, its Bayes factor is approximated from the "
-    "likelihood ratio (Held, Sabanés Bové and Gravestock, 2015), unless you give any prior. A "
-    "prior that you give for those terms is used in its place.",
+    f"terms that only some models have take {prior_for_testing('one coefficient')} Outside "
+    "ordinary linear regression, its Bayes factor is approximated from the likelihood ratio (Held, "
+    "Sabanés Bové and Gravestock, 2015), unless you give any prior. A prior that you give for "
+    "those terms is used in its place.",
     "The prior for testing.",
     "posterior",
 )
@@ -69,13 +67,10 @@ _FOR_TESTING = Paragraph(
 def save(findings: ChoiceFindings, out: Path) -> None:
     """Write the report and every export to a folder, replacing an earlier result there."""
     check_writable(out)
-    files: dict[str, str | Buffer] = {
-        **document(findings).files(),
-        "summary.csv": to_csv(findings.summary()),
-        "summary.json": to_json(_summary(findings)),
-        "summary.tex": tables.criteria_table(findings).latex(),
+    files = {
+        **report_files(document(findings), findings.summary(), tables.criteria_table(findings)),
+        **result_files(findings, xr.DataTree(), _summary(findings)),
         "diagnostics.csv": to_csv(findings.diagnostics()),
-        storage.FILE_NAME: storage.to_netcdf(findings, xr.DataTree()),
     }
     if table := tables.loo_table(findings):
         files["diagnostics.tex"] = table.latex()
@@ -90,7 +85,7 @@ def document(findings: ChoiceFindings) -> Document:
         "": [verdict_block(findings), tables.criteria_table(findings), gap_figure(findings)],
         "What each criterion asks": [*_MEANINGS, *testing, tables.loo_table(findings)],
         "The models and the data": [
-            tables.terms_table(findings),
+            tables.models_table(findings),
             *provenance.source(about),
             *provenance.command(about),
         ],
@@ -112,12 +107,8 @@ def notebook_html(findings: ChoiceFindings) -> str:
 def _summary(findings: ChoiceFindings) -> dict[str, Any]:
     about, table = findings.description, findings.summary().join(findings.diagnostics())
     return {
-        "format_version": storage.FORMAT_VERSION,
         "verdict": [plain(paragraph) for paragraph in verdict_block(findings).paragraphs],
         "rows_used": about.rows_used,
         "rows_dropped": about.rows_dropped,
         "models": table.reset_index().to_dict("records"),
-        "command": about.command,
-        "seed": about.seed,
-        "versions": about.versions,
     }

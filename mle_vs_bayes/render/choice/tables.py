@@ -1,14 +1,13 @@
 """The tables of a choice between models, as text rounded for reading."""
 
 import math
-from collections import defaultdict
 
 from mle_vs_bayes.numerics.montecarlo.importance import RELIABLE_PARETO_K
 from mle_vs_bayes.render.choice.names import called, listed
 from mle_vs_bayes.render.page.document import Column, Table
 from mle_vs_bayes.render.page.evidence import p_number, zellner_siow
 from mle_vs_bayes.render.page.numbers import MISSING
-from mle_vs_bayes.render.page.phrases import names, sentences, series
+from mle_vs_bayes.render.page.phrases import names, sentences, series, subjects_by_remark
 from mle_vs_bayes.results.choice import ChoiceFindings
 
 _MODEL = Column("Model", numeric=False)
@@ -36,10 +35,9 @@ def criteria_table(findings: ChoiceFindings) -> Table:
         ]
         for m in findings.models
     ]
-    sharing = defaultdict(list)
-    for model in findings.models:
-        for note in filter(None, (model.p.note, *model.notes)):
-            sharing[note].append(called(findings, model))
+    sharing = subjects_by_remark(
+        (called(findings, m), note) for m in findings.models for note in (m.p.note, *m.notes)
+    )
     caption = (
         "Lower is better for AIC and BIC, and higher for LOO and the log evidence. Each p-value is "
         "against the model above. LOO is the expected log predictive density, with its standard "
@@ -60,9 +58,8 @@ def priors_of_the_evidence(findings: ChoiceFindings) -> str:
     if not (models := [m for m in findings.models if m.relative_evidence]):
         return "each model's own priors"
     parts = ["the priors that were given"] * any(m.given_priors for m in models)
-    rows = defaultdict(list)
-    for row, prior in {r: p for m in models for r, p in m.bounded_defaults.items()}.items():
-        rows[prior].append(row)
+    defaults = {row: prior for m in models for row, prior in m.bounded_defaults.items()}
+    rows = subjects_by_remark(defaults.items())
     parts += [f"the default {prior} on {names(own)}" for prior, own in rows.items()]
     if scales := sorted({r for m in models for r in m.zellner_siow_scales}):
         parts.append(f"the default {zellner_siow(scales)} on the terms that differ")
@@ -99,7 +96,7 @@ def loo_table(findings: ChoiceFindings) -> Table | None:
     return Table(caption, [_MODEL, *map(Column, headings)], rows)
 
 
-def terms_table(findings: ChoiceFindings) -> Table:
+def models_table(findings: ChoiceFindings) -> Table:
     columns = [_MODEL, *(Column(heading, numeric=False) for heading in ("Term", "Distribution"))]
     rows = [
         [listed(findings, model) if i == 0 else "", term.name, term.text]

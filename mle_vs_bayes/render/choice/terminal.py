@@ -1,7 +1,5 @@
 """The verdict and the table of a choice between models, for a terminal."""
 
-from dataclasses import replace
-
 from rich.console import Console
 
 from mle_vs_bayes.render.choice.tables import criteria_table
@@ -14,9 +12,6 @@ def show(findings: ChoiceFindings, console: Console) -> None:
     """Print the verdict, and each school's criteria in a table that fits 80 columns."""
     print_verdict(console, verdict_block(findings))
     source = criteria_table(findings)
-    for fit in ("likelihood", "posterior"):
-        kept = [i for i, column in enumerate(source.columns) if column.fit in ("", fit)]
-        rows = [[row[i] for i in kept] for row in source.rows]
-        part = replace(source, columns=[source.columns[i] for i in kept], rows=rows)
-        console.print(plain_table(console, part), "")
+    console.print(plain_table(console, source.without("posterior")), "")
+    console.print(plain_table(console, source.without("likelihood")), "")
     print_lines(console, source.caption, *source.notes, style="dim")

@@ -1,18 +1,11 @@
 """The sentences about one parameter: what the data alone say, and what the prior added."""
 
 import math
-import re
 
 from mle_vs_bayes.render.comparison.parameters import Parameter
+from mle_vs_bayes.render.comparison.ratios import exponentiated, ratio_name
 from mle_vs_bayes.render.page.escaping import name
-from mle_vs_bayes.render.page.numbers import (
-    LARGEST_LOG,
-    Precision,
-    exact,
-    fixed,
-    probability,
-    significant,
-)
+from mle_vs_bayes.render.page.numbers import exact, fixed, probability, significant
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
 from mle_vs_bayes.results.comparison import (
     CLEAR_SHIFT,
@@ -125,21 +118,14 @@ def zero(p: Parameter, under: str) -> str:
     )
 
 
-def ratio_name(p: Parameter, ratio: str) -> str:
-    """An interaction's exponential compares two odds ratios, and is not one itself."""
-    return f"ratio of {ratio}s" if ratio and re.search(r":(?![^\[]*\])", p.name) else ratio
-
-
 def as_ratio(p: Parameter, ratio: str) -> str:
     """Give a coefficient's exponential, such as an odds ratio."""
-    if not (ratio and p.coefficient and all(abs(value) < LARGEST_LOG for value in p.estimates)):
+    finite = all(map(math.isfinite, p.estimates))
+    if not (ratio and p.coefficient and finite and (quoted := exponentiated(p))):
         return ""
-    mle, low, high, median, lower, upper = map(math.exp, p.estimates)
-    digits = Precision.of_ratios((low, high), (lower, upper))
     return (
-        f"Its {ratio_name(p, ratio)} is {digits.number(mle)} ({digits.interval(low, high)}) from "
-        f"the data alone, and the posterior median is {digits.number(median)} "
-        f"({digits.interval(lower, upper)})."
+        f"Its {ratio_name(p, ratio)} is {quoted.mle} ({quoted.confidence}) from the data alone, "
+        f"and the posterior median is {quoted.median} ({quoted.credible})."
     )
 
 

@@ -1,7 +1,6 @@
 """A result as a folder of files."""
 
 import warnings
-from collections.abc import Buffer
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,9 @@ from mle_vs_bayes.render.comparison.parameters import parameters
 from mle_vs_bayes.render.comparison.report import report
 from mle_vs_bayes.render.comparison.tables import prior_sets_table, ratio_table, summary_table
 from mle_vs_bayes.render.comparison.verdict import verdict
+from mle_vs_bayes.render.page.exports import report_files, result_files
 from mle_vs_bayes.render.page.folder import check_writable, write_files
-from mle_vs_bayes.render.page.formats import to_csv, to_json, to_latex
-from mle_vs_bayes.results import storage
+from mle_vs_bayes.render.page.formats import to_csv, to_latex
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.hierarchy import Hierarchy
 from mle_vs_bayes.results.hypotheses import tests_table
@@ -40,15 +39,12 @@ def save(
     """
     check_writable(out)
     rows, influence = parameters(findings), findings.influence()
-    files: dict[str, str | Buffer] = {
-        **report(findings, idata).files(),
-        "summary.csv": to_csv(findings.summary()),
-        "summary.json": to_json(_summary(findings)),
-        "summary.tex": summary_table(findings, rows).latex(),
+    files = {
+        **report_files(report(findings, idata), findings.summary(), summary_table(findings, rows)),
+        **result_files(findings, idata, _summary(findings)),
         "influence.csv": to_csv(influence),
         "influence.tex": to_latex(influence.drop(columns="mle_reason"), "What the prior did."),
         "fit_checks.csv": to_csv(findings.fit_checks.table()),
-        storage.FILE_NAME: storage.to_netcdf(findings, idata),
     }
     if "posterior" in idata:
         arviz = _arviz_summary(findings, idata)
@@ -79,7 +75,6 @@ def _summary(findings: Findings) -> dict[str, Any]:
     table = findings.summary()
     table = table.join(findings.influence().drop(columns=table.columns, errors="ignore"))
     return {
-        "format_version": storage.FORMAT_VERSION,
         "title": about.title,
         "verdict": verdict(findings),
         "ci_prob": mle.ci_prob,
@@ -94,9 +89,6 @@ def _summary(findings: Findings) -> dict[str, Any]:
         "tests": tests_table(findings.tests).reset_index().to_dict("records"),
         **(_groups(findings.hierarchy) if findings.hierarchy else {}),
         "sampling": asdict(findings.posterior.sampling),
-        "command": about.command,
-        "seed": about.seed,
-        "versions": about.versions,
     }
 
 

@@ -65,20 +65,20 @@ def effects_table(findings: Findings, hierarchy: Hierarchy) -> Table:
     at_mle, posterior = "Given the MLE", "Posterior"
     columns = [Column("Effect", numeric=False)]
     columns += [Column(h, fit="likelihood", group=at_mle) for h in ("Alone", "Shrunk", "SD")]
-    if trusted(findings):
-        headings = "Mean", "SD", f"{percent(findings.mle.ci_prob)} credible"
-        columns += [Column(h, fit="posterior", group=posterior) for h in headings]
+    headings = "Mean", "SD", f"{percent(findings.mle.ci_prob)} credible"
+    columns += [Column(h, fit="posterior", group=posterior) for h in headings]
     cells = []
     for effect, alone, mode, spread, mean, sd, low, high in hierarchy.effects().itertuples():
         digits = Precision.of((low, high) if high > low else (mode - 2 * spread, mode + 2 * spread))
         likelihood = digits.number(alone), digits.number(mode), digits.number(spread)
         both = *likelihood, digits.number(mean), digits.spread(sd), digits.interval(low, high)
-        cells.append([effect, *both][: len(columns)])
+        cells.append([effect, *both])
     caption = (
         "The group effects. “Shrunk” is an effect's conditional mode: its peak given the data, if "
         "the MLE were the truth. The SD beside it leaves out all doubt about the MLE."
     )
-    return Table(caption, columns, cells)
+    table = Table(caption, columns, cells)
+    return table if trusted(findings) else table.without("posterior")
 
 
 def _group_sds(findings: Findings) -> Sequence[Parameter]:

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from mle_vs_bayes.render.comparison import accounts
 from mle_vs_bayes.render.comparison.parameters import Parameter, parameters, trusted
+from mle_vs_bayes.render.comparison.ratios import Quoted, exponentiated, overflows, ratio_name
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.evidence import (
     MODERATE,
@@ -19,10 +20,10 @@ from mle_vs_bayes.render.page.evidence import (
     method,
     p_equals,
     p_number,
+    prior_for_testing,
     zellner_siow,
 )
 from mle_vs_bayes.render.page.numbers import (
-    LARGEST_LOG,
     Precision,
     exact,
     percent,
@@ -122,7 +123,7 @@ def tested(findings: Findings) -> list[Tested]:
     level, ratio = findings.mle.ci_prob, findings.description.ratio
     scaled = findings.description.priors_from_data
     return [
-        Tested(t, p, level, accounts.ratio_name(p, ratio) if p.coefficient else "", scaled)
+        Tested(t, p, level, ratio_name(p, ratio) if p.coefficient else "", scaled)
         for t in findings.tests
         for p in [rows[t.parameter]]
     ]
@@ -292,16 +293,13 @@ def _sceptic(t: Tested, whose: str = "whose prior SD is") -> str:
 def for_a_paper(t: Tested, findings: Findings) -> str:
     """Return the whole result in one paragraph that stands by itself."""
     e, m, test, level = t.row.estimate, t.row.marginal, t.test, percent(t.ci_prob)
-    values = [*t.row.estimates, test.null]
-    subject, null, digits, scale = t.row.subject, t.null, t.row.precision, "it"
+    subject, null, scale = t.row.subject, t.null, "it"
     centre, estimated = "median", e.status == "ok" and not e.discrete
-    if t.ratio and not any(LARGEST_LOG < abs(value) < math.inf for value in values):
-        values = [math.exp(value) for value in values]
+    quoted = Quoted.of(t.row.estimates, t.row.precision)
+    if t.ratio and not overflows(test.null) and (ratios := exponentiated(t.row)):
         centre, estimated = f"median {t.ratio}", e.status in ("ok", "infinite")
         subject, scale = f"the {t.ratio} for {name(t.row.name)}", f"the log {t.ratio}"
-        null = exact(values[-1], 4)
-        digits = Precision.of_ratios((values[1], values[2]), (values[4], values[5]))
-    mle, low, high, median, lower, upper, _ = values
+        quoted, null = ratios, exact(math.exp(test.null), 4)
 
     # In a paper it is "p = 0.03", unless the parameter has that name.
     p = f"a p-value of {t.p}" if t.row.name == "p" else p_equals(test.p.value, t.alpha)
@@ -316,8 +314,8 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
         against = null
         held = ", with the other terms held fixed," * (len(terms) > 1 and not containing)
         first = (
-            f"By maximum likelihood, {subject}{held} was {digits.number(mle)} ({level} confidence "
-            f"interval {digits.interval(low, high)})."
+            f"By maximum likelihood, {subject}{held} was {quoted.mle} ({level} confidence "
+            f"interval {quoted.confidence})."
         )
     first = sentences(
         first,
@@ -344,8 +342,8 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
     direction = f", and the probability that it is {t.side} {null} was {t.chance}"
     return sentences(
         first,
-        f"{under}, the posterior {centre} was {digits.number(median)} ({level} credible interval "
-        f"{digits.interval(lower, upper)}){direction if t.has_direction else ''}.",
+        f"{under}, the posterior {centre} was {quoted.median} ({level} credible interval "
+        f"{quoted.credible}){direction if t.has_direction else ''}.",
         _one_sided(t),
         weighed,
         _strongest(t),
@@ -426,10 +424,8 @@ def meanings(t: Tested) -> Iterator[tuple[str, str]]:
             "The prior for testing.",
             "The default prior for estimating is wide so that it leaves the estimate alone, and "
             "that width would decide a Bayes factor. So the Bayes factor, and nothing else here, "
-            "uses the conventional prior of Zellner and Siow (1980), at the scale of R's "
-            "BayesFactor package. It gives even odds that the departure from the null is under r "
-            "times the standard error that one observation would give, or one group if groups are "
-            "compared. A prior that you give is used in its place.",
+            f"uses {prior_for_testing('the departure from the null')} A prior that you give is "
+            "used in its place.",
         )
     if math.isfinite(test.tipping_sd):
         yield (

@@ -1,7 +1,6 @@
 """The report's section on the tested values, and their table."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 
 from mle_vs_bayes.render.comparison.hypotheses import Tested, for_a_paper, meanings, tested
@@ -9,7 +8,7 @@ from mle_vs_bayes.render.comparison.misfit import misfit_clause
 from mle_vs_bayes.render.page.document import Block, Column, Paragraph, Table
 from mle_vs_bayes.render.page.evidence import bayes_factor, p_number
 from mle_vs_bayes.render.page.numbers import MISSING, fixed, probability, significant
-from mle_vs_bayes.render.page.phrases import capitalised, names
+from mle_vs_bayes.render.page.phrases import capitalised, names, subjects_by_remark
 from mle_vs_bayes.results.comparison import Findings
 
 _PRIOR = "Posterior: with prior"
@@ -45,12 +44,8 @@ def hypothesis_blocks(findings: Findings) -> Iterator[Block]:
 
 
 def hypothesis_table(findings: Findings) -> Table:
-    every, sharing = tested(findings), defaultdict(list)
-    for t in every:
-        if math.isfinite(t.test.log_bf10):
-            sharing[f"BF₁₀ is under {t.prior()}."].append(t.row.name)
-        if t.test.note:
-            sharing[t.test.note].append(t.row.name)
+    every = tested(findings)
+    sharing = subjects_by_remark((t.row.name, note) for t in every for note in _notes(t))
     caption = (
         "P(above) is the posterior probability of a value above the null. BF₁₀ is the Bayes "
         "factor for other values against the null. Its natural log has any Monte Carlo error "
@@ -58,6 +53,12 @@ def hypothesis_table(findings: Findings) -> Table:
     )
     notes = [f"{names(rows)}: {note}" for note, rows in sharing.items()]
     return Table(caption, _COLUMNS, [_cells(t) for t in every], notes, paired=True)
+
+
+def _notes(t: Tested) -> Iterator[str]:
+    if math.isfinite(t.test.log_bf10):
+        yield f"BF₁₀ is under {t.prior()}."
+    yield t.test.note
 
 
 def _cells(t: Tested) -> list[str]:

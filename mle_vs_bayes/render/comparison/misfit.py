@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from mle_vs_bayes.render.page.document import Block, Column, Paragraph, Table
 from mle_vs_bayes.render.page.escaping import name, plain
 from mle_vs_bayes.render.page.numbers import exact, fixed, significant
-from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
+from mle_vs_bayes.render.page.phrases import (
+    capitalised,
+    count,
+    names,
+    sentences,
+    series,
+    subjects_by_remark,
+)
 from mle_vs_bayes.results.fit_checks import FitCheck, FitChecks, Kind
 
 MOST_TOLD = 2
@@ -54,9 +61,7 @@ def misfit_paragraph(fit: FitChecks) -> str:
 
 def unchecked_sentences(fit: FitChecks) -> str:
     """Say what could not be checked, and why; or nothing."""
-    parts: dict[str, list[str]] = {}
-    for part, reason in fit.unchecked.items():
-        parts.setdefault(reason, []).append(part)
+    parts = subjects_by_remark(fit.unchecked.items())
 
     def sentence(reason: str, who: list[str]) -> str:
         if fit.several and all(who):

@@ -155,7 +155,9 @@ def _model(findings: Findings) -> Iterator[Block]:
     about = findings.description
     yield from map(Paragraph, paragraphs(about.intro)[1:])
     if about.terms:
-        yield tables.terms_table(findings)
+        latent = findings.hierarchy.latent if findings.hierarchy else ()
+        caption = "The model. The maximum-likelihood fit uses only the terms taken as likelihood."
+        yield provenance.terms_table(about, caption, latent)
     if about.priors_from_data:
         yield Paragraph(
             "The default priors take their scale from the data, so that the answer does not "

@@ -1,15 +1,15 @@
 """The report's tables, as text rounded for reading."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from mle_vs_bayes.render.comparison.parameters import Parameter, parameters
+from mle_vs_bayes.render.comparison.parameters import Parameter, parameters, trusted
+from mle_vs_bayes.render.comparison.ratios import as_powers, exponentiated
 from mle_vs_bayes.render.page.document import Column, Table
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import (
-    LARGEST_LOG,
     MISSING,
     Precision,
     fixed,
@@ -17,13 +17,26 @@ from mle_vs_bayes.render.page.numbers import (
     probability,
     significant,
 )
-from mle_vs_bayes.render.page.phrases import capitalised, names, sentences
+from mle_vs_bayes.render.page.phrases import capitalised, names, sentences, subjects_by_remark
 from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, MaximumLikelihood
 
 _NAME = Column("Parameter", numeric=False)
 _READING = Column("Reading", numeric=False)
 _LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with prior"
 _MOST_REASONS = 8
+
+
+class LikelihoodCells(NamedTuple):
+    mle: str
+    se: str
+    interval: str
+
+
+class PosteriorCells(NamedTuple):
+    mode: str
+    mean: str
+    sd: str
+    interval: str
 
 
 def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = "") -> Table:
@@ -36,17 +49,11 @@ def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = 
         Column(heading, fit="likelihood", group=_LIKELIHOOD)
         for heading in ("MLE", "SE", "Likelihood range" if discrete else f"{level} confidence")
     ]
-    if status != "improper":
-        columns += [
-            Column(heading, fit="posterior", group=posterior)
-            for heading in ("MAP", "Mean", "SD", f"{level} credible")
-        ]
-    if status == "ok":
-        columns.append(_READING)
-    cells = [
-        [p.name, *likelihood_cells(p), *posterior_cells(p), reading(p)][: len(columns)]
-        for p in rows
+    columns += [
+        Column(heading, fit="posterior", group=posterior)
+        for heading in ("MAP", "Mean", "SD", f"{level} credible")
     ]
+    cells = [[p.name, *likelihood_cells(p), *posterior_cells(p), reading(p)] for p in rows]
     legend = "MLE: maximum-likelihood estimate. SE: its standard error."
     if status != "improper":
         legend += " MAP: the posterior's peak."
@@ -58,10 +65,13 @@ def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = 
     # How the data were read, such as which label is the event, decides what the numbers mean.
     notes = list(filter(None, [sentences(*about.notes, derived), *_notes(rows)]))
     notes += findings.posterior.notes
-    return Table(sentences(caption, legend), columns, cells, notes, paired=True)
+    table = Table(sentences(caption, legend), [*columns, _READING], cells, notes, paired=True)
+    if status == "improper":
+        table = table.without("posterior")
+    return table if status == "ok" else table.without(_READING)
 
 
-def likelihood_cells(p: Parameter) -> list[str]:
+def likelihood_cells(p: Parameter) -> LikelihoodCells:
     """Return the MLE (or its status, where that is news), its standard error and its interval."""
     e = p.estimate
     mle = {
@@ -70,16 +80,17 @@ def likelihood_cells(p: Parameter) -> list[str]:
         "boundary": f"{p.mle()} (boundary)",
         "approximate": f"{p.mle()} (approx.)",
     }
-    return [mle.get(e.status, e.status), p.precision.spread(e.se), p.confidence_interval()]
+    se = p.precision.spread(e.se)
+    return LikelihoodCells(mle.get(e.status, e.status), se, p.confidence_interval())
 
 
-def posterior_cells(p: Parameter) -> list[str]:
+def posterior_cells(p: Parameter) -> PosteriorCells:
     """Return the MAP, the mean (or the median, marked), the SD and the credible interval."""
     m = p.marginal
-    moments = [p.precision.number(m.mean), p.precision.spread(m.sd)]
+    mean, sd = p.precision.number(m.mean), p.precision.spread(m.sd)
     if p.heavy_tailed:
-        moments = [f"{p.precision.number(m.median)} (median)", MISSING]
-    return [p.value(m.mode), *moments, p.credible_interval()]
+        mean, sd = f"{p.precision.number(m.median)} (median)", MISSING
+    return PosteriorCells(p.value(m.mode), mean, sd, p.credible_interval())
 
 
 def reading(p: Parameter) -> str:
@@ -90,10 +101,7 @@ def reading(p: Parameter) -> str:
 
 
 def _notes(rows: Sequence[Parameter]) -> list[str]:
-    sharing = defaultdict(list)
-    for p in rows:
-        if p.estimate.reason:
-            sharing[p.estimate.reason].append(p.name)
+    sharing = subjects_by_remark((p.name, p.estimate.reason) for p in rows)
     notes = [f"{names(members)}: {reason}" for reason, members in sharing.items()]
     if len(notes) > _MOST_REASONS:
         notes[_MOST_REASONS:] = ["The reasons for the other parameters are in influence.csv."]
@@ -117,27 +125,17 @@ def ratio_table(findings: Findings, rows: Sequence[Parameter]) -> Table:
     columns += [
         Column(h, fit="likelihood", group=_LIKELIHOOD) for h in ("MLE", f"{level} confidence")
     ]
-    if findings.posterior.sampling.status == "ok":
-        columns += [
-            Column(h, fit="posterior", group=_POSTERIOR) for h in ("Median", f"{level} credible")
-        ]
-    cells = [[p.name, *_ratio_cells(p)][: len(columns)] for p in rows]
+    columns += [
+        Column(h, fit="posterior", group=_POSTERIOR) for h in ("Median", f"{level} credible")
+    ]
+    cells = [[p.name, *(exponentiated(p) or as_powers(p))] for p in rows]
     caption = (
         f"{capitalised(ratio)}s: the exponential of each coefficient. It multiplies the "
         f"{ratio.removesuffix(' ratio')} when the term rises by one and the others stay fixed"
         f"{', within one group' * bool(findings.hierarchy)}, so 1 is no effect."
     )
-    return Table(caption, columns, cells, paired=True)
-
-
-def _ratio_cells(p: Parameter) -> list[str]:
-    if any(LARGEST_LOG < abs(value) < math.inf for value in p.estimates):
-        powers = [f"exp({p.value(value)})" for value in p.estimates]
-        return [powers[0], " to ".join(powers[1:3]), powers[3], " to ".join(powers[4:])]
-    mle, low, high, median, lower, upper = map(math.exp, p.estimates)
-    digits = Precision.of_ratios((low, high), (lower, upper))
-    likelihood = [digits.number(mle), digits.interval(low, high)]
-    return [*likelihood, digits.number(median), digits.interval(lower, upper)]
+    table = Table(caption, columns, cells, paired=True)
+    return table if trusted(findings) else table.without("posterior")
 
 
 def flat_table(rows: Sequence[Parameter], level: str, caption: str = "") -> Table:
@@ -271,16 +269,16 @@ def prior_sets_table(findings: Findings, rows: Sequence[Parameter], caption: str
             if p.estimate.discrete
             else Precision.of(*((f.lower, f.upper) for f in fits))
         )
-        mle, _, interval = likelihood_cells(replace(p, precision=precision))
-        cells.append([p.name, "Likelihood alone", mle, interval, "", "", "", ""])
+        alone = likelihood_cells(replace(p, precision=precision))
+        cells.append([p.name, "Likelihood alone", alone.mle, alone.interval, "", "", "", ""])
         for posterior, others in sets:
             q = replace(others[p.position], precision=precision)
             fit = [MISSING, MISSING, MISSING, MISSING, posterior.sampling.status]
             if posterior.sampling.status == "ok":
-                _, mean, _, interval = posterior_cells(q)
+                summary = posterior_cells(q)
                 fit = [
-                    mean,
-                    interval,
+                    summary.mean,
+                    summary.interval,
                     fixed(q.prior_shift, signed=True),
                     fixed(q.marginal.end_shift),
                     reading(q),
@@ -303,15 +301,3 @@ def prior_sets_table(findings: Findings, rows: Sequence[Parameter], caption: str
     )
     notes = [f"{name(s.name)}: {s.sampling.problem}" for s, _ in sets if s.sampling.problem]
     return Table(sentences(legend, caption), columns, cells, notes)
-
-
-def terms_table(findings: Findings) -> Table:
-    """Return the model's factors, and whether each was taken as prior or as likelihood."""
-    columns = [Column(h, numeric=False) for h in ("Term", "Taken as", "Distribution")]
-    latent = findings.hierarchy.latent if findings.hierarchy else ()
-    cells = [
-        [t.name, "likelihood (latent)" if t.name.partition("[")[0] in latent else t.role, t.text]
-        for t in findings.description.terms
-    ]
-    caption = "The model. The maximum-likelihood fit uses only the terms taken as likelihood."
-    return Table(caption, columns, cells)

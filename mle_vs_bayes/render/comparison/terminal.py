@@ -46,15 +46,17 @@ def show(findings: Findings, console: Console) -> None:
     for heading in ("Peak", "Mean", "SE or SD", f"{percent(findings.mle.ci_prob)} interval"):
         table.add_column(heading, justify="right", vertical="bottom")
     # In a narrow terminal, the headline alone gives the readings.
-    if status == "ok" and console.width >= WIDEST_TEXT:
+    with_readings = status == "ok" and console.width >= WIDEST_TEXT
+    if with_readings:
         table.add_column("Reading", vertical="bottom")
     for p in shown:
-        mle, se, interval = likelihood_cells(p)
+        alone = likelihood_cells(p)
         fit = text("likelihood", theme.LIKELIHOOD)
-        table.add_row(text(p.name, "bold"), fit, *map(text, (mle, "", se, interval)))
+        cells = [alone.mle, "", alone.se, alone.interval]
+        table.add_row(text(p.name, "bold"), fit, *map(text, cells))
         if status != "improper":
             fit = text("posterior", _POSTERIOR) if status == "ok" else text("unreliable", "red")
-            cells = [*posterior_cells(p), reading(p)][: len(table.columns) - 2]
+            cells = [*posterior_cells(p), reading(p)] if with_readings else [*posterior_cells(p)]
             table.add_row("", fit, *map(text, cells))
     console.print(table, "")
 

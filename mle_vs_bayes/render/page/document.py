@@ -1,8 +1,8 @@
 """A page as plain records, written once and then set in both HTML and Markdown."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import compress, groupby
 from typing import ClassVar, Literal
 
 from mle_vs_bayes.render.page.templating import fill
@@ -67,6 +67,12 @@ class Table:
         """Return the first column of each run that shares a group, with the run's length."""
         runs = [list(run) for _, run in groupby(self.columns, lambda column: column.group)]
         return [(run[0], len(run)) for run in runs]
+
+    def without(self, unwanted: Column | Fit) -> "Table":
+        """Return the table less one column, or less all the columns of one fit."""
+        kept = [unwanted not in (column, column.fit) for column in self.columns]
+        rows = [list(compress(row, kept)) for row in self.rows]
+        return replace(self, columns=list(compress(self.columns, kept)), rows=rows)
 
     def latex(self) -> str:
         """Return a `tabular`, with the caption and the notes as comments."""

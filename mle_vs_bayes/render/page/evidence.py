@@ -71,5 +71,14 @@ def zellner_siow(scales: Iterable[float]) -> str:
     return f"Zellner–Siow prior (r = {' or '.join(significant(r) for r in scales)})"
 
 
+def prior_for_testing(quantity: str) -> str:
+    """Name the Zellner–Siow prior, to end a sentence, and say what it expects of a `quantity`."""
+    return (
+        "the conventional prior of Zellner and Siow (1980), at the scale of R's BayesFactor "
+        f"package. It gives even odds that {quantity} is under r times the standard error that "
+        "one observation would give, or one group if groups are compared."
+    )
+
+
 def grade(log_factor: float) -> str:
     return next(word for least, word in _GRADES.items() if abs(log_factor) >= math.log(least))

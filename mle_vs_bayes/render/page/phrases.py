@@ -1,6 +1,6 @@
 """The small pieces that sentences are built from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mle_vs_bayes.render.page.escaping import name
 
@@ -22,6 +22,15 @@ def names(items: Sequence[str], most: int = MOST_NAMED) -> str:
     shown = items if len(items) <= most + 1 else items[:most]
     rest = [count(len(items) - most, "other")] if len(shown) < len(items) else []
     return series([*map(name, shown), *rest])
+
+
+def subjects_by_remark(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """Gather (subject, remark) pairs, so that each remark is made once. Empty ones are dropped."""
+    subjects: dict[str, list[str]] = {}
+    for subject, remark in pairs:
+        if remark:
+            subjects.setdefault(remark, []).append(subject)
+    return subjects
 
 
 def capitalised(text: str) -> str:

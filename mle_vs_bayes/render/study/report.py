@@ -5,6 +5,7 @@ from pathlib import Path
 from mle_vs_bayes.defaults import STUDY_FILES
 from mle_vs_bayes.render.page import provenance
 from mle_vs_bayes.render.page.document import Block, Document, Paragraph, sections
+from mle_vs_bayes.render.page.exports import report_files
 from mle_vs_bayes.render.page.folder import check_writable, write_files
 from mle_vs_bayes.render.page.formats import to_csv
 from mle_vs_bayes.render.study import explanations, tables
@@ -19,12 +20,9 @@ from mle_vs_bayes.results.study_tables import summary_table
 def save(view: View, out: Path) -> None:
     """Write the report and both tables to a folder, replacing an earlier study's."""
     check_writable(out, STUDY_FILES, kind="study")
-    files = {
-        **document(view).files(),
-        "summary.csv": to_csv(summary_table(view.replicates, view.design.axis)),
-        "summary.tex": tables.main_table(view).latex(),
-        "replicates.csv": to_csv(view.replicates),
-    }
+    summary = summary_table(view.replicates, view.design.axis)
+    files = report_files(document(view), summary, tables.main_table(view))
+    files["replicates.csv"] = to_csv(view.replicates)
     write_files(out, files, kind="study")
 
 
@@ -32,6 +30,8 @@ def document(view: View) -> Document:
     """Return the whole report, with its figures drawn."""
     about, table = view.design.description, tables.main_table(view)
     view = view.without_latent  # Group effects appear in the main table alone.
+    where = f" at {view.place(view.design.points[0])}" if view.design.axis == "n" else ""
+    model = f"The model{where}. It both simulates the data and is fitted to them."
     parts: dict[str, list[Block | None]] = {
         "": [verdict_block(view), coverage_figure(view), table],
         "Hits and misses": [
@@ -45,7 +45,7 @@ def document(view: View) -> Document:
         ],
         "How the study was run": [
             *explanations.procedure(view),
-            tables.terms_table(view),
+            provenance.terms_table(about, model),
             *provenance.source(about, "Source."),
             *provenance.command(about, "runs the study"),
         ],

@@ -148,13 +148,3 @@ def trouble_table(view: View) -> Table | None:
         "replicates.csv gives the status of each.",
     )
     return Table(caption, [*columns, Column("Replicates"), Column("Share")], rows)
-
-
-def terms_table(view: View) -> Table:
-    """Return the priors and the likelihood that every replicate was fitted under."""
-    design = view.design
-    columns = [Column(h, numeric=False) for h in ("Term", "Taken as", "Distribution")]
-    rows = [[term.name, term.role, term.text] for term in design.description.terms]
-    where = f" at {view.place(design.points[0])}" if design.axis == "n" else ""
-    caption = f"The model{where}. It both simulates the data and is fitted to them."
-    return Table(caption, columns, rows)
