@@ -10,7 +10,7 @@ import xarray as xr
 from arviz_stats import summary
 
 from mle_vs_bayes.render.comparison.hierarchy import effects_table
-from mle_vs_bayes.render.comparison.hypothesis_section import hypothesis_table
+from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_table
 from mle_vs_bayes.render.comparison.misfit import checks_table
 from mle_vs_bayes.render.comparison.parameters import parameters
 from mle_vs_bayes.render.comparison.report import report

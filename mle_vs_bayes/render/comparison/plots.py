@@ -20,7 +20,7 @@ from mle_vs_bayes.render.comparison.figures.sceptics import bayes_factor_figure,
 from mle_vs_bayes.render.comparison.figures.sensitivity import sensitivity_figure
 from mle_vs_bayes.render.comparison.figures.traces import trace_figure
 from mle_vs_bayes.render.comparison.headline import judged
-from mle_vs_bayes.render.comparison.hypotheses import Tested, tested
+from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
 from mle_vs_bayes.render.comparison.parameters import Parameter, most_disputed, parameters, trusted
 from mle_vs_bayes.render.page.document import Figure
 from mle_vs_bayes.render.page.sheet import Sheet, on_one_sheet

@@ -7,7 +7,7 @@ import xarray as xr
 from mle_vs_bayes.render.comparison import explanations, tables
 from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.hierarchy import hierarchy_blocks
-from mle_vs_bayes.render.comparison.hypothesis_section import hypothesis_blocks
+from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_blocks
 from mle_vs_bayes.render.comparison.misfit import misfit_blocks
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,

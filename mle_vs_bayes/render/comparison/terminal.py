@@ -5,7 +5,7 @@ from functools import partial
 from rich.console import Console
 
 from mle_vs_bayes.render.comparison.headline import judged
-from mle_vs_bayes.render.comparison.hypothesis_section import hypothesis_table
+from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_table
 from mle_vs_bayes.render.comparison.parameters import featured, parameters
 from mle_vs_bayes.render.comparison.tables import (
     likelihood_cells,

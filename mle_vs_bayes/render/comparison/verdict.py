@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from mle_vs_bayes.render.comparison import accounts
 from mle_vs_bayes.render.comparison.headline import MAIN, headline, judged, usable_sets
 from mle_vs_bayes.render.comparison.hierarchy import approximation_sentences, zero_sd_sentence
-from mle_vs_bayes.render.comparison.hypotheses import verdict_paragraphs
+from mle_vs_bayes.render.comparison.hypotheses.verdict import verdict_paragraphs
 from mle_vs_bayes.render.comparison.misfit import (
     misfit_clause,
     misfit_paragraph,

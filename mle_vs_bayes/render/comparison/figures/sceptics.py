@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from mle_vs_bayes.render.comparison.hypotheses import Tested
+from mle_vs_bayes.render.comparison.hypotheses.tested import Tested
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import house_style, new_axes, padded, set_y, ticks, to_panel
 from mle_vs_bayes.render.page.document import Figure, Panel

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from mle_vs_bayes.render.comparison.hypotheses import Tested, for_a_paper, meanings, tested
+from mle_vs_bayes.render.comparison.hypotheses.meanings import meanings
+from mle_vs_bayes.render.comparison.hypotheses.paper import for_a_paper
+from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
 from mle_vs_bayes.render.comparison.misfit import misfit_clause
 from mle_vs_bayes.render.page.document import Block, Column, Paragraph, Table
 from mle_vs_bayes.render.page.evidence import bayes_factor, p_number
