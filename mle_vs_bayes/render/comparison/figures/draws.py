@@ -26,12 +26,11 @@ def draws_of(idata: xr.DataTree, name: str) -> np.ndarray:
     return idata["parameters/value"].sel(parameter=name).transpose("chain", "draw").to_numpy()
 
 
-def collection(data: xr.Dataset, axes: Axes | xr.DataArray, **aesthetics: Any) -> Any:
+def collection(data: xr.Dataset, ax: Axes, **aesthetics: Any) -> Any:
     """Return an ArviZ PlotCollection that draws on existing axes, and so stays out of pyplot."""
     from arviz_plots import PlotCollection  # Slow to import, and text needs none of it.
 
-    plot = axes if isinstance(axes, xr.DataArray) else np.array(axes, dtype=object)
-    viz = xr.DataTree(xr.Dataset({"plot": plot}))
+    viz = xr.DataTree(xr.Dataset({"plot": np.array(ax, dtype=object)}))
     return PlotCollection(data, viz, backend="matplotlib", **aesthetics)
 
 

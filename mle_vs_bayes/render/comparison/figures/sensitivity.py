@@ -49,7 +49,8 @@ def sensitivity_figure(
 
 
 def _panels(p: Parameter, idata: xr.DataTree) -> list[Panel]:
-    from arviz_plots import plot_psense_dist  # Slow to import.
+    from arviz_plots import plot_dist  # Slow to import.
+    from arviz_stats.psense import power_scale_dataset
 
     m = p.marginal
     draws = draws_of(idata, p.name).ravel()
@@ -73,27 +74,22 @@ def _panels(p: Parameter, idata: xr.DataTree) -> list[Panel]:
     # ArviZ 1.3 fails on a posterior with only one variable.
     groups["posterior"] = group(standard, "value", "spare")
     axes = [new_axes(y_axis=False, height=1.9, left=0.2, right=0.2) for _ in _COMPONENTS]
-    layout = xr.Dataset(
-        {"value": (("component_group", "alpha"), np.zeros((2, 3)))},
-        {"component_group": _COMPONENTS, "alpha": list(POWERS)},
-    )
-    targets = xr.DataArray(np.array(axes, dtype=object), {"component_group": _COMPONENTS})
-    plots = collection(layout, targets, aes={"overlay": ["alpha"]})
-    plots.add_legend = lambda **_: None  # The page has a key, and ArviZ 1.3 cannot omit its own.
+    tree, alphas = xr.DataTree.from_dict(groups), (min(POWERS), max(POWERS))
+    # These are the two steps of plot_psense_dist, which in ArviZ 1.3 cannot omit its legend.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=FutureWarning, module="arviz_")
-        plot_psense_dist(
-            xr.DataTree.from_dict(groups),
-            var_names=["value"],
-            sample_dims=["chain", "draw"],
-            alphas=(min(POWERS), max(POWERS)),
-            kind="kde",
-            plot_collection=plots,
-            aes_by_visuals={"point_estimate": [], "credible_interval": []},
-            visuals=dict(DENSITY_ONLY),
-            # One bandwidth for all the curves, so that they differ only by their weights.
-            stats={"dist": {"bw": 0.065, "grid_len": GRID}},
-        )
+        for ax, component in zip(axes, _COMPONENTS, strict=True):
+            scaled = power_scale_dataset(tree, component, alphas, ["chain", "draw"], None, None)
+            shown = scaled[["value"]]
+            plot_dist(
+                shown,
+                sample_dims=["sample"],
+                kind="kde",
+                plot_collection=collection(shown, ax, aes={"overlay": ["alpha"]}),
+                visuals=DENSITY_ONLY,
+                # One bandwidth for all the curves, so that they differ only by their weights.
+                stats={"dist": {"bw": 0.065, "grid_len": GRID}},
+            )
     top = max(np.asarray(line.get_ydata()).max() for ax in axes for line in ax.lines)
     panels = []
     for ax, component in zip(axes, _COMPONENTS, strict=True):
