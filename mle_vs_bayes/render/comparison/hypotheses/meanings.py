@@ -4,11 +4,7 @@ import math
 from collections.abc import Iterator
 
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested
-from mle_vs_bayes.render.page.evidence import (
-    factor,
-    grade,
-    prior_for_testing,
-)
+from mle_vs_bayes.render.page.evidence import factor, grade, prior_for_testing
 from mle_vs_bayes.render.page.numbers import exact, percent, significant
 
 

@@ -13,11 +13,7 @@ from mle_vs_bayes.render.comparison.hypotheses.tested import Tested
 from mle_vs_bayes.render.comparison.parameters import trusted
 from mle_vs_bayes.render.comparison.ratios import Quoted, exponentiated, overflows
 from mle_vs_bayes.render.page.escaping import name
-from mle_vs_bayes.render.page.evidence import (
-    method,
-    p_equals,
-    p_number,
-)
+from mle_vs_bayes.render.page.evidence import method, p_equals, p_number
 from mle_vs_bayes.render.page.numbers import exact, percent
 from mle_vs_bayes.render.page.phrases import names, sentences, series
 from mle_vs_bayes.results.comparison import Findings

@@ -6,9 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested
-from mle_vs_bayes.render.page.evidence import (
-    factor,
-)
+from mle_vs_bayes.render.page.evidence import factor
 from mle_vs_bayes.render.page.numbers import Precision, percent, significant
 
 # A ratio past a million no longer helps anyone to picture a prior.

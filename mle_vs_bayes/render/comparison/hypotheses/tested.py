@@ -5,12 +5,7 @@ from dataclasses import dataclass
 
 from mle_vs_bayes.render.comparison.parameters import Parameter, parameters
 from mle_vs_bayes.render.comparison.ratios import ratio_name
-from mle_vs_bayes.render.page.evidence import (
-    bayes_factor,
-    grade,
-    p_number,
-    zellner_siow,
-)
+from mle_vs_bayes.render.page.evidence import bayes_factor, grade, p_number, zellner_siow
 from mle_vs_bayes.render.page.numbers import exact, probability, significant
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.hypotheses import HypothesisTest

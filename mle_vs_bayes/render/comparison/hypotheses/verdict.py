@@ -14,10 +14,7 @@ from mle_vs_bayes.render.comparison.hypotheses.remarks import (
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
 from mle_vs_bayes.render.comparison.parameters import trusted
 from mle_vs_bayes.render.page.escaping import name
-from mle_vs_bayes.render.page.evidence import (
-    MODERATE,
-    p_number,
-)
+from mle_vs_bayes.render.page.evidence import MODERATE, p_number
 from mle_vs_bayes.render.page.numbers import exact
 from mle_vs_bayes.render.page.phrases import count, sentences, series
 from mle_vs_bayes.results.comparison import Findings
