@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from latex2mathml import exceptions
 from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -20,6 +21,16 @@ from mle_vs_bayes.render.page.templating import environment
 FACT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 LIVE_VALUE = re.compile(r"\{\{\s*(\w+\.\w+)\s*\}\}")
 BLOCKS = ("exhibit", "point", "aside", "right", "wrong", "solution")
+# The converter's own errors share no base, and it lets Python's through: when a command runs out
+# of arguments, an argument is malformed or a macro expands for ever.
+_LATEX_ERRORS: tuple[type[Exception], ...] = (
+    *(kind for kind in vars(exceptions).values() if isinstance(kind, type)),
+    StopIteration,
+    LookupError,
+    TypeError,
+    ValueError,
+    RecursionError,
+)
 # The converter leaves these to the browser, which does not space them as TeX does.
 SPACING = {
     "<mi>log</mi>": '<mo lspace="0.17em" rspace="0.17em">log</mo>',
@@ -129,7 +140,7 @@ def _formula(latex: str, options: Mapping[str, Any]) -> str:
     fault = InputError(f"This formula cannot be typeset: ${latex.strip()}$.")
     try:
         mathml = convert(latex, display="block" if options["display_mode"] else "inline")
-    except Exception as error:  # The converter's errors share no other base.
+    except _LATEX_ERRORS as error:
         raise fault from error
     if "\\" in mathml:  # It passes unknown commands through.
         raise fault

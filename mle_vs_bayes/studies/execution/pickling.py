@@ -40,7 +40,7 @@ class PickledJob:
         methods = [{k: r.registry[k] for k in own if k in r.registry} for r in REGISTRIES]
         try:
             return cls(cloudpickle.dumps((job, methods)))
-        except Exception as error:  # Any object in a user's model may refuse, in its own way.
+        except Exception as error:  # Pickling runs the user's own code, which may raise anything.
             raise _refusal(error) from error
 
     def open(self) -> Experiment:
@@ -51,7 +51,9 @@ class PickledJob:
                 for kind, method in entries.items():
                     registry.register(kind, method)
             return Experiment(job)
-        except Exception as error:  # The same job was set up at home, so the journey is at fault.
+        except Exception as error:
+            # Unpickling runs the user's own code, which may raise anything. The same job was set
+            # up at home, so the journey is at fault.
             raise _refusal(error) from error
 
 
