@@ -24,6 +24,15 @@ REPLICATES = 100
 OPTIONS = {"truth": "prior", "replicates": REPLICATES}
 COMMAND = "study urn --black 2 --white 1 --truth prior --out out"
 PATIENCE = 300
+# A background job inherits an ignored SIGINT, so the child asks for Python's usual handler.
+# The alarm ends it even if pytest is killed before it can clean up.
+INTERRUPTIBLE = f"""
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.alarm({2 * PATIENCE})
+from mle_vs_bayes.cli import main
+main()
+"""
 
 
 def urn():
@@ -81,9 +90,8 @@ def saved(folder):
 
 
 def test_the_command_carries_on_after_ctrl_c(undisturbed, folder, monkeypatch):
-    program = "from mle_vs_bayes.cli import main; main()"
     endless = [*COMMAND.split(), "--replicates", "100000", "--workers", "1"]
-    with started("-c", program, *endless, stderr=subprocess.PIPE) as process:
+    with started("-c", INTERRUPTIBLE, *endless, stderr=subprocess.PIPE) as process:
         wait_until(lambda: saved(folder) >= 10 or process.poll() is not None)
         process.send_signal(signal.SIGINT)
         assert process.wait(PATIENCE) == 130
