@@ -2,8 +2,19 @@
 UV := .tools/bin/uv
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: report test lint gallery lessons benchmark constraints
+# The test files of each layer that cover the most in the least time: a minute on two cores in all.
+QUICK := tests/test_layout.py tests/test_cli.py tests/numerics
+QUICK += $(patsubst %,tests/inputs/test_%.py,design expressions groups guesses model_files tables)
+QUICK += $(patsubst %,tests/models/test_%.py,estimates mixed modelling models)
+QUICK += $(patsubst %,tests/fit/test_%.py,fit_checks point_masses surgery sweep tapes validation)
+QUICK += $(patsubst %,tests/evidence/test_%.py,p_values)
+QUICK += $(patsubst %,tests/render/test_%.py,figures hierarchy misfit numbers storage terminal verdict)
+QUICK += $(patsubst %,tests/studies/test_%.py,checkpoint command)
+QUICK += $(patsubst %,tests/lessons/test_%.py,exercises prose)
+
+.PHONY: report test test-quick lint gallery lessons benchmark constraints
 
 report: $(INSTALLED)
 	$(BIN)/mle-vs-bayes report
@@ -13,7 +24,11 @@ lessons: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q mle_vs_bayes models
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
+
+test-quick: $(INSTALLED)
+	$(BIN)/python -m compileall -q mle_vs_bayes models
+	$(PYTEST) $(QUICK)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
