@@ -1,4 +1,8 @@
-"""A smooth function of a vector, and its curvature in terms that do not depend on units."""
+"""A log density with its derivatives, its rounding error, and its Hessian's eigendecomposition.
+
+"Curvature" is minus the Hessian: for a likelihood, the observed information. It is scaled to a unit
+diagonal before it is diagonalised, so that no threshold depends on a parameter's units.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +14,10 @@ type Array = np.ndarray
 type Evaluate = Callable[[Array], tuple[float, Array]]
 
 EPS = float(np.finfo(float).eps)
-# Scaled curvatures below WEAK are recomputed among themselves, which resolves them down to NULL.
+# The relative rounding error of a short sum that has no cancellation.
+ROUNDING = 8 * EPS
+# Scaled eigenvalues below WEAK are recomputed in their own subspace, which resolves them down to
+# NULL. Those below NULL are 0, and their eigenvectors span the Hessian's null space.
 WEAK = 1e-6
 NULL = 1e-22
 
@@ -24,8 +31,23 @@ LOGIT_FAR = 20
 LOGIT_ROUNDED = 30
 # and when no data could have put it there.
 LOGIT_RUNAWAY = 100
-# Rounding error, in log-likelihood units, past which it may be what has stopped a climb.
+# Rounding error, in log-likelihood units, past which it may be what has stopped an optimiser,
 NOISY = 1e-6
+# and past which the value is of no use at all.
+MAX_NOISE = 0.1
+# `LogDensity.noise` comes from a few samples, so only this many times it is surely not rounding.
+NOISE_MARGIN = 10
+
+# Moves, in a log, over which a term that was absorbed by a far larger one is looked for.
+ABSORPTION_MOVES = (1e-6, 1e-4, 1e-2)
+# A change that a smooth log density would show, and that one rounded to a staircase would not.
+STAIR_CHANGE = 1e-7
+# The relative move that should make that change must be representable, and yet local.
+MIN_STAIR_MOVE, MAX_STAIR_MOVE = 1e3 * EPS, 1e-2
+# Where the Hessian's diagonal vanishes, this share of the gradient stands for its square root.
+GRADIENT_SHARE = 1e-4
+# Beyond these, squares and products of the Hessian's entries would underflow or overflow.
+MIN_ROOT_CURVATURE, MAX_CURVATURE = 1e-140, 1e100
 
 
 @dataclass(frozen=True)
@@ -45,7 +67,7 @@ class LogDensity:
         Whether a point at which the value is ``-inf`` is beyond the range of floating point, and
         so not known to be impossible.
     rough_hvp
-        Where `neg_hvp` takes differences on both sides of the point, a cheaper one from one side.
+        Where `neg_hvp` takes central differences, a cheaper version by forward differences.
     """
 
     evaluate: Callable[[Array], tuple[float, Array]]
@@ -67,7 +89,7 @@ class LogDensity:
 
     @property
     def is_costly(self) -> bool:
-        """Does the curvature come from differences, at several evaluations a coordinate?"""
+        """Does the Hessian come from finite differences, at several evaluations a coordinate?"""
         return self.rough_hvp is not None
 
     def saturated(self, x: Array) -> Array:
@@ -75,34 +97,34 @@ class LogDensity:
         return self.is_transformed & (np.abs(x) > LOGIT_SATURATED)
 
     def noise(self, x: Array) -> float:
-        """Measure the rounding error in the value, by moving the last bits of `x`."""
+        """Estimate the rounding error in the value, by perturbing the last bits of `x`."""
         value, gradient = self.evaluate(x)
-        nudged = x * (1 + np.random.default_rng(0).integers(-3, 4, (5, x.size)) * EPS)
-        changes = [abs(self.value(near) - value - gradient @ (near - x)) for near in nudged]
+        perturbed = x * (1 + np.random.default_rng(0).integers(-3, 4, (5, x.size)) * EPS)
+        changes = [abs(self.value(near) - value - gradient @ (near - x)) for near in perturbed]
         if self.saturated(x).any():
-            changes.append(self._absorbed(x))
-        return max(filter(np.isfinite, changes), default=0.0) + 8 * EPS * abs(value)
+            changes.append(self._absorption_error(x))
+        return max(filter(np.isfinite, changes), default=0.0) + ROUNDING * abs(value)
 
-    def _absorbed(self, x: Array) -> float:
-        """Measure what a huge term has swallowed, as log-gammas of 1e14 do to the log of a scale.
+    def _absorption_error(self, x: Array) -> float:
+        """Estimate what is lost when a small term is added to a huge one, such as a log-gamma.
 
-        The slopes still show what is lost, and over a short move a true change lies between what
-        they predict at its two ends.
+        The gradient still shows the small term, and over a short move the true change lies between
+        what the gradients at its two ends predict.
         """
         value, gradient = self.evaluate(x)
         direction, lost = self.is_transformed * np.linspace(1, 2, x.size), 0.0
-        for length in (1e-6, 1e-4, 1e-2):
-            height, slope = self.evaluate(x + length * direction)
-            least, most = np.sort([gradient @ direction, slope @ direction]) * length
-            miss = max(least - (height - value), height - value - most)
-            # A far larger miss is a peak narrower than the move.
-            if not length / 100 < miss < 1e4 * length:
+        for length in ABSORPTION_MOVES:
+            moved_value, moved_gradient = self.evaluate(x + length * direction)
+            least, most = np.sort([gradient @ direction, moved_gradient @ direction]) * length
+            discrepancy = max(least - (moved_value - value), moved_value - value - most)
+            # A far larger discrepancy is a peak narrower than the move.
+            if not length / 100 < discrepancy < 1e4 * length:
                 break
-            lost = miss
+            lost = discrepancy
         return float(lost)
 
     def is_angle(self, x: Array, index: int) -> bool:
-        """Does the value come round again after a whole turn of this coordinate?"""
+        """Does the value have period 2 pi in this coordinate, without being constant in it?"""
         if self.is_transformed[index]:
             return False
         value, turn = self.value(x), 2 * np.pi * (np.arange(x.size) == index)
@@ -110,19 +132,19 @@ class LogDensity:
             return False
         return abs(self.value(x + turn / 7) - value) > NOISY + 1e4 * self.noise(x)
 
-    def is_rounding(self, x: Array, tolerance: float = 0.1) -> bool:
+    def is_rounding(self, x: Array, tolerance: float = MAX_NOISE) -> bool:
         """Does rounding decide the value here, as noise or as a staircase?
 
         Cancellation, as in 1 - exp(-1e-15), makes stairs: the value stays the same over a move
-        that the slope says must change it.
+        that the gradient says must change it.
         """
         if self.noise(x) > tolerance:
             return True
         value, gradient = self.evaluate(x)
-        change = 1e-7 + 100 * EPS * abs(value)
+        change = STAIR_CHANGE + 100 * EPS * abs(value)
         for index in np.flatnonzero(gradient):
             move = (np.arange(x.size) == index) * change / gradient[index]
-            if 1e3 * EPS < abs(move[index] / x[index]) < 1e-2 and all(
+            if MIN_STAIR_MOVE < abs(move[index] / x[index]) < MAX_STAIR_MOVE and all(
                 abs(self.value(x + share * move) - value) < change / 1000 for share in (1, -0.5)
             ):
                 return True
@@ -133,8 +155,8 @@ class LogDensity:
 class Curvature:
     """Minus the Hessian, diagonalised after scaling each coordinate by its own curvature.
 
-    Column i of `axes` is a direction in the original coordinates, and `values[i]` the curvature
-    along it. `scales` is each coordinate's width with the others held fixed.
+    Column i of `axes` is an eigenvector, mapped back to the original coordinates, and `values[i]`
+    its eigenvalue. `scales` is each coordinate's standard error with the others held fixed.
     """
 
     axes: Array
@@ -142,33 +164,35 @@ class Curvature:
     scales: Array
 
     def covariance_factor(self) -> Array:
-        """Return W with W W' the inverse curvature, leaving out directions that do not bend."""
-        bent = self.values > NULL
-        return self.axes[:, bent] / np.sqrt(self.values[bent])
+        """Return W with W W' the inverse curvature, over the positive eigenvalues alone."""
+        positive = self.values > NULL
+        return self.axes[:, positive] / np.sqrt(self.values[positive])
 
 
 def curvature_at(logp: LogDensity, x: Array, gradient: Array) -> Curvature:
     """Diagonalise the curvature at `x` without squaring its condition number."""
 
-    def bend_all(directions: Array) -> Array:
-        bent = np.array([logp.neg_hvp(x, np.ascontiguousarray(v)) for v in directions.T])
-        return np.nan_to_num(bent.reshape(directions.T.shape).T, nan=0, posinf=0, neginf=0)
+    def neg_hessian_times(directions: Array) -> Array:
+        product = np.array([logp.neg_hvp(x, np.ascontiguousarray(v)) for v in directions.T])
+        return np.nan_to_num(product.reshape(directions.T.shape).T, nan=0, posinf=0, neginf=0)
 
-    hessian = bend_all(np.eye(x.size))
-    # On a straight stretch, the slope is the only measure of a coordinate's units.
-    sharpness = np.maximum(np.sqrt(np.abs(np.diag(hessian))), 1e-4 * np.abs(gradient))
-    scales = 1 / np.where(sharpness > 1e-140, sharpness, 1.0)
+    hessian = neg_hessian_times(np.eye(x.size))
+    # Where the function is linear, the gradient is the only measure of a coordinate's units.
+    root_curvature = np.maximum(
+        np.sqrt(np.abs(np.diag(hessian))), GRADIENT_SHARE * np.abs(gradient)
+    )
+    scales = 1 / np.where(root_curvature > MIN_ROOT_CURVATURE, root_curvature, 1.0)
     values, rotation = _diagonalise(scales[:, None] * hessian * scales)
     axes = scales[:, None] * rotation
     weak = np.abs(values) < WEAK
     if weak.any():
-        values[weak], rotation = _diagonalise(axes[:, weak].T @ bend_all(axes[:, weak]))
+        values[weak], rotation = _diagonalise(axes[:, weak].T @ neg_hessian_times(axes[:, weak]))
         axes[:, weak] = axes[:, weak] @ rotation
     return Curvature(axes, values, scales)
 
 
 def _diagonalise(matrix: Array) -> tuple[Array, Array]:
-    bounded = np.clip(np.nan_to_num(matrix), -1e100, 1e100)
+    bounded = np.clip(np.nan_to_num(matrix), -MAX_CURVATURE, MAX_CURVATURE)
     return np.linalg.eigh((bounded + bounded.T) / 2)
 
 
@@ -194,7 +218,7 @@ def restricted(
 
 
 def pinned(logp: LogDensity, x: Array, held: Array) -> LogDensity:
-    """Hold some coordinates at `x` yet keep them in the vector, each on a parabola of its own."""
+    """Fix the `held` coordinates at `x`, but keep them in the vector under a quadratic penalty."""
 
     def evaluate(point: Array) -> tuple[float, Array]:
         value, gradient = logp.evaluate(np.where(held, x, point))
@@ -202,14 +226,14 @@ def pinned(logp: LogDensity, x: Array, held: Array) -> LogDensity:
         return value - offset @ offset / 2, np.where(held, -offset, gradient)
 
     def neg_hvp(point: Array, direction: Array) -> Array:
-        bent = logp.neg_hvp(np.where(held, x, point), np.where(held, 0.0, direction))
-        return np.where(held, direction, bent)
+        product = logp.neg_hvp(np.where(held, x, point), np.where(held, 0.0, direction))
+        return np.where(held, direction, product)
 
     return LogDensity(evaluate, neg_hvp, logp.max_step, logp.overflows)
 
 
 def log_sum(logps: Sequence[LogDensity]) -> LogDensity:
-    """Return log(sum(exp(surface))): a log density with a discrete variable summed out."""
+    """Return log(sum(exp(logp))): a log density with a discrete variable summed out."""
     if len(logps) == 1:
         return logps[0]
 
@@ -226,11 +250,12 @@ def log_sum(logps: Sequence[LogDensity]) -> LogDensity:
         return value, weights @ gradients
 
     def neg_hvp(x: Array, direction: Array) -> Array:
+        # Louis's (1982) identity: the mean information, less the variance of the score.
         _, weights, gradients = parts(x)
-        spread = gradients - weights @ gradients
+        centred = gradients - weights @ gradients
         within = (
             w * s.neg_hvp(x, direction) for w, s in zip(weights, logps, strict=True) if w > EPS
         )
-        return sum(within, -(weights * (spread @ direction)) @ spread)
+        return sum(within, -(weights * (centred @ direction)) @ centred)
 
     return LogDensity(evaluate, neg_hvp, logps[0].max_step)

@@ -10,23 +10,31 @@ from mle_vs_bayes.numerics.log_density import Array
 
 # Nodes along each axis, from coarse to fine.
 NODES = (5, 9, 13, 19, 31, 51, 91, 171, 341, 701)
-MOST_HERMITE_NODES = 19
+# A function that needs more nodes than this is not close to normal.
+MAX_HERMITE_NODES = 19
+# A product rule's corners hold no mass, so it is cut to a ball just wider than its axes.
+BALL_RADIUS = 1.05
 
 
 @cache
 def rule(nodes: int, dimensions: int) -> tuple[Array, Array]:
     """Return points, one to a row, and the logs of their weights.
 
-    Gauss-Hermite is best for a function close to normal. Any other is better served by equal steps
-    in asinh(x), which converge geometrically whatever the tails (Trefethen and Weideman, 2014).
+    Gauss-Hermite is best for a function close to normal. Any other is better served by the
+    trapezoidal rule in asinh(x), which converges geometrically whatever the tails (Trefethen and
+    Weideman, 2014).
     """
-    if nodes <= MOST_HERMITE_NODES:
+    if nodes <= MAX_HERMITE_NODES:
         x, weights = special.roots_hermitenorm(nodes)
-        logs = np.log(weights) + x**2 / 2
+        log_weights = np.log(weights) + x**2 / 2
     else:
         t, step = np.linspace(-1, 1, nodes, retstep=True)
-        reach = np.arcsinh(nodes**1.5 / 40)
-        x, logs = 2 * np.sinh(reach * t), np.log(2 * reach * step * np.cosh(reach * t))
+        # More nodes both widen the range and shorten the step.
+        half_range = np.arcsinh(nodes**1.5 / 40)
+        x, log_weights = (
+            2 * np.sinh(half_range * t),
+            np.log(2 * half_range * step * np.cosh(half_range * t)),
+        )
     cells = np.array(list(product(range(nodes), repeat=dimensions)))
-    cells = cells[np.linalg.norm(x[cells], axis=1) <= 1.05 * x.max()]  # Corners hold no mass.
-    return x[cells], logs[cells].sum(axis=1)
+    cells = cells[np.linalg.norm(x[cells], axis=1) <= BALL_RADIUS * x.max()]
+    return x[cells], log_weights[cells].sum(axis=1)

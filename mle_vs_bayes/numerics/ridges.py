@@ -1,4 +1,4 @@
-"""The directions in which collinear columns leave a linear predictor as it is."""
+"""The null space of a design matrix, along which collinear columns leave the likelihood flat."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,9 @@ from scipy.linalg import null_space
 
 from mle_vs_bayes.numerics.log_density import Array, Evaluate
 from mle_vs_bayes.numerics.sparse.mixed_model import orthonormal_map
+
+# A gradient with less than this share in the null space is estimable, to a design's precision.
+NULL_SPACE_SHARE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,17 @@ class Ridges:
         return len(self.null)
 
     def move(self, gradients: Array) -> Array:
-        """Mark the quantities, by their gradients, that change along a ridge."""
+        """Mark the quantities, by their gradients, that change along a ridge: the non-estimable."""
         scaled = gradients / self.norms
         along = np.linalg.norm(scaled @ self.null.T, axis=-1)
-        return along > 1e-5 * np.linalg.norm(scaled, axis=-1)
+        return along > NULL_SPACE_SHARE * np.linalg.norm(scaled, axis=-1)
 
     def held(self, evaluate: Evaluate, origin: Array) -> Evaluate:
-        """Make a peak of each ridge. What does not move along them keeps its profile."""
+        """Add a quadratic penalty along each ridge. Estimable quantities keep their profiles."""
         across = self.null * self.norms
 
-        def with_parabolas(x: Array) -> tuple[float, Array]:
+        def penalised(x: Array) -> tuple[float, Array]:
             (value, gradient), offsets = evaluate(x), across @ (x - origin)
             return value - offsets @ offsets / 2, gradient - offsets @ across
 
-        return with_parabolas if len(self) else evaluate
+        return penalised if len(self) else evaluate

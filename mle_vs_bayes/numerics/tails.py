@@ -1,4 +1,8 @@
-"""Decide whether a density has finite mass, by following one coordinate far out."""
+"""Test whether a density is improper, by following one coordinate's marginal far into its tail.
+
+The other coordinates are integrated out by Laplace's method (Tierney and Kadane, 1986), which has
+the right slope in a tail. The integral diverges if successive stretches hold no less mass.
+"""
 
 import numpy as np
 
@@ -6,29 +10,36 @@ from mle_vs_bayes.numerics.log_density import Array, LogDensity, restricted
 from mle_vs_bayes.numerics.optimise.ascent import maximise
 from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
 
+# Equal steps in a log or logit, to just short of where rounding takes over.
+LOG_DISTANCES = np.arange(4.0, 25, 4)
+# Tenfold steps in a coordinate with units, over which a tail like 1 / x has equal masses.
+RELATIVE_DISTANCES = 10.0 ** np.arange(5)
+# The log mass must fall by this much in the last step, which allows for Laplace's error.
+MIN_DECAY = 0.1
+
 
 def tail_diverges(logp: LogDensity, x: Array, index: int, sign: int, width: float) -> bool:
-    """Does the mass per step fail to shrink, as one coordinate moves out from `x`?
+    """Is there infinite mass beyond `x`, as coordinate `index` moves towards `sign`?
 
-    Steps are equal for a log or logit, and tenfold for a coordinate with units of about `width`.
-    The other coordinates are integrated out by Laplace's method, which has the right slope in a
-    tail. Where that cannot be done the answer is no, and the sampler's checks have the last word.
+    `width` is the coordinate's scale, unless it is a log or logit. Where the other coordinates have
+    no conditional maximum the answer is no, and the sampler's checks have the last word.
     """
-    logs = logp.is_transformed[index]
-    distances = np.arange(4.0, 25, 4) if logs else width * 10.0 ** np.arange(5)
+    in_logs = logp.is_transformed[index]
+    distances = LOG_DISTANCES if in_logs else width * RELATIVE_DISTANCES
     free = np.arange(x.size) != index
-    origin, previous, heading = x[index], 0.0, np.where(free, 0.0, sign)
-    heights, volumes = [], []
+    origin, previous, secant = x[index], 0.0, np.where(free, 0.0, sign)
+    log_masses, log_volumes = [], []
     for distance in distances:
         straight = np.where(free, x, origin + sign * distance)
-        start = max(straight, x + heading * (distance - previous), key=logp.value)
-        held, lift = restricted(logp, start, free)
-        peak = maximise(held, start[free])
+        start = max(straight, x + secant * (distance - previous), key=logp.value)
+        conditional, lift = restricted(logp, start, free)
+        peak = maximise(conditional, start[free])
         if not peak.converged:
             return False
         if distance in distances[-2:]:  # The nearer steps only lead the way.
-            quadratic = quadratic_approximation(held, peak.x)
-            heights.append(peak.value + (0.0 if logs else np.log(distance)))
-            volumes.append(quadratic.log_volume if quadratic.regular else np.nan)
-        heading, x, previous = (lift(peak.x) - x) / (distance - previous), lift(peak.x), distance
-    return bool(heights[1] - heights[0] + np.nan_to_num(volumes[1] - volumes[0]) > -0.1)
+            quadratic = quadratic_approximation(conditional, peak.x)
+            log_masses.append(peak.value + (0.0 if in_logs else np.log(distance)))
+            log_volumes.append(quadratic.log_volume if quadratic.regular else np.nan)
+        secant, x, previous = (lift(peak.x) - x) / (distance - previous), lift(peak.x), distance
+    change = log_masses[1] - log_masses[0] + np.nan_to_num(log_volumes[1] - log_volumes[0])
+    return bool(change > -MIN_DECAY)

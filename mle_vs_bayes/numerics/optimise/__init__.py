@@ -1,1 +1,1 @@
-"""Local maxima, and their shape."""
+"""Local maxima of a log density, and their Hessians."""

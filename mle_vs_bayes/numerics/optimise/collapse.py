@@ -1,4 +1,9 @@
-"""Tell where a height grows without limit, as when a spread shrinks onto equal observations."""
+"""Detect an unbounded likelihood, as when a scale collapses onto equal observations.
+
+The log density then grows linearly in the scale's log, until floating point stops the optimiser.
+So a coordinate has collapsed if floating point may be what stopped it, and if its profile is a
+rising straight line further in, where the values are still accurate.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,21 +20,36 @@ from mle_vs_bayes.numerics.log_density import (
 )
 from mle_vs_bayes.numerics.optimise.newton import newton
 
+# A log whose gradient is above this has not reached a maximum, whatever the optimiser says.
+NONZERO_GRADIENT = 0.01
+# A collapse gains the order of 1 for each unit of the log. Less than this counts as an asymptote.
+MIN_SLOPE = 0.03
+# The profile is straight if successive slopes agree to one part in this many.
+STRAIGHT_PARTS = 10
+# Rounding error below this leaves values accurate enough to profile.
+ACCURATE = NOISY / 100
+# Up to five long steps lead from LOGIT_FAR to well inside the range that is never saturated.
+MAX_RETREATS, RETREAT_STEP = 5, 3.0
+# The other coordinates start close to their conditional maximum.
+MAX_NEWTON_STEPS = 20
+
 
 def collapsed_coordinates(logp: LogDensity, x: Array, converged: bool) -> tuple[int, ...]:
-    """Find the logs and logits that rose in a straight line until floating point gave out."""
-    return tuple(i for i in _given_out(logp, x, converged) if _rises_steadily(logp, x, i))
+    """Find the logs and logits along which the log density is unbounded, given where `x` ended."""
+    return tuple(
+        i for i in _stopped_by_floating_point(logp, x, converged) if _rises_linearly(logp, x, i)
+    )
 
 
-def _given_out(logp: LogDensity, x: Array, converged: bool) -> Iterator[int]:
+def _stopped_by_floating_point(logp: LogDensity, x: Array, converged: bool) -> Iterator[int]:
     """Find the logs and logits that floating point, and not the function, may have stopped."""
     far = np.abs(x) > LOGIT_ROUNDED
     for index in map(int, np.flatnonzero(logp.is_transformed & (far | (not converged)))):
         value, gradient = logp.evaluate(x)
         outward = np.sign(x) * (np.arange(x.size) == index)
-        if far[index] and logp.value(x - outward / 100) == value:
+        if far[index] and logp.value(x - outward / 100) == value:  # Rounded to its bound.
             yield index
-        elif not converged or abs(gradient[index]) > 0.01:
+        elif not converged or abs(gradient[index]) > NONZERO_GRADIENT:
             beyond = x + outward / 2
             if (
                 abs(x[index]) > LOGIT_RUNAWAY
@@ -39,27 +59,28 @@ def _given_out(logp: LogDensity, x: Array, converged: bool) -> Iterator[int]:
                 yield index
 
 
-def _rises_steadily(logp: LogDensity, x: Array, index: int) -> bool:
-    """Was the profile of a log or logit a rising straight line while it could be trusted?"""
-    near = retreat(logp, x, [index])
-    middle = step_back(logp, near, [index])
-    far = step_back(logp, middle, [index])
-    last, before = -np.diff([logp.value(point) for point in (near, middle, far)])
-    return bool(last > 0.03 and abs(last - before) < last / 10)
+def _rises_linearly(logp: LogDensity, x: Array, index: int) -> bool:
+    """Was the profile of a log or logit a rising straight line where it was accurate?"""
+    outer = retreat(logp, x, [index])
+    middle = step_back(logp, outer, [index])
+    inner = step_back(logp, middle, [index])
+    slope, inner_slope = -np.diff([logp.value(point) for point in (outer, middle, inner)])
+    return bool(slope > MIN_SLOPE and abs(slope - inner_slope) < slope / STRAIGHT_PARTS)
 
 
 def retreat(logp: LogDensity, x: Array, indices: Sequence[int]) -> Array:
-    """Draw some logs or logits back in, to where the value can be trusted."""
+    """Move some logs or logits towards 0 along their profile, until rounding is negligible."""
     x = np.where(np.isin(np.arange(x.size), indices), np.clip(x, -LOGIT_FAR, LOGIT_FAR), x)
-    for _ in range(5):
-        x = step_back(logp, x, indices, 1.0 if (trusted := logp.noise(x) < NOISY / 100) else 3.0)
-        if trusted:
+    for _ in range(MAX_RETREATS):
+        accurate = logp.noise(x) < ACCURATE
+        x = step_back(logp, x, indices, 1.0 if accurate else RETREAT_STEP)
+        if accurate:
             break
     return x
 
 
 def step_back(logp: LogDensity, x: Array, indices: Sequence[int], length: float = 1.0) -> Array:
-    """Move some logs or logits towards 0, and climb in the other coordinates."""
+    """Move some logs or logits towards 0 by `length`, and maximise over the other coordinates."""
     free = ~np.isin(np.arange(x.size), indices)
-    held, lift = restricted(logp, x - length * np.sign(x), free)
-    return lift(newton(held, x[free], steps=20)[0])
+    conditional, lift = restricted(logp, x - length * np.sign(x), free)
+    return lift(newton(conditional, x[free], steps=MAX_NEWTON_STEPS)[0])

@@ -1,17 +1,25 @@
-"""The highest point at which one quantity has a given value, however far that is from the peak."""
+"""Maximise subject to one equality constraint, however far that is from the unconstrained maximum.
+
+This is continuation in the constraint's level: try the whole way, and bisect the step when that
+fails. A level on the boundary of the target's range is approached until the maximum stops changing.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mle_vs_bayes.numerics.log_density import Array, LogDensity
+from mle_vs_bayes.numerics.log_density import NOISE_MARGIN, Array, LogDensity
 from mle_vs_bayes.numerics.optimise.ascent import feasible_near, maximise
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
-from mle_vs_bayes.numerics.profile.targets import Coordinate, Target
+from mle_vs_bayes.numerics.profile.targets import Coordinate, Target, choose_pivot
 
-MOST_TRIES = 100
+# Enough to bisect a step down to rounding error, and nearly as many again.
+MAX_TRIES = 100
 # The step of a log or logit towards its bound, and how many must be taken before it can be there.
-LOG_STEP, LEAST_LOG_STEPS = 4.0, 3
+LOG_STEP, MIN_LOG_STEPS = 4.0, 3
+# A finite level counts as approached within this share of the distance from the start.
+NEAR_SHARE = 1e-3
+# The maximum has converged to its limit once a step changes the log density by less than this.
 SETTLED = 1e-7
 
 
@@ -32,15 +40,16 @@ def maximise_at(
     start: Array,
     floor: float = -np.inf,
 ) -> Constrained | None:
-    """Carry `start` to the level, in shorter steps where a long one fails. None if it cannot be.
+    """Maximise `logp` with `target` equal to `level`, from `start`. None if that fails.
 
-    An infinite `level` is the bound of a log or logit. The search gives up below `floor`.
+    `peak` is the unconstrained maximum. An infinite `level` is the bound of a log or logit. The
+    search gives up once the log density is below `floor`.
     """
     at = first = target.evaluate(start)[0]
     last, goal, steps = Constrained(start, -np.inf), level, 0
-    for _ in range(MOST_TRIES):
+    for _ in range(MAX_TRIES):
         goal = at + np.sign(level) * LOG_STEP if np.isinf(goal) else goal
-        found = _climb(logp, peak, target, goal, last.x)
+        found = _maximise_on_level(logp, peak, target, goal, last.x)
         if found is None:
             goal = (at + goal) / 2
             continue
@@ -49,40 +58,41 @@ def maximise_at(
         if goal == level:
             return found
         steps += 1
-        close = steps >= LEAST_LOG_STEPS if np.isinf(level) else _near(goal, level, first)
-        if close and abs(found.value - last.value) < SETTLED + 10 * peak.noise:
+        close = steps >= MIN_LOG_STEPS if np.isinf(level) else _is_near(goal, level, first)
+        if close and abs(found.value - last.value) < SETTLED + NOISE_MARGIN * peak.noise:
             return Constrained(found.x, found.value, limit=True)
         last, at, goal = found, goal, level
     return None
 
 
-def _near(at: float, level: float, first: float) -> bool:
-    return abs(at - level) < 1e-3 * abs(first - level)
+def _is_near(at: float, level: float, first: float) -> bool:
+    return abs(at - level) < NEAR_SHARE * abs(first - level)
 
 
-def _climb(
+def _maximise_on_level(
     logp: LogDensity, peak: QuadraticApproximation, target: Target, level: float, x: Array
 ) -> Constrained | None:
-    """Step onto the level, along the peak's ridge if that is better, and climb within it."""
+    """Move onto the level set, along the profile's tangent if that is better, and maximise."""
     at, normal = target.evaluate(x)
     scales, moves = peak.curvature.scales, [np.zeros(x.size)]
-    if peak.regular and (along := peak.factor @ (peak.factor.T @ normal)) @ normal > 0:
-        step = along * (level - at) / (along @ normal)
+    if peak.regular and (tangent := peak.factor @ (peak.factor.T @ normal)) @ normal > 0:
+        step = tangent * (level - at) / (tangent @ normal)
         moves.append(step / max(1.0, np.max(np.abs(step) / logp.max_step)))
-    points = [_onto(logp, target, level, x + move, scales) for move in moves]
+    points = [_onto_level(logp, target, level, x + move, scales) for move in moves]
     if not (points := [point for point in points if np.isfinite(point).all()]):
         return None
     point = max(points, key=logp.value)
-    held = target.hold(logp, point, scales)
-    part = feasible_near(held.logp, point[held.free], np.random.default_rng(0))
-    if part is None:
+    level_set = target.hold(logp, point, scales)
+    nuisance = feasible_near(level_set.logp, point[level_set.free], np.random.default_rng(0))
+    if nuisance is None:
         return None
-    top = maximise(held.logp, part)
-    return Constrained(held.lift(top.x), top.value) if top.converged else None
+    result = maximise(level_set.logp, nuisance)
+    return Constrained(level_set.lift(result.x), result.value) if result.converged else None
 
 
-def _onto(logp: LogDensity, target: Target, level: float, x: Array, scales: Array) -> Array:
+def _onto_level(logp: LogDensity, target: Target, level: float, x: Array, scales: Array) -> Array:
+    """Move one coordinate of `x` so that the target equals `level`. It is NaN if none does."""
     if isinstance(target, Coordinate):
         return np.where(np.arange(x.size) == target.index, level, x)
-    pivot = int(np.argmax(np.abs(target.evaluate(x)[1]) * np.minimum(scales, logp.max_step)))
+    pivot = choose_pivot(target.evaluate(x)[1], scales, logp.max_step)
     return target.solve(x.copy(), pivot, level, logp.max_step[pivot])

@@ -1,4 +1,9 @@
-"""Read a profile: is there an ordinary maximum, and where does the interval end?"""
+"""Classify a maximum by the shape of its profile, and find the likelihood-ratio interval.
+
+A maximum with a positive definite Hessian is a peak. Any other is judged by which sides of its
+profile stay at a deviance of 0: neither (a peak or a flat top), one (a limit of the range, or the
+support's edge), or both (a plateau, on which the target is not identified).
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -7,20 +12,55 @@ import numpy as np
 
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.optimise.quadratic import is_parabolic
+from mle_vs_bayes.numerics.profile.nuisance import FEW_COORDINATES, Point
 from mle_vs_bayes.numerics.profile.targets import Coordinate
-from mle_vs_bayes.numerics.profile.tracing import FEW_COORDINATES, Point, Profile, Side
+from mle_vs_bayes.numerics.profile.tracing import Profile, Side
 
 # Traces run on to a relative likelihood of 0.002, so that figures show the tails.
 DRAWN_ROOT_DEVIANCE = 3.5
+# A trace goes this far past the cutoff's root, so that its last step brackets the crossing.
+BRACKET_MARGIN = 1e-3
+# The step, in standard errors, of a trace that is expected to be nearly a parabola.
+COARSE_STEP_SIZE = 1.2
+# Scaled eigenvalues below this make up the Hessian's null space, to within its rounding,
+NULL_EIGENVALUE = 1e-12
+# and a target moves along that if more than this share of its gradient lies there.
+NULL_SPACE_SHARE = 1e-4
+# An open side goes as far as rounding allows, so it is level to within this many tolerances.
+OPEN_SIDE_TOLERANCES = 10
+# On a true plateau the deviance is 0 to within the optimiser's error and a few rounding errors.
+PLATEAU_DEVIANCE, PLATEAU_ROUNDINGS = 1e-9, 4
+# A flat top is probed at this share of the way to a deviance of 1, where a parabola is at 0.0025.
+FLAT_TOP_SHARE = 0.05
+# A side with less than this share of the whole width is only the optimiser's gap from a sheer drop.
+SLIVER_SHARE = 1e-3
+# A plateau's approach is measured between this deviance and that over this ratio,
+APPROACH_DEVIANCE, APPROACH_RATIO = 2.0, 40
+# and is probed no further than this share of the way to the limit, where any profile reaches 0.
+APPROACH_SHARE = 0.75
+# The Hessian is checked this many standard errors out, where skewness does not yet show,
+PROBE_DISTANCE, MIN_PROBE_DISTANCE = 0.02, 1e-3
+# and the root deviance there must match to this relative error.
+PROBE_RTOL = 0.1
 
 
 @dataclass(frozen=True)
 class ProfileDiagnosis:
     """What a profile shows, on the target's scale.
 
-    The maximum is a `peak`, lies at the `limit` of the range, sits on the `edge` of what the data
-    allow, is a `plateau`, or is `unknown`. `higher` is a point found above the supposed peak.
-    An ordinary peak has the `crossings`, which are the points at its interval's ends.
+    Attributes
+    ----------
+    shape
+        The maximum is an interior ``"peak"``, lies at the ``"limit"`` of the range, sits on the
+        ``"edge"`` of a support that depends on the data, is a ``"plateau"``, or is ``"unknown"``.
+    at, se, ends
+        The estimate, its Wald standard error, and the likelihood-ratio interval. NaN if unknown.
+    points
+        The traced profile, from left to right.
+    higher
+        A point found above the supposed maximum.
+    crossings
+        For a peak, the points at which the profile crosses the cutoff.
     """
 
     shape: Literal["peak", "limit", "edge", "plateau", "unknown"]
@@ -35,7 +75,10 @@ class ProfileDiagnosis:
 def diagnose(
     profile: Profile, cutoff: float | None, *, root_deviance: float, step_size: float
 ) -> ProfileDiagnosis:
-    """Diagnose a profile, trace it to `root_deviance`, and find where it crosses the cutoff."""
+    """Trace a profile to `root_deviance`, classify it, and find where its deviance is `cutoff`.
+
+    With no cutoff there is no interval, and a regular maximum is not traced at all.
+    """
     if profile.quadratic.regular and cutoff is None:
         return ProfileDiagnosis("peak", profile.top.at, profile.standard_error)
     costly = profile.quadratic.x.size > FEW_COORDINATES or profile.logp.is_costly
@@ -43,58 +86,67 @@ def diagnose(
         diagnosis = _as_if_regular(profile, cutoff or 1.0, root_deviance)
         if diagnosis is not None:
             return diagnosis
-    root_deviance = max(root_deviance, np.sqrt(cutoff or 1.0) + 1e-3)
+    root_deviance = max(root_deviance, np.sqrt(cutoff or 1.0) + BRACKET_MARGIN)
     left, right = (
         profile.trace(sign, root_deviance=root_deviance, step_size=step_size) for sign in (-1, 1)
     )
     higher = next((side.points[-1].x for side in (left, right) if side.ending == "higher"), None)
-    lower, upper = (_end(profile, side, cutoff) if cutoff else np.nan for side in (left, right))
+    lower, upper = (
+        _interval_end(profile, side, cutoff) if cutoff else np.nan for side in (left, right)
+    )
     crossings = tuple(end.x for end in (lower, upper) if isinstance(end, Point))
-    ends = at_end(lower), at_end(upper)
+    ends = end_value(lower), end_value(upper)
     points = (*reversed(left.points[1:]), *right.points)
-    points = tuple(point for point in points if point.deviance > -profile.flat)
+    points = tuple(point for point in points if point.deviance > -profile.tolerance)
     if profile.quadratic.regular:
         se = profile.standard_error
         return ProfileDiagnosis("peak", profile.top.at, se, ends, points, higher, crossings)
 
+    # An irregular maximum is classified by which sides stay at a deviance of 0.
     level = [side for side in (left, right) if _is_level(profile, side)]
-    falling = [side for side in (left, right) if not _is_level(profile, side)]
+    rising = [side for side in (left, right) if not _is_level(profile, side)]
     if any(side.ending in ("failed", "higher") for side in level):
         return ProfileDiagnosis("unknown", ends=ends, higher=higher)
-    if not falling or (not level and _flat_topped(profile, falling)):
+    if not rising or (not level and _has_flat_top(profile, rising)):
         return ProfileDiagnosis("plateau", ends=ends, points=points, higher=higher)
     if not level:
-        se = _confirmed_error(profile, left, right)
+        se = _verified_standard_error(profile, left, right)
         return ProfileDiagnosis("peak", profile.top.at, se, ends, points, higher, crossings)
-    if _arrives_early(profile, falling[0], level[0].limit):
+    if _levels_before_limit(profile, rising[0], level[0].limit):
         return ProfileDiagnosis("plateau", ends=ends, points=points, higher=higher)
-    shape: Literal["edge", "limit"] = "edge" if level[0].ending == "cliff" else "limit"
+    shape: Literal["edge", "limit"] = "edge" if level[0].ending == "boundary" else "limit"
     return ProfileDiagnosis(shape, level[0].limit, np.nan, ends, points, higher)
 
 
 def _as_if_regular(
     profile: Profile, cutoff: float, root_deviance: float
 ) -> ProfileDiagnosis | None:
-    """Trace a target that is clear of the irregular directions cheaply, then verify each end."""
+    """Trace cheaply, as if the Hessian's ridges were not there, and then verify each end.
+
+    None if the target moves along a ridge, is not locally quadratic, or fails the verification.
+    """
     quadratic = profile.quadratic
-    hasty = replace(profile, quadratic=replace(quadratic, factor=quadratic.firm, regular=True))
-    error, normal = hasty.standard_error, profile.target.evaluate(quadratic.x)[1]
+    without_ridges = replace(quadratic, factor=quadratic.firm, regular=True)
+    regularised = replace(profile, quadratic=without_ridges)
+    error, normal = regularised.standard_error, profile.target.evaluate(quadratic.x)[1]
     tangent = quadratic.firm @ (quadratic.firm.T @ normal) / error
-    # A direction that has no curvature may leave the height alone and still move the target.
-    flat = quadratic.curvature.axes[:, quadratic.curvature.values < 1e-12]
-    if np.linalg.norm(normal @ flat) > 1e-4 * np.linalg.norm(normal * quadratic.curvature.scales):
+    curvature = quadratic.curvature
+    null_space = curvature.axes[:, curvature.values < NULL_EIGENVALUE]
+    gradient_size = np.linalg.norm(normal * curvature.scales)
+    if np.linalg.norm(normal @ null_space) > NULL_SPACE_SHARE * gradient_size:
         return None
     if not error > 0 or not is_parabolic(profile.logp, quadratic.x, tangent, quadratic.noise):
         return None
+    root_deviance = max(root_deviance, np.sqrt(cutoff) + BRACKET_MARGIN)
     sides = [
-        hasty.trace(sign, root_deviance=max(root_deviance, np.sqrt(cutoff) + 1e-3), step_size=1.2)
+        regularised.trace(sign, root_deviance=root_deviance, step_size=COARSE_STEP_SIZE)
         for sign in (-1, 1)
     ]
     ends = []
     for side in sides:
-        point = hasty.crossing(side, cutoff)
-        verified = point and profile.highest(point.x)
-        if not verified or abs(verified.deviance - cutoff) > profile.flat:
+        point = regularised.crossing(side, cutoff)
+        verified = point and profile.maximise_with_restart(point.x)
+        if not verified or abs(verified.deviance - cutoff) > profile.tolerance:
             return None
         ends.append(verified)
     points = (*reversed(sides[0].points[1:]), *sides[1].points)
@@ -103,75 +155,85 @@ def _as_if_regular(
 
 
 def _is_level(profile: Profile, side: Side) -> bool:
+    """Does the deviance stay at 0 along the whole side?"""
     if side.ending != "open":
-        return side.deepest <= profile.flat
-    # An open side was traced as far as rounding allows, so its last points are the least exact.
-    # A climb can only fall short, so a lone dip between points at full height is one that did.
-    level = np.array([point.deviance <= 10 * profile.flat for point in side.points])
+        return side.max_deviance <= profile.tolerance
+    tolerance = OPEN_SIDE_TOLERANCES * profile.tolerance
+    level = np.array([point.deviance <= tolerance for point in side.points])
+    # An optimiser can only overstate the deviance, so a lone rise between zeros is its error.
     return bool(level[-1] and np.all(level[:-1] | level[1:]))
 
 
-def at_end(end: Point | float) -> float:
+def end_value(end: Point | float) -> float:
+    """Return the target's value at an interval's end, which is a crossing or a limit."""
     return end.at if isinstance(end, Point) else end
 
 
-def _end(profile: Profile, side: Side, cutoff: float) -> Point | float:
+def _interval_end(profile: Profile, side: Side, cutoff: float) -> Point | float:
     """Return an interval's end: a crossing, the limit of the range, or NaN if the search failed."""
     if side.ending in ("higher", "failed"):
-        # What was traced down to the deepest point still stands.
-        deepest = int(np.argmax([point.deviance for point in side.points]))
-        side = replace(side, points=side.points[: deepest + 1])
+        # What was traced up to the largest deviance still stands.
+        worst = int(np.argmax([point.deviance for point in side.points]))
+        side = replace(side, points=side.points[: worst + 1])
     if side.points[-1].deviance < cutoff:
         return side.limit
     return profile.crossing(side, cutoff) or np.nan
 
 
-def _no_drop(profile: Profile, side: Side, at: float) -> bool:
+def _has_zero_deviance(profile: Profile, side: Side, at: float) -> bool:
+    """Is the deviance 0 at this value of the target, or is that not on this side at all?"""
     if (at - profile.top.at) * (side.points[-1].at - profile.top.at) <= 0:
         return True
-    point = profile.between(side, at)
-    return point is not None and point.deviance < 1e-9 + 4 * profile.quadratic.noise
+    point = profile.point_at(side, at)
+    tolerance = PLATEAU_DEVIANCE + PLATEAU_ROUNDINGS * profile.quadratic.noise
+    return point is not None and point.deviance < tolerance
 
 
-def _flat_topped(profile: Profile, sides: list[Side]) -> bool:
-    """Is the profile still at its full height part of the way to where it has clearly dropped?"""
-    share, top = max(0.05, 5 * np.sqrt(profile.quadratic.noise)), profile.top.at
-    shoulders = [profile.crossing(side, min(1.0, side.deepest / 2), roughly=True) for side in sides]
+def _has_flat_top(profile: Profile, sides: list[Side]) -> bool:
+    """Is the deviance still 0 part of the way to where it has clearly risen?"""
+    # A parabola's deviance there, about share**2, must stand clear of the rounding error.
+    share, top = max(FLAT_TOP_SHARE, 5 * np.sqrt(profile.quadratic.noise)), profile.top.at
+    shoulders = [
+        profile.crossing(side, min(1.0, side.max_deviance / 2), roughly=True) for side in sides
+    ]
     widths = [0.0 if shoulder is None else shoulder.at - top for shoulder in shoulders]
-    # Beside a sheer drop, the sliver that the climb stopped short by is no plateau.
     return share < 1 and any(
-        abs(width) > 1e-3 * np.ptp(widths) and _no_drop(profile, side, top + share * width)
+        abs(width) > SLIVER_SHARE * np.ptp(widths)
+        and _has_zero_deviance(profile, side, top + share * width)
         for side, width in zip(sides, widths, strict=True)
     )
 
 
-def _arrives_early(profile: Profile, side: Side, limit: float) -> bool:
-    """Tell a plateau from an asymptote, which never quite reaches its full height.
+def _levels_before_limit(profile: Profile, side: Side, limit: float) -> bool:
+    """Tell a plateau from an asymptote, whose deviance never quite reaches 0.
 
-    A parabola that has come up to a fortieth of its depth tops out within a fifth of the distance
-    that took; an exponential or a power is still measurably short at half that distance.
+    A parabola that has fallen to a fortieth of its deviance reaches 0 within a fifth of the
+    distance that took. An exponential or a power is still measurably above 0 at half that distance.
     """
-    root_deviance = min(2.0, side.deepest / 2)
-    low, high = (profile.crossing(side, root_deviance / k, roughly=True) for k in (1, 40))
-    if low is None or high is None:
+    deviance = min(APPROACH_DEVIANCE, side.max_deviance / 2)
+    outer, inner = (profile.crossing(side, deviance / k, roughly=True) for k in (1, APPROACH_RATIO))
+    if outer is None or inner is None:
         return False
-    onward = (high.at - low.at) / 2
-    room = 0.75 * (limit - high.at)
-    return _no_drop(profile, side, high.at + min(onward, room, key=abs))
+    onward = (inner.at - outer.at) / 2
+    room = APPROACH_SHARE * (limit - inner.at)
+    return _has_zero_deviance(profile, side, inner.at + min(onward, room, key=abs))
 
 
-def _confirmed_error(profile: Profile, left: Side, right: Side) -> float:
-    """Return the standard error if the profile bends as the Hessian says; it cannot at a kink."""
+def _verified_standard_error(profile: Profile, left: Side, right: Side) -> float:
+    """Return the standard error if the profile curves as the Hessian says, or NaN as at a kink."""
     error = profile.standard_error
     # Next to 0, the log of an SD has a huge error, and is a parabola over a small part of it.
     target = profile.target
     in_logs = isinstance(target, Coordinate) and profile.logp.is_transformed[target.index]
-    short = np.clip(0.02 / error, 1e-3, 0.02) if in_logs else 0.02
-    reach = max(short, 10 * np.sqrt(profile.quadratic.noise))
-    depths = [
+    distance = PROBE_DISTANCE
+    if in_logs:
+        distance = np.clip(PROBE_DISTANCE / error, MIN_PROBE_DISTANCE, PROBE_DISTANCE)
+    # The deviance there, reach**2, must stand clear of the rounding error.
+    distance = max(distance, 10 * np.sqrt(profile.quadratic.noise))
+    roots = [
         point.root_deviance
         for sign, side in ((-1, left), (1, right))
-        if (point := profile.between(side, profile.top.at + sign * reach * error)) is not None
+        if (point := profile.point_at(side, profile.top.at + sign * distance * error)) is not None
     ]
     # One side may be flatter, where an SD that is only just 0 begins to rise.
-    return error if depths and np.isclose(max(depths), reach, rtol=0.1, atol=0) else np.nan
+    return error if roots and np.isclose(max(roots), distance, rtol=PROBE_RTOL, atol=0) else np.nan

@@ -1,16 +1,25 @@
-"""The quantities that can be profiled, and the surface on which one of them is held fixed."""
+"""The quantities that can be profiled, and the log density on a level set of one.
+
+A constraint on a derived quantity is removed by solving it for one coordinate, the pivot, as in the
+generalised reduced gradient method (Abadie and Carpentier, 1969).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from mle_vs_bayes.numerics.log_density import EPS, Array, LogDensity, restricted
+from mle_vs_bayes.numerics.log_density import ROUNDING, Array, LogDensity, restricted
+
+# Newton's method in one coordinate needs a few steps, and more only when `max_step` limits them.
+MAX_SOLVE_STEPS = 40
+# The shares of a Newton step that the backtracking line search tries.
+BACKTRACKING = 0.25 ** np.arange(6)
 
 
 @dataclass(frozen=True)
 class LevelSet:
-    """A surface with one coordinate spent on holding a quantity fixed."""
+    """A log density in the `free` coordinates, with a target fixed. `lift` restores the pivot."""
 
     logp: LogDensity
     free: Array
@@ -19,7 +28,7 @@ class LevelSet:
 
 @dataclass(frozen=True)
 class Coordinate:
-    """One coordinate of the surface."""
+    """One coordinate of the log density."""
 
     index: int
 
@@ -27,10 +36,10 @@ class Coordinate:
         return float(x[self.index]), (np.arange(x.size) == self.index).astype(float)
 
     def hold(self, logp: LogDensity, x: Array, scales: Array) -> LevelSet:
-        """Return the surface over the points at which this has the same value as at `x`."""
+        """Restrict `logp` to the points at which this has the same value as at `x`."""
         free = np.arange(x.size) != self.index
-        held, lift = restricted(logp, x, free)
-        return LevelSet(held, free, lift)
+        conditional, lift = restricted(logp, x, free)
+        return LevelSet(conditional, free, lift)
 
 
 @dataclass(frozen=True)
@@ -43,9 +52,9 @@ class Derived:
         return self.function.evaluate(x)
 
     def hold(self, logp: LogDensity, x: Array, scales: Array) -> LevelSet:
-        """Solve for the coordinate that moves this most cheaply, given all the others."""
+        """Restrict `logp` to the level set through `x`, by solving for the pivot."""
         level, normal = self.evaluate(x)
-        pivot = int(np.argmax(np.abs(normal) * np.minimum(scales, logp.max_step)))
+        pivot = choose_pivot(normal, scales, logp.max_step)
         free = np.arange(x.size) != pivot
 
         def lift(part: Array) -> Array:
@@ -58,7 +67,7 @@ class Derived:
             if np.isnan(whole[pivot]):
                 return -np.inf, np.zeros(part.size)
             value, gradient = logp.evaluate(whole)
-            reduced = self._along(self.evaluate(whole)[1], gradient, pivot)[free]
+            reduced = self._reduced(self.evaluate(whole)[1], gradient, pivot)[free]
             return (value if np.isfinite(reduced).all() else -np.inf), reduced
 
         def neg_hvp(part: Array, direction: Array) -> Array:
@@ -67,28 +76,31 @@ class Derived:
             tangent = np.insert(direction, pivot, -(normal[free] @ direction) / normal[pivot])
             multiplier = logp.evaluate(whole)[1][pivot] / normal[pivot]
             # The Hessian of the Lagrangian, which includes the level set's own curvature.
-            bent = logp.neg_hvp(whole, tangent) - multiplier * self.function.neg_hvp(whole, tangent)
-            return self._along(normal, bent, pivot)[free]
+            product = logp.neg_hvp(whole, tangent) - multiplier * self.function.neg_hvp(
+                whole, tangent
+            )
+            return self._reduced(normal, product, pivot)[free]
 
         return LevelSet(LogDensity(evaluate, neg_hvp, logp.max_step[free]), free, lift)
 
     @staticmethod
-    def _along(normal: Array, vector: Array, pivot: int) -> Array:
+    def _reduced(normal: Array, vector: Array, pivot: int) -> Array:
+        """Eliminate the pivot from a gradient, by the chain rule along the level set."""
         return vector - normal * (vector[pivot] / normal[pivot] if normal[pivot] else 0.0)
 
     def solve(self, x: Array, pivot: int, level: float, max_step: float) -> Array:
-        """Newton's method in the pivot coordinate, which becomes NaN if there is no solution."""
+        """Move `x[pivot]` in place onto the level by Newton's method, or to NaN if that fails."""
         value, normal = self.evaluate(x)
-        for _ in range(40):
-            miss = value - level
-            rounding = 8 * EPS * (abs(level) + np.abs(normal) @ np.abs(x))
-            if abs(miss) <= rounding:
+        for _ in range(MAX_SOLVE_STEPS):
+            residual = value - level
+            rounding = ROUNDING * (abs(level) + np.abs(normal) @ np.abs(x))
+            if abs(residual) <= rounding:
                 return x
-            step, origin = np.clip(-miss / normal[pivot], -max_step, max_step), x[pivot]
-            for shrink in 0.25 ** np.arange(6):
-                x[pivot] = origin + shrink * step
+            step, origin = np.clip(-residual / normal[pivot], -max_step, max_step), x[pivot]
+            for share in BACKTRACKING:
+                x[pivot] = origin + share * step
                 value, normal = self.evaluate(x)
-                if abs(value - level) < abs(miss):
+                if abs(value - level) < abs(residual):
                     break
             else:
                 break
@@ -97,3 +109,8 @@ class Derived:
 
 
 type Target = Coordinate | Derived
+
+
+def choose_pivot(normal: Array, scales: Array, max_step: Array) -> int:
+    """Return the coordinate whose typical step moves a target with gradient `normal` the most."""
+    return int(np.argmax(np.abs(normal) * np.minimum(scales, max_step)))

@@ -1,218 +1,153 @@
-"""Trace a profile likelihood: the highest point at each value of one quantity.
+"""Trace a profile likelihood outward from its maximum, and find where it crosses a cutoff.
 
-Steps are taken in the surface's own coordinates and the quantity is read off afterwards, so the
-trace never asks for a value outside the quantity's range and does not depend on its scale.
+This is predictor-corrector continuation, with steps sized to add equal amounts of root deviance, as
+in Bates and Watts (1988, chapter 6). `predictor` proposes a step, `nuisance` corrects it back onto
+the profile, and `asymptotes` recognises a profile that will never reach the cutoff.
+
+Steps are taken in the log density's own coordinates and the target is read off afterwards, so the
+trace never asks for a value outside the target's range and does not depend on its scale.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from scipy.optimize import brentq
 
-from mle_vs_bayes.numerics.log_density import LOGIT_FAR, NULL, Array, LogDensity, restricted
-from mle_vs_bayes.numerics.optimise.ascent import feasible_near, maximise
-from mle_vs_bayes.numerics.optimise.newton import SETTLED_SLOPE, newton, quasi_newton
-from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
-from mle_vs_bayes.numerics.profile.targets import Coordinate, Target
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.profile import asymptotes, predictor
+from mle_vs_bayes.numerics.profile.nuisance import (
+    NEGLIGIBLE_DEVIANCE,
+    ZERO_DEVIANCE,
+    Point,
+    ProfileDeviance,
+)
 
-# A deviance below this is no drop at all: it is 0.003 standard errors on a parabola.
-FLAT = 1e-5
-# In whitened coordinates, a slope that leaves a tenth of that to gain.
-ROUGH_SLOPE = 1e-3
-MOST_STEPS = 150
-MOST_FAILURES = 8
-# For one side or one crossing. Along a kink, each step can take thousands.
+# Budgets for one side, or one crossing. Along a kink, each step can take thousands of evaluations.
+MAX_STEPS = 150
+MAX_FAILURES = 8
 MOST_EVALUATIONS = 10_000
-# A slide that needs more than this started too far out, and a shorter step is cheaper.
-MOST_NEWTON_STEPS = 60
-# Up to this many coordinates, every point of an irregular profile gets the utmost care.
-FEW_COORDINATES = 12
-# A profile that is still level this many natural widths out has no end.
-FAR_WITH_UNITS = 1e6
-FAR_IN_LOGS = 30.0
-
-
-@dataclass(frozen=True)
-class Point:
-    """A point on the profile: where it is, the quantity's value, and twice the drop to it."""
-
-    x: Array
-    at: float
-    deviance: float
-
-    @property
-    def root_deviance(self) -> float:
-        """The drop in standard errors, which is linear in `at` on a parabola."""
-        return float(np.sqrt(max(self.deviance, 0)))
+# Rounding that spoils more steps than this, each shorter than the last, will spoil them all.
+MAX_ROUNDED_STEPS = 2
+# A rejected step is divided by this.
+BACKTRACK = 4
+# A step that adds this many times the root deviance intended is rejected, as too coarse to draw.
+MAX_OVERSHOOT = 2.5
+# Bounds on the factor that rescales a step, since the root deviance is only roughly linear.
+SHRINK_BOUNDS, GROWTH_BOUNDS = (0.01, 0.5), (0.5, 20)
+# A step is lost in rounding once this share of it changes no coordinate.
+RESOLVED_SHARE = 1e-3
+# The support's boundary is located to this relative error, which is nearly every digit.
+BOUNDARY_TOLERANCE = 1e-13
+# A change in deviance is believed if it is this many times the rounding error.
+SIGNAL_TO_ROUNDING = 1000
+# The change that a failed correction is taken to have made, in asking whether rounding caused it.
+NOMINAL_CHANGE = 0.01
+# A crossing is found to this error in root deviance, or to this share of the step that holds it.
+CROSSING_TOLERANCE, CROSSING_XTOL = 1e-7, 1e-10
+# One that only describes the profile's shape needs the root deviance to one part in this many.
+ROUGH_CROSSING_PARTS, ROUGH_CROSSING_XTOL = 50, 1e-5
+# Stands for an infinite root deviance, which Brent's method cannot interpolate.
+MAX_ROOT_DEVIANCE = 1e3
 
 
 @dataclass(frozen=True)
 class Side:
-    """The profile from the peak outward, and why the trace stopped.
+    """The profile from the maximum outward, and why the trace stopped.
 
-    It `falls` below the depth asked for, stays `open` all the way to `limit`, meets a `cliff` at
-    `limit` beyond which the data are impossible, finds a `higher` point, or has `failed`.
+    Attributes
+    ----------
+    ending
+        ``"reached"``: the deviance got as large as was asked for.
+        ``"open"``: it stays below that all the way to `limit`.
+        ``"boundary"``: the support ends at `limit`, beyond which the density is zero.
+        ``"higher"``: the last point is above the supposed maximum.
+        ``"failed"``: none of these could be shown.
     """
 
     points: tuple[Point, ...]
-    ending: Literal["falls", "open", "cliff", "higher", "failed"]
+    ending: Literal["reached", "open", "boundary", "higher", "failed"]
     limit: float = np.nan
 
     @property
-    def deepest(self) -> float:
+    def max_deviance(self) -> float:
         return max(point.deviance for point in self.points)
 
 
 @dataclass(frozen=True)
-class Profile:
-    """The profile of `target` around `quadratic`. `anchor` is an ordinary point, such as the start.
-
-    Around a lesser peak, `headroom` is the deviance by which the highest one stands above it.
-    """
-
-    logp: LogDensity
-    quadratic: QuadraticApproximation
-    target: Target
-    anchor: Array
-    anchor_scales: Array
-    headroom: float = 0.0
-
-    @cached_property
-    def top(self) -> Point:
-        return Point(self.quadratic.x, self.target.evaluate(self.quadratic.x)[0], 0.0)
-
-    @property
-    def flat(self) -> float:
-        return FLAT + 20 * self.quadratic.noise
-
-    @cached_property
-    def standard_error(self) -> float:
-        normal = self.target.evaluate(self.quadratic.x)[1]
-        return float(np.linalg.norm(self.quadratic.factor.T @ normal))
-
-    def maximise_nuisance(self, x: Array, *, enough: float = -np.inf) -> Point | None:
-        """Climb from `x` with the target held, until done or the deviance is down to `enough`.
-
-        The deviance is infinite if `x` is impossible, and None is returned if the climb fails.
-        """
-        at, normal = self.target.evaluate(x)
-        if not np.isfinite(at) or not np.isfinite(self.logp.value(x)):
-            return Point(x, at, np.inf)
-        level = self.target.hold(self.logp, x, self.quadratic.curvature.scales)
-        factor = self.quadratic.factor
-        across = factor.T @ normal
-        if across.any():
-            across = across / np.linalg.norm(across)
-            factor = factor - np.outer(factor @ across, across)
-        # On the way down from a regular peak, a point need only be as exact as `enough` is small.
-        settled = ROUGH_SLOPE if enough > 0 and self.quadratic.regular else SETTLED_SLOPE
-        part, value, converged = quasi_newton(
-            level.logp, x[level.free], factor[level.free], settled
-        )
-        if not (converged and self._near(level.lift(part))):
-            peak = maximise(
-                level.logp,
-                part,
-                enough=self.quadratic.value - enough / 2,
-                steps=MOST_NEWTON_STEPS,
-                precision=FLAT / 1000,
-            )
-            if peak.artefact:
-                return None
-            part, value, converged = peak.x, peak.value, peak.converged
-        deviance = 2 * (self.quadratic.value - value)
-        return Point(level.lift(part), at, deviance) if converged or deviance < self.flat else None
+class Profile(ProfileDeviance):
+    """A profile deviance that can be traced."""
 
     def trace(self, sign: int, *, root_deviance: float, step_size: float) -> Side:
-        """Follow the profile to one side, about `step_size` standard errors a step."""
-        profile, exhausted = self._rationed()
+        """Trace towards `sign` as far as `root_deviance`, about `step_size` of it a step."""
+        profile, exhausted = self._with_budget()
         return profile.trace_until(exhausted, sign, root_deviance, step_size)
-
-    def _rationed(self) -> tuple["Profile", Callable[[], bool]]:
-        """Return a copy that counts its evaluations, and a test of whether it has had its share."""
-        calls = 0
-
-        def evaluate(x: Array) -> tuple[float, Array]:
-            nonlocal calls
-            calls += 1
-            return self.logp.evaluate(x)
-
-        counted = replace(self.logp, evaluate=evaluate)
-        return replace(self, logp=counted), lambda: calls > MOST_EVALUATIONS
 
     def trace_until(
         self, exhausted: Callable[[], bool], sign: int, root_deviance: float, step_size: float
     ) -> Side:
+        """As `trace`, but give up once `exhausted` says so."""
         points = [self.top]
-        step, width = self._step_from(self.quadratic.x, sign, step_size)
-        blocked, drowned, failures = False, 0, 0
-        for _ in range(MOST_STEPS):
+        step, scale = predictor.initial_step(self, self.quadratic.x, sign, step_size)
+        at_boundary, rounded_steps, failures = False, 0, 0
+        for _ in range(MAX_STEPS):
             if exhausted():
-                blocked = False  # Any cliff has not been reached.
+                at_boundary = False  # Any boundary has not been located.
                 break
+
+            # Predict.
             last = points[-1]
             if sign * self.target.evaluate(last.x)[1] @ step < 0:
-                step = self._step_from(last.x, sign, step_size)[0]
-            step = self.shortened(step, points)
-            if np.all(last.x + 1e-3 * step == last.x) or self._tiny(step, last, width, blocked):
+                step = predictor.initial_step(self, last.x, sign, step_size)[0]
+            step = self.limited_step(step, points)
+            if self._has_vanished(step, last, scale, at_boundary):
                 break
             if sign * (self.target.evaluate(last.x + step)[0] - last.at) < 0:
-                # The target has turned back, as a ratio does at its pole. No climb has failed.
-                blocked, step = False, step / 4
+                # The target has turned back, as a ratio does at its pole. That is no failure.
+                at_boundary, step = False, step / BACKTRACK
                 continue
-            trial = self._advance(last, step, blocked)
-            reached = Point(last.x + step, np.nan, last.deviance + 0.01) if trial is None else trial
-            if self._drowned(reached.x, abs(reached.deviance - last.deviance)):
-                drowned, step = drowned + 1, step / 4
-                if drowned > 2 and self._levelled(points, count=1 if len(points) == 1 else 2):
-                    return Side(tuple(points), "open", self._heading(points, sign))
+
+            # Correct, and then reject the step, stop, or accept it.
+            trial = self._correct(last, step, at_boundary)
+            if self._is_lost_in_rounding(last, step, trial):
+                rounded_steps, step = rounded_steps + 1, step / BACKTRACK
+                if rounded_steps > MAX_ROUNDED_STEPS and asymptotes.has_levelled(
+                    self, points, count=min(2, len(points))
+                ):
+                    return Side(tuple(points), "open", asymptotes.probable_limit(self, last, sign))
             elif trial is None or np.isinf(trial.deviance):
                 # Only the model can rule a point out: an overflow says nothing about it.
-                blocked = trial is not None and not self.logp.overflows(trial.x)
-                failures += not blocked
-                if failures > MOST_FAILURES:
+                at_boundary = trial is not None and not self.logp.overflows(trial.x)
+                failures += not at_boundary
+                if failures > MAX_FAILURES:
                     break
-                step = step / 4
-            elif trial.deviance < -self.flat - self.headroom:
+                step = step / BACKTRACK
+            elif trial.deviance < -self.tolerance - self.own_deviance:
                 return Side((*points, trial), "higher")
-            elif trial.root_deviance - last.root_deviance > 2.5 * step_size:
-                step = step * np.clip(
-                    step_size / (trial.root_deviance - last.root_deviance), 0.01, 0.5
-                )
+            elif (rise := trial.root_deviance - last.root_deviance) > MAX_OVERSHOOT * step_size:
+                step = step * np.clip(step_size / rise, *SHRINK_BOUNDS)
             else:
                 points.append(trial)
                 if trial.root_deviance >= root_deviance:
-                    return Side(tuple(points), "falls")
-                limit = self.open_limit(points, sign, width)
-                if limit is not None:
+                    return Side(tuple(points), "reached")
+                if (limit := self.open_limit(points, sign, scale)) is not None:
                     return Side(tuple(points), "open", limit)
-                growth = np.clip(
-                    step_size / max(trial.root_deviance - last.root_deviance, 1e-9), 0.5, 20
-                )
-                step = self._onward(last, trial, step) * (min(growth, 1) if blocked else growth)
-        # At full height and with no wall in the way, it is rounding that makes steps fail.
-        lost = failures > MOST_FAILURES and not blocked and points[-1].deviance < self.flat
-        far = self._far(points, sign, width) or (lost and len(points) > 2)
-        if self._levelled(points, count=min(3, len(points))) and far:
-            # Overflow or rounding stopped the trace, long after the profile had stopped moving.
-            return Side(tuple(points), "open", self._heading(points, sign))
-        return (
-            Side(tuple(points), "cliff", points[-1].at)
-            if blocked
-            else Side(tuple(points), "failed")
-        )
+                growth = np.clip(step_size / max(rise, 1e-9), *GROWTH_BOUNDS)
+                growth = min(growth, 1) if at_boundary else growth
+                step = predictor.secant_step(self, last, trial, step) * growth
+        return self._stopped_early(points, sign, scale, at_boundary, failures)
 
     def crossing(self, side: Side, deviance: float, *, roughly: bool = False) -> Point | None:
-        """Return the outermost point of a side at the given deviance, or None if that fails."""
-        tolerance = (np.sqrt(deviance) / 50 if roughly else 1e-7) + self.quadratic.noise
+        """Find a side's outermost point at this deviance, by Brent's method. None if that fails."""
+        tolerance = np.sqrt(deviance) / ROUGH_CROSSING_PARTS if roughly else CROSSING_TOLERANCE
+        tolerance += self.quadratic.noise
         inside = max(i for i, point in enumerate(side.points) if point.deviance < deviance)
         if inside + 1 == len(side.points):
             return None
+        # Points by their share of the way along the step that brackets the crossing.
         found = {0.0: side.points[inside], 1.0: side.points[inside + 1]}
-        profile, exhausted = self._rationed()
+        profile, exhausted = self._with_budget()
 
         def excess(share: float) -> float:
             if share not in found:
@@ -221,16 +156,16 @@ class Profile:
                 if point is None:
                     raise ValueError
                 found[share] = point
-            miss = min(found[share].root_deviance, 1e3) - np.sqrt(deviance)
-            return 0.0 if abs(miss) < tolerance else miss
+            residual = min(found[share].root_deviance, MAX_ROOT_DEVIANCE) - np.sqrt(deviance)
+            return 0.0 if abs(residual) < tolerance else residual
 
+        xtol = ROUGH_CROSSING_XTOL if roughly else CROSSING_XTOL
         try:
-            point = found[brentq(excess, 0.0, 1.0, xtol=1e-5 if roughly else 1e-10)]
+            return found[brentq(excess, 0.0, 1.0, xtol=xtol)]
         except (ValueError, RuntimeError):
             return None
-        return point
 
-    def between(self, side: Side, at: float) -> Point | None:
+    def point_at(self, side: Side, at: float) -> Point | None:
         """Return the profile at a value of the target that the side has passed."""
         for inner, outer in zip(side.points, side.points[1:], strict=False):
             if (inner.at - at) * (outer.at - at) <= 0:
@@ -244,175 +179,64 @@ class Profile:
                 return self.maximise_nuisance(inner.x + share * line)
         return None
 
-    def _step_from(self, x: Array, sign: int, step_size: float) -> tuple[Array, float]:
-        """Return a step along which the target moves, and a natural width for the target."""
-        quadratic = self.quadratic
-        at, normal = self.target.evaluate(x)
-        error = float(np.linalg.norm(quadratic.factor.T @ normal))
-        if quadratic.regular and error > 0:
-            return sign * step_size * quadratic.factor @ (
-                quadratic.factor.T @ normal
-            ) / error, error
-        # On an asymptote the curvature has vanished, so the start gives the better scale.
-        scales = np.minimum(quadratic.curvature.scales, np.maximum(self.anchor_scales, abs(x)))
-        scales = np.minimum(scales, self.logp.max_step)
-        if not normal.any():
-            normal = self.target.evaluate(self.anchor)[1]
-        pivot = np.argmax(np.abs(normal) * scales)
-        step = sign * np.sign(normal) * scales * (np.arange(normal.size) == pivot) / 2
-        others = [x + step] if isinstance(self.target, Coordinate) else [x + step, self.anchor]
-        distances = [abs(self.target.evaluate(other)[0] - at) for other in others]
-        return step, max(filter(np.isfinite, [abs(at), *distances]), default=1.0)
+    def limited_step(self, step: Array, points: list[Point]) -> Array:
+        """Shorten a predicted step. Folded coordinates add a limit of their own."""
+        return predictor.limited_step(self, step, points)
 
-    def shortened(self, step: Array, points: list[Point]) -> Array:
-        """Cut a step that could pass over what the profile has to show."""
-        last = points[-1]
-        # Once the profile is falling, a long step in a log could clear a whole valley.
-        falling = len(points) > 1 and last.root_deviance - points[-2].root_deviance > 0.03
-        longest = self.logp.max_step / (4 if falling else 1)
-        if isinstance(self.target, Coordinate) and not self.logp.is_transformed[self.target.index]:
-            index = self.target.index
-            home = self.anchor[index] - last.at
-            if self.is_angle:
-                longest[index] = np.pi / 8
-            elif home * step[index] > 0 and abs(home) > 100 * self.anchor_scales[index]:
-                # From far out on an asymptote, come back by powers of ten.
-                longest[index] = 0.9 * abs(home) if not self.quadratic.regular else np.inf
-        return step / max(1.0, float(np.max(np.abs(step) / longest)))
+    def open_limit(self, points: list[Point], sign: int, scale: float) -> float | None:
+        """Return the target's limit once the side is known to be open. Folding adds a case."""
+        return asymptotes.open_limit(self, points, sign, scale)
 
-    @cached_property
-    def is_angle(self) -> bool:
-        target = self.target
-        return isinstance(target, Coordinate) and self.logp.is_angle(self.top.x, target.index)
+    def _with_budget(self) -> tuple["Profile", Callable[[], bool]]:
+        """Return a copy that counts its evaluations, and a test of whether they have run out."""
+        calls = 0
 
-    def _advance(self, last: Point, step: Array, blocked: bool) -> Point | None:
-        """Take a step and climb back to the profile, or return None if that fails."""
+        def evaluate(x: Array) -> tuple[float, Array]:
+            nonlocal calls
+            calls += 1
+            return self.logp.evaluate(x)
+
+        counted = replace(self.logp, evaluate=evaluate)
+        return replace(self, logp=counted), lambda: calls > MOST_EVALUATIONS
+
+    def _correct(self, last: Point, step: Array, at_boundary: bool) -> Point | None:
+        """Take a step and maximise back onto the profile, or return None if that fails."""
         x = last.x + step
-        if not self.quadratic.regular and last.deviance < FLAT and (level := self._along_ridge(x)):
-            return level
-        trial = self.highest(x, blocked=blocked)
-        falls = trial and last.deviance < self.flat < trial.deviance
-        if falls and self.logp.value(x) == -np.inf and self.logp.overflows(x):
-            return Point(x, np.nan, np.inf)  # The others moved only to keep clear of the overflow.
+        may_be_ridge = not self.quadratic.regular and last.deviance < ZERO_DEVIANCE
+        if may_be_ridge and (point := self.on_ridge(x)):
+            return point
+        trial = self.maximise_with_restart(x, at_boundary=at_boundary)
+        leaves_zero = trial and last.deviance < self.tolerance < trial.deviance
+        if leaves_zero and self.logp.value(x) == -np.inf and self.logp.overflows(x):
+            # The deviance rose only because the nuisance parameters had to avoid an overflow.
+            return Point(x, np.nan, np.inf)
         return trial
 
-    def highest(self, x: Array, *, blocked: bool = False) -> Point | None:
-        """As `maximise_nuisance`, with a second climb from elsewhere if that is in doubt."""
-        trial = self.maximise_nuisance(x, enough=FLAT / 10)
-        deviance = np.inf if trial is None else trial.deviance
-        doubtful = np.isinf(deviance) or (not self.quadratic.regular and x.size <= FEW_COORDINATES)
-        if doubtful and deviance > self.flat and isinstance(self.target, Coordinate) and x.size > 1:
-            # The other coordinates may be stranded on a plateau or beyond an edge.
-            return self._afresh(x, deviance, blocked) or trial
-        return trial
-
-    def _afresh(self, x: Array, to_beat: float, blocked: bool) -> Point | None:
-        """Climb from other values of the nuisance parameters, for a deviance below `to_beat`."""
-        level = self.target.hold(self.logp, x, self.quadratic.curvature.scales)
-        part = self.anchor[level.free]
-        if np.isfinite(to_beat):
-            if self.logp.is_costly:  # Only what may be stranded is moved.
-                adrift = (self._adrift | self.logp.saturated(x))[level.free]
-                if not adrift.any():
-                    return None
-                part = np.where(adrift, part, x[level.free])
-            part = newton(level.logp, part, steps=MOST_NEWTON_STEPS)[0]
-            if 2 * (self.quadratic.value - level.logp.value(part)) >= to_beat - self.flat:
-                return None
-        elif not blocked and level.logp.value(part) == -np.inf:
-            near = feasible_near(level.logp, x[level.free], np.random.default_rng(0))
-            part = part if near is None else near
-        again = self.maximise_nuisance(level.lift(part), enough=FLAT / 10)
-        return again if again is not None and again.deviance < to_beat - self.flat else None
-
-    @cached_property
-    def _adrift(self) -> Array:
-        """Mark the coordinates that move along a direction in which the peak is level."""
-        curvature = self.quadratic.curvature
-        widths = np.abs(curvature.axes) / np.sqrt(np.maximum(np.abs(curvature.values), NULL))
-        return widths.max(axis=1) > 10 * np.abs(self.top.x - self.anchor)
-
-    def _along_ridge(self, x: Array) -> Point | None:
-        """Try to regain the full height with every scale held, which straightens most ridges."""
-        at, normal = self.target.evaluate(x)
-        free = ~self.logp.is_transformed & (normal == 0)
-        held, lift = restricted(self.logp, x, free)
-        part, _ = newton(held, x[free], enough=self.quadratic.value - FLAT / 20, steps=4)
-        deviance = 2 * (self.quadratic.value - held.value(part))
-        return Point(lift(part), at, deviance) if abs(deviance) <= FLAT / 10 else None
-
-    def _onward(self, last: Point, trial: Point, step: Array) -> Array:
-        """Continue along the secant, unless the others jumped and it points somewhere worse."""
-        secant = trial.x - last.x
-        if self._near(trial.x):
-            return secant
-        unrelated = self.target.evaluate(trial.x)[1] == 0
-        spent = self.logp.saturated(trial.x) & unrelated & (secant * trial.x > 0)
-        # A location that has come to rest on a kink must not be carried over it.
-        resting = ~self.logp.is_transformed & unrelated
-        options = (np.where(spent, 0, secant), np.where(resting, 0, secant), secant, step)
-        heights = [self.logp.value(trial.x + option) for option in options]
-        return options[int(np.argmax(np.array(heights) >= max(heights) - self.flat))]
-
-    def _tiny(self, step: Array, last: Point, width: float, blocked: bool) -> bool:
+    def _has_vanished(self, step: Array, last: Point, scale: float, at_boundary: bool) -> bool:
+        """Is the step below floating point's resolution, or has it located the boundary?"""
+        if np.all(last.x + RESOLVED_SHARE * step == last.x):
+            return True
         moved = abs(self.target.evaluate(last.x + step)[0] - last.at)
-        return blocked and moved < 1e-13 * max(width, abs(last.at))
+        return at_boundary and moved < BOUNDARY_TOLERANCE * max(scale, abs(last.at))
 
-    def _levelled(self, points: list[Point], count: int = 3) -> bool:
-        recent = [point.deviance for point in points[-count:]]
-        rises = np.diff(recent)
-        steepening = len(rises) > 1 and rises[-1] > max(rises[0], FLAT / 10)
-        return bool(len(recent) == count and np.ptp(recent) < 100 * self.flat and not steepening)
-
-    def _drowned(self, x: Array, change: float) -> bool:
-        """Is rounding so large here, as in log-gammas of 1e12, that this change means nothing?"""
-        if self._near(x) or change <= FLAT / 10:
+    def _is_lost_in_rounding(self, last: Point, step: Array, trial: Point | None) -> bool:
+        """Could rounding error, as in log-gammas of 1e12, account for this step's outcome?"""
+        trial = trial or Point(last.x + step, np.nan, last.deviance + NOMINAL_CHANGE)
+        change = abs(trial.deviance - last.deviance)
+        if self.in_trust_region(trial.x) or change <= NEGLIGIBLE_DEVIANCE:
             return False
-        return self.logp.noise(x) > max(self.flat / 10, change / 1000)
+        return self.logp.noise(trial.x) > max(self.tolerance / 10, change / SIGNAL_TO_ROUNDING)
 
-    def _near(self, x: Array) -> bool:
-        """Can the curvature at the peak still be trusted here?"""
-        return self.quadratic.regular and bool(np.all(np.abs(x - self.top.x) < self._reach))
-
-    @cached_property
-    def _reach(self) -> Array:
-        """Eight standard errors, but no further than a log can move and keep the others' scale."""
-        errors = np.linalg.norm(self.quadratic.factor, axis=1)
-        return np.minimum(8 * errors, self.logp.max_step / 5)
-
-    def _far(self, points: list[Point], sign: int, width: float) -> bool:
+    def _stopped_early(
+        self, points: list[Point], sign: int, scale: float, at_boundary: bool, failures: int
+    ) -> Side:
+        """Classify a side whose steps vanished, kept failing, or ran out."""
         last = points[-1]
-        saturated = self.logp.is_transformed & (np.abs(last.x) > LOGIT_FAR)
-        if isinstance(self.target, Coordinate) and saturated[self.target.index]:
-            return sign * last.at > 0
-        return abs(last.at - points[0].at) > 100 * width
-
-    def _heading(self, points: list[Point], sign: int) -> float:
-        """Guess the limit of a trace that had to stop: finite only if the target had settled."""
-        if isinstance(self.target, Coordinate):
-            return sign * np.inf
-        start, last = self.target.evaluate(self.anchor)[0], points[-1]
-        logs = np.minimum(self.logp.max_step, np.abs(last.x))
-        still_moving = np.abs(self.target.evaluate(last.x)[1]) @ logs
-        return last.at if still_moving < 1e-4 * abs(last.at - start) else sign * np.inf
-
-    def open_limit(self, points: list[Point], sign: int, width: float) -> float | None:
-        """Return where the target is heading, once it has levelled off or made half a turn."""
-        at = points[-1].at
-        if self.is_angle:
-            opposite = self.top.at + sign * np.pi
-            return opposite if sign * (at - opposite) >= 0 else None
-        if not self._levelled(points):
-            return None
-        if isinstance(self.target, Coordinate):
-            index = self.target.index
-            if self.logp.is_transformed[index]:
-                furthest = max(sign * points[0].at, sign * self.anchor[index], 0)
-                return sign * np.inf if sign * at > furthest + FAR_IN_LOGS else None
-        elif len(points) > 4:
-            # A derived quantity may settle at a finite value while the coordinates run on.
-            moves = np.abs(np.diff([point.at for point in points[-4:]]))
-            span = max(abs(at - points[0].at), abs(self.target.evaluate(self.anchor)[0] - at))
-            if np.all(np.diff(moves) <= 0) and moves[-1] <= 1e-10 * span:
-                return at
-        return sign * np.inf if abs(at - points[0].at) > FAR_WITH_UNITS * width else None
+        # At a deviance of 0 and away from any boundary, it is rounding that makes steps fail.
+        rounded = failures > MAX_FAILURES and not at_boundary and last.deviance < self.tolerance
+        far = asymptotes.is_far_out(self, points, sign, scale) or (rounded and len(points) > 2)
+        if far and asymptotes.has_levelled(self, points, min(asymptotes.LEVEL_POINTS, len(points))):
+            return Side(tuple(points), "open", asymptotes.probable_limit(self, last, sign))
+        if at_boundary:
+            return Side(tuple(points), "boundary", last.at)
+        return Side(tuple(points), "failed")

@@ -1,7 +1,8 @@
 """Factorise sparse symmetric matrices that share one pattern, as L D L'.
 
-Unknowns that are not neighbours are eliminated together, so a stage is a few array operations: one
-stage for independent groups, and log n for a chain. What has filled in by the end goes to LAPACK.
+The ordering is by minimum degree with multiple elimination (after Liu, 1985). Unknowns that are not
+neighbours are eliminated together, so a stage is a few array operations: one stage for independent
+groups, and log n for a chain. What has filled in by the end, the dense tail, goes to LAPACK.
 Libraries' sparse factors lack the entries of the inverse, which a log-determinant's gradient needs.
 """
 
@@ -14,17 +15,23 @@ from scipy.linalg import lapack
 
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.sparse.patterns import (
-    MOST_ENTRIES,
+    MAX_ENTRIES,
     Sparse,
     TooDenseError,
     independent_set,
     joined,
 )
 
-SMALL = 60
-MOST_DENSE = 5000
+# LAPACK factorises this many unknowns faster than another stage could be run.
+ALWAYS_DENSE = 60
+# A dense tail of this size takes 200 MB, and about a second each time.
+MAX_DENSE = 5000
 # An unknown tied to more than this share of the rest is eliminated faster by LAPACK.
 DENSE_SHARE = 0.09
+# This few neighbours cause little fill-in, however few unknowns are left.
+LOW_DEGREE = 4
+# A stage that eliminates less than this share of the unknowns is not worth its overhead.
+MIN_STAGE_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -46,14 +53,14 @@ class _Stage:
 
 
 class Elimination:
-    """The plan for matrices with entries at `rows` and `columns`, on one side of the diagonal.
+    """The symbolic factorisation of matrices with entries at `rows` and `columns`.
 
-    An entry may be listed more than once, and its values are then added.
+    Entries are on one side of the diagonal. One may be listed twice, and its values are then added.
     """
 
     def __init__(self, size: int, rows: Array, columns: Array) -> None:
         self.size, self.rows, self.columns = size, rows, columns
-        rounds, self.tail = _order(size, rows, columns)
+        rounds, self.tail = _minimum_degree_order(size, rows, columns)
         keys = np.concatenate(
             [np.zeros(0, dtype="int64")]
             + [k for p, c, r in rounds for k in (self._key(p, p), self._key(p[c], r))]
@@ -127,14 +134,15 @@ class Factor:
     log_det: float
 
     def solve(self, right: Array) -> Array:
+        """Solve for one right-hand side, by forward and back substitution."""
         x, tail = right.astype(float), self.plan.tail
         for stage in self.plan.stages:
-            heads = x[stage.pivots]
-            np.subtract.at(x, stage.row, self.stored[stage.below] * heads[stage.column])
-            x[stage.pivots] = heads / self.stored[stage.diagonal]
+            at_pivots = x[stage.pivots]
+            np.subtract.at(x, stage.row, self.stored[stage.below] * at_pivots[stage.column])
+            x[stage.pivots] = at_pivots / self.stored[stage.diagonal]
         if tail.size:
             x[tail] = lapack.dpotrs(self.root, x[tail])[0]
-        return self._backward(x)
+        return self._back_substitute(x)
 
     def correlate(self, noise: Array) -> Array:
         """Turn standard normal noise into a draw whose precision is the matrix."""
@@ -143,12 +151,12 @@ class Factor:
             x[stage.pivots] /= np.sqrt(self.stored[stage.diagonal])
         if tail.size:
             x[tail] = lapack.dtrtrs(self.root, x[tail])[0]
-        return self._backward(x)
+        return self._back_substitute(x)
 
-    def _backward(self, x: Array) -> Array:
+    def _back_substitute(self, x: Array) -> Array:
         for stage in reversed(self.plan.stages):
-            pulls = self.stored[stage.below] * x[stage.row]
-            x[stage.pivots] -= np.bincount(stage.column, pulls, len(stage.pivots))
+            terms = self.stored[stage.below] * x[stage.row]
+            x[stage.pivots] -= np.bincount(stage.column, terms, len(stage.pivots))
         return x
 
     @cached_property
@@ -168,29 +176,31 @@ class Factor:
         return inverse
 
 
-def _order(
+def _minimum_degree_order(
     size: int, rows: Array, columns: Array
 ) -> tuple[list[tuple[Array, Array, Array]], Array]:
-    """Choose each stage's pivots by least degree; return them, their entries, and the rest."""
+    """Choose each stage's pivots by minimum degree; return them, their entries, and the rest."""
     every = np.arange(size)
     ends = np.concatenate([rows, columns, every]), np.concatenate([columns, rows, every])
     graph = sparse.csr_array((np.ones(len(ends[0]), dtype=bool), ends), shape=(size, size))
     left, rounds, pairs, rng = every, [], 0.0, np.random.default_rng(0)
-    while len(left) > SMALL:
+    while len(left) > ALWAYS_DENSE:
         degree = np.diff(graph.indptr) - 1.0
-        allowed = degree <= max(DENSE_SHARE * len(left), 4)
+        allowed = degree <= max(DENSE_SHARE * len(left), LOW_DEGREE)
         # Degree is relative to the neighbours', so that the larger of two crossed factors goes.
-        crowding = degree / np.maximum((graph @ degree - degree) / np.maximum(degree, 1), 1)
-        chosen = independent_set(graph, allowed, crowding * (1 + 1e-3 * rng.random(len(left))))
-        if not chosen.any() or (chosen.mean() < 0.03 and len(left) < MOST_DENSE):
+        relative_degree = degree / np.maximum((graph @ degree - degree) / np.maximum(degree, 1), 1)
+        chosen = independent_set(
+            graph, allowed, relative_degree * (1 + 1e-3 * rng.random(len(left)))
+        )
+        if not chosen.any() or (chosen.mean() < MIN_STAGE_SHARE and len(left) < MAX_DENSE):
             break
         pairs += np.sum(degree[chosen] ** 2) / 2
-        if pairs > MOST_ENTRIES:
+        if pairs > MAX_ENTRIES:
             raise TooDenseError
         below = graph[chosen][:, ~chosen]
         entries = below.tocoo()
         rounds.append((left[chosen], entries.row.astype("int64"), left[~chosen][entries.col]))
         graph, left = (graph[~chosen][:, ~chosen] + below.T @ below).tocsr(), left[~chosen]
-    if len(left) > MOST_DENSE:
+    if len(left) > MAX_DENSE:
         raise TooDenseError
     return rounds, left

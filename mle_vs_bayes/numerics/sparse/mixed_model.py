@@ -1,4 +1,8 @@
-"""Linear algebra for a linear mixed model whose noise has variance 1."""
+"""Linear algebra for a linear mixed model, y = X b + Z u + noise, whose noise has variance 1.
+
+The marginal covariance is never formed. Woodbury's identity turns each solve with it into a sparse
+one with Z'Z plus the precision of u, as in Henderson's mixed model equations.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,11 +18,17 @@ from mle_vs_bayes.numerics.sparse.cholesky import Elimination, Factor
 from mle_vs_bayes.numerics.sparse.patterns import Sparse
 
 # Of columns with length 1, a combination whose squared length is under this counts as 0.
-RIDGE = 1e-8
+RIDGE_PENALTY = 1e-8
 # A direction of the coefficients lies in a stratum if no more of its variation is outside.
-OUTSIDE = 0.01
+MAX_SHARE_OUTSIDE = 0.01
 # In logs: where an extra variance is sought, what stands for none, and how far others may move.
 LOG_VARIANCES, NO_VARIANCE, LOG_FACTORS = (-4.0, 12.0), -25.0, (-9.0, 6.0)
+# The deviance is flat near its minimum, so a log variance is needed only to this error.
+LOG_VARIANCE_XTOL = 0.1
+# New effects that lower the deviance by less than this are not worth refitting the others for.
+MIN_DEVIANCE_TO_REFIT = 1
+# A design from finite differences has about 8 digits, so a smaller singular value counts as 0.
+RANK_TOLERANCE = 1e-6
 
 
 def factor_of(matrix: Sparse) -> Factor:
@@ -31,6 +41,7 @@ def factor_of(matrix: Sparse) -> Factor:
 
 
 def solve_all(factor: Factor, columns: Array) -> Array:
+    """Solve for each column as a right-hand side."""
     return np.reshape([factor.solve(column) for column in columns.T], columns.shape[::-1]).T
 
 
@@ -39,7 +50,7 @@ def orthonormal_map(X: Array) -> Array:
     norms = np.linalg.norm(X, axis=0)
     norms[norms == 0] = 1
     _, singular, rotation = np.linalg.svd(np.linalg.qr(X / norms, mode="r"), full_matrices=False)
-    kept = singular > 1e-6
+    kept = singular > RANK_TOLERANCE
     return (rotation[kept] / norms).T / singular[kept]
 
 
@@ -51,6 +62,7 @@ class Covariance:
     precision: Sparse
 
     def solve(self, columns: Array) -> Array:
+        """Multiply by the inverse of the covariance."""
         return columns - self.Z @ solve_all(self._conditional, self.Z.T @ columns)
 
     def estimator(self, X: Array) -> Array:
@@ -73,7 +85,7 @@ class Covariance:
 
 
 class ExtraComponent:
-    """The restricted likelihood of a `response`, given one more set of independent effects."""
+    """The restricted likelihood (REML) of a `response`, given one more variance component."""
 
     def __init__(self, response: Array, X: Array, own: Covariance, extra: Sparse) -> None:
         self._to_basis = orthonormal_map(X)
@@ -91,7 +103,7 @@ class ExtraComponent:
         self._plan, self._entries = Elimination(Z.shape[1], rows, columns), [p.data for p in lower]
 
     def test(self, *, known_noise: bool) -> tuple[float, Array, Array]:
-        """Return the likelihood ratio, and the covariance without the new effects and with them.
+        """Return the likelihood-ratio statistic, and b's covariance without and with the component.
 
         The ratio lets the noise have any variance. With `known_noise`, the covariances do not.
         """
@@ -99,26 +111,30 @@ class ExtraComponent:
         def deviance(own: float, new: float) -> float:
             return self._fit(own, new)[0]
 
-        def best(function: Callable[[float], float], bounds: tuple[float, float]) -> float:
-            return minimize_scalar(function, bounds=bounds, options={"xatol": 0.1}).x
+        def argmin(function: Callable[[float], float], bounds: tuple[float, float]) -> float:
+            return minimize_scalar(function, bounds=bounds, options={"xatol": LOG_VARIANCE_XTOL}).x
 
-        before, after, new = 0.0, 0.0, best(partial(deviance, 0), LOG_VARIANCES)
+        before, after, new = 0.0, 0.0, argmin(partial(deviance, 0), LOG_VARIANCES)
         # The own effects have taken up part of what the new ones explain, and can give it back.
-        if self._sizes[0] and deviance(0, NO_VARIANCE) - deviance(0, new) > 1:
-            before = best(partial(deviance, new=NO_VARIANCE), LOG_FACTORS)
+        if self._sizes[0] and deviance(0, NO_VARIANCE) - deviance(0, new) > MIN_DEVIANCE_TO_REFIT:
+            before = argmin(partial(deviance, new=NO_VARIANCE), LOG_FACTORS)
             for _ in range(2):
-                after = best(partial(deviance, new=new), LOG_FACTORS)
-                new = best(partial(deviance, after), LOG_VARIANCES)
-        high, noise, without = self._fit(before, NO_VARIANCE)
-        low, less_noise, added = self._fit(after, new)
+                after = argmin(partial(deviance, new=new), LOG_FACTORS)
+                new = argmin(partial(deviance, after), LOG_VARIANCES)
+        null_deviance, noise, without = self._fit(before, NO_VARIANCE)
+        full_deviance, less_noise, added = self._fit(after, new)
         without, added = noise * without, less_noise * added
         if known_noise:
             without = self._fit(0, NO_VARIANCE)[2]
             added = self._fit(*np.add([after, new], np.log(less_noise)))[2]
-        return (high - low, without, added) if high > low else (0.0, without, without)
+        return (
+            (null_deviance - full_deviance, without, added)
+            if null_deviance > full_deviance
+            else (0.0, without, without)
+        )
 
     def _fit(self, own: float, new: float) -> tuple[float, float, Array]:
-        """Return the deviance, the noise's variance, and the covariance in units of that.
+        """Return the REML deviance, the noise's variance, and b's covariance in units of that.
 
         `own` is the log of a factor on the own effects' variances, and `new` that of the others'.
         """
@@ -149,12 +165,13 @@ class Span:
         columns = sparse.hstack(blocks, format="csc")
         norms = np.sqrt(columns.power(2).sum(axis=0))
         self._columns = columns[:, norms > 0] / norms[norms > 0]
-        ridge = RIDGE * sparse.eye_array(self._columns.shape[1])
+        ridge = RIDGE_PENALTY * sparse.eye_array(self._columns.shape[1])
         self._factor = factor_of(self._columns.T @ self._columns + ridge)
 
     @property
     def rank(self) -> int:
-        return round(np.sum(1 - RIDGE * self._factor.inverse[self._factor.plan.diagonal]))
+        """The trace of the ridge regression's hat matrix, rounded."""
+        return round(np.sum(1 - RIDGE_PENALTY * self._factor.inverse[self._factor.plan.diagonal]))
 
     def project(self, columns: Array) -> Array:
         return self._columns @ solve_all(self._factor, self._columns.T @ columns)
@@ -172,7 +189,7 @@ def error_strata(
     for count in range(1, len(components) + 1):
         span = Span(components[:count])
         inside, rest = span.project(estimator), basis - span.project(basis)
-        spent = int(np.sum(np.linalg.eigvalsh(rest.T @ rest) < OUTSIDE))
-        yield span.rank, spent, covariance.between(inside - before)
+        contained = int(np.sum(np.linalg.eigvalsh(rest.T @ rest) < MAX_SHARE_OUTSIDE))
+        yield span.rank, contained, covariance.between(inside - before)
         before = inside
     yield len(basis), basis.shape[1], covariance.between(estimator - before)

@@ -1,4 +1,8 @@
-"""Find which inputs each output of a function depends on, in few calls of the function."""
+"""Detect a Jacobian's sparsity pattern, and use it to differentiate in few calls of the function.
+
+Columns that share no row get the same colour, and one finite difference serves a whole colour
+(Curtis, Powell and Reid, 1974; Coleman and Moré, 1983).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +15,10 @@ from mle_vs_bayes.numerics.log_density import Array
 
 type Sparse = sparse.csr_array
 
-MOST_ENTRIES = 30_000_000
+# Index arrays of this length take 240 MB each.
+MAX_ENTRIES = 30_000_000
+# For central differences in inputs of the order of 1, which then keep about 8 digits.
+STEP = 1e-4
 
 
 class TooDenseError(Exception):
@@ -35,7 +42,10 @@ def independent_set(graph: Sparse, allowed: Array, priority: Array) -> Array:
 
 
 def colour_columns(pattern: Sparse, families: Array, most: int) -> Array:
-    """Colour the columns so that no row has two of a colour, taking whole families in turn."""
+    """Colour the columns so that no row has two of a colour, taking whole families in turn.
+
+    Raises `TooDenseError` if a row has over `most` entries, or twice as many colours are needed.
+    """
     counts = np.diff(pattern.indptr).astype(float)
     if counts.max(initial=0) > most:
         raise TooDenseError
@@ -72,7 +82,7 @@ def dependence(
         run = np.repeat(np.arange(len(starts)), lengths)
         probe = 2 * colours[run] + (np.arange(size) >= middles[run])
         halves = np.union1d(starts, middles[lengths > 1])
-        if 2 * pattern.nnz > MOST_ENTRIES:
+        if 2 * pattern.nnz > MAX_ENTRIES:
             raise TooDenseError
         responses = np.array([changed(probe == i) for i in range(2 * colours.max() + 2)])
         entries = pattern.tocoo()
@@ -95,12 +105,13 @@ class SparseJacobian:
 
     @classmethod
     def of(cls, values: Callable[[Array], Array], at: Array, families: Array, most: int) -> Self:
+        """Detect the pattern of `values` near `at`, by uneven moves that will not cancel."""
         centre, uneven = values(at), np.random.default_rng(0).uniform(1, 2, at.size)
         return cls(*dependence(lambda moved: values(at + uneven * moved) != centre, families, most))
 
     def __call__(self, values: Callable[[Array], Array], at: Array) -> Sparse:
-        steps = 1e-4 * (self.colours == np.arange(self.colours.max() + 1)[:, None])
-        changes = np.array([values(at + step) - values(at - step) for step in steps]) / 2e-4
+        steps = STEP * (self.colours == np.arange(self.colours.max() + 1)[:, None])
+        changes = np.array([values(at + step) - values(at - step) for step in steps]) / (2 * STEP)
         rows, columns = self.pattern.tocoo().coords
         slopes = np.nan_to_num(changes[self.colours[columns], rows], posinf=0, neginf=0)
         return sparse.csr_array((slopes, (rows, columns)), self.pattern.shape)
@@ -113,7 +124,7 @@ def joined(left: Array, right: Array, pointers: Array) -> tuple[Array, Array, Ar
     """
     counts = np.diff(pointers).astype("int64")
     sizes = counts[left] * counts[right]
-    if sizes.sum() > 2 * MOST_ENTRIES:
+    if sizes.sum() > 2 * MAX_ENTRIES:
         raise TooDenseError
     which = np.repeat(np.arange(len(left)), sizes)
     first, second = np.divmod(
