@@ -2,55 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, stats
+from scipy import optimize
 
-from mle_vs_bayes.numerics.log_density import LogDensity, log_sum
+from mle_vs_bayes.numerics.log_density import log_sum
 from mle_vs_bayes.numerics.optimise.ascent import maximise
-from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
-from mle_vs_bayes.numerics.profile.diagnosis import diagnose
 from mle_vs_bayes.numerics.profile.targets import Coordinate, Derived
-from mle_vs_bayes.numerics.profile.tracing import Profile
 from mle_vs_bayes.numerics.tails import tail_diverges
 
-CUTOFF = stats.chi2.ppf(0.95, 1)
-
-
-@pytest.fixture(autouse=True)
-def overflow_is_expected():
-    with np.errstate(all="ignore"):
-        yield
-
-
-def logp(value, gradient, hessian, max_step):
-    def evaluate(x):
-        height = value(x)
-        return (height, gradient(x)) if np.isfinite(height) else (-np.inf, np.zeros(x.size))
-
-    return LogDensity(evaluate, lambda x, v: -hessian(x) @ v, np.array(max_step, dtype=float))
-
-
-def quadratic(centre, precision):
-    return logp(
-        lambda x: -(x - centre) @ precision @ (x - centre) / 2,
-        lambda x: -precision @ (x - centre),
-        lambda x: -precision,
-        [np.inf] * len(centre),
-    )
-
-
-def poisson(design, counts):
-    return logp(
-        lambda b: counts @ design @ b - np.exp(design @ b).sum(),
-        lambda b: design.T @ (counts - np.exp(design @ b)),
-        lambda b: -(design.T * np.exp(design @ b)) @ design,
-        [np.inf] * design.shape[1],
-    )
-
-
-def diagnosis(of, target, start):
-    quadratic = quadratic_approximation(of, maximise(of, start).x)
-    profile = Profile(of, quadratic, target, start, np.ones(start.size))
-    return diagnose(profile, CUTOFF, root_deviance=0, step_size=0.7)
+from .densities import CUTOFF, diagnosis, logp, poisson, quadratic
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
