@@ -26,7 +26,8 @@ import sweep
 from scipy.optimize import least_squares
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.backend.functions import function, substitute
+from mle_vs_bayes.fit.backend.functions import function
+from mle_vs_bayes.fit.backend.graphs import substitute
 from mle_vs_bayes.fit.backend.numpy_mode import NUMPY
 
 KINDS = ("univariate", "linear", "nonlinear")

@@ -24,7 +24,7 @@ from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
 from mle_vs_bayes.fit.evidence.hypotheses.p_values import likelihood_test
 from mle_vs_bayes.fit.model.description import describe_model
 from mle_vs_bayes.fit.pipeline import prepare
-from mle_vs_bayes.fit.sampling.sampler import Draws
+from mle_vs_bayes.fit.sampling.draws import Draws
 from mle_vs_bayes.results.choice import Candidate
 from mle_vs_bayes.results.comparison import SamplerReport
 from mle_vs_bayes.results.hypotheses import HypothesisTest

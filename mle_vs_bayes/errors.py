@@ -32,3 +32,8 @@ def list_choices(name: str, choices: Iterable[str]) -> str:
     listed = _spelt_out(", ".join(names[:MOST_CHOICES_LISTED]))
     rest = len(names) - MOST_CHOICES_LISTED
     return f"{hint}Choose from: {listed}{f' and {rest} more' if rest > 0 else ''}."
+
+
+def cause_of(error: Exception) -> str:
+    """Return the first line of a library's message, to go inside one of ours."""
+    return str(error).strip().partition("\n")[0].rstrip(". ") or type(error).__name__

@@ -14,9 +14,9 @@ ORDERS = [
     "comparison choice saved cli",
     "results render comparison",
     "inputs modelling",
-    "fit.backend fit.model fit.likelihood fit.mle fit.sampling fit.posterior fit.pipeline",
+    "fit.backend fit.model fit.likelihood fit.mle fit.sampling fit.influence fit.posterior",
+    "fit.posterior fit.hierarchy fit.predictive fit.pipeline",
     "fit.pipeline fit.evidence",
-    "fit.mle fit.predictive fit.posterior",
     "inputs.columns inputs.files inputs.model_files",
     "inputs.columns inputs.formulas",
     "render.page render.comparison render.choice",
@@ -63,6 +63,13 @@ def test_some_rooms_know_nothing_of_each_other(one, other):
 def test_optional_libraries_are_never_imported():
     imported = {name.partition(".")[0] for names in IMPORTS.values() for name in names}
     assert not imported & {"bambi", "preliz"}
+
+
+def test_only_the_backend_knows_the_tape_numba_and_nutpie():
+    ours = "mle_vs_bayes.fit.backend."
+    hidden = ("numba", "nutpie", f"{ours}tape", f"{ours}machine_code")
+    knowing = {path for path, names in IMPORTS.items() if any(n.startswith(hidden) for n in names)}
+    assert {path.parent for path in knowing} == {PACKAGE / "fit/backend"}
 
 
 def test_private_names_of_libraries_are_used_in_one_module():

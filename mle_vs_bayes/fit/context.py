@@ -11,9 +11,10 @@ from functools import cache
 import numpy as np
 import pymc as pm
 import pytensor
-from numba import NumbaWarning
 from scipy.integrate import ODEintWarning
 from threadpoolctl import ThreadpoolController
+
+from mle_vs_bayes.fit.backend.functions import ignore_compiler_warnings
 
 _TURN = threading.RLock()
 
@@ -78,9 +79,5 @@ def fitting() -> Iterator[None]:
         # A solver that gives up returns nonsense; as an error, that marks the point impossible.
         warnings.simplefilter("error", ODEintWarning)
         warnings.filterwarnings("ignore", "DifferentialEquation should implement `pullback`")
-        warnings.simplefilter("ignore", NumbaWarning)
-        warnings.filterwarnings("ignore", "Numba will use object mode")
-        # These come of doing without PyTensor's C backend.
-        warnings.filterwarnings("ignore", "Loop fusion failed")
-        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+        ignore_compiler_warnings()
         yield

@@ -1,4 +1,7 @@
-"""The stages of every fit: prepare, maximise, sample, assess. They run under `fitting`."""
+"""The stages of every fit: prepare, maximise, sample, assess. They run under `fitting`.
+
+This is the one place that chooses a kind of likelihood and a kind of posterior for a model.
+"""
 
 import os
 from collections.abc import Mapping
@@ -9,7 +12,8 @@ import pymc as pm
 
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import Values, per_model
+from mle_vs_bayes.fit.backend.caching import per_model
+from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.hierarchy.latent import latent_variables
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.hierarchy.posterior import MarginalPosterior
@@ -23,14 +27,20 @@ from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, FactoredModel
 from mle_vs_bayes.fit.model.priors.replacement import Priors, with_priors
 from mle_vs_bayes.fit.model.quantities import select_quantities
 from mle_vs_bayes.fit.model.start import starting_point
+from mle_vs_bayes.fit.model.structure import classify
 from mle_vs_bayes.fit.model.surgery import potential_roles, private_copy
-from mle_vs_bayes.fit.model.unconstrained import flat_space
 from mle_vs_bayes.fit.posterior.fit import PosteriorFit, assess
+from mle_vs_bayes.fit.posterior.given.checking import checked_draws
 from mle_vs_bayes.fit.posterior.given.reading import read_draws
 from mle_vs_bayes.fit.posterior.given.records import check_records
-from mle_vs_bayes.fit.posterior.given.sampler import GivenSampler
-from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
+from mle_vs_bayes.fit.sampling.density import LogPosterior, posterior_space
+from mle_vs_bayes.fit.sampling.discrete import (
+    CompoundPosterior,
+    EnumeratedPosterior,
+    SummedPosterior,
+)
+from mle_vs_bayes.fit.sampling.draws import Draws, Request
+from mle_vs_bayes.fit.sampling.sampler import Sampler
 from mle_vs_bayes.results.settings import Settings
 
 
@@ -43,7 +53,7 @@ class Pipeline:
     start: Values
     settings: Settings
     compiled: dict[Any, Any] = field(default_factory=dict)
-    given: GivenSampler | None = None
+    given: Draws | None = None
 
     def with_data(self, values: Values, *, seed: int | None = None) -> Self:
         """Return a copy with other observations or `pm.Data`, by name."""
@@ -53,7 +63,7 @@ class Pipeline:
     def with_priors(self, given: Mapping[str, PriorLike]) -> Self:
         """Return a copy with these priors in place of the model's."""
         priors = with_priors(self.priors.original, {n: as_prior(n, p) for n, p in given.items()})
-        return self._under(priors)
+        return self.under(priors)
 
     def with_draws(self, idata: Any, model: pm.Model) -> Self:
         """Return a copy whose posterior is the user's, drawn from `model`, if it can be that."""
@@ -61,9 +71,10 @@ class Pipeline:
         check_source(model, given.groups["posterior"])
         check_records(given, self.priors, {v.name: t for v, t in model.rvs_to_transforms.items()})
         settings = replace(self.settings, chains=given.shape[0], draws=given.shape[1])
-        return replace(self, settings=settings, given=GivenSampler(self.density, self.start, given))
+        return replace(self, settings=settings, given=checked_draws(self.density, given))
 
-    def _under(self, priors: Priors) -> Self:
+    def under(self, priors: Priors) -> Self:
+        """Return a copy with the same likelihood under other priors."""
         return replace(self, priors=priors, compiled={}, given=None)
 
     def maximise(self, *, intervals: bool = True, curves: bool = True) -> MLEFit:
@@ -82,15 +93,13 @@ class Pipeline:
 
     def sample(self, mle: MLEFit, *, effects: bool = True) -> Draws:
         """Draw from the posterior. Without `effects`, only the rows and parameters are certain."""
-        return self._sampler(effects).sample(
-            mle, draws=self.settings.draws, seed=self.settings.seed
-        )
+        return self._sampler(effects).sample(mle, seed=self.settings.seed)
 
     def assess(self, mle: MLEFit, draws: Draws) -> PosteriorFit:
         check_draws(self.likelihood.factors, self.likelihood.quantities, draws.quantities)
 
         def resample(priors: Priors) -> Draws:
-            return self._under(priors).sample(mle, effects=False)
+            return self.under(priors).sample(mle, effects=False)
 
         return assess(self.density, mle, draws, resample, self.settings.seed)
 
@@ -105,28 +114,12 @@ class Pipeline:
     def _sampler(self, effects: bool) -> Sampler:
         # A study keeps the cores busy with replicates, so its chains take turns.
         cores = 1 if self.likelihood.jit else os.cpu_count() or 1
-        return self.given or Sampler(
-            self.density, self.start, chains=self.settings.chains, cores=cores, effects=effects
-        )
+        request = Request(self.settings.chains, self.settings.draws, cores, effects)
+        return Sampler(self.density, self.start, request, self.given)
 
     @per_model
     def _density(self) -> LogPosterior:
-        likelihood, factors = self.likelihood, self.priors.factors
-        for block in self.priors.blocks.values():
-            if block.variable in likelihood.latent:
-                raise InputError(
-                    f"The prior of {block.variable!r} cannot be set: it is latent, so its "
-                    "distribution is part of the likelihood. Set the priors of its parameters."
-                )
-        discrete = any(factors.is_discrete([name]) for name in factors.values)
-        if likelihood.latent and not likelihood.obstacle and not discrete:
-            return MarginalPosterior(likelihood, self.priors)
-        if factors.size > MOST_PARAMETERS:
-            raise InputError(
-                f"The model has {factors.size:,} unknowns, and the limit is {MOST_PARAMETERS:,} "
-                f"unless its latent effects can be integrated out. {likelihood.obstacle}".strip()
-            )
-        return LogPosterior(likelihood, self.priors)
+        return posterior_of(self.likelihood, self.priors)
 
 
 def prepare(
@@ -158,7 +151,33 @@ def likelihood_of(model: pm.Model, settings: Settings, *, jit: bool = False) -> 
     latent = latent_variables(factors)
     add_derived(factors, settings.derived)
     quantities = select_quantities(factors, settings.var_names, latent)
-    if latent:
-        return MarginalLikelihood(factors, latent, quantities, jit=jit)
-    space = flat_space(factors, factors.in_likelihood)
-    return gaussian.recognise(space, quantities, jit=jit) or Likelihood(space, quantities, jit=jit)
+    structure = classify(factors, latent)
+    if structure.latent:
+        return MarginalLikelihood(structure, quantities, jit=jit)
+    normal = gaussian.recognise(structure, quantities, jit=jit)
+    return normal or Likelihood(structure, quantities, jit=jit)
+
+
+def posterior_of(likelihood: Likelihood, priors: Priors) -> LogPosterior:
+    """Find the kind of posterior that suits a likelihood under these priors."""
+    factors = priors.factors
+    for block in priors.blocks.values():
+        if block.variable in likelihood.latent:
+            raise InputError(
+                f"The prior of {block.variable!r} cannot be set: it is latent, so its "
+                "distribution is part of the likelihood. Set the priors of its parameters."
+            )
+    discrete = any(factors.is_discrete([name]) for name in factors.values)
+    if likelihood.latent and not likelihood.obstacle and not discrete:
+        return MarginalPosterior(likelihood, priors, posterior_space(priors, likelihood.latent))
+    if factors.size > MOST_PARAMETERS:
+        raise InputError(
+            f"The model has {factors.size:,} unknowns, and the limit is {MOST_PARAMETERS:,} "
+            f"unless its latent effects can be integrated out. {likelihood.obstacle}".strip()
+        )
+    space = posterior_space(priors)
+    if not discrete:
+        return LogPosterior(likelihood, priors, space)
+    if space.states is None:
+        return CompoundPosterior(likelihood, priors, space)
+    return (SummedPosterior if space.size else EnumeratedPosterior)(likelihood, priors, space)

@@ -50,6 +50,14 @@ POLE = (
     "It divides by something that the data allow to be 0, so they set it no limit, though they may "
     "rule out a stretch of values within the interval."
 )
+LATENT = (
+    "It depends on a group effect, which is integrated out of the likelihood and so has no MLE. "
+    "effects() gives each effect's conditional mode."
+)
+SATURATED = (
+    "The model has as many coefficients that compare the groups as it has groups, so nothing is "
+    "left to tell this one from the chance differences between them."
+)
 IMPUTED = (
     "Other observations depend on the missing values {}, and the likelihood would have to be "
     "integrated over them."

@@ -11,9 +11,10 @@ import pytensor
 from numpy.typing import ArrayLike
 
 from mle_vs_bayes.annotation import Predictor, annotation_of
-from mle_vs_bayes.fit.backend import functions
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import Tensor, constant, function
+from mle_vs_bayes.fit.backend.graphs import substitute
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.likelihood.base import NO_STATE
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.priors.text import parse_prior
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
@@ -68,15 +69,15 @@ class Bench:
         """Return a Deterministic as a function of named parameters, on new `pm.Data` if given."""
         factors, model = self.factors, self.factors.model
         new_rows = {model[key]: pytensor.shared(rows) for key, rows in data.items()}
-        graph = functions.substitute(factors.expression(name), new_rows)
-        compiled = functions.function(list(factors.values.values()), graph)
+        graph = substitute(factors.expression(name), new_rows)
+        compiled = function(list(factors.values.values()), graph)
         return lambda **point: compiled(
             *factors.arrays({**factors.start, **point}), data=factors.data
         )
 
     def logp(self) -> LogDensity:
         """Return the log-likelihood and its derivatives, in the coordinates that searches use."""
-        return self.pipeline.likelihood.logp(NO_STATE)
+        return self.pipeline.likelihood.logp()
 
     @fitting()
     def fit(self, *, intervals: bool = True) -> dict[str, Estimate]:
@@ -86,8 +87,8 @@ class Bench:
 
 
 @cache
-def _over_draws(graph: functions.Tensor, **inputs: functions.Tensor) -> Callable[..., list[Array]]:
-    return functions.vectorize_over_draws([graph], inputs)
+def _over_draws(graph: Tensor, **inputs: Tensor) -> Callable[..., list[Array]]:
+    return vectorize_over_draws([graph], inputs)
 
 
 def computing() -> np.errstate:
@@ -97,7 +98,7 @@ def computing() -> np.errstate:
 
 def log_prior(text: str, grid: Array) -> Array:
     """Evaluate a prior that is written as `--prior` takes it."""
-    return functions.constant(pm.logp(parse_prior(text).dist(), grid))
+    return constant(pm.logp(parse_prior(text).dist(), grid))
 
 
 def relative(log_values: Array) -> Array:

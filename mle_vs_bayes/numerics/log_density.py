@@ -12,14 +12,16 @@ import numpy as np
 type Array = np.ndarray
 # From a point to a value and its gradient.
 type Evaluate = Callable[[Array], tuple[float, Array]]
+# From rows of points to the log density at each.
+type LogpMany = Callable[[Array], Array]
 
 EPS = float(np.finfo(float).eps)
 # The relative rounding error of a short sum that has no cancellation.
 ROUNDING = 8 * EPS
-# Scaled eigenvalues below WEAK are recomputed in their own subspace, which resolves them down to
-# NULL. Those below NULL are 0, and their eigenvectors span the Hessian's null space.
-WEAK = 1e-6
-NULL = 1e-22
+# Scaled eigenvalues below the first are recomputed in their own subspace, which resolves them down
+# to the second. Those below that are 0, and their eigenvectors span the Hessian's null space.
+SMALL_EIGENVALUE = 1e-6
+ZERO_EIGENVALUE = 1e-22
 
 # How far out a log or logit is when it may be running to a limit, and is tested for that;
 LOGIT_SATURATED = 10
@@ -68,6 +70,8 @@ class LogDensity:
         so not known to be impossible.
     rough_hvp
         Where `neg_hvp` takes central differences, a cheaper version by forward differences.
+    batched
+        The values at many points, where that is cheaper than one at a time.
     """
 
     evaluate: Callable[[Array], tuple[float, Array]]
@@ -75,12 +79,15 @@ class LogDensity:
     max_step: Array
     overflows: Callable[[Array], bool] = lambda _: False
     rough_hvp: Callable[[Array, Array], Array] | None = None
+    batched: LogpMany | None = None
 
     def value(self, x: Array) -> float:
         return self.evaluate(x)[0]
 
-    def values(self, rows: Array) -> Array:
-        return np.array([self.value(x) for x in rows])
+    def logp_many(self, x: Array) -> Array:
+        """Return the value at each row of `x`, or ``-inf`` where it is undefined."""
+        values = self.batched(x) if self.batched else np.array([self.value(row) for row in x])
+        return np.where(np.isfinite(values), values, -np.inf)
 
     @property
     def is_transformed(self) -> Array:
@@ -165,7 +172,7 @@ class Curvature:
 
     def covariance_factor(self) -> Array:
         """Return W with W W' the inverse curvature, over the positive eigenvalues alone."""
-        positive = self.values > NULL
+        positive = self.values > ZERO_EIGENVALUE
         return self.axes[:, positive] / np.sqrt(self.values[positive])
 
 
@@ -184,7 +191,7 @@ def curvature_at(logp: LogDensity, x: Array, gradient: Array) -> Curvature:
     scales = 1 / np.where(root_curvature > MIN_ROOT_CURVATURE, root_curvature, 1.0)
     values, rotation = _diagonalise(scales[:, None] * hessian * scales)
     axes = scales[:, None] * rotation
-    weak = np.abs(values) < WEAK
+    weak = np.abs(values) < SMALL_EIGENVALUE
     if weak.any():
         values[weak], rotation = _diagonalise(axes[:, weak].T @ neg_hessian_times(axes[:, weak]))
         axes[:, weak] = axes[:, weak] @ rotation
@@ -258,4 +265,7 @@ def log_sum(logps: Sequence[LogDensity]) -> LogDensity:
         )
         return sum(within, -(weights * (centred @ direction)) @ centred)
 
-    return LogDensity(evaluate, neg_hvp, logps[0].max_step)
+    def batched(x: Array) -> Array:
+        return np.logaddexp.reduce([logp.logp_many(x) for logp in logps])
+
+    return LogDensity(evaluate, neg_hvp, logps[0].max_step, batched=batched)

@@ -30,13 +30,13 @@ class Ridges:
     def __len__(self) -> int:
         return len(self.null)
 
-    def move(self, gradients: Array) -> Array:
+    def not_estimable(self, gradients: Array) -> Array:
         """Mark the quantities, by their gradients, that change along a ridge: the non-estimable."""
         scaled = gradients / self.norms
         along = np.linalg.norm(scaled @ self.null.T, axis=-1)
         return along > NULL_SPACE_SHARE * np.linalg.norm(scaled, axis=-1)
 
-    def held(self, evaluate: Evaluate, origin: Array) -> Evaluate:
+    def penalised(self, evaluate: Evaluate, origin: Array) -> Evaluate:
         """Add a quadratic penalty along each ridge. Estimable quantities keep their profiles."""
         across = self.null * self.norms
 

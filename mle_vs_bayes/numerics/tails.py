@@ -16,6 +16,8 @@ LOG_DISTANCES = np.arange(4.0, 25, 4)
 RELATIVE_DISTANCES = 10.0 ** np.arange(5)
 # The log mass must fall by this much in the last step, which allows for Laplace's error.
 MIN_DECAY = 0.1
+# Each costs many optimisations, so callers follow only so many, the likeliest first.
+MOST_TAILS_FOLLOWED = 12
 
 
 def tail_diverges(logp: LogDensity, x: Array, index: int, sign: int, width: float) -> bool:

@@ -9,10 +9,10 @@ import pymc as pm
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.backend.nuts import SamplerError
 from mle_vs_bayes.fit.model.simulation import SimulationError
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.posterior.marginals import summarise
-from mle_vs_bayes.fit.sampling.nuts import SamplerError
 from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.results.study import Outcome
 from mle_vs_bayes.studies.source import Simulated, Source

@@ -18,7 +18,8 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import Tensor, inputs_of
+from mle_vs_bayes.fit.backend.functions import Tensor
+from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.families import family, parameters

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import ONCE, Values, function, inputs_of
+from mle_vs_bayes.fit.backend.functions import ONCE, Values, function
+from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.families import IMPROPER, family
+from mle_vs_bayes.fit.model.families import facts, family
 from mle_vs_bayes.fit.model.simulation import PriorSampler, SimulationError, Simulator
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 
@@ -86,7 +87,7 @@ class Source:
     def _check_drawable(self) -> None:
         own = self._priors.factors
         for name in self._prior.drawn:
-            if (kind := family(own.model[name])) in IMPROPER:
+            if facts(kind := family(own.model[name])).improper:
                 raise InputError(
                     f"The truth cannot be drawn from the prior: {name!r} has the improper prior "
                     f"{kind}. Give it a proper prior, or a true value."

@@ -168,8 +168,7 @@ class Truths:
 
     @cached_property
     def _estimates(self) -> dict[str, Estimate]:
-        names = [name for name in self._factors.values if name not in self._likelihood.latent]
-        every = replace(self._pipeline.settings, priors={}, var_names=names)
+        every = replace(self._pipeline.settings, priors={}, var_names=self._likelihood.parameters)
         fit = prepare(self._factors.model, every).maximise(intervals=False)
         return {estimate.name: estimate for estimate in fit.result.estimates}
 

@@ -136,12 +136,13 @@ def test_the_bridges_stated_error_is_honest(size):
         lambda x: (shape @ x - np.exp(x).sum(), shape - np.exp(x)),
         lambda x, direction: np.exp(x) * direction,
         np.full(size, np.inf),
+        batched=lambda x: x @ shape - np.exp(x).sum(1),
     )
     scores = []
     for seed in range(12):
         chains = np.log(np.random.default_rng(seed).gamma(shape, size=(4, 500, size)))
         with fitting():
-            found = bridge_sample(lambda x: x @ shape - np.exp(x).sum(1), logp, chains, 1024, seed)
+            found = bridge_sample(logp, chains, 1024, seed)
         scores.append((found.value - special.gammaln(shape).sum()) / found.mcse)
     assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.7
 

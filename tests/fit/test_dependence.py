@@ -225,6 +225,7 @@ def test_a_sparse_design_is_checked(rng):
 
 def test_a_failure_in_a_check_is_told_and_costs_nothing(monkeypatch):
     monkeypatch.setattr(checks, "spread", None)
-    result = mvb.compare(mvb.build("linear"))
+    with pytest.warns(RuntimeWarning, match="report this fault"):
+        result = mvb.compare(mvb.build("linear"))
     assert result.summary()["mle"].notna().all()
     assert "not checked: the checks themselves failed (TypeError" in result.verdict()[-1]

@@ -213,7 +213,7 @@ def test_an_asymmetric_laplace_runs_off_to_an_exponential_along_a_kink(monkeypat
 
 
 def test_a_profile_that_runs_out_of_evaluations_says_so(monkeypatch):
-    monkeypatch.setattr(tracing, "MOST_EVALUATIONS", 0)
+    monkeypatch.setattr(tracing, "MAX_EVALUATIONS", 0)
     with pm.Model() as model:
         pm.Gumbel("y", pm.Normal("mu"), pm.HalfNormal("beta"), observed=[0.3, 1.1, 1.4, 2.9, 0.8])
     for estimate in mvb.fit_mle(model).estimates:

@@ -9,8 +9,9 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.sampling.convergence import mean_error
-from mle_vs_bayes.numerics.montecarlo.importance import StudentT
-from mle_vs_bayes.numerics.montecarlo.metropolis import Proposal, fit_proposal, run_chains
+from mle_vs_bayes.numerics.montecarlo.adaptation import fit_proposal
+from mle_vs_bayes.numerics.montecarlo.metropolis import run_chains
+from mle_vs_bayes.numerics.montecarlo.proposal import Proposal, StudentT
 from mle_vs_bayes.results.settings import Settings
 
 # Rubin (1981): coaching effects and their standard errors in eight schools.

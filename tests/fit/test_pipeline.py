@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.likelihood.base import NO_STATE
+from mle_vs_bayes.fit.model.unconstrained import NO_STATE
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.sampling.sampler import Sampler
 from mle_vs_bayes.results.settings import Settings

@@ -10,7 +10,7 @@ from scipy import stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.model.families import IMPROPER
+from mle_vs_bayes.fit.model.families import facts
 from mle_vs_bayes.fit.model.priors.replacement import with_priors
 from mle_vs_bayes.fit.model.priors.text import DISTRIBUTIONS, parse_prior
 from mle_vs_bayes.fit.model.simulation import PriorSampler
@@ -67,7 +67,7 @@ def test_every_continuous_prior_on_a_probability_has_an_area_of_one(text):
     family = text.partition("(")[0]
     cut = family not in ("Beta", "Kumaraswamy", "LogitNormal")
     assert ("cut to" in priors.texts("p")[0]) == cut
-    assert ("renormalised" in priors.texts("p")[0]) == (cut and family not in IMPROPER)
+    assert ("renormalised" in priors.texts("p")[0]) == (cut and not facts(family).improper)
 
 
 @pytest.mark.parametrize("text", DISCRETE.split())

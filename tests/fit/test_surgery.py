@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes.fit.backend.graphs import total
 from mle_vs_bayes.fit.backend.numpy_mode import NUMPY
 from mle_vs_bayes.fit.context import fitting
-from mle_vs_bayes.fit.model.factors import total
 from mle_vs_bayes.fit.model.families import describe
 from mle_vs_bayes.fit.model.priors.replacement import with_priors
 from mle_vs_bayes.fit.model.priors.text import parse_prior

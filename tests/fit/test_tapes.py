@@ -14,7 +14,8 @@ from pytensor.tensor.elemwise import Elemwise
 from scipy import special
 
 from mle_vs_bayes.fit.backend import tape
-from mle_vs_bayes.fit.backend.functions import LazyJit, UndefinedError, function, stabilised
+from mle_vs_bayes.fit.backend.functions import LazyJit, UndefinedError, function
+from mle_vs_bayes.fit.backend.graphs import stabilised
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.objective import Objective
 from mle_vs_bayes.fit.context import fitting
@@ -189,7 +190,7 @@ def test_what_a_tape_cannot_hold_is_left_to_numpy():
         for graph, size in ((pt.sort(x), 3), (x[pt.argmax(x)], 3), (pt.outer(x, x), 300)):
             compiled, point = function([x], graph), np.cos(np.arange(size))
             assert compiled.by_tape(point) is None
-            assert np.array_equal(compiled.often(point), compiled(point))
+            assert np.array_equal(compiled.taped(point), compiled(point))
         with pytest.raises(UndefinedError):
             LazyJit([x, k], x[k], numpy_calls=0)(np.zeros(2), np.array(2))
 

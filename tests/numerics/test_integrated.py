@@ -14,7 +14,7 @@ REAL_LINE = Scale(-np.inf, np.inf)
 
 
 def sections(density, scale, draws, count=128):
-    return Sections(density, density.values, 0, scale, draws, count, 0)
+    return Sections(density, 0, scale, draws, count, 0)
 
 
 def assert_close(estimate, exact):

@@ -6,10 +6,11 @@ import pytest
 from scipy import stats
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes.fit.backend.nuts import SamplerError
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.pipeline import Pipeline
-from mle_vs_bayes.fit.sampling.nuts import SamplerError
-from mle_vs_bayes.fit.sampling.sampler import Draws, Sampler
+from mle_vs_bayes.fit.sampling.draws import Draws
+from mle_vs_bayes.fit.sampling.sampler import Sampler
 from mle_vs_bayes.results.comparison import SamplerReport
 from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.studies.plan import make_plan

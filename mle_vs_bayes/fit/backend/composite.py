@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pytensor.tensor as pt
 
-from mle_vs_bayes.fit.backend.functions import Data, Tensor, function, stabilised
+from mle_vs_bayes.fit.backend.functions import Data, Tensor, function
+from mle_vs_bayes.fit.backend.graphs import stabilised
 from mle_vs_bayes.numerics.log_density import Array, Evaluate
 
 
@@ -15,8 +16,8 @@ class Composite:
     def __init__(self, inner: Tensor, extra: Tensor, x: Tensor, settings: Sequence[Tensor]) -> None:
         inner, extra, pull = stabilised(inner), stabilised(extra), pt.dvector("pull")
         gradient = pt.grad(extra + pt.sum(inner * pull), x, disconnected_inputs="ignore")
-        self._forward = function([x, *settings], inner).often
-        self._backward = function([x, *settings, pull], [extra, gradient]).often
+        self._forward = function([x, *settings], inner).taped
+        self._backward = function([x, *settings, pull], [extra, gradient]).taped
 
     def inner(self, x: Array, *settings: Array, data: Data) -> Array:
         return self._forward(x, *settings, data=data)

@@ -5,32 +5,22 @@ which takes milliseconds to record and microseconds to run. Numba takes seconds 
 which only sampling or a long search repays, and only where there is no tape.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pytensor
-import pytensor.tensor as pt
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from numba.core.errors import NumbaError, NumbaWarning
 from pymc.pytensorf import compile as compile_with_rngs
-from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import FunctionGraph, graph_replace, vectorize_graph
-from pytensor.graph.rewriting.basic import in2out
-from pytensor.graph.traversal import ancestors, graph_inputs
-from pytensor.scalar.loop import ScalarLoop
-from pytensor.scan.op import Scan
+from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.variable import RandomGeneratorSharedVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
+from mle_vs_bayes.errors import cause_of
 from mle_vs_bayes.fit.backend.numpy_mode import NUMPY, ONCE, without_randomness
-from mle_vs_bayes.fit.backend.rewrites import (
-    choose_first,
-    complement_of_sigmoid,
-    sigmoid_is_a_probability,
-    subtract_data_first,
-)
 from mle_vs_bayes.fit.backend.tape import Tape, tapes_of
 
 type Tensor = Any
@@ -43,10 +33,21 @@ type Derivative = Callable[[np.ndarray], np.ndarray]
 OWN_DATA: Data = {}
 _TRUSTING = {"on_unused_input": "ignore", "trust_input": True}
 
-# Work on arrays of draws is done in pieces of about this many numbers.
-CHUNK = 1_000_000
+# What PyMC and PyTensor raise for a graph that they cannot derive, rewrite or compile.
+CANNOT_BUILD = (
+    NotImplementedError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    AssertionError,
+    IndexError,
+)
 # On small data, about as many NumPy calls as one compilation costs.
 NUMPY_CALLS = 10_000
+
+
+class UndefinedError(ArithmeticError):
+    """A graph cannot be evaluated at this point, as where a matrix is singular."""
 
 
 def compile_graph(inputs: Sequence[Tensor], outputs: Any, **options: Any) -> Any:
@@ -54,13 +55,20 @@ def compile_graph(inputs: Sequence[Tensor], outputs: Any, **options: Any) -> Any
     return compile_with_rngs(list(inputs), outputs, **_TRUSTING, **options)
 
 
+def ignore_compiler_warnings() -> None:
+    """Hide what Numba says of its fallbacks, and PyTensor of doing without its C backend."""
+    warnings.simplefilter("ignore", NumbaWarning)
+    for text in ("Numba will use object mode", "Loop fusion failed", "PyTensor could not link"):
+        warnings.filterwarnings("ignore", text)
+
+
 def function(
     inputs: Sequence[Tensor], outputs: Any, *, mode: Any = NUMPY, seed: int | None = None
 ) -> "Function":
     """Compile a function of the inputs and of a keyword `data`."""
-    slots = {shared: shared.type() for shared in _shared_inputs(outputs)}
+    slots = {shared: shared.type() for shared in shared_inputs(outputs)}
     inputs = [*inputs, *slots.values()]
-    if mode in (NUMPY, ONCE) and not _shared_inputs(outputs, RandomGeneratorSharedVariable):
+    if mode in (NUMPY, ONCE) and not shared_inputs(outputs, RandomGeneratorSharedVariable):
         compiled = pytensor.function(
             inputs, outputs, without_randomness(mode), givens=slots, **_TRUSTING
         )
@@ -76,13 +84,20 @@ class Function:
         self._compiled, self._shared, self._several = compiled, shared, several
 
     def __call__(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
-        return self._compiled(*arrays, *(value_of(v, data) for v in self._shared))
+        """Evaluate it. Whatever an Op raises becomes an `UndefinedError`, with it as the cause."""
+        inputs = [*arrays, *[value_of(v, data) for v in self._shared]]
+        try:
+            return self._compiled(*inputs)
+        except MemoryError:
+            raise
+        except Exception as error:  # Each library, and each user's Op, has errors of its own.
+            raise UndefinedError(cause_of(error)) from error
 
     def __getstate__(self) -> dict[str, object]:
         """A tape holds addresses, which mean nothing to another process."""
         return {name: value for name, value in vars(self).items() if name != "tape"}
 
-    def often(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
+    def taped(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
         """The same, by a tape if there is one: for many calls with inputs of the same shapes."""
         found = self.by_tape(*arrays, data=data)
         return self(*arrays, data=data) if found is None else found
@@ -108,45 +123,15 @@ def value_of(shared: Tensor, data: Data) -> np.ndarray:
     return data[shared] if shared in data else shared.get_value(borrow=True)
 
 
-def _shared_inputs(outputs: Any, kind: type = TensorSharedVariable) -> list[Tensor]:
+def shared_inputs(outputs: Any, kind: type = TensorSharedVariable) -> list[Tensor]:
     roots = graph_inputs(outputs if isinstance(outputs, list) else [outputs])
     return [root for root in roots if isinstance(root, kind)]
-
-
-def per_data[T](outputs: Any, compute: Callable[[Data], T]) -> Callable[[Data], T]:
-    """Keep what `compute` last gave, for as long as the data that `outputs` read are the same."""
-    read = _shared_inputs(outputs)
-    last: list[Any] = []
-
-    def cached(data: Data) -> T:
-        arrays = [data.get(shared) for shared in read]
-        if not last or any(new is not old for new, old in zip(arrays, last[0], strict=True)):
-            last[:] = arrays, compute(data)
-        return last[1]
-
-    return cached
-
-
-def per_model[T](method: Callable[[Any], T]) -> Any:
-    """A cached property that an object shares, in `compiled`, with its copies for other data."""
-
-    def cached(self: Any) -> T:
-        if method not in self.compiled:
-            self.compiled[method] = method(self)
-        return self.compiled[method]
-
-    return property(cached, doc=method.__doc__)
-
-
-class UndefinedError(ArithmeticError):
-    """A graph cannot be evaluated at this point, as where a matrix is singular."""
 
 
 class LazyJit:
     """A function that runs from a tape or, with none, on NumPy until compiling would be repaid.
 
     The switch comes after a fixed number of calls, never a time, so that results are repeatable.
-    Whatever an Op raises at a point becomes an `UndefinedError`.
     """
 
     def __init__(
@@ -159,26 +144,21 @@ class LazyJit:
         self._calls += 1
         if (found := self.numpy.by_tape(*arrays, data=data)) is not None:
             return found
-        if self._calls > self.numpy_calls:
-            # Numba raises where NumPy gives NaN, and cannot compile every Op.
-            with suppress(Exception):
+        if self._calls > self.numpy_calls and self._numba:
+            with suppress(UndefinedError):  # Numba raises where NumPy gives NaN.
                 return self._numba(*arrays, data=data)
-        return self.on_numpy(*arrays, data=data)
-
-    def on_numpy(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
-        compiled = self.numpy
-        try:
-            return compiled(*arrays, data=data)
-        except Exception as error:  # Each library, and each user's Op, has errors of its own.
-            raise UndefinedError(str(error).partition("\n")[0]) from error
+        return self.numpy(*arrays, data=data)
 
     def compile(self) -> None:
         """Switch now."""
         self._calls = self.numpy_calls
 
     @cached_property
-    def _numba(self) -> Callable[..., Any]:
-        return function(self.inputs, self.outputs, mode="NUMBA")
+    def _numba(self) -> Function | None:
+        try:
+            return function(self.inputs, self.outputs, mode="NUMBA")
+        except (NumbaError, *CANNOT_BUILD):  # An Op has no such form.
+            return None
 
     @cached_property
     def numpy(self) -> Function:
@@ -189,61 +169,3 @@ def constant(tensors: Any) -> Any:
     """Evaluate a graph, or a list of them, that has no inputs."""
     with np.errstate(all="ignore"):
         return function([], tensors, mode=ONCE, seed=0)()
-
-
-def substitute(outputs: Any, replacements: Mapping[Tensor, Tensor]) -> Any:
-    """Replace variables in a graph, or a list of them, ignoring those that are not there."""
-    return graph_replace(outputs, dict(replacements), strict=False) if replacements else outputs
-
-
-def inputs_of(outputs: Iterable[Tensor], candidates: Mapping[str, Tensor]) -> list[str]:
-    """Name the candidates that the outputs are computed from."""
-    seen = set(ancestors(list(outputs)))
-    return [name for name, tensor in candidates.items() if tensor in seen]
-
-
-def has_loops(output: Tensor) -> bool:
-    """Does the graph iterate, as a time series or an incomplete gamma's derivative does?"""
-    ops = (variable.owner.op for variable in ancestors([output]) if variable.owner)
-    return any(isinstance(getattr(op, "scalar_op", op), ScalarLoop | Scan) for op in ops)
-
-
-def stabilised(output: Tensor) -> Tensor:
-    """Make invalid parameters give -inf, and rewrite forms such as log(sigmoid(x)) safely."""
-    graph = FunctionGraph(outputs=[output], clone=True, copy_inputs=False, copy_orphans=False)
-    in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
-    output = rewrite_pregrad(graph.outputs[0])
-    graph = FunctionGraph(outputs=[output], clone=True, copy_inputs=False, copy_orphans=False)
-    rewrites = choose_first, complement_of_sigmoid, sigmoid_is_a_probability, subtract_data_first
-    in2out(*rewrites).rewrite(graph)
-    return graph.outputs[0]
-
-
-def vectorize_over_draws(
-    outputs: Sequence[Tensor], inputs: Mapping[str, Tensor]
-) -> Callable[..., list[np.ndarray]]:
-    """Return a function that evaluates the outputs for arrays with draws along the first axis."""
-    batched = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs.values()]
-    try:
-        graphs = vectorize_graph(list(outputs), dict(zip(inputs.values(), batched, strict=True)))
-        together = function(batched, graphs)
-    except Exception:  # Any Op may lack a batched form, and says so in its own way.
-        together = None
-
-    def one_by_one(arrays: list[np.ndarray], data: Data) -> list[np.ndarray]:
-        single = function(list(inputs.values()), list(outputs))
-        rows = [single(*map(np.asarray, draw), data=data) for draw in zip(*arrays, strict=True)]
-        return [np.stack(column) for column in zip(*rows, strict=True)]
-
-    def evaluate(draws: Values, data: Data = OWN_DATA) -> list[np.ndarray]:
-        arrays = [np.asarray(draws[name], dtype=v.dtype) for name, v in inputs.items()]
-        try:
-            results = together(*arrays, data=data) if together else one_by_one(arrays, data)
-        except ValueError:  # Shapes that differ between draws, as in rates[:k].
-            results = one_by_one(arrays, data)
-        return [
-            np.broadcast_to(result, (len(arrays[0]), *result.shape[result.ndim - output.ndim :]))
-            for result, output in zip(results, outputs, strict=True)
-        ]
-
-    return evaluate

@@ -14,7 +14,7 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
-from mle_vs_bayes.fit.backend.functions import Tensor, function
+from mle_vs_bayes.fit.backend.functions import Tensor, UndefinedError, function
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 
 _REARRANGE_OR_ADD = (
@@ -59,7 +59,7 @@ def _is_straight(output: Tensor, inputs: Collection[Tensor]) -> bool:
 
     try:
         low, middle, high = at(-30), at(0), at(70)
-    except Exception:  # A linear function is defined everywhere.
+    except UndefinedError:  # A linear function is defined everywhere.
         return False
     rounding = 1e-9 * np.max(np.abs([low, high]), initial=0, where=np.isfinite([low, high]))
     return not np.any(np.abs(0.7 * low + 0.3 * high - middle) > rounding)

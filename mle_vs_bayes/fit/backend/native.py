@@ -13,7 +13,8 @@ import numpy as np
 import pytensor.tensor as pt
 
 from mle_vs_bayes.fit.backend import machine_code
-from mle_vs_bayes.fit.backend.functions import Data, Tensor, compile_graph, substitute
+from mle_vs_bayes.fit.backend.functions import Data, Tensor, compile_graph
+from mle_vs_bayes.fit.backend.graphs import substitute
 from mle_vs_bayes.fit.backend.internals import numba_function, nutpie_model
 from mle_vs_bayes.fit.backend.objective import Objective
 from mle_vs_bayes.numerics.log_density import Array

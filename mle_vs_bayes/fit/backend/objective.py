@@ -7,29 +7,32 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import NullTypeGradError, pushforward
-from pytensor.graph import Constant, FunctionGraph
+from pytensor.graph import Constant, FunctionGraph, vectorize_graph
 from pytensor.graph.utils import MethodNotDefined
 
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.backend.batches import IN_CACHE, chunks
+from mle_vs_bayes.fit.backend.caching import per_data
 from mle_vs_bayes.fit.backend.functions import (
+    CANNOT_BUILD,
     NUMPY_CALLS,
     OWN_DATA,
     Data,
     Derivative,
+    Function,
     LazyJit,
     Tensor,
     UndefinedError,
     function,
-    has_loops,
-    per_data,
-    stabilised,
-    substitute,
 )
+from mle_vs_bayes.fit.backend.graphs import has_loops, stabilised, substitute
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
 
 # An Op that leaves an output's gradient as None, as PyMC's ODE solver does, gives a TypeError.
 NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined, TypeError)
+# On fewer rows a call is mostly overhead, which a tape or a batch of points spares.
+MANY_ROWS = 2000
 
 
 class Objective:
@@ -37,6 +40,7 @@ class Objective:
 
     All that depends on the data alone is hoisted: computed once, and passed in through `slots`.
     The `output` left over is the same for every data set, so Numba's cache finds it again.
+    `rows` is the number of observations that one evaluation passes over.
     """
 
     def __init__(
@@ -47,6 +51,7 @@ class Objective:
         *,
         max_step: Array,
         numpy_calls: int = NUMPY_CALLS,
+        rows: int = 1,
     ) -> None:
         output = stabilised(output)
         sources = _fixed_parts(output, [x, *settings])
@@ -56,7 +61,7 @@ class Objective:
         )
         self.slots = [source.type(f"held_{i}") for i, source in enumerate(sources)]
         self.output = substitute(output, dict(zip(sources, self.slots, strict=True)))
-        self.settings, self._max_step = settings, max_step
+        self.settings, self._max_step, self._cost = settings, max_step, max_step.size + rows
         self._inputs = [x, *settings, *self.slots]
         try:
             self._gradient = _gradient(self.output, x)
@@ -95,7 +100,7 @@ class Objective:
                 suppress(UndefinedError),
             ):
                 # The model allows a point at which only the gradient is lost, as to a sigmoid of 1.
-                if np.isfinite(compiled.on_numpy(x, *fixed)[0]):
+                if np.isfinite(compiled.numpy(x, *fixed)[0]):
                     return True
             # An underflow is harmless until its zero is divided by, or its log is taken.
             return "overflow" in events or {"underflow", "divide by zero"} <= events
@@ -106,16 +111,40 @@ class Objective:
 
         def neg_hvp(x: Array, direction: Array) -> Array:
             with suppress(UndefinedError):
-                bent = -curvature(np.asarray(x, dtype=float).tobytes())(direction)
-                if np.isfinite(bent.sum()):
-                    return bent
+                product = -curvature(np.asarray(x, dtype=float).tobytes())(direction)
+                if np.isfinite(product.sum()):
+                    return product
             # Differences of the gradient serve where an Op has no second derivative.
             size = np.max(np.abs(direction) / (np.abs(x) + 1e-3))
             step = 1e-5 / size if size else 1.0
             before, after = evaluate(x - step * direction), evaluate(x + step * direction)
             return (before[1] - after[1]) / (2 * step)
 
-        return LogDensity(evaluate, neg_hvp, self._max_step, overflows)
+        batched = partial(self._at_many, fixed)
+        return LogDensity(evaluate, neg_hvp, self._max_step, overflows, batched=batched)
+
+    def _at_many(self, fixed: Sequence[Array], x: Array) -> Array:
+        x, found = np.ascontiguousarray(x), np.full(len(x), -np.inf)
+        for part in chunks(len(x), self._cost, IN_CACHE):
+            if self._cost < MANY_ROWS and self._batched_value:
+                with suppress(UndefinedError):  # One point that an Op refuses stops a whole batch.
+                    found[part] = self._batched_value(x[part], *fixed)
+                    continue
+            for i in range(len(x))[part]:
+                with suppress(UndefinedError):
+                    found[i] = self._value(x[i], *fixed)
+        return found
+
+    @cached_property
+    def _value(self) -> Function:
+        return function(self._inputs, self.output)
+
+    @cached_property
+    def _batched_value(self) -> Function | None:
+        (x, *fixed), points = self._inputs, pt.dmatrix("points")
+        with suppress(*CANNOT_BUILD):
+            return function([points, *fixed], vectorize_graph(self.output, {x: points}))
+        return None
 
     def _hessian_times(self, direction: Tensor) -> Tensor:
         x = self._inputs[0]

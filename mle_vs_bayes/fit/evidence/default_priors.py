@@ -35,5 +35,5 @@ def _rows(pipeline: Pipeline, default: bool) -> list[Quantity]:
         automatic = about.default_priors or row.variable in about.default_variables
         return automatic and (row.variable, row.index) not in chosen
 
-    names = [name for name in factors.values if name not in pipeline.likelihood.latent]
+    names = pipeline.likelihood.parameters
     return [q for name in names for q in quantities_of(factors, name) if is_default(q) == default]

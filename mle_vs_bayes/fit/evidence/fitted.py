@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from mle_vs_bayes.fit.evidence import notes
-from mle_vs_bayes.fit.evidence.heights import QUOTED, heights_of, points_for
+from mle_vs_bayes.fit.evidence.budget import QUOTED, points_for
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.strata import Strata, strata_of
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.families import LACKS_CONSTANT, family
+from mle_vs_bayes.fit.model.families import facts, family
 from mle_vs_bayes.fit.model.transforms import is_circular
 from mle_vs_bayes.fit.pipeline import Pipeline
-from mle_vs_bayes.fit.sampling.sampler import Draws
+from mle_vs_bayes.fit.sampling.draws import Draws
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.montecarlo.evidence import LogIntegral, bridge_sample
 
@@ -42,7 +42,7 @@ class Fitted:
         """Why the likelihood's maximum cannot be set against another model's, if it cannot."""
         likelihood = self.pipeline.likelihood
         for name in (*likelihood.factors.observed, *likelihood.latent):
-            if (kind := family(likelihood.factors.model[name])) in LACKS_CONSTANT:
+            if not facts(kind := family(likelihood.factors.model[name])).normalised:
                 return f"{notes.NO_CONSTANT.format(kind)}."
         return notes.UNCHECKED_INTEGRAL if notes.rests_on_unchecked_integral(self.mle) else ""
 
@@ -72,4 +72,4 @@ class Fitted:
             return LogIntegral(logp.value(np.zeros(0)), 0.0)
         chains = self.draws.x.reshape(sampling.chains, sampling.draws, -1)
         count, seed = QUOTED * points_for(density), self.pipeline.settings.seed
-        return bridge_sample(heights_of(density), logp, chains, count, seed)
+        return bridge_sample(logp, chains, count, seed)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mle_vs_bayes.fit.backend.functions import inputs_of
+from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.families import CUT, IMPROPER, LACKS_CONSTANT, family
+from mle_vs_bayes.fit.model.families import CUT, facts, family
 from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.model.quantities import quantities_of
 from mle_vs_bayes.fit.model.transforms import is_elementwise, natural_transform, steps_of, support
@@ -33,7 +33,7 @@ def unnormalised(priors: Priors) -> Iterator[Unnormalised]:
             yield Unnormalised(notes.IMPROPER.format(_label(priors, name)), about, improper=True)
         elif family(factors.model[name]) == "CustomDist":
             yield Unnormalised(notes.CUSTOM.format(_label(priors, name)), about)
-        elif (kind := family(factors.model[name])) in LACKS_CONSTANT:
+        elif not facts(kind := family(factors.model[name])).normalised:
             yield Unnormalised(notes.NO_CONSTANT.format(kind), about)
         elif _is_confined(factors, name):
             yield Unnormalised(notes.CONFINED.format(_label(priors, name)), about)
@@ -51,7 +51,7 @@ def _is_flat(factors: FactoredModel, name: str) -> bool:
     """Is its distribution flat, or a part of it, as a random walk's first value may be?"""
     rv = factors.model[name]
     parts = [t for t in rv.owner.inputs if t.owner and t not in factors.model.basic_RVs]
-    return any(family(dist) in IMPROPER for dist in (rv, *parts))
+    return any(facts(dist).improper for dist in (rv, *parts))
 
 
 def _is_confined(factors: FactoredModel, name: str) -> bool:

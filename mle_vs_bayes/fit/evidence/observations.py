@@ -7,9 +7,10 @@ import numpy as np
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import Values, inputs_of
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.families import family, parameters
+from mle_vs_bayes.fit.model.families import facts, family, parameters
 from mle_vs_bayes.fit.model.ranges.probes import Probe
 from mle_vs_bayes.fit.model.ranges.supports import ranges_of
 from mle_vs_bayes.numerics.log_density import Array
@@ -140,7 +141,7 @@ def _same(one: Array, other: Array) -> bool:
 def count_trials(model: FactoredModel) -> Array | None:
     """Return the number of trials behind each count, if they are all binomial and it is known."""
     observed = model.model.observed_RVs
-    if not observed or any(family(rv) not in ("Binomial", "BetaBinomial") for rv in observed):
+    if not observed or not all(facts(rv).trials and facts(rv).integer_range for rv in observed):
         return None
     graphs = [model.rvs_to_values(parameters(rv)[0]) for rv in observed]
     if inputs_of(graphs, model.values):

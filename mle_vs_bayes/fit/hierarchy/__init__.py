@@ -1,7 +1,9 @@
-"""The likelihood with its latent variables integrated out.
+"""Everything that is particular to a model with latent variables, such as group effects.
 
-`likelihood` chooses among the integrals: `normal` (exact), `quadrature` and `laplace`. The last two
-work on the log density term by term (`terms`). `restricted` gives REML's variances.
+`latent` finds them, and `joint` gives them coordinates in which `integrals` can integrate them out.
+`likelihood` and `posterior` offer the result through the interfaces of any other model. The rest
+report on it: `effects` and `summary` on each group, `reml` on the variances, `groupings` to the
+checks, and `predictions` on new rows.
 
 How a built-in model should write its group effects
 ---------------------------------------------------

@@ -10,9 +10,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from mle_vs_bayes.fit.backend.functions import Tensor, Values, function
-from mle_vs_bayes.fit.hierarchy.integrals.normal import NormalIntegral
 from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand, Terms
-from mle_vs_bayes.fit.hierarchy.latent import hyperparameters_of, scaled_forms
+from mle_vs_bayes.fit.hierarchy.latent import scaled_forms
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, FactoredModel
 from mle_vs_bayes.fit.model.quantities import quantities_of
@@ -20,8 +19,11 @@ from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.sparse.cholesky import Factor
 from mle_vs_bayes.numerics.sparse.patterns import Sparse, SparseJacobian, TooDenseError, joined
 
+# A covariance outside the sparse inverse costs a solve, and only this many are made.
 MOST_SOLVES = 500
+# A block whose own data settle it converges in far fewer Newton steps than this.
 UNPOOLED_STEPS = 40
+# More effects than this in one block are crossed or chained, and have no estimate of their own.
 LARGEST_BLOCK = 8
 # The share of an effect's conditional precision that must come from data, and not from rounding.
 LEAST_INFORMATION = 1e-11
@@ -88,7 +90,7 @@ def at_maximum(
         slopes = _slopes(values, mode, joint.families)
         columns["cond_sd"] = _spread(slopes, factor)
         columns["unpooled"] = _unpooled(likelihood, values, point)
-        if isinstance(likelihood.integral, NormalIntegral):
+        if likelihood.integral.exact:
             # An SD of 0 leaves its effects' coordinates no data, so it is moved just clear.
             for near in (theta, _with_ordinary_spreads(likelihood, point, 1e-4)):
                 if (unknown := np.isnan(columns["unpooled"])).any():
@@ -123,11 +125,11 @@ def _spread(slopes: Sparse, factor: Factor) -> Array:
 def _with_ordinary_spreads(likelihood: MarginalLikelihood, point: Values, share: float) -> Array:
     """Return `theta` with the hyperparameters moved a share of the way to values clear of 0."""
     joint, factors = likelihood.joint, likelihood.factors
-    hyper = {n for name in likelihood.latent for n in hyperparameters_of(factors, name)}
+    hyper = likelihood.hyperparameters
     moved = share * joint.pack(
         {n: np.full(factors.start[n].shape, n in hyper) for n in joint.outer}
     )
-    return (1 - moved) * joint.pack(point) + moved * likelihood.trials[1]
+    return (1 - moved) * joint.pack(point) + moved * likelihood.integrator.trials[1]
 
 
 def _freed(likelihood: MarginalLikelihood, values: Callable[[Array], Array], theta: Array) -> Array:
@@ -150,7 +152,7 @@ def _freed(likelihood: MarginalLikelihood, values: Callable[[Array], Array], the
     own = families[columns] == families[last][rows]
     ties = sparse.csr_array((own[own], (last[rows[own]], columns[own])), (mode.size,) * 2)
     group = connected_components(ties, directed=False)[1]
-    standard = np.array([form.residuals == [form.coordinates] for form in joint.forms.values()])
+    standard = np.array([form.is_standard_normal for form in joint.forms.values()])
     sizes = np.where(standard[families], np.bincount(group)[group], 0)
     effects = np.full(len(last), np.nan)
     for size in np.intersect1d(sizes, 1 + np.arange(LARGEST_BLOCK)):
@@ -178,7 +180,7 @@ def _unpooled(
 
     The hyperparameters only choose the coordinates here, so they take values that are clear of 0.
     """
-    joint, trial = likelihood.joint, likelihood.trials[1]
+    joint, trial = likelihood.joint, likelihood.integrator.trials[1]
     theta = _with_ordinary_spreads(likelihood, point, 1.0)
     terms = Terms(joint, joint.data_terms)
     integrand = Integrand(terms, likelihood.data, trial)
@@ -187,7 +189,9 @@ def _unpooled(
         return np.full_like(values(integrand.start, theta), np.nan)
     # From two starts, since what the data do not settle stays where it began or runs away.
     starts = integrand.start, integrand.start + 0.05 * np.cos(np.arange(joint.size))
-    (one, settled), (other, _) = (integrand.climb_alone(theta, v, UNPOOLED_STEPS) for v in starts)
+    (one, settled), (other, _) = (
+        integrand.maximise_blocks(theta, v, UNPOOLED_STEPS) for v in starts
+    )
     apart = np.bincount(integrand.block, np.abs(one - other) > 1e-5 * (1e-3 + np.abs(one)))
     known = (settled & (apart == 0) & (sizes <= LARGEST_BLOCK))[integrand.block]
     found = values(one, theta)

@@ -1,19 +1,14 @@
-"""What a marginal likelihood adds to the estimates: the integral's status, and the group SDs."""
+"""The statuses of estimates that rest on an integral over the effects."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit import reasons
-from mle_vs_bayes.fit.backend.functions import function
-from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.hierarchy import findings
-from mle_vs_bayes.fit.hierarchy.joint import flattened
-from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.results.comparison import Estimate
-from mle_vs_bayes.results.hierarchy import Hierarchy, Integration
+from mle_vs_bayes.results.hierarchy import Integration
 
 
 def qualified(
@@ -47,36 +42,3 @@ def _unless_lost_in_rounding(estimate: Estimate) -> Estimate:
     if estimate.status == "ok" and not estimate.discrete and np.isnan(estimate.se):
         return replace(estimate, status="approximate", reason=findings.NO_CURVATURE)
     return estimate
-
-
-def describe_hierarchy(likelihood: MarginalLikelihood, integration: Integration) -> Hierarchy:
-    """Record all but the effects themselves."""
-    return Hierarchy(
-        latent=likelihood.latent,
-        stated=annotation_of(likelihood.factors.model).latent is not None,
-        integration=integration,
-        group_sds=_group_sds(likelihood),
-    )
-
-
-def _group_sds(likelihood: MarginalLikelihood) -> tuple[str, ...]:
-    """Name the rows that equal the scale of some effects, wherever the parameters are."""
-    if likelihood.structural_obstacle:
-        return ()
-    if _group_sds not in likelihood.compiled:
-        joint = likelihood.joint
-        graphs = [
-            joint.bind(t) for t in (likelihood.quantity_graph, flattened([0.0, *joint.scales]))
-        ]
-        evaluate = function([joint.theta, joint.v], graphs, mode=ONCE)
-        rows, scales = evaluate(likelihood.trials[0], np.ones(joint.size), data=likelihood.data)
-        scales = np.unique(scales)
-        likelihood.compiled[_group_sds] = tuple(
-            quantity.name
-            for quantity, value in zip(likelihood.quantities, rows, strict=True)
-            if quantity.inputs
-            and quantity not in likelihood.constants
-            and not set(quantity.inputs) & set(likelihood.latent)
-            and np.isclose(scales, value, rtol=1e-10, atol=0).any()
-        )
-    return likelihood.compiled[_group_sds]

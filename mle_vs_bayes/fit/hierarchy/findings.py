@@ -2,10 +2,6 @@
 
 from math import isfinite
 
-LATENT = (
-    "It depends on a group effect, which is integrated out of the likelihood and so has no MLE. "
-    "effects() gives each effect's conditional mode."
-)
 NO_INTEGRAL = (
     "The latent variables could not be integrated out: too many of them are tied to each other, or "
     "their density has no second derivative. latent=[] fits them as free unknowns instead."
@@ -30,10 +26,6 @@ UNSETTLED = (
 NO_CURVATURE = (
     "The peak's curvature could not be measured, so there is no standard error and the numbers "
     "may be rough. If a predictor lies far from 0, as years do, centre it."
-)
-SATURATED = (
-    "The model has as many coefficients that compare the groups as it has groups, so nothing is "
-    "left to tell this one from the chance differences between them."
 )
 EXACT_INTEGRAL = "The group effects were integrated out exactly."
 

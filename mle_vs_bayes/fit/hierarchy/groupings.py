@@ -64,7 +64,7 @@ def standardised_effects(model: WorkingModel) -> Iterator[tuple[str, Array]]:
     for component in model.components:
         at = component.positions[explained[component.positions] > LEAST_INFORMATION]
         form = forms[likelihood.effect_families[component.positions[0]]]
-        if at.size >= LEAST_GROUPS and form.residuals == [form.coordinates]:
+        if at.size >= LEAST_GROUPS and form.is_standard_normal:
             yield _name(model, component), mode[at] / np.sqrt(explained[at])
 
 

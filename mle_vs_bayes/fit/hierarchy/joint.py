@@ -4,25 +4,23 @@ A centred effect is rewritten as location + scale * coordinate. The two forms of
 one integrand, and it stays smooth as a group SD goes to 0.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pymc as pm
-import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph import vectorize_graph
 from pytensor.tensor.basic import Join
 from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.math import Sum
 
 from mle_vs_bayes.fit.backend.dependence import moving_variables
-from mle_vs_bayes.fit.backend.functions import Tensor, Values, stabilised, substitute
+from mle_vs_bayes.fit.backend.functions import Tensor, Values
+from mle_vs_bayes.fit.backend.graphs import flattened, stabilised, substitute, summands
 from mle_vs_bayes.fit.backend.linearity import is_product
-from mle_vs_bayes.fit.hierarchy.latent import LOCATIONS, scaled_forms
+from mle_vs_bayes.fit.hierarchy.latent import scaled_forms
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.families import family, parameters
+from mle_vs_bayes.fit.model.families import FAMILIES, family, parameters
 from mle_vs_bayes.numerics.log_density import Array
 
 LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
@@ -43,6 +41,11 @@ class Standardised:
     residuals: list[Tensor] = field(default_factory=list)
     scale: Tensor | None = None
     start: Tensor | None = None
+
+    @property
+    def is_standard_normal(self) -> bool:
+        """Are the coordinates independent standard normals?"""
+        return self.residuals == [self.coordinates]
 
 
 class Joint:
@@ -144,10 +147,6 @@ class Joint:
         )
 
 
-def flattened(parts: Sequence[Tensor]) -> Tensor:
-    return pt.concatenate([pt.as_tensor(part).ravel().astype("float64") for part in parts])
-
-
 def blocks_of(vector: Tensor, variables: Sequence[Tensor]) -> dict[Tensor, Tensor]:
     """Cut a vector into one piece for each variable, whose shapes are fixed."""
     blocks, first = {}, 0
@@ -157,20 +156,6 @@ def blocks_of(vector: Tensor, variables: Sequence[Tensor]) -> dict[Tensor, Tenso
         blocks[variable] = _like(part.reshape(shape) if len(shape) > 1 else part, variable)
         first += size
     return blocks
-
-
-def summands(term: Tensor) -> Iterator[Tensor]:
-    """Undo the sums at the top of a log density, so that each part depends on few effects."""
-    op, inputs = (term.owner.op, term.owner.inputs) if term.owner else (None, [])
-    if isinstance(op, Sum | DimShuffle):
-        yield from summands(inputs[0])
-    elif isinstance(getattr(op, "scalar_op", None), ps.Add) and term.ndim == 0:
-        yield from (part for addend in inputs for part in summands(addend))
-    elif isinstance(op, CheckParameterValue) and term.ndim == 0:
-        yield from summands(inputs[0])
-        yield op(pt.constant(0.0, dtype="float64"), *inputs[1:])
-    else:
-        yield term
 
 
 def standardise(factors: FactoredModel, name: str) -> Standardised:
@@ -299,7 +284,8 @@ def _transformed(factors: FactoredModel, name: str) -> Standardised:
 
 _OWN_TRANSFORMS = (("ZeroSumNormal", "zerosum"), ("LogNormal", "log"))
 _FORMS: dict[str, Callable[[FactoredModel, str], Standardised | None]] = {
-    **dict.fromkeys([*LOCATIONS, "LogNormal"], _location_scale),
+    **{name: _location_scale for name, known in FAMILIES.items() if known.location is not None},
+    "LogNormal": _location_scale,
     "MvNormal": _multivariate,
     "ZeroSumNormal": _zero_sum,
     "RandomWalk": _random_walk,

@@ -14,15 +14,15 @@ from pytensor.tensor.extra_ops import CumOp
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.fit.backend.caching import once_per_model
 from mle_vs_bayes.fit.backend.dependence import moving_variables
-from mle_vs_bayes.fit.backend.functions import Tensor, constant, function, inputs_of, stabilised
+from mle_vs_bayes.fit.backend.functions import Tensor, constant, function
+from mle_vs_bayes.fit.backend.graphs import inputs_of, stabilised
 from mle_vs_bayes.fit.backend.linearity import is_linear, is_product
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.factors import MOST_EFFECTS, MOST_PARAMETERS, FactoredModel
-from mle_vs_bayes.fit.model.families import family, parameters
+from mle_vs_bayes.fit.model.families import facts, family, parameters
 
-# The position of the location among the parameters; the scale comes next.
-LOCATIONS = {"Normal": 0, "StudentT": 1, "Laplace": 0, "Logistic": 0, "Cauchy": 0, "MvNormal": 0}
 MOST_ELEMENTS_TRIED = 16
 
 
@@ -67,24 +67,22 @@ def scaled_forms(factors: FactoredModel, tensors: Sequence[Tensor]) -> Iterator[
                     yield name, product
 
 
+@once_per_model
 def _scales(factors: FactoredModel) -> dict[str, set[str]]:
     """For each non-centred variable, the parameters that do nothing but scale such variables."""
-    if _scales not in factors.compiled:
-        terms = [*factors.likelihood_terms.values()]
-        terms += [factors.prior_terms[name] for name in factors.parents]
-        products = list(scaled_forms(factors, terms))
-        blockers = {product for _, product in products}
-        direct = {
-            name
-            for name, value in factors.values.items()
-            if products and moving_variables(terms, [value], blockers).intersection(terms)
-        }
-        found: dict[str, set[str]] = {}
-        for name, product in products:
-            own = set(inputs_of([stabilised(product)], factors.values))
-            found.setdefault(name, set()).update(own - direct - {name})
-        factors.compiled[_scales] = found
-    return factors.compiled[_scales]
+    terms = [*factors.likelihood_terms.values(), *(factors.prior_terms[n] for n in factors.parents)]
+    products = list(scaled_forms(factors, terms))
+    blockers = {product for _, product in products}
+    direct = {
+        name
+        for name, value in factors.values.items()
+        if products and moving_variables(terms, [value], blockers).intersection(terms)
+    }
+    found: dict[str, set[str]] = {}
+    for name, product in products:
+        own = set(inputs_of([stabilised(product)], factors.values))
+        found.setdefault(name, set()).update(own - direct - {name})
+    return found
 
 
 def _standard(factors: FactoredModel, name: str) -> str:
@@ -94,9 +92,10 @@ def _standard(factors: FactoredModel, name: str) -> str:
         return ""
     if kind in ("ZeroSumNormal", "RandomWalk", "ICAR"):
         return "other"
-    if kind not in LOCATIONS or set(ancestors(parameters(rv))) & set(factors.model.basic_RVs):
+    first = facts(kind).location
+    if first is None or set(ancestors(parameters(rv))) & set(factors.model.basic_RVs):
         return ""
-    location, scale = constant(parameters(rv)[LOCATIONS[kind] :][:2])
+    location, scale = constant(parameters(rv)[first : first + 2])
     return "" if location.any() else "unit" if np.all(scale == 1) else "other"
 
 
@@ -127,7 +126,7 @@ def _are_coefficients(factors: FactoredModel, names: Sequence[str]) -> bool:
     cells = [(name, index) for name in names for index in range(factors.start[name].size)]
     if factors.is_discrete(names) or len(cells) > min(factors.observations / 2, MOST_PARAMETERS):
         return False
-    rows = [factors.rvs_to_values(p) for rv in factors.model.observed_RVs for p in parameters(rv)]
+    rows = list(factors.arguments)
     if find_rng_nodes(rows):  # A censored or mixed variable has distributions for parameters.
         rows = [factors.likelihood_terms[name] for name in factors.observed]
     rows += [t for name, t in factors.likelihood_terms.items() if name not in factors.observed]

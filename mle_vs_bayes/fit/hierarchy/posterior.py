@@ -6,8 +6,8 @@ Otherwise NUTS samples parameters and effects together, in the coordinates of `t
 no approximate integral enters the draws.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,28 +15,35 @@ import pytensor
 import pytensor.tensor as pt
 from scipy import sparse
 
+from mle_vs_bayes.fit.backend.batches import chunks, vectorize_over_draws
+from mle_vs_bayes.fit.backend.caching import per_model
 from mle_vs_bayes.fit.backend.composite import Composite
-from mle_vs_bayes.fit.backend.functions import (
-    CHUNK,
-    Data,
-    Tensor,
-    Values,
-    per_model,
-    stabilised,
-    substitute,
-    vectorize_over_draws,
-)
+from mle_vs_bayes.fit.backend.functions import Data, Tensor, Values
+from mle_vs_bayes.fit.backend.graphs import flattened, stabilised, substitute, total
 from mle_vs_bayes.fit.backend.native import NativeDensity
+from mle_vs_bayes.fit.backend.nuts import Nuts, Trace
 from mle_vs_bayes.fit.backend.objective import Objective
-from mle_vs_bayes.fit.hierarchy.integrals.normal import NormalIntegral
-from mle_vs_bayes.fit.hierarchy.joint import flattened
+from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
+from mle_vs_bayes.fit.hierarchy.integrals.terms import TermwiseIntegral
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.hierarchy.transport import Transport, fit_transport
-from mle_vs_bayes.fit.likelihood.base import NO_STATE
-from mle_vs_bayes.fit.model.factors import total
+from mle_vs_bayes.fit.model.unconstrained import NO_STATE, no_states
+from mle_vs_bayes.fit.sampling.attempts import USUAL, Attempt, Remedy
 from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.draws import Draws, Request
+from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
 from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
+
+# The first two are Metropolis runs, and NUTS through Python is too slow for much thinning.
+EXACT_LADDER = (
+    Attempt(0.85, 150, 1, metropolis=True),
+    Attempt(0.9, 300, 2, metropolis=True),
+    Attempt(0.95, 300, 1),
+    Attempt(0.95, 300, 4),
+)
+# An exact integral over so few effects costs as much as the densities of so many observations.
+FEW_EFFECTS, SMALL_INTEGRAL_COST = 300, 1500
 
 
 class MarginalPosterior(LogPosterior):
@@ -45,54 +52,82 @@ class MarginalPosterior(LogPosterior):
     likelihood: MarginalLikelihood
 
     @property
-    def integrated(self) -> tuple[str, ...]:
-        return self.likelihood.latent
+    def integral(self) -> Integral:
+        assert self.likelihood.integral is not None
+        return self.likelihood.integral
 
     def logp(self, state: Array, *, jacobian: bool) -> LogDensity:
-        integral, weight = self.likelihood.integral, np.asarray(float(jacobian))
-        assert integral is not None
-        evaluate = self._composite.around(
-            integral.evaluate, state, weight, data=self.likelihood.data
-        )
-        return by_differences(evaluate, self.space.max_step)
+        weight, data = np.asarray(float(jacobian)), self.likelihood.data
+        evaluate = self._composite.around(self.integral.evaluate, state, weight, data=data)
+        logp = by_differences(evaluate, self.space.max_step)
+        return replace(logp, batched=self._at_many) if jacobian else logp
+
+    def _at_many(self, x: Array) -> Array:
+        thetas, log_priors = self._over_rows(x)
+        possible, found = np.isfinite(log_priors + thetas.sum(axis=1)), np.full(len(x), -np.inf)
+        found[possible] = log_priors[possible] + self.integral.logp_many(thetas[possible])
+        return found
+
+    @property
+    def cost(self) -> float:
+        """Each evaluation is an integral. Only a small exact one is cheaper than a large model."""
+        small = self.integral.exact and self.likelihood.joint.size <= FEW_EFFECTS
+        return SMALL_INTEGRAL_COST if small else np.inf
+
+    def recorded_logp(self, x: Array, given_effects: Array) -> Array:
+        return self.sum_over_states().logp_many(x) if self.integral.exact else given_effects
 
     def point(self, x: Array, state: Array) -> Values:
-        effects = self.likelihood.modes(self.theta(self.space.within_limits(x)))
-        return {**super().point(x, state), **effects}
+        theta = self.theta(self.space.within_limits(x))
+        return {**super().point(x, state), **self.likelihood.modes_at(theta)}
 
     def theta(self, x: Array) -> Array:
         return self._composite.inner(x, NO_STATE, np.asarray(1.0), data=self.likelihood.data)
 
+    # Sampling.
+
     @property
-    def exact(self) -> NormalIntegral | None:
-        integral = self.likelihood.integral
-        return integral if isinstance(integral, NormalIntegral) else None
+    def ladder(self) -> Sequence[Attempt]:  # type: ignore[override]
+        return EXACT_LADDER if self.integral.exact else USUAL
 
-    def heights(self, x: Array) -> Array:
-        """Return the log density of each row of `x`, with the Jacobian, by the exact integral."""
-        assert self.exact is not None
-        thetas, heights = self._over_rows(x)
-        possible = np.isfinite(heights + thetas.sum(axis=1))
-        found = np.full(len(x), -np.inf)
-        found[possible] = heights[possible] + [self.exact.value(t) for t in thetas[possible]]
-        return np.where(np.isfinite(found), found, -np.inf)
+    def remedy(self, around: Preconditioner) -> Remedy:
+        """Beside effects, a stretch diverges."""
+        return "none" if len(around.modes) > 1 else "rewhiten"
 
-    def draw_effects(self, x: Array, rng: np.random.Generator) -> Values:
+    def draw(
+        self, attempt: Attempt, around: Preconditioner, request: Request, rng: np.random.Generator
+    ) -> Draws:
+        if self.integral.exact:
+            method, (x, stats) = self._trace(attempt, around, request, rng)
+            rows = {name for quantity in self.likelihood.quantities for name in quantity.inputs}
+            wanted = request.effects or not rows.isdisjoint(self.integrated)
+            effects, effects_logp = self._effects_given(x, rng) if wanted else {}, np.zeros(len(x))
+        else:
+            joint, size = self.with_effects(around.centre, around.factor), self.space.size
+            nuts = self._nuts(attempt, around, request, rng, self.likelihood.joint.size)
+            method, (whole, stats) = "nuts", nuts.native(self.native, joint.data)
+            x = whole[:, :size].copy()
+            effects, effects_logp = self.effects(x, whole[:, size:], joint.carry)
+        draws = self.as_draws(method, {**self.space.constrain_draws(x), **effects}, stats, x=x)
+        return replace(draws, logp=stats["logp"].ravel() - effects_logp)
+
+    _suits_metropolis = True
+
+    def _run(self, nuts: Nuts, attempt: Attempt) -> Trace:
+        return nuts.through_python(self.sum_over_states().evaluate)
+
+    def _effects_given(self, x: Array, rng: np.random.Generator) -> Values:
         """Draw the effects from their normal distribution, given each row of `x` and the data."""
-        assert self.exact is not None
         v = np.empty((len(x), self.likelihood.joint.size))
         for row, theta in zip(v, self._over_rows(x)[0], strict=True):
-            found = self.exact.conditional(theta)
-            assert found is not None
-            row[:] = found[0] + found[1].correlate(rng.standard_normal(row.size))
+            row[:] = self.integral.draw(theta, rng)
         return self.effects(x, v, lambda _, part: (part, 0.0))[0]
 
     def with_effects(self, centre: Array, factor: Array) -> "JointPosterior":
         """Return the density for NUTS, given the marginal posterior's centre and widths."""
-        likelihood = self.likelihood
-        found = fit_transport(
-            likelihood.integrand, likelihood.unconditional, self.theta, centre, factor
-        )
+        integral, unconditional = self.integral, self.likelihood.unconditional
+        assert isinstance(integral, TermwiseIntegral)
+        found = fit_transport(integral.integrand, unconditional, self.theta, centre, factor)
         return JointPosterior(self, found)
 
     def effects(
@@ -105,17 +140,17 @@ class MarginalPosterior(LogPosterior):
         latent, start = self.integrated, self.likelihood.factors.start
         ends = np.cumsum([0, *(start[name].size for name in latent)])
         draws = z if ends[-1] == z.shape[1] else np.empty((len(z), ends[-1]))
-        heights, step = np.empty(len(z)), max(1, CHUNK // z.shape[1])
-        for part in (slice(first, first + step) for first in range(0, len(z), step)):
+        logps = np.empty(len(z))
+        for part in chunks(*z.shape):
             v, log_jacobian = carry(x[part], z[part])
-            rows = {"x": x[part], "state": np.zeros((len(v), 0)), "v": v}
+            rows = {"x": x[part], "state": no_states(v), "v": v}
             *values, density = self._effects(rows, self.likelihood.data)
             draws[part] = np.concatenate([value.reshape(len(v), -1) for value in values], axis=1)
-            heights[part] = density + log_jacobian
+            logps[part] = density + log_jacobian
         return {
             name: draws[:, first:last].reshape(len(z), *start[name].shape)
             for name, first, last in zip(latent, ends, ends[1:], strict=False)
-        }, heights
+        }, logps
 
     @per_model
     def native(self) -> NativeDensity:
@@ -149,7 +184,7 @@ class MarginalPosterior(LogPosterior):
         return self.space.bind(self.priors.rewrite_graph(values))
 
     def _over_rows(self, x: Array) -> list[Array]:
-        rows = {"x": x, "state": np.zeros((len(x), 0))}
+        rows = {"x": x, "state": no_states(x)}
         return [np.ascontiguousarray(a) for a in self._theta_and_prior(rows, self.likelihood.data)]
 
     @per_model

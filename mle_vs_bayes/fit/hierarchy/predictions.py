@@ -13,13 +13,14 @@ import numpy as np
 from scipy.optimize import brentq
 
 from mle_vs_bayes.annotation import Groups
-from mle_vs_bayes.fit.backend.functions import Values, function, vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import Values, function
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.numerics.log_density import WEAK, Array, LogDensity, restricted
+from mle_vs_bayes.numerics.log_density import SMALL_EIGENVALUE, Array, LogDensity, restricted
 from mle_vs_bayes.numerics.optimise.newton import newton
 from mle_vs_bayes.numerics.sparse.cholesky import Factor
 
@@ -227,7 +228,7 @@ def _refitted(logp: LogDensity, x: Array, axes: Array) -> tuple[Array, Array]:
     slopes = logp.evaluate(x)[1]
     bends = np.array([slopes - logp.evaluate(x + STEP * axis)[1] for axis in axes.T]) @ axes / STEP
     values, rotation = np.linalg.eigh((bends + bends.T) / 2)
-    root = axes @ rotation / np.sqrt(np.where(values > WEAK, values, np.inf))
+    root = axes @ rotation / np.sqrt(np.where(values > SMALL_EIGENVALUE, values, np.inf))
     for _ in range(2):
         x = max(x, x + root @ (root.T @ logp.evaluate(x)[1]), key=logp.value)
     return x, root

@@ -5,12 +5,12 @@ The restricted likelihood integrates the coefficients out too, under flat weight
 
 import numpy as np
 
+from mle_vs_bayes.fit.backend.caching import once_per_model
 from mle_vs_bayes.fit.backend.dependence import moving_variables
 from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.hierarchy.integrals.normal import NormalIntegral, NormalModel, means_and_sds
 from mle_vs_bayes.fit.hierarchy.joint import Joint
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
-from mle_vs_bayes.fit.likelihood.base import NO_STATE
 from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
 from mle_vs_bayes.numerics.optimise.ascent import maximise
@@ -19,11 +19,9 @@ from mle_vs_bayes.numerics.sparse.patterns import TooDenseError
 
 def restricted_estimates(likelihood: MarginalLikelihood, x: Array) -> dict[str, float]:
     """Climb from the MLE `x`. There are none unless the model is linear, normal and full rank."""
-    if not isinstance(likelihood.integral, NormalIntegral):
+    if not (likelihood.integral and likelihood.integral.exact):
         return {}
-    if NormalModel not in likelihood.compiled:
-        likelihood.compiled[NormalModel] = _restricted_model(likelihood)
-    if (model := likelihood.compiled[NormalModel]) is None:
+    if (model := _restricted_model(likelihood)) is None:
         return {}
     try:
         integral = NormalIntegral(model, likelihood.data)
@@ -60,7 +58,7 @@ def restricted_estimates(likelihood: MarginalLikelihood, x: Array) -> dict[str, 
         return {}
     if np.linalg.cond(covariance / np.outer(errors, errors)) > 1e13:
         return {}
-    values = likelihood.quantity_values(lift(peak.x), NO_STATE).tolist()
+    values = likelihood.quantity_values(lift(peak.x)).tolist()
     variances = set(space.continuous) - set(model.joint.flat)
     return {
         q.name: value
@@ -74,6 +72,7 @@ def _log_widths(logp: LogDensity, x: Array) -> Array:
     return curvature_at(logp, x, logp.evaluate(x)[1]).scales * logp.is_transformed
 
 
+@once_per_model
 def _restricted_model(likelihood: MarginalLikelihood) -> NormalModel | None:
     """Take as coefficients the unbounded parameters that are linear along with the effects."""
     joint, space, flat = likelihood.joint, likelihood.space, []
@@ -89,4 +88,4 @@ def _restricted_model(likelihood: MarginalLikelihood) -> NormalModel | None:
     if not flat:
         return None
     wider = Joint(joint.factors, joint.latent, joint.outer, flat)
-    return NormalModel(wider, likelihood.trials)
+    return NormalModel(wider, likelihood.integrator.trials)

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mle_vs_bayes.fit.backend.functions import CHUNK, Values, vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import chunks, vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.backend.graphs import flattened
 from mle_vs_bayes.fit.hierarchy.effects import at_maximum, shown_effects
-from mle_vs_bayes.fit.hierarchy.joint import flattened
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.hierarchy.reml import restricted_estimates
 from mle_vs_bayes.fit.likelihood.base import Likelihood
@@ -29,8 +30,7 @@ def hierarchy_of(likelihood: Likelihood, mle: MLEFit, draws: Values) -> Hierarch
         graph = flattened([effect.value for effect in effects])
         evaluate = vectorize_over_draws([graph], factors.values)
         count = len(draws[likelihood.latent[0]])
-        step = max(1, CHUNK // ends[-1])
-        parts = ({n: draws[n][i : i + step] for n in factors.values} for i in range(0, count, step))
+        parts = ({n: draws[n][rows] for n in factors.values} for rows in chunks(count, ends[-1]))
         pieces = (evaluate(part, factors.data)[0] for part in parts)
         columns |= zip(COLUMNS[3:], summarised(pieces, count, mle.cutoff.ci_prob), strict=True)
     groups = [

@@ -1,33 +1,34 @@
 """The posterior with the priors taken away, by the cheapest method that can be trusted."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from mle_vs_bayes.fit.backend.functions import CHUNK, Values, vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.influence import propriety
-from mle_vs_bayes.fit.influence.flat_priors import LogPrior, flat_priors, joined_draws, split_draws
+from mle_vs_bayes.fit.influence.flat_priors import LogPrior, flat_priors
 from mle_vs_bayes.fit.influence.propriety import Element
 from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.model.priors.draws import joined_draws, split_draws
 from mle_vs_bayes.fit.model.priors.replacement import Priors
+from mle_vs_bayes.fit.model.unconstrained import no_states
 from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.sampler import Draws
+from mle_vs_bayes.fit.sampling.draws import Draws
 from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.montecarlo.adaptation import fit_proposal
 from mle_vs_bayes.numerics.montecarlo.importance import (
     BATCHES,
     RELIABLE_PARETO_K,
-    StudentT,
     Weighted,
-    adapt,
     batch_error,
     effective_share,
-    mixture,
     pareto_k,
-    widened,
 )
+from mle_vs_bayes.numerics.montecarlo.proposal import Proposal, StudentT, quasi_random
 from mle_vs_bayes.results.comparison import FlatMethod
 
 # The priors' support must reach this many standard errors from the MLE for draws to be reweighted.
@@ -36,7 +37,13 @@ SUPPORT_NEEDED = 4.0
 HEAVIEST = 4.0
 # An interval's end with an error of this share of its width lies in a tail that may have no end.
 UNSTEADY = 0.1
+# Effective sample sizes, as shares of the points: one at which draws can be reweighted or a
+# proposal is good enough, and one at which the many more quasi-random points are.
+GOOD_SHARE, LEAST_SHARE = 0.3, 0.1
+# In more dimensions no proposal comes near enough.
 MOST_IMPORTANCE_COORDINATES = 40
+# With fewer points NUTS is more exact, and with more nothing is gained.
+LEAST_POINTS, MOST_POINTS = 2048, 16384
 # Importance sampling is rationed to about this many evaluations of one observation's density.
 IMPORTANCE_BUDGET = 4e7
 # A flat prior is taken to end this far out, in logs or else in widths. A posterior with more than
@@ -98,7 +105,7 @@ class PriorRemoval:
         if not self._support_covers_the_likelihood():
             return None
         log_weights = -self._log_prior(self.draws.parameters, kept)[0]
-        if effective_share(log_weights) < 0.3 or not _light_tailed(log_weights):
+        if effective_share(log_weights) < GOOD_SHARE or not _light_tailed(log_weights):
             return None
         # In a long tail a few heavy draws would set an end, and stand for mass that none reached.
         if not self._parabolic and log_weights.max() - np.median(log_weights) > np.log(HEAVIEST):
@@ -118,8 +125,8 @@ class PriorRemoval:
             if not np.isfinite(density.space.unconstrain(points[-1])).all():
                 return False
         stacked = {name: np.stack([point[name] for point in points]) for name in points[0]}
-        heights = self._log_prior(stacked, set())[0]
-        return bool(heights[0] - heights.min() < SUPPORT_NEEDED**2 / 4)
+        log_priors = self._log_prior(stacked, set())[0]
+        return bool(log_priors[0] - log_priors.min() < SUPPORT_NEEDED**2 / 4)
 
     @property
     def _parabolic(self) -> bool:
@@ -150,51 +157,47 @@ class PriorRemoval:
     def _importance_sampled(self, kept: set[Element]) -> FlatPosterior | None:
         likelihood, priors = self.density.likelihood, self.density.priors
         space, factors = likelihood.space, likelihood.factors
-        cost = space.size if likelihood.reduced else factors.observations
-        size = 2 ** int(np.log2(np.clip(IMPORTANCE_BUDGET / cost / BATCHES / 4, 1, 512)))
+        affordable = IMPORTANCE_BUDGET / max(likelihood.rows_per_evaluation, space.size)
+        count = 2 ** int(np.log2(np.clip(affordable, 1, MOST_POINTS)))
         # A prior with parameters of its own cannot be evaluated in the likelihood's space.
         whole = set(factors.values) == set(space.slices)
-        small = 0 < space.size <= MOST_IMPORTANCE_COORDINATES and size >= 64
-        if not small or space.discrete or likelihood.latent or (kept and not whole):
+        small = 0 < space.size <= MOST_IMPORTANCE_COORDINATES and count >= LEAST_POINTS
+        if not small or space.discrete or likelihood.costly or (kept and not whole):
             return None
-        graphs = [likelihood.graph, likelihood.quantity_graph]
-        evaluate = vectorize_over_draws(graphs, factors.values)
-        jacobian = vectorize_over_draws([space.log_jacobian], {"x": space.x, "state": space.state})
-        rng = np.random.default_rng(self.seed)
+        graphs = [space.log_jacobian, space.bind(likelihood.quantity_graph)]
+        evaluate = vectorize_over_draws(graphs, {"x": space.x, "state": space.state})
 
-        def heights(x: Array, around: StudentT) -> tuple[Array, Array, Array]:
+        def log_posteriors(x: Array, around: StudentT) -> tuple[Array, Array, Array]:
             """The flat and the own log posterior, and the quantities."""
-            parts = []
-            for part in np.array_split(x, -(-len(x) * cost // CHUNK)):
-                states = np.zeros((len(part), 0), dtype="int64")
-                points = space.constrain_draws(part, states)
-                height, values = evaluate(points, likelihood.data)
-                removed, rest = self._log_prior(split_draws(priors, points), kept)
-                height = height + jacobian({"x": part, "state": states})[0] + (rest if kept else 0)
-                parts.append((height, height + removed, values))
-            flat, own, values = (np.concatenate(column) for column in zip(*parts, strict=True))
+            jacobian, values = evaluate({"x": x, "state": no_states(x)}, likelihood.data)
+            removed, rest = self._log_prior(split_draws(priors, space.constrain_draws(x)), kept)
+            flat = likelihood.logp().logp_many(x) + jacobian + (rest if kept else 0)
             inside = _within(x, around, space.is_transformed, 1.0) & ~np.isinf(values).any(axis=1)
-            flat, own = (np.where(inside & np.isfinite(h), h, -np.inf) for h in (flat, own))
+            flat, own = (
+                np.where(inside & np.isfinite(v), v, -np.inf) for v in (flat, flat + removed)
+            )
             return flat, own, values
 
         try:
             ours, peak = StudentT.fit(self._own_points), self.mle.quadratic
-            guess = ours
-            if peak is not None and self.mle.regular:
-                guess = StudentT(peak.x, np.linalg.cholesky(peak.factor @ peak.factor.T))
-            fitted = adapt(lambda x: heights(x, guess)[0], guess, rng)
-        except (np.linalg.LinAlgError, ValueError, ZeroDivisionError):  # No weight is positive.
+        except np.linalg.LinAlgError:
             return None
-        parts = [fitted, fitted, widened(fitted), ours]
-        batches = [mixture(parts, size, rng) for _ in range(BATCHES)]
-        x, log_proposal = (np.concatenate(column) for column in zip(*batches, strict=True))
-        flat, own, values = heights(x, fitted)
+        guess = StudentT.with_root(peak.x, peak.factor) if peak and self.mle.regular else ours
+        rng = np.random.default_rng(self.seed)
+        fitted, _ = fit_proposal(
+            lambda x: log_posteriors(x, guess)[0], guess.centre, guess.factor, rng, GOOD_SHARE
+        )
+        core = fitted.parts[int(np.argmax(fitted.shares))]
+        # The same points serve the posterior under its own priors, and any tail of either.
+        proposal = fitted.mixed(Proposal.of(replace(core, nu=1.0), ours), 0.5)
+        x, log_proposal = quasi_random(proposal, count, BATCHES, self.seed)
+        flat, own, values = log_posteriors(x, core)
         flat, own = flat - log_proposal, own - log_proposal
-        far = special.softmax(flat) @ ~_within(x, fitted, space.is_transformed, 0.5)
-        if not (effective_share(flat) > 0.1 and far < FAR_MASS):
+        far = special.softmax(flat) @ ~_within(x, core, space.is_transformed, 0.5)
+        if not (effective_share(flat) > LEAST_SHARE and far < FAR_MASS):
             return None
         exact = Weighted(values, own)
-        usable = whole and effective_share(own) > 0.1 and self._agrees_with_the_draws(exact)
+        usable = whole and effective_share(own) > LEAST_SHARE and self._agrees_with_the_draws(exact)
         return FlatPosterior(
             "importance", Weighted(values, flat), exact if usable else self._own, kept
         )
@@ -216,7 +219,7 @@ class PriorRemoval:
         points = split_draws(self.density.priors, joined_draws(priors, draws.parameters))
         log_weights = np.nan_to_num(self._log_prior(points, kept)[0], nan=-np.inf, neginf=-np.inf)
         paired = Weighted(values, log_weights)
-        usable = effective_share(log_weights) > 0.3 and self._agrees_with_the_draws(paired)
+        usable = effective_share(log_weights) > GOOD_SHARE and self._agrees_with_the_draws(paired)
         flat = Weighted(values, np.zeros(len(values)))
         return FlatPosterior("sampled", flat, self._own, kept, paired if usable else None)
 

@@ -15,14 +15,23 @@ from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.sampling.convergence import standardised
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.montecarlo.importance import pareto_k
-from mle_vs_bayes.results.comparison import MATERIAL_END_SHIFT, Curve, Estimate, Influence, Marginal
+from mle_vs_bayes.results.comparison import (
+    CLEAR_SHIFT,
+    CLEAR_WIDTH,
+    MATERIAL_END_SHIFT,
+    Curve,
+    Estimate,
+    Influence,
+    Marginal,
+)
 
 # ArviZ's defaults for the diagnostic.
 POWERS = (0.99, 1.01)
-# Shifts are in standard errors; widths are credible over confidence intervals.
-CLEAR_SHIFT = 0.3
-DECIDING_WIDTH, CLEAR_WIDTH = 0.25, 0.7
+# A credible interval this much narrower than the confidence interval is mostly the prior's.
+DECIDING_WIDTH = 0.25
+# The prior predictive tail area that is a conflict. It is below 0.05, since every row is tested.
 CONFLICT_P = 0.02
+# The total variation distance at which a discrete posterior has clearly moved.
 CLEAR_CHANGE_IN_PROBABILITY = 0.1
 
 
@@ -75,11 +84,11 @@ def conflict_p(estimate: Estimate, prior_draws: Array, prior: Curve, cutoff: Cut
     This approximates Box's prior predictive check. Given the truth, the signed root of the profile
     deviance is close to standard normal, even where the likelihood is skewed.
     """
-    values, heights = np.array(estimate.likelihood.x), np.array(estimate.likelihood.y)
+    values, relative = np.array(estimate.likelihood.x), np.array(estimate.likelihood.y)
     usable = estimate.status in ("ok", "approximate") and not estimate.discrete and values.size > 1
     if not usable or np.isnan(prior_draws).any():
         return np.nan
-    roots = np.sign(estimate.value - values) * np.sqrt(-2 * np.log(np.maximum(heights, 1e-300)))
+    roots = np.sign(estimate.value - values) * np.sqrt(-2 * np.log(np.maximum(relative, 1e-300)))
     # Under the t cutoff the root is wider than standard normal, by the same factor as the cutoff.
     roots *= ndtri((1 + cutoff.ci_prob) / 2) / np.sqrt(cutoff.deviance)
     below = float(np.mean(ndtr(np.interp(prior_draws, values, roots))))
@@ -92,10 +101,10 @@ def conflict_p(estimate: Estimate, prior_draws: Array, prior: Curve, cutoff: Cut
 def _normal_tail_of_density(estimate: Estimate, prior_draws: Array, prior: Curve) -> float:
     """Return the tail area beyond where a normal has the density that the prior gave this MLE."""
     x, curve = np.array(prior.x), estimate.likelihood
-    heights = np.interp(x, curve.x, curve.y, left=0, right=0)
-    if not heights.any():
+    relative = np.interp(x, curve.x, curve.y, left=0, right=0)
+    if not relative.any():
         return np.nan
-    density = np.trapezoid(heights * prior.y, x) / np.trapezoid(curve.y, curve.x)
+    density = np.trapezoid(relative * prior.y, x) / np.trapezoid(curve.y, curve.x)
     spread = np.hypot(np.ptp(np.quantile(prior_draws, ndtr([-2, 2]))) / 4, estimate.se)
     standard = min(density * spread * np.sqrt(2 * np.pi), 1)
     return float(2 * ndtr(-np.sqrt(-2 * np.log(standard))))

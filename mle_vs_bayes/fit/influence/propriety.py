@@ -7,9 +7,9 @@ import numpy as np
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
-from mle_vs_bayes.numerics.tails import tail_diverges
+from mle_vs_bayes.numerics.tails import MOST_TAILS_FOLLOWED, tail_diverges
 
-MOST_TAILS_FOLLOWED = 12
+# A group SD's profile must fall faster than its power -2, with a margin for the last traced points.
 LEAST_TAIL_POWER = 2.3
 
 # A variable's name, and an index into it in C order.
@@ -45,17 +45,17 @@ def diverging(
 ) -> set[Element]:
     """Follow the flat posterior's tails out from `x`, and find those that hold infinite mass."""
     space = likelihood.space
-    if likelihood.latent:
+    if likelihood.costly:
         return _few_groups(likelihood, mle)
-    height = likelihood.logp(mle.state)
+    logp = likelihood.logp(mle.state)
     jacobian = likelihood.objective(space.log_jacobian).logp(mle.state, data=likelihood.data)
 
     def evaluate(x: Array) -> tuple[float, Array]:
-        (one, slope), (other, more) = height.evaluate(x), jacobian.evaluate(x)
+        (one, slope), (other, more) = logp.evaluate(x), jacobian.evaluate(x)
         return one + other, slope + more
 
     flat = LogDensity(
-        evaluate, lambda x, v: height.neg_hvp(x, v) + jacobian.neg_hvp(x, v), height.max_step
+        evaluate, lambda x, v: logp.neg_hvp(x, v) + jacobian.neg_hvp(x, v), logp.max_step
     )
     # Scales first, since they are the usual cause.
     candidates = sorted(

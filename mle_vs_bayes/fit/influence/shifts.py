@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from mle_vs_bayes.fit.influence.flat import FlatPosterior
 from mle_vs_bayes.fit.model.quantities import Quantity
-from mle_vs_bayes.fit.posterior.marginals import tally
+from mle_vs_bayes.fit.sampling.draws import tally
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.montecarlo.importance import batch_error
 from mle_vs_bayes.results.comparison import (

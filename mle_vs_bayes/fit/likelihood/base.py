@@ -12,33 +12,39 @@ from scipy import sparse
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit import reasons
+from mle_vs_bayes.fit.backend.caching import ModelCache, per_model
 from mle_vs_bayes.fit.backend.functions import (
     NUMPY_CALLS,
     Data,
     Tensor,
+    UndefinedError,
     Values,
     function,
-    per_model,
-    stabilised,
 )
-from mle_vs_bayes.fit.backend.linearity import is_linear, peel_link
+from mle_vs_bayes.fit.backend.graphs import stabilised
 from mle_vs_bayes.fit.backend.objective import Objective
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
-from mle_vs_bayes.fit.model.families import facts, family, parameters
 from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
 from mle_vs_bayes.fit.model.simulation import PriorSampler
-from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, flat_space, is_elementwise
+from mle_vs_bayes.fit.model.structure import Structure
+from mle_vs_bayes.fit.model.unconstrained import (
+    NO_STATE,
+    flat_space,
+    is_elementwise,
+)
 from mle_vs_bayes.numerics.log_density import EPS, Array, LogDensity
 from mle_vs_bayes.numerics.optimise.newton import newton
 from mle_vs_bayes.numerics.profile.targets import Coordinate, Derived, Target
 from mle_vs_bayes.numerics.ridges import Ridges
 from mle_vs_bayes.numerics.sparse.patterns import Sparse
 from mle_vs_bayes.results.comparison import Estimate
+from mle_vs_bayes.results.hierarchy import Hierarchy, Integration
 
 # On this many observations, compiling saves twice as much time a call as on a handful.
 OBSERVATIONS_PER_OVERHEAD = 10_000
 
-NO_STATE = np.zeros(0, dtype="int64")
+# QR solves a linear model exactly, and on more rows than this `pm.find_MAP` is not worth its time.
+MOST_ROWS_RECHECKED = 10_000
 
 
 @dataclass(frozen=True)
@@ -54,39 +60,38 @@ class Solution:
     final: bool = False
 
 
-class Likelihood:
+class Likelihood(ModelCache):
     """A log density over the parameters that the data depend on, and the table's quantities.
 
-    This class serves any model. A subclass that knows more overrides the methods from `merit` to
-    `closed_forms`, and may give the `graph` a cheaper form. With `jit` all is compiled at once, so
-    that no result depends on how many fits came before it.
+    This class serves any model. A subclass that knows more about one `Structure` overrides the
+    methods in the sections below, so that callers need not ask which kind they hold. With `jit`
+    all is compiled at once, so that no result depends on how many fits came before it.
 
     Attributes
     ----------
     reduced
-        Whether `graph` costs the same for any number of observations.
+        Whether `graph` uses sufficient statistics in place of the rows.
     self_starting
         Whether `solve` finds its own way to near the maximum.
     noise
         The parameter that alone sets the SD of normal noise.
-    latent
-        The variables that are integrated out. They are not in `space`.
-    effect_families
-        For each coordinate of their effects, the position of its variable.
+    costly
+        Whether each evaluation is a numerical integral, which is slow, and fails far from the data.
+    profile_step
+        The spacing of a drawn profile's points, in the root of the deviance.
     """
 
-    reduced = self_starting = False
+    reduced = self_starting = costly = False
     noise: str | None = None
-    latent: tuple[str, ...] = ()
-    effect_families = np.zeros(0, dtype=int)
+    profile_step = 0.7
 
     def __init__(
-        self, space: UnconstrainedSpace, quantities: Sequence[Quantity], *, jit: bool = False
+        self, structure: Structure, quantities: Sequence[Quantity], *, jit: bool = False
     ) -> None:
-        self.space, self.factors, self.quantities = space, space.factors, quantities
+        super().__init__()
+        self.structure, self.quantities, self.jit = structure, quantities, jit
+        self.space, self.factors = structure.space, structure.space.factors
         self.quantity_graph = quantity_vector(self.factors, quantities)
-        self.compiled: dict[Any, Any] = {}
-        self.jit = jit
 
     def with_data(self, values: Values) -> Self:
         """Return a copy for other data, which no prior may read. It shares what is compiled."""
@@ -104,68 +109,25 @@ class Likelihood:
         return self.factors.data
 
     @property
+    def rows_per_evaluation(self) -> int:
+        """The number of observations that one evaluation passes over."""
+        return 1 if self.reduced else self.factors.observations
+
+    @property
     def numpy_calls(self) -> int:
         """The number of calls after which compiling the graph repays itself."""
-        cost = 1 if self.reduced else 1 + self.factors.observations / OBSERVATIONS_PER_OVERHEAD
+        cost = 1 + self.rows_per_evaluation / OBSERVATIONS_PER_OVERHEAD
         return 0 if self.jit else int(NUMPY_CALLS / cost)
 
-    def logp(self, state: Array) -> LogDensity:
+    def logp(self, state: Array = NO_STATE) -> LogDensity:
+        """Return the log-likelihood, with any discrete parameters held at `state`."""
         return self._objective.logp(state, data=self.data)
-
-    def merit(self, logp: LogDensity, x: Array) -> float:
-        """Score a possible start."""
-        return logp.value(x)
-
-    def scout(self, logp: LogDensity, x: Array, steps: int) -> tuple[Array, bool]:
-        """Climb a short way, and say whether that reached a peak."""
-        return newton(logp, x, steps=steps)
-
-    def solve(self, logp: LogDensity, x: Array) -> Solution:
-        """Get as near to the maximum as the likelihood's structure allows."""
-        return Solution(x, np.zeros(x.size))
-
-    def other_starts(self, peak: Array) -> Iterator[Array] | None:
-        """Return the only starts that could lead to another peak, or None if any might."""
-        return None
-
-    def cutoff(self, ci_prob: float, x: Array | None) -> Cutoff:
-        """Return the cutoff for intervals around the maximum `x`."""
-        return Cutoff(ci_prob, self.factors.observations, None)
-
-    @property
-    def has_strata(self) -> bool:
-        """Whether rows may need cutoffs of their own, as when a normal's mean uses its SD."""
-        factors = self.factors
-        if self.space.discrete or factors.has_likelihood_potential:
-            return False
-        if weights := annotation_of(factors.model).weights:
-            return weights.distribution is pm.Normal and factors.frequencies is not None
-        return all(family(rv) == "Normal" for rv in factors.model.observed_RVs)
-
-    @property
-    def ridges(self) -> Ridges:
-        """The directions that the data leave free, and along which `logp` is therefore held."""
-        return Ridges(np.zeros((0, self.space.size)), np.ones(self.space.size))
-
-    def point(self, x: Array, effects: Array | float = 0.0) -> dict[str, Array]:
-        """Return every variable's value, with any effects this far from their own centre."""
-        return self.space.constrain(x, NO_STATE)
-
-    def draw_effects(self, x: Array, rng: np.random.Generator) -> Array:
-        """Draw any effects given the data and `x`, as distances from their own centre."""
-        return np.zeros(0)
-
-    def effect_precision(self, x: Array) -> Sparse:
-        """Return the precision of any effects' own distribution."""
-        return sparse.csr_array((0, 0))
 
     @per_model
     def start(self) -> Array:
         return self.space.unconstrain_inside(self.factors.start)
 
-    def closed_forms(self, peak: Solution, cutoff: Cutoff, *, curves: bool) -> dict[int, Estimate]:
-        """Return the estimates that need no profile search, by their position in the table."""
-        return {}
+    # The search for the maximum.
 
     @property
     def obstacle(self) -> str:
@@ -176,32 +138,122 @@ class Likelihood:
             return reasons.MANY_STATES.format(", ".join(self.space.discrete))
         return ""
 
-    @per_model
-    def concave(self) -> bool:
-        """Is it certain that the likelihood has no second peak?"""
-        factors = self.factors
-        observed = factors.model.observed_RVs
-        if self.reduced:
-            return True
-        if self.space.discrete or len(factors.likelihood_terms) > len(observed):
-            return False
-        for rv in observed:
-            if not (canonical := facts(rv).canonical_link):
-                return False
-            link, predictor = peel_link(factors.rvs_to_values(parameters(rv)[-1]))
-            direct = link == "identity" and len(observed) == 1 and self.space.size == 1
-            if link != canonical and not direct:
-                return False
-            if not is_linear(predictor, factors.values.values()):
-                return False
-        return True
+    def failure(self, start: Values) -> str:
+        """Why a search from `start` is known to fail, or nothing."""
+        return ""
 
-    def quantity_values(self, x: Array, state: Array) -> Array:
+    @property
+    def concave(self) -> bool:
+        """Does the structure rule out a second peak?"""
+        return self.reduced or bool(self.structure.canonical_link)
+
+    @property
+    def suits_find_map(self) -> bool:
+        """Can `pm.find_MAP` offer a start? It reads the model, so it knows of no other data."""
+        solved = self.reduced and self.factors.observations > MOST_ROWS_RECHECKED
+        return not (self.factors.data or solved or self.costly)
+
+    def merit(self, logp: LogDensity, x: Array) -> float:
+        """Score a possible start."""
+        return logp.value(x)
+
+    def short_ascent(self, logp: LogDensity, x: Array, steps: int) -> tuple[Array, bool]:
+        """Take a few steps uphill, and say whether they converged."""
+        return newton(logp, x, steps=steps)
+
+    def solve(self, logp: LogDensity, x: Array) -> Solution:
+        """Get as near to the maximum as the likelihood's structure allows."""
+        return Solution(x, np.zeros(x.size))
+
+    def other_starts(self, peak: Array) -> Iterator[Array] | None:
+        """Return the only starts that could lead to another peak, or None if any might."""
+        return None
+
+    def refine(self, x: Array) -> bool:
+        """Make `logp` more accurate around a peak, and say whether it has changed."""
+        return False
+
+    # Intervals.
+
+    def cutoff(self, ci_prob: float, x: Array | None) -> Cutoff:
+        """Return the cutoff for intervals around the maximum `x`."""
+        return Cutoff(ci_prob, self.factors.observations, None)
+
+    @property
+    def has_strata(self) -> bool:
+        """Whether rows may need cutoffs of their own, as when a normal's mean uses its SD."""
+        factors = self.factors
+        if weights := annotation_of(factors.model).weights:
+            plain = not (self.space.discrete or factors.has_likelihood_potential)
+            return plain and weights.distribution is pm.Normal and factors.frequencies is not None
+        return self.structure.normal
+
+    @property
+    def ridges(self) -> Ridges:
+        """The directions that the data leave free, and along which `logp` is therefore held."""
+        return Ridges(np.zeros((0, self.space.size)), np.ones(self.space.size))
+
+    def closed_forms(self, peak: Solution, cutoff: Cutoff, *, curves: bool) -> dict[int, Estimate]:
+        """Return the estimates that need no profile search, by their position in the table."""
+        return {}
+
+    def qualify(
+        self, estimates: list[Estimate], x: Array, *, unbounded: bool
+    ) -> tuple[list[Estimate], Hierarchy | None]:
+        """Mark the estimates that an approximation at `x` weakens, and describe any hierarchy."""
+        return estimates, None
+
+    def describe_hierarchy(self, integration: Integration) -> Hierarchy | None:
+        return None
+
+    # Group effects. Here there are none, so each answer is empty.
+
+    @property
+    def latent(self) -> tuple[str, ...]:
+        """The variables that are integrated out. They are not in `space`."""
+        return self.structure.latent
+
+    @property
+    def parameters(self) -> list[str]:
+        """All the other variables, whether or not the data depend on them."""
+        return [name for name in self.factors.values if name not in self.latent]
+
+    @property
+    def hyperparameters(self) -> set[str]:
+        """Those that only shape the distribution of the effects."""
+        return set()
+
+    @property
+    def effect_families(self) -> Array:
+        """For each coordinate of the effects, the position of its variable in `latent`."""
+        return np.zeros(0, dtype=int)
+
+    def point(
+        self, x: Array, effects: Array | float = 0.0, state: Array = NO_STATE
+    ) -> dict[str, Array]:
+        """Return every variable's value, with the effects this far from their own centre."""
+        return self.space.constrain(x, state)
+
+    def conditional_modes(self, point: Values) -> Values:
+        """Return the effects' modes given the data and the parameters, if they can be found."""
+        return {}
+
+    def draw_effects(self, x: Array, rng: np.random.Generator) -> Array:
+        """Draw the effects given the data and `x`, as distances from their own centre."""
+        return np.zeros(0)
+
+    def effect_precision(self, x: Array) -> Sparse:
+        """Return the precision of the effects' own distribution."""
+        return sparse.csr_array((0, 0))
+
+    # The table's rows.
+
+    def quantity_values(self, x: Array, state: Array = NO_STATE) -> Array:
         """Evaluate every row. Infinite logs and logits give the limits of the range."""
         evaluate = self._quantity_values
         try:
             return evaluate(self.space.within_limits(x), state, data=self.data)
-        except Exception:  # An Op may refuse a point, and says so in its own way.
+        except UndefinedError:
             return np.full(len(self.quantities), np.nan)
 
     @per_model
@@ -220,7 +272,7 @@ class Likelihood:
             if fixed and set(quantity.inputs) <= tied
         }
 
-    def target(self, position: int, state: Array) -> Target:
+    def target(self, position: int, state: Array = NO_STATE) -> Target:
         """Return one row as something to profile."""
         quantity = self.quantities[position]
         index = self.space.coordinate(quantity.variable, quantity.index)
@@ -260,6 +312,7 @@ class Likelihood:
             [space.state, *settings],
             max_step=space.max_step,
             numpy_calls=self.numpy_calls,
+            rows=self.rows_per_evaluation,
         )
 
     @per_model

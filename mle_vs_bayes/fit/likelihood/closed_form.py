@@ -1,23 +1,41 @@
 """Estimates that have closed forms under normal noise: linear functions, and the noise itself."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from scipy import special
 
 from mle_vs_bayes.fit import reasons
-from mle_vs_bayes.fit.likelihood.base import NO_STATE, Solution
+from mle_vs_bayes.fit.likelihood.base import Solution
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff, relative_likelihood
+from mle_vs_bayes.fit.model.quantities import Quantity
+from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
+from mle_vs_bayes.numerics.least_squares import QRFactor
 from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.profile.targets import Derived
 from mle_vs_bayes.results.comparison import Curve, Estimate, Status
 
-if TYPE_CHECKING:
-    from mle_vs_bayes.fit.likelihood.gaussian import GaussianLikelihood
+
+class LeastSquaresFit(Protocol):
+    """What the formulas need of a likelihood. `free` marks all but the noise's coordinate."""
+
+    space: UnconstrainedSpace
+    quantities: Sequence[Quantity]
+    noise: str
+    noise_index: int
+    free: Array
+
+    @property
+    def qr(self) -> QRFactor: ...
+    @property
+    def log_sd(self) -> Derived: ...
+    def with_sd(self, x: Array, sd: float) -> Array: ...
+    def quantity_values(self, x: Array) -> Array: ...
 
 
 def linear_estimates(
-    likelihood: "GaussianLikelihood",
+    likelihood: LeastSquaresFit,
     peak: Solution,
     cutoff: Cutoff,
     curves: bool,
@@ -49,7 +67,7 @@ def linear_estimates(
 
 
 def noise_estimates(
-    likelihood: "GaussianLikelihood", peak: Solution, cutoff: Cutoff, curves: bool
+    likelihood: LeastSquaresFit, peak: Solution, cutoff: Cutoff, curves: bool
 ) -> dict[int, Estimate]:
     """Give the noise its chi-square interval: RSS / sd^2 is chi-square on n - p."""
     names = {
@@ -60,7 +78,7 @@ def noise_estimates(
 
     def values_at(coordinate: float) -> Array:
         point = np.where(likelihood.free, x, coordinate)
-        return likelihood.quantity_values(point, NO_STATE)
+        return likelihood.quantity_values(point)
 
     def coordinate_at(ratio: float) -> float:
         """The noise coordinate for this multiple of the MLE, or the end of its range."""

@@ -45,8 +45,8 @@ def relative_likelihood(values: Array, deviances: Array) -> Curve:
     """Return a curve through points that are already dense, in increasing order."""
     finite = np.isfinite(values) & np.isfinite(deviances)
     values, first = np.unique(values[finite], return_index=True)
-    heights = np.exp(-np.maximum(deviances[finite][first], 0) / 2)
-    return Curve(tuple(values.tolist()), tuple(heights.tolist()))
+    relative = np.exp(-np.maximum(deviances[finite][first], 0) / 2)
+    return Curve(tuple(values.tolist()), tuple(relative.tolist()))
 
 
 def densify(at: Sequence[float], deviances: Sequence[float], peak: float) -> tuple[Array, Array]:
@@ -68,5 +68,5 @@ def envelope(curves: Sequence[Curve]) -> Curve:
     if len(curves) < 2:
         return curves[0] if curves else Curve()
     values = np.unique(np.concatenate([curve.x for curve in curves]))
-    heights = np.max([np.interp(values, c.x, c.y, left=0, right=0) for c in curves], axis=0)
-    return Curve(tuple(values.tolist()), tuple(heights.tolist()))
+    relative = np.max([np.interp(values, c.x, c.y, left=0, right=0) for c in curves], axis=0)
+    return Curve(tuple(values.tolist()), tuple(relative.tolist()))

@@ -13,6 +13,7 @@ import pytensor
 import pytensor.tensor as pt
 from scipy.optimize import least_squares
 
+from mle_vs_bayes.fit.backend.caching import per_data, per_model
 from mle_vs_bayes.fit.backend.functions import (
     NUMPY_CALLS,
     Data,
@@ -20,22 +21,19 @@ from mle_vs_bayes.fit.backend.functions import (
     Tensor,
     UndefinedError,
     function,
-    inputs_of,
-    per_data,
-    per_model,
-    stabilised,
-    substitute,
 )
+from mle_vs_bayes.fit.backend.graphs import inputs_of, stabilised, substitute
 from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.objective import jacobian
-from mle_vs_bayes.fit.likelihood import closed_form
-from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
+from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
+from mle_vs_bayes.fit.likelihood.closed_form import linear_estimates, noise_estimates
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.families import family, parameters
+from mle_vs_bayes.fit.model.families import parameters
 from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
-from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
+from mle_vs_bayes.fit.model.structure import Structure
+from mle_vs_bayes.fit.model.unconstrained import NO_STATE, UnconstrainedSpace
 from mle_vs_bayes.numerics.least_squares import QRFactor, factorise, is_rounding_error
 from mle_vs_bayes.numerics.log_density import EPS, Array, LogDensity
 from mle_vs_bayes.numerics.optimise.newton import newton
@@ -51,14 +49,15 @@ class GaussianLikelihood(Likelihood):
 
     def __init__(
         self,
-        space: UnconstrainedSpace,
+        structure: Structure,
         quantities: Sequence[Quantity],
         mean: Tensor,
         sds: Tensor,
         *,
         jit: bool,
     ) -> None:
-        super().__init__(space, quantities, jit=jit)
+        super().__init__(structure, quantities, jit=jit)
+        space = self.space
         factors, self._mean, self._sd = self.factors, mean, _first_sd(self.factors)
         (self.noise,) = inputs_of([stabilised(sds)], factors.values)
         self.noise_index = space.slices[self.noise].start
@@ -96,7 +95,7 @@ class GaussianLikelihood(Likelihood):
     def merit(self, logp: LogDensity, x: Array) -> float:
         return -self._squares(x)
 
-    def scout(self, logp: LogDensity, x: Array, steps: int) -> tuple[Array, bool]:
+    def short_ascent(self, logp: LogDensity, x: Array, steps: int) -> tuple[Array, bool]:
         return newton(logp, self._least_squares(x, 2 * steps)[0], steps=2)
 
     def solve(self, logp: LogDensity, x: Array) -> Solution:
@@ -121,10 +120,10 @@ class GaussianLikelihood(Likelihood):
     def closed_forms(self, peak: Solution, cutoff: Cutoff, *, curves: bool) -> dict[int, Estimate]:
         if cutoff.dof is None:
             return {}
-        found = closed_form.noise_estimates(self, peak, cutoff, curves)
+        found = noise_estimates(self, peak, cutoff, curves)
         positions, linear_map = self._linear_quantities
         if positions:
-            estimates = closed_form.linear_estimates(
+            estimates = linear_estimates(
                 self, peak, cutoff, curves, positions, *linear_map(self.factors.data)
             )
             found |= dict(zip(positions, estimates, strict=True))
@@ -148,8 +147,8 @@ class GaussianLikelihood(Likelihood):
         # A small SD tests the residuals, and a large one the constants.
         for noise in (0, 3, 20):
             moved = start + rng.normal(size=start.size) * (np.abs(start) + 1) / 4
-            point = space.constrain(np.where(self.free, moved, start + noise), NO_STATE)
-            with suppress(Exception):  # A point that an Op refuses shows nothing either way.
+            point = space.constrain(np.where(self.free, moved, start + noise))
+            with suppress(UndefinedError):  # A point that an Op refuses shows nothing either way.
                 ours, general = evaluate(*self.factors.arrays(point), data=self.data)
                 if abs(ours - general) > 1e-7 * (abs(general) + self.factors.observations):
                     return False
@@ -294,15 +293,13 @@ class GaussianLikelihood(Likelihood):
 
 
 def recognise(
-    space: UnconstrainedSpace, quantities: Sequence[Quantity], *, jit: bool
+    structure: Structure, quantities: Sequence[Quantity], *, jit: bool
 ) -> GaussianLikelihood | None:
-    """Return the likelihood if the model has this structure."""
-    factors = space.factors
+    """Return the likelihood, if the normal noise has one unknown SD that the mean does not use."""
+    if not structure.normal:
+        return None
+    space, factors = structure.space, structure.space.factors
     observed = factors.model.observed_RVs
-    if space.discrete or len(factors.likelihood_terms) > len(observed):
-        return None
-    if any(family(rv) != "Normal" for rv in observed):
-        return None
     shapes = [y.shape for y in factors.observed_values.values()]
     mean, sds = (
         pt.concatenate(
@@ -320,7 +317,7 @@ def recognise(
         return None
     if inputs_of([mean], factors.observed) or not _proportional(space, sds, noise[0]):
         return None
-    likelihood = GaussianLikelihood(space, quantities, mean, sds, jit=jit)
+    likelihood = GaussianLikelihood(structure, quantities, mean, sds, jit=jit)
     try:
         usable = not likelihood.reduced or likelihood.qr
         return likelihood if usable and likelihood.agrees_with_model() else None

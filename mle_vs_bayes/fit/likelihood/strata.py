@@ -71,7 +71,7 @@ def strata_of(likelihood: Likelihood, peak: QuadraticApproximation) -> Strata | 
     to_basis = orthonormal_map(model.X)
     if not 0 < to_basis.shape[1] < peak.x.size:
         return None
-    if not (likelihood.latent or (peak.regular and _has_one_sd(model, to_basis))):
+    if not (likelihood.effect_families.size or (peak.regular and _has_one_sd(model, to_basis))):
         return None
     try:
         blocks = [component.Z for component in model.components]

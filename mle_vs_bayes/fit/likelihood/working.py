@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from mle_vs_bayes.fit.backend.functions import function
+from mle_vs_bayes.fit.backend.graphs import flattened, summands
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
-from mle_vs_bayes.fit.hierarchy.joint import flattened, summands
-from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood
+from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS
 from mle_vs_bayes.fit.model.observed import Observed
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at, restricted
@@ -88,7 +88,7 @@ class WorkingModel:
     @cached_property
     def X(self) -> Array:
         """The rows' slopes by each coordinate, which are 0 for those that only set a spread."""
-        x, logp = self.x, self.logp or self.likelihood.logp(NO_STATE)
+        x, logp = self.x, self.logp or self.likelihood.logp()
         logs = logp.is_transformed
         rough = replace(logp, neg_hvp=logp.rough_hvp or logp.neg_hvp)
         held, widths = restricted(rough, x, ~logs)[0], np.ones(x.size)

@@ -7,21 +7,20 @@ import numpy as np
 
 from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.backend.functions import Values
-from mle_vs_bayes.fit.hierarchy import findings
-from mle_vs_bayes.fit.hierarchy.estimates import describe_hierarchy, qualified
-from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
-from mle_vs_bayes.fit.likelihood.base import NO_STATE, Likelihood, Solution
+from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.strata import Strata, strata_of
 from mle_vs_bayes.fit.mle.multistart import MultiStart
 from mle_vs_bayes.fit.mle.optima import LocalMaximum, Optima
 from mle_vs_bayes.fit.mle.profiled import Estimator, at_a_limit
 from mle_vs_bayes.fit.model.quantities import Quantity
+from mle_vs_bayes.fit.model.unconstrained import NO_STATE
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
 from mle_vs_bayes.results.comparison import Estimate, MaximumLikelihood, Status
 from mle_vs_bayes.results.hierarchy import Hierarchy, Integration
 
+# A search whose profiles run above its peak this many times is not converging.
 MOST_RESTARTS = 4
 
 
@@ -75,15 +74,14 @@ def fit_maximum(
 ) -> MLEFit:
     """Find the maximum; `curves` also traces each profile far enough to draw it."""
     factors = likelihood.factors
-    marginal = likelihood if isinstance(likelihood, MarginalLikelihood) else None
     if reason := likelihood.obstacle:
         return _no_maximum(likelihood, "unsupported", reason, ci_prob)
-    if marginal and marginal.gives_out(start):
-        return _no_maximum(likelihood, "failed", findings.UNSETTLED, ci_prob)
+    if reason := likelihood.failure(start):
+        return _no_maximum(likelihood, "failed", reason, ci_prob)
 
     multistart = MultiStart(likelihood, start)
     optima = multistart.search(seed)
-    while marginal and marginal.refine(optima.best.x):
+    while likelihood.refine(optima.best.x):
         optima = multistart.search(seed, also=optima.best.x)
     for _ in range(MOST_RESTARTS):
         cutoff = likelihood.cutoff(ci_prob, optima.best.x)
@@ -104,20 +102,14 @@ def fit_maximum(
     if not intervals:
         estimates = [replace(e, lower=np.nan, upper=np.nan) for e in estimates]
 
-    best, hierarchy = optima.best, None
-    points: list[Values] = [
-        likelihood.space.constrain(m.x, m.state) for m in (best, *optima.local_maxima[:3])
-    ]
-    if marginal and marginal.integral:
-        integration = marginal.integral.check(marginal.theta(best.x))
-        estimates = qualified(estimates, integration, unbounded=best.unbounded)
-        hierarchy = describe_hierarchy(marginal, integration)
-        points = [{**point, **marginal.modes(marginal.joint.pack(point))} for point in points]
+    best = optima.best
+    estimates, hierarchy = likelihood.qualify(estimates, best.x, unbounded=best.unbounded)
+    points = [likelihood.space.constrain(m.x, m.state) for m in (best, *optima.local_maxima[:3])]
     noise = [q.name for q in likelihood.quantities if q.variable == likelihood.noise]
-    height = np.inf if best.unbounded else best.peak.value
+    supremum = np.inf if best.unbounded else best.peak.value
     result = MaximumLikelihood(
         estimates=tuple(estimates),
-        log_likelihood=height if best.peak.converged else np.nan,
+        log_likelihood=supremum if best.peak.converged else np.nan,
         ci_prob=ci_prob,
         observations=factors.observations,
         residual_dof=None if cutoff.dof is None else int(cutoff.dof),
@@ -127,7 +119,7 @@ def fit_maximum(
     return MLEFit(
         result,
         cutoff,
-        points=tuple(points),
+        points=tuple({**point, **likelihood.conditional_modes(point)} for point in points),
         quadratic=replace(best.quadratic, x=best.x) if best.peak.converged else None,
         state=best.state,
         regular=not best.unbounded and best.quadratic.regular and not likelihood.ridges,
@@ -139,14 +131,13 @@ def fit_maximum(
 
 
 def _no_maximum(likelihood: Likelihood, status: Status, reason: str, ci_prob: float) -> MLEFit:
-    factors, hierarchy = likelihood.factors, None
+    factors = likelihood.factors
     estimates = [
         _latent(likelihood, q)
         or Estimate(q.name, status, reason=reason, discrete=factors.is_discrete(q.inputs))
         for q in likelihood.quantities
     ]
-    if isinstance(likelihood, MarginalLikelihood):
-        hierarchy = describe_hierarchy(likelihood, Integration(finding=reason))
+    hierarchy = likelihood.describe_hierarchy(Integration(finding=reason))
     result = MaximumLikelihood(tuple(estimates), np.nan, ci_prob, factors.observations)
     return MLEFit(result, likelihood.cutoff(ci_prob, None), hierarchy=hierarchy)
 
@@ -172,7 +163,7 @@ def _own_cutoff(
     inputs = set(likelihood.quantities[position].inputs)
     if strata is None or not inputs or not inputs <= likelihood.space.slices.keys():
         return common
-    gradient = likelihood.target(position, NO_STATE).evaluate(strata.x)[1]
+    gradient = likelihood.target(position).evaluate(strata.x)[1]
     return strata.cutoff(common.ci_prob, strata.variances(gradient))
 
 
@@ -180,7 +171,7 @@ def _profiled(estimator: Estimator, position: int, cutoff: Cutoff) -> Estimate:
     if cutoff == estimator.cutoff or cutoff.dof is None:
         return estimator.estimate(position)
     if cutoff.dof == 0:
-        return _unidentified(estimator.likelihood, position, findings.SATURATED)
+        return _unidentified(estimator.likelihood, position, reasons.SATURATED)
     own = replace(estimator, cutoff=cutoff)
     estimate = own.estimate(position)
     estimator.higher.extend(own.higher)
@@ -190,7 +181,7 @@ def _profiled(estimator: Estimator, position: int, cutoff: Cutoff) -> Estimate:
 
 def _collinear(likelihood: Likelihood, position: int, x: Array) -> Estimate | None:
     ridges = likelihood.ridges
-    if ridges and ridges.move(likelihood.target(position, NO_STATE).evaluate(x)[1]):
+    if ridges and ridges.not_estimable(likelihood.target(position).evaluate(x)[1]):
         return _unidentified(likelihood, position, reasons.COLLINEAR)
     return None
 
@@ -205,7 +196,7 @@ def _latent(likelihood: Likelihood, quantity: Quantity) -> Estimate | None:
     if set(quantity.inputs).isdisjoint(likelihood.latent):
         return None
     discrete = likelihood.factors.is_discrete(quantity.inputs)
-    return Estimate(quantity.name, "latent", reason=findings.LATENT, discrete=discrete)
+    return Estimate(quantity.name, "latent", reason=reasons.LATENT, discrete=discrete)
 
 
 def _beyond_the_data(likelihood: Likelihood, quantity: Quantity) -> Estimate | None:
@@ -234,9 +225,10 @@ def _beyond_the_data(likelihood: Likelihood, quantity: Quantity) -> Estimate | N
 
 
 def _notes(likelihood: Likelihood, optima: Optima, cutoff: Cutoff) -> Iterator[str]:
-    factors, space, best = likelihood.factors, likelihood.space, optima.best
-    centred = factors.hyperparameters and set(factors.parents) & set(factors.in_likelihood)
-    if not likelihood.latent and (centred or (factors.non_centred and not best.quadratic.regular)):
+    structure, space, best = likelihood.structure, likelihood.space, optima.best
+    if structure.centred_unpooled or (
+        structure.non_centred_unpooled and not best.quadratic.regular
+    ):
         yield reasons.NO_POOLING
     if space.discrete and space.size:
         yield reasons.DISCRETE_HELD.format(", ".join(space.discrete))

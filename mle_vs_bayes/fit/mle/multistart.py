@@ -8,11 +8,12 @@ from itertools import compress
 import numpy as np
 import pymc as pm
 
-from mle_vs_bayes.fit.backend.functions import Values, has_loops
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.backend.graphs import has_loops
 from mle_vs_bayes.fit.backend.numpy_mode import NUMPY, ONCE, without_randomness
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.optima import (
-    SAME_HEIGHT,
+    SAME_LOGP,
     LocalMaximum,
     Optima,
     highest,
@@ -27,12 +28,12 @@ from mle_vs_bayes.numerics.optimise.collapse import retreat, step_back
 from mle_vs_bayes.numerics.optimise.extrapolation import extrapolated
 from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
 
-MOST_EXTRA_STARTS = 12
-CANDIDATES_PER_START = 16
+# Each extra start is the pick of several candidates, which cost only one evaluation each.
+MOST_EXTRA_STARTS, CANDIDATES_PER_START = 12, 16
 # Extra starts are rationed so that they cost about this many multiplications a Newton step.
 START_BUDGET = 2e7
-SCOUTING_STEPS = 30
-MOST_ROWS_RECHECKED = 10_000
+# Enough Newton steps to show whether a start leads somewhere new.
+SHORT_ASCENT_STEPS = 30
 
 
 class MultiStart:
@@ -66,22 +67,24 @@ class MultiStart:
         logp = likelihood.logp(leader.state)
         for x in self._more_starts(logp, leader, anchors[0], rng):
             # A short climb shows whether a start is worth the long one.
-            scouted, settled = likelihood.scout(logp, x, SCOUTING_STEPS)
-            if _joins(leader, scouted):
+            reached, settled = likelihood.short_ascent(logp, x, SHORT_ASCENT_STEPS)
+            if _joins_extrapolated(leader, reached):
                 continue
             to_beat = max(m.peak.value for m in found if m.peak.converged or m is leader)
-            if settled or (logp.value(scouted) > to_beat and not _follows(found, scouted)):
-                found.append(self._climb(logp, leader.state, scouted, anchors[0]))
+            if settled or (
+                logp.value(reached) > to_beat and not _continues_a_collapse(found, reached)
+            ):
+                found.append(self._climb(logp, leader.state, reached, anchors[0]))
         return ranked_optima(self._without_copies(found), anchors[0])
 
     def _without_copies(self, found: list[LocalMaximum]) -> list[LocalMaximum]:
         """Leave out a peak beyond the priors' support that only relabels one within it."""
         inside = [self.likelihood.space.within_priors(m.peak.x).all() for m in found]
-        heights = [m.peak.value for m in compress(found, inside) if m.peak.converged]
+        logps = [m.peak.value for m in compress(found, inside) if m.peak.converged]
         return [
             m
             for m, within in zip(found, inside, strict=True)
-            if within or not any(abs(m.peak.value - height) < SAME_HEIGHT for height in heights)
+            if within or not any(abs(m.peak.value - logp) < SAME_LOGP for logp in logps)
         ]
 
     def _more_starts(
@@ -93,13 +96,10 @@ class MultiStart:
         if (own := likelihood.other_starts(leader.x)) is not None:
             yield from own
             return
-        # QR has solved a linear model exactly, and on many rows a second opinion is not cheap.
-        solved = likelihood.reduced and likelihood.factors.observations > MOST_ROWS_RECHECKED
-        # find_MAP reads the model, so it knows of no other data than its own.
-        if not (likelihood.factors.data or leader.unbounded or solved or likelihood.latent):
+        if likelihood.suits_find_map and not leader.unbounded:
             found = self.find_map(leader.x if likelihood.self_starting else anchor, leader.state)
             gain = -np.inf if found is None else logp.value(found) - leader.peak.value
-            if found is not None and (gain > SAME_HEIGHT or not likelihood.concave):
+            if found is not None and (gain > SAME_LOGP or not likelihood.concave):
                 # It can leap to where all is rounding. A climb finds its own way further out.
                 furthest = np.maximum(np.abs(leader.x), LOGIT_SATURATED)
                 yield np.where(logp.is_transformed, np.clip(found, -furthest, furthest), found)
@@ -114,8 +114,8 @@ class MultiStart:
         pool = self._candidates(count * CANDIDATES_PER_START, anchor, leader.x, rng)
         # Only a climb leaves the priors' support, so that no far-off alias is sought out.
         pool = np.where(likelihood.space.within_priors(pool), pool, anchor)
-        heights = np.array([likelihood.merit(logp, x) for x in pool])
-        ranked = [i for i in np.argsort(-heights) if np.isfinite(heights[i])]
+        merits = np.array([likelihood.merit(logp, x) for x in pool])
+        ranked = [i for i in np.argsort(-merits) if np.isfinite(merits[i])]
         # The most promising candidates, and a spread of the rest, which may lead somewhere new.
         half = count // 2
         for index in [*ranked[:half], *rng.permutation(ranked[half:])[: count - half]]:
@@ -174,7 +174,7 @@ class MultiStart:
             computable = np.where(far == peak.x, top.x, peak.x)
             return LocalMaximum(smooth, top, state, limits, computable=computable)
         if not peak.collapsed:
-            x = peak.x if self.likelihood.concave else _unwound(logp, peak.x, anchor)
+            x = peak.x if self.likelihood.concave else _wrapped(logp, peak.x, anchor)
             return LocalMaximum(logp, replace(peak, x=x), state, limits)
         indices = list(peak.collapsed)
         limits[indices] = np.inf * peak.x[indices]
@@ -207,20 +207,20 @@ class MultiStart:
                     maxiter=steps,
                     maxls=min(20, 2 * steps),
                 )
-            except Exception:  # It stops at the first point where an Op raises anything.
+            except Exception:  # It evaluates the user's graph itself, and any Op may refuse.
                 return None
         found = space.unconstrain({name: fit[name] for name in space.continuous})
         return found if np.isfinite(found).all() else None
 
 
-def _unwound(logp: LogDensity, x: Array, anchor: Array) -> Array:
+def _wrapped(logp: LogDensity, x: Array, anchor: Array) -> Array:
     """Bring each angle to within half a turn of the start."""
     turns = np.round((x - anchor) / (2 * np.pi))
     angles = [turn != 0 and logp.is_angle(x, index) for index, turn in enumerate(turns)]
     return np.where(angles, x - 2 * np.pi * turns, x)
 
 
-def _joins(leader: LocalMaximum, x: Array) -> bool:
+def _joins_extrapolated(leader: LocalMaximum, x: Array) -> bool:
     """Is `x` on the way to a peak that lies where rounding would stop the climb anyway?"""
     if leader.computable is None:
         return False
@@ -229,6 +229,6 @@ def _joins(leader: LocalMaximum, x: Array) -> bool:
     return abs(logp.value(np.where(heading, top, x)) - leader.peak.value) < 1e-3
 
 
-def _follows(found: list[LocalMaximum], x: Array) -> bool:
+def _continues_a_collapse(found: list[LocalMaximum], x: Array) -> bool:
     """Is `x` further along a collapse that has already been found?"""
     return any(np.all((m.limits * (x - m.peak.x))[m.limits != 0] > 0) for m in found if m.unbounded)

@@ -10,7 +10,8 @@ from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult
 from mle_vs_bayes.numerics.optimise.newton import newton
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation, quadratic_approximation
 
-SAME_HEIGHT = 1e-6
+# Log-likelihoods that differ by less are taken as equal: it is well above rounding error.
+SAME_LOGP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,8 @@ def highest(found: list[LocalMaximum]) -> LocalMaximum:
     for other in others:
         gain = other.peak.value - best.peak.value
         if (
-            (gain > -SAME_HEIGHT and other.peak.converged > best.peak.converged)
-            or (gain > SAME_HEIGHT and gain > 10 * other.noise)
+            (gain > -SAME_LOGP and other.peak.converged > best.peak.converged)
+            or (gain > SAME_LOGP and gain > 10 * other.noise)
             or (other.peak.converged and best.noise > max(NOISY, -gain / 10, 100 * other.noise))
         ):
             best = other
@@ -102,7 +103,7 @@ def ranked_optima(found: list[LocalMaximum], anchor: Array) -> Optima:
         if other.unbounded or not other.peak.converged or any(_same(other, m) for m in kept):
             continue
         kept.append(other)
-        level = best.peak.value - other.peak.value < SAME_HEIGHT + 10 * best.quadratic.noise
+        level = best.peak.value - other.peak.value < SAME_LOGP + 10 * best.quadratic.noise
         if not np.array_equal(other.state, best.state) or not level:
             local_maxima.append(other)
         elif best.quadratic.regular and other.quadratic.regular:
@@ -135,6 +136,6 @@ def _same(one: LocalMaximum, other: LocalMaximum) -> bool:
 
     def reaches_floor(x: Array) -> bool:
         held = restricted(logp, x, free)[0]
-        return held.value(newton(held, x[free], enough=floor, steps=30)[0]) >= floor
+        return held.value(newton(held, x[free], stop_above=floor, steps=30)[0]) >= floor
 
     return all(map(reaches_floor, way))

@@ -12,9 +12,11 @@ from mle_vs_bayes.numerics.log_density import Array, restricted
 from mle_vs_bayes.numerics.optimise.newton import newton, quasi_newton
 from mle_vs_bayes.results.comparison import PairView
 
+# The points along each side of the grid.
 PAIR_GRID = 21
 # In whitened coordinates, a slope that leaves less to gain than a figure could show.
 DRAWN_SLOPE = 0.02
+# The cells at which an interpolated grid is checked.
 CHECKED = ((10, 10), (5, 7), (7, 15), (13, 5), (15, 13))
 # With more, the grid's integrals would cost more than both fits, to draw an ellipse.
 MOST_ROWS_INTEGRATED = 500
@@ -25,7 +27,7 @@ def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
     peak, space = mle.quadratic, likelihood.space
     if peak is None or not mle.regular or space.discrete:
         return None
-    if likelihood.latent and likelihood.factors.observations > MOST_ROWS_INTEGRATED:
+    if likelihood.costly and likelihood.factors.observations > MOST_ROWS_INTEGRATED:
         return None
     coordinates = {
         position: index
@@ -61,9 +63,9 @@ def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
 
     grid = _filled(profiled, steps)
     grid[..., 2] = np.minimum(np.exp(grid[..., 2]), 1.0)
-    x, y, heights = (tuple(map(tuple, layer.tolist())) for layer in np.moveaxis(grid, 2, 0))
+    x, y, relative = (tuple(map(tuple, layer.tolist())) for layer in np.moveaxis(grid, 2, 0))
     names = [likelihood.quantities[position].name for position in positions]
-    return PairView((names[0], names[1]), x, y, heights)
+    return PairView((names[0], names[1]), x, y, relative)
 
 
 def _filled(profiled: Callable[[int, int], tuple[float, float, float]], steps: Array) -> Array:

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 
+from mle_vs_bayes.fit.backend.caching import once_per_model
 from mle_vs_bayes.fit.backend.dependence import denominators
-from mle_vs_bayes.fit.backend.functions import inputs_of
+from mle_vs_bayes.fit.backend.graphs import inputs_of
+from mle_vs_bayes.fit.backend.objective import Objective
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
@@ -55,20 +57,22 @@ def poles(
 
 
 def _denominators(likelihood: Likelihood, position: int, state: Array) -> Iterator[Derived]:
-    factors, quantity = likelihood.factors, likelihood.quantities[position]
-    key = denominators, quantity.variable
-    if key not in likelihood.compiled:
-        row = factors.expression(quantity.variable)
-        found = [d for d in denominators([row]) if inputs_of([d], factors.values)]
-        shape, *shapes = (
-            (v.shape for v in factors.evaluate([row, *found], factors.start)) if found else ((),)
-        )
-        index = pt.lscalar("index")
-        likelihood.compiled[key] = [
-            likelihood.objective(pt.broadcast_to(d, shape or own).ravel()[index], [index])
-            for d, own in zip(found, shapes, strict=True)
-            if own == shape or np.prod(own) == 1
-        ]
+    quantity = likelihood.quantities[position]
     chosen = np.asarray(quantity.index, dtype="int64")
-    for objective in likelihood.compiled[key]:
+    for objective in _compiled_denominators(likelihood, quantity.variable):
         yield Derived(objective.logp(state, chosen, data=likelihood.data))
+
+
+@once_per_model
+def _compiled_denominators(likelihood: Likelihood, variable: str) -> list[Objective]:
+    """Each takes the index of one of the variable's elements."""
+    factors, index = likelihood.factors, pt.lscalar("index")
+    row = factors.expression(variable)
+    if not (found := [d for d in denominators([row]) if inputs_of([d], factors.values)]):
+        return []
+    shape, *shapes = (value.shape for value in factors.evaluate([row, *found], factors.start))
+    return [
+        likelihood.objective(pt.broadcast_to(d, shape or own).ravel()[index], [index])
+        for d, own in zip(found, shapes, strict=True)
+        if own == shape or np.prod(own) == 1
+    ]

@@ -11,17 +11,19 @@ from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.closed_form import exact_fit
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff, densify, envelope, relative_likelihood
-from mle_vs_bayes.fit.mle.optima import SAME_HEIGHT, LocalMaximum, Optima
+from mle_vs_bayes.fit.mle.discrete import discrete_estimate, state_text
+from mle_vs_bayes.fit.mle.optima import SAME_LOGP, LocalMaximum, Optima
 from mle_vs_bayes.fit.mle.poles import poles
-from mle_vs_bayes.fit.model.families import facts, family
-from mle_vs_bayes.fit.model.ranges.supports import ranges_of
+from mle_vs_bayes.fit.model.families import facts
 from mle_vs_bayes.numerics.log_density import Array, curvature_at
-from mle_vs_bayes.numerics.optimise.ascent import maximise
 from mle_vs_bayes.numerics.profile.diagnosis import DRAWN_ROOT_DEVIANCE, ProfileDiagnosis, diagnose
 from mle_vs_bayes.numerics.profile.folding import FoldedPeak, folded_peak
 from mle_vs_bayes.numerics.profile.targets import Coordinate, Target
 from mle_vs_bayes.numerics.profile.tracing import Profile
 from mle_vs_bayes.results.comparison import Curve, Estimate, Status
+
+# With more rows than this, each profile gets only the points that its interval needs.
+MOST_DETAILED_CURVES = 30
 
 
 @dataclass
@@ -50,11 +52,11 @@ class Estimator:
             return Estimate(
                 quantity.name,
                 "failed",
-                reason=reasons.unsettled_state(self._state_of(lost[0])),
+                reason=reasons.unsettled_state(state_text(self.likelihood, lost[0])),
                 discrete=self.likelihood.factors.is_discrete(quantity.inputs),
             )
         if set(quantity.inputs) <= set(self.likelihood.space.discrete):
-            return self._enumerated(position)
+            return discrete_estimate(self.likelihood, self.optima, self.cutoff, position)
         if best.unbounded:
             at_peak, at_limit = (
                 float(self.likelihood.quantity_values(x, best.state)[position])
@@ -100,18 +102,13 @@ class Estimator:
             and estimate.status in ("boundary", "infinite")
             and (best.peak.x.size, best.state.size) == (1, 0)
             and sum(counts) == len(factors.likelihood_terms)
-            and abs(best.peak.value) < SAME_HEIGHT
+            and abs(best.peak.value) < SAME_LOGP
         ):
             return ""
         exact = self._profiled(position, best, -2 * np.log1p(-level))
         upper = estimate.value <= estimate.lower
         end = exact.upper if upper else exact.lower
         return f" {reasons.exact_limit(end, level, upper=upper)}" if np.isfinite(end) else ""
-
-    def _state_of(self, maximum: LocalMaximum) -> str:
-        space = self.likelihood.space
-        point = space.constrain(maximum.peak.x, maximum.state)
-        return ", ".join(f"{name} = {point[name].tolist()}" for name in space.discrete)
 
     def _profiled(self, position: int, maximum: LocalMaximum, deviance: float) -> Estimate:
         """Read one row's profile around one peak, and put it on the row's own scale."""
@@ -122,10 +119,9 @@ class Estimator:
             maximum.logp, maximum.quadratic, target, self.optima.anchor, self._anchor_scales, drop
         )
         level = max(min(deviance, 100.0) - drop, 0.01)
-        detailed = self.curves and len(likelihood.quantities) <= 30
+        detailed = self.curves and len(likelihood.quantities) <= MOST_DETAILED_CURVES
         cutoff, depth = level if self.intervals else None, DRAWN_ROOT_DEVIANCE * self.curves
-        # Each point of a marginal likelihood's curve costs many integrals.
-        step_size = (1.25 if likelihood.latent else 0.7) if detailed else np.sqrt(level) * 1.1
+        step_size = likelihood.profile_step if detailed else np.sqrt(level) * 1.1
         folded = self.folded if maximum is self.optima.best else None
         diagnosis = (
             folded and folded.diagnose(target, cutoff, root_deviance=depth, step_size=step_size)
@@ -228,8 +224,7 @@ class Estimator:
 
     def _explained(self, estimate: Estimate) -> Estimate:
         """Add the reason for a limit, and a remark on anything unusual about an ordinary MLE."""
-        unpooled = not self.likelihood.latent and self.likelihood.factors.non_centred
-        if estimate.status == "unidentified" and unpooled:
+        if estimate.status == "unidentified" and self.likelihood.structure.non_centred_unpooled:
             return Estimate(estimate.name, "unsupported", reason=reasons.NON_CENTRED)
         if estimate.status == "infinite":
             reason = reasons.infinite(estimate.value, self._why_infinite(estimate))
@@ -248,86 +243,12 @@ class Estimator:
 
     def _why_infinite(self, estimate: Estimate) -> str:
         factors, about = self.likelihood.factors, annotation_of(self.likelihood.factors.model)
-        if self._is_separated:
+        # In a regression on classes, only separation can leave no finite peak.
+        if self.likelihood.structure.canonical_link == "logit" and self.likelihood.space.size > 1:
             return reasons.SEPARATION
-        counts = all(
-            family(rv) in ("Poisson", "NegativeBinomial") for rv in factors.model.observed_RVs
-        )
+        counts = all(facts(rv).counts for rv in factors.model.observed_RVs)
         term = estimate.name in (*about.coefficients, "Intercept") and bool(about.coefficients)
         return reasons.ONLY_ZEROS if counts and term else reasons.LIMITING_MODEL
-
-    @cached_property
-    def _is_separated(self) -> bool:
-        """Is this a regression on classes, in which only separation can leave no finite peak?"""
-        factors = self.likelihood.factors
-        return (
-            self.likelihood.concave
-            and self.likelihood.space.size > 1
-            and all(facts(rv).canonical_link == "logit" for rv in factors.model.observed_RVs)
-        )
-
-    def _enumerated(self, position: int) -> Estimate:
-        """Estimate a row that depends on discrete parameters alone."""
-        likelihood, best = self.likelihood, self.optima.best
-        states = likelihood.space.states
-        assert states is not None
-        heights = dict.fromkeys(
-            (float(likelihood.quantity_values(best.peak.x, state)[position]) for state in states),
-            0.0,
-        )
-        for maximum in (best, *self.optima.local_maxima):
-            value = float(likelihood.quantity_values(maximum.peak.x, maximum.state)[position])
-            heights[value] = max(
-                heights[value], float(np.exp(maximum.peak.value - best.peak.value))
-            )
-        remarks = [reasons.DISCRETE]
-        for spike in self.optima.unsettled:
-            value = float(likelihood.quantity_values(spike.peak.x, spike.state)[position])
-            if not heights.get(value):
-                heights.pop(value, None)  # Its likelihood is unknown, which is not to say 0.
-            remarks[1:] = [reasons.spiked_state(self._state_of(spike))]
-        values = sorted(heights)
-        highest = [value for value in values if heights[value] > 1 - SAME_HEIGHT]
-        supported = [v for v in values if heights[v] > np.exp(-self.cutoff.deviance / 2)]
-        estimate = Estimate(
-            likelihood.quantities[position].name,
-            "ok",
-            highest[0],
-            lower=supported[0],
-            upper=supported[-1],
-            reason=" ".join(remarks),
-            likelihood=Curve(tuple(values), tuple(heights[value] for value in values)),
-            discrete=True,
-        )
-        if len(highest) > 1:
-            return replace(estimate, status="unidentified", value=np.nan, reason=reasons.TIED)
-        return self._cut_by_listing(position, estimate)
-
-    def _cut_by_listing(self, position: int, estimate: Estimate) -> Estimate:
-        """Say so if the likelihood is still high just past the ends of a DiscreteUniform."""
-        likelihood, best = self.likelihood, self.optima.best
-        space, quantity = likelihood.space, likelihood.quantities[position]
-        if quantity.variable not in space.discrete:
-            return estimate
-        if family(likelihood.factors.model[quantity.variable]) != "DiscreteUniform":
-            return estimate
-        listed, point = estimate.likelihood.x, space.constrain(best.peak.x, best.state)
-        defined = ranges_of(likelihood.factors).integers(quantity.variable)
-        for last, end, step, limit in zip(
-            (listed[0], listed[-1]), (estimate.lower, estimate.upper), (-1, 1), defined, strict=True
-        ):
-            if end != last or limit.flat[quantity.index] == last:
-                continue
-            moved = np.array(point[quantity.variable])
-            moved.flat[quantity.index] = last + step
-            beyond = likelihood.logp(space.state_of(point | {quantity.variable: moved}))
-            drop = best.peak.value - maximise(beyond, best.peak.x).value
-            if drop < -SAME_HEIGHT:
-                return replace(estimate, status="boundary", reason=reasons.RISES_ON.format(last))
-            if 2 * drop < self.cutoff.deviance:
-                reason = f"{estimate.reason} {reasons.REACHES_ON.format(last)}"
-                estimate = replace(estimate, reason=reason)
-        return estimate
 
 
 def at_a_limit(likelihood: Likelihood, optima: Optima) -> FoldedPeak | None:

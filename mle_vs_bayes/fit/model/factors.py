@@ -10,33 +10,29 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
-from pytensor.graph.traversal import ancestors
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
+from mle_vs_bayes.fit.backend.caching import ModelCache, per_model
 from mle_vs_bayes.fit.backend.functions import (
     OWN_DATA,
     Tensor,
     Values,
     constant,
     function,
-    inputs_of,
-    per_model,
-    stabilised,
-    substitute,
     value_of,
-    vectorize_over_draws,
 )
-from mle_vs_bayes.fit.backend.linearity import is_product
+from mle_vs_bayes.fit.backend.graphs import inputs_of, stabilised, substitute, total
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
-from mle_vs_bayes.fit.model.families import is_standard, parameters
+from mle_vs_bayes.fit.model.families import parameters
 from mle_vs_bayes.fit.model.surgery import starting_values
 
 MOST_PARAMETERS = 1000
 MOST_EFFECTS = 100_000
 
 
-class FactoredModel:
+class FactoredModel(ModelCache):
     """The parts of a model, which must be a private copy.
 
     Attributes
@@ -59,8 +55,8 @@ class FactoredModel:
         *,
         observed: Mapping[str, Tensor] | None = None,
     ) -> None:
+        super().__init__()
         self.model, self.roles, self.data = model, roles, OWN_DATA
-        self.compiled: dict[Any, Any] = {}
         if not model.observed_RVs and "likelihood" not in roles.values():
             raise InputError("The model has no likelihood: give a variable observed= data.")
         if not model.free_RVs:
@@ -171,6 +167,11 @@ class FactoredModel:
         return stabilised(total(list(self.likelihood_terms.values())))
 
     @per_model
+    def arguments(self) -> list[Tensor]:
+        """The parameters of every observed variable's distribution, as functions of `values`."""
+        return [self.rvs_to_values(p) for rv in self.model.observed_RVs for p in parameters(rv)]
+
+    @per_model
     def in_likelihood(self) -> list[str]:
         return inputs_of([self.log_likelihood], self.values)
 
@@ -196,23 +197,6 @@ class FactoredModel:
             reached.extend(p for p in self.parents.get(name, ()) if p not in reached)
         return reached[len(self.in_likelihood) :]
 
-    @per_model
-    def non_centred(self) -> bool:
-        """Does a parameter scale a vector of standard normal effects, as in ``tau * z``?"""
-        standard = {
-            name
-            for name in self.in_likelihood
-            if self.start[name].size > 1
-            and name not in self.parents
-            and is_standard(self.model[name])
-        }
-        inputs = [self.rvs_to_values(p) for rv in self.model.observed_RVs for p in parameters(rv)]
-        for product in filter(is_product, ancestors(inputs)) if standard else ():
-            operands = [set(inputs_of([factor], self.values)) for factor in product.owner.inputs]
-            if any(f and f <= standard for f in operands) and any(f - standard for f in operands):
-                return True
-        return False
-
     def evaluate(self, tensors: Sequence[Tensor], point: Values) -> list[np.ndarray]:
         """Evaluate functions of `values` once."""
         return function(list(self.values.values()), list(tensors), mode=ONCE)(
@@ -229,7 +213,7 @@ class FactoredModel:
     def impossible_terms(self, point: Values) -> list[str]:
         """Name the parts of the likelihood that are zero or undefined at a point."""
         totals = zip(self.likelihood_terms, self.term_totals(point), strict=True)
-        return [name for name, height in totals if not np.isfinite(height)]
+        return [name for name, value in totals if not np.isfinite(value)]
 
     def term_totals(self, point: Values) -> list[np.ndarray]:
         return self._totals(*self.arrays(point), data=self.data)
@@ -238,11 +222,6 @@ class FactoredModel:
     def _totals(self) -> Any:
         totals = [term.sum() for term in self.likelihood_terms.values()]
         return function(list(self.values.values()), totals, mode=ONCE)
-
-
-def total(terms: Sequence[Tensor]) -> Tensor:
-    """Add up elementwise log densities."""
-    return pt.add(pt.constant(0.0, dtype="float64"), *(term.sum() for term in terms))
 
 
 def _shared(rv: Tensor, data: np.ndarray) -> Tensor:

@@ -16,11 +16,10 @@ from scipy import stats
 from mle_vs_bayes.fit.backend.functions import Tensor, constant
 from mle_vs_bayes.fit.backend.internals import print_name
 
-IMPROPER = ("Flat", "HalfFlat")
-# PyMC's densities for these do not integrate to 1.
-LACKS_CONSTANT = ("CAR", "ICAR")
 # The family of a prior that has been cut to a range.
 CUT = "Cut"
+# NumPy cannot draw a count whose mean is much past this.
+LARGEST_MEAN = 1e15
 
 _PUBLIC_NAMES = {"MultivariateNormal": "MvNormal", "_lkjcholeskycov": "LKJCholeskyCov"}
 
@@ -29,53 +28,121 @@ _PUBLIC_NAMES = {"MultivariateNormal": "MvNormal", "_lkjcholeskycov": "LKJCholes
 class Family:
     """What the graph does not tell. Each function takes the Op's parameters, in their order.
 
+    A distribution with no record is still fitted, from its graph alone.
+
     Attributes
     ----------
     as_typed
         The arguments that users type, where they are not the Op's.
+    scipy
+        SciPy's distribution and its arguments. They give the checks their moments, and predictions
+        their intervals for a new observation.
     integer_range
         The least and greatest value.
-    canonical_link
-        The link on the last parameter that makes a linear model's log-likelihood concave.
-    scale
-        The position of the scale, in a family that a non-centred effect may have.
     support
         The ends of a continuous family for which PyMC has no transform.
-    scipy
-        SciPy's distribution and its arguments, where an interval for a new observation is of use.
+    canonical_link
+        The link on the last parameter that makes a linear model's log-likelihood concave.
+    location
+        In a location-scale family, the position of the location. The scale comes next.
+    standard_scale
+        The position of the scale, in a family that a non-centred effect is usually written with.
+    limit
+        The family that this one becomes as one parameter reaches the end of its range.
+    trials
+        Whether the first parameter is a number of trials.
+    counts
+        Whether it is for counts with a log link, where a group of zeros has an infinite MLE.
+    categorical
+        Whether its values stand for classes, and so have no residuals.
+    heavy_tailed
+        Whether it expects far values, so that none is an outlier.
+    improper, normalised
+        Whether it is flat over an infinite range, and whether PyMC's density integrates to 1.
     """
 
     as_typed: Callable[..., dict[str, Tensor]] | None = None
-    integer_range: Callable[..., tuple[Any, Any]] | None = None
-    canonical_link: str = ""
-    scale: int | None = None
-    support: tuple[float, float] | None = None
     scipy: Callable[..., tuple[Any, ...]] | None = None
+    integer_range: Callable[..., tuple[Any, Any]] | None = None
+    support: tuple[float, float] | None = None
+    canonical_link: str = ""
+    location: int | None = None
+    standard_scale: int | None = None
+    limit: str = ""
+    trials: bool = False
+    counts: bool = False
+    categorical: bool = False
+    heavy_tailed: bool = False
+    improper: bool = False
+    normalised: bool = True
+
+    @property
+    def has_moments(self) -> bool:
+        """Is it for counts or amounts, whose variance follows their mean in a known way?"""
+        return self.scipy is not None and self.location is None
 
 
-_FAMILIES = {
-    "Bernoulli": Family(integer_range=lambda p: (0, 1), canonical_link="logit"),
-    "BetaBinomial": Family(integer_range=lambda n, alpha, beta: (0, n)),
-    "Binomial": Family(integer_range=lambda n, p: (0, n), canonical_link="logit"),
-    "Categorical": Family(integer_range=lambda p: (0, p.shape[-1] - 1)),
+FAMILIES = {
+    # As one trial, since SciPy's own Bernoulli works out its skew row by row.
+    "Bernoulli": Family(
+        scipy=lambda p: (stats.binom, 1, p), integer_range=lambda p: (0, 1), canonical_link="logit"
+    ),
+    "BetaBinomial": Family(
+        scipy=lambda n, alpha, beta: (stats.betabinom, n, alpha, beta),
+        integer_range=lambda n, alpha, beta: (0, n),
+        trials=True,
+    ),
+    "Binomial": Family(
+        scipy=lambda n, p: (stats.binom, n, p),
+        integer_range=lambda n, p: (0, n),
+        canonical_link="logit",
+        trials=True,
+    ),
+    "CAR": Family(normalised=False),
+    "Categorical": Family(integer_range=lambda p: (0, p.shape[-1] - 1), categorical=True),
+    "Cauchy": Family(location=0, heavy_tailed=True),
     CUT: Family(integer_range=lambda lower, upper: (lower, upper)),
+    "DirichletMultinomial": Family(trials=True),
     "DiscreteUniform": Family(integer_range=lambda lower, upper: (lower, upper)),
     "Exponential": Family(as_typed=lambda scale: {"scale": scale}),
-    "Gamma": Family(as_typed=lambda alpha, scale: {"alpha": alpha, "beta": 1 / scale}),
+    "Flat": Family(improper=True),
+    "Gamma": Family(
+        as_typed=lambda alpha, scale: {"alpha": alpha, "beta": 1 / scale},
+        scipy=lambda alpha, scale: (stats.gamma, alpha, 0, scale),
+    ),
+    "Geometric": Family(scipy=lambda p: (stats.geom, p)),
+    "HalfFlat": Family(improper=True),
     "HalfNormal": Family(as_typed=lambda _, sigma: {"sigma": sigma}),
     "HyperGeometric": Family(
         as_typed=lambda good, bad, n: {"N": good + bad, "k": good, "n": n},
         integer_range=lambda good, bad, n: (0, n),
     ),
+    "ICAR": Family(normalised=False),
+    "Laplace": Family(location=0),
+    "Logistic": Family(location=0),
     "LogitNormal": Family(
         as_typed=lambda mu, sigma: {"mu": mu, "sigma": sigma}, support=(0.0, 1.0)
     ),
-    # NumPy cannot draw a count whose mean is much past 1e15.
-    "NegativeBinomial": Family(scipy=lambda n, p: (stats.nbinom, n, np.maximum(p, n / (n + 1e15)))),
-    "Normal": Family(scale=-1, scipy=lambda mu, sigma: (stats.norm, mu, sigma)),
-    "Poisson": Family(canonical_link="log", scipy=lambda mu: (stats.poisson, np.minimum(mu, 1e15))),
-    "StudentT": Family(scale=-1, scipy=lambda nu, mu, sigma: (stats.t, nu, mu, sigma)),
-    "ZeroSumNormal": Family(scale=0),
+    "Multinomial": Family(trials=True, categorical=True),
+    "MvNormal": Family(location=0),
+    "NegativeBinomial": Family(
+        scipy=lambda n, p: (stats.nbinom, n, np.maximum(p, n / (n + LARGEST_MEAN))),
+        limit="Poisson",
+        counts=True,
+    ),
+    "Normal": Family(scipy=lambda mu, sd: (stats.norm, mu, sd), location=0, standard_scale=-1),
+    "Poisson": Family(
+        scipy=lambda mu: (stats.poisson, np.minimum(mu, LARGEST_MEAN)),
+        canonical_link="log",
+        counts=True,
+    ),
+    "StudentT": Family(
+        scipy=lambda nu, mu, sigma: (stats.t, nu, mu, sigma),
+        location=1,
+        standard_scale=-1,
+        heavy_tailed=True,
+    ),
+    "ZeroSumNormal": Family(standard_scale=0),
 }
 
 
@@ -86,8 +153,9 @@ def family(rv: Tensor) -> str:
     return "CustomDist" if name.startswith("CustomDist") else _PUBLIC_NAMES.get(name, name)
 
 
-def facts(rv: Tensor) -> Family:
-    return _FAMILIES.get(family(rv), Family())
+def facts(of: Tensor | str) -> Family:
+    """Return the record of a variable's family, or of a family by name."""
+    return FAMILIES.get(of if isinstance(of, str) else family(of), Family())
 
 
 def parameters(rv: Tensor) -> list[Tensor]:
@@ -108,7 +176,7 @@ def spreads(rv: Tensor) -> list[Tensor]:
 
 def is_standard(rv: Tensor) -> bool:
     """Is this, with fixed parameters, a normal or Student t with scale 1?"""
-    scale = facts(rv).scale
+    scale = facts(rv).standard_scale
     return scale is not None and bool(np.all(constant(parameters(rv)[scale]) == 1))
 
 

@@ -11,25 +11,18 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.distributions.moments.means import mean as mean_of
 from pymc.exceptions import UndefinedMomentException
-from scipy import stats
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.backend.functions import Tensor, Values, function, inputs_of, substitute
+from mle_vs_bayes.fit.backend.caching import once_per_model
+from mle_vs_bayes.fit.backend.functions import Function, Tensor, Values, function
+from mle_vs_bayes.fit.backend.graphs import inputs_of, substitute
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.families import family, parameters, spreads
+from mle_vs_bayes.fit.model.families import facts, family, parameters, spreads
 from mle_vs_bayes.numerics.log_density import Array
 
-# SciPy's forms of the families whose moments we use. They take `_parameters` in their order.
-_SCIPY = {
-    "Bernoulli": stats.binom,
-    "BetaBinomial": stats.betabinom,
-    "Binomial": stats.binom,
-    "Gamma": stats.gamma,
-    "Geometric": stats.geom,
-    "NegativeBinomial": stats.nbinom,
-    "Poisson": stats.poisson,
-}
+# From a variable and a value of it to the graphs that are wanted.
+type Outputs = Callable[[Tensor, Tensor], list[Tensor]]
 
 
 @dataclass(frozen=True)
@@ -59,16 +52,9 @@ class Observed:
         self.y = factors.observed_values[name].astype(float).ravel()
         weights = annotation_of(factors.model).weights
         self.weights = weights.values if weights else np.ones(self.y.size)
-        if (Observed, name) not in factors.compiled:
-            # This comes before deriving a density, for which PyMC may copy the other variables.
-            given = {**factors.values, **factors.observed}
-            others = {factors.model[n]: value for n, value in given.items() if n != name}
-            rv = substitute(factors.model[name], others)
-            rv = weights.distribution.dist(*parameters(rv), shape=self.shape) if weights else rv
-            factors.compiled[Observed, name] = rv
-        self.rv = factors.compiled[Observed, name]
+        self.rv = _conditional(factors, name)
         self.family, self.discrete = family(self.rv), not self.rv.dtype.startswith("float")
-        self.scipy = _SCIPY.get(self.family)
+        self.facts = facts(self.rv)
         # The limits of censoring are often taken from the observations, so they predict nothing.
         self.uncensored = self.rv.owner.inputs[0] if self.family == "Censored" else self.rv
 
@@ -76,7 +62,7 @@ class Observed:
     def has_a_location(self) -> bool:
         """Is each value a number, and not a vector or a label?"""
         scalar = getattr(self.rv.owner.op, "ndim_supp", None) == 0
-        return scalar and self.family not in ("Categorical", "Multinomial")
+        return scalar and not self.facts.categorical
 
     @property
     def has_noise(self) -> bool:
@@ -85,14 +71,16 @@ class Observed:
         return not self.discrete and len(moving) > 1
 
     def centre(self, point: Values) -> Array:
-        if self.scipy:
-            return self.scipy.mean(*self._evaluate(_parameters, self.rv, point))
+        if self.facts.has_moments:
+            scipy, *arguments = self._scipy(point)
+            return scipy.mean(*arguments)
         return self._evaluate(_centre, self.uncensored, point)[0]
 
     def scale(self, point: Values) -> Array:
         """The SD where SciPy has it, or else that of a normal as dense at its centre."""
-        if self.scipy:
-            return self.scipy.std(*self._evaluate(_parameters, self.rv, point))
+        if self.facts.has_moments:
+            scipy, *arguments = self._scipy(point)
+            return scipy.std(*arguments)
         if self.family == "MvNormal":
             return np.sqrt(self._evaluate(_variances, self.rv, point)[0])
         centre = np.round(self.centre(point)) if self.discrete else self.centre(point)
@@ -102,35 +90,48 @@ class Observed:
         return self._evaluate(_log_density, self.uncensored, point, y)[0]
 
     def moments(self, point: Values, rows: Array) -> Moments | None:
-        if self.scipy is None:
+        if not self.facts.has_moments:
             return None
-        values = [value[rows] for value in self._evaluate(_parameters, self.rv, point)]
-        mean, variance, skew, kurtosis = self.scipy.stats(*values, moments="mvsk")
-        return Moments(mean, np.sqrt(variance), skew, kurtosis, self.scipy.support(*values)[1])
+        scipy, *arguments = self._scipy(point)
+        arguments = [argument[rows] for argument in np.broadcast_arrays(*arguments)]
+        mean, variance, skew, kurtosis = scipy.stats(*arguments, moments="mvsk")
+        return Moments(mean, np.sqrt(variance), skew, kurtosis, scipy.support(*arguments)[1])
+
+    def _scipy(self, point: Values) -> tuple[Any, ...]:
+        assert self.facts.scipy is not None
+        return self.facts.scipy(*self._evaluate(_parameters, self.rv, point))
 
     def tails(self, point: Values) -> list[Array]:
         """The logs of P(Y < y), P(Y >= y), P(Y <= y) and P(Y > y)."""
         below = self.y - 1 if self.discrete else np.nextafter(self.y, -np.inf)
         return [t for y in (below, self.y) for t in self._evaluate(_log_tails, self.rv, point, y)]
 
-    def _evaluate(
-        self, outputs: Callable[..., list[Tensor]], rv: Tensor, point: Values, y: Any = None
-    ) -> list[Array]:
-        factors, key = self.factors, (outputs, self.name)
-        if key not in factors.compiled:
-            value = pt.tensor(dtype="float64", shape=self.shape)
-            inputs = [*factors.values.values(), value]
-            factors.compiled[key] = function(inputs, outputs(rv, value), mode=ONCE)
-        y = (self.y if y is None else y).reshape(self.shape)
-        results = factors.compiled[key](*factors.arrays(point), y, data=factors.data)
+    def _evaluate(self, outputs: Outputs, rv: Tensor, point: Values, y: Any = None) -> list[Array]:
+        factors, y = self.factors, (self.y if y is None else y).reshape(self.shape)
+        evaluate = _compiled(factors, outputs, rv, self.shape)
+        results = evaluate(*factors.arrays(point), y, data=factors.data)
         return [np.broadcast_to(r, self.shape).astype(float).ravel() for r in results]
 
 
+@once_per_model
+def _conditional(factors: FactoredModel, name: str) -> Tensor:
+    """This comes before deriving a density, for which PyMC may copy the other variables."""
+    given, weights = {**factors.values, **factors.observed}, annotation_of(factors.model).weights
+    others = {factors.model[n]: value for n, value in given.items() if n != name}
+    rv, shape = substitute(factors.model[name], others), factors.observed_values[name].shape
+    return weights.distribution.dist(*parameters(rv), shape=shape) if weights else rv
+
+
+@once_per_model
+def _compiled(
+    factors: FactoredModel, outputs: Outputs, rv: Tensor, shape: tuple[int, ...]
+) -> Function:
+    value = pt.tensor(dtype="float64", shape=shape)
+    return function([*factors.values.values(), value], outputs(rv, value), mode=ONCE)
+
+
 def _parameters(rv: Tensor, _: Tensor) -> list[Tensor]:
-    """A Bernoulli is taken as one trial, since SciPy works out its own skew row by row."""
-    first, *rest = own = parameters(rv)
-    special = {"Bernoulli": [pt.ones(()), first], "Gamma": [first, pt.zeros(()), *rest]}
-    return special.get(family(rv), own)
+    return parameters(rv)
 
 
 def _variances(rv: Tensor, _: Tensor) -> list[Tensor]:

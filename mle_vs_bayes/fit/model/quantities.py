@@ -11,7 +11,8 @@ import pytensor.tensor as pt
 
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
-from mle_vs_bayes.fit.backend.functions import Tensor, inputs_of, stabilised
+from mle_vs_bayes.fit.backend.functions import Tensor
+from mle_vs_bayes.fit.backend.graphs import inputs_of, stabilised
 from mle_vs_bayes.fit.model.factors import MOST_EFFECTS, MOST_PARAMETERS, FactoredModel
 
 

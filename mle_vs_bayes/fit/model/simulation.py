@@ -10,14 +10,13 @@ from pytensor.graph import FunctionGraph, node_rewriter
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor.random.basic import BinomialRV, MultinomialRV
 
-from mle_vs_bayes.fit.backend.functions import Tensor, Values, function, substitute
+from mle_vs_bayes.fit.backend.functions import Tensor, UndefinedError, Values, function
+from mle_vs_bayes.fit.backend.graphs import substitute
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.families import IMPROPER, family
+from mle_vs_bayes.fit.model.families import facts
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 
-# What PyMC and NumPy raise when a distribution has no sampler or is given invalid parameters.
-_CANNOT_DRAW = (NotImplementedError, ValueError, TypeError, OverflowError, RuntimeError)
 # Many latent effects get fewer draws from the prior.
 MOST_NUMBERS = 11_000_000
 
@@ -60,8 +59,8 @@ class Simulator:
         arrays = [np.asarray(point[name], dtype=v.dtype) for name, v in self._inputs.items()]
         try:
             return self._draw(*arrays, data=self._data)
-        except _CANNOT_DRAW as error:
-            raise SimulationError(str(error).strip().partition("\n")[0].rstrip(".")) from error
+        except UndefinedError as error:
+            raise SimulationError(error) from error
 
 
 class PriorSampler:
@@ -72,7 +71,7 @@ class PriorSampler:
 
     def __init__(self, space: UnconstrainedSpace, held: Sequence[str] | None = None) -> None:
         factors, self._space = space.factors, space
-        improper = [name for name in factors.values if family(factors.model[name]) in IMPROPER]
+        improper = [name for name in factors.values if facts(factors.model[name]).improper]
         self.held = improper if held is None else held
         self.drawn = [name for name in factors.values if name not in self.held]
         self._simulate = Simulator(factors, [factors.model[n] for n in self.drawn], self.held)

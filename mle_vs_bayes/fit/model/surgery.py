@@ -14,13 +14,13 @@ from pymc.model.fgraph import fgraph_from_model, model_free_rv, model_from_fgrap
 from pymc.pytensorf import toposort_replace
 
 from mle_vs_bayes.annotation import annotate, annotation_of
-from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.errors import InputError, cause_of, list_choices
 from mle_vs_bayes.fit.backend.functions import Tensor, Values, constant
 from mle_vs_bayes.fit.backend.internals import copyable
 from mle_vs_bayes.fit.model.families import integer_range
 from mle_vs_bayes.fit.model.precision import doubled, is_single
 from mle_vs_bayes.fit.model.transforms import fixed_transform, is_elementwise, natural_transform
-from mle_vs_bayes.fit.model.validation import cause_of, check_density, check_kind
+from mle_vs_bayes.fit.model.validation import check_density, check_kind
 
 # Given a free variable's distribution and dims, returns what takes its place in the model.
 type Replacement = Callable[[Tensor, tuple[str, ...]], Tensor]
@@ -144,7 +144,7 @@ def private_copy(model: pm.Model) -> pm.Model:
         copy.set_initval(copy[rv.name], value.eval(mode="FAST_COMPILE") if symbolic else value)
     try:
         start = starting_values(copy)
-    except Exception as error:  # Any Op may raise anything.
+    except Exception as error:  # PyMC evaluates the user's graph here, and any Op may refuse.
         raise InputError(
             f"The priors give no point to start from: {cause_of(error)}. Check their arguments and "
             "shapes, or give initval=."

@@ -9,15 +9,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from mle_vs_bayes.fit.backend.functions import (
-    Tensor,
-    Values,
-    function,
-    substitute,
-    vectorize_over_draws,
-)
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import Tensor, Values, function
+from mle_vs_bayes.fit.backend.graphs import substitute, total
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
-from mle_vs_bayes.fit.model.factors import FactoredModel, total
+from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.families import integer_range
 from mle_vs_bayes.fit.model.ranges.supports import ranges_of
 from mle_vs_bayes.fit.model.transforms import Box, is_circular, is_elementwise, steps_of
@@ -27,6 +23,8 @@ MOST_STATES = 500
 # The longest step in a log or logit, and a value at which either has reached its limit.
 MAX_LOG_STEP = 8.0
 LOG_LIMIT = 800.0
+# The state of a model with no discrete parameter.
+NO_STATE = np.zeros(0, dtype="int64")
 
 
 class UnconstrainedSpace:
@@ -121,12 +119,14 @@ class UnconstrainedSpace:
             np.where(unknown | np.isnan(upper), np.inf, upper),
         )
 
-    def constrain(self, x: Array, state: Array) -> dict[str, np.ndarray]:
+    def constrain(self, x: Array, state: Array = NO_STATE) -> dict[str, np.ndarray]:
         """Return every parameter on its own scale. Infinite logs and logits give the limits."""
         arrays = self._backward(self.within_limits(x), state)
         return dict(zip(self.factors.values, arrays, strict=True))
 
-    def constrain_draws(self, x: Array, states: Array) -> dict[str, np.ndarray]:
+    def constrain_draws(self, x: Array, states: Array | None = None) -> dict[str, np.ndarray]:
+        """The same for each row of `x`."""
+        states = no_states(x) if states is None else states
         arrays = self._backward_draws({"x": x, "state": states})
         return dict(zip(self.factors.values, arrays, strict=True))
 
@@ -180,6 +180,11 @@ class UnconstrainedSpace:
     @cached_property
     def _backward_draws(self) -> Callable[..., Any]:
         return vectorize_over_draws(list(self._bound.values()), {"x": self.x, "state": self.state})
+
+
+def no_states(x: Array) -> Array:
+    """Return an empty state for each row of `x`."""
+    return np.zeros((len(x), 0), dtype="int64")
 
 
 def flat_space(factors: FactoredModel, names: Sequence[str]) -> UnconstrainedSpace:

@@ -14,13 +14,19 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
-from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import Tensor, Values, constant, substitute
-from mle_vs_bayes.fit.model.families import family, parameters
+from mle_vs_bayes.errors import InputError, cause_of
+from mle_vs_bayes.fit.backend.functions import (
+    CANNOT_BUILD,
+    Tensor,
+    UndefinedError,
+    Values,
+    constant,
+)
+from mle_vs_bayes.fit.backend.graphs import substitute
+from mle_vs_bayes.fit.model.families import facts, family, parameters
 from mle_vs_bayes.fit.model.transforms import natural_transform
 
 _OPEN_RANGES = {"log": (0, np.inf), "logodds": (0, 1), "simplex": (0, 1)}
-_TRIALS = ("Binomial", "BetaBinomial", "Multinomial", "DirichletMultinomial")
 # A table of every observation against every mean is not made just to find that it is one.
 MOST_TERMS_TRIED = 10_000_000
 
@@ -58,21 +64,18 @@ def check_density(model: pm.Model, start: Values) -> None:
     _check_fixed(model)
 
 
-def cause_of(error: Exception) -> str:
-    """Return the first line of a library's message, to go inside one of ours."""
-    return str(error).strip().partition("\n")[0].rstrip(". ") or type(error).__name__
-
-
 @contextmanager
 def _explained(subject: str) -> Iterator[None]:
     """Name the part of a model whose arrays do not fit. Other faults may be the start's alone."""
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):  # PyMC warns of its own copies of variables.
+            yield
     except InputError:
         raise
-    except Exception as error:  # Any Op may raise anything.
-        cause = cause_of(error)
-        if isinstance(error, IndexError) or "shape" in cause.lower() or "broadcast" in cause:
+    except (UndefinedError, *CANNOT_BUILD) as error:
+        # NumPy and PyTensor raise plain ValueErrors for shapes, so only the text tells them apart.
+        cause, out_of_range = cause_of(error), isinstance(error.__cause__ or error, IndexError)
+        if out_of_range or "shape" in cause.lower() or "broadcast" in cause:
             raise InputError(
                 f"{subject} cannot be computed, since its arrays do not fit together: {cause}."
             ) from error
@@ -87,7 +90,7 @@ def _check_fixed(model: pm.Model) -> None:
         return
     # A mixture's components are such distributions too, but they leave no trace in the density.
     values = {rv: rv.type() for rv in known}
-    with _explained("The model's density"), warnings.catch_warnings(action="ignore"):
+    with _explained("The model's density"):
         densities = conditional_logp(values, warn_rvs=False)
         terms = {rv.name: densities[value] for rv, value in values.items()}
         for name, term in (terms | {p.name: p for p in model.potentials}).items():
@@ -111,7 +114,7 @@ def _check_whole_numbers(model: pm.Model, rv: Tensor) -> None:
     value, counts = model.rvs_to_values[rv], {}
     if not rv.dtype.startswith("float"):
         counts["observations"] = value
-    if family(rv) in _TRIALS:
+    if facts(rv).trials:
         counts["numbers of trials"] = parameters(rv)[0]
     for what, tensor in counts.items():
         if set(ancestors([tensor])).intersection(model.basic_RVs):

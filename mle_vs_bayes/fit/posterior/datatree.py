@@ -9,7 +9,9 @@ import pymc as pm
 import xarray as xr
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.backend.functions import Values, inputs_of, vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.posterior.fit import PosteriorFit
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 

@@ -15,12 +15,12 @@ from mle_vs_bayes.fit.influence.shifts import Shifts
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.model.ranges.supports import ranges_of
-from mle_vs_bayes.fit.posterior.marginals import exact_density, summarise, tail_ess, tally
+from mle_vs_bayes.fit.posterior.marginals import exact_density, summarise, tail_ess
 from mle_vs_bayes.fit.posterior.prior_curves import PriorCurves
 from mle_vs_bayes.fit.sampling.convergence import mean_error
 from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.draws import Draws, tally
 from mle_vs_bayes.fit.sampling.modes import posterior_mode
-from mle_vs_bayes.fit.sampling.sampler import Draws
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import FlatMethod, Marginal, Posterior
 
@@ -187,9 +187,9 @@ def _modes(density: LogPosterior, sample: Draws, mle: MLEFit) -> tuple[Array, bo
         return sample.exact[0][np.argmax(sample.exact[1])], True
     if sample.x is None or sample.states is None or sample.logp is None:
         return np.full(len(density.likelihood.quantities), np.nan), False
-    heights = sample.logp - density.log_jacobian(sample.x, sample.states)
+    logps = sample.logp - density.log_jacobian(sample.x, sample.states)
     best_in_state: dict[bytes, int] = {}
-    for index in np.argsort(-heights):
+    for index in np.argsort(-logps):
         best_in_state.setdefault(sample.states[index].tobytes(), index)
     starts = [(sample.x[i], sample.states[i]) for i in list(best_in_state.values())[:8]]
     if mle.regular and (density.integrated or not density.priors.factors.parents):

@@ -1,7 +1,5 @@
 """Summaries of each row's posterior."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from arviz_stats.base import array_stats
 
@@ -9,10 +7,11 @@ from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.sampling.convergence import standardised
 from mle_vs_bayes.fit.sampling.density import LogPosterior
-from mle_vs_bayes.fit.sampling.sampler import Draws
+from mle_vs_bayes.fit.sampling.draws import Draws, tally
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import Curve, Marginal
 
+# ArviZ's default interval, whose ends its tail ESS is for.
 ARVIZ_TAIL = 0.89
 
 
@@ -74,14 +73,7 @@ def exact_density(density: LogPosterior, sample: Draws, quantity: Quantity) -> C
         for j in (True, False)
     )
     top = with_jacobian.max()
-    heights = np.exp(own - top) / np.trapezoid(np.exp(with_jacobian - top), x[:, 0])
-    values = space.constrain_draws(x, np.zeros((len(x), 0)))[quantity.variable].ravel()
+    densities = np.exp(own - top) / np.trapezoid(np.exp(with_jacobian - top), x[:, 0])
+    values = space.constrain_draws(x)[quantity.variable].ravel()
     values, first = np.unique(values, return_index=True)
-    return Curve(tuple(values.tolist()), tuple(heights[first].tolist()))
-
-
-def tally(values: Array, weights: Array | Sequence[float]) -> Curve:
-    """Return the probability of each distinct value."""
-    distinct, which = np.unique(values, return_inverse=True)
-    totals = np.bincount(which, weights)
-    return Curve(tuple(distinct.tolist()), tuple((totals / totals.sum()).tolist()))
+    return Curve(tuple(values.tolist()), tuple(densities[first].tolist()))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from mle_vs_bayes.fit.backend.functions import CHUNK, Values, vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import chunks, vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.simulation import SimulationError, Simulator
 from mle_vs_bayes.fit.posterior.datatree import labelled
@@ -48,8 +49,7 @@ class Pointwise:
         factors, terms = self.factors, self.factors.likelihood_terms
         evaluate = vectorize_over_draws(list(terms.values()), factors.values)
         found: dict[str, np.ndarray] = {}
-        step = max(1, CHUNK // factors.observations)
-        for part in (slice(first, first + step) for first in range(0, count, step)):
+        for part in chunks(count, factors.observations):
             some = {name: values[part] for name, values in draws.items()}
             _fill(found, dict(zip(terms, evaluate(some, factors.data), strict=True)), part, count)
         return found

@@ -6,14 +6,13 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import softmax
 
-from mle_vs_bayes.fit.backend.functions import inputs_of
-from mle_vs_bayes.fit.model.factors import total
-from mle_vs_bayes.fit.model.families import IMPROPER, family
+from mle_vs_bayes.fit.backend.graphs import inputs_of, total
+from mle_vs_bayes.fit.model.families import facts
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.model.simulation import PriorSampler
 from mle_vs_bayes.fit.model.transforms import is_elementwise
-from mle_vs_bayes.fit.posterior.marginals import tally
 from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.draws import tally
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import Curve, Estimate, Marginal
 
@@ -81,7 +80,7 @@ class PriorCurves:
             if (
                 name in space.continuous
                 and name not in {*factors.parents, *self.reweighted}
-                and family(factors.model[name]) not in IMPROPER
+                and not facts(factors.model[name]).improper
                 and getattr(factors.model[name].owner.op, "ndim_supp", None) == 0
                 and is_elementwise(space.transforms[name])
             ):

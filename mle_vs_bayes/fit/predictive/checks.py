@@ -1,14 +1,18 @@
 """Check a model against its data, at the MLE. docs/fit-checks.md has the methods."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from traceback import format_exc
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.errors import cause_of
+from mle_vs_bayes.fit.backend.functions import UndefinedError
 from mle_vs_bayes.fit.hierarchy.groupings import groupings_of, standardised_effects
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
@@ -26,6 +30,7 @@ from mle_vs_bayes.fit.predictive.residual_checks import (
 )
 from mle_vs_bayes.fit.predictive.residuals import Checked, Residuals, residuals_of
 from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.sparse.patterns import TooDenseError
 from mle_vs_bayes.results.fit_checks import FitCheck, FitChecks, Outlier, ResidualView, Scatter
 
 # A flag also needs a misfit that is large, so all the checks together raise under 5% of alarms.
@@ -81,9 +86,12 @@ def _excusing(unchecked: dict[str, str], part: str) -> Iterator[None]:
         yield
     except SimulationError:
         unchecked[part] = "its distribution has neither a CDF nor a sampler"
-    except Exception as error:  # Any Op may refuse in its own way.
-        cause = str(error).strip().partition("\n")[0][:200]
-        unchecked[part] = f"the checks themselves failed ({type(error).__name__}: {cause})"
+    except (UndefinedError, NotImplementedError, TooDenseError) as error:
+        unchecked[part] = f"its distribution cannot be evaluated row by row ({cause_of(error)})"
+    except Exception as error:  # A fault of ours: the warning fails our tests, and locates it.
+        cause = f"{type(error).__name__}: {cause_of(error)[:200]}"
+        unchecked[part] = f"the checks themselves failed ({cause})"
+        warnings.warn(f"Please report this fault:\n{format_exc()}", RuntimeWarning, stacklevel=1)
 
 
 def _obstacle(likelihood: Likelihood, mle: MLEFit) -> str:

@@ -13,7 +13,8 @@ from scipy import special
 from scipy.sparse import csc_array, issparse
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.backend.functions import Tensor, constant, inputs_of, substitute, value_of
+from mle_vs_bayes.fit.backend.functions import Tensor, constant, value_of
+from mle_vs_bayes.fit.backend.graphs import inputs_of, substitute
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.families import parameters
 from mle_vs_bayes.fit.model.observed import Observed

@@ -37,12 +37,11 @@ def distribution_views(
         thinned = [s if s.size <= keep else rng.choice(s, keep) for s in samples]
         return tuple(np.concatenate([np.zeros(0), *thinned]).tolist())
 
-    given = [name for name in factors.values if name not in likelihood.latent]
     views = []
     for rv in observed[:MOST_DISTRIBUTIONS]:
         data = np.sort(factors.observed_values[rv.name], axis=None).astype(float)
         try:
-            simulate = Simulator(factors, [rv], given)
+            simulate = Simulator(factors, [rv], likelihood.parameters)
             simulate.seed(seed)
             plug_in, predictive = pooled(simulate, at_mle), pooled(simulate, from_posterior)
         except SimulationError:

@@ -12,24 +12,17 @@ import pytensor.tensor as pt
 from scipy import special
 
 from mle_vs_bayes.annotation import GROUP_SUM, Predictor
-from mle_vs_bayes.fit.backend.functions import (
-    CHUNK,
-    Data,
-    Tensor,
-    Values,
-    function,
-    inputs_of,
-    substitute,
-    vectorize_over_draws,
-)
+from mle_vs_bayes.fit.backend.batches import chunks, vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import Data, Tensor, Values, function
+from mle_vs_bayes.fit.backend.graphs import inputs_of, substitute
 from mle_vs_bayes.fit.backend.linearity import peel_link
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.objective import jacobian
 from mle_vs_bayes.fit.hierarchy.predictions import GroupPredictions, Rows
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.families import facts, family, parameters
-from mle_vs_bayes.numerics.log_density import LOGIT_AT_BOUND, NULL, Array
+from mle_vs_bayes.fit.model.families import Family, facts, family, parameters
+from mle_vs_bayes.numerics.log_density import LOGIT_AT_BOUND, ZERO_EIGENVALUE, Array
 
 INVERSE_LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.exp, "logit": special.expit}
 # A log or logit this uncertain lies along a direction in which the MLE is infinite.
@@ -62,7 +55,8 @@ class Predictions:
             rest = pt.logsumexp(self._expected[:, None, :] + others, axis=-1)
             self._link, self._linear = "logit", (self._expected - rest).ravel()
         outcome = model[predictor.outcome] if predictor.outcome else None
-        self._scipy = None if outcome is None else facts(outcome).scipy
+        known = Family() if outcome is None else facts(outcome)
+        self._scipy = None if known.integer_range else known.scipy  # Not for a yes or no.
         self._outcome = [self._on_new_rows(p) for p in parameters(outcome)] if self._scipy else []
         self._normal = outcome is not None and family(outcome) == "Normal"
         self._tails = np.array([(1 - mle.cutoff.ci_prob) / 2, (1 + mle.cutoff.ci_prob) / 2])
@@ -83,13 +77,12 @@ class Predictions:
         if new_groups:
             encoded |= {f"{stem}_index": np.full(len(rows), -1) for stem in terms}
         draws = max((len(value) for value in self.draws.values()), default=1000)
-        step = max(1, CHUNK // (draws * max(len(classes), self.predictor.rows.shape[1], 1)))
         parts = []
-        for first in range(0, len(rows), step):
-            part = {name: values[first : first + step] for name, values in encoded.items()}
+        for some in chunks(len(rows), draws * max(len(classes), self.predictor.rows.shape[1], 1)):
+            part = {name: values[some] for name, values in encoded.items()}
             data, groups = self._data(part), self._groups.rows(part) if self._groups else ()
             columns = self._from_mle(data, groups) | self._from_posterior(data, groups)
-            count = min(step, len(rows) - first) * max(len(classes), 1)
+            count = (some.stop - some.start) * max(len(classes), 1)
             parts.append(pd.DataFrame(columns, index=range(count)))
         index = rows.index.rename("row")
         if classes:
@@ -143,10 +136,10 @@ class Predictions:
             return {"mle": inverse(linear), "ci_lb": np.nan, "ci_ub": np.nan}
         gradients, curvature = slopes(peak.x, state, shift, data=data), peak.curvature
         error = np.linalg.norm(gradients @ peak.factor, axis=1)
-        free = curvature.axes[:, np.abs(curvature.values) <= NULL]
+        free = curvature.axes[:, np.abs(curvature.values) <= ZERO_EIGENVALUE]
         size = np.linalg.norm(gradients * curvature.scales, axis=1)
         arbitrary = np.linalg.norm(gradients @ free, axis=1) > 1e-6 * size
-        arbitrary |= self.likelihood.ridges.move(gradients)
+        arbitrary |= self.likelihood.ridges.not_estimable(gradients)
         if self._link != "identity" and not peak.regular:
             wild = error > WILD_ERROR
             limit = np.where(np.abs(linear) > LOGIT_AT_BOUND, np.inf * linear, np.nan)

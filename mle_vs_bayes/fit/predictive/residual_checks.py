@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import special, stats
 
+from mle_vs_bayes.fit.model.families import facts
 from mle_vs_bayes.fit.predictive.covariates import Covariate
 from mle_vs_bayes.fit.predictive.residuals import Residuals
 from mle_vs_bayes.numerics.log_density import Array
@@ -24,7 +25,6 @@ INFLATION, CURVE, SD_RATIO = 1.1, 0.25, 1.5
 SUSPECT, MOST_SUSPECTS, MOST_PULLS = 5, 0.2, 20
 LEAST_GROUP, MOST_GROUPS = 5, 12
 # These give a far value little weight, so it does the fit no harm.
-HEAVY_TAILED = ("StudentT", "Cauchy")
 TINY = 1e-9
 
 
@@ -78,7 +78,8 @@ def outliers(
     residuals: Residuals, fit: Regression, level: float
 ) -> tuple[FitCheck, Array, Array] | None:
     """Predict the farthest rows from the rest. Also return the outliers, and which are too high."""
-    if residuals.binary or residuals.simulated or residuals.family in HEAVY_TAILED or fit.dof < 3:
+    heavy_tailed = facts(residuals.family).heavy_tailed
+    if residuals.binary or residuals.simulated or heavy_tailed or fit.dof < 3:
         return None
     z, basis = residuals.quantile, fit.basis
     errors, free = fit.remainder(z), fit.free

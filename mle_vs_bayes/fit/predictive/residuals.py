@@ -15,8 +15,7 @@ import numpy as np
 from scipy import sparse, special
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.backend.functions import Values
-from mle_vs_bayes.fit.hierarchy.latent import hyperparameters_of
+from mle_vs_bayes.fit.backend.functions import UndefinedError, Values
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.fit.mle.fit import MLEFit
@@ -53,18 +52,16 @@ class Checked:
         assert mle.quadratic is not None
         x, axes, working = mle.quadratic.x, mle.quadratic.factor.copy(), None
         if likelihood.latent:
-            working, factors = WorkingModel.near(likelihood, mle.quadratic), likelihood.factors
-            hyper = {name for one in likelihood.latent for name in hyperparameters_of(factors, one)}
+            working = WorkingModel.near(likelihood, mle.quadratic)
             for name, part in likelihood.space.slices.items():
-                if name in hyper:
+                if name in likelihood.hyperparameters:
                     axes[part] *= working.X[:, part].any(axis=0)[:, None]
         axes /= np.max(np.abs(axes).T / (1 + np.abs(x)), axis=1, initial=1)
         return cls(likelihood, x, mle.state, axes, likelihood.draw_effects(x, rng), working)
 
     def point(self, step: Array | float = 0.0, effects: Array | None = None) -> Values:
-        if not self.likelihood.latent:
-            return self.likelihood.space.constrain(self.x + step, self.state)
-        return self.likelihood.point(self.x + step, self.effects if effects is None else effects)
+        effects = self.effects if effects is None else effects
+        return self.likelihood.point(self.x + step, effects, self.state)
 
     def slope(self, evaluate: Callable[[Values], Array], axis: Array) -> Array:
         return (evaluate(self.point(STEP * axis)) - evaluate(self.point(-STEP * axis))) / (2 * STEP)
@@ -137,12 +134,12 @@ def residuals_of(fit: Checked, observed: Observed, rng: np.random.Generator) -> 
     """Use the variable's own CDF, or else its sampler."""
     point, y, counts = fit.point(), observed.y, observed.factors.frequencies
     centre, scale = observed.centre(point), observed.scale(point)
-    least = LEAST_COUNT_SD if observed.scipy and observed.discrete else 0
+    least = LEAST_COUNT_SD if observed.facts.has_moments and observed.discrete else 0
     rows = np.flatnonzero(np.isfinite(centre + scale) & (scale > least))
     rows = rows if counts is None else rows.repeat(counts[rows])
     try:
         tails, simulated = observed.tails(point), False
-    except (NotImplementedError, TypeError):  # Some of PyMC's take only one value at a time.
+    except (NotImplementedError, TypeError, UndefinedError):  # PyMC has none, or a scalar one.
         tails, simulated = _simulated_tails(observed, point, rng), True
     # Where a tail underflows, the density tells how far out the value is.
     log_chance = observed.log_density(point, y) + (0 if observed.discrete else np.log(scale))
@@ -191,7 +188,7 @@ def _covariance(fit: Checked, observed: Observed, scale: Array, rows: Array) -> 
         return observed.centre(fit.point(effects=effects))
 
     likelihood, Z = fit.likelihood, sparse.csr_array((len(rows), 0))
-    if likelihood.latent:
+    if fit.effects.size:
         slopes = SparseJacobian.of(
             centres, fit.effects, likelihood.effect_families, MOST_PARAMETERS
         )

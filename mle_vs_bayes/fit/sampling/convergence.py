@@ -75,6 +75,6 @@ def standardised(draws: Array) -> Array:
 
 def mean_error(draws: Array) -> float:
     """Return the Monte Carlo standard error of the mean of draws laid out by chain and draw."""
-    if not np.ptp(draws) > 0:
+    if not (span := np.ptp(draws)) > 0:
         return 0.0
-    return float(draws.std(ddof=1) / np.sqrt(array_stats.ess(standardised(draws), method="mean")))
+    return float(span * array_stats.mcse((draws - draws.min()) / span, method="mean"))

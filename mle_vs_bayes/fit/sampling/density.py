@@ -1,74 +1,81 @@
-"""The posterior density: one set of priors times the likelihood that the MLE also uses."""
+"""The posterior: one set of priors times the likelihood that the MLE also uses."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from copy import copy
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph import vectorize_graph
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import (
-    LazyJit,
-    UndefinedError,
-    Values,
-    per_model,
-    substitute,
-    vectorize_over_draws,
-)
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
+from mle_vs_bayes.fit.backend.caching import ModelCache, per_model
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.backend.graphs import has_loops, total
 from mle_vs_bayes.fit.backend.native import NativeDensity
-from mle_vs_bayes.fit.backend.objective import Objective
+from mle_vs_bayes.fit.backend.nuts import Nuts, Trace
+from mle_vs_bayes.fit.backend.objective import MANY_ROWS, Objective
 from mle_vs_bayes.fit.likelihood.base import Likelihood
-from mle_vs_bayes.fit.model.factors import total
 from mle_vs_bayes.fit.model.priors.point_masses import refuse_point_masses
 from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.model.start import check_priors, impossible
-from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
+from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, no_states
+from mle_vs_bayes.fit.sampling.attempts import USUAL, Attempt, Remedy
+from mle_vs_bayes.fit.sampling.draws import Draws, Request
+from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner, find_preconditioner
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, log_sum
-from mle_vs_bayes.numerics.optimise.ascent import feasible_near
+from mle_vs_bayes.numerics.montecarlo.adaptation import GOOD_SHARE, fit_proposal
+from mle_vs_bayes.numerics.montecarlo.metropolis import run_chains
+from mle_vs_bayes.numerics.montecarlo.proposal import Proposal
+from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near
+from mle_vs_bayes.results.comparison import SamplerReport
 
-# Arrays of about this many numbers stay in the processor's cache.
-CACHED = 100_000
-# On fewer rows a call is mostly overhead, which a tape or a batch of points spares.
-MANY_ROWS = 2000
+type Method = Literal["nuts", "metropolis", "compound", "exact", "given"]
+
+# With this many rows for each parameter, a posterior is nearly normal.
+ROWS_PER_PARAMETER = 50
+# A proposal with a smaller effective share would need more thinning than NUTS costs.
+LEAST_SHARE = 0.06
 
 
-class LogPosterior:
-    """The log posterior over every parameter, with or without the Jacobian of their transforms."""
+def posterior_space(priors: Priors, integrated: Sequence[str] = ()) -> UnconstrainedSpace:
+    """Return the space of the parameters under the priors' own transforms."""
+    factors, model = priors.factors, priors.factors.model
+    transforms = {
+        name: None if name == priors.untransformed else model.rvs_to_transforms[model[name]]
+        for name in factors.values
+        if name not in integrated
+    }
+    return UnconstrainedSpace(factors, transforms)
 
-    def __init__(self, likelihood: Likelihood, priors: Priors) -> None:
+
+class LogPosterior(ModelCache):
+    """The log posterior of continuous parameters, and the way to draw from it.
+
+    It uses NUTS on machine code, or independence Metropolis where that is cheaper. Subclasses, for
+    discrete parameters and for latent variables, override what they do otherwise.
+
+    Attributes
+    ----------
+    integrated
+        The variables that `space` leaves out.
+    ladder
+        The attempts at sampling, from the quickest to the most careful.
+    """
+
+    ladder: Sequence[Attempt] = USUAL
+
+    def __init__(
+        self, likelihood: Likelihood, priors: Priors, space: UnconstrainedSpace | None = None
+    ) -> None:
+        super().__init__()
         refuse_point_masses(priors)
         self.likelihood, self.priors = likelihood, priors
-        self.compiled: dict[Any, Any] = {}
-        factors, model = priors.factors, priors.factors.model
-        names = [name for name in factors.values if name not in self.integrated]
-        self.space = space = UnconstrainedSpace(
-            factors, {name: model.rvs_to_transforms[model[name]] for name in names}
-        )
+        self.space = space = space or posterior_space(priors)
+        self.integrated = tuple(n for n in priors.factors.values if n not in space.transforms)
         self.jacobian_weight = pt.dscalar("jacobian_weight")
-        terms = [term for name, term in factors.prior_terms.items() if name not in self.integrated]
+        terms = [t for name, t in priors.factors.prior_terms.items() if name not in self.integrated]
         self.log_prior = space.bind(total(terms)) + self.jacobian_weight * space.log_jacobian
-
-    @property
-    def integrated(self) -> tuple[str, ...]:
-        """The variables that `space` leaves out."""
-        return ()
-
-    @per_model
-    def objective(self) -> Objective:
-        space, likelihood = self.space, self.likelihood
-        objective = Objective(
-            space.bind(self.priors.rewrite_graph(likelihood.graph)) + self.log_prior,
-            space.x,
-            [space.state, self.jacobian_weight],
-            max_step=space.max_step,
-            numpy_calls=likelihood.numpy_calls,
-        )
-        if space.size and space.discrete and space.states is not None:
-            objective.value_and_gradient.compile()  # The sampler will call it for each state.
-        return objective
 
     def with_likelihood(self, likelihood: Likelihood) -> Self:
         """Return a copy for the same likelihood with other data. It shares what is compiled."""
@@ -76,11 +83,13 @@ class LogPosterior:
         other.likelihood = likelihood
         return other
 
+    # The density.
+
     def logp(self, state: Array, *, jacobian: bool) -> LogDensity:
         return self.objective.logp(state, np.asarray(float(jacobian)), data=self.likelihood.data)
 
     def sum_over_states(self) -> LogDensity:
-        """The density that NUTS samples: with the Jacobian, and discrete parameters summed out."""
+        """The density that is sampled: with the Jacobian, and discrete parameters summed out."""
         return log_sum([self.logp(state, jacobian=True) for state in self.states])
 
     @property
@@ -88,6 +97,20 @@ class LogPosterior:
         """The discrete states to sum over; just the starting one if there are too many."""
         space = self.space
         return space.state_of(space.factors.start)[None] if space.states is None else space.states
+
+    @property
+    def cost(self) -> float:
+        """The work of one evaluation, in units of one observation's density."""
+        return (self.space.size + self.likelihood.rows_per_evaluation) * len(self.states)
+
+    def recorded_logp(self, x: Array, given_effects: Array) -> Array:
+        """Return `Draws.logp` for others' draws, from their log density given their effects."""
+        return given_effects
+
+    def log_jacobian(self, x: Array, states: Array) -> Array:
+        return self._log_jacobian({"x": x, "state": states})[0]
+
+    # Points.
 
     def place(self, point: Values) -> Array:
         """Return `x` for values of the likelihood's parameters, or else for the prior's centre."""
@@ -115,48 +138,119 @@ class LogPosterior:
         """Evaluate the table's quantities for each draw."""
         return self._quantities(draws, self.likelihood.data)[0]
 
+    # Sampling.
+
+    def precondition(self, starts: Sequence[Array]) -> tuple[Preconditioner, OptimizeResult | None]:
+        """Choose the sampler's coordinates. Also return the highest point, if one was sought."""
+        return find_preconditioner(self.sum_over_states(), starts)
+
+    def exact(self) -> tuple[Array, Array] | None:
+        """Return the rows' values in each state and its probability, if that is all there is."""
+        return None
+
+    def remedy(self, around: Preconditioner) -> Remedy:
+        """A stretch needs the mode's own widths, and neither remedy suits several modes."""
+        return "none" if len(around.modes) > 1 else "stretch" if around.regular else "rewhiten"
+
+    def draw(
+        self, attempt: Attempt, around: Preconditioner, request: Request, rng: np.random.Generator
+    ) -> Draws:
+        """Make one attempt. The draws are not yet checked."""
+        method, (x, stats) = self._trace(attempt, around, request, rng)
+        return self.as_draws(method, self.space.constrain_draws(x), stats, x=x)
+
+    def _trace(
+        self, attempt: Attempt, around: Preconditioner, request: Request, rng: np.random.Generator
+    ) -> tuple[Method, Trace]:
+        nuts = self._nuts(attempt, around, request, rng)
+        fitted = self._proposal(around, rng) if attempt.metropolis else None
+        if fitted is None or fitted[1] < LEAST_SHARE:
+            return "nuts", self._run(nuts, attempt)
+        (proposal, share), target = fitted, self.sum_over_states().logp_many
+        thin = attempt.thin * (1 if share >= GOOD_SHARE else int(np.ceil(GOOD_SHARE / share)) + 1)
+        chains, draws = request.chains, request.draws
+        x, logp = run_chains(target, proposal, chains=chains, draws=draws, thin=thin, rng=rng)
+        return "metropolis", (
+            np.concatenate(x),
+            {"logp": logp, "diverging": np.zeros_like(logp, bool)},
+        )
+
+    def _proposal(
+        self, around: Preconditioner, rng: np.random.Generator
+    ) -> tuple[Proposal, float] | None:
+        """Return a proposal and its effective share, or None where NUTS is the better sampler."""
+        if len(around.modes) > 1 or not self._suits_metropolis:
+            return None
+        return fit_proposal(self.sum_over_states().logp_many, around.centre, around.factor, rng)
+
     @property
-    def cost(self) -> int:
-        """The work of one evaluation, in units of one observation's density."""
+    def _suits_metropolis(self) -> bool:
+        """Is it a sum over many rows, with no funnel and no loop for NumPy to run step by step?"""
         likelihood = self.likelihood
-        return self.space.size + (1 if likelihood.reduced else likelihood.factors.observations)
+        many = max(MANY_ROWS, ROWS_PER_PARAMETER * self.space.size)
+        funnel = likelihood.latent or self.priors.factors.parents
+        return likelihood.rows_per_evaluation >= many and not (
+            funnel or has_loops(likelihood.graph)
+        )
 
-    def heights(self, x: Array) -> Array:
-        """Return the log density of each row of `x`, with the Jacobian and no discrete state."""
-        held = self.objective.hoisted(self.likelihood.data)
+    def _run(self, nuts: Nuts, attempt: Attempt) -> Trace:
+        return nuts.native(self.native, self.likelihood.data, attempt.stretch)
 
-        def one(row: Array) -> float:
-            try:
-                return self._height.on_numpy(row, *held)
-            except UndefinedError:
-                return -np.inf
+    def _nuts(
+        self,
+        attempt: Attempt,
+        around: Preconditioner,
+        request: Request,
+        rng: np.random.Generator,
+        effects: int = 0,
+    ) -> Nuts:
+        return Nuts(
+            around.centre,
+            around.factor,
+            around.chain_starts(self.sum_over_states(), effects),
+            request.chains,
+            request.draws,
+            attempt.tune,
+            attempt.thin,
+            attempt.target_accept,
+            # With several modes, chains take turns so that a seed always sends each to its own.
+            cores=request.cores if len(around.modes) == 1 else 1,
+            seed=int(rng.integers(2**31)),
+        )
 
-        def some(rows: Array) -> Sequence[float]:
-            if self.cost < MANY_ROWS:
-                with suppress(UndefinedError):  # One point that an Op refuses stops a whole batch.
-                    return self._heights.on_numpy(rows, *held)
-            return [one(row) for row in rows]
+    def as_draws(
+        self, method: Method, parameters: Values, stats: dict[str, Array], x: Array | None = None
+    ) -> Draws:
+        """Add the table's quantities to a sampler's output, with its coordinates `x` if any."""
+        shape = stats["diverging"].shape
+        quantities = self.quantities(parameters).reshape(*shape, -1)
+        report = SamplerReport("failed", method, *shape)
+        if x is None:
+            return Draws(report, parameters, quantities, stats)
+        return Draws(
+            report, parameters, quantities, stats, None, x, no_states(x), stats["logp"].ravel()
+        )
 
-        pieces = np.array_split(np.ascontiguousarray(x), -(-len(x) * self.cost // CACHED))
-        found = np.concatenate([some(piece) for piece in pieces if len(piece)])
-        return np.where(np.isfinite(found), found, -np.inf)
+    # What is compiled.
 
-    def log_jacobian(self, x: Array, states: Array) -> Array:
-        return self._log_jacobian({"x": x, "state": states})[0]
+    @per_model
+    def objective(self) -> Objective:
+        space, likelihood = self.space, self.likelihood
+        objective = Objective(
+            space.bind(self.priors.rewrite_graph(likelihood.graph)) + self.log_prior,
+            space.x,
+            [space.state, self.jacobian_weight],
+            max_step=space.max_step,
+            numpy_calls=likelihood.numpy_calls,
+            rows=likelihood.rows_per_evaluation,
+        )
+        if space.size and len(self.states) > 1:
+            objective.value_and_gradient.compile()  # The sampler will call it for each state.
+        return objective
 
     @per_model
     def native(self) -> NativeDensity:
         return NativeDensity(self.objective, self.space.x, self.jacobian_weight, self.space.size)
-
-    @per_model
-    def _height(self) -> LazyJit:
-        objective, settings = self.objective, {self.jacobian_weight: pt.constant(np.float64(1))}
-        return LazyJit([self.space.x, *objective.slots], substitute(objective.output, settings))
-
-    @per_model
-    def _heights(self) -> LazyJit:
-        (x, *slots), rows = self._height.inputs, pt.dmatrix("rows")
-        return LazyJit([rows, *slots], vectorize_graph(self._height.outputs, {x: rows}))
 
     @per_model
     def _quantities(self) -> Callable[..., Any]:

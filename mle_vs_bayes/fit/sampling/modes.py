@@ -1,12 +1,11 @@
-"""The posterior's modes: where to start the sampler and how to scale it, and the MAP."""
+"""What the posterior's highest points show: the MAP, and whether its mass is finite."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from mle_vs_bayes.fit import reasons
-from mle_vs_bayes.fit.model.families import IMPROPER, family
+from mle_vs_bayes.fit.model.families import facts
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.model.unconstrained import MAX_LOG_STEP
 from mle_vs_bayes.fit.sampling.density import LogPosterior
@@ -14,75 +13,10 @@ from mle_vs_bayes.numerics.log_density import (
     LOGIT_AT_BOUND,
     LOGIT_ROUNDED,
     Array,
-    LogDensity,
-    curvature_at,
 )
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, maximise
-from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation, quadratic_approximation
-from mle_vs_bayes.numerics.tails import tail_diverges
-
-# A second mode gets a chain if it holds more than about 1% of the mass of the first.
-LOG_MASS_THAT_MATTERS = 4.5
-MOST_TAILS_FOLLOWED = 12
-
-
-@dataclass(frozen=True)
-class Preconditioner:
-    """Coordinates z, with x = centre + factor @ z, in which the posterior is roughly round.
-
-    Chains start around the z in each row of `modes`, a mode whose widths are that row of `widths`.
-    Unless there is a `regular` mode, the factor is only a guess at each coordinate's scale.
-    """
-
-    centre: Array
-    factor: Array
-    modes: Array
-    widths: Array
-    regular: bool = True
-
-
-def find_preconditioner(
-    logp: LogDensity, starts: Sequence[Array]
-) -> tuple[Preconditioner, OptimizeResult]:
-    """Whiten by the curvature at the heaviest mode; also return the highest point reached."""
-    peaks = [maximise(logp, starts[0])]
-    peaks += [maximise(logp, x) for x in starts[1:] if _leads_elsewhere(logp, x, peaks[0])]
-    highest = max(peaks, key=lambda peak: peak.value)
-    modes: list[QuadraticApproximation] = []
-    for peak in peaks:
-        # An equally high mode is the same one, or its mirror image under a relabelling.
-        if peak.converged and all(
-            abs(peak.value - mode.value) > 1e-4 + 10 * mode.noise for mode in modes
-        ):
-            modes.append(quadratic_approximation(logp, peak.x))
-    modes = [mode for mode in modes if mode.regular]
-    if not modes:
-        # A funnel or a kink has no usable mode, so scale each coordinate and let NUTS adapt.
-        centre = highest.x if highest.converged else max(starts, key=logp.value)
-        gradient = logp.evaluate(centre)[1]
-        scales = curvature_at(logp, centre, gradient).scales
-        scales = np.minimum(np.minimum(scales, logp.max_step / 8), 1 / np.abs(gradient))
-        origin = np.zeros((1, centre.size))
-        return Preconditioner(centre, np.diag(scales), origin, origin + 1, regular=False), highest
-    masses = np.array([mode.value + mode.log_volume for mode in modes])
-    main = modes[int(np.argmax(masses))]
-    # The symmetric root keeps z close to the model's own axes, which suits a diagonal mass matrix.
-    factor = main.factor @ (main.curvature.axes / main.curvature.scales[:, None]).T
-    heavy = [
-        m
-        for m, mass in zip(modes, masses, strict=True)
-        if mass > masses.max() - LOG_MASS_THAT_MATTERS
-    ]
-    centres = np.array([np.linalg.solve(factor, mode.x - main.x) for mode in heavy])
-    widths = np.array([np.linalg.norm(np.linalg.solve(factor, m.factor), axis=1) for m in heavy])
-    return Preconditioner(main.x, factor, centres, widths), highest
-
-
-def _leads_elsewhere(logp: LogDensity, start: Array, peak: OptimizeResult) -> bool:
-    """Is `start` a possible point from which the way to `peak` is not steadily uphill?"""
-    shares = (0, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 1)
-    heights = [logp.value(start + share * (peak.x - start)) for share in shares]
-    return bool(np.isfinite(heights[0]) and not (peak.converged and np.all(np.diff(heights) >= 0)))
+from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
+from mle_vs_bayes.numerics.tails import MOST_TAILS_FOLLOWED, tail_diverges
 
 
 def impropriety(
@@ -94,13 +28,13 @@ def impropriety(
     """
     space, priors, logp = density.space, density.priors, density.sum_over_states()
     model, candidates = priors.factors.model, []
-    proper = priors.proper or all(family(model[n]) not in IMPROPER for n in space.continuous)
+    proper = priors.proper or all(not facts(model[n]).improper for n in space.continuous)
     if proper and not highest.collapsed:
         return ""
     for quantity in parameter_quantities(priors.original):
         name, element = priors.locate(quantity.variable, quantity.index)
         index = space.coordinate(name, element)
-        if index is not None and (index in highest.collapsed or family(model[name]) in IMPROPER):
+        if index is not None and (index in highest.collapsed or facts(model[name]).improper):
             candidates.append((quantity.name, index))
     candidates.sort(key=lambda c: (c[0] not in suspects, bool(not space.is_transformed[c[1]])))
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from mle_vs_bayes.fit.backend.functions import vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
 from mle_vs_bayes.lessons.bench import Bench, relative
 from mle_vs_bayes.lessons.drawing import Axis, Panel, draw
 from mle_vs_bayes.lessons.panels import LIKELIHOOD_LINE, MLE_POINT, RELATIVE, contours, scientific

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 
 from mle_vs_bayes.fit.backend.objective import jacobian
-from mle_vs_bayes.fit.likelihood.base import NO_STATE
+from mle_vs_bayes.fit.model.unconstrained import NO_STATE
 from mle_vs_bayes.lessons.bench import Bench, log_prior, relative
 from mle_vs_bayes.lessons.drawing import Axis, Layer, Panel, draw
 from mle_vs_bayes.lessons.panels import DATA, MLE_POINT, TRUTH, contours, overlay, scientific
@@ -163,7 +163,7 @@ def _noisy_x() -> Exhibit:
         seen = bench.with_data(x=x, y=y / unit)
         start = {"beta": [0, 1 / unit], "true_x_mean": 0, "true_x_sd": 1, "x_error_sd": noise}
         peak = maximise(seen.logp(), space.unconstrain({k: np.array(v) for k, v in start.items()}))
-        point = space.constrain(peak.x, NO_STATE)
+        point = space.constrain(peak.x)
         intercept, slope = unit * point["beta"]
         flattened = unit * float(least_squares_slope(**point))
         layers = [

@@ -4,30 +4,31 @@ Each cross-section is integrated around its own mode, so the far tail is as accu
 All use the same pattern of points, so their errors largely cancel in a ratio.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
 from scipy.interpolate import CubicHermiteSpline, KroghInterpolator
 
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, restricted
+from mle_vs_bayes.numerics.montecarlo.adaptation import fit_proposal
 from mle_vs_bayes.numerics.montecarlo.evidence import (
     LogIntegral,
-    fit_shape,
     importance_sample,
     laplace_frame,
-    within,
 )
-from mle_vs_bayes.numerics.montecarlo.importance import StudentT
-from mle_vs_bayes.numerics.montecarlo.metropolis import Target
+from mle_vs_bayes.numerics.montecarlo.proposal import Proposal, StudentT
 from mle_vs_bayes.numerics.optimise.newton import newton
 
 # A side ends where the log has fallen this far. One that levels off ends this far out.
 DEPTH, FAR_IN_LOGS, FAR_IN_WIDTHS = 15.0, 18.0, 1e4
+# Logs that change by less than this over two steps have levelled off.
 LEVEL = 1e-6
+# A longer step in a log could pass over the whole of a shoulder.
 LONGEST_LOG_STEP = 4.0
+# Enough added nodes for a cliff on each side.
 MOST_REFINEMENTS = 20
-MOST_ADAPTATIONS = 4
+# A proposal with this effective share is not worth fitting again.
 GOOD_SHARE = 0.4
 
 
@@ -57,10 +58,10 @@ class Scale:
 
 @dataclass(frozen=True)
 class Section:
-    """One cross-section: its Laplace `frame`, the proposal's `shape` in that, and its integral."""
+    """One cross-section: its Laplace `frame`, a `proposal` in that, and its integral."""
 
     frame: StudentT
-    shape: StudentT
+    proposal: Proposal
     integral: LogIntegral | None = None
     share: float = 1.0
 
@@ -96,12 +97,11 @@ class IntegratedDensity:
 class Sections:
     """Integrates a density over all but its coordinate `index`, which has the range of `scale`.
 
-    `heights` is `logp` for many points, and `draws` lie roughly where its mass does. Positions are
+    `draws` lie roughly where its mass does. Positions are
     on the scale, and each section starts from the nearest ones before it.
     """
 
     logp: LogDensity
-    heights: Target
     index: int
     scale: Scale
     draws: Array
@@ -145,15 +145,15 @@ class Sections:
         if ahead and np.isfinite(through):
             far += abs(through - centre) * (1 if self.scale.bounded else FAR_IN_WIDTHS)
         t, step, top, fall = centre, min(1.5 * width, longest), -np.inf, 0.0
-        heights: list[float] = []
-        while (height := self._add(t)) is not None:
+        logs: list[float] = []
+        while (log_integral := self._add(t)) is not None:
             pending = ahead and side * (through - t) > 0
-            heights.append(height)
-            level = len(heights) > 3 and np.ptp(heights[-3:]) < LEVEL
+            logs.append(log_integral)
+            level = len(logs) > 3 and np.ptp(logs[-3:]) < LEVEL
             if level and not (pending and np.isfinite(through)):
                 return True
-            top = height if t == through else max(top, height)
-            fall = 0.0 if pending else top - height
+            top = log_integral if t == through else max(top, log_integral)
+            fall = 0.0 if pending else top - log_integral
             if (fall > DEPTH and abs(t - centre) > 3 * width) or abs(t - centre) > far:
                 return True
             t = through if pending and abs(through - t) < 1.3 * step else t + side * step
@@ -175,7 +175,7 @@ class Sections:
         held, others = restricted(self.logp, x, free)[0], self.draws[:, free]
         if not free.any():
             nothing = StudentT(np.zeros(0), np.zeros((0, 0)))
-            return Section(nothing, nothing)
+            return Section(nothing, Proposal.of(nothing))
         near = sorted(self.found, key=lambda other: abs(other - t))[:2]
         starts = [self.found[other].frame.centre for other in near] or [x[free], others[0]]
         if len(near) == 2:
@@ -184,39 +184,38 @@ class Sections:
         frame = laplace_frame(held, mode)
         if near:
             last = self.found[near[0]]
-            return Section(frame or StudentT(mode, last.frame.factor), last.shape, None, last.share)
+            return Section(
+                frame or StudentT(mode, last.frame.factor), last.proposal, None, last.share
+            )
         frame = frame or StudentT(mode, np.diag(others.std(axis=0)))
         # What is left of the draws, once the part that moves with this coordinate is taken out.
         offsets = self.scale.forward(self.draws[:, self.index]) - t
         slopes = np.polyfit(offsets, others, 1)[0]
         u = frame.standardised(others - np.outer(offsets, slopes))
-        return Section(frame, fit_shape(u, np.ones(len(u))))
+        sphere = StudentT(np.zeros(mode.size), np.eye(mode.size))
+        return Section(frame, Proposal.around(sphere.refit(u)))
 
     def _integrated(self, t: float, start: Section, count: int) -> Section:
-        """Weigh points around the section, reshaping the proposal while that pays."""
-        frame, value = start.frame, self.scale.backward(t)
+        """Weigh points around the section, and fit a new proposal if the last has gone stale."""
+        frame, value, size = start.frame, self.scale.backward(t), start.frame.centre.size
 
         def target(others: Array) -> Array:
-            return self.heights(np.insert(others, self.index, value, axis=1))
+            return self.logp.logp_many(np.insert(others, self.index, value, axis=1))
 
-        if not frame.centre.size:
-            height = float(target(np.zeros((1, 0)))[0])
-            return Section(frame, frame, LogIntegral(height, 0.0) if height > -np.inf else None)
-        shape = start.shape
-        sample = importance_sample(target, within(frame, shape), count, self.seed)
-        for _ in range(MOST_ADAPTATIONS):
-            if sample.share > min(GOOD_SHARE, 0.7 * start.share) and sample.reliable:
-                break
-            # Clipping keeps the few heaviest points from shrinking the proposal onto themselves.
-            if not np.isfinite(cap := np.sort(sample.log_weights)[-10]):
-                break
-            weights = np.exp(np.minimum(sample.log_weights - cap, 0))
-            other = fit_shape(frame.standardised(sample.x), weights)
-            again = importance_sample(target, within(frame, other), count, self.seed)
-            if sample.reliable and again.share < sample.share:
-                break
-            shape, sample = other, again
-        return Section(frame, shape, sample.integral if sample.reliable else None, sample.share)
+        if not size:
+            logp = float(target(np.zeros((1, 0)))[0])
+            return replace(start, integral=LogIntegral(logp, 0.0) if logp > -np.inf else None)
+        proposal = start.proposal
+        sample = importance_sample(target, frame, proposal, count, self.seed)
+        if not (sample.reliable and sample.share > min(GOOD_SHARE, 0.7 * start.share)):
+            rng, origin = np.random.default_rng(self.seed), np.zeros(size)
+            fitted, _ = fit_proposal(
+                lambda u: target(frame.located(u)), origin, np.eye(size), rng, GOOD_SHARE
+            )
+            again = importance_sample(target, frame, fitted, count, self.seed)
+            if not sample.reliable or again.share > sample.share:
+                proposal, sample = fitted, again
+        return Section(frame, proposal, sample.integral if sample.reliable else None, sample.share)
 
     def _curve(self) -> IntegratedDensity:
         nodes = sorted(self.found)

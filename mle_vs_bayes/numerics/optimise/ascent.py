@@ -54,18 +54,18 @@ def maximise(
     logp: LogDensity,
     start: Array,
     *,
-    enough: float = np.inf,
+    stop_above: float = np.inf,
     steps: int = MAX_STEPS,
     simplex_tolerance: float = NEGLIGIBLE_GAIN,
 ) -> OptimizeResult:
-    """Maximise from `start`, stopping early if the log density reaches `enough`.
+    """Maximise from `start`, stopping early if the log density reaches `stop_above`.
 
     `steps` limits Newton's method. The simplex method, which is slow, stops within
     `simplex_tolerance` of the maximum.
     """
-    x, converged = newton(logp, start, enough=enough, steps=steps)
+    x, converged = newton(logp, start, stop_above=stop_above, steps=steps)
     value = logp.value(x)
-    if not np.isfinite(value) or value >= enough:
+    if not np.isfinite(value) or value >= stop_above:
         return OptimizeResult(x, value, converged)
     collapsed = collapsed_coordinates(logp, x, converged)
     if collapsed or converged:

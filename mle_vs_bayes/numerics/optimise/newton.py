@@ -14,9 +14,9 @@ from mle_vs_bayes.numerics.log_density import (
     MAX_NOISE,
     NOISE_MARGIN,
     NOISY,
-    NULL,
     ROUNDING,
-    WEAK,
+    SMALL_EIGENVALUE,
+    ZERO_EIGENVALUE,
     Array,
     Curvature,
     LogDensity,
@@ -59,13 +59,13 @@ FROZEN_GRADIENT, FROZEN_ERROR = 1e-5, 100
 
 
 def newton(
-    logp: LogDensity, x: Array, *, enough: float = np.inf, steps: int = MAX_STEPS
+    logp: LogDensity, x: Array, *, stop_above: float = np.inf, steps: int = MAX_STEPS
 ) -> tuple[Array, bool]:
-    """Return the last point, and whether it has converged or reached a log density of `enough`."""
+    """Return the last point, and whether it has converged or its value reached `stop_above`."""
     damping, stalls = INITIAL_DAMPING, 0
     for _ in range(steps):
         value, gradient = logp.evaluate(x)
-        if not np.isfinite(value) or x.size == 0 or value >= enough:
+        if not np.isfinite(value) or x.size == 0 or value >= stop_above:
             return x, bool(np.isfinite(value))
         tolerance = NEGLIGIBLE_GAIN + ROUNDING * abs(value)
         model = _QuadraticModel.at(logp, x, gradient)
@@ -88,7 +88,7 @@ def newton(
             if (crest := _follow_ridge(logp, x, model, step, predicted)) is not None:
                 x = crest
                 continue
-            damping = max(damping / DAMPING_DECREASE, NULL)
+            damping = max(damping / DAMPING_DECREASE, ZERO_EIGENVALUE)
             while True:
                 damping *= DAMPING_INCREASE
                 step, step_predicted = model.step(damping)
@@ -167,8 +167,8 @@ class _QuadraticModel:
         """Return a step, uphill even where the function is convex, and its predicted gain."""
         slopes = self.curvature.axes.T @ self.gradient
         eigenvalues = np.abs(self.curvature.values)
-        slopes[(eigenvalues < NULL) & (np.abs(slopes) < NULL_GRADIENT)] = 0
-        lengths = slopes / np.maximum(eigenvalues + damping, NULL)
+        slopes[(eigenvalues < ZERO_EIGENVALUE) & (np.abs(slopes) < NULL_GRADIENT)] = 0
+        lengths = slopes / np.maximum(eigenvalues + damping, ZERO_EIGENVALUE)
         step = np.clip(self.curvature.axes @ lengths, *self.limits)
         # A step that was cut short cannot gain more than the gradient allows.
         bound = np.abs(self.gradient) @ np.abs(step)
@@ -213,7 +213,7 @@ def _escape_saddle(
     """Search along the direction of most negative curvature. None unless that beats `to_beat`."""
     curvature = model.curvature
     lowest = np.argmin(curvature.values)
-    if curvature.values[lowest] > -WEAK:
+    if curvature.values[lowest] > -SMALL_EIGENVALUE:
         return None
     trials = [
         x + np.clip(sign * length * curvature.axes[:, lowest], *model.limits)

@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mle_vs_bayes.numerics.log_density import NULL, WEAK, Array, Curvature, LogDensity, curvature_at
+from mle_vs_bayes.numerics.log_density import (
+    SMALL_EIGENVALUE,
+    ZERO_EIGENVALUE,
+    Array,
+    Curvature,
+    LogDensity,
+    curvature_at,
+)
 
 # The gradient is probed this many standard errors out, or further if rounding error demands it,
 MIN_PROBE, PROBE_ROUNDINGS = 1e-3, 100
@@ -20,7 +27,7 @@ class QuadraticApproximation:
     ----------
     factor
         A square root of the covariance, with a column for each direction of positive curvature.
-    firm
+    identified_factor
         `factor` without its ridges: the columns of nearly no curvature that are not quadratic.
     noise
         The rounding error in `value`.
@@ -32,7 +39,7 @@ class QuadraticApproximation:
     value: float
     curvature: Curvature
     factor: Array
-    firm: Array
+    identified_factor: Array
     noise: float
     regular: bool
 
@@ -52,7 +59,7 @@ def quadratic_approximation(logp: LogDensity, x: Array) -> QuadraticApproximatio
     at_once = logp.is_costly and is_parabolic(logp, x, factor.T, noise)
     parabolic = np.array([at_once or is_parabolic(logp, x, a, noise) for a in factor.T], dtype=bool)
     regular = int(parabolic.sum()) == x.size
-    ridge = ~parabolic & (curvature.values[curvature.values > NULL] < WEAK)
+    ridge = ~parabolic & (curvature.values[curvature.values > ZERO_EIGENVALUE] < SMALL_EIGENVALUE)
     return QuadraticApproximation(x, value, curvature, factor, factor[:, ~ridge], noise, regular)
 
 

@@ -20,7 +20,7 @@ LOG_STEP, MIN_LOG_STEPS = 4.0, 3
 # A finite level counts as approached within this share of the distance from the start.
 NEAR_SHARE = 1e-3
 # The maximum has converged to its limit once a step changes the log density by less than this.
-SETTLED = 1e-7
+LIMIT_TOLERANCE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def maximise_at(
             return found
         steps += 1
         close = steps >= MIN_LOG_STEPS if np.isinf(level) else _is_near(goal, level, first)
-        if close and abs(found.value - last.value) < SETTLED + NOISE_MARGIN * peak.noise:
+        if close and abs(found.value - last.value) < LIMIT_TOLERANCE + NOISE_MARGIN * peak.noise:
             return Constrained(found.x, found.value, limit=True)
         last, at, goal = found, goal, level
     return None

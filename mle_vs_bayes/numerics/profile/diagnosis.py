@@ -126,10 +126,10 @@ def _as_if_regular(
     None if the target moves along a ridge, is not locally quadratic, or fails the verification.
     """
     quadratic = profile.quadratic
-    without_ridges = replace(quadratic, factor=quadratic.firm, regular=True)
+    without_ridges = replace(quadratic, factor=quadratic.identified_factor, regular=True)
     regularised = replace(profile, quadratic=without_ridges)
     error, normal = regularised.standard_error, profile.target.evaluate(quadratic.x)[1]
-    tangent = quadratic.firm @ (quadratic.firm.T @ normal) / error
+    tangent = quadratic.identified_factor @ (quadratic.identified_factor.T @ normal) / error
     curvature = quadratic.curvature
     null_space = curvature.axes[:, curvature.values < NULL_EIGENVALUE]
     gradient_size = np.linalg.norm(normal * curvature.scales)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mle_vs_bayes.numerics.log_density import NULL, Array, LogDensity, restricted
+from mle_vs_bayes.numerics.log_density import ZERO_EIGENVALUE, Array, LogDensity, restricted
 from mle_vs_bayes.numerics.optimise.ascent import feasible_near, maximise
 from mle_vs_bayes.numerics.optimise.newton import GRADIENT_TOLERANCE, newton, quasi_newton
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
@@ -129,7 +129,7 @@ class ProfileDeviance:
             result = maximise(
                 level_set.logp,
                 nuisance,
-                enough=self.quadratic.value - stop_below / 2,
+                stop_above=self.quadratic.value - stop_below / 2,
                 steps=MAX_NEWTON_STEPS,
                 simplex_tolerance=SIMPLEX_TOLERANCE,
             )
@@ -164,7 +164,7 @@ class ProfileDeviance:
         free = ~self.logp.is_transformed & (normal == 0)
         conditional, lift = restricted(self.logp, x, free)
         enough = self.quadratic.value - NEGLIGIBLE_DEVIANCE / 2
-        nuisance, _ = newton(conditional, x[free], enough=enough, steps=MAX_RIDGE_STEPS)
+        nuisance, _ = newton(conditional, x[free], stop_above=enough, steps=MAX_RIDGE_STEPS)
         deviance = 2 * (self.quadratic.value - conditional.value(nuisance))
         return Point(lift(nuisance), at, deviance) if abs(deviance) <= NEGLIGIBLE_DEVIANCE else None
 
@@ -192,7 +192,9 @@ class ProfileDeviance:
     def _in_null_space(self) -> Array:
         """Mark the coordinates that have a component in the Hessian's numerical null space."""
         curvature = self.quadratic.curvature
-        errors = np.abs(curvature.axes) / np.sqrt(np.maximum(np.abs(curvature.values), NULL))
+        errors = np.abs(curvature.axes) / np.sqrt(
+            np.maximum(np.abs(curvature.values), ZERO_EIGENVALUE)
+        )
         return errors.max(axis=1) > UNIDENTIFIED_RATIO * np.abs(self.top.x - self.anchor)
 
     @cached_property

@@ -27,7 +27,7 @@ from mle_vs_bayes.numerics.profile.nuisance import (
 # Budgets for one side, or one crossing. Along a kink, each step can take thousands of evaluations.
 MAX_STEPS = 150
 MAX_FAILURES = 8
-MOST_EVALUATIONS = 10_000
+MAX_EVALUATIONS = 10_000
 # Rounding that spoils more steps than this, each shorter than the last, will spoil them all.
 MAX_ROUNDED_STEPS = 2
 # A rejected step is divided by this.
@@ -197,7 +197,7 @@ class Profile(ProfileDeviance):
             return self.logp.evaluate(x)
 
         counted = replace(self.logp, evaluate=evaluate)
-        return replace(self, logp=counted), lambda: calls > MOST_EVALUATIONS
+        return replace(self, logp=counted), lambda: calls > MAX_EVALUATIONS
 
     def _correct(self, last: Point, step: Array, at_boundary: bool) -> Point | None:
         """Take a step and maximise back onto the profile, or return None if that fails."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.backend.functions import stabilised
+from mle_vs_bayes.fit.backend.graphs import stabilised
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.choice.loo import cross_validate, standard_error
 from mle_vs_bayes.fit.evidence.choice.nesting import count_parameters
@@ -126,10 +126,10 @@ def _by_likelihood(
 
 def _has_priors_from_data(pipeline: Pipeline) -> bool:
     """Does a model of the user's own keep a prior that `modelling` scaled to the data?"""
-    factors, latent = pipeline.likelihood.factors, pipeline.likelihood.latent
+    factors = pipeline.likelihood.factors
     about = annotation_of(factors.model)
     replaced = len(pipeline.priors.replaced)
-    parameters = factors.size - sum(factors.start[name].size for name in latent)
+    parameters = sum(factors.start[name].size for name in pipeline.likelihood.parameters)
     return about.priors_from_data and not about.default_priors and replaced < parameters
 
 

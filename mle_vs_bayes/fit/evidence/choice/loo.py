@@ -7,7 +7,8 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
-from mle_vs_bayes.fit.backend.functions import CHUNK, stabilised, vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import chunks, vectorize_over_draws
+from mle_vs_bayes.fit.backend.graphs import stabilised
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.montecarlo.importance import RELIABLE_PARETO_K
@@ -70,8 +71,7 @@ def _pointwise(fitted: Fitted) -> Callable[[Array], Iterator[Array]]:
     evaluate = vectorize_over_draws(graphs, priors.factors.values)
 
     def pieces(draws: Array) -> Iterator[Array]:
-        count = min(len(draws), -(-len(draws) * factors.observations // CHUNK))
-        for part in np.array_split(draws, count):
+        for part in (draws[rows] for rows in chunks(len(draws), factors.observations)):
             terms = evaluate({n: v[part] for n, v in fitted.draws.parameters.items()}, factors.data)
             yield np.concatenate([term.reshape(len(part), -1) for term in terms], axis=1)
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from mle_vs_bayes.annotation import Annotation, annotation_of
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.choice.nesting import is_special_case
 from mle_vs_bayes.fit.evidence.default_priors import bounded_defaults
@@ -32,7 +32,7 @@ from mle_vs_bayes.numerics.montecarlo.importance import effective_share
 from mle_vs_bayes.results.choice import Candidate
 
 # Two searches for the maximum of one model agree this well.
-SAME_HEIGHT = 1e-3
+SAME_LOGP = 1e-3
 # The draws stand for the posterior under flat priors if their weights keep this share of them.
 LEAST_SHARE = 0.1
 
@@ -279,7 +279,7 @@ def _in_closed_form(one: _Model, other: _Model, ours: Array, theirs: Array) -> _
         shared = [small.regression.maximum() + small.log_jacobian] * 2
     else:
         shared = [model.regression.maximum(tested) + model.log_jacobian for model, tested in sides]
-    if not abs(shared[0] - shared[1]) < SAME_HEIGHT:
+    if not abs(shared[0] - shared[1]) < SAME_LOGP:
         return None
     signs = [
         (sign, model) for sign, (model, tested) in zip((-1, 1), sides, strict=True) if tested.size

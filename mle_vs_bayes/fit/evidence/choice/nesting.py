@@ -20,13 +20,10 @@ from mle_vs_bayes.fit.evidence.hypotheses.p_values import (
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.strata import tested_gradients
-from mle_vs_bayes.fit.model.families import family, parameters
+from mle_vs_bayes.fit.model.families import facts, family, parameters
 from mle_vs_bayes.numerics.least_squares import factorise
-from mle_vs_bayes.numerics.log_density import NULL, Array, curvature_at
+from mle_vs_bayes.numerics.log_density import ZERO_EIGENVALUE, Array, curvature_at
 from mle_vs_bayes.results.hypotheses import PValue
-
-# The first family is the second with one more parameter at the end of its range.
-LIMITS = {("Poisson", "NegativeBinomial")}
 
 UNKNOWN = (
     "There is no p-value, since it is not known to be nested with the model before. If it is, say "
@@ -58,8 +55,10 @@ def count_parameters(fitted: Fitted) -> int:
     logp = likelihood.logp(mle.state)
     if likelihood.concave:  # Its ridges are everywhere, and an asymptote is not one.
         x = space.unconstrain_inside(likelihood.factors.start)
-        return int(np.sum(curvature_at(logp, x, logp.evaluate(x)[1]).values > 1e3 * NULL))
-    ridges = peak.x.size - peak.firm.shape[1]
+        return int(
+            np.sum(curvature_at(logp, x, logp.evaluate(x)[1]).values > 1e3 * ZERO_EIGENVALUE)
+        )
+    ridges = peak.x.size - peak.identified_factor.shape[1]
     unidentified = sum(e.status == "unidentified" for e in mle.result.estimates)
     runs_off = any(e.status == "infinite" for e in mle.result.estimates)
     return count - (0 if runs_off else min(ridges, unidentified))
@@ -89,7 +88,7 @@ def nested_test(one: Fitted, other: Fitted, nested: bool | None, shift: float = 
         return PValue(note=note)
     deviance = deviance if deviance > SAME_DEVIANCE else 0.0
     families = tuple(_family(fit.pipeline.likelihood) for fit in (small, large))
-    bounds = _group_sds(large) - _group_sds(small) + (families in LIMITS)
+    bounds = _group_sds(large) - _group_sds(small) + (facts(families[1]).limit == families[0] != "")
     if not (known or bounds):
         spaces = small.pipeline.likelihood.space, large.pipeline.likelihood.space
         names = spaces[1].discrete if len(spaces[1].discrete) > len(spaces[0].discrete) else []
@@ -147,7 +146,7 @@ def is_special_case(small: Likelihood, large: Likelihood) -> bool | None:
     if ours is None or theirs is None:
         return None
     families = _family(small), _family(large)
-    if families[0] != families[1] and families not in LIMITS:
+    if families[0] not in (families[1], facts(families[1]).limit):
         return False
     if families[0] == "StudentT" and _nu(small) != _nu(large):
         return False

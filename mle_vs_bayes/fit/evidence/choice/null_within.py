@@ -12,7 +12,7 @@ from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
 from mle_vs_bayes.numerics.profile.constrained import Constrained
 
 MOST_TRIED = 6
-SAME_HEIGHT = 1e-4
+SAME_LOGP = 1e-4
 
 
 def null_within(small: Fitted, large: Fitted) -> tuple[NullFit, Constrained] | None:
@@ -33,6 +33,6 @@ def null_within(small: Fitted, large: Fitted) -> tuple[NullFit, Constrained] | N
             with suppress(InputError):
                 # An infinite end is a limiting model only on a log scale.
                 found = (np.isfinite(value) or null.lower > -np.inf) and fit.maximum()
-                if found and abs(found.value - small.mle.result.log_likelihood) < SAME_HEIGHT:
+                if found and abs(found.value - small.mle.result.log_likelihood) < SAME_LOGP:
                     return fit, found
     return None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import inputs_of
+from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.hypotheses.default_tests import DefaultTest, default_test

@@ -13,7 +13,7 @@ from mle_vs_bayes.fit.mle.poles import poles
 from mle_vs_bayes.numerics.log_density import Array, restricted
 from mle_vs_bayes.numerics.optimise.newton import newton
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
-from mle_vs_bayes.numerics.profile.constrained import SETTLED, Constrained, maximise_at
+from mle_vs_bayes.numerics.profile.constrained import LIMIT_TOLERANCE, Constrained, maximise_at
 from mle_vs_bayes.numerics.profile.targets import Coordinate, Target
 
 # Per squared unit of a log, or per squared standard error, a curvature below this is none.
@@ -85,7 +85,7 @@ class NullFit:
             found = poles(likelihood, self.null.position, self.peak, self.mle.state)
             yield from (pole.x for pole in found)
         simple = likelihood.concave and self.mle.regular and isinstance(self.target, Coordinate)
-        if not (simple or likelihood.latent):
+        if not (simple or likelihood.costly):
             yield space.unconstrain_inside(likelihood.factors.start)
 
     def _refuse_if_impossible(self) -> None:
@@ -126,7 +126,9 @@ def vanishing(fit: NullFit, found: Constrained) -> list[str]:
         return [likelihood.logp(state).value(x) for state in (() if states is None else states)]
 
     def idle(heights: Callable[[Array], list[float]]) -> bool:
-        return bool(np.ptp(heights(found.x)) < 100 * SETTLED and np.ptp(heights(peak.x)) > FLAT)
+        return bool(
+            np.ptp(heights(found.x)) < 100 * LIMIT_TOLERANCE and np.ptp(heights(peak.x)) > FLAT
+        )
 
     axes, states = np.eye(space.size, dtype=bool), space.states
     names = [n for n, p in space.slices.items() if any(idle(partial(along, a)) for a in axes[p])]

@@ -10,17 +10,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytensor.tensor as pt
 
-from mle_vs_bayes.fit.backend.functions import inputs_of, vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
+from mle_vs_bayes.fit.backend.graphs import inputs_of
+from mle_vs_bayes.fit.evidence.budget import QUOTED, points_for
 from mle_vs_bayes.fit.evidence.fitted import Fitted
-from mle_vs_bayes.fit.evidence.heights import QUOTED, heights_of, points_for
 from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
-from mle_vs_bayes.fit.influence.flat_priors import joined_draws
+from mle_vs_bayes.fit.model.priors.draws import joined_draws
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.montecarlo.evidence import LogIntegral
 from mle_vs_bayes.numerics.montecarlo.integrated import Scale, Sections
 
+# Enough draws to shape the first proposal.
 DRAWS_USED = 400
 
 
@@ -75,7 +77,7 @@ def integrated_likelihood(
     scale, count = Scale(null.lower, null.upper), points_for(density)
     draws, own = _placed(fitted, density), fitted.draws.quantities[..., null.position].ravel()
     logp, seed = density.sum_over_states(), fitted.pipeline.settings.seed
-    sections = Sections(logp, heights_of(density), index, scale, draws, count, seed)
+    sections = Sections(logp, index, scale, draws, count, seed)
     estimate = fitted.mle.result.estimates[null.position]
 
     def width(on: Scale) -> float:
@@ -139,8 +141,7 @@ def _without_its_prior(
     factors = copy(priors.factors)
     factors.prior_terms = {n: term for n, term in factors.prior_terms.items() if n != name}
     factors.prior_terms |= {q.variable: -pt.log(factors.values[q.variable]) for q in flat_in_log}
-    factors.model.rvs_to_transforms[factors.model[name]] = None
-    density = replace(pipeline, priors=replace(priors, factors=factors), compiled={}).density
+    density = pipeline.under(replace(priors, factors=factors, untransformed=name)).density
     return density, density.space.slices[name].start + element
 
 

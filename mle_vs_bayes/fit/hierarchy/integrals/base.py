@@ -1,20 +1,52 @@
 """What every way of integrating the effects out has to offer."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
 
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.sparse.cholesky import Factor
 from mle_vs_bayes.results.hierarchy import Integration
 
 
-class Integral(Protocol):
-    """The integral over the effects `v` for one data set, as a function of `theta`."""
+class Integral(ABC):
+    """The integral over the effects `v` for one data set, as a function of `theta`.
 
+    Attributes
+    ----------
+    exact
+        Whether it has no error, and the effects are normal given `theta`. The sampler then uses it.
+    adjustable
+        Whether `refine` can change its value.
+    """
+
+    exact = adjustable = False
+
+    @abstractmethod
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         """Return its log and the gradient of that. The log is not finite if it is undefined."""
 
+    @abstractmethod
     def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
         """Return the mode of the effects given the data, and their precision there."""
 
+    @abstractmethod
+    def draw(self, theta: Array, rng: np.random.Generator) -> Array:
+        """Draw the effects given the data, at a `theta` where the integral has a value."""
+
+    @abstractmethod
     def check(self, theta: Array) -> Integration:
         """Say how far the value can be trusted here."""
+
+    def logp_many(self, thetas: Array) -> Array:
+        """Return its log at each row."""
+        return np.array([self.evaluate(theta)[0] for theta in thetas])
+
+    def refine(self, peak: Array, ends: Sequence[Array]) -> bool:
+        """Become accurate at a peak and at the ends of its intervals. Say if anything changed."""
+        return False
+
+    def cannot_converge(self, theta: Array) -> bool:
+        """Is it known that no refinement would make it accurate here?"""
+        return False

@@ -4,23 +4,22 @@ import numpy as np
 from scipy.special import logsumexp
 
 from mle_vs_bayes.fit.hierarchy import findings
-from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand
+from mle_vs_bayes.fit.hierarchy.integrals.terms import TermwiseIntegral
 from mle_vs_bayes.fit.hierarchy.joint import LOG_ROOT_TWO_PI
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.montecarlo.importance import RELIABLE_PARETO_K, pareto_k
-from mle_vs_bayes.numerics.sparse.cholesky import Factor
+from mle_vs_bayes.numerics.montecarlo.importance import RELIABLE_PARETO_K, effective_size, pareto_k
 from mle_vs_bayes.results.hierarchy import Integration
 
-CHECK_DRAWS = 2000
-MOST_TERMS_CHECKED = 2e7
+# The check takes this many draws, or fewer where they would cost more than so many terms in all.
+CHECK_DRAWS, MOST_TERMS_CHECKED = 2000, 2e7
+# With fewer effective draws in some block, the check's own error is unknown.
 LEAST_EFFECTIVE_DRAWS = 50
+# Log weights that are all this near 0 differ from it by rounding alone.
+NORMAL_WITHIN = 1e-7
 
 
-class LaplaceIntegral:
+class LaplaceIntegral(TermwiseIntegral):
     """Takes the effects, given the data, to be normal around their mode."""
-
-    def __init__(self, integrand: Integrand) -> None:
-        self.integrand = integrand
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         integrand, mode = self.integrand, self.integrand.mode(theta)
@@ -32,17 +31,13 @@ class LaplaceIntegral:
         by_theta, by_v = np.zeros(theta.size), np.zeros(mode.v.size)
         for pair, row in zip(pairs, weights, strict=True):
             share = row / 2 if pair[0] == pair[1] else row
-            parts = terms.bend_gradients(
+            parts = terms.hessian_gradients(
                 theta, mode.v, *integrand.directions[pair], share, data=data
             )
             by_theta, by_v = by_theta + parts[0], by_v + parts[1]
         # The determinant also changes because the mode moves with theta.
         by_theta += terms.shifted_gradient(theta, mode.v, mode.factor.solve(by_v), data=data)
         return mode.terms.sum() + mode.v.size * LOG_ROOT_TWO_PI - mode.factor.log_det / 2, by_theta
-
-    def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
-        mode = self.integrand.mode(theta)
-        return (mode.v, mode.factor) if mode else None
 
     def check(self, theta: Array) -> Integration:
         """Weigh draws from the approximation, block by block, against the density itself."""
@@ -57,10 +52,10 @@ class LaplaceIntegral:
             drop = integrand.terms.values(theta, v, data=integrand.data) - mode.terms
             row[:] = (integrand.by_block @ drop)[:-1] + np.bincount(integrand.block, noise**2) / 2
         logs[np.isnan(logs)] = -np.inf
-        if np.abs(logs).max() < 1e-7:  # The density is normal in the effects.
+        if np.abs(logs).max() < NORMAL_WITHIN:  # The density is normal in the effects.
             return Integration("exact", error=0.0, accurate=True, finding=findings.EXACT_INTEGRAL)
         weights = np.exp(logs - logsumexp(logs, axis=0))
-        effective = 1 / np.sum(weights**2, axis=0)
+        effective = effective_size(logs)
         error, mcse = np.nan, np.nan
         if effective.min() >= LEAST_EFFECTIVE_DRAWS:
             worst = weights[:, np.argmin(effective)]

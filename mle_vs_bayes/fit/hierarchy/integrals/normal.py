@@ -14,21 +14,17 @@ import pytensor.tensor as pt
 from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
+from mle_vs_bayes.fit.backend.caching import per_data
 from mle_vs_bayes.fit.backend.dependence import linear_leaves, moving_variables
-from mle_vs_bayes.fit.backend.functions import (
-    Data,
-    Tensor,
-    function,
-    per_data,
-    stabilised,
-    substitute,
-)
+from mle_vs_bayes.fit.backend.functions import Data, Tensor, function
+from mle_vs_bayes.fit.backend.graphs import stabilised, substitute, total
 from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.hierarchy import findings
+from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
 from mle_vs_bayes.fit.hierarchy.joint import LOG_ROOT_TWO_PI, Joint
-from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS, total
-from mle_vs_bayes.fit.model.families import family, parameters
+from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS
+from mle_vs_bayes.fit.model.families import parameters
 from mle_vs_bayes.numerics.log_density import EPS, Array
 from mle_vs_bayes.numerics.sparse.cholesky import Elimination, Factor
 from mle_vs_bayes.numerics.sparse.patterns import Sparse, dependence, joined
@@ -41,13 +37,9 @@ MOST_ROUNDING = 0.01
 
 
 def means_and_sds(joint: Joint) -> list[tuple[Tensor, Tensor, Tensor]] | None:
-    """Return each response with its mean and SD, if the model has this structure."""
+    """Return each normal response with its mean and SD, if normal effects enter it linearly."""
     factors, forms = joint.factors, joint.forms.values()
     observed = factors.model.observed_RVs
-    if len(factors.likelihood_terms) > len(observed) or {family(rv) for rv in observed} != {
-        "Normal"
-    }:
-        return None
     found = [
         (
             factors.observed[rv.name],
@@ -166,8 +158,8 @@ class NormalModel:
         batch = joint.by_rows(e, steps)
         inputs = [joint.theta, steps, *(c for response in self.responses for c in response.centres)]
         gradient = pt.grad(constant + pt.sum(batch * pull), joint.theta)
-        self.forward = function(inputs, [batch, constant]).often
-        self.backward = function([*inputs, pull], gradient).often
+        self.forward = function(inputs, [batch, constant]).taped
+        self.backward = function([*inputs, pull], gradient).taped
 
 
 @dataclass(frozen=True)
@@ -180,8 +172,10 @@ class _Factored:
     log_det_gradient: list[Array]
 
 
-class NormalIntegral:
+class NormalIntegral(Integral):
     """The integral for one data set."""
+
+    exact = True
 
     def __init__(self, model: NormalModel, data: Data) -> None:
         self._model, self._data, size = model, data, model.joint.size
@@ -231,9 +225,13 @@ class NormalIntegral:
             theta, self._steps, *self._centres, pull, data=self._data
         )
 
-    def value(self, theta: Array) -> float:
-        solved = self._solve(theta)
-        return solved[0] if solved else -np.inf
+    def logp_many(self, thetas: Array) -> Array:
+        return np.array([solved[0] if solved else -np.inf for solved in map(self._solve, thetas)])
+
+    def draw(self, theta: Array, rng: np.random.Generator) -> Array:
+        found = self.conditional(theta)
+        assert found is not None
+        return found[0] + found[1].correlate(rng.standard_normal(found[0].size))
 
     def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
         solved = self._solve(theta)

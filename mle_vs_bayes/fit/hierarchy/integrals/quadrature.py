@@ -1,29 +1,38 @@
-"""Adaptive quadrature, where the effects fall into independent blocks of one or two."""
+"""Adaptive quadrature, where the effects fall into independent blocks of one or two.
+
+The rule is centred and scaled on each block's mode (Liu and Pierce, 1994).
+"""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mle_vs_bayes.fit.backend.batches import chunks
 from mle_vs_bayes.fit.hierarchy import findings
-from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand, Mode
+from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand, Mode, TermwiseIntegral
 from mle_vs_bayes.fit.hierarchy.joint import LOG_ROOT_TWO_PI
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.quadrature import NODES, rule
-from mle_vs_bayes.numerics.sparse.cholesky import Factor
 from mle_vs_bayes.results.hierarchy import Integration
 
 # The change in the log-likelihood, under the next finer rule, at which a rule has settled.
 SETTLED = 3e-6
+# The change that is still too small to move an estimate or an interval's end.
+ACCURATE = 30 * SETTLED
+# A smooth integrand has settled long before it has this many nodes.
 VERY_FINE = 171
 # Nodes times terms: so few cost nothing, so many are the most, and so many are worked at a time.
 FREE_CELLS, MOST_CELLS, CELLS_AT_ONCE = 3000, 20_000_000, 200_000
 
 
-class QuadratureIntegral:
+class QuadratureIntegral(TermwiseIntegral):
     """Centres and scales a rule on each block's mode. `settle` chooses how fine the rule is."""
 
+    adjustable = True
+
     def __init__(self, integrand: Integrand) -> None:
-        self.integrand, block = integrand, integrand.block
+        super().__init__(integrand)
+        block = integrand.block
         self._first = np.unique(block, return_index=True)[1]
         self._second = np.setdiff1d(np.arange(block.size), self._first)
         self._dimensions = 2 if self._second.size else 1
@@ -44,9 +53,12 @@ class QuadratureIntegral:
                 self.level += 1
         return self.level > before
 
-    def gives_out(self, theta: Array) -> bool:
+    def refine(self, peak: Array, ends: Sequence[Array]) -> bool:
+        return self.settle([peak]) | self.settle(ends, 10 * SETTLED)
+
+    def cannot_converge(self, theta: Array) -> bool:
         """Is the integrand so far from smooth here that even a very fine rule has not settled?"""
-        return NODES[self.level] >= VERY_FINE and not abs(self._error(theta)) <= 30 * SETTLED
+        return NODES[self.level] >= VERY_FINE and not abs(self._error(theta)) <= ACCURATE
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         integrand, mode = self.integrand, self.integrand.mode(theta, 1e-7)
@@ -63,13 +75,9 @@ class QuadratureIntegral:
             gradient += integrand.terms.weighted_gradient(theta, points, share, data=integrand.data)
         return value, gradient
 
-    def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
-        mode = self.integrand.mode(theta)
-        return (mode.v, mode.factor) if mode else None
-
     def check(self, theta: Array) -> Integration:
         error, nodes = self._error(theta), NODES[self.level]
-        accurate = bool(abs(error) <= 30 * SETTLED)
+        accurate = bool(abs(error) <= ACCURATE)
         finding = findings.quadrature(nodes, error, settled=accurate)
         return Integration("quadrature", nodes, error, accurate=accurate, finding=finding)
 
@@ -91,9 +99,7 @@ class QuadratureIntegral:
 
     def _points(self, mode: Mode, level: int) -> Iterator[tuple[slice, Array]]:
         nodes, root = rule(NODES[level], self._dimensions)[0], self._root(mode)
-        step = max(1, CELLS_AT_ONCE // len(mode.terms))
-        for first in range(0, len(nodes), step):
-            part = slice(first, first + step)
+        for part in chunks(len(nodes), len(mode.terms), CELLS_AT_ONCE):
             yield part, mode.v + nodes[part] @ root.T
 
     def _integrate(self, theta: Array, mode: Mode, level: int) -> tuple[float, Array]:

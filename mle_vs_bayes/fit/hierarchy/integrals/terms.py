@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import connected_components
 
 from mle_vs_bayes.fit.backend.functions import Data, Tensor, function
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
 from mle_vs_bayes.fit.hierarchy.joint import Joint
 from mle_vs_bayes.numerics.log_density import EPS, Array
 from mle_vs_bayes.numerics.sparse.cholesky import Elimination, Factor
@@ -24,7 +25,9 @@ from mle_vs_bayes.numerics.sparse.patterns import dependence, joined
 
 # The work grows as the square of the number of effects in one term.
 MOST_EFFECTS_IN_A_TERM = 8
+# Newton's method needs about ten steps, or a few dozen from far out on a logistic curve.
 MOST_STEPS = 100
+# Most proposals are accepted, so after this many steps a block has forgotten its start.
 DRAWING_STEPS = 20
 
 
@@ -36,51 +39,53 @@ class Terms:
         self._inputs = [joint.theta, joint.v]
         self._one, self._other = pt.dvector("one"), pt.dvector("other")
         self._points = pt.dmatrix("points")
-        self.values = function(self._inputs, self.graph).often
+        self.values = function(self._inputs, self.graph).taped
         self.start = function(self._inputs, joint.start, mode=ONCE)
 
     @cached_property
     def derivatives(self) -> Callable[..., Any]:
         """Gives the terms, their slopes along one direction, and theirs along another."""
-        outputs = [self.graph, self._slopes, self._bends]
-        return function([*self._inputs, self._one, self._other], outputs).often
+        outputs = [self.graph, self._first_derivatives, self._second_derivatives]
+        return function([*self._inputs, self._one, self._other], outputs).taped
 
     @cached_property
-    def bend_gradients(self) -> Callable[..., Any]:
+    def hessian_gradients(self) -> Callable[..., Any]:
         """Gives the gradients by `theta` and `v` of a weighted sum of second derivatives."""
         weights = pt.dvector("weights")
-        gradients = _gradient(pt.sum(weights * self._bends), self._inputs)
-        return function([*self._inputs, self._one, self._other, weights], gradients).often
+        gradients = _gradient(pt.sum(weights * self._second_derivatives), self._inputs)
+        return function([*self._inputs, self._one, self._other, weights], gradients).taped
 
     @cached_property
     def shifted_gradient(self) -> Callable[..., Any]:
         """Gives the gradient by `theta` of the total, plus that of its slope along a direction."""
-        gradient = _gradient(pt.sum(self.graph + self._slopes), self.joint.theta)
-        return function([*self._inputs, self._one], gradient).often
+        gradient = _gradient(pt.sum(self.graph + self._first_derivatives), self.joint.theta)
+        return function([*self._inputs, self._one], gradient).taped
 
     @cached_property
     def at_points(self) -> Callable[..., Any]:
         """Gives a row of terms for each row of effects."""
-        return function([self.joint.theta, self._points], self._batch).often
+        return function([self.joint.theta, self._points], self._batch).taped
 
     @cached_property
     def weighted_gradient(self) -> Callable[..., Any]:
         """Gives the gradient by `theta` of a weighted sum of what `at_points` gives."""
         weights = pt.dmatrix("weights")
         gradient = _gradient(pt.sum(weights * self._batch), self.joint.theta)
-        return function([self.joint.theta, self._points, weights], gradient).often
+        return function([self.joint.theta, self._points, weights], gradient).taped
 
     @cached_property
     def _batch(self) -> Tensor:
         return self.joint.by_rows(self.graph, self._points)
 
     @cached_property
-    def _slopes(self) -> Tensor:
+    def _first_derivatives(self) -> Tensor:
         return pushforward(self.graph, self.joint.v, self._one, disconnected_outputs="ignore")
 
     @cached_property
-    def _bends(self) -> Tensor:
-        return pushforward(self._slopes, self.joint.v, self._other, disconnected_outputs="ignore")
+    def _second_derivatives(self) -> Tensor:
+        return pushforward(
+            self._first_derivatives, self.joint.v, self._other, disconnected_outputs="ignore"
+        )
 
 
 @dataclass(frozen=True)
@@ -133,7 +138,7 @@ class Integrand:
         self._recent = self.start
 
     def mode(self, theta: Array, tolerance: float = 1e-21) -> Mode | None:
-        """Climb by Newton's method in every block at once, until none has `tolerance` to gain."""
+        """Run Newton's method in every block at once, until each decrement is below `tolerance`."""
         v, last = self._better_start(theta), np.inf
         for _ in range(MOST_STEPS):
             terms, slopes, precision = self.expansion(theta, v)
@@ -141,12 +146,12 @@ class Integrand:
             if factor is None or not np.isfinite(terms.sum() + slopes.sum()):
                 return None
             step = factor.solve(slopes)
-            promised = np.bincount(self.block, step * slopes, self.blocks)
-            most = promised.max()
+            decrement = np.bincount(self.block, step * slopes, self.blocks)
+            most = decrement.max()
             if not damped and (most < tolerance or last / 4 < most < 1e-9):
                 self._recent = v + step
                 return Mode(v + step, terms, factor)
-            moved = v + step if most < 1e-4 else self._uphill(theta, v, step, terms)
+            moved = v + step if most < 1e-4 else self._line_search(theta, v, step, terms)
             if np.array_equal(moved, v):
                 return None
             v, last = moved, most
@@ -158,12 +163,12 @@ class Integrand:
         for _ in range(DRAWING_STEPS):
             noise = rng.standard_normal(mode.size)
             proposal = mode + factor.correlate(noise)
-            logs = self._heights(theta, proposal) + np.bincount(self.block, noise**2) / 2
+            logs = self._block_logps(theta, proposal) + np.bincount(self.block, noise**2) / 2
             taken = logs + rng.exponential(size=self.blocks) > weights
             v, weights = np.where(taken[self.block], proposal, v), np.where(taken, logs, weights)
         return v
 
-    def climb_alone(self, theta: Array, v: Array, steps: int) -> tuple[Array, Array]:
+    def maximise_blocks(self, theta: Array, v: Array, steps: int) -> tuple[Array, Array]:
         """Climb terms that may have no peak in some blocks, and mark those that reached one."""
         moving = np.ones(self.blocks)
         for _ in range(steps):
@@ -174,7 +179,7 @@ class Integrand:
             if factor is None:
                 break
             step = factor.solve(np.nan_to_num(slopes))
-            v = self._uphill(theta, v, step, terms)
+            v = self._line_search(theta, v, step, terms)
             moving = np.bincount(self.block, np.abs(step) > 1e-7 * (1e-3 + np.abs(v)))
             if not moving.any():
                 break
@@ -182,13 +187,15 @@ class Integrand:
 
     def expansion(self, theta: Array, v: Array) -> tuple[Array, Array, Array]:
         """Return the terms, the gradient of their total, and minus its Hessian, assembled."""
-        slopes, bends = np.zeros((len(self.directions), len(self.block_of_term))), []
+        slopes, seconds = np.zeros((len(self.directions), len(self.block_of_term))), []
         for one, other in self.pairs:
             directions = self.directions[one], self.directions[other]
-            terms, slopes[one], bent = self.terms.derivatives(theta, v, *directions, data=self.data)
-            bends.append(bent)
+            terms, slopes[one], second = self.terms.derivatives(
+                theta, v, *directions, data=self.data
+            )
+            seconds.append(second)
         gradient = np.bincount(self._effect, slopes[self.colours[self._effect], self._term], v.size)
-        return terms, gradient, self.plan.assemble(-np.array(bends)[self.pair, self.term])
+        return terms, gradient, self.plan.assemble(-np.array(seconds)[self.pair, self.term])
 
     def is_complete(self, theta: Array, v: Array) -> bool:
         """Check the pattern: one direction's slopes must add up from those of the colours."""
@@ -197,19 +204,19 @@ class Integrand:
         total = self.expansion(theta, v)[1] @ direction
         return bool(abs(slopes.sum() - total) <= 1e-9 * np.abs(slopes).sum() + 1e-9)
 
-    def _heights(self, theta: Array, v: Array) -> Array:
-        heights = self.by_block @ self.terms.values(theta, v, data=self.data)
-        return np.where(np.isnan(heights), -np.inf, heights)[:-1]
+    def _block_logps(self, theta: Array, v: Array) -> Array:
+        logps = self.by_block @ self.terms.values(theta, v, data=self.data)
+        return np.where(np.isnan(logps), -np.inf, logps)[:-1]
 
     def _better_start(self, theta: Array) -> Array:
         """Start each block from its last peak, unless that was for very different parameters."""
-        better = self._heights(theta, self._recent) >= self._heights(theta, self.start)
+        better = self._block_logps(theta, self._recent) >= self._block_logps(theta, self.start)
         return np.where(better[self.block], self._recent, self.start)
 
-    def _uphill(self, theta: Array, v: Array, step: Array, terms: Array) -> Array:
+    def _line_search(self, theta: Array, v: Array, step: Array, terms: Array) -> Array:
         before, lengths = (self.by_block @ terms)[:-1], np.ones(self.blocks)
         for _ in range(30):
-            after = self._heights(theta, v + lengths[self.block] * step)
+            after = self._block_logps(theta, v + lengths[self.block] * step)
             fell = after < before - 1e3 * EPS * (1 + np.abs(before))
             if not fell.any():
                 break
@@ -227,6 +234,22 @@ class Integrand:
             if factor := self.plan.factor(damped):
                 break
         return factor, True
+
+
+class TermwiseIntegral(Integral):
+    """A base for the integrals that need nothing but the terms and their derivatives."""
+
+    def __init__(self, integrand: Integrand) -> None:
+        self.integrand = integrand
+
+    def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
+        mode = self.integrand.mode(theta)
+        return (mode.v, mode.factor) if mode else None
+
+    def draw(self, theta: Array, rng: np.random.Generator) -> Array:
+        found = self.conditional(theta)
+        assert found is not None
+        return self.integrand.draw(theta, *found, rng)
 
 
 def _gradient(output: Tensor, inputs: Tensor) -> Tensor:

@@ -18,14 +18,13 @@ from pytensor.graph import Constant
 from pytensor.graph.traversal import ancestors
 
 from mle_vs_bayes.annotation import Weights, annotate, annotation_of
-from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.errors import InputError, cause_of
 from mle_vs_bayes.fit.backend.functions import Tensor, constant
 from mle_vs_bayes.fit.backend.internals import copyable
 from mle_vs_bayes.fit.backend.linearity import is_product
 from mle_vs_bayes.fit.model.adapters.bambi_design import design_and_defaults
 from mle_vs_bayes.fit.model.quantities import row_names
 from mle_vs_bayes.fit.model.surgery import Replacement, free_variable, replace_priors
-from mle_vs_bayes.fit.model.validation import cause_of
 from mle_vs_bayes.inputs.columns.unused import unused_columns
 
 # A `pm.Model` or a `bambi.Model`.

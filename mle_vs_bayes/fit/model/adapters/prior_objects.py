@@ -10,11 +10,11 @@ from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
-from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import Tensor, constant
+from mle_vs_bayes.errors import InputError, cause_of
+from mle_vs_bayes.fit.backend.functions import Tensor, UndefinedError, constant
 from mle_vs_bayes.fit.model.families import array_text, describe, family, parameters
 from mle_vs_bayes.fit.model.priors.text import Prior, parse_prior
-from mle_vs_bayes.fit.model.validation import cause_of, has_random_parts
+from mle_vs_bayes.fit.model.validation import has_random_parts
 
 type PriorLike = str | Tensor | Any
 
@@ -75,7 +75,7 @@ def _from_preliz(given: Any, refuse: str) -> Tensor:
         with pm.Model(model=None):
             dist = convert(given)
         same = _has_density_of(dist, given)
-    except (AttributeError, NotImplementedError, TypeError, ValueError) as error:
+    except (AttributeError, NotImplementedError, TypeError, ValueError, UndefinedError) as error:
         raise InputError(
             f"{refuse} PreliZ could not turn it into a PyMC distribution: {cause_of(error)}."
         ) from error

@@ -8,11 +8,11 @@ from pymc.distributions.distribution import support_point
 from pymc.logprob.transforms import Transform
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import Tensor, constant
+from mle_vs_bayes.fit.backend.functions import Tensor, UndefinedError, constant
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.families import (
-    IMPROPER,
     describe,
+    facts,
     family,
     integer_range,
     parameters,
@@ -126,7 +126,7 @@ def _cut(
     places = np.reshape(block.indices, elements.shape)
     allowed = _pick(allowed, places)
     lower, upper = ends = overlap(own, allowed)
-    discrete, improper = original.is_discrete([variable]), family(dist) in IMPROPER
+    discrete, improper = original.is_discrete([variable]), facts(dist).improper
     for i in np.flatnonzero(lower > upper if discrete else lower >= upper):
         raise InputError(
             f"{refuse} it allows only values from {own[0].flat[i]:g} to {own[1].flat[i]:g}, and "
@@ -175,11 +175,11 @@ def _checked(prior: Prior, shape: tuple[int, ...], dtype: str, refuse: str) -> T
     try:
         dist = prior.dist(shape=shape)
         value, valid = constant(support_point(dist)), _has_density(dist)
-    except (ValueError, TypeError, AssertionError, IndexError) as error:
+    except (ValueError, TypeError, AssertionError, IndexError, UndefinedError) as error:
         raise InputError(f"{refuse} its arguments do not fit the parameter's shape.") from error
     if value.shape != shape:
         raise InputError(f"{refuse} its arguments do not fit the parameter's shape.")
-    if prior.family not in IMPROPER and not valid:
+    if not facts(prior.family).improper and not valid:
         raise InputError(
             f"{refuse} its arguments are not valid for {prior.family}. Scales and shapes must be "
             "positive, and a lower bound must be below the upper."

@@ -9,7 +9,8 @@ from pymc.model.fgraph import model_deterministic
 from pytensor.tensor.random.op import RandomVariable
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import Tensor, Values, substitute
+from mle_vs_bayes.fit.backend.functions import Tensor, Values
+from mle_vs_bayes.fit.backend.graphs import substitute
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.families import describe, parameters
 from mle_vs_bayes.fit.model.priors.blocks import PriorBlock, kept_block, replaced_block
@@ -30,6 +31,8 @@ class Priors:
     chosen: Mapping[str, Prior] = field(default_factory=dict)
     # Whether the posterior has been found proper already, in spite of any flat priors.
     proper: bool = False
+    # A variable that the posterior is to take on its own scale, with no transform.
+    untransformed: str = ""
 
     @property
     def replaced(self) -> set[tuple[str, int]]:

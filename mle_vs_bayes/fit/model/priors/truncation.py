@@ -14,7 +14,8 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from scipy.special import logsumexp
 
-from mle_vs_bayes.fit.backend.functions import Tensor, constant, vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
+from mle_vs_bayes.fit.backend.functions import Tensor, constant
 from mle_vs_bayes.fit.model.families import CUT
 from mle_vs_bayes.numerics.log_density import Array
 

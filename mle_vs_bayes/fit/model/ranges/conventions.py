@@ -10,7 +10,8 @@ import pytensor.scalar as ps
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.basic import Join, MakeVector, get_underlying_scalar_constant_value
 
-from mle_vs_bayes.fit.backend.functions import Tensor, inputs_of
+from mle_vs_bayes.fit.backend.functions import Tensor
+from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.backend.linearity import is_product
 from mle_vs_bayes.fit.model.families import family, spreads
 from mle_vs_bayes.fit.model.ranges.probes import Probe, moved

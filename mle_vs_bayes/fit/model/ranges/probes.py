@@ -9,9 +9,10 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.traversal import ancestors
 
 from mle_vs_bayes.fit.backend.dependence import denominators
-from mle_vs_bayes.fit.backend.functions import Tensor, Values, function, inputs_of, stabilised
+from mle_vs_bayes.fit.backend.functions import Tensor, UndefinedError, Values, function
+from mle_vs_bayes.fit.backend.graphs import inputs_of, stabilised, total
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
-from mle_vs_bayes.fit.model.factors import FactoredModel, total
+from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.families import integer_range
 from mle_vs_bayes.fit.model.transforms import Ends, is_elementwise, within
 from mle_vs_bayes.numerics.log_density import Array
@@ -44,7 +45,7 @@ class Probe:
         evaluate = self._height
         try:
             height, *checks = evaluate(*self.factors.arrays(point))
-        except Exception:  # An Op may refuse a point, and says so in its own way.
+        except UndefinedError:
             return np.nan
         return float(height) if all(map(np.all, checks)) else np.nan
 

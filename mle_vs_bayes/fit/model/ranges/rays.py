@@ -12,7 +12,7 @@ from itertools import islice
 
 import numpy as np
 
-from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.backend.functions import UndefinedError, Values
 from mle_vs_bayes.fit.model.ranges.probes import Evaluate, Probe, moved
 from mle_vs_bayes.numerics.log_density import Array
 
@@ -101,7 +101,7 @@ class Ray:
             points = [moved(point, self.name, self.index, value) for value in values]
             try:
                 inside, there = map(denominators, points)
-            except Exception:  # An Op that refuses a point shows no pole there.
+            except UndefinedError:  # An Op that refuses a point shows no pole there.
                 return True
             return not any(
                 np.any(np.sign(a) * np.sign(b) < 0) for a, b in zip(inside, there, strict=True)

@@ -15,7 +15,8 @@ from pymc.distributions.transforms import Chain
 from pymc.logprob.transforms import Transform
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import inputs_of
+from mle_vs_bayes.fit.backend.caching import once_per_model
+from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.families import integer_range
 from mle_vs_bayes.fit.model.quantities import quantities_of
@@ -245,11 +246,10 @@ class Ranges:
         return Range(defined, (np.array(lower), np.array(upper)))
 
 
+@once_per_model
 def ranges_of(factors: FactoredModel) -> Ranges:
     """Return a model's ranges, which its copies for other data share."""
-    if Ranges not in factors.compiled:
-        factors.compiled[Ranges] = Ranges(factors)
-    return factors.compiled[Ranges]
+    return Ranges(factors)
 
 
 def _suspects(probe: Probe, name: str, own: Ends) -> list[tuple[float, int]]:

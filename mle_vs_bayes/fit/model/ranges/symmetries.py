@@ -9,7 +9,8 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
-from mle_vs_bayes.fit.backend.functions import Values, inputs_of
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.backend.linearity import is_product
 from mle_vs_bayes.fit.model.ranges.conventions import MOST_PARTNERS, operation, source
 from mle_vs_bayes.fit.model.ranges.probes import Probe, moved

@@ -17,10 +17,12 @@ LEAST_ERRORS, LEAST_IMBALANCE = 6.0, 0.03
 LEAST_DRAWS = 400
 
 # Given points, and the draws that they were moved from, returns the log density of each.
-type Heights = Callable[[Array, Array], Array]
+type LogDensities = Callable[[Array, Array], Array]
 
 
-def is_balanced(x: Array, heights: Heights, evaluations: int, rng: np.random.Generator) -> bool:
+def is_balanced(
+    x: Array, log_densities: LogDensities, evaluations: int, rng: np.random.Generator
+) -> bool:
     """Could `x`, laid out by chain, draw and coordinate, be draws from this density?"""
     chains, draws, size = x.shape
     count = np.clip(evaluations // (2 * size), LEAST_DRAWS, None) // chains
@@ -31,12 +33,12 @@ def is_balanced(x: Array, heights: Heights, evaluations: int, rng: np.random.Gen
         return True
     root = flat.std(axis=0)[:, None] * (axes * np.sqrt(variances) @ axes.T)
     points = flat[rows]
-    z, here = np.linalg.solve(root, (points - flat.mean(axis=0)).T), heights(points, rows)
+    z, here = np.linalg.solve(root, (points - flat.mean(axis=0)).T), log_densities(points, rows)
     for axis in rng.permutation(size)[: max(2, evaluations // (2 * rows.size))]:
         # Given the group effects, a parameter may have far less room than it has in the draws.
         for step in (1, 1 / 4, 1 / 16):
             up, down = (
-                np.exp(np.minimum(heights(points + move * root[:, axis], rows) - here, 0))
+                np.exp(np.minimum(log_densities(points + move * root[:, axis], rows) - here, 0))
                 for move in (step, -step)
             )
             if np.mean(up + down) > 0.4:

@@ -10,7 +10,8 @@ import pymc as pm
 import xarray as xr
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.functions import Tensor, Values, inputs_of
+from mle_vs_bayes.fit.backend.functions import Tensor, Values
+from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.results.settings import RANGES

@@ -6,10 +6,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from mle_vs_bayes.fit.backend.functions import Tensor, Values, inputs_of, stabilised, value_of
-from mle_vs_bayes.fit.influence.flat_priors import split_draws
+from mle_vs_bayes.fit.backend.functions import Tensor, Values, value_of
+from mle_vs_bayes.fit.backend.graphs import inputs_of, stabilised, total
 from mle_vs_bayes.fit.model.adapters.bambi_models import BAMBI_ROWS
-from mle_vs_bayes.fit.model.factors import FactoredModel, total
+from mle_vs_bayes.fit.model.factors import FactoredModel
+from mle_vs_bayes.fit.model.priors.draws import split_draws
 from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.posterior.given.reading import ForeignDraws, GivenDraws, flat_draws
 

@@ -1,0 +1,114 @@
+"""Fit a proposal to a density, by adaptive multiple importance sampling (Cornuet and others, 2012).
+
+Each round draws from the latest mixture, weighs the points of all the rounds together, and fits a
+new mixture to them by EM.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from mle_vs_bayes.numerics.log_density import Array, LogpMany
+from mle_vs_bayes.numerics.montecarlo.importance import effective_share, effective_size
+from mle_vs_bayes.numerics.montecarlo.proposal import Proposal, StudentT
+
+# Later rounds gain little. Where a tail is long, too few can miss how it widens.
+MOST_ROUNDS, LEAST_ROUNDS_WITH_TAILS = 5, 3
+# Effective sample sizes, as shares of the points: one that needs no more rounds, and one that
+# more rounds will not rescue unless it is still growing.
+GOOD_SHARE, HOPELESS_SHARE = 0.7, 0.02
+# More parts cost more than they gain, and EM settles in about so many steps.
+MOST_PARTS, EM_STEPS = 6, 8
+# The proposal's shares for one part that is far wider than the rest, and for the long tails.
+DEFENSIVE_SHARE, TAIL_SHARE = 0.06, 0.12
+# A pilot run gives the tails more, since points that never reach one cannot show it to be missed.
+PILOT_TAIL_SHARE = 0.4
+# A tail is long if, this many SDs out, the density has not fallen this share of a normal one's way.
+FAR, FALL = 4.0, 0.7
+
+
+def fit_proposal(
+    target: LogpMany,
+    centre: Array,
+    factor: Array,
+    rng: np.random.Generator,
+    good_share: float = GOOD_SHARE,
+) -> tuple[Proposal, float]:
+    """Refine a normal approximation, and also return the result's effective share.
+
+    `factor` is any root of its covariance.
+    """
+    whole = StudentT.with_root(centre, factor, 10.0 + 4 * centre.size)
+    tails, core = _long_tails(target, centre, factor), _defended(Proposal.of(whole), whole)
+    proposals, pilots, x, logps = [], [], np.zeros((0, centre.size)), np.zeros(0)
+    for rounds in range(1, MOST_ROUNDS + 1):
+        proposals.append(core.mixed(tails, TAIL_SHARE))
+        pilots.append(core.mixed(tails, PILOT_TAIL_SHARE))
+        new = pilots[-1].draw(300 + 30 * centre.size, rng)
+        x, logps = np.concatenate([x, new]), np.concatenate([logps, target(new)])
+        log_weights = logps - special.logsumexp([p.logpdf(x) for p in pilots], axis=0, b=1 / rounds)
+        shares = [effective_share(log_weights, logps - p.logpdf(x)) for p in proposals]
+        if max(shares) > good_share and (not tails or rounds >= LEAST_ROUNDS_WITH_TAILS):
+            break
+        if rounds > 2 and max(shares) < min(HOPELESS_SHARE, 2 * max(shares[:-1])):
+            break
+        try:
+            clipped = _clipped(log_weights, centre.size)
+            whole = whole.refit(x, clipped)
+            core = _defended(_mixture_by_em(x, clipped, whole), whole)
+        except (np.linalg.LinAlgError, ValueError, ZeroDivisionError):  # Few weights are positive.
+            break
+    return proposals[int(np.argmax(shares))], max(shares)
+
+
+def _clipped(log_weights: Array, dimensions: int) -> Array:
+    """Level the heaviest weights, lest the fit shrink onto them (Koblents and Míguez, 2015)."""
+    needed = 10 + 5 * dimensions
+    levelled = needed if effective_size(log_weights) < needed else 5
+    return np.minimum(log_weights - np.sort(log_weights)[-levelled], 0)
+
+
+def _long_tails(target: LogpMany, centre: Array, factor: Array) -> Proposal | None:
+    """Return a wide part for each side of any coordinate along whose ridge a tail is long.
+
+    The other side gets one too: a group SD has its long tail towards 0, and a funnel's mouth
+    the other way.
+    """
+    covariance = factor @ factor.T
+    ridges = covariance / np.sqrt(np.diag(covariance))[:, None]
+    logps = target(centre + FAR * np.vstack([0 * centre, ridges, -ridges]))
+    falls = logps[0] - logps[1:].reshape(2, -1).max(axis=0)
+    if not (long := np.isfinite(falls) & (falls < FALL * FAR**2 / 2)).any():
+        return None
+    # Widening thins a part's density by its power of the dimension.
+    across = (1 + 3 / centre.size) * factor
+    parts = [
+        StudentT.with_root(centre + side * step, np.c_[across, step], 2.0)
+        for step in 3 * ridges[long]
+        for side in (1, -1)
+    ]
+    return Proposal(parts, special.softmax(-np.repeat(falls[long], 2) / 2))
+
+
+def _mixture_by_em(x: Array, log_weights: Array, whole: StudentT) -> Proposal:
+    """Fit as many parts as the points can bear, from slices along the most skewed coordinate."""
+    size, nu, weights = x.shape[1], 6.0 + 2 * x.shape[1], np.exp(log_weights)
+    count = int(min(effective_size(log_weights) / (3 * size * (size + 3)), MOST_PARTS))
+    if count < 2:
+        return Proposal.of(replace(whole, nu=nu))
+    standard = (x - whole.centre) / np.linalg.norm(whole.factor, axis=1)
+    along = x[:, np.argmax(np.abs(weights @ standard**3))]
+    cuts = np.quantile(along, np.arange(1, count) / count, weights=weights, method="inverted_cdf")
+    responsibilities = np.eye(count)[np.searchsorted(cuts, along)].T + 1e-3
+    for _ in range(EM_STEPS):
+        parts = [replace(StudentT.fit(x, weights * row), nu=nu) for row in responsibilities]
+        mixture = Proposal(parts, responsibilities @ weights / np.sum(responsibilities @ weights))
+        responsibilities = special.softmax(mixture.logpdfs(x), axis=0) + 1e-3
+    return mixture
+
+
+def _defended(proposal: Proposal, whole: StudentT) -> Proposal:
+    """Add a part whose tails are heavier than any usual target's (Hesterberg, 1995)."""
+    wide = StudentT(whole.centre, 1.3 * whole.factor, 2.0)
+    return proposal.mixed(Proposal.of(wide), DEFENSIVE_SHARE)

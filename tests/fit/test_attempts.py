@@ -1,0 +1,45 @@
+"""The sampler's next attempt, as a table."""
+
+from dataclasses import replace
+
+import pytest
+
+from mle_vs_bayes.fit.sampling.attempts import STRETCHED, USUAL, Outcome, next_attempt
+
+PASSED, SLOW, DIVERGED = (True, False, 1.0), (False, False, 1.02), (False, True, 1.02)
+DISAGREED, SEPARATED = (False, False, 1.1), (False, False, 2.0)
+
+
+def played(results, remedy, ladder=USUAL):
+    history = []
+    for result in results:
+        history.append(Outcome(next_attempt(history, ladder, remedy), *result))
+    return next_attempt(history, ladder, remedy)
+
+
+@pytest.mark.parametrize(
+    ("results", "remedy", "expected"),
+    [
+        ([], "stretch", USUAL[0]),
+        ([PASSED], "stretch", None),
+        ([DIVERGED], "stretch", USUAL[1]),
+        ([DIVERGED, DIVERGED], "stretch", USUAL[2]),
+        ([DIVERGED, DIVERGED, DIVERGED], "stretch", None),
+        ([SLOW], "stretch", STRETCHED[1]),
+        ([SLOW, SLOW], "stretch", STRETCHED[2]),
+        ([SLOW, SLOW, SLOW], "stretch", STRETCHED[3]),
+        ([SLOW, SLOW, DIVERGED], "stretch", USUAL[3]),
+        ([SLOW, SLOW, SLOW, SLOW], "stretch", None),
+        ([SLOW], "rewhiten", replace(USUAL[1], rewhiten=True)),
+        ([SLOW, SLOW], "none", replace(USUAL[2], target_accept=0.95)),
+        ([SLOW, SLOW, DISAGREED], "none", None),
+        ([SEPARATED], "none", USUAL[1]),
+        ([SEPARATED, SEPARATED], "none", None),
+    ],
+)
+def test_the_next_attempt(results, remedy, expected):
+    assert played(results, remedy) == expected
+
+
+def test_a_short_ladder_ends_sooner():
+    assert played([SLOW, SLOW, SLOW], "stretch", USUAL[:3]) is None
