@@ -1,0 +1,222 @@
+"""Time `compare` on real data, and check its answers. Use an idle machine.
+
+    python benchmarks/real_work.py [--seed N] [--plain 100] [--mixed 100] [--bambi 20] [--out FILE]
+
+Each fit runs in a process that has been warmed up on other data, so imports are not counted, and
+whatever must be compiled for a new model is. Plain models are set against our linear example, and
+mixed ones against Bambi's default fit with 4 chains. Log-likelihoods are checked against
+statsmodels and, where R has it, lme4.
+"""
+
+import argparse
+import multiprocessing
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from real_data import Case, draw
+
+STOPPED_AFTER = 120
+BAMBI_FAMILIES = {
+    "linear": "gaussian",
+    "logistic": "bernoulli",
+    "poisson": "poisson",
+    "negative-binomial": "negativebinomial",
+    "robust": "t",
+}
+
+type Job = Callable[[Case | None], dict[str, Any]]
+
+
+def ours(case: Case | None) -> dict[str, Any]:
+    """Fit a case, or else the linear example."""
+    import mle_vs_bayes as mvb
+
+    started = time.perf_counter()
+    try:
+        model = (
+            mvb.build(case.model, case.data, formula=case.formula) if case else mvb.build("linear")
+        )
+        findings = mvb.compare(model, progress=False).findings
+    except mvb.InputError as error:
+        return {"refused": str(error)}
+    estimates, integration = (
+        findings.mle.estimates,
+        findings.hierarchy and findings.hierarchy.integration,
+    )
+    sought = [e for e in estimates if e.status in ("ok", "approximate", "boundary", "failed")]
+    return {
+        "seconds": time.perf_counter() - started,
+        "log_likelihood": findings.mle.log_likelihood,
+        "integral": integration.method if integration else "",
+        "sampler": findings.posterior.sampling.status,
+        "ends": 2 * len(sought),
+        "missing_ends": int(np.isnan([[e.lower, e.upper] for e in sought]).sum()),
+    }
+
+
+def bambi(case: Case | None) -> dict[str, Any]:
+    import bambi as bmb
+
+    assert case is not None
+    started = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        model = bmb.Model(case.formula, case.data, family=BAMBI_FAMILIES[case.model])
+        model.fit(chains=4, random_seed=1, quiet=True)
+    return {"bambi": time.perf_counter() - started}
+
+
+def run(job: Job, cases: Sequence[Case | None], warm_ups: Sequence[Case]) -> list[dict[str, Any]]:
+    """Run each case in turn, and begin a new process after any that had to be stopped."""
+    results: list[dict[str, Any]] = []
+    while len(results) < len(cases):
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            pool.map(job, warm_ups)
+            for case in cases[len(results) :]:
+                try:
+                    results.append(pool.apply_async(job, [case]).get(STOPPED_AFTER))
+                except multiprocessing.TimeoutError:
+                    results.append({"seconds" if job is ours else "bambi": STOPPED_AFTER})
+                    break
+    return results
+
+
+def simulated(model: str) -> Case:
+    rng, g = np.random.default_rng(0), np.arange(120) % 12
+    y = rng.poisson(np.exp(1 + rng.normal(size=12)[g] / 2))
+    data = {"y": (y > 2) * 1 if model == "logistic" else y, "x": rng.normal(size=120), "g": g}
+    return Case("simulated", model, "y ~ x + (1 | g)", pd.DataFrame(data))
+
+
+def by_statsmodels(case: Case) -> float:
+    import statsmodels.formula.api as smf
+    from scipy import stats
+    from statsmodels.miscmodels.tmodel import TLinearModel
+
+    formula, _, offset = case.formula.partition(" + offset(")
+    options = {"offset": case.data.eval(offset[:-1])} if offset else {}
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        linear = smf.ols(formula, case.data).fit()
+        if case.model == "linear":
+            return linear.llf
+        if case.model == "robust":  # In units of the least-squares fit, or its search goes astray.
+            sd, basis = linear.resid.std(), np.linalg.qr(linear.model.exog).Q
+            start = np.append(np.zeros(basis.shape[1]), 1)
+            model = TLinearModel(linear.resid / sd, basis, fix_df=4)
+            *beta, scale = model.fit(start, method="bfgs", gtol=1e-8, disp=0).params
+            return stats.t.logpdf(linear.resid, 4, sd * basis @ beta, sd * abs(scale)).sum()
+        kind = {"logistic": smf.logit, "poisson": smf.poisson}.get(case.model, smf.negativebinomial)
+        found = []
+        for method in ("newton", "bfgs"):
+            try:
+                fit = kind(formula, case.data, **options).fit(method=method, maxiter=500, disp=0)
+            except np.linalg.LinAlgError:
+                continue
+            # With no overdispersion left, its log-gammas cancel to noise.
+            found += [fit.llf] if fit.params.get("alpha", 1) > 1e-6 else []
+        return np.fmax.reduce([np.nan, *found])
+
+
+def by_lme4(cases: Sequence[Case]) -> list[float]:
+    if not cases or shutil.which("Rscript") is None:
+        return [np.nan] * len(cases)
+    with tempfile.TemporaryDirectory() as folder:
+        table = pd.DataFrame([{"model": c.model, "formula": c.formula} for c in cases])
+        table.to_csv(Path(folder, "cases.csv"), index=False)
+        for number, case in enumerate(cases, start=1):
+            case.data.to_csv(Path(folder, f"{number}.csv"), index=False)
+        command = ["Rscript", Path(__file__).with_suffix(".R"), folder]
+        return list(map(float, subprocess.check_output(command, text=True).split()))
+
+
+def peers(cases: Sequence[Case], integrals: Sequence[str]) -> list[float]:
+    """Return the peer's log-likelihood, where it has the model and integrates it as we do."""
+    alike = [
+        case
+        for case, integral in zip(cases, integrals, strict=True)
+        if case.mixed
+        and case.model in ("linear", "logistic", "poisson")
+        and (
+            integral != "quadrature"
+            or (case.formula.count("|"), "(1 |" in case.formula) == (1, True)
+        )
+    ]
+    mixed = dict(zip(alike, by_lme4(alike), strict=True))
+    return [mixed.get(case, np.nan) if case.mixed else by_statsmodels(case) for case in cases]
+
+
+def measure(seed: int, plain: int, mixed: int, against_bambi: int) -> pd.DataFrame:
+    cases = [*draw(seed, plain, mixed=False), *draw(seed, mixed, mixed=True)]
+    warm_ups = [simulated(model) for model in BAMBI_FAMILIES]
+    # The example is timed throughout the run, since the machine's speed drifts.
+    jobs = [job for i, case in enumerate(cases) for job in [*[None] * (i % 20 == 0), case]]
+    results = pd.DataFrame(run(ours, jobs, warm_ups))
+    example = np.array([job is None for job in jobs])
+    table = (
+        results[~example].reset_index(drop=True).reindex(columns=results.columns.union(["refused"]))
+    )
+    table["over_example"] = table["seconds"] / results["seconds"][example].median()
+    for field in ("source", "model", "formula", "mixed"):
+        table[field] = [getattr(case, field) for case in cases]
+    table["rows"] = [len(case.data) for case in cases]
+    table["peer"] = peers(cases, list(table["integral"]))
+    fitted = table.index[table["mixed"] & table["refused"].isna()]
+    chosen = np.sort(np.random.default_rng(seed).permutation(fitted)[:against_bambi])
+    timed = run(bambi, [cases[i] for i in chosen], warm_ups)
+    table["bambi"] = pd.Series([result["bambi"] for result in timed], chosen, float)
+    return table
+
+
+def report(table: pd.DataFrame) -> None:
+    print(
+        "| Models | Fitted | Refused | Median | 90% | 95% | Longest | Failed samplers | Missing ends | Log-likelihood: equal, higher, lower |"
+    )
+    print("|---" * 10 + "|")
+    for mixed, rows in table.groupby("mixed"):
+        fitted = rows[rows["refused"].isna()]
+        times = " | ".join(f"{s:.1f} s" for s in fitted["seconds"].quantile([0.5, 0.9, 0.95, 1]))
+        gap = (fitted["log_likelihood"] - fitted["peer"]).dropna()
+        gap = gap.where(gap.abs() > 1e-3 + 1e-7 * fitted["peer"][gap.index].abs(), 0)
+        print(
+            f"| {'Mixed' if mixed else 'Plain'} | {len(fitted)} | {len(rows) - len(fitted)} | {times} "
+            f"| {(fitted['sampler'] == 'failed').sum()} "
+            f"| {fitted['missing_ends'].sum():.0f} of {fitted['ends'].sum():.0f} "
+            f"| {(gap == 0).sum()}, {(gap > 0).sum()}, {(gap < 0).sum()} |"
+        )
+    print("\n| Ratio of times | Models | Median | 90% | 95% | Largest |\n" + "|---" * 6 + "|")
+    for name, ratios in (
+        ("Plain, over our linear example", table["over_example"][~table["mixed"]].dropna()),
+        ("Mixed, over Bambi", (table["seconds"] / table["bambi"]).dropna()),
+    ):
+        cells = " | ".join(f"{ratio:.2f}" for ratio in ratios.quantile([0.5, 0.9, 0.95, 1]))
+        print(f"| {name} | {len(ratios)} | {cells} |")
+    print("\nThe slowest:")
+    print(
+        table.nlargest(8, "seconds")[["source", "model", "formula", "rows", "seconds"]].to_string()
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--plain", type=int, default=100)
+    parser.add_argument("--mixed", type=int, default=100)
+    parser.add_argument(
+        "--bambi", type=int, default=20, help="how many mixed models Bambi fits too"
+    )
+    parser.add_argument("--out", type=Path, help="a CSV file for every case's results")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as cache:  # An earlier run must not have compiled these.
+        os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={cache}"
+        found = measure(given.seed, given.plain, given.mixed, given.bambi)
+    if given.out:
+        found.to_csv(given.out, index=False)
+    report(found)
