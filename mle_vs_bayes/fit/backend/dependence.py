@@ -1,4 +1,4 @@
-"""Follow the values of some inputs through a graph."""
+"""Data-flow analysis: which variables of a graph depend on the values of some inputs."""
 
 from collections.abc import Collection, Sequence
 
@@ -14,23 +14,23 @@ from mle_vs_bayes.fit.backend.linearity import is_linear
 def moving_variables(
     outputs: Sequence[Tensor], inputs: Collection[Tensor], blockers: Collection[Tensor] = ()
 ) -> set[Tensor]:
-    """Find what changes with the values of `inputs`, other than by way of `blockers`."""
-    moving = set(inputs)
+    """Find what depends on the values, not just shapes, of `inputs`, except through `blockers`."""
+    dependent = set(inputs)
     for node in toposort(outputs):
-        if moving.intersection(node.inputs) and not isinstance(node.op, Shape | Shape_i):
-            moving.update(output for output in node.outputs if output not in blockers)
-    return moving
+        if dependent.intersection(node.inputs) and not isinstance(node.op, Shape | Shape_i):
+            dependent.update(output for output in node.outputs if output not in blockers)
+    return dependent
 
 
 def linear_leaves(output: Tensor, inputs: Collection[Tensor]) -> list[Tensor]:
-    """Walk back from `output` for as long as each step is linear with fixed weights.
+    """Walk back from `output` through the Ops that are affine with constant coefficients.
 
     For X @ beta + (tau * z)[group], that leaves beta and tau * z.
     """
-    moving = moving_variables([output], inputs)
-    leaves, queue = [], [output] if output in moving else []
+    dependent = moving_variables([output], inputs)
+    leaves, queue = [], [output] if output in dependent else []
     for variable in queue:
-        parents = [p for p in variable.owner.inputs if p in moving] if variable.owner else []
+        parents = [p for p in variable.owner.inputs if p in dependent] if variable.owner else []
         if parents and all(p.dtype == "float64" for p in parents) and is_linear(variable, parents):
             queue.extend(p for p in dict.fromkeys(parents) if p not in queue)
         else:

@@ -1,4 +1,4 @@
-"""Every use of a library's private names. Check these first when a new series comes out."""
+"""Every use of a library's internals. Check these first when a new series comes out."""
 
 from collections.abc import Callable
 from typing import Any
@@ -30,6 +30,11 @@ def copyable(model: pm.Model) -> pm.Model:
     initial = dict.fromkeys(model.free_RVs)
     vars(view).update(vars(model), rvs_to_initial_values=initial, _parent=None)
     return view
+
+
+def swap_op(node: Any, op: Any) -> None:
+    """Change a node's Op in place, unseen by its graph: safe only in the very last rewrite."""
+    node.op = op
 
 
 def numba_function(compiled: Any) -> Callable[..., Any]:

@@ -19,12 +19,14 @@ from pytensor.tensor.rewriting.ofg import inline_ofg_node
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, unflatten_index_variables
 from scipy import special
 
-# From this many elements on, several of NumPy's vector loops beat one that takes them singly.
-MANY = 500
+from mle_vs_bayes.fit.backend.internals import swap_op
+
+# From this size on, several SIMD passes beat one scalar loop, as do sums over so few columns.
+MIN_VECTORISED, MOST_COLUMNS_ADDED = 500, 4
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:
-    if x.size < MANY:
+    if x.size < MIN_VECTORISED:
         return np.logaddexp(0.0, x, dtype=float)
     found = np.abs(x, dtype=float)
     np.log1p(np.exp(np.negative(found, found), found), found)
@@ -32,7 +34,7 @@ def _softplus(x: np.ndarray) -> np.ndarray:
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
-    """Unlike SciPy's, this signals the overflow that makes it 0, which the searches ask about."""
+    """Unlike SciPy's, this signals the overflow that makes it 0, which the optimisers test for."""
     found = np.asarray(np.negative(x, dtype=float))
     np.exp(found, found)
     return np.reciprocal(np.add(found, 1, found), found)
@@ -46,7 +48,7 @@ def _log1mexp(x: np.ndarray) -> np.ndarray:
 
 
 # PyTensor's own Python mode loops over the elements for these.
-_WHOLE_ARRAY: dict[type, Callable[..., Any]] = {
+_VECTORISED: dict[type, Callable[..., Any]] = {
     ps.Add: lambda first, *rest: reduce(np.add, rest, np.asarray(first, dtype=float)),
     ps.Mul: lambda first, *rest: reduce(np.multiply, rest, np.asarray(first, dtype=float)),
     ps.Softplus: _softplus,
@@ -63,12 +65,14 @@ _WHOLE_ARRAY: dict[type, Callable[..., Any]] = {
 
 def _sum_last(x: np.ndarray) -> np.ndarray:
     """NumPy sums a short last axis one row at a time."""
-    if x.size < MANY or x.shape[-1] > 4:
+    if x.size < MIN_VECTORISED or x.shape[-1] > MOST_COLUMNS_ADDED:
         return x.sum(axis=-1)
     return reduce(np.add, np.moveaxis(x, -1, 0), np.zeros(()))
 
 
-def _scatter(pattern: Any, base: np.ndarray, added: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+def _scatter_add(
+    pattern: Any, base: np.ndarray, added: np.ndarray, *indices: np.ndarray
+) -> np.ndarray:
     """`np.add.at` is fast only on a vector."""
     places = np.arange(base.size).reshape(base.shape)
     targets = places[tuple(unflatten_index_variables(indices, pattern))]
@@ -109,30 +113,31 @@ def _function_for(node: Apply) -> Callable[..., Any] | None:
         if isinstance(op, Sum):
             return _sum_last if last > 0 and op.axis == (last,) else None
         if last > 0 and not (op.set_instead_of_inc or op.ignore_duplicates):
-            return partial(_scatter, op.idx_list)
+            return partial(_scatter_add, op.idx_list)
     return None
 
 
-def _elementwise(operation: Any, dtype: str, given: list[str]) -> Callable[..., Any] | None:
-    if dtype == "float64" and type(operation) in _WHOLE_ARRAY:
-        return _WHOLE_ARRAY[type(operation)]
+def _elementwise(operation: Any, dtype: str, input_dtypes: list[str]) -> Callable[..., Any] | None:
+    if dtype == "float64" and type(operation) in _VECTORISED:
+        return _VECTORISED[type(operation)]
     name, arity, _ = getattr(operation, "nfunc_spec", None) or ("", 0, 0)
     module = special if name.startswith("scipy.special.") else np
     ufunc = getattr(module, name.removeprefix("scipy.special."), None)
-    if arity != len(given) or not isinstance(ufunc, np.ufunc):
+    if arity != len(input_dtypes) or not isinstance(ufunc, np.ufunc):
         return None
     # Left to itself, NumPy would take the log of a small integer in half precision.
-    return partial(ufunc, dtype=float) if dtype == "float64" and {*given} != {dtype} else ufunc
+    return (
+        partial(ufunc, dtype=float) if dtype == "float64" and {*input_dtypes} != {dtype} else ufunc
+    )
 
 
 @graph_rewriter
 def _call_directly(fgraph: FunctionGraph) -> None:
-    """Swap the Ops in place: as the last rewrite, it has no other to keep informed."""
     for node in fgraph.apply_nodes:
         if function := _function_for(node):
-            node.op = Direct(node.op, function, node.outputs[0].type)
+            swap_op(node, Direct(node.op, function, node.outputs[0].type))
         elif type(node.op) is CategoricalRV:
-            node.op = _Categorical(dtype=node.op.dtype, inplace=node.op.inplace)
+            swap_op(node, _Categorical(dtype=node.op.dtype, inplace=node.op.inplace))
 
 
 @node_rewriter([OpFromGraph])
@@ -152,18 +157,19 @@ def _inline_batch(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
 
 
 _FOR_MACHINE_CODE = ("fusion", "inplace", "BlasOpt", "cxx_only", "local_pow_to_nested_squaring")
-_OURS = (
+# The numbers are positions among PyTensor's rewrites. `_call_directly` must be the last.
+_REWRITES = (
     (in2out(_inline_batch, ignore_newtrees=False), 0.5),
     (in2out(_inline, ignore_newtrees=False), 199),
     (_call_directly, 200),
 )
 
-# For a function that is called many times, and for one that is not worth simplifying first.
-NUMPY = Mode("py", "fast_run").excluding(*_FOR_MACHINE_CODE).register(*_OURS)
-ONCE = Mode("py", "fast_compile").register(*_OURS)
+# For a function that is called many times, and for one that is not worth optimising first.
+NUMPY = Mode("py", "fast_run").excluding(*_FOR_MACHINE_CODE).register(*_REWRITES)
+ONCE = Mode("py", "fast_compile").register(*_REWRITES)
 
 
-class _Remembering(Mode):
+class _CachedMode(Mode):
     @cached_property
     def optimizer(self) -> Any:
         return super().optimizer
@@ -171,14 +177,14 @@ class _Remembering(Mode):
 
 @cache
 def without_randomness(mode: Mode) -> Mode:
-    """Return one of those with PyMC's checks, and its rewrites looked up once and for all."""
+    """Return `NUMPY` or `ONCE` with invalid parameters giving -inf, and its rewriter cached."""
     if mode is ONCE:
         checks = in2out(local_check_parameter_to_ninf_switch)
         mode = (
             Mode("py", "merge")
             .including("local_useless_unbatched_blockwise")
-            .register((checks, 1), *_OURS)
+            .register((checks, 1), *_REWRITES)
         )
-    return _Remembering(
+    return _CachedMode(
         "py", mode.including("local_check_parameter_to_ninf_switch").provided_optimizer
     )

@@ -1,4 +1,4 @@
-"""Rewrites that keep a density's digits near a chance of 1, and spare it most exponentials."""
+"""Graph rewrites that avoid cancellation near a probability of 1, and save exponentials."""
 
 from typing import Any
 
@@ -8,19 +8,17 @@ import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.graph import Apply, Constant, FunctionGraph, graph_inputs, node_rewriter
 
-
-def _operation(variable: Any) -> Any:
-    return getattr(variable.owner.op, "scalar_op", None) if variable.owner else None
+from mle_vs_bayes.fit.backend.linearity import scalar_op
 
 
 @node_rewriter([pt.switch])
 def choose_first(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
     """switch(c, f(a), f(b)) is f(switch(c, a, b)), where f is softplus or minus that."""
     condition, *branches = node.inputs
-    negated = all(isinstance(_operation(branch), ps.Neg) for branch in branches)
+    negated = all(isinstance(scalar_op(branch), ps.Neg) for branch in branches)
     if negated:
         branches = [branch.owner.inputs[0] for branch in branches]
-    if not all(isinstance(_operation(branch), ps.Softplus) for branch in branches):
+    if not all(isinstance(scalar_op(branch), ps.Softplus) for branch in branches):
         return None
     chosen = pt.softplus(pt.switch(condition, *(branch.owner.inputs[0] for branch in branches)))
     return [-chosen if negated else chosen] if chosen.dtype == node.outputs[0].dtype else None
@@ -31,7 +29,7 @@ def sigmoid_is_a_probability(fgraph: FunctionGraph, node: Apply) -> list[Any] | 
     """A sigmoid is within 0 and 1 unless its argument is NaN."""
     low, high = node.inputs if isinstance(node.op.scalar_op, ps.LE) else node.inputs[::-1]
     for sigmoid, bound, end in ((high, low, 0), (low, high, 1)):
-        if isinstance(_operation(sigmoid), ps.Sigmoid) and isinstance(bound, Constant):
+        if isinstance(scalar_op(sigmoid), ps.Sigmoid) and isinstance(bound, Constant):
             argument = sigmoid.owner.inputs[0]
             if bound.data.size == 1 and np.all(bound.data == end):
                 return [~pt.isnan(argument)]
@@ -42,7 +40,7 @@ def sigmoid_is_a_probability(fgraph: FunctionGraph, node: Apply) -> list[Any] | 
 def complement_of_sigmoid(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
     """1 - sigmoid(x) is sigmoid(-x). PyTensor leaves it to round to 0 if the sigmoid is shared."""
     one, sigmoid = node.inputs
-    if not (isinstance(_operation(sigmoid), ps.Sigmoid) and isinstance(one, Constant)):
+    if not (isinstance(scalar_op(sigmoid), ps.Sigmoid) and isinstance(one, Constant)):
         return None
     complement = pt.sigmoid(-sigmoid.owner.inputs[0])
     return (
@@ -54,16 +52,16 @@ def complement_of_sigmoid(fgraph: FunctionGraph, node: Apply) -> list[Any] | Non
 def subtract_data_first(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
     """PyTensor turns n - y + beta into (n + beta) - y, which loses a small beta where y is n."""
     (difference,) = node.inputs
-    if not isinstance(_operation(difference), ps.Sub):
+    if not isinstance(scalar_op(difference), ps.Sub):
         return None
-    total, taken = difference.owner.inputs
-    if not (isinstance(_operation(total), ps.Add) and _is_data(taken)):
+    total, subtrahend = difference.owner.inputs
+    if not (isinstance(scalar_op(total), ps.Add) and _is_data(subtrahend)):
         return None
     data = [term for term in total.owner.inputs if _is_data(term)]
     rest = [term for term in total.owner.inputs if term not in data]
     if not (data and rest):
         return None
-    return [pt.gammaln(sum(rest, (sum(data[1:], data[0]) - taken).astype(difference.dtype)))]
+    return [pt.gammaln(sum(rest, (sum(data[1:], data[0]) - subtrahend).astype(difference.dtype)))]
 
 
 def _is_data(variable: Any) -> bool:

@@ -31,11 +31,11 @@ from mle_vs_bayes.numerics.log_density import Array
 
 # On longer tapes, NumPy's whole-array loops or Numba's fused ones repay their overheads.
 LONGEST = 80_000
-MOST_TAPES_KEPT = 512
+MOST_TAPES_KEPT = 512  # For one graph, which needs another for each new set of shapes or indices.
 
 _INCREMENTS = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
 # The Ops that only move elements, and how many inputs hold those. The rest are indices or shapes.
-_MOVERS: dict[Any, int | None] = {
+_DATA_MOVEMENT: dict[Any, int | None] = {
     (basic.Join, basic.MakeVector): None,
     _INCREMENTS: 2,
     (subtensor.Subtensor, subtensor.AdvancedSubtensor, basic.Alloc, basic.Split): 1,
@@ -117,21 +117,21 @@ class Tape:
         return [found[at].reshape(shape).astype(to, copy=False) for at, shape, to in self.outputs]
 
     def linearised(self, inputs: Sequence[Array]) -> Callable[[Array], Array]:
-        """Return the last output's derivative along a direction in the first input.
+        """Return the last output's forward-mode derivative (JVP) with respect to the first input.
 
-        It is NaN where it needs the slope of a special function other than digamma.
+        It is NaN where it needs the derivative of a special function other than digamma.
         """
         given, length = self.cells(inputs), int(self.code[0])
-        slopes, changes = np.zeros(3 * length), np.zeros(given.size + length)
-        lineariser()(self.code, given, slopes)
+        partials, tangents = np.zeros(3 * length), np.zeros(given.size + length)
+        lineariser()(self.code, given, partials)
         at, shape, _ = self.outputs[-1]
 
-        def along(direction: Array) -> Array:
-            changes[: direction.size], found = direction, np.empty(at.stop)
-            pusher()(self.code, slopes, changes, found)
+        def jvp(direction: Array) -> Array:
+            tangents[: direction.size], found = direction, np.empty(at.stop)
+            pusher()(self.code, partials, tangents, found)
             return found[at].reshape(shape)
 
-        return along
+        return jvp
 
 
 def tapes_of(graph: FunctionGraph) -> Callable[[Sequence[Array]], Tape | None]:
@@ -140,7 +140,7 @@ def tapes_of(graph: FunctionGraph) -> Callable[[Sequence[Array]], Tape | None]:
     A tape serves all inputs with the same shapes and indices.
     """
     nodes = graph.toposort()
-    needed = _indices(nodes)
+    needed = _index_variables(nodes)
     fixed = [i for i, variable in enumerate(graph.inputs) if variable in needed]
     if any(graph.inputs[i].dtype.startswith("float") for i in fixed):
         return lambda _: None
@@ -164,7 +164,7 @@ def tapes_of(graph: FunctionGraph) -> Callable[[Sequence[Array]], Tape | None]:
                 values.update(
                     zip(node.outputs, recorder.apply(node, read(node.inputs)), strict=True)
                 )
-        except Exception:  # An Op may refuse these inputs. It will say why when NumPy runs it.
+        except (_NoTapeError, IndexError, ValueError):  # NumPy reports bad indices or shapes later.
             return None
         return recorder.finish(read(graph.outputs), [v.dtype for v in graph.outputs], inputs)
 
@@ -180,32 +180,35 @@ def _original(node: Apply) -> Any:
     return node.op.original if isinstance(node.op, Direct) else node.op
 
 
-def _moved(node: Apply) -> int | None:
+def _data_inputs(node: Apply) -> int | None:
     """Count the inputs whose elements an Op only moves: 0 if it computes, and None for all."""
     core = node.op.core_op if isinstance(node.op, Blockwise) else _original(node)
-    return next((count for kinds, count in _MOVERS.items() if isinstance(core, kinds)), 0)
+    return next((count for kinds, count in _DATA_MOVEMENT.items() if isinstance(core, kinds)), 0)
 
 
-def _indices(nodes: Sequence[Apply]) -> set[Any]:
+def _index_variables(nodes: Sequence[Apply]) -> set[Any]:
     """Find the variables whose values decide which cells are read."""
     needed: set[Any] = set()
     for node in reversed(nodes):
         if needed.intersection(node.outputs) and not isinstance(node.op, Shape | Shape_i):
             needed.update(node.inputs)
-        elif count := _moved(node):
+        elif count := _data_inputs(node):
             needed.update(node.inputs[count:])
     return needed
 
 
 def _perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
-    node.op.perform(node, inputs, storage)
+    try:
+        node.op.perform(node, inputs, storage)
+    except Exception as error:  # This evaluates the user's graph, whose Ops may raise anything.
+        raise _NoTapeError from error
     return [value for (value,) in storage]
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A tensor whose values are not known yet, by the cell of each element."""
+    """A traced tensor: the number of the cell that will hold each element."""
 
     at: Array
 
@@ -219,7 +222,7 @@ class _Recorder:
         self._given_count = self._length = 0
 
     def cells(self, value: Any) -> Array:
-        """Return a tensor's cells. One that is known gets new ones."""
+        """Return a tensor's cells. A constant gets new ones."""
         if isinstance(value, Cells):
             return value.at
         value = np.asarray(value, dtype=float)
@@ -251,12 +254,14 @@ class _Recorder:
         """Number the cells as the interpreter does: the given ones, a zero, then the results."""
         ends = [self.cells(output) for output in outputs]
 
-        def placed(cells: Array) -> Array:
+        def renumbered(cells: Array) -> Array:
             return np.where(cells < 0, -1 - cells, cells + self._given_count)
 
         rows = np.concatenate([np.zeros((0, 4), dtype=int), *self._steps])
-        rows[:, 1:] = placed(rows[:, 1:])
-        code = np.concatenate([self._length, rows, *map(placed, ends)], axis=None).astype("uint32")
+        rows[:, 1:] = renumbered(rows[:, 1:])
+        code = np.concatenate([self._length, rows, *map(renumbered, ends)], axis=None).astype(
+            "uint32"
+        )
         stops = np.cumsum([0, *(end.size for end in ends)]).tolist()
         layout = zip(map(slice, stops, stops[1:]), (end.shape for end in ends), dtypes, strict=True)
         return Tape(code, np.concatenate([*self.given[inputs:], [0.0]]), list(layout))
@@ -267,7 +272,7 @@ class _Recorder:
             return _perform(node, inputs)
         if isinstance(op, Shape | Shape_i):
             return _perform(node, [inputs[0].at])
-        if np.dtype(output.dtype).kind not in "biuf":
+        if np.dtype(getattr(output, "dtype", object)).kind not in "biuf":
             raise _NoTapeError
         if isinstance(op, Elemwise):
             return [self._elementwise(op.scalar_op, node, inputs)]
@@ -277,7 +282,7 @@ class _Recorder:
         if isinstance(core, math.Dot | Dot22 | BatchedDot):
             left, right = (self.cells(value) for value in inputs)
             products = self(Step.MUL, Cells(left[..., None, :]), Cells(right.mT[..., None, :, :]))
-            return [self._fold(Step.ADD, products.at)]
+            return [self._pairwise(Step.ADD, products.at)]
         if isinstance(core, SolveTriangular):
             return [self._solve(core, *map(self.cells, inputs))]
         if isinstance(core, Cholesky):
@@ -317,15 +322,17 @@ class _Recorder:
         axes = tuple(range(cells.ndim)) if op.axis is None else op.axis
         rows = np.moveaxis(cells, axes, range(-len(axes), 0))
         kept = rows.shape[: cells.ndim - len(axes)]
-        step = (_LOGICAL if dtype == "bool" else _STEPS)[type(op.scalar_op)]
+        step = (_LOGICAL if dtype == "bool" else _STEPS).get(type(op.scalar_op))
+        if step is None:
+            raise _NoTapeError
         if not cells.size:
             return Cells(self.cells(np.full(kept, op.scalar_op.identity)))
         if dtype == "bool":  # Any number but 0 is true.
             rows = self(Step.SELECT, Cells(rows), 1, 0).at
-        return self._fold(step, rows.reshape(*kept, -1))
+        return self._pairwise(step, rows.reshape(*kept, -1))
 
-    def _fold(self, step: int, rows: Array) -> Cells:
-        """Reduce the last axis by halves, which keeps the rounding of a long sum small."""
+    def _pairwise(self, step: int, rows: Array) -> Cells:
+        """Reduce the last axis pairwise, which keeps the rounding error of a long sum small."""
         while (half := rows.shape[-1] // 2) > 0:
             pairs = self(step, Cells(rows[..., :half]), Cells(rows[..., half : 2 * half]))
             rows = np.concatenate([pairs.at, rows[..., 2 * half :]], axis=-1)
@@ -340,18 +347,20 @@ class _Recorder:
 
     def _cholesky(self, matrix: Array) -> Cells:
         """Return the lower factor, which is all NaN unless the matrix is positive definite."""
-        root = np.zeros_like(matrix)
+        factor = np.zeros_like(matrix)
         for j in range(matrix.shape[-1]):
             column = Cells(matrix[..., j:, j])
             for k in range(j):
-                known = self(Step.MUL, Cells(root[..., j:, k]), Cells(root[..., j, k, None]))
+                known = self(Step.MUL, Cells(factor[..., j:, k]), Cells(factor[..., j, k, None]))
                 column = self(Step.SUB, column, known)
-            root[..., j:, j] = self(Step.DIV, column, self(Step.SQRT, Cells(column.at[..., :1]))).at
-        positive = self(Step.LESS, 0, Cells(root[..., -1:, -1:]))  # A NaN spreads to the corner.
-        return self(Step.SELECT, positive, Cells(root), np.nan)
+            factor[..., j:, j] = self(
+                Step.DIV, column, self(Step.SQRT, Cells(column.at[..., :1]))
+            ).at
+        positive = self(Step.LESS, 0, Cells(factor[..., -1:, -1:]))  # A NaN spreads to the corner.
+        return self(Step.SELECT, positive, Cells(factor), np.nan)
 
     def _solve(self, op: SolveTriangular, matrix: Array, right: Array) -> Cells:
-        """Substitute forwards or backwards, as a multivariate normal's density does."""
+        """Solve by forward or back substitution, as a multivariate normal's density needs."""
         rows = list(np.moveaxis(right[..., None] if op.b_ndim == 1 else right, -2, 0))
         order = list(range(len(rows)))[:: 1 if op.lower else -1]
         for done, i in enumerate(order):
@@ -366,7 +375,7 @@ class _Recorder:
         return Cells(found[..., 0] if op.b_ndim == 1 else found)
 
     def _move(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        op, count = _original(node), _moved(node)
+        op, count = _original(node), _data_inputs(node)
         if count == 0:
             raise _NoTapeError
         moved = [self.cells(value) for value in inputs[:count]]
@@ -384,7 +393,7 @@ class _Recorder:
         return [Cells(np.asarray(cells, dtype=int)) for cells in _perform(node, [*moved, *rest])]
 
     def _increment(self, op: Any, base: Array, added: Array, indices: list[Any]) -> Cells:
-        """Add elements to their targets, of which any may be named many times."""
+        """Scatter-add, with the terms of a repeated index summed pairwise."""
         if isinstance(op, Blockwise) or getattr(op, "ignore_duplicates", False):
             raise _NoTapeError
         places = np.arange(base.size)

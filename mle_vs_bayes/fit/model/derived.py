@@ -1,4 +1,4 @@
-"""Rows that are arithmetic on other rows. Each becomes a Deterministic of the model."""
+"""Derived quantities: arithmetic on other rows, each added to the model as a Deterministic."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -54,7 +54,7 @@ def add_derived(factors: FactoredModel, derived: Mapping[str, str] | None) -> No
 
 
 def check_estimates(factors: FactoredModel, estimates: Sequence[Estimate]) -> None:
-    """Refuse a derived row that has no value at an ordinary maximum."""
+    """Refuse a derived row that is undefined at a regular MLE."""
     about = annotation_of(factors.model)
     derived = {about.labels[variable][0] for variable in about.derived}
     for e in estimates:
@@ -63,7 +63,7 @@ def check_estimates(factors: FactoredModel, estimates: Sequence[Estimate]) -> No
 
 
 def check_draws(factors: FactoredModel, quantities: Sequence[Quantity], draws: np.ndarray) -> None:
-    """Refuse a derived row that some of the posterior leaves undefined: it has no interval."""
+    """Refuse a derived row that is undefined in some posterior draws: it has no interval."""
     derived = annotation_of(factors.model).derived
     for quantity, undefined in zip(quantities, np.isnan(draws).T, strict=False):
         if quantity.variable in derived and undefined.any():

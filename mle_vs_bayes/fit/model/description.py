@@ -17,6 +17,7 @@ from mle_vs_bayes.results.comparison import Description, Term
 from mle_vs_bayes.results.settings import Settings
 
 LIBRARIES = ("mle-vs-bayes", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
+MOST_PRIORS_LISTED = 12  # More labelled elements than this with one prior share a line.
 
 
 def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
@@ -26,7 +27,7 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
     terms = []
     for name in factors.values:
         texts = priors.texts(name)
-        if len(set(texts)) == 1 and (name not in about.labels or len(texts) > 12):
+        if len(set(texts)) == 1 and (name not in about.labels or len(texts) > MOST_PRIORS_LISTED):
             terms.append(Term(name, texts[0], "prior"))
         else:
             quantities = quantities_of(factors, name)
@@ -64,7 +65,7 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
 
 
 def command_line(
-    verb: str, recipe: Sequence[str], own: Mapping[str, Any], settings: Settings, usual: Settings
+    verb: str, recipe: Sequence[str], own: Mapping[str, Any], settings: Settings, defaults: Settings
 ) -> str:
     """Return the command that repeats a run, with its `own` flags, or nothing if none can."""
     repeated = {
@@ -80,12 +81,12 @@ def command_line(
         "--latent": [] if settings.latent is None else _listed(settings.latent) or ["none"],
     }
     numbers = {
-        flag(name): (getattr(settings, name), getattr(usual, name))
+        flag(name): (getattr(settings, name), getattr(defaults, name))
         for name in ("ci_prob", "seed", "draws", "chains")
     }
     words = ["mle-vs-bayes", verb, *recipe, *spell(repeated, numbers)]
-    typed = all(isinstance(prior, str) for prior in settings.priors.values())
-    return shlex.join(words) if recipe and typed and not settings.start else ""
+    all_text = all(isinstance(prior, str) for prior in settings.priors.values())
+    return shlex.join(words) if recipe and all_text and not settings.start else ""
 
 
 def _listed(names: Iterable[str] | str) -> list[str]:

@@ -1,4 +1,4 @@
-"""A model taken apart: its parameters, and its log density term by term on their own scales."""
+"""A model's parameters, and the factors of its joint density on their constrained scales."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -28,8 +28,8 @@ from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.families import parameters
 from mle_vs_bayes.fit.model.surgery import starting_values
 
-MOST_PARAMETERS = 1000
-MOST_EFFECTS = 100_000
+MOST_PARAMETERS = 1000  # Their Hessian is dense, and each is profiled.
+MOST_EFFECTS = 100_000  # Latent effects cost less, since their Hessian is sparse.
 
 
 class FactoredModel(ModelCache):
@@ -80,7 +80,7 @@ class FactoredModel(ModelCache):
         self.imputed = [name for name in inputs if self._is_imputed(name)]
         for name in self.imputed:
             if getattr(model[name].owner.op, "ndim_supp", None) == 0:
-                # Each observation stands alone, though PyMC may route them through one graph.
+                # The observations are independent, though PyMC may route them through one graph.
                 seen = name.removesuffix("_unobserved") + "_observed"
                 terms[seen] = substitute(terms[seen], {inputs[name]: pt.constant(self.start[name])})
         needed = inputs_of(
@@ -89,10 +89,17 @@ class FactoredModel(ModelCache):
         dropped = [name for name in self.imputed if name not in needed]
         self.values = {name: value for name, value in inputs.items() if name not in dropped}
         self.observations_dropped = sum(self.start[name].size for name in dropped)
-        likely = {*self.observed, *(name for name, role in roles.items() if role == "likelihood")}
-        self.likelihood_terms = {name: term for name, term in terms.items() if name in likely}
+        likelihood_names = {
+            *self.observed,
+            *(name for name, role in roles.items() if role == "likelihood"),
+        }
+        self.likelihood_terms = {
+            name: term for name, term in terms.items() if name in likelihood_names
+        }
         self.prior_terms = {
-            name: term for name, term in terms.items() if name not in likely and name not in dropped
+            name: term
+            for name, term in terms.items()
+            if name not in likelihood_names and name not in dropped
         }
         if not self.observations:
             raise InputError("Every observation is missing, so there is nothing to fit.")
@@ -153,7 +160,7 @@ class FactoredModel(ModelCache):
 
     @property
     def frequencies(self) -> np.ndarray | None:
-        """How many observations each row stands for, if the rows have whole weights."""
+        """The rows' frequency weights, if their weights are all integers."""
         weights = annotation_of(self.model).weights
         return weights.values.astype(int) if weights and not np.any(weights.values % 1) else None
 

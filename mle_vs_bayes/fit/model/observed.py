@@ -66,9 +66,9 @@ class Observed:
 
     @property
     def has_noise(self) -> bool:
-        """Is it continuous, with a parameter to fit its spread beside one to fit its location?"""
-        moving = [p for p in parameters(self.uncensored) if inputs_of([p], self.factors.values)]
-        return not self.discrete and len(moving) > 1
+        """Is it continuous, with a free scale as well as a free location?"""
+        free = [p for p in parameters(self.uncensored) if inputs_of([p], self.factors.values)]
+        return not self.discrete and len(free) > 1
 
     def centre(self, point: Values) -> Array:
         if self.facts.has_moments:
@@ -77,7 +77,7 @@ class Observed:
         return self._evaluate(_centre, self.uncensored, point)[0]
 
     def scale(self, point: Values) -> Array:
-        """The SD where SciPy has it, or else that of a normal as dense at its centre."""
+        """The SD where SciPy has it, or else that of a normal with the same central density."""
         if self.facts.has_moments:
             scipy, *arguments = self._scipy(point)
             return scipy.std(*arguments)
@@ -149,7 +149,7 @@ def _log_tails(rv: Tensor, value: Tensor) -> list[Tensor]:
 
 
 def _centre(rv: Tensor, _: Tensor) -> list[Tensor]:
-    """PyMC's starting point for a count is rounded, which would hide how it moves."""
+    """PyMC's support point for a count is rounded, and so is not smooth in the parameters."""
     if not rv.dtype.startswith("float"):
         with suppress(NotImplementedError, UndefinedMomentException):
             return [mean_of(rv)]

@@ -17,20 +17,20 @@ from pytensor.tensor.random.op import RandomVariable
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.backend.functions import Tensor
 
-_NARROW = ("float16", "float32")
+_LOW_PRECISION = ("float16", "float32")
 
 
-def is_single(model: pm.Model) -> bool:
-    return any(rv.dtype in _NARROW for rv in model.basic_RVs)
+def is_single_precision(model: pm.Model) -> bool:
+    return any(rv.dtype in _LOW_PRECISION for rv in model.basic_RVs)
 
 
-def doubled(graph: FunctionGraph) -> pm.Model:
+def in_double_precision(graph: FunctionGraph) -> pm.Model:
     """Return the model that a graph stands for, with every float in it a float64."""
     new: dict[Tensor, Tensor] = {}
     try:
         for node in graph.toposort():
             for root in (tensor for tensor in node.inputs if tensor not in new):
-                new[root] = _root(root)
+                new[root] = _upcast_input(root)
             inputs = [new[tensor] for tensor in node.inputs]
             new.update(zip(node.outputs, _rebuilt(node, inputs), strict=True))
         # Outputs cannot be replaced by those of another type, so they are added and removed.
@@ -38,7 +38,7 @@ def doubled(graph: FunctionGraph) -> pm.Model:
             graph.add_output(new[output], import_missing=True)
             graph.remove_output(0)
         model = model_from_fgraph(graph, mutate_fgraph=True)
-        if is_single(model):
+        if is_single_precision(model):
             raise TypeError
     except (TypeError, ValueError, NotImplementedError, AttributeError) as error:
         raise InputError(
@@ -49,8 +49,8 @@ def doubled(graph: FunctionGraph) -> pm.Model:
     return model
 
 
-def _root(tensor: Tensor) -> Tensor:
-    if getattr(tensor, "dtype", None) not in _NARROW:
+def _upcast_input(tensor: Tensor) -> Tensor:
+    if getattr(tensor, "dtype", None) not in _LOW_PRECISION:
         return tensor
     if isinstance(tensor, Constant):
         return pt.constant(tensor.data.astype("float64"), name=tensor.name)
@@ -61,10 +61,13 @@ def _root(tensor: Tensor) -> Tensor:
 
 
 def _rebuilt(node: Apply, inputs: list[Tensor]) -> list[Any]:
-    op, narrow = node.op, any(getattr(out, "dtype", None) in _NARROW for out in node.outputs)
-    if narrow and isinstance(getattr(op, "scalar_op", None), ps.Cast):
+    op, low_precision = (
+        node.op,
+        any(getattr(out, "dtype", None) in _LOW_PRECISION for out in node.outputs),
+    )
+    if low_precision and isinstance(getattr(op, "scalar_op", None), ps.Cast):
         return [inputs[0].astype("float64")]
-    if narrow and isinstance(op, RandomVariable):
+    if low_precision and isinstance(op, RandomVariable):
         rng, size, *parameters = inputs
         made = op(*parameters, size=size, rng=rng, dtype="float64", return_next_rng=True)
         return made[-1].owner.outputs
@@ -74,8 +77,8 @@ def _rebuilt(node: Apply, inputs: list[Tensor]) -> list[Any]:
         size = op.size_param(node)
         size = None if size is None else inputs[position[size]]
         return op.rebuild_rv(*parameters, size=size).owner.outputs
-    if narrow and isinstance(op, MakeVector):
+    if low_precision and isinstance(op, MakeVector):
         op = MakeVector("float64")
-    elif narrow and isinstance(op, CAReduce):
+    elif low_precision and isinstance(op, CAReduce):
         op = op.clone(dtype="float64", acc_dtype="float64")
     return op.make_node(*inputs).outputs

@@ -31,8 +31,8 @@ def select_quantities(
 ) -> list[Quantity]:
     """List the rows of the named variables, or by default those that the model itself chooses."""
     model = factors.model
-    crowded = factors.size > MOST_PARAMETERS
-    own = [name for name in factors.values if not (crowded and name in latent)]
+    too_many = factors.size > MOST_PARAMETERS
+    own = [name for name in factors.values if not (too_many and name in latent)]
     chosen = annotation_of(model).var_names or own
     default = [quantity for variable in chosen for quantity in quantities_of(factors, variable)]
     added = [q for name in annotation_of(model).derived for q in quantities_of(factors, name)]

@@ -17,20 +17,20 @@ from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.families import facts
 from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 
-# Many latent effects get fewer draws from the prior.
+# Caps the memory of the prior's draws, so a model with many latent effects gets fewer.
 MOST_NUMBERS = 11_000_000
 
 
 @node_rewriter([BinomialRV, MultinomialRV])
-def _whole_trials(fgraph: FunctionGraph, node: Any) -> list[Tensor] | None:
+def _integer_trials(fgraph: FunctionGraph, node: Any) -> list[Tensor] | None:
     """`pm.Data` stores a Python int as a float, which NumPy refuses as a number of trials."""
-    rng, size, trials, chance = node.inputs
+    rng, size, trials, p = node.inputs
     if not trials.dtype.startswith("float"):
         return None
-    return node.op.make_node(rng, size, trials.astype("int64"), chance).outputs
+    return node.op.make_node(rng, size, trials.astype("int64"), p).outputs
 
 
-_DRAWING = ONCE.register((in2out(_whole_trials), 61))
+_DRAW_MODE = ONCE.register((in2out(_integer_trials), 61))
 
 
 class SimulationError(Exception):
@@ -47,7 +47,7 @@ class Simulator:
         fixed = {factors.model[name]: value for name, value in self._inputs.items()}
         graphs = substitute(list(outputs), fixed)
         self._draw: Callable[..., list[np.ndarray]] = function(
-            list(self._inputs.values()), graphs, mode=_DRAWING
+            list(self._inputs.values()), graphs, mode=_DRAW_MODE
         )
         self._data = factors.data
         self._generators = find_rng_nodes(graphs)
@@ -64,7 +64,7 @@ class Simulator:
 
 
 class PriorSampler:
-    """Draws parameters from their prior, within the ranges that `space` gives them.
+    """Draws parameters from their prior, by rejection outside the supports in `space`.
 
     Those that are `held`, by default the ones with improper priors, keep the values given.
     """
@@ -86,7 +86,7 @@ class PriorSampler:
             yield None if any(np.isnan(x[part]).any() for part in limited) else point
 
     def draws(self, count: int, seed: int, *, attempts: int) -> tuple[list[Values], float]:
-        """Return as many of `count` draws as can be had, and the share that was accepted."""
+        """Return up to `count` draws, and the acceptance rate."""
         kept, acceptance = [], 0.0
         count = min(count, MOST_NUMBERS // self._space.factors.size)
         with suppress(SimulationError):

@@ -1,4 +1,4 @@
-"""Where the searches begin."""
+"""Initial values for the optimisers, and the errors for a model that has none."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 
 
 def starting_point(space: UnconstrainedSpace, start: Mapping[str, Any] | None) -> Values:
-    """Lay the caller's starting values, by variable or by row, over the model's own."""
+    """Return the model's initial values, overridden by the caller's, by variable or by row."""
     given, point = start or {}, {name: v.copy() for name, v in space.factors.start.items()}
     named = named_rows(space.factors, given, "start")
     for name, rows in named.items():

@@ -31,7 +31,7 @@ class Structure:
         Whether it is a generalised linear mixed model: each predictor is linear in the latent
         variables and in the unbounded parameters.
     centred_unpooled, non_centred_unpooled
-        Whether it has group effects, written in that form, that are left as free unknowns.
+        Whether it has group effects, written in that form, that are treated as fixed effects.
     """
 
     space: UnconstrainedSpace
@@ -76,7 +76,7 @@ def _canonical_link(space: UnconstrainedSpace) -> str:
         if not (canonical := facts(rv).canonical_link):
             return ""
         link, predictor = peel_link(factors.rvs_to_values(parameters(rv)[-1]))
-        # A lone chance or rate is as good as its link.
+        # With one probability or rate alone, the link is only a reparameterisation.
         direct = link == "identity" and len(observed) == 1 and space.size == 1
         if not ((link == canonical or direct) and is_linear(predictor, factors.values.values())):
             return ""

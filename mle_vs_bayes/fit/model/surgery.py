@@ -18,7 +18,7 @@ from mle_vs_bayes.errors import InputError, cause_of, list_choices
 from mle_vs_bayes.fit.backend.functions import Tensor, Values, constant
 from mle_vs_bayes.fit.backend.internals import copyable
 from mle_vs_bayes.fit.model.families import integer_range
-from mle_vs_bayes.fit.model.precision import doubled, is_single
+from mle_vs_bayes.fit.model.precision import in_double_precision, is_single_precision
 from mle_vs_bayes.fit.model.transforms import fixed_transform, is_elementwise, natural_transform
 from mle_vs_bayes.fit.model.validation import check_density, check_kind
 
@@ -59,7 +59,7 @@ def free_variable(
 
 
 def starting_values(model: pm.Model) -> dict[str, np.ndarray]:
-    """Return each free variable's `initval`, or else a central value of its prior."""
+    """Return each free variable's `initval`, or else its prior's support point."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Support point not defined")
         expressions = make_initial_point_expression(
@@ -115,10 +115,12 @@ def flat_twin(
 
     priors = [name for name, role in roles.items() if role == "prior"]
     # Some missing values share one node with the observed ones, and cannot be replaced.
-    joined = [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, PartialObservedRV)]
-    replacements = {rv.name: flat(rv) for rv in model.free_RVs if rv.name not in joined}
+    partly_observed = [
+        rv.name for rv in model.free_RVs if isinstance(rv.owner.op, PartialObservedRV)
+    ]
+    replacements = {rv.name: flat(rv) for rv in model.free_RVs if rv.name not in partly_observed}
     twin = replace_priors(model, replacements, without=priors)
-    for name in joined:
+    for name in partly_observed:
         dist, missing = twin[name].owner.inputs[:2]
         if twin[name].owner.op.ndim_supp == 0:
             density = pm.logp(dist, twin[name.removesuffix("_unobserved")], warn_rvs=False)
@@ -131,11 +133,13 @@ def flat_twin(
 def private_copy(model: pm.Model) -> pm.Model:
     """Copy a model with its data, generators and initial values, to leave the original alone.
 
-    This is the one door to the fits, where a model is repaired or else refused with `InputError`.
+    Every model passes through here before a fit, and is repaired or refused with `InputError`.
     """
     check_kind(model)
-    copy = doubled(_graph_of(model)[0]) if is_single(model) else model
-    copy = replace_priors(copy, {rv.name: r for rv in copy.free_RVs if (r := _logged(copy, rv))})
+    copy = in_double_precision(_graph_of(model)[0]) if is_single_precision(model) else model
+    copy = replace_priors(
+        copy, {rv.name: r for rv in copy.free_RVs if (r := _unconstraining(copy, rv))}
+    )
     for kind in ("free_RVs", "observed_RVs", "deterministics"):
         order = {variable.name: i for i, variable in enumerate(getattr(model, kind))}
         getattr(copy, kind).sort(key=lambda variable, order=order: order[variable.name])
@@ -144,7 +148,7 @@ def private_copy(model: pm.Model) -> pm.Model:
         copy.set_initval(copy[rv.name], value.eval(mode="FAST_COMPILE") if symbolic else value)
     try:
         start = starting_values(copy)
-    except Exception as error:  # PyMC evaluates the user's graph here, and any Op may refuse.
+    except Exception as error:  # This evaluates the user's graph, whose Ops may raise anything.
         raise InputError(
             f"The priors give no point to start from: {cause_of(error)}. Check their arguments and "
             "shapes, or give initval=."
@@ -153,8 +157,8 @@ def private_copy(model: pm.Model) -> pm.Model:
     return _annotated_like(model, copy)
 
 
-def _logged(model: pm.Model, rv: Tensor) -> Replacement | None:
-    """Put a bounded variable on a log or logit scale if it is not: the searches expect one."""
+def _unconstraining(model: pm.Model, rv: Tensor) -> Replacement | None:
+    """Reparameterise a bounded variable by a log or logit, which the optimisers assume."""
     transform = model.rvs_to_transforms[rv]
     if transform is not None and transform.name == "log_exp_m1":
         transform = pm.distributions.transforms.log

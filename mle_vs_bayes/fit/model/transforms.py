@@ -1,4 +1,4 @@
-"""Transforms that keep a variable within a range, and the range that a prior gives it."""
+"""Bijections between a variable's support and the real line, and the support of a prior."""
 
 import warnings
 from typing import Any
@@ -38,7 +38,7 @@ class FixedTransform(Transform):
 
 
 class Box(Transform):
-    """Gives each element its own ends, of which either or both may be infinite.
+    """An interval transform with bounds for each element, of which any may be infinite.
 
     PyMC's Interval can too, but its gradient is NaN at an infinite end.
     """
@@ -125,10 +125,10 @@ def is_tied(model: pm.Model, rv: Tensor) -> bool:
 
 
 def ordering(transform: Transform | None) -> Transform | None:
-    """Return the bare ordering, if that is all that ties a variable's elements together."""
-    ties = [step for step in steps_of(transform) if not is_elementwise(step)]
-    if len(ties) == 1 and isinstance(ties[0], transforms.Ordered):
-        return transforms.Ordered(ascending=ties[0].ascending)
+    """Return the bare ordering, if that is the only joint constraint on a variable's elements."""
+    joint = [step for step in steps_of(transform) if not is_elementwise(step)]
+    if len(joint) == 1 and isinstance(joint[0], transforms.Ordered):
+        return transforms.Ordered(ascending=joint[0].ascending)
     return None
 
 
@@ -142,13 +142,13 @@ def natural_transform(dist: Tensor) -> Transform | None:
 def support(dist: Tensor, transform: Transform | None = None) -> tuple[Tensor, Tensor]:
     """Return the least and greatest value of each element, under a distribution and a transform."""
     lower, upper = (pt.full(dist.shape, end, dtype="float64") for end in (-np.inf, np.inf))
-    far = lower, upper
+    infinities = lower, upper
     for step in [*steps_of(natural_transform(dist))[:1], *steps_of(transform)[:1]]:
         if is_circular(step):
             ends = [-np.pi, np.pi]
         elif is_elementwise(step):
             inputs = transform.inputs if isinstance(transform, FixedTransform) else None
-            ends = [step.backward(end, *(inputs or dist.owner.inputs)) for end in far]
+            ends = [step.backward(end, *(inputs or dist.owner.inputs)) for end in infinities]
         elif getattr(step, "positive", False):
             ends = [0.0, np.inf]
         else:
@@ -158,7 +158,7 @@ def support(dist: Tensor, transform: Transform | None = None) -> tuple[Tensor, T
 
 
 def moves(model: pm.Model, rv: Tensor) -> bool:
-    """Does a variable's range depend on other variables?"""
+    """Does a variable's support depend on other variables?"""
     transform = model.rvs_to_transforms[rv]
     if transform is None:
         return False
@@ -167,7 +167,7 @@ def moves(model: pm.Model, rv: Tensor) -> bool:
 
 
 def fixed_transform(model: pm.Model, rv: Tensor) -> Transform | None:
-    """Return a variable's own transform in a form that outlives its prior, if it has one."""
+    """Return a variable's transform with its bounds frozen, so that its prior can be replaced."""
     transform = model.rvs_to_transforms[rv]
     if transform is None or is_circular(transform) or moves(model, rv):
         return None

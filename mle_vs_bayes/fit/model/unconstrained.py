@@ -19,10 +19,9 @@ from mle_vs_bayes.fit.model.ranges.supports import ranges_of
 from mle_vs_bayes.fit.model.transforms import Box, is_circular, is_elementwise, steps_of
 from mle_vs_bayes.numerics.log_density import Array
 
-MOST_STATES = 500
-# The longest step in a log or logit, and a value at which either has reached its limit.
-MAX_LOG_STEP = 8.0
-LOG_LIMIT = 800.0
+MOST_STATES = 500  # Each combination of the discrete parameters costs one optimisation.
+MAX_LOG_STEP = 8.0  # A factor of 3,000: a longer step in a log or logit risks overflow.
+LOG_LIMIT = 800.0  # Stands for an infinite log or logit, since exp(-800) underflows to 0.
 # The state of a model with no discrete parameter.
 NO_STATE = np.zeros(0, dtype="int64")
 
@@ -48,20 +47,20 @@ class UnconstrainedSpace:
 
         self._ends: dict[str, Array] = {}
         self.max_step = np.full(self.size, np.inf)
-        self._bound = factors.at_start
+        self._substitutions = factors.at_start
         for name, part in self._state_slices.items():
             block = _block(self.state, part, start[name].shape)
-            self._bound[values[name]] = block.astype(values[name].dtype)
+            self._substitutions[values[name]] = block.astype(values[name].dtype)
         jacobians = []
         for name, shape in zip(self.continuous, shapes, strict=True):
             block = _block(self.x, self.slices[name], shape)
-            natural = self.bind(self._transformed("backward", name, block))
-            self._bound[values[name]] = pt.specify_shape(natural, start[name].shape).astype(
-                values[name].dtype
-            )
+            constrained = self.bind(self._transformed("backward", name, block))
+            self._substitutions[values[name]] = pt.specify_shape(
+                constrained, start[name].shape
+            ).astype(values[name].dtype)
             if (transform := transforms[name]) is not None:
                 jacobians.append(self.bind(self._transformed("log_jac_det", name, block)))
-                logs = _are_logs(transform, shape).ravel()
+                logs = _on_log_scale(transform, shape).ravel()
                 self.max_step[self.slices[name]] = np.where(logs, MAX_LOG_STEP, np.inf)
         self.is_transformed = np.isfinite(self.max_step)
         self.log_jacobian = total(jacobians)
@@ -75,7 +74,7 @@ class UnconstrainedSpace:
 
     def bind(self, tensor: Tensor) -> Tensor:
         """Rewrite a function of the parameters as a function of `x` and `state`."""
-        return substitute(tensor, self._bound)
+        return substitute(tensor, self._substitutions)
 
     def unconstrain(self, point: Values) -> Array:
         """Return `x` for values of the parameters; NaN or infinite where they are out of range."""
@@ -101,7 +100,7 @@ class UnconstrainedSpace:
         return {**start, **{name: inside[name] for name in outside}}
 
     def within_priors(self, x: Array) -> Array:
-        """Mark the coordinates of `x`, or of each of its rows, that their priors allow."""
+        """Mark the coordinates of `x`, or of each of its rows, within their priors' support."""
         lower, upper = self._prior_limits
         return (lower <= x) & (x <= upper)
 
@@ -110,9 +109,9 @@ class UnconstrainedSpace:
         supports = ranges_of(self.factors).supports
         names = [n for n in self.continuous if n in supports and is_elementwise(self.transforms[n])]
         ends = np.array([self.unconstrain({n: supports[n][i] for n in names}) for i in (0, 1)])
-        # A transform with an upper end alone runs backwards.
-        falling = (ends[0] > self._own_start) | (ends[1] < self._own_start)
-        lower, upper = np.where(falling, ends[::-1], ends)
+        # A transform with only an upper bound is decreasing.
+        decreasing = (ends[0] > self._own_start) | (ends[1] < self._own_start)
+        lower, upper = np.where(decreasing, ends[::-1], ends)
         unknown = lower == upper
         return (
             np.where(unknown | np.isnan(lower), -np.inf, lower),
@@ -120,7 +119,7 @@ class UnconstrainedSpace:
         )
 
     def constrain(self, x: Array, state: Array = NO_STATE) -> dict[str, np.ndarray]:
-        """Return every parameter on its own scale. Infinite logs and logits give the limits."""
+        """Return every parameter on its constrained scale. Infinite logs and logits give bounds."""
         arrays = self._backward(self.within_limits(x), state)
         return dict(zip(self.factors.values, arrays, strict=True))
 
@@ -140,7 +139,7 @@ class UnconstrainedSpace:
         return self.slices[name].start + index
 
     def bounds(self, name: str, index: int) -> tuple[float, float] | None:
-        """Return the range of an element, or None if it is tied to other elements."""
+        """Return the range of an element, or None if it is under a joint constraint."""
         if is_circular(self.transforms.get(name)):
             return -np.pi, np.pi
         if self.coordinate(name, index) is None:
@@ -175,11 +174,13 @@ class UnconstrainedSpace:
 
     @cached_property
     def _backward(self) -> Callable[..., Any]:
-        return function([self.x, self.state], list(self._bound.values()), mode=ONCE)
+        return function([self.x, self.state], list(self._substitutions.values()), mode=ONCE)
 
     @cached_property
     def _backward_draws(self) -> Callable[..., Any]:
-        return vectorize_over_draws(list(self._bound.values()), {"x": self.x, "state": self.state})
+        return vectorize_over_draws(
+            list(self._substitutions.values()), {"x": self.x, "state": self.state}
+        )
 
 
 def no_states(x: Array) -> Array:
@@ -188,11 +189,11 @@ def no_states(x: Array) -> Array:
 
 
 def flat_space(factors: FactoredModel, names: Sequence[str]) -> UnconstrainedSpace:
-    """Return the space that some parameters have once their priors are gone."""
+    """Return the space of some parameters under flat priors."""
     return UnconstrainedSpace(factors, {name: ranges_of(factors).transform(name) for name in names})
 
 
-def _are_logs(transform: Transform, shape: tuple[int, ...]) -> Array:
+def _on_log_scale(transform: Transform, shape: tuple[int, ...]) -> Array:
     """Mark the coordinates that are logs or logits. The others keep the parameter's units."""
     logs = np.zeros(shape, dtype=bool)
     for step in steps_of(transform):

@@ -23,11 +23,12 @@ from mle_vs_bayes.fit.backend.functions import (
     constant,
 )
 from mle_vs_bayes.fit.backend.graphs import substitute
+from mle_vs_bayes.fit.backend.linearity import scalar_op
 from mle_vs_bayes.fit.model.families import facts, family, parameters
 from mle_vs_bayes.fit.model.transforms import natural_transform
 
-_OPEN_RANGES = {"log": (0, np.inf), "logodds": (0, 1), "simplex": (0, 1)}
-# A table of every observation against every mean is not made just to find that it is one.
+_OPEN_SUPPORTS = {"log": (0, np.inf), "logodds": (0, 1), "simplex": (0, 1)}
+# An accidental outer product larger than this is refused from its shapes, and not evaluated.
 MOST_TERMS_TRIED = 10_000_000
 
 
@@ -55,18 +56,18 @@ def check_density(model: pm.Model, start: Values) -> None:
     observed = dict(zip(model.observed_RVs, constant(data) if data else (), strict=True))
     point = {model[name]: value for name, value in start.items()} | observed
     for rv in model.observed_RVs:
-        _check_whole_numbers(model, rv)
+        _check_integers(model, rv)
         _check_shape(rv, point)
-        _check_ends(model, rv, point)
+        _check_support(model, rv, point)
     for potential in model.potentials:
-        with _explained(f"The Potential {potential.name!r}"):
+        with _shape_errors(f"The Potential {potential.name!r}"):
             _evaluate([potential], point)
-    _check_fixed(model)
+    _check_deterministic(model)
 
 
 @contextmanager
-def _explained(subject: str) -> Iterator[None]:
-    """Name the part of a model whose arrays do not fit. Other faults may be the start's alone."""
+def _shape_errors(subject: str) -> Iterator[None]:
+    """Report a shape error in `subject`. Others are ignored: they may occur only at the start."""
     try:
         with warnings.catch_warnings(action="ignore"):  # PyMC warns of its own copies of variables.
             yield
@@ -81,7 +82,7 @@ def _explained(subject: str) -> Iterator[None]:
             ) from error
 
 
-def _check_fixed(model: pm.Model) -> None:
+def _check_deterministic(model: pm.Model) -> None:
     """A distribution that is not in the model would be drawn anew at each evaluation."""
     known = model.basic_RVs
     if not has_random_parts(
@@ -90,7 +91,7 @@ def _check_fixed(model: pm.Model) -> None:
         return
     # A mixture's components are such distributions too, but they leave no trace in the density.
     values = {rv: rv.type() for rv in known}
-    with _explained("The model's density"):
+    with _shape_errors("The model's density"):
         densities = conditional_logp(values, warn_rvs=False)
         terms = {rv.name: densities[value] for rv, value in values.items()}
         for name, term in (terms | {p.name: p for p in model.potentials}).items():
@@ -109,7 +110,7 @@ def has_random_parts(outputs: Sequence[Tensor], known: Sequence[Tensor]) -> bool
     return any(isinstance(tensor.type, RandomType) for tensor in used)
 
 
-def _check_whole_numbers(model: pm.Model, rv: Tensor) -> None:
+def _check_integers(model: pm.Model, rv: Tensor) -> None:
     """PyMC drops the fractions of counts. They can still be seen in a `pm.Data`."""
     value, counts = model.rvs_to_values[rv], {}
     if not rv.dtype.startswith("float"):
@@ -119,7 +120,7 @@ def _check_whole_numbers(model: pm.Model, rv: Tensor) -> None:
     for what, tensor in counts.items():
         if set(ancestors([tensor])).intersection(model.basic_RVs):
             continue
-        if tensor.owner and isinstance(getattr(tensor.owner.op, "scalar_op", None), ps.Cast):
+        if isinstance(scalar_op(tensor), ps.Cast):
             tensor = tensor.owner.inputs[0]
         numbers = np.ravel(constant(tensor)) if tensor.dtype.startswith("float") else np.zeros(0)
         for number in numbers[numbers != np.round(numbers)][:1]:
@@ -132,18 +133,18 @@ def _check_whole_numbers(model: pm.Model, rv: Tensor) -> None:
 def _check_shape(rv: Tensor, point: dict[Tensor, np.ndarray]) -> None:
     """Refuse parameters that broadcast the observations into more terms than there are."""
     data, op = point[rv], rv.owner.op
-    with _explained(f"The distribution of {rv.name!r}"):
+    with _shape_errors(f"The distribution of {rv.name!r}"):
         rows, shapes = data.shape[: data.ndim - (op.ndim_supp or 0)], []
         if getattr(op, "ndims_params", None) and not has_random_parts(parameters(rv), list(point)):
             found = zip(_evaluate(parameters(rv), point), op.ndims_params, strict=True)
             shapes = [value.shape[: value.ndim - core] for value, core in found]
-            shapes = [shape for shape in shapes if _joint_size(shape, rows) != np.prod(rows)]
+            shapes = [shape for shape in shapes if _broadcast_size(shape, rows) != np.prod(rows)]
             if not shapes:
                 return
         # A custom density may use its arguments in any way, so there the terms are counted.
         custom = family(rv) == "CustomDist" or not shapes
-        if custom and all(_joint_size(shape, rows) < MOST_TERMS_TRIED for shape in shapes):
-            terms = _terms(rv, point)
+        if custom and all(_broadcast_size(shape, rows) < MOST_TERMS_TRIED for shape in shapes):
+            terms = _pointwise_logp(rv, point)
             if terms.size <= data.size:
                 return
             shapes = shapes or [terms.shape]
@@ -155,7 +156,7 @@ def _check_shape(rv: Tensor, point: dict[Tensor, np.ndarray]) -> None:
         )
 
 
-def _joint_size(one: tuple[int, ...], other: tuple[int, ...]) -> int:
+def _broadcast_size(one: tuple[int, ...], other: tuple[int, ...]) -> int:
     """Return the size that two shapes broadcast to, or -1 if they cannot."""
     try:
         return int(np.prod(np.broadcast_shapes(one, other)))
@@ -163,22 +164,22 @@ def _joint_size(one: tuple[int, ...], other: tuple[int, ...]) -> int:
         return -1
 
 
-def _check_ends(model: pm.Model, rv: Tensor, point: dict[Tensor, np.ndarray]) -> None:
-    """Refuse an observation at or past an end of the range, where the density is 0 or infinite."""
+def _check_support(model: pm.Model, rv: Tensor, point: dict[Tensor, np.ndarray]) -> None:
+    """Refuse an observation on or past the support's boundary, if its density is 0 or infinite."""
     name = getattr(natural_transform(rv), "name", "")
-    lower, upper = _OPEN_RANGES.get(name, (-np.inf, np.inf))
+    lower, upper = _OPEN_SUPPORTS.get(name, (-np.inf, np.inf))
     data = point[rv]
     outside = (data <= lower) | (data >= upper)
-    if name not in _OPEN_RANGES or not outside.any():
+    if name not in _OPEN_SUPPORTS or not outside.any():
         return
-    # At the start a shape may be exactly 1, the one value at which the density is ordinary there.
+    # At the start a shape may be exactly 1, the one value at which the density is regular there.
     free = [v for v in model.free_RVs if getattr(model.rvs_to_transforms[v], "name", "") == "log"]
-    ordinary = np.where(outside, 0.5, data) if name != "simplex" else None
-    with _explained(f"The distribution of {rv.name!r}"):
+    interior = np.where(outside, 0.5, data) if name != "simplex" else None
+    with _shape_errors(f"The distribution of {rv.name!r}"):
         for trial in (point, point | {v: np.asarray(0.9 * point[v]) for v in free}):
-            bad = ~np.isfinite(_terms(rv, trial))
-            if ordinary is not None:
-                bad &= np.isfinite(_terms(rv, trial | {rv: ordinary}))
+            bad = ~np.isfinite(_pointwise_logp(rv, trial))
+            if interior is not None:
+                bad &= np.isfinite(_pointwise_logp(rv, trial | {rv: interior}))
             bad = outside & bad.reshape(bad.shape + (1,) * (data.ndim - bad.ndim))
             for place in np.argwhere(bad)[:1]:
                 index = f"[{', '.join(map(str, place))}]" if place.size else ""
@@ -191,7 +192,7 @@ def _check_ends(model: pm.Model, rv: Tensor, point: dict[Tensor, np.ndarray]) ->
                 )
 
 
-def _terms(rv: Tensor, point: dict[Tensor, np.ndarray]) -> np.ndarray:
+def _pointwise_logp(rv: Tensor, point: dict[Tensor, np.ndarray]) -> np.ndarray:
     value = pt.TensorType(rv.dtype, (None,) * rv.ndim)()
     term = substitute(pm.logp(rv, value, warn_rvs=False), {value: pt.constant(point[rv])})
     return _evaluate([term], point)[0]

@@ -59,37 +59,39 @@ def build_datatree(
     if draws:
         shape = sample.quantities.shape[:2]
         groups["posterior"] = labelled(model, draws, shape)
-        groups["sample_stats"] = _totals(sample.stats, shape)
-        groups["log_prior"] = _totals(fit.log_prior, shape)
+        groups["sample_stats"] = _per_draw(sample.stats, shape)
+        groups["log_prior"] = _per_draw(fit.log_prior, shape)
         groups["parameters"] = xr.Dataset(
             {"value": (("chain", "draw", "parameter"), np.array(sample.quantities))},
-            names | _counters(shape) | {"variable": ("parameter", variables)},
+            names | _sample_coords(shape) | {"variable": ("parameter", variables)},
         )
         if fit.scaled:
-            groups["power_scaling"] = _totals(fit.scaled, shape)
+            groups["power_scaling"] = _per_draw(fit.scaled, shape)
         if prior := named_draws(fit.density, fit.prior_draws):
             groups["prior"] = labelled(model, prior, (1, len(next(iter(prior.values())))))
     sets = [other.sample.quantities for other in alternatives]
     if sampled := next((values.shape for values in sets if values.size), None):
         stacked = np.array([values if values.size else np.full(sampled, np.nan) for values in sets])
-        coords = names | _counters(sampled[:2]) | {"priors": [o.result.name for o in alternatives]}
+        coords = (
+            names | _sample_coords(sampled[:2]) | {"priors": [o.result.name for o in alternatives]}
+        )
         dims = ("priors", "chain", "draw", "parameter")
         groups["prior_sets"] = xr.Dataset({"value": (dims, stacked)}, coords)
     return xr.DataTree.from_dict(groups)
 
 
-def _counters(shape: tuple[int, ...]) -> dict[str, Any]:
+def _sample_coords(shape: tuple[int, ...]) -> dict[str, Any]:
     return dict(zip(("chain", "draw"), map(np.arange, shape), strict=False))
 
 
-def _totals(values: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> xr.Dataset:
+def _per_draw(values: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> xr.Dataset:
     arrays = {name: (("chain", "draw"), np.array(v).reshape(shape)) for name, v in values.items()}
-    return xr.Dataset(arrays, _counters(shape))
+    return xr.Dataset(arrays, _sample_coords(shape))
 
 
 def labelled(model: pm.Model, values: Values, leading: tuple[int, ...]) -> xr.Dataset:
     """Label arrays whose first axis, if there is a `leading` shape, runs over chains and draws."""
-    coords, arrays = _counters(leading), {}
+    coords, arrays = _sample_coords(leading), {}
     for name, value in values.items():
         shape = value.shape[1:] if leading else value.shape
         named = model.named_vars_to_dims.get(name) or (None,) * len(shape)
@@ -108,7 +110,7 @@ def labelled(model: pm.Model, values: Values, leading: tuple[int, ...]) -> xr.Da
             storable = labels.dtype.kind in "iufM"
             coords[dim] = labels.to_numpy() if storable else list(map(str, labels))
         writable = np.require(value, requirements="W")
-        arrays[name] = [*_counters(leading), *dims], writable.reshape((*leading, *shape))
+        arrays[name] = [*_sample_coords(leading), *dims], writable.reshape((*leading, *shape))
         if not arrays[name][0]:
             arrays[name] = ([f"{name}_dim_0"], arrays[name][1].reshape(1))
     return xr.Dataset(arrays, coords)

@@ -24,6 +24,8 @@ from mle_vs_bayes.fit.sampling.modes import posterior_mode
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import FlatMethod, Marginal, Posterior
 
+MOST_MAP_STARTS = 8  # Each discrete state that is searched for the MAP costs one optimisation.
+
 
 @dataclass(frozen=True)
 class PosteriorFit:
@@ -83,7 +85,7 @@ def assess(
         )
     method: FlatMethod = ""
     if sample.sampling.status == "ok" and mle.points:
-        marginals, method = _without_priors(
+        marginals, method = _under_flat_priors(
             PriorRemoval(density, mle, sample, resample, seed), marginals
         )
         stated = ranges_of(density.likelihood.factors).stated
@@ -91,8 +93,8 @@ def assess(
             ends = [end.flat[q.index] for end in stated.get(q.variable, ())]
             # A stated bound is not the prior's doing, and nor is a routine singular fit.
             held = e.status == "boundary" and (e.value in ends or bool(density.likelihood.latent))
-            reading = measures.classify(e, marginals[i], measured_at_bound=held)
-            marginals[i] = replace(marginals[i], influence=reading)
+            influence = measures.classify(e, marginals[i], measured_at_bound=held)
+            marginals[i] = replace(marginals[i], influence=influence)
     joint = measures.joint_shift(density.likelihood, mle, modes) if mle.regular else np.nan
 
     remarks = {reasons.NO_MAP: np.isnan(modes).all(), reasons.MIRROR_LEFT_OUT: not mle.unique}
@@ -104,14 +106,14 @@ def assess(
     return PosteriorFit(result, density, sample, prior_draws, top_level, scaled)
 
 
-def _without_priors(
+def _under_flat_priors(
     removal: PriorRemoval, marginals: list[Marginal]
 ) -> tuple[list[Marginal], FlatMethod]:
     """Add what each marginal would be under flat priors, and say how that was found."""
     likelihood, mle = removal.density.likelihood, removal.mle
     estimates, ci_prob = mle.result.estimates, mle.cutoff.ci_prob
     if likelihood.space.size == 0:
-        # Flat priors on discrete parameters leave just the likelihood, scaled to sum to 1.
+        # Flat priors on discrete parameters leave just the normalised likelihood.
         states = likelihood.space.states
         assert states is not None
         weights = softmax([likelihood.logp(state).value(np.zeros(0)) for state in states])
@@ -124,7 +126,7 @@ def _without_priors(
         replace(m, switches=e.discrete and measures.switches(likelihood, mle, i, m))
         for i, (e, m) in enumerate(zip(estimates, marginals, strict=True))
     ]
-    flat = removal.flat_posterior(lambda rough: Shifts(rough, ci_prob).decisive)
+    flat = removal.flat_posterior(lambda provisional: Shifts(provisional, ci_prob).decisive)
     if flat is None:
         return marginals, "none"
     return list(
@@ -160,7 +162,7 @@ def _log_priors(density: LogPosterior, sample: Draws) -> dict[str, Array]:
 
 
 def _top_level(density: LogPosterior, log_priors: Values) -> dict[str, Array]:
-    """Leave out the prior of a hierarchy's groups: it is the model itself, and is not scaled."""
+    """Leave out the group effects' distribution: it is part of the model, and not power-scaled."""
     parents, seen = density.priors.factors.parents, set(density.likelihood.space.transforms)
     return {
         name: value for name, value in log_priors.items() if seen.issuperset(parents.get(name, ()))
@@ -182,7 +184,7 @@ def _totals_to_scale(
 
 
 def _modes(density: LogPosterior, sample: Draws, mle: MLEFit) -> tuple[Array, bool]:
-    """Climb to the MAP from the best draw in each likely state, and from the MLE."""
+    """Search for the MAP from the best draw in each probable discrete state, and from the MLE."""
     if sample.exact:
         return sample.exact[0][np.argmax(sample.exact[1])], True
     if sample.x is None or sample.states is None or sample.logp is None:
@@ -191,7 +193,9 @@ def _modes(density: LogPosterior, sample: Draws, mle: MLEFit) -> tuple[Array, bo
     best_in_state: dict[bytes, int] = {}
     for index in np.argsort(-logps):
         best_in_state.setdefault(sample.states[index].tobytes(), index)
-    starts = [(sample.x[i], sample.states[i]) for i in list(best_in_state.values())[:8]]
+    starts = [
+        (sample.x[i], sample.states[i]) for i in list(best_in_state.values())[:MOST_MAP_STARTS]
+    ]
     if mle.regular and (density.integrated or not density.priors.factors.parents):
         starts.append((density.place(mle.points[0]), starts[0][1]))
     return posterior_mode(density, starts)

@@ -23,14 +23,14 @@ def summarise(likelihood: Likelihood, sample: Draws, ci_prob: float) -> list[Mar
     tails = [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
     marginals = []
     for position, quantity in enumerate(likelihood.quantities):
-        draws, bars = sample.quantities[:, :, position], Curve()
+        draws, pmf = sample.quantities[:, :, position], Curve()
         mean, sd = draws.mean(), draws.std(ddof=1)
         lower, upper = np.quantile(draws, tails)
         if likelihood.factors.is_discrete(quantity.inputs):
             values, weights = draws.ravel(), np.ones(draws.size)
             if sample.exact:
                 values, weights = sample.exact[0][:, position], sample.exact[1]
-            bars = tally(values, weights)
+            pmf = tally(values, weights)
             mean = np.average(values, weights=weights)
             sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
             lower, upper = np.quantile(values, tails, weights=weights, method="inverted_cdf")
@@ -44,7 +44,7 @@ def summarise(likelihood: Likelihood, sample: Draws, ci_prob: float) -> list[Mar
                 ess_bulk=float(diagnostics.ess_bulk[position]),
                 ess_tail=float(diagnostics.ess_tail[position]),
                 r_hat=float(diagnostics.r_hat[position]),
-                probabilities=bars,
+                probabilities=pmf,
             )
         )
     return marginals
@@ -58,22 +58,24 @@ def tail_ess(draws: Array) -> float:
 def exact_density(density: LogPosterior, sample: Draws, quantity: Quantity) -> Curve:
     """Return prior times likelihood, normalised, where the row is the model's only parameter.
 
-    Smoothed draws would hide that under a flat prior it has exactly the likelihood's shape.
+    A KDE of the draws would hide that under a flat prior it has exactly the likelihood's shape.
     """
     space = density.space
     alone = space.size == 1 and not space.discrete and space.coordinate(quantity.variable, 0) == 0
     if sample.x is None or not alone:
         return Curve()
     even = np.linspace(sample.x.min(), sample.x.max(), 150)
-    outward = np.ptp(sample.x) * np.geomspace(0.01, 1, 20)
+    tails = np.ptp(sample.x) * np.geomspace(0.01, 1, 20)
     bulk = np.quantile(sample.x, np.linspace(0.01, 0.99, 50))
-    x = np.unique([*even, *bulk, *(even[0] - outward), *(even[-1] + outward)])[:, None]
-    with_jacobian, own = (
+    x = np.unique([*even, *bulk, *(even[0] - tails), *(even[-1] + tails)])[:, None]
+    with_jacobian, without_jacobian = (
         np.array([density.logp(density.states[0], jacobian=j).value(point) for point in x])
         for j in (True, False)
     )
-    top = with_jacobian.max()
-    densities = np.exp(own - top) / np.trapezoid(np.exp(with_jacobian - top), x[:, 0])
+    log_max = with_jacobian.max()
+    densities = np.exp(without_jacobian - log_max) / np.trapezoid(
+        np.exp(with_jacobian - log_max), x[:, 0]
+    )
     values = space.constrain_draws(x)[quantity.variable].ravel()
     values, first = np.unique(values, return_index=True)
     return Curve(tuple(values.tolist()), tuple(densities[first].tolist()))

@@ -1,4 +1,10 @@
-"""ArviZ's groups that hold a number for each draw and observation. They are made on demand."""
+"""ArviZ's groups that hold a number for each draw and observation. They are made on demand.
+
+PyMC's functions are about as fast (0.1 to 0.2 s a group for 1,000 rows and 4,000 draws, after
+compiling), but give other groups. `compute_log_likelihood` omits a likelihood Potential, and fails
+without draws of the missing observations. `sample_posterior_predictive` makes the same draws, but
+logs, warns of any Potential, and raises for a distribution that has no sampler.
+"""
 
 from dataclasses import dataclass
 

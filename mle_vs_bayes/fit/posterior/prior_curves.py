@@ -16,8 +16,8 @@ from mle_vs_bayes.fit.sampling.draws import tally
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import Curve, Estimate, Marginal
 
-PRIOR_DRAWS = 2000
-GRID = 301
+PRIOR_DRAWS, GRID_POINTS = 2000, 301  # Enough for a smooth curve in a figure.
+MIN_DRAWS = 100  # A KDE of fewer is mostly noise.
 
 
 class PriorCurves:
@@ -37,7 +37,7 @@ class PriorCurves:
         quantities = density.likelihood.quantities
         self.parameters: dict[str, np.ndarray] = {}
         self.quantities = np.full((1, len(quantities)), np.nan)
-        if len(points) >= 100:
+        if len(points) >= MIN_DRAWS:
             self.parameters = {name: np.stack([p[name] for p in points]) for name in factors.values}
             drawn = [not self.undrawn.intersection(self._sources(q)) for q in quantities]
             self.quantities = np.where(drawn, density.quantities(self.parameters), np.nan)
@@ -55,24 +55,22 @@ class PriorCurves:
     def curves(self, estimates: Sequence[Estimate], marginals: Sequence[Marginal]) -> list[Curve]:
         """Return each row's prior over the range that its likelihood and posterior occupy."""
         quantities = self.density.likelihood.quantities
-        grids = [_window(e, m) for e, m in zip(estimates, marginals, strict=True)]
+        grids = [_grid(e, m) for e, m in zip(estimates, marginals, strict=True)]
         exact = self._exact(grids)
         curves = []
         for position, (quantity, grid) in enumerate(zip(quantities, grids, strict=True)):
             if self.density.priors.original.is_discrete(quantity.inputs):
-                curves.append(self._bars(position))
+                curves.append(self._pmf(position))
                 continue
-            heights = (
-                exact[position]
-                if position in exact
-                else _smoothed(self.quantities[:, position], grid)
+            densities = (
+                exact[position] if position in exact else _kde(self.quantities[:, position], grid)
             )
-            keep = np.isfinite(heights) & np.isfinite(grid)
-            curves.append(Curve(tuple(grid[keep].tolist()), tuple(heights[keep].tolist())))
+            keep = np.isfinite(densities) & np.isfinite(grid)
+            curves.append(Curve(tuple(grid[keep].tolist()), tuple(densities[keep].tolist())))
         return curves
 
     def _exact(self, grids: Sequence[Array]) -> dict[int, Array]:
-        """Evaluate the density itself for elements whose priors stand alone."""
+        """Evaluate the density itself for elements that are independent a priori."""
         priors, space = self.density.priors, self.density.space
         factors, elements = priors.factors, {}
         for position, quantity in enumerate(self.density.likelihood.quantities):
@@ -88,14 +86,16 @@ class PriorCurves:
         names = list(dict.fromkeys(name for name, _ in elements.values()))
         if not names:
             return {}
-        points = {name: np.stack([factors.start[name]] * GRID) for name in factors.values}
+        points = {name: np.stack([factors.start[name]] * GRID_POINTS) for name in factors.values}
         for position, (name, index) in elements.items():
-            points[name].reshape(GRID, -1)[:, index] = grids[position]
+            points[name].reshape(GRID_POINTS, -1)[:, index] = grids[position]
         terms = factors.over_draws([factors.prior_terms[name] for name in names], points)
-        densities = {n: np.exp(t).reshape(GRID, -1) for n, t in zip(names, terms, strict=True)}
+        densities = {
+            n: np.exp(t).reshape(GRID_POINTS, -1) for n, t in zip(names, terms, strict=True)
+        }
         return {position: densities[name][:, i] for position, (name, i) in elements.items()}
 
-    def _bars(self, position: int) -> Curve:
+    def _pmf(self, position: int) -> Curve:
         space, factors = self.density.space, self.density.priors.factors
         if space.states is not None and not {*factors.parents, *self.reweighted} & {
             *space.discrete
@@ -111,23 +111,23 @@ class PriorCurves:
         return Curve() if np.isnan(draws).any() else tally(draws, np.ones(len(draws)))
 
 
-def _window(estimate: Estimate, marginal: Marginal) -> Array:
+def _grid(estimate: Estimate, marginal: Marginal) -> Array:
     marks = np.array(
         [estimate.value, estimate.lower, estimate.upper, marginal.lower, marginal.upper]
     )
     marks = marks[np.isfinite(marks)]
     if marks.size == 0:
-        return np.full(GRID, np.nan)
+        return np.full(GRID_POINTS, np.nan)
     margin = 0.8 * np.ptp(marks)
-    return np.linspace(marks.min() - margin, marks.max() + margin, GRID)
+    return np.linspace(marks.min() - margin, marks.max() + margin, GRID_POINTS)
 
 
-def _smoothed(draws: Array, grid: Array) -> Array:
-    """Estimate a density from the draws that fall on the grid, if there are enough of them."""
+def _kde(draws: Array, grid: Array) -> Array:
+    """Return a kernel density estimate from the draws within the grid, if there are enough."""
     inside = draws[(draws >= grid[0]) & (draws <= grid[-1])]
-    if len(np.unique(inside)) < 100:
+    if len(np.unique(inside)) < MIN_DRAWS:
         return np.full(grid.size, np.nan)
     span = grid[-1] - grid[0]
-    at, heights, _ = array_stats.kde((inside - grid[0]) / span, bw="scott", bw_fct=1.5)
-    share = len(inside) / len(draws)
-    return np.interp((grid - grid[0]) / span, at, heights, left=0, right=0) * share / span
+    at, densities, _ = array_stats.kde((inside - grid[0]) / span, bw="scott", bw_fct=1.5)
+    mass = len(inside) / len(draws)
+    return np.interp((grid - grid[0]) / span, at, densities, left=0, right=0) * mass / span

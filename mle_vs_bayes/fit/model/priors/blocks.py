@@ -1,4 +1,4 @@
-"""The prior of some elements of a variable, checked and cut to the range that the model allows."""
+"""The prior of some elements of a variable, validated and truncated to the model's domain."""
 
 from dataclasses import dataclass
 
@@ -89,7 +89,7 @@ def replaced_block(
     if ordering(old):
         allowed = np.full(shape, allowed[0].min()), np.full(shape, allowed[1].max())
     block = PriorBlock(label, variable, indices, dist, None, tuple(texts))
-    return _cut(original, block, np.arange(len(indices)).reshape(shape), own, allowed, refuse)
+    return _truncate(original, block, np.arange(len(indices)).reshape(shape), own, allowed, refuse)
 
 
 def kept_block(original: FactoredModel, variable: str, indices: tuple[int, ...]) -> PriorBlock:
@@ -110,10 +110,10 @@ def kept_block(original: FactoredModel, variable: str, indices: tuple[int, ...])
         own = allowed = np.broadcast_to(ends[0], start.shape), np.broadcast_to(ends[1], start.shape)
     else:
         own, allowed = ranges.supports[variable], ranges.of(variable).defined
-    return _cut(original, block, chosen, _pick(own, chosen), allowed, refuse)
+    return _truncate(original, block, chosen, _pick(own, chosen), allowed, refuse)
 
 
-def _cut(
+def _truncate(
     original: FactoredModel,
     block: PriorBlock,
     elements: np.ndarray,
@@ -121,7 +121,7 @@ def _cut(
     allowed: Ends,
     refuse: str,
 ) -> PriorBlock:
-    """Cut `elements` of a block's distribution from their `own` ends to their variable's."""
+    """Truncate `elements` of a block's distribution from their `own` support to `allowed`."""
     model, variable, dist = original.model, block.variable, block.dist
     places = np.reshape(block.indices, elements.shape)
     allowed = _pick(allowed, places)
@@ -133,12 +133,12 @@ def _cut(
             f"{quantities_of(original, variable)[block.indices[i]].name!r} must lie between "
             f"{allowed[0].flat[i]:g} and {allowed[1].flat[i]:g}."
         )
-    is_cut, start = (lower != own[0]) | (upper != own[1]), None
+    is_truncated, start = (lower != own[0]) | (upper != own[1]), None
     if improper and np.isfinite(ends).all():
         dist = pm.Uniform.dist(lower, upper, shape=elements.shape)
     elif improper:
         dist = pm.Flat.dist(shape=elements.shape)
-    elif is_cut.any() or dist is model[variable]:
+    elif is_truncated.any() or dist is model[variable]:
         dist = truncated(dist, elements, lower, upper)
         if dist is None:
             raise InputError(
@@ -157,8 +157,10 @@ def _cut(
         start = within(original.start[variable].ravel()[places], ends) if improper else None
     ending = "" if improper else " and renormalised"
     texts = tuple(
-        f"{text}, cut to [{a:g}, {b:g}]{ending}" if cut else text
-        for text, cut, a, b in zip(block.texts, is_cut.flat, lower.flat, upper.flat, strict=True)
+        f"{text}, cut to [{a:g}, {b:g}]{ending}" if changed else text
+        for text, changed, a, b in zip(
+            block.texts, is_truncated.flat, lower.flat, upper.flat, strict=True
+        )
     )
     return PriorBlock(block.name, variable, block.indices, dist, transform, texts, start)
 
@@ -188,9 +190,9 @@ def _checked(prior: Prior, shape: tuple[int, ...], dtype: str, refuse: str) -> T
 
 
 def _has_density(dist: Tensor) -> bool:
-    if family(dist) == "Mixture":  # Its own centre may lie in a gap between its parts.
-        shares, *parts = parameters(dist)
-        weights = constant(shares)
-        whole = (weights >= 0).all() and np.allclose(weights.sum(axis=-1), 1)
-        return bool(whole) and all(map(_has_density, parts))
+    if family(dist) == "Mixture":  # Its support point may lie between its components' supports.
+        mixing, *parts = parameters(dist)
+        weights = constant(mixing)
+        on_simplex = (weights >= 0).all() and np.allclose(weights.sum(axis=-1), 1)
+        return bool(on_simplex) and all(map(_has_density, parts))
     return bool(np.isfinite(constant(pm.logp(dist, support_point(dist), warn_rvs=False))).all())

@@ -1,4 +1,4 @@
-"""Refuse a continuous prior that gives one value a probability, which no sampler here can reach."""
+"""Refuse a continuous prior with a point mass (an atom), which no sampler here can reach."""
 
 from collections.abc import Iterator
 
@@ -34,7 +34,7 @@ def refuse_point_masses(priors: Priors) -> None:
 
 
 def _point_masses(dist: Tensor) -> Iterator[Tensor]:
-    """Yield the values that have a probability of their own, with NaN for none."""
+    """Yield the locations of a distribution's atoms, with NaN for none."""
     match family(dist), parameters(dist):
         case "DiracDelta", [*_, value]:
             yield value

@@ -36,12 +36,12 @@ class Priors:
 
     @property
     def replaced(self) -> set[tuple[str, int]]:
-        """The elements of the base's parameters whose priors were chosen in place of their own."""
+        """The elements of the original parameters whose priors were replaced."""
         named = named_rows(self.original, self.chosen, "prior").values()
         return {(row.variable, row.index) for rows in named for row in rows}
 
     def rewrite_graph(self, tensor: Tensor) -> Tensor:
-        """Rewrite a function of the base's parameters as a function of this model's."""
+        """Rewrite a function of the original parameters as a function of this model's."""
         if self.factors is self.original:
             return tensor
         return substitute(
@@ -49,7 +49,7 @@ class Priors:
         )
 
     def split_point(self, point: Values) -> dict[str, np.ndarray]:
-        """Split values of the base's parameters among this model's."""
+        """Split values of the original parameters among this model's."""
         return {
             name: np.ravel(point[self.blocks[name].variable])[
                 list(self.blocks[name].indices)
@@ -60,14 +60,14 @@ class Priors:
         }
 
     def locate(self, variable: str, index: int) -> tuple[str, int]:
-        """Find the free variable, and the element of it, that stands for an element of the base."""
+        """Find the free variable, and the element of it, that stands for an original element."""
         for block in self.blocks.values():
             if block.variable == variable and index in block.indices:
                 return block.name, block.indices.index(index)
         return variable, index
 
     def texts(self, variable: str) -> list[str]:
-        """Write out the prior of each element of one of the base's parameters."""
+        """Write out the prior of each element of one of the original parameters."""
         model = self.original.model
         texts = describe(model[variable], model, self.original.start[variable].shape)
         for block in self.blocks.values():
@@ -78,9 +78,9 @@ class Priors:
 
 
 def with_priors(original: FactoredModel, priors: Mapping[str, Prior]) -> Priors:
-    """Replace the named priors, and cut any that is wider than the model or its stated bounds.
+    """Replace the named priors, and truncate each prior to the model's domain and stated bounds.
 
-    `Flat()` is flat over the likelihood's range. The base, and with it the MLE, stays as it is.
+    `Flat()` is flat over the likelihood's range. The original model, and so the MLE, is unchanged.
     """
     chosen = _by_element(original, priors)
     blocks: dict[str, list[PriorBlock]] = {}
@@ -121,7 +121,7 @@ def _by_element(original: FactoredModel, priors: Mapping[str, Prior]) -> dict[st
     chosen: dict[str, dict[int, str]] = {}
     for name, rows in named_rows(original, priors, "prior").items():
         variable, indices = rows[0].variable, [row.index for row in rows]
-        # One share of a simplex cannot be flat alone.
+        # One component of a simplex cannot be flat alone.
         if priors[name].family == "Flat" and is_tied(model, model[variable]):
             indices = list(range(original.start[variable].size))
         chosen.setdefault(variable, {}).update(dict.fromkeys(indices, name))

@@ -1,7 +1,7 @@
-"""A prior with fixed parameters, cut to a range and renormalised.
+"""A prior with fixed parameters, truncated by Gauss-Legendre quadrature of its density.
 
-`pm.Truncated` needs a distribution function, which many families lack, and a sampler that gives
-up on a far tail. This needs the density alone.
+`pm.Truncated` needs a CDF, which many families lack, and its rejection sampler gives up on a far
+tail. This needs the density alone, and draws by inverting the numerical CDF.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,8 @@ from mle_vs_bayes.numerics.log_density import Array
 # Cells widen geometrically from each end and from the centre, so any peak spans many of them.
 _DISTANCES = np.logspace(-20, 20, 401)[:, None]
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
-MOST_INTEGERS = 10_000
+MOST_INTEGERS = 10_000  # An infinite discrete support is summed this far from its lower end.
+MIN_CDF_DIFFERENCE = 1e-4  # A smaller one loses digits to cancellation, so quadrature is used.
 
 
 def truncated(dist: Tensor, indices: Array, lower: Array, upper: Array) -> Tensor | None:
@@ -45,26 +46,26 @@ def truncated(dist: Tensor, indices: Array, lower: Array, upper: Array) -> Tenso
     discrete = not dist.dtype.startswith("float")
     if discrete:
         edges = lower.ravel() + np.arange(min(np.max(upper - lower), MOST_INTEGERS) + 2)[:, None]
-        cells = np.where(edges <= upper.ravel(), evaluate(pm.logp, edges), -np.inf)[:-1]
+        log_cells = np.where(edges <= upper.ravel(), evaluate(pm.logp, edges), -np.inf)[:-1]
     else:
         edges = _edges(lower.ravel(), centre.ravel()[chosen], upper.ravel())
         half = np.diff(edges, axis=0) / 2
         nodes = edges[:-1] + half * (1 + _NODES[:, None, None])
-        heights = evaluate(pm.logp, nodes.reshape(-1, chosen.size)).reshape(nodes.shape)
-        cells = logsumexp(heights + np.log(half * _WEIGHTS[:, None, None]), axis=0)
-    log_mass = logsumexp(cells, axis=0)
+        logps = evaluate(pm.logp, nodes.reshape(-1, chosen.size)).reshape(nodes.shape)
+        log_cells = logsumexp(logps + np.log(half * _WEIGHTS[:, None, None]), axis=0)
+    log_mass = logsumexp(log_cells, axis=0)
     if not np.isfinite(log_mass).all():
         return None
-    shares = np.vstack([np.zeros(chosen.size), np.cumsum(np.exp(cells - log_mass), axis=0)])
+    cdf = np.vstack([np.zeros(chosen.size), np.cumsum(np.exp(log_cells - log_mass), axis=0)])
     if not discrete:
-        # Quadrature misses mass that is piled at an end; a difference is rounding in a far tail.
+        # Prefer the CDF, since quadrature misses the mass of a singularity at an end.
         with suppress(NotImplementedError):
             ends = np.array([lower.ravel(), upper.ravel()])
             below, above = np.where(np.isinf(ends), ends > 0, np.exp(evaluate(pm.logcdf, ends)))
-            log_mass = np.where(above - below > 1e-4, np.log(above - below), log_mass)
+            log_mass = np.where(above - below > MIN_CDF_DIFFERENCE, np.log(above - below), log_mass)
 
     def quantiles(levels: Array) -> Array:
-        columns = zip(levels.reshape(-1, chosen.size).T, shares.T, edges.T, strict=True)
+        columns = zip(levels.reshape(-1, chosen.size).T, cdf.T, edges.T, strict=True)
         values = np.array([np.interp(*column) for column in columns]).T.reshape(levels.shape)
         return (np.floor(values) if discrete else values).astype(dist.dtype)
 
@@ -88,7 +89,7 @@ def truncated(dist: Tensor, indices: Array, lower: Array, upper: Array) -> Tenso
 
 
 def _edges(lower: Array, centre: Array, upper: Array) -> Array:
-    marks = [lower + _DISTANCES, centre - _DISTANCES, centre + _DISTANCES, upper - _DISTANCES]
-    reach = np.abs(centre) + _DISTANCES[-1]
-    inside = np.clip(np.vstack([*marks, lower, centre, upper]), lower, upper)
-    return np.sort(np.clip(inside, -reach, reach), axis=0)
+    knots = [lower + _DISTANCES, centre - _DISTANCES, centre + _DISTANCES, upper - _DISTANCES]
+    limit = np.abs(centre) + _DISTANCES[-1]
+    inside = np.clip(np.vstack([*knots, lower, centre, upper]), lower, upper)
+    return np.sort(np.clip(inside, -limit, limit), axis=0)

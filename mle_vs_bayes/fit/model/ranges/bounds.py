@@ -37,7 +37,7 @@ def stated_ends(factors: FactoredModel) -> dict[str, Ends]:
 
 
 def stands_alone(factors: FactoredModel, variable: str) -> bool:
-    """Does each element have a prior of its own, which no other parameter changes?"""
+    """Are the elements independent a priori, of each other and of every other parameter?"""
     model, rv = factors.model, factors.model[variable]
     parents = set(ancestors(rv.owner.inputs)).intersection(model.basic_RVs)
     return not (parents or is_tied(model, rv) or variable in factors.imputed)

@@ -17,13 +17,15 @@ from mle_vs_bayes.fit.model.families import integer_range
 from mle_vs_bayes.fit.model.transforms import Ends, is_elementwise, within
 from mle_vs_bayes.numerics.log_density import Array
 
-# On a log or logit scale, or as a share of the start. Small ones serve where large ones overflow.
-SPREADS = (0.5, 1.0, 0.5, 2.0, 0.1, 0.01, 4.0, 1e-4)
+# SDs on a log or logit scale, or relative to the start. Small ones serve where large ones overflow.
+JITTERS = (0.5, 1.0, 0.5, 2.0, 0.1, 0.01, 4.0, 1e-4)
+# A symmetry leaves the log density the same up to rounding, and at more points than chance would.
+INVARIANCE_RTOL, INVARIANCE_POINTS = 1e-11, 3
 
 type Evaluate = Callable[[Values], list[Array]]
 
 
-def moved(point: Values, name: str, index: int | slice, value: float | Array) -> Values:
+def with_element(point: Values, name: str, index: int | slice, value: float | Array) -> Values:
     """Return a point with another value for one element, or for a slice of them."""
     array = np.array(point[name], dtype=float)
     array.flat[index] = value
@@ -38,60 +40,62 @@ class Probe:
     ) -> None:
         self.factors, self.terms, self._supports = factors, terms, supports
         self._found: list[tuple[Values, float]] = []
-        self._untried = self.scattered(SPREADS * 8)
+        self._untried = self.scattered(JITTERS * 8)
 
-    def height(self, point: Values) -> float:
+    def logp(self, point: Values) -> float:
         """Return the log density: -inf where the data are impossible, NaN where it is undefined."""
-        evaluate = self._height
+        evaluate = self._logp_and_checks
         try:
-            height, *checks = evaluate(*self.factors.arrays(point))
+            logp, *checks = evaluate(*self.factors.arrays(point))
         except UndefinedError:
             return np.nan
-        return float(height) if all(map(np.all, checks)) else np.nan
+        return float(logp) if all(map(np.all, checks)) else np.nan
 
     def points(self) -> Iterator[tuple[Values, float]]:
-        """Yield the points at which the terms are defined, the same each time, with heights."""
+        """Yield the points at which the terms are defined, always the same, with their logp."""
         yield from list(self._found)
         for point in self._untried:
-            if not np.isnan(height := self.height(point)):
-                self._found.append((point, height))
-                yield point, height
+            if not np.isnan(logp := self.logp(point)):
+                self._found.append((point, logp))
+                yield point, logp
 
-    def is_unchanged_by(self, change: Callable[[Values], Values], share: float = 1e-11) -> bool:
-        """Does a change leave the height as it was, at each of a few points?"""
-        points = list(islice((pair for pair in self.points() if np.isfinite(pair[1])), 3))
+    def is_invariant_under(
+        self, image: Callable[[Values], Values], rtol: float = INVARIANCE_RTOL
+    ) -> bool:
+        """Is the log density the same at each of a few points and at its image?"""
+        finite = (pair for pair in self.points() if np.isfinite(pair[1]))
+        points = list(islice(finite, INVARIANCE_POINTS))
         return bool(points) and all(
-            abs(self.height(change(point)) - height) <= share * abs(height)
-            for point, height in points
+            abs(self.logp(image(point)) - logp) <= rtol * abs(logp) for point, logp in points
         )
 
-    def scattered(self, spreads: Sequence[float]) -> Iterator[Values]:
-        """Yield a point around the start for each spread."""
+    def scattered(self, jitters: Sequence[float]) -> Iterator[Values]:
+        """Yield a random point around the start for each SD in `jitters`."""
         factors, rng = self.factors, np.random.default_rng(0)
-        for spread in spreads:
-            yield {name: self._near_start(name, spread, rng) for name in factors.values}
+        for jitter in jitters:
+            yield {name: self._jittered(name, jitter, rng) for name in factors.values}
 
     def function(self, outputs: Sequence[Tensor]) -> Evaluate:
         evaluate = function(list(self.factors.values.values()), list(outputs), mode=ONCE)
         return lambda point: evaluate(*self.factors.arrays(point))
 
     def denominators(self, name: str) -> Evaluate | None:
-        """Return a function for what the terms divide by, as far as that depends on a variable."""
+        """Return a function for those of the terms' denominators that depend on a variable."""
         variable = {name: self.factors.values[name]}
         found = [tensor for tensor in denominators(self.terms) if inputs_of([tensor], variable)]
         return self.function(found) if found else None
 
-    def _near_start(self, name: str, spread: float, rng: np.random.Generator) -> Array:
+    def _jittered(self, name: str, jitter: float, rng: np.random.Generator) -> Array:
         model, start = self.factors.model, self.factors.start[name]
         if self.factors.is_discrete([name]):
             ends = integer_range(model[name], model)
             return start if ends is None else rng.integers(ends[0], ends[1] + 1, start.shape)
         if name not in self._supports:
             return start
-        (lower, upper), noise = self._supports[name], spread * rng.normal(size=start.shape)
+        (lower, upper), noise = self._supports[name], jitter * rng.normal(size=start.shape)
         start = within(start, (lower, upper))
         if not is_elementwise(model.rvs_to_transforms[model[name]]):
-            noise[...] = spread * rng.normal() / 2  # One move for all keeps them in order.
+            noise[...] = jitter * rng.normal() / 2  # One move for all keeps them in order.
         below, above = (start - lower) * np.exp(noise), (upper - start) * np.exp(-noise)
         return np.select(
             [np.isfinite(below + above), np.isfinite(below), np.isfinite(above)],
@@ -100,18 +104,14 @@ class Probe:
         )
 
     @cached_property
-    def _nodes(self) -> list[Tensor]:
-        return [tensor.owner for tensor in ancestors(self.terms) if tensor.owner]
-
-    @cached_property
-    def _height(self) -> Callable[..., list[Array]]:
+    def _logp_and_checks(self) -> Callable[..., list[Array]]:
         factors = self.factors
         own = list(self.terms) == list(factors.likelihood_terms.values())
-        height = factors.log_likelihood if own else stabilised(total(self.terms))
+        logp = factors.log_likelihood if own else stabilised(total(self.terms))
         checks = [
             condition
-            for node in self._nodes
-            if isinstance(node.op, CheckParameterValue)
-            for condition in node.inputs[1:]
+            for tensor in ancestors(self.terms)
+            if tensor.owner and isinstance(tensor.owner.op, CheckParameterValue)
+            for condition in tensor.owner.inputs[1:]
         ]
-        return function(list(factors.values.values()), [height, *checks], mode=ONCE)
+        return function(list(factors.values.values()), [logp, *checks], mode=ONCE)

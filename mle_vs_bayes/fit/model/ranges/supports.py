@@ -1,7 +1,7 @@
 """Each parameter's range in the likelihood, which owes nothing to its prior's bounds.
 
-From each end of the prior's support, an element carries on until the model is undefined, meets a
-pole, or would only repeat itself. Stated bounds cut what is left.
+From each end of the prior's support, the range extends to the boundary of the model's domain, to a
+pole, or to where a symmetry repeats the model. It is then intersected with any stated bounds.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from mle_vs_bayes.fit.model.quantities import quantities_of
 from mle_vs_bayes.fit.model.ranges import conventions, symmetries
 from mle_vs_bayes.fit.model.ranges.bounds import stands_alone, stated_ends
 from mle_vs_bayes.fit.model.ranges.probes import Evaluate, Probe
-from mle_vs_bayes.fit.model.ranges.rays import HAIR, Ray
+from mle_vs_bayes.fit.model.ranges.rays import TINY_STEP, Ray
 from mle_vs_bayes.fit.model.transforms import (
     Ends,
     between,
@@ -37,6 +37,9 @@ from mle_vs_bayes.fit.model.transforms import (
 )
 from mle_vs_bayes.numerics.log_density import Array
 
+# A prior within this share of a period, as Uniform(0, 6.28) is, is taken to span it.
+PERIOD_RTOL = 1e-3
+
 
 @dataclass(frozen=True)
 class Range:
@@ -45,18 +48,17 @@ class Range:
     Attributes
     ----------
     defined
-        Where the model is defined as it was written, within the stated bounds. Any prior is cut to
-        this.
+        The model's domain, within the stated bounds. Any prior is truncated to this.
     distinct
-        The part of that which means something of its own: one sign where the sign is a label, one
-        period, one side of a pole. This is the likelihood's range, and a flat prior's.
+        The identified part of that: one sign under a sign symmetry, one period, one side of a
+        pole. This is the likelihood's range, and a flat prior's support.
     """
 
     defined: Ends
     distinct: Ends
 
     def cut(self, chosen: Array, lower: Any, upper: Any, *, priors: bool = False) -> "Range":
-        """Draw in the chosen elements' `distinct` ends, and with `priors` the `defined` ones."""
+        """Narrow the chosen elements' `distinct` ends, and with `priors` the `defined` ones."""
         ends = np.where(chosen, lower, -np.inf), np.where(chosen, upper, np.inf)
         defined = overlap(self.defined, ends) if priors else self.defined
         return Range(defined, overlap(self.distinct, ends))
@@ -75,7 +77,7 @@ class Ranges:
 
     @cached_property
     def supports(self) -> dict[str, Ends]:
-        """The priors' own ends at the start, except where a tie, as in a simplex, sets them."""
+        """The priors' supports at the start, except under a joint constraint such as a simplex."""
         factors, model = self.factors, self.factors.model
         found, graphs = {}, {}
         for name in (name for name in factors.values if not factors.is_discrete([name])):
@@ -91,7 +93,7 @@ class Ranges:
 
     def of(self, name: str) -> Range:
         """Return the range of one of the variables in `supports`."""
-        # In a fixed order, since of two signs that undo each other only the later is a label.
+        # In a fixed order, since of two variables that change sign together only one is restricted.
         for other in self.supports:
             if other not in self._found:
                 self._found[other] = self._with_stated(other, self._search(other))
@@ -100,7 +102,7 @@ class Ranges:
         return self._found[name]
 
     def integers(self, name: str) -> Ends:
-        """Return the whole numbers between which the model is defined, for a discrete variable."""
+        """Return the integers between which the model is defined, for a discrete variable."""
         model, start, probe = self.factors.model, self.factors.start[name], self._probe(name)
         own = integer_range(model[name], model) or (start, start)
         ends = np.array([np.broadcast_to(end, start.shape).ravel() for end in own], dtype=float)
@@ -111,14 +113,14 @@ class Ranges:
         return ends[0].reshape(start.shape), ends[1].reshape(start.shape)
 
     def cuts_prior(self, name: str) -> bool:
-        """Is the model's own prior wider than the model, or than its stated bounds?"""
+        """Does the support of the model's own prior exceed its domain, or its stated bounds?"""
         if name not in self.supports or not stands_alone(self.factors, name):
             return False
         own = self.supports[name]
         return not np.array_equal(overlap(own, self.of(name).defined), own)
 
     def transform(self, name: str, ends: Ends | None = None) -> Transform | None:
-        """Return the transform onto the likelihood's range or other `ends`, with any tie kept."""
+        """Return the transform onto the likelihood's range or `ends`, with any joint constraint."""
         model = self.factors.model
         own = model.rvs_to_transforms[model[name]]
         if name not in self.supports:
@@ -136,35 +138,45 @@ class Ranges:
         own, probe = self.supports[name], self._probe(name)
         if probe is None:
             return Range((np.full_like(own[0], -np.inf), np.full_like(own[1], np.inf)), own)
-        suspects = _suspects(probe, name, own)
-        if not suspects and np.isinf(own).all():
+        candidates = _candidate_bounds(probe, name, own)
+        if not candidates and np.isinf(own).all():
             return Range(own, own)
         ends = np.array([own, own]).reshape(2, 2, -1)
         denominators = cache(lambda: probe.denominators(name))
         for end, index in np.ndindex(2, own[0].size):
             ray = Ray(probe, name, index, 2 * end - 1, float(own[end].flat[index]))
-            inner = _inner_wall(ray, [value for value, side in suspects if side == ray.side], own)
+            inner = _inner_boundary(
+                ray, [value for value, side in candidates if side == ray.side], own
+            )
             ends[:, end, index] = _outer_ends(ray, denominators) if inner is None else inner
         (lower, upper), (low, high) = ends.reshape(2, 2, *own[0].shape)
         found = Range((np.array(lower), np.array(upper)), (np.array(low), np.array(high)))
-        return found if np.array_equal(found.distinct, own) else self._labelled(probe, name, found)
+        return (
+            found
+            if np.array_equal(found.distinct, own)
+            else self._fundamental_domain(probe, name, found)
+        )
 
-    def _labelled(self, probe: Probe, name: str, found: Range) -> Range:
-        """Draw the freed ends in to 0 and 1 for a weight, to one period, and to one sign."""
+    def _fundamental_domain(self, probe: Probe, name: str, found: Range) -> Range:
+        """Restrict a range to one period and to one sign, and a mixture weight's to [0, 1]."""
         lower, upper = self.supports[name]
-        chances = [n for n, (a, b) in self.supports.items() if a.min() >= 0 and b.max() <= 1]
-        if conventions.is_weight(probe, name) or conventions.is_factor(probe, name, chances):
+        probabilities = [n for n, (a, b) in self.supports.items() if a.min() >= 0 and b.max() <= 1]
+        if conventions.is_mixture_weight(probe, name) or conventions.is_probability_factor(
+            probe, name, probabilities
+        ):
             found = found.cut((lower >= 0) & (upper <= 1), 0.0, 1.0, priors=True)
-        # A prior that nearly fills a period, as Uniform(0, 6.28) does, is taken to fill it.
-        slack, elements = 1e-3 * np.nan_to_num(upper - lower, posinf=0), np.arange(lower.size)
+        slack, elements = (
+            PERIOD_RTOL * np.nan_to_num(upper - lower, posinf=0),
+            np.arange(lower.size),
+        )
         centres = np.where(
             np.isfinite(lower + upper), (lower + upper) / 2, self.factors.start[name]
         )
         signed = (lower < 0) & (upper > 0)
-        for index, cycle in self._cycles[name].items():
+        for index, periodicity in self._periodicities[name].items():
             this = elements.reshape(lower.shape) == index
             own = lower.flat[index], upper.flat[index]
-            low, high = cycle.ends(centres.flat[index], own)
+            low, high = periodicity.ends(centres.flat[index], own)
             below = np.where(low < lower - slack, low, lower)
             above = np.where(high > upper + slack, high, upper)
             found, signed = found.cut(this, below, above), signed | this
@@ -172,28 +184,32 @@ class Ranges:
         if not crosses.any():
             return found
         sign = np.where(lower >= 0, 0, -np.inf), np.where(lower >= 0, np.inf, 0)
-        if symmetries.is_mirrored(probe, name, slice(None), self._signed(name), self._phases):
-            # If the other priors are symmetric too, a prior on both signs would only be folded.
+        if symmetries.has_sign_symmetry(probe, name, slice(None), self._signed(name), self._phases):
+            # If the other priors are symmetric too, so is the posterior, and one sign serves.
             others = [term for other, term in self.factors.prior_terms.items() if other != name]
             joint = Probe(self.factors, [*probe.terms, *others], self.supports)
-            folds = symmetries.is_mirrored(joint, name, slice(None), self._signed(name))
-            return found.cut(crosses, *sign, priors=folds)
-        alone = [lower.size > 1 and symmetries.is_mirrored(probe, name, int(i)) for i in elements]
+            symmetric = symmetries.has_sign_symmetry(joint, name, slice(None), self._signed(name))
+            return found.cut(crosses, *sign, priors=symmetric)
+        alone = [
+            lower.size > 1 and symmetries.has_sign_symmetry(probe, name, int(i)) for i in elements
+        ]
         return found.cut(crosses & np.reshape(alone, lower.shape), *sign)
 
     @cached_property
-    def _cycles(self) -> dict[str, dict[int, symmetries.Cycle]]:
+    def _periodicities(self) -> dict[str, dict[int, symmetries.Periodicity]]:
         probes = {name: self._probe(name) for name in self.supports}
-        return {name: symmetries.cycles(p, name) if p else {} for name, p in probes.items()}
+        return {name: symmetries.periodicities(p, name) if p else {} for name, p in probes.items()}
 
     @cached_property
     def _phases(self) -> dict[str, Array]:
         """The period of each element that is a phase, and 0 for the others of its variable."""
         periods: dict[str, Array] = {}
-        for name, cycles in self._cycles.items():
-            for index in (index for index, cycle in cycles.items() if cycle.is_phase):
+        for name, periodicities in self._periodicities.items():
+            for index in (
+                index for index, periodicity in periodicities.items() if periodicity.is_phase
+            ):
                 blank = np.zeros(self.factors.start[name].shape)
-                periods.setdefault(name, blank).flat[index] = cycles[index].period
+                periods.setdefault(name, blank).flat[index] = periodicities[index].period
         return periods
 
     def _signed(self, name: str) -> list[str]:
@@ -203,7 +219,7 @@ class Ranges:
             if other in self.supports:
                 known = self._found.get(other)
                 lower, upper = known.distinct if known else self.supports[other]
-                free = (np.all(lower < 0) and np.all(upper > 0)) or bool(self._cycles[other])
+                free = (np.all(lower < 0) and np.all(upper > 0)) or bool(self._periodicities[other])
             else:
                 free = getattr(model.rvs_to_transforms[model[other]], "name", "") == "zerosum"
             if free and other != name:
@@ -252,24 +268,24 @@ def ranges_of(factors: FactoredModel) -> Ranges:
     return Ranges(factors)
 
 
-def _suspects(probe: Probe, name: str, own: Ends) -> list[tuple[float, int]]:
-    """List the round numbers, and sides, at which a prior may be wider than the model."""
-    suspects = []
+def _candidate_bounds(probe: Probe, name: str, own: Ends) -> list[tuple[float, int]]:
+    """List the round numbers, and sides, at which the domain may end inside the prior's support."""
+    candidates = []
     for point, _ in islice(probe.points(), 1):
         for value, side in ((0.0, -1), (-1.0, -1), (1.0, 1), (0.0, 1)):
             inside = (own[0] < value) & (value < own[1])
-            beyond = np.where(inside, value + side * HAIR, point[name])
-            if inside.any() and np.isnan(probe.height({**point, name: beyond})):
-                suspects.append((value, side))
-    return suspects
+            beyond = np.where(inside, value + side * TINY_STEP, point[name])
+            if inside.any() and np.isnan(probe.logp({**point, name: beyond})):
+                candidates.append((value, side))
+    return candidates
 
 
-def _inner_wall(ray: Ray, suspects: list[float], own: Ends) -> float | None:
-    """Find the bound of a prior that is too wide, such as a normal on a probability."""
-    for value in suspects:
+def _inner_boundary(ray: Ray, candidates: list[float], own: Ends) -> float | None:
+    """Find the domain's end inside a prior's support, as for a normal prior on a probability."""
+    for value in candidates:
         if own[0].flat[ray.index] < value < own[1].flat[ray.index] and ray.stops_at(value):
             far = ray.probe.scattered([3.0, 30.0] * 6)
-            beyond = (ray.height(p, ray.past(value, share)) for p in far for share in (HAIR, 3.0))
+            beyond = (ray.logp(p, ray.past(value, step)) for p in far for step in (TINY_STEP, 3.0))
             if all(map(np.isnan, beyond)):
                 return value
     return None
@@ -279,11 +295,11 @@ def _outer_ends(ray: Ray, denominators: Callable[[], Evaluate | None]) -> tuple[
     """Follow an element past its prior's edge, to its `defined` and its `distinct` end."""
     if np.isinf(ray.edge) or len(ray.points) < 2 or ray.stops_at(ray.edge):
         return ray.edge, ray.edge
-    wall, towards_zero = ray.wall(), ray.side * ray.edge <= 0
-    past_zero = towards_zero and (wall is None or 0 < ray.side * wall < np.inf)
+    boundary, towards_zero = ray.boundary(), ray.side * ray.edge <= 0
+    past_zero = towards_zero and (boundary is None or 0 < ray.side * boundary < np.inf)
     if past_zero and conventions.is_variance_component(ray):
         return 0.0, 0.0
-    end = ray.side * np.inf if wall is None else wall
+    end = ray.side * np.inf if boundary is None else boundary
     pole = ray.pole(divisors) if (divisors := denominators()) else end
     if pole is None:  # It moves with the other parameters, so the sign is the one safe bound.
         pole = 0.0 if towards_zero else end

@@ -1,4 +1,4 @@
-"""Signs and periods that are only labels: past them, a model repeats itself."""
+"""Symmetries of the log density: changes of sign, and shifts by a period."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,27 +11,30 @@ from pytensor.graph.traversal import ancestors
 
 from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.backend.graphs import inputs_of
-from mle_vs_bayes.fit.backend.linearity import is_product
-from mle_vs_bayes.fit.model.ranges.conventions import MOST_PARTNERS, operation, source
-from mle_vs_bayes.fit.model.ranges.probes import Probe, moved
+from mle_vs_bayes.fit.backend.linearity import is_product, scalar_op
+from mle_vs_bayes.fit.model.ranges.conventions import MOST_PARTNERS, source
+from mle_vs_bayes.fit.model.ranges.probes import Probe, with_element
 from mle_vs_bayes.numerics.log_density import Array
 
+# A period's aliases accumulate at 0, so it is kept within this factor of its prior's support.
 ALIAS_MARGIN = 1.5
+MOST_PAIRED = 6  # Pairs of partners grow quadratically, so fewer variables are tried in them.
+ANGLE_RTOL = 1e-7  # Angular rates come from finite differences, which lose digits.
 
 
 @dataclass(frozen=True)
-class Cycle:
-    """How an element turns the angles of sines and cosines: as a phase, or else as a frequency.
+class Periodicity:
+    """How an element enters trigonometric functions: as a phase, or else as a frequency.
 
-    `period` is the move that brings the model back to itself, and is infinite if none does. It is
-    NaN where the angle does not turn steadily with the element, as for a period.
+    `period` is the shift that leaves the log density invariant, and is infinite if none does. It is
+    NaN where the angle is not linear in the element, as in 2 pi t / T.
     """
 
     is_phase: bool
     period: float
 
     def ends(self, centre: float, own: tuple[float, float]) -> tuple[float, float]:
-        """Return the stretch around a value in which nothing is repeated."""
+        """Return the interval around `centre` with no aliases. `own` is the prior's support."""
         half = self.period / 2
         if self.is_phase:
             return centre - half, centre + half
@@ -39,52 +42,57 @@ class Cycle:
             return np.floor(centre / half) * half, (np.floor(centre / half) + 1) * half
         if np.isinf(half):
             return (0.0 if centre > 0 else -np.inf), (0.0 if centre < 0 else np.inf)
-        # A period's aliases crowd together towards 0, so stay near its prior's `own` range.
         ends = np.outer(own, [1 / ALIAS_MARGIN, ALIAS_MARGIN])
         return ends.min(), ends.max()
 
 
-def cycles(probe: Probe, name: str) -> dict[int, Cycle]:
-    """Find the elements of a variable that are in an angle."""
+def periodicities(probe: Probe, name: str) -> dict[int, Periodicity]:
+    """Find the elements of a variable that enter a trigonometric function."""
 
-    def cycle(index: int, rates: Array) -> Cycle:
+    def periodicity(index: int, rates: Array) -> Periodicity:
         period = 2 * np.pi / np.min(np.diff(rates) if rates.size > 2 else rates)
-        repeats = np.isfinite(period) and probe.is_unchanged_by(
-            lambda point: moved(point, name, index, point[name].flat[index] + period), 1e-7
+        repeats = np.isfinite(period) and probe.is_invariant_under(
+            lambda point: with_element(point, name, index, point[name].flat[index] + period),
+            ANGLE_RTOL,
         )
         if repeats:
-            return Cycle(rates.size <= 2, period)
-        return Cycle(False, np.nan if np.isnan(rates).any() else np.inf)
+            return Periodicity(rates.size <= 2, period)
+        return Periodicity(False, np.nan if np.isnan(rates).any() else np.inf)
 
-    return {i: cycle(i, rates) for i, rates in enumerate(_rates(probe, name)) if rates.size}
+    return {
+        i: periodicity(i, rates)
+        for i, rates in enumerate(_angular_rates(probe, name))
+        if rates.size
+    }
 
 
-def is_mirrored(
+def has_sign_symmetry(
     probe: Probe,
     name: str,
     index: int | slice,
     signed: Sequence[str] = (),
     phases: Mapping[str, Array] | None = None,
 ) -> bool:
-    """Is a change of sign undone by itself, by one in `signed` variables, or by half a period?"""
-    groups = [(), *combinations(signed[:MOST_PARTNERS], 1), *combinations(signed[:6], 2), signed]
+    """Is negation a symmetry, if need be with `signed` variables negated or `phases` shifted?"""
+    pairs = combinations(signed[:MOST_PAIRED], 2)
+    groups = [(), *combinations(signed[:MOST_PARTNERS], 1), *pairs, signed]
     # Two SDs may scale different columns of one array of effects, and so change sign together.
     groups += [(*group, *_scales(probe, group)) for group in groups[1:]]
     shifts = [{}, *({other: period / 2} for other, period in (phases or {}).items())]
 
-    def undone(flipped: Sequence[str], shift: Mapping[str, Array]) -> bool:
+    def is_symmetry(flipped: Sequence[str], shift: Mapping[str, Array]) -> bool:
         def image(point: Values) -> Values:
             changed = {**point, **{other: -point[other] for other in flipped}}
             changed |= {other: changed[other] + step for other, step in shift.items()}
-            return moved(changed, name, index, -point[name].flat[index])
+            return with_element(changed, name, index, -point[name].flat[index])
 
-        return probe.is_unchanged_by(image)
+        return probe.is_invariant_under(image)
 
-    return any(undone(g, shift) for g in dict.fromkeys(map(tuple, groups)) for shift in shifts)
+    return any(is_symmetry(g, shift) for g in dict.fromkeys(map(tuple, groups)) for shift in shifts)
 
 
 def _scales(probe: Probe, names: Sequence[str]) -> list[str]:
-    """Name the other variables that multiply something made from these arrays."""
+    """Name the other variables that multiply a function of these arrays."""
     values, start = probe.factors.values, probe.factors.start
     arrays = {name: values[name] for name in names if start[name].size > 1}
     operands = {
@@ -96,16 +104,16 @@ def _scales(probe: Probe, names: Sequence[str]) -> list[str]:
     return [name for name, value in values.items() if value in operands and name not in names]
 
 
-def _rates(probe: Probe, name: str) -> Iterator[Array]:
-    """For each element, yield the distinct rates at which it turns the angles.
+def _angular_rates(probe: Probe, name: str) -> Iterator[Array]:
+    """For each element, yield the distinct absolute derivatives of the angles with respect to it.
 
-    A phase has one or two, and a frequency one for each time. They are NaN if they vary.
+    A phase has one or two, and a frequency one for each time. They are NaN if not constant.
     """
     variable, start = probe.factors.values[name], probe.factors.start[name]
     angles = [
         tensor.owner.inputs[0]
         for tensor in ancestors(probe.terms)
-        if isinstance(operation(tensor), ps.Sin | ps.Cos | ps.Tan)
+        if isinstance(scalar_op(tensor), ps.Sin | ps.Cos | ps.Tan)
         and inputs_of([tensor], {name: variable})
     ]
     if not angles:
@@ -115,9 +123,12 @@ def _rates(probe: Probe, name: str) -> Iterator[Array]:
     for index in range(start.size):
         step = abs(start.flat[index]) or 1.0
         first, second = (
-            (evaluate(moved(p, name, index, p[name].flat[index] + step))[0] - evaluate(p)[0]) / step
+            (evaluate(with_element(p, name, index, p[name].flat[index] + step))[0] - evaluate(p)[0])
+            / step
             for p in points
         )
-        steady = np.allclose(first, second, rtol=1e-7, atol=0)
+        linear = np.allclose(first, second, rtol=ANGLE_RTOL, atol=0)
         rates = np.sort(np.abs(first[first != 0]))
-        yield rates[np.diff(rates, prepend=0) > 1e-7 * rates] if steady else np.array([np.nan])
+        yield (
+            rates[np.diff(rates, prepend=0) > ANGLE_RTOL * rates] if linear else np.array([np.nan])
+        )
