@@ -21,8 +21,8 @@ from scipy import special
 
 from mle_vs_bayes.fit.backend.internals import swap_op
 
-# From this size on, several SIMD passes beat one scalar loop, as do sums over so few columns.
-MIN_VECTORISED, MOST_COLUMNS_ADDED = 500, 4
+MIN_VECTORISED = 500  # From this size on, several SIMD passes beat one scalar loop.
+MOST_COLUMNS_ADDED = 4  # Adding so few columns one by one beats NumPy's sum over each row.
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:
@@ -70,12 +70,10 @@ def _sum_last(x: np.ndarray) -> np.ndarray:
     return reduce(np.add, np.moveaxis(x, -1, 0), np.zeros(()))
 
 
-def _scatter_add(
-    pattern: Any, base: np.ndarray, added: np.ndarray, *indices: np.ndarray
-) -> np.ndarray:
+def _add_at(idx_list: Any, base: np.ndarray, added: np.ndarray, *indices: np.ndarray) -> np.ndarray:
     """`np.add.at` is fast only on a vector."""
     places = np.arange(base.size).reshape(base.shape)
-    targets = places[tuple(unflatten_index_variables(indices, pattern))]
+    targets = places[tuple(unflatten_index_variables(indices, idx_list))]
     sums = np.bincount(targets.ravel(), np.broadcast_to(added, targets.shape).ravel(), base.size)
     return base + sums.reshape(base.shape)
 
@@ -113,22 +111,20 @@ def _function_for(node: Apply) -> Callable[..., Any] | None:
         if isinstance(op, Sum):
             return _sum_last if last > 0 and op.axis == (last,) else None
         if last > 0 and not (op.set_instead_of_inc or op.ignore_duplicates):
-            return partial(_scatter_add, op.idx_list)
+            return partial(_add_at, op.idx_list)
     return None
 
 
-def _elementwise(operation: Any, dtype: str, input_dtypes: list[str]) -> Callable[..., Any] | None:
+def _elementwise(operation: Any, dtype: str, dtypes: list[str]) -> Callable[..., Any] | None:
     if dtype == "float64" and type(operation) in _VECTORISED:
         return _VECTORISED[type(operation)]
     name, arity, _ = getattr(operation, "nfunc_spec", None) or ("", 0, 0)
     module = special if name.startswith("scipy.special.") else np
     ufunc = getattr(module, name.removeprefix("scipy.special."), None)
-    if arity != len(input_dtypes) or not isinstance(ufunc, np.ufunc):
+    if arity != len(dtypes) or not isinstance(ufunc, np.ufunc):
         return None
     # Left to itself, NumPy would take the log of a small integer in half precision.
-    return (
-        partial(ufunc, dtype=float) if dtype == "float64" and {*input_dtypes} != {dtype} else ufunc
-    )
+    return partial(ufunc, dtype=float) if dtype == "float64" and {*dtypes} != {dtype} else ufunc
 
 
 @graph_rewriter

@@ -63,7 +63,7 @@ def build_datatree(
         groups["log_prior"] = _per_draw(fit.log_prior, shape)
         groups["parameters"] = xr.Dataset(
             {"value": (("chain", "draw", "parameter"), np.array(sample.quantities))},
-            names | _sample_coords(shape) | {"variable": ("parameter", variables)},
+            names | _draw_index(shape) | {"variable": ("parameter", variables)},
         )
         if fit.scaled:
             groups["power_scaling"] = _per_draw(fit.scaled, shape)
@@ -73,25 +73,25 @@ def build_datatree(
     if sampled := next((values.shape for values in sets if values.size), None):
         stacked = np.array([values if values.size else np.full(sampled, np.nan) for values in sets])
         coords = (
-            names | _sample_coords(sampled[:2]) | {"priors": [o.result.name for o in alternatives]}
+            names | _draw_index(sampled[:2]) | {"priors": [o.result.name for o in alternatives]}
         )
         dims = ("priors", "chain", "draw", "parameter")
         groups["prior_sets"] = xr.Dataset({"value": (dims, stacked)}, coords)
     return xr.DataTree.from_dict(groups)
 
 
-def _sample_coords(shape: tuple[int, ...]) -> dict[str, Any]:
+def _draw_index(shape: tuple[int, ...]) -> dict[str, Any]:
     return dict(zip(("chain", "draw"), map(np.arange, shape), strict=False))
 
 
 def _per_draw(values: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> xr.Dataset:
     arrays = {name: (("chain", "draw"), np.array(v).reshape(shape)) for name, v in values.items()}
-    return xr.Dataset(arrays, _sample_coords(shape))
+    return xr.Dataset(arrays, _draw_index(shape))
 
 
 def labelled(model: pm.Model, values: Values, leading: tuple[int, ...]) -> xr.Dataset:
     """Label arrays whose first axis, if there is a `leading` shape, runs over chains and draws."""
-    coords, arrays = _sample_coords(leading), {}
+    coords, arrays = _draw_index(leading), {}
     for name, value in values.items():
         shape = value.shape[1:] if leading else value.shape
         named = model.named_vars_to_dims.get(name) or (None,) * len(shape)
@@ -110,7 +110,7 @@ def labelled(model: pm.Model, values: Values, leading: tuple[int, ...]) -> xr.Da
             storable = labels.dtype.kind in "iufM"
             coords[dim] = labels.to_numpy() if storable else list(map(str, labels))
         writable = np.require(value, requirements="W")
-        arrays[name] = [*_sample_coords(leading), *dims], writable.reshape((*leading, *shape))
+        arrays[name] = [*_draw_index(leading), *dims], writable.reshape((*leading, *shape))
         if not arrays[name][0]:
             arrays[name] = ([f"{name}_dim_0"], arrays[name][1].reshape(1))
     return xr.Dataset(arrays, coords)

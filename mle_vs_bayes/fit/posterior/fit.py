@@ -24,7 +24,7 @@ from mle_vs_bayes.fit.sampling.modes import posterior_mode
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import FlatMethod, Marginal, Posterior
 
-MOST_MAP_STARTS = 8  # Each discrete state that is searched for the MAP costs one optimisation.
+MAP_STARTS = 8  # Each discrete state that is searched for the MAP costs one optimisation.
 
 
 @dataclass(frozen=True)
@@ -193,9 +193,7 @@ def _modes(density: LogPosterior, sample: Draws, mle: MLEFit) -> tuple[Array, bo
     best_in_state: dict[bytes, int] = {}
     for index in np.argsort(-logps):
         best_in_state.setdefault(sample.states[index].tobytes(), index)
-    starts = [
-        (sample.x[i], sample.states[i]) for i in list(best_in_state.values())[:MOST_MAP_STARTS]
-    ]
+    starts = [(sample.x[i], sample.states[i]) for i in list(best_in_state.values())[:MAP_STARTS]]
     if mle.regular and (density.integrated or not density.priors.factors.parents):
         starts.append((density.place(mle.points[0]), starts[0][1]))
     return posterior_mode(density, starts)

@@ -68,14 +68,12 @@ def exact_density(density: LogPosterior, sample: Draws, quantity: Quantity) -> C
     tails = np.ptp(sample.x) * np.geomspace(0.01, 1, 20)
     bulk = np.quantile(sample.x, np.linspace(0.01, 0.99, 50))
     x = np.unique([*even, *bulk, *(even[0] - tails), *(even[-1] + tails)])[:, None]
-    with_jacobian, without_jacobian = (
+    with_jacobian, own = (
         np.array([density.logp(density.states[0], jacobian=j).value(point) for point in x])
         for j in (True, False)
     )
-    log_max = with_jacobian.max()
-    densities = np.exp(without_jacobian - log_max) / np.trapezoid(
-        np.exp(with_jacobian - log_max), x[:, 0]
-    )
+    shift = with_jacobian.max()
+    densities = np.exp(own - shift) / np.trapezoid(np.exp(with_jacobian - shift), x[:, 0])
     values = space.constrain_draws(x)[quantity.variable].ravel()
     values, first = np.unique(values, return_index=True)
     return Curve(tuple(values.tolist()), tuple(densities[first].tolist()))

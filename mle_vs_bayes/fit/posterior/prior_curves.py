@@ -16,7 +16,7 @@ from mle_vs_bayes.fit.sampling.draws import tally
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.comparison import Curve, Estimate, Marginal
 
-PRIOR_DRAWS, GRID_POINTS = 2000, 301  # Enough for a smooth curve in a figure.
+PRIOR_DRAWS, GRID = 2000, 301  # Enough for a smooth curve in a figure.
 MIN_DRAWS = 100  # A KDE of fewer is mostly noise.
 
 
@@ -86,13 +86,11 @@ class PriorCurves:
         names = list(dict.fromkeys(name for name, _ in elements.values()))
         if not names:
             return {}
-        points = {name: np.stack([factors.start[name]] * GRID_POINTS) for name in factors.values}
+        points = {name: np.stack([factors.start[name]] * GRID) for name in factors.values}
         for position, (name, index) in elements.items():
-            points[name].reshape(GRID_POINTS, -1)[:, index] = grids[position]
+            points[name].reshape(GRID, -1)[:, index] = grids[position]
         terms = factors.over_draws([factors.prior_terms[name] for name in names], points)
-        densities = {
-            n: np.exp(t).reshape(GRID_POINTS, -1) for n, t in zip(names, terms, strict=True)
-        }
+        densities = {n: np.exp(t).reshape(GRID, -1) for n, t in zip(names, terms, strict=True)}
         return {position: densities[name][:, i] for position, (name, i) in elements.items()}
 
     def _pmf(self, position: int) -> Curve:
@@ -117,9 +115,9 @@ def _grid(estimate: Estimate, marginal: Marginal) -> Array:
     )
     marks = marks[np.isfinite(marks)]
     if marks.size == 0:
-        return np.full(GRID_POINTS, np.nan)
+        return np.full(GRID, np.nan)
     margin = 0.8 * np.ptp(marks)
-    return np.linspace(marks.min() - margin, marks.max() + margin, GRID_POINTS)
+    return np.linspace(marks.min() - margin, marks.max() + margin, GRID)
 
 
 def _kde(draws: Array, grid: Array) -> Array:

@@ -69,9 +69,7 @@ class Ray:
 
     def boundary(self) -> float | None:
         """Return the domain's end beyond the edge: infinite if there is none, None if it moves."""
-        return self._first_exit(
-            lambda p, value: _is_defined(self.logp(p, value)), check_overflow=True
-        )
+        return self._first_exit(lambda p, value: _is_defined(self.logp(p, value)), overflow=True)
 
     def has_power_singularity(self) -> bool:
         """Does the log density diverge at the boundary as a power of the distance, not a log?"""
@@ -113,7 +111,7 @@ class Ray:
                 np.any(np.sign(a) * np.sign(b) < 0) for a, b in zip(inside, there, strict=True)
             )
 
-        found = self._first_exit(same_signs, check_overflow=False)
+        found = self._first_exit(same_signs, overflow=False)
         if found is not None and np.isfinite(found) and self._is_removable(found):
             return replace(self, edge=self.past(found, SMALL_STEP)).pole(denominators)
         return found
@@ -138,9 +136,9 @@ class Ray:
         return not any(map(_is_defined, beyond)) and self._reaches(value, _is_defined)
 
     def _first_exit(
-        self, is_inside: Callable[[Values, float], bool], *, check_overflow: bool
+        self, is_inside: Callable[[Values, float], bool], *, overflow: bool
     ) -> float | None:
-        """Bracket the value at which the last of the points leaves the domain, then bisect."""
+        """Bisect for where the last point leaves the domain. `overflow` discounts overflows."""
 
         def count_inside(value: float) -> int:
             return len(list(islice((p for p in self.points if is_inside(p, value)), 2)))
@@ -166,9 +164,7 @@ class Ray:
         if count < 2:
             return None
         near = self.past(inside, -SMALL_STEP)
-        if check_overflow and not any(
-            self.logp(point, near) > OVERFLOWING_LOGP for point in self.points
-        ):
+        if overflow and not any(self.logp(p, near) > OVERFLOWING_LOGP for p in self.points):
             return self.side * np.inf
         return float(f"{inside:.14g}")
 

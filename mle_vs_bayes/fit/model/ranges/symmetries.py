@@ -59,11 +59,7 @@ def periodicities(probe: Probe, name: str) -> dict[int, Periodicity]:
             return Periodicity(rates.size <= 2, period)
         return Periodicity(False, np.nan if np.isnan(rates).any() else np.inf)
 
-    return {
-        i: periodicity(i, rates)
-        for i, rates in enumerate(_angular_rates(probe, name))
-        if rates.size
-    }
+    return {i: periodicity(i, r) for i, r in enumerate(_angular_rates(probe, name)) if r.size}
 
 
 def has_sign_symmetry(
@@ -127,8 +123,8 @@ def _angular_rates(probe: Probe, name: str) -> Iterator[Array]:
             / step
             for p in points
         )
-        linear = np.allclose(first, second, rtol=ANGLE_RTOL, atol=0)
         rates = np.sort(np.abs(first[first != 0]))
-        yield (
-            rates[np.diff(rates, prepend=0) > ANGLE_RTOL * rates] if linear else np.array([np.nan])
-        )
+        if np.allclose(first, second, rtol=ANGLE_RTOL, atol=0):
+            yield rates[np.diff(rates, prepend=0) > ANGLE_RTOL * rates]
+        else:
+            yield np.array([np.nan])

@@ -1,7 +1,7 @@
-"""Test whether draws come from a density, using nothing but its values.
+"""Test whether draws come from a density, by detailed balance, which needs only its values.
 
 Under the density itself, a Metropolis step of +d is accepted as often as one of -d, and so is any
-weighting of the steps by their midpoints. That holds whatever its shape, walls and kinks included.
+weighting of the steps by their midpoints. That holds at boundaries and kinks too.
 The two weightings used here show draws that are shifted, and draws that are too wide or narrow.
 """
 
@@ -14,7 +14,10 @@ from mle_vs_bayes.numerics.log_density import Array
 
 # An imbalance counts if it is this many Monte Carlo errors, and as large as a shift of 0.05 SD.
 LEAST_ERRORS, LEAST_IMBALANCE = 6.0, 0.03
-LEAST_DRAWS = 400
+# Thinning keeps about this many draws at least, in all and of a chain, to estimate those errors.
+LEAST_DRAWS, LEAST_PER_CHAIN = 400, 8
+LEAST_EIGENVALUE = 1e-12  # Draws whose correlation matrix is singular cannot be whitened.
+LEAST_ACCEPTANCE = 0.2  # Steps that are accepted less often are too long to show an imbalance.
 
 # Given points, and the draws that they were moved from, returns the log density of each.
 type LogDensities = Callable[[Array, Array], Array]
@@ -26,25 +29,26 @@ def is_balanced(
     """Could `x`, laid out by chain, draw and coordinate, be draws from this density?"""
     chains, draws, size = x.shape
     count = np.clip(evaluations // (2 * size), LEAST_DRAWS, None) // chains
-    kept = np.arange(chains * draws).reshape(chains, draws)[:, :: max(1, draws // max(count, 8))]
+    thin = max(1, draws // max(count, LEAST_PER_CHAIN))
+    kept = np.arange(chains * draws).reshape(chains, draws)[:, ::thin]
     rows, flat = kept.ravel(), x.reshape(-1, size)
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(flat.T)))
-    if not variances.min() > 1e-12:
+    eigenvalues, eigenvectors = np.linalg.eigh(np.atleast_2d(np.corrcoef(flat.T)))
+    if not eigenvalues.min() > LEAST_EIGENVALUE:
         return True
-    root = flat.std(axis=0)[:, None] * (axes * np.sqrt(variances) @ axes.T)
+    root = flat.std(axis=0)[:, None] * (eigenvectors * np.sqrt(eigenvalues) @ eigenvectors.T)
     points = flat[rows]
-    z, here = np.linalg.solve(root, (points - flat.mean(axis=0)).T), log_densities(points, rows)
+    z, logp = np.linalg.solve(root, (points - flat.mean(axis=0)).T), log_densities(points, rows)
     for axis in rng.permutation(size)[: max(2, evaluations // (2 * rows.size))]:
-        # Given the group effects, a parameter may have far less room than it has in the draws.
+        # Given the group effects, a parameter's conditional SD may be far below its marginal SD.
         for step in (1, 1 / 4, 1 / 16):
             up, down = (
-                np.exp(np.minimum(log_densities(points + move * root[:, axis], rows) - here, 0))
+                np.exp(np.minimum(log_densities(points + move * root[:, axis], rows) - logp, 0))
                 for move in (step, -step)
             )
-            if np.mean(up + down) > 0.4:
+            if np.mean(up + down) > 2 * LEAST_ACCEPTANCE:
                 break
-        for flow in (up - down, up * (z[axis] + step / 2) - down * (z[axis] - step / 2)):
-            error = mean_error(flow.reshape(kept.shape))
-            if abs(flow.mean()) > max(LEAST_ERRORS * error, LEAST_IMBALANCE):
+        for flux in (up - down, up * (z[axis] + step / 2) - down * (z[axis] - step / 2)):
+            error = mean_error(flux.reshape(kept.shape))
+            if abs(flux.mean()) > max(LEAST_ERRORS * error, LEAST_IMBALANCE):
                 return False
     return True

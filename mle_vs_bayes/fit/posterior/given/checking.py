@@ -16,15 +16,15 @@ from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.sampler import TOLERATED_DIVERGENCES, diagnose
 from mle_vs_bayes.numerics.log_density import Array
 
-# The test of balance is rationed to about this many evaluations of one observation's density.
-BALANCE_BUDGET = 40_000_000
+# The test of balance has a budget, in observations' densities, and each point has an overhead.
+BALANCE_BUDGET, LEAST_COST = 40_000_000, 200
 
 
 def checked_draws(density: LogPosterior, given: GivenDraws) -> Draws:
     """Return them as our own sampler would. Raises `ForeignDraws` if they do not fit."""
     request, joint = Request(*given.shape), _Joint(density, given)
-    own, whole = joint.log_densities(joint.x, np.arange(request.total))
-    if impossible := np.count_nonzero(~np.isfinite(whole + joint.x.sum(axis=1))):
+    own, with_effects = joint.log_densities(joint.x, np.arange(request.total))
+    if impossible := np.count_nonzero(~np.isfinite(with_effects + joint.x.sum(axis=1))):
         raise ForeignDraws(f"{impossible:,} of its {request.total:,} draws are impossible here.")
     draws = density.as_draws("given", joint.parameters, given.stats)
     draws = replace(draws, x=joint.x, states=joint.states, logp=density.recorded_logp(joint.x, own))
@@ -50,7 +50,7 @@ def checked_draws(density: LogPosterior, given: GivenDraws) -> Draws:
 
 
 class _Joint:
-    """The draws in the density's coordinates, with each one's own states and effects held."""
+    """The draws in the density's coordinates, each conditional on its own states and effects."""
 
     def __init__(self, density: LogPosterior, given: GivenDraws) -> None:
         likelihood, priors, space = density.likelihood, density.priors, density.space
@@ -85,6 +85,6 @@ class _Joint:
         return is_balanced(
             self.x.reshape(*self._shape, -1),
             lambda x, rows: self.log_densities(x, rows)[1],
-            BALANCE_BUDGET // max(self._cost, 200),
+            BALANCE_BUDGET // max(self._cost, LEAST_COST),
             np.random.default_rng(0),
         )

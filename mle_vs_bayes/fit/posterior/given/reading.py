@@ -17,6 +17,7 @@ from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.results.settings import RANGES
 
 SAMPLE = ("chain", "draw")
+RECOVERY_RTOL = 1e-6  # Solving an elementwise affine map is exact but for rounding.
 
 
 class ForeignDraws(InputError):
@@ -147,6 +148,8 @@ def _recovered(
         zero, one = (at(tensor, np.full((count, *shape), value)) for value in (0.0, 1.0))
         target = flat_draws(posterior[variable], factors.model, zero.shape[1:])
         solved = ((target - zero) / (one - zero)).reshape(count, *shape)
-        if np.allclose(at(tensor, solved), target, rtol=1e-6, atol=1e-6 * target.std()):
+        if np.allclose(
+            at(tensor, solved), target, rtol=RECOVERY_RTOL, atol=RECOVERY_RTOL * target.std()
+        ):
             return solved
     raise ForeignDraws(f"it has no draws of {name!r}, nor of anything that gives them.")

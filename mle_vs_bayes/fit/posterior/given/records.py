@@ -14,9 +14,10 @@ from mle_vs_bayes.fit.model.priors.draws import split_draws
 from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.posterior.given.reading import ForeignDraws, GivenDraws, flat_draws
 
-DRAWS_COMPARED = 40
-# Single precision passes.
-TOLERANCE = 1e-4
+DRAWS_COMPARED = 40  # Another model would differ at nearly every draw.
+# Single precision passes: what was computed in it, and what was only stored in it.
+COMPUTED_RTOL, STORED_RTOL = 1e-4, 1e-6
+LOGP_ATOL = 0.01  # Densities whose ratio is constant to 1% give the same posterior.
 # These samplers record the log density of the point that they keep, in PyMC's coordinates.
 _RECORDERS = ("pymc", "nutpie")
 # With one of these beside NUTS, other parameters have moved since the record was made.
@@ -62,7 +63,7 @@ def _check_data(given: GivenDraws, factors: FactoredModel) -> None:
     }
     for group, arrays in own.items():
         for name in arrays.keys() & set(given.groups.get(group, ())):
-            if not _agree(given.groups[group][name].to_numpy(), arrays[name], 1e-6):
+            if not _agree(given.groups[group][name].to_numpy(), arrays[name], STORED_RTOL):
                 raise ForeignDraws(f"its {group} has other values of {name!r}.")
 
 
@@ -85,7 +86,7 @@ def _density_agrees(
     for ours in factors.over_draws(
         [stabilised(density + jacobian) for jacobian in jacobians], split_draws(priors, some)
     ):
-        if not np.ptp(recorded - ours) > 0.01 + 1e-6 * np.abs(recorded).max():
+        if not np.ptp(recorded - ours) > LOGP_ATOL + STORED_RTOL * np.abs(recorded).max():
             return True
     raise ForeignDraws(
         "the log density in its sample_stats is another one. If the draws are from the same model "
@@ -98,12 +99,12 @@ def _jacobian(factors: FactoredModel, transforms: Transforms) -> Tensor:
     for name in factors.values:
         if (transform := transforms.get(name)) is not None:
             rv = factors.model[name]
-            moved = transform.forward(rv, *rv.owner.inputs)
-            terms.append(pt.as_tensor(transform.log_jac_det(moved, *rv.owner.inputs)))
+            unconstrained = transform.forward(rv, *rv.owner.inputs)
+            terms.append(pt.as_tensor(transform.log_jac_det(unconstrained, *rv.owner.inputs)))
     return factors.rvs_to_values(total(terms))
 
 
-def _agree(theirs: np.ndarray, ours: np.ndarray, tolerance: float = TOLERANCE) -> bool:
+def _agree(theirs: np.ndarray, ours: np.ndarray, tolerance: float = COMPUTED_RTOL) -> bool:
     if theirs.size != ours.size:
         return False
     theirs, ours = (np.ravel(values).astype(float) for values in (theirs, ours))
