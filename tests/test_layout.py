@@ -67,7 +67,7 @@ def test_optional_libraries_are_never_imported():
 
 def test_only_the_backend_knows_the_tape_numba_and_nutpie():
     ours = "mle_vs_bayes.fit.backend."
-    hidden = ("numba", "nutpie", f"{ours}tape", f"{ours}machine_code")
+    hidden = ("numba", "nutpie", f"{ours}tape", f"{ours}recorder", f"{ours}machine_code")
     knowing = {path for path, names in IMPORTS.items() if any(n.startswith(hidden) for n in names)}
     assert {path.parent for path in knowing} == {PACKAGE / "fit/backend"}
 

@@ -217,11 +217,17 @@ def restricted(
         value, gradient = logp.evaluate(lift(part))
         return value, gradient[free]
 
-    def neg_hvp(part: Array, direction: Array) -> Array:
-        return logp.neg_hvp(lift(part), lift(direction, np.zeros_like(x)))[free]
+    def restrict(hvp: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+        return lambda part, direction: hvp(lift(part), lift(direction, np.zeros_like(x)))[free]
 
-    held = LogDensity(evaluate, neg_hvp, logp.max_step[free], lambda p: logp.overflows(lift(p)))
-    return held, lift
+    conditional = LogDensity(
+        evaluate,
+        restrict(logp.neg_hvp),
+        logp.max_step[free],
+        lambda part: logp.overflows(lift(part)),
+        logp.rough_hvp and restrict(logp.rough_hvp),
+    )
+    return conditional, lift
 
 
 def pinned(logp: LogDensity, x: Array, held: Array) -> LogDensity:
@@ -236,7 +242,7 @@ def pinned(logp: LogDensity, x: Array, held: Array) -> LogDensity:
         product = logp.neg_hvp(np.where(held, x, point), np.where(held, 0.0, direction))
         return np.where(held, direction, product)
 
-    return LogDensity(evaluate, neg_hvp, logp.max_step, logp.overflows)
+    return LogDensity(evaluate, neg_hvp, logp.max_step, logp.overflows, logp.rough_hvp and neg_hvp)
 
 
 def log_sum(logps: Sequence[LogDensity]) -> LogDensity:

@@ -56,7 +56,7 @@ def agrees(model, point, oracle, method, tolerance=1e-8):
     theta = likelihood.theta(x)
     if method == "quadrature":
         likelihood.integral.settle([theta], 1e-8)
-    evaluate = likelihood.over_x(likelihood.integral)
+    evaluate = likelihood.over_x(likelihood.integral).evaluate
     value, gradient = evaluate(x)
     assert likelihood.integral.check(theta).method == method
     assert value == pytest.approx(oracle, abs=tolerance)
@@ -171,7 +171,7 @@ def test_a_correlation_of_one_has_the_intervals_of_the_general_search(slope, mon
         group, x, y, lambda mean, y: pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y)
     )
     pipeline, folds = prepare(model, Settings(var_names=["sd", "cor", "sigma"])), []
-    monkeypatch.setattr(fit, "at_a_limit", lambda *given: folds.append(at_a_limit(*given)))
+    monkeypatch.setattr(fit, "at_a_limit", lambda *a, **k: folds.append(at_a_limit(*a, **k)))
     general = pipeline.maximise(curves=False).result
     monkeypatch.undo()
     folded = pipeline.maximise().result

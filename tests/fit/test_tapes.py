@@ -13,11 +13,12 @@ from pytensor.graph import vectorize_graph
 from pytensor.tensor.elemwise import Elemwise
 from scipy import special
 
-from mle_vs_bayes.fit.backend import tape
-from mle_vs_bayes.fit.backend.functions import LazyJit, UndefinedError, function
+from mle_vs_bayes.fit.backend import recorder
+from mle_vs_bayes.fit.backend.functions import UndefinedError, function
 from mle_vs_bayes.fit.backend.graphs import stabilised
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.objective import Objective
+from mle_vs_bayes.fit.backend.repeated import Repeated
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.model.priors.replacement import with_priors
 from mle_vs_bayes.fit.pipeline import likelihood_of
@@ -35,11 +36,16 @@ AWKWARD = np.array(
 )
 
 
+def by_tape(compiled, *arrays):
+    tape = compiled.tape(arrays, len(arrays))
+    return tape and tape(arrays)
+
+
 def assert_same(inputs, outputs, *points):
     with fitting():
         compiled = function(inputs, outputs, mode=ONCE)
         for point in points:
-            pairs = zip(outputs, compiled.by_tape(*point), compiled(*point), strict=True)
+            pairs = zip(outputs, by_tape(compiled, *point), compiled(*point), strict=True)
             for graph, ours, theirs in pairs:
                 np.testing.assert_allclose(ours, theirs, 1e-13, err_msg=str(graph), strict=True)
 
@@ -70,7 +76,7 @@ def test_each_operation_has_the_slope_that_pytensor_gives():
     point = np.array([grid, np.roll(grid, 3) / 7])
     direction = rng.normal(size=point.shape)
     with fitting():
-        ours = function([v], stacked, mode=ONCE).linearised(point)(direction.ravel())
+        ours = Repeated([v], stacked).given().linearised(point)(direction.ravel())
         symbolic = pushforward(stabilised(stacked), v, pt.constant(direction))
         values, theirs = function([v], [stacked, symbolic])(point)
     # The tape leaves digamma's slope at negative numbers to the graph.
@@ -79,9 +85,9 @@ def test_each_operation_has_the_slope_that_pytensor_gives():
     np.testing.assert_allclose(ours[defined], theirs[defined], rtol=1e-11, atol=1e-15)
 
 
-@pytest.mark.parametrize("longest", [tape.LONGEST, 0], ids=["tape", "graph"])
+@pytest.mark.parametrize("longest", [recorder.LONGEST, 0], ids=["tape", "graph"])
 def test_curvature_is_exact_with_or_without_a_slope_on_the_tape(longest, monkeypatch):
-    monkeypatch.setattr(tape, "LONGEST", longest)
+    monkeypatch.setattr(recorder, "LONGEST", longest)
     x, point = pt.dvector("x"), np.array([0.7, 3.0])
     a, b = point
     cases = {
@@ -113,13 +119,13 @@ def test_an_inner_graph_is_evaluated_for_all_draws_at_once():
     x, draws = pt.dmatrix("x"), np.random.default_rng(0).normal(0, 500, size=(6, 2, 3))
     batch = pt.dtensor3("batch")
     graph = vectorize_graph(pt.logsumexp(x, axis=1), {x: batch})
-    found = function([batch], graph).by_tape(draws)  # A tape has no loops.
+    (found,) = by_tape(function([batch], graph), draws)  # A tape has no loops.
     np.testing.assert_allclose(found, special.logsumexp(draws, axis=2), 1e-14)
 
 
 def test_trigamma_is_exact_for_positive_numbers():
     x, points = pt.dvector("x"), np.geomspace(1e-8, 1e12, 200)
-    found = function([x], pt.polygamma(1, x)).by_tape(points)
+    (found,) = by_tape(function([x], pt.polygamma(1, x)), points)
     assert found == pytest.approx(special.polygamma(1, points), rel=1e-14, abs=0)
 
 
@@ -187,27 +193,30 @@ def test_no_common_operation_is_left_to_pytensors_loop_over_the_elements():
 def test_what_a_tape_cannot_hold_is_left_to_numpy():
     x, k = pt.dvector("x"), pt.lscalar("k")
     with fitting():
-        for graph, size in ((pt.sort(x), 3), (x[pt.argmax(x)], 3), (pt.outer(x, x), 300)):
+        for graph, size in ((pt.sort(x), 3), (x[pt.argmax(x)], 3), (pt.outer(x, x), 400)):
             compiled, point = function([x], graph), np.cos(np.arange(size))
-            assert compiled.by_tape(point) is None
-            assert np.array_equal(compiled.taped(point), compiled(point))
+            assert by_tape(compiled, point) is None
+            assert np.array_equal(Repeated([x], graph).given()(point), compiled(point))
         with pytest.raises(UndefinedError):
-            LazyJit([x, k], x[k], numpy_calls=0)(np.zeros(2), np.array(2))
+            Repeated([x, k], x[k], numpy_calls=0).given(np.array(2))(np.zeros(2))
 
 
-@pytest.mark.parametrize("longest", [tape.LONGEST, 0], ids=["tape", "numba"])
+@pytest.mark.parametrize("longest", [recorder.LONGEST, 0], ids=["tape", "numba"])
 def test_numpy_and_its_successor_agree_across_the_switch(longest, monkeypatch):
-    monkeypatch.setattr(tape, "LONGEST", longest)
+    monkeypatch.setattr(recorder, "LONGEST", longest)
     x = pt.dvector("x")
-    tiered, point = LazyJit([x], pt.softplus(x) * x + 1, numpy_calls=1), np.array([-800, 0.5, 800])
+    tiered, point = (
+        Repeated([x], pt.softplus(x) * x + 1, numpy_calls=1).given(),
+        np.array([-800, 0.5, 800]),
+    )
     for found in (tiered(point), tiered(point)):
         assert found == pytest.approx(np.logaddexp(0, point) * point + 1)
 
 
-@pytest.mark.parametrize("longest", [tape.LONGEST, 0], ids=["tape", "numba"])
+@pytest.mark.parametrize("longest", [recorder.LONGEST, 0], ids=["tape", "numba"])
 @pytest.mark.parametrize("stretch", [0.0, 0.3])
 def test_the_samplers_machine_code_is_the_same_density(longest, stretch, monkeypatch):
-    monkeypatch.setattr(tape, "LONGEST", longest)
+    monkeypatch.setattr(recorder, "LONGEST", longest)
     rng = np.random.default_rng(0)
     design, group = rng.normal(size=(12, 2)), np.arange(12) % 2
     with pm.Model() as model:

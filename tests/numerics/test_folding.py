@@ -4,7 +4,8 @@ from hypothesis import given
 from scipy import optimize, special
 
 from mle_vs_bayes.numerics.optimise.ascent import maximise
-from mle_vs_bayes.numerics.profile.folding import Fold, folded_peak
+from mle_vs_bayes.numerics.optimise.fold import Fold
+from mle_vs_bayes.numerics.profile.folding import folded_peak
 from mle_vs_bayes.numerics.profile.targets import Coordinate, Derived
 
 from .densities import CUTOFF, LOG, PLAIN, SEEDS, linear, logp, normal_sample, seeded

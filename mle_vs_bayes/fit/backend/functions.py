@@ -1,19 +1,13 @@
-"""Turn PyTensor graphs into functions, paying for compilation only where it is earned back.
-
-NumPy starts at once and takes a fraction of a millisecond a call. A small graph also has a tape,
-which takes milliseconds to record and microseconds to run. Numba takes seconds to compile a graph,
-which only sampling or a long search repays, and only where there is no tape.
-"""
+"""Turn PyTensor graphs into functions that run on NumPy, and so start at once."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pytensor
-from numba.core.errors import NumbaError, NumbaWarning
+from numba.core.errors import NumbaWarning
 from pymc.pytensorf import compile as compile_with_rngs
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.variable import RandomGeneratorSharedVariable
@@ -21,7 +15,8 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from mle_vs_bayes.errors import cause_of
 from mle_vs_bayes.fit.backend.numpy_mode import NUMPY, ONCE, without_randomness
-from mle_vs_bayes.fit.backend.tape import Tape, tapes_of
+from mle_vs_bayes.fit.backend.recorder import tapes_of
+from mle_vs_bayes.fit.backend.tape import Tape
 
 type Tensor = Any
 type Values = Mapping[str, np.ndarray]
@@ -42,8 +37,8 @@ CANNOT_BUILD = (
     AssertionError,
     IndexError,
 )
-# On small data, about as many NumPy calls as one compilation costs.
-NUMPY_CALLS = 10_000
+# On longer tapes, NumPy's whole-array loops repay their overheads.
+SHORT = 150_000
 
 
 class UndefinedError(ArithmeticError):
@@ -74,14 +69,14 @@ def function(
         )
     else:
         compiled = compile_graph(inputs, outputs, givens=slots, mode=mode, random_seed=seed)
-    return Function(compiled, list(slots), several=isinstance(outputs, list))
+    return Function(compiled, list(slots))
 
 
 class Function:
     """A compiled graph, whose last inputs are the `shared` variables."""
 
-    def __init__(self, compiled: Any, shared: Sequence[Tensor], *, several: bool) -> None:
-        self._compiled, self._shared, self._several = compiled, shared, several
+    def __init__(self, compiled: Any, shared: Sequence[Tensor]) -> None:
+        self._compiled, self._shared = compiled, shared
 
     def __call__(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
         """Evaluate it. Whatever an Op raises becomes an `UndefinedError`, with it as the cause."""
@@ -93,30 +88,25 @@ class Function:
         except Exception as error:  # Each library, and each user's Op, has errors of its own.
             raise UndefinedError(cause_of(error)) from error
 
-    def __getstate__(self) -> dict[str, object]:
-        """A tape holds addresses, which mean nothing to another process."""
-        return {name: value for name, value in vars(self).items() if name != "tape"}
-
-    def taped(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
-        """The same, by a tape if there is one: for many calls with inputs of the same shapes."""
-        found = self.by_tape(*arrays, data=data)
-        return self(*arrays, data=data) if found is None else found
-
-    def by_tape(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
-        """The same, or None if there is no tape."""
+    def tape(
+        self,
+        arrays: Sequence[np.ndarray],
+        varying: int,
+        data: Data = OWN_DATA,
+        longest: int = SHORT,
+    ) -> Tape | None:
+        """Return a tape of the first few inputs, with the others and the data held, if it can."""
         inputs = [*arrays, *[value_of(v, data) for v in self._shared]]
-        if (tape := self.tape(inputs)) is None:
-            return None
-        return tape(inputs) if self._several else tape(inputs)[0]
-
-    def linearised(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Derivative | None:
-        """Return the last output's derivative by the first input, or None if there is no tape."""
-        inputs = [*arrays, *[value_of(v, data) for v in self._shared]]
-        return tape.linearised(inputs) if (tape := self.tape(inputs)) else None
+        tape = self._tapes(inputs, longest)
+        return tape and tape.specialised(inputs, varying)
 
     @cached_property
-    def tape(self) -> Callable[[Sequence[np.ndarray]], Tape | None]:
+    def _tapes(self) -> Callable[[Sequence[np.ndarray], int], Tape | None]:
         return tapes_of(self._compiled.maker.fgraph)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A tape holds addresses, which mean nothing to another process."""
+        return {name: value for name, value in vars(self).items() if name != "_tapes"}
 
 
 def value_of(shared: Tensor, data: Data) -> np.ndarray:
@@ -126,43 +116,6 @@ def value_of(shared: Tensor, data: Data) -> np.ndarray:
 def shared_inputs(outputs: Any, kind: type = TensorSharedVariable) -> list[Tensor]:
     roots = graph_inputs(outputs if isinstance(outputs, list) else [outputs])
     return [root for root in roots if isinstance(root, kind)]
-
-
-class LazyJit:
-    """A function that runs from a tape or, with none, on NumPy until compiling would be repaid.
-
-    The switch comes after a fixed number of calls, never a time, so that results are repeatable.
-    """
-
-    def __init__(
-        self, inputs: Sequence[Tensor], outputs: Any, *, numpy_calls: int = NUMPY_CALLS
-    ) -> None:
-        self.inputs, self.outputs, self.numpy_calls = inputs, outputs, numpy_calls
-        self._calls = 0
-
-    def __call__(self, *arrays: np.ndarray, data: Data = OWN_DATA) -> Any:
-        self._calls += 1
-        if (found := self.numpy.by_tape(*arrays, data=data)) is not None:
-            return found
-        if self._calls > self.numpy_calls and self._numba:
-            with suppress(UndefinedError):  # Numba raises where NumPy gives NaN.
-                return self._numba(*arrays, data=data)
-        return self.numpy(*arrays, data=data)
-
-    def compile(self) -> None:
-        """Switch now."""
-        self._calls = self.numpy_calls
-
-    @cached_property
-    def _numba(self) -> Function | None:
-        try:
-            return function(self.inputs, self.outputs, mode="NUMBA")
-        except (NumbaError, *CANNOT_BUILD):  # An Op has no such form.
-            return None
-
-    @cached_property
-    def numpy(self) -> Function:
-        return function(self.inputs, self.outputs)
 
 
 def constant(tensors: Any) -> Any:

@@ -28,20 +28,36 @@ Step = IntEnum(  # type: ignore[misc]
 _REALS = types.CPointer(types.double)
 _LOG_DENSITY = types.int64(types.uint64, _REALS, _REALS, _REALS, _REALS)
 _EXPAND = types.int64(types.uint64, types.uint64, _REALS, _REALS, types.voidptr)
-_CODE, _VECTOR = types.uint32[::1], types.double[::1]
+_CODE, _VECTOR, _MATRIX = types.uint32[::1], types.double[::1], types.double[:, ::1]
+# What `value_numberer` gives in place of a cell's step.
+UNUSED, CONSTANT, INPUT = -2, -1, 0
+# A large odd multiplier, which scatters a key's bits (Knuth's multiplicative hashing).
+_MIXER = 0x5851F42D4C957F2D
 _OPTIONS = {"error_model": "numpy"}
 _inner = register_jitable(no_cfunc_wrapper=True, **_OPTIONS)
 
 
 @cache
-def interpreter() -> Callable[[Array, Array, Array], None]:
-    """Return a function that runs a tape on its cells, and copies its outputs to a third array."""
-    return _cached(numba.njit, types.void(_CODE, _VECTOR, _VECTOR), _interpret)
+def interpreter() -> Callable[[Array, Array, Array, Array], None]:
+    """Return a function that runs a tape on its cells, with each row in place of the first ones.
+
+    It copies the outputs to the rows of a fourth array.
+    """
+    return _cached(numba.njit, types.void(_CODE, _VECTOR, _MATRIX, _MATRIX), _interpret)
+
+
+@cache
+def value_numberer() -> Callable[[Array, Array, int, Array, Array, Array], None]:
+    """Return a function that finds which cells of a tape are constant, repeated or unused."""
+    signature = types.void(
+        _CODE, _VECTOR, types.int64, _VECTOR, types.int64[:, ::1], types.int64[::1]
+    )
+    return _cached(numba.njit, signature, _number_values)
 
 
 @cache
 def lineariser() -> Callable[[Array, Array, Array], None]:
-    """The same, but the third array gets each instruction's slopes in its three cells."""
+    """Return a function that runs a tape, and stores each instruction's partial derivatives."""
     return _cached(numba.njit, types.void(_CODE, _VECTOR, _VECTOR), _linearise)
 
 
@@ -66,15 +82,15 @@ def identity() -> Any:
 def compiled_density(evaluate: Callable[..., Any]) -> Any:
     """Return nutpie's log density, for a Numba function of x and the data."""
 
-    def log_density(size: Any, z: Any, slope: Any, height: Any, memory: Any) -> int:
+    def log_density(size: Any, z: Any, score: Any, logp: Any, memory: Any) -> int:
         x = np.empty(size)
         data = _unwhiten(size, z, memory, x)
         try:
             value, gradient = evaluate(x, data)
-        except Exception:
+        except Exception:  # The user's graph refuses this point. Numba can catch no finer class.
             return 1
-        height[0] = value.item()
-        return _pull_back(size, z, gradient, memory, slope, height)
+        logp[0] = value.item()
+        return _pull_back(size, z, gradient, memory, score, logp)
 
     return numba.cfunc(_LOG_DENSITY)(log_density)
 
@@ -140,8 +156,6 @@ def _rare(step: int, a: float, b: float, c: float) -> float:
         return 1 / (1 + math.exp(-a))
     if step == Step.SOFTPLUS:
         return (a if a > 0 else 0.0) + math.log1p(math.exp(-abs(a)))
-    if step == Step.SELECT:
-        return b if a != 0 else c
     if step == Step.LESS:
         return 1.0 if a < b else 0.0
     if step == Step.AT_MOST:
@@ -219,8 +233,81 @@ def _slopes(step: int, a: float, b: float, found: float) -> tuple[float, float]:
     return (_trigamma(a), 0.0) if step == Step.DIGAMMA else (math.nan, math.nan)
 
 
-def _interpret(code: Any, given: Any, outputs: Any) -> None:
-    _copy_outputs(code, _run(code, given), outputs)
+def _interpret(code: Any, given: Any, rows: Any, outputs: Any) -> None:
+    for row in range(len(rows)):
+        for i in range(rows.shape[1]):
+            given[i] = rows[row, i]
+        _copy_outputs(code, _run(code, given), outputs[row])
+
+
+def _number_values(code: Any, given: Any, inputs: Any, values: Any, rows: Any, ends: Any) -> None:
+    """Fold constants, merge equal instructions, and mark the cells that no output needs.
+
+    All the given cells but the first `inputs` are constant. Each cell gets its number in `values`,
+    and in `rows`, which begin as zeros, its step and operands. `ends` gets the outputs' cells.
+    """
+    cells = _run(code, given)
+    same, table = np.arange(len(rows)), np.full(2 * len(rows) + 1, -1)
+    known, bits = np.full(len(rows), math.nan), cells.view(np.int64)
+    for i in range(inputs, len(rows)):
+        constant = True
+        if i >= given.size:
+            rows[i, 0] = code[4 * (i - given.size) + 1]
+            for column in range(1, 4):
+                rows[i, column] = same[code[4 * (i - given.size) + 1 + column]]
+                constant &= rows[rows[i, column], 0] == CONSTANT
+        if constant:
+            rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3] = CONSTANT, bits[i], 0, 0
+            known[i] = values[i] = cells[i]
+        copied = (
+            -1 if constant else _identity(rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3], known)
+        )
+        same[i] = copied if copied >= 0 else _first_equal(rows, i, table)
+    used = np.zeros(len(rows), np.bool_)
+    for i in range(ends.size):
+        ends[i] = same[code[4 * np.int64(code[0]) + 1 + i]]
+        used[ends[i]] = True
+    for i in range(len(rows) - 1, inputs - 1, -1):
+        if not used[i]:
+            rows[i, 0] = UNUSED
+        elif rows[i, 0] != CONSTANT:
+            used[rows[i, 1]] = used[rows[i, 2]] = used[rows[i, 3]] = True
+
+
+@_inner
+def _first_equal(rows: Any, i: int, table: Any) -> int:
+    """Look a row up in an open-addressed hash table. Numba takes seconds to compile a dict."""
+    key = 0
+    for column in range(4):
+        key = (key + rows[i, column]) * _MIXER
+    slot = (key >> 20) % table.size
+    while table[slot] >= 0:
+        j, equal = table[slot], True
+        for column in range(4):
+            equal &= rows[j, column] == rows[i, column]
+        if equal:
+            return j
+        slot = (slot + 1) % table.size
+    table[slot] = i
+    return i
+
+
+@_inner
+def _identity(step: int, a: int, b: int, c: int, known: Any) -> int:
+    """Return the operand that a step only copies, or -1. `known` is NaN but for constants.
+
+    A product with a constant 0 is taken as 0, which is its limit where the other is infinite.
+    """
+    first, second = known[a], known[b]
+    if step == Step.SELECT and (b == c or not math.isnan(first)):
+        return b if first != 0 else c
+    if step == Step.MUL or step == Step.DIV:
+        if first == 0 or second == 1:
+            return a
+        return b if step == Step.MUL and (first == 1 or second == 0) else -1
+    if step == Step.ADD or step == Step.SUB:
+        return a if second == 0 else b if step == Step.ADD and first == 0 else -1
+    return -1
 
 
 def _linearise(code: Any, given: Any, slopes: Any) -> None:
@@ -271,13 +358,15 @@ def _run(code: Any, given: Any) -> Any:
             found = a - b
         elif step == Step.DIV:
             found = a / b
+        elif step == Step.SELECT:
+            found = b if a != 0 else cells[code[4 * i + 4]]
         else:
             found = _rare(step, a, b, cells[code[4 * i + 4]])
         cells[given.size + i] = found
     return cells
 
 
-def _taped_density(size: Any, z: Any, slope: Any, height: Any, memory: Any) -> int:
+def _taped_density(size: Any, z: Any, score: Any, logp: Any, memory: Any) -> int:
     x = np.empty(size)
     data = _unwhiten(size, z, memory, x)
     given, outputs = np.empty(int(data[0])), np.empty(x.size + 1)
@@ -285,8 +374,8 @@ def _taped_density(size: Any, z: Any, slope: Any, height: Any, memory: Any) -> i
         given[i] = x[i] if i < x.size else data[i + 1]
     code = data[given.size + 1 :].view(np.uint32)
     _copy_outputs(code, _run(code, given), outputs)
-    height[0] = outputs[0]
-    return _pull_back(size, z, outputs[1:], memory, slope, height)
+    logp[0] = outputs[0]
+    return _pull_back(size, z, outputs[1:], memory, score, logp)
 
 
 @register_jitable(no_cfunc_wrapper=True, fastmath={"reassoc"})
@@ -308,20 +397,20 @@ def _unwhiten(size: Any, z: Any, memory: Any, x: Any) -> Any:
 
 
 @_inner
-def _pull_back(size: Any, z: Any, gradient: Any, memory: Any, slope: Any, height: Any) -> int:
-    """Fill in the slope along z, and say whether the point is possible."""
-    mixed, total = int(memory[0]), height[0]
+def _pull_back(size: Any, z: Any, gradient: Any, memory: Any, score: Any, logp: Any) -> int:
+    """Fill in the score along z, and say whether the point is possible."""
+    mixed, total = int(memory[0]), logp[0]
     for i in range(size):
         total += gradient[i]
-        slope[i] = 0.0 if i < mixed else gradient[i]
+        score[i] = 0.0 if i < mixed else gradient[i]
     for i in range(mixed):
         for j in range(mixed):
-            slope[j] += memory[3 + mixed * (i + 1) + j] * gradient[i]
+            score[j] += memory[3 + mixed * (i + 1) + j] * gradient[i]
     stretch = memory[2]
     for i in range(mixed if stretch != 0 else 0):
         jacobian = math.cosh(stretch * z[i])
-        slope[i] = slope[i] * jacobian + stretch * math.tanh(stretch * z[i])
-        height[0] = height[0] + math.log(jacobian)
+        score[i] = score[i] * jacobian + stretch * math.tanh(stretch * z[i])
+        logp[0] = logp[0] + math.log(jacobian)
     return 0 if math.isfinite(total) else 1
 
 

@@ -17,6 +17,7 @@ from mle_vs_bayes.fit.backend.functions import Data, Tensor, compile_graph
 from mle_vs_bayes.fit.backend.graphs import substitute
 from mle_vs_bayes.fit.backend.internals import numba_function, nutpie_model
 from mle_vs_bayes.fit.backend.objective import Objective
+from mle_vs_bayes.fit.backend.recorder import LONGEST
 from mle_vs_bayes.numerics.log_density import Array
 
 
@@ -42,10 +43,10 @@ class NativeDensity:
             np.ones(()) if s is self._weight else np.zeros(0, s.dtype) for s in objective.settings
         ]
         inputs = [np.zeros(self._size), *settings, *held]
-        if tape := objective.value_and_gradient.numpy.tape(inputs):
+        if tape := objective.value_and_gradient.recorded.tape(inputs, 1, longest=LONGEST):
             density, packed = (
                 machine_code.taped_density(),
-                machine_code.taped(tape.code, tape.cells(inputs)),
+                machine_code.taped(tape.code, tape.cells(inputs[:1])),
             )
         else:
             density = self._compiled

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 import pytensor.tensor as pt
@@ -15,24 +15,25 @@ from mle_vs_bayes.fit.backend.batches import IN_CACHE, chunks
 from mle_vs_bayes.fit.backend.caching import per_data
 from mle_vs_bayes.fit.backend.functions import (
     CANNOT_BUILD,
-    NUMPY_CALLS,
     OWN_DATA,
     Data,
     Derivative,
     Function,
-    LazyJit,
     Tensor,
     UndefinedError,
     function,
 )
 from mle_vs_bayes.fit.backend.graphs import has_loops, stabilised, substitute
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.backend.repeated import NUMPY_CALLS, Partial, Repeated
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
 
 # An Op that leaves an output's gradient as None, as PyMC's ODE solver does, gives a TypeError.
 NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined, TypeError)
 # On fewer rows a call is mostly overhead, which a tape or a batch of points spares.
 MANY_ROWS = 2000
+# So many instructions take about as long as compiling a graph for a batch of points.
+BATCH_REPAID = 2e7
 
 
 class Objective:
@@ -71,20 +72,22 @@ class Objective:
                 f"with PyTensor operations, or give the custom Op a gradient: {error}"
             ) from error
         calls = min(numpy_calls, 50) if has_loops(self._gradient) else numpy_calls
-        self.value_and_gradient = LazyJit(
-            self._inputs, [self.output, self._gradient], numpy_calls=calls
+        self.value_and_gradient = Repeated(
+            self._inputs, [self.output, self._gradient], numpy_calls=calls, simplified=True
         )
         self._curvature = Linearisation(self.value_and_gradient, self._hessian_times)
 
     def logp(self, *settings: Array, data: Data) -> LogDensity:
         """Fix the settings and the data."""
-        compiled, fixed = self.value_and_gradient, (*settings, *self.hoisted(data))
+        fixed = (*settings, *self.hoisted(data))
+        compiled = self.value_and_gradient.given(*fixed)
+        linearised = self._curvature.given(compiled, fixed)
 
         @lru_cache(maxsize=64)  # A search often returns to a point that it has just tried.
         def evaluate_once(key: bytes) -> tuple[float, Array]:
             x = np.frombuffer(key).copy()
             with suppress(UndefinedError):
-                value, gradient = compiled(x, *fixed)
+                value, gradient = compiled(x)
                 if np.isfinite(value + gradient.sum()):
                     return float(value), gradient
             return -np.inf, np.zeros(x.size)
@@ -100,14 +103,14 @@ class Objective:
                 suppress(UndefinedError),
             ):
                 # The model allows a point at which only the gradient is lost, as to a sigmoid of 1.
-                if np.isfinite(compiled.numpy(x, *fixed)[0]):
+                if np.isfinite(self.value_and_gradient.numpy(x, *fixed)[0]):
                     return True
             # An underflow is harmless until its zero is divided by, or its log is taken.
             return "overflow" in events or {"underflow", "divide by zero"} <= events
 
         @lru_cache(maxsize=1)
         def curvature(key: bytes) -> Derivative:
-            return self._curvature(np.frombuffer(key).copy(), *fixed)
+            return linearised(np.frombuffer(key).copy())
 
         def neg_hvp(x: Array, direction: Array) -> Array:
             with suppress(UndefinedError):
@@ -120,10 +123,12 @@ class Objective:
             before, after = evaluate(x - step * direction), evaluate(x + step * direction)
             return (before[1] - after[1]) / (2 * step)
 
-        batched = partial(self._at_many, fixed)
+        batched = partial(self._at_many, compiled, fixed)
         return LogDensity(evaluate, neg_hvp, self._max_step, overflows, batched=batched)
 
-    def _at_many(self, fixed: Sequence[Array], x: Array) -> Array:
+    def _at_many(self, compiled: Partial, fixed: Sequence[Array], x: Array) -> Array:
+        if (tape := compiled.tape(np.zeros(x.shape[1]))) and len(x) * tape.length < BATCH_REPAID:
+            return tape.many(x)[0]
         x, found = np.ascontiguousarray(x), np.full(len(x), -np.inf)
         for part in chunks(len(x), self._cost, IN_CACHE):
             if self._cost < MANY_ROWS and self._batched_value:
@@ -161,24 +166,33 @@ class Linearisation:
     second to simplify, and is for when there is no tape or it gives no number.
     """
 
-    def __init__(self, function: LazyJit, derivative: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, function: Repeated, derivative: Callable[[Tensor], Tensor]) -> None:
         self._function, self._derivative = function, derivative
 
-    def __call__(self, *arrays: Array, data: Data = OWN_DATA) -> Derivative:
-        taped = self._function.numpy.linearised(*arrays, data=data)
+    def given(
+        self, compiled: Partial, fixed: Sequence[Array], data: Data = OWN_DATA
+    ) -> Callable[[Array], Derivative]:
+        """Return the derivative at any point, for the function with its last inputs held."""
+        symbolic = cache(lambda: self._symbolic.given(*fixed, data=data))
 
-        def along(direction: Array) -> Array:
-            if taped and np.isfinite((found := taped(direction)).sum()):
-                return found
-            return self._symbolic(*arrays, direction, data=data)
+        def at(x: Array) -> Derivative:
+            taped = compiled.linearised(x)
 
-        return along
+            def along(direction: Array) -> Array:
+                if taped and np.isfinite((found := taped(direction)).sum()):
+                    return found
+                return symbolic()(x, direction)
+
+            return along
+
+        return at
 
     @cached_property
-    def _symbolic(self) -> LazyJit:
-        inputs, calls = self._function.inputs, self._function.numpy_calls
-        direction = inputs[0].type()
-        return LazyJit([*inputs, direction], self._derivative(direction), numpy_calls=calls)
+    def _symbolic(self) -> Repeated:
+        (x, *fixed), calls = self._function.inputs, self._function.numpy_calls
+        direction = x.type()
+        output = self._derivative(direction)
+        return Repeated([x, direction, *fixed], output, numpy_calls=calls, simplified=True)
 
 
 def _fixed_parts(output: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -217,13 +231,13 @@ def jacobian(
     output: Tensor, x: Tensor, settings: Sequence[Tensor] = (), *, numpy_calls: int = NUMPY_CALLS
 ) -> Callable[..., Array]:
     """Return a function giving the derivative of each element of a vector by each of `x`."""
-    linearised = Linearisation(
-        LazyJit([x, *settings], output, numpy_calls=numpy_calls),
-        partial(pushforward, output, x, disconnected_outputs="ignore"),
+    values = Repeated([x, *settings], output, numpy_calls=numpy_calls, simplified=True)
+    linearisation = Linearisation(
+        values, partial(pushforward, output, x, disconnected_outputs="ignore")
     )
 
     def evaluate(point: Array, *fixed: Array, data: Data) -> Array:
-        along = linearised(point, *fixed, data=data)
+        along = linearisation.given(values.given(*fixed, data=data), fixed, data)(point)
         return np.array([along(axis) for axis in np.eye(point.size)]).T
 
     return evaluate

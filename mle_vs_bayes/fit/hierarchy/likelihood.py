@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from mle_vs_bayes.fit.backend.composite import Composite
 from mle_vs_bayes.fit.backend.functions import Function, Values, function
 from mle_vs_bayes.fit.backend.graphs import flattened, inputs_of
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.backend.repeated import Partial
 from mle_vs_bayes.fit.hierarchy import findings
 from mle_vs_bayes.fit.hierarchy.estimates import qualified
 from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
@@ -22,14 +24,15 @@ from mle_vs_bayes.fit.hierarchy.integrals.selection import Integrator
 from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand
 from mle_vs_bayes.fit.hierarchy.joint import Joint
 from mle_vs_bayes.fit.hierarchy.latent import hyperparameters_of
-from mle_vs_bayes.fit.hierarchy.pilot import normal_start, quasi_newton_ascent
+from mle_vs_bayes.fit.hierarchy.pilot import ascent, normal_start
 from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
+from mle_vs_bayes.fit.mle.optima import SAME_LOGP
 from mle_vs_bayes.fit.model.unconstrained import NO_STATE
 from mle_vs_bayes.numerics.differences import by_differences
-from mle_vs_bayes.numerics.log_density import Array, Evaluate, LogDensity, curvature_at
+from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
 from mle_vs_bayes.numerics.optimise.ascent import feasible_near
-from mle_vs_bayes.numerics.optimise.newton import newton
+from mle_vs_bayes.numerics.optimise.fold import Fold
 from mle_vs_bayes.numerics.ridges import Ridges
 from mle_vs_bayes.numerics.sparse.cholesky import Factor
 from mle_vs_bayes.numerics.sparse.patterns import Sparse, TooDenseError
@@ -40,6 +43,12 @@ from mle_vs_bayes.results.hierarchy import Hierarchy, Integration
 MOST_EFFECTS_RESTARTED = 300
 # The integral is also made accurate this many standard errors out, where intervals end.
 REACH = 2.5
+# A restart need only show which peak it leads to.
+RESTART_TOLERANCE = 1e-2
+# An SD this far below an ordinary one, in logs, is as good as 0.
+VANISHED = 8
+# Those of four terms. With more, there are too many subsets to try.
+MOST_CORRELATIONS_TRIED = 6
 
 
 class MarginalLikelihood(Likelihood):
@@ -55,7 +64,7 @@ class MarginalLikelihood(Likelihood):
 
     def with_data(self, values: Values) -> Self:
         other = super().with_data(values)
-        for name in ("integral", "_prior_integrand", "_logp", "_pilot", "ridges"):
+        for name in ("integral", "_to_theta", "_prior_integrand", "_logp", "_pilot", "ridges"):
             vars(other).pop(name, None)
         return other
 
@@ -80,16 +89,24 @@ class MarginalLikelihood(Likelihood):
 
     def theta(self, x: Array) -> Array:
         """Return the parameters on their own scales, as the integrals take them."""
-        return self._composite.inner(x, NO_STATE, data=self.data)
+        return self._to_theta(x)[0]
 
-    def over_x(self, integral: Integral) -> Evaluate:
-        return self._composite.around(integral.evaluate, NO_STATE, data=self.data)
+    def over_x(self, integral: Integral) -> LogDensity:
+        return self._composite.around(
+            integral.evaluate, integral.logp_many, self.space.max_step, NO_STATE, data=self.data
+        )
+
+    @cached_property
+    def _to_theta(self) -> Partial:
+        return self._composite.parts(NO_STATE, data=self.data)
 
     @cached_property
     def _logp(self) -> LogDensity:
         assert self.integral is not None
-        evaluate = self.ridges.penalised(self.over_x(self.integral), self.start)
-        return by_differences(evaluate, self.space.max_step)
+        logp = self.over_x(self.integral)
+        if not self.ridges:
+            return logp
+        return by_differences(self.ridges.penalised(logp.evaluate, self.start), logp.max_step)
 
     @per_model
     def _composite(self) -> Composite:
@@ -147,22 +164,30 @@ class MarginalLikelihood(Likelihood):
 
     def short_ascent(self, logp: LogDensity, x: Array, steps: int) -> tuple[Array, bool]:
         """Use quasi-Newton steps, since each Hessian would cost many integrals."""
-        if self.structure.linear_mixed:
-            known, x = self._pilot, quasi_newton_ascent(logp, x)
-            # Most starts lead back to the first peak, which need not be polished again.
-            path = [logp.value(x + share * (known - x)) for share in (0, 0.1, 0.5, 1)]
-            if np.all(np.diff(path) > -1e-6):
-                return known, False
-        return super().short_ascent(logp, x, steps)
+        if not self.structure.linear_mixed:
+            return super().short_ascent(logp, x, steps)
+        known, (x, converged) = self._pilot, ascent(logp, x, self.fold, RESTART_TOLERANCE)
+        # Most starts lead back to the first peak, which need not be polished again.
+        path = [logp.value(x + share * (known - x)) for share in (0, 0.1, 0.5, 1)]
+        if 0 <= path[-1] - path[0] < RESTART_TOLERANCE or np.all(np.diff(path) > -SAME_LOGP):
+            return known, False
+        return x, converged
 
     def other_starts(self, peak: Array) -> Iterator[Array] | None:
-        """With linear predictors, a second peak can differ only in the variances."""
+        """With linear predictors, a second peak can differ only in the variances.
+
+        So they are tried all larger and with no correlation, and then each nearly at 0.
+        """
         if not self.structure.linear_mixed:
             return None
-        logs, few = self.space.is_transformed, self.joint.size <= MOST_EFFECTS_RESTARTED
-        inside = np.where(logs, np.maximum(peak, np.max(peak[logs], initial=-np.inf) - 2), peak)
-        shifts = [2 * logs, *(-4 * np.eye(peak.size)[logs][:4])]
-        return iter([inside + shift for shift in shifts] if few else [])
+        if self.joint.size > MOST_EFFECTS_RESTARTED:
+            return iter([])
+        scales = self.fold.is_scale if self.fold else self.space.is_transformed
+        ordinary = self._moderate_start(self._logp)
+        vanished = scales & (peak < ordinary - VANISHED)
+        inside = np.where(vanished, ordinary - 2, np.where(self.space.is_logit, ordinary, peak))
+        lowered = inside - 4 * np.eye(peak.size)[scales & ~vanished][:4]
+        return iter([inside + 2 * scales, *lowered])
 
     def refine(self, x: Array) -> bool:
         integral, logs = self.integral, self.space.is_transformed
@@ -186,11 +211,9 @@ class MarginalLikelihood(Likelihood):
         x = x if start is None else start
         if self.integral.exact and self.space.is_transformed.any():
             x = normal_start(self._logp, x)
-        x = quasi_newton_ascent(self._logp, x)
-        while self.integral.adjustable:
-            x = newton(self._logp, x, steps=15)[0]
-            if not self.refine(x):
-                break
+        x = ascent(self._logp, x, self.fold)[0]
+        while self.refine(x):
+            x = ascent(self._logp, x, self.fold)[0]
         return x
 
     def _moderate_start(self, logp: LogDensity) -> Array:
@@ -199,12 +222,44 @@ class MarginalLikelihood(Likelihood):
 
     # Intervals.
 
+    @per_model
+    def fold(self) -> Fold | None:
+        """Group SDs are often estimated as 0, and their correlations as 1 or -1."""
+        space, chosen = self.space, np.zeros(self.space.size, dtype=bool)
+        for name in self.hyperparameters.intersection(space.slices):
+            chosen[space.slices[name]] = True
+        lower, upper = space.ranges
+        scales, logits = chosen & (lower == 0) & (upper == np.inf), chosen & space.is_logit
+        if not scales.any():
+            return None
+        reflections = self._reflections(scales, logits & (lower == -upper))
+        return Fold(
+            np.where(scales, self.start, 0), scales + 2.0 * logits, logits, tuple(reflections)
+        )
+
+    def _reflections(self, scales: Array, correlations: Array) -> Iterator[tuple[int, int]]:
+        """Find by trial the correlations that a negative SD would stand for the negatives of."""
+        assert self.integral is not None
+        theta, evaluate = self.integrator.trials[0], self.integral.evaluate
+        if theta.size != scales.size or not 0 < correlations.sum() <= MOST_CORRELATIONS_TRIED:
+            return
+
+        @cache
+        def negating(*indices: int) -> float:
+            return evaluate(np.where(np.isin(np.arange(theta.size), indices), -theta, theta))[0]
+
+        others = np.flatnonzero(correlations).tolist()
+        for scale in np.flatnonzero(scales).tolist():
+            subsets = (s for count in range(scales.sum()) for s in combinations(others, count))
+            same = (s for s in subsets if np.isclose(negating(*s), negating(scale), 1e-13, 1e-10))
+            yield from ((scale, logit) for logit in next(same, ()))
+
     @cached_property
     def ridges(self) -> Ridges:
         regression = self.structure.linear_mixed or annotation_of(self.factors.model).coefficients
         if not (regression and self.integral):
             return super().ridges
-        logp = by_differences(self.over_x(self.integral), self.space.max_step)
+        logp = self.over_x(self.integral)
         x = self._moderate_start(logp)
         (value, gradient), X = logp.evaluate(x), WorkingModel(self, x, logp).X
         # The log of an SD moves no row either, but it has a slope.

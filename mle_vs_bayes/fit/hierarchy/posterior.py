@@ -32,7 +32,6 @@ from mle_vs_bayes.fit.sampling.attempts import USUAL, Attempt, Remedy
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
-from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
 
 # The first two are Metropolis runs, and NUTS through Python is too slow for much thinning.
@@ -57,16 +56,14 @@ class MarginalPosterior(LogPosterior):
         return self.likelihood.integral
 
     def logp(self, state: Array, *, jacobian: bool) -> LogDensity:
-        weight, data = np.asarray(float(jacobian)), self.likelihood.data
-        evaluate = self._composite.around(self.integral.evaluate, state, weight, data=data)
-        logp = by_differences(evaluate, self.space.max_step)
-        return replace(logp, batched=self._at_many) if jacobian else logp
-
-    def _at_many(self, x: Array) -> Array:
-        thetas, log_priors = self._over_rows(x)
-        possible, found = np.isfinite(log_priors + thetas.sum(axis=1)), np.full(len(x), -np.inf)
-        found[possible] = log_priors[possible] + self.integral.logp_many(thetas[possible])
-        return found
+        integral, settings = self.integral, (state, np.asarray(float(jacobian)))
+        return self._composite.around(
+            integral.evaluate,
+            integral.logp_many,
+            self.space.max_step,
+            *settings,
+            data=self.likelihood.data,
+        )
 
     @property
     def cost(self) -> float:
@@ -82,7 +79,9 @@ class MarginalPosterior(LogPosterior):
         return {**super().point(x, state), **self.likelihood.modes_at(theta)}
 
     def theta(self, x: Array) -> Array:
-        return self._composite.inner(x, NO_STATE, np.asarray(1.0), data=self.likelihood.data)
+        """Return the parameters as the integrals take them, at a point or at each row."""
+        parts = self._composite.parts(NO_STATE, np.asarray(1.0), data=self.likelihood.data)
+        return parts(x)[0] if x.ndim == 1 else parts.many(x)[0]
 
     # Sampling.
 
@@ -119,7 +118,7 @@ class MarginalPosterior(LogPosterior):
     def _effects_given(self, x: Array, rng: np.random.Generator) -> Values:
         """Draw the effects from their normal distribution, given each row of `x` and the data."""
         v = np.empty((len(x), self.likelihood.joint.size))
-        for row, theta in zip(v, self._over_rows(x)[0], strict=True):
+        for row, theta in zip(v, self.theta(x), strict=True):
             row[:] = self.integral.draw(theta, rng)
         return self.effects(x, v, lambda _, part: (part, 0.0))[0]
 
@@ -182,16 +181,6 @@ class MarginalPosterior(LogPosterior):
         joint = self.likelihood.joint
         values = flattened([joint.factors.values[name] for name in joint.outer])
         return self.space.bind(self.priors.rewrite_graph(values))
-
-    def _over_rows(self, x: Array) -> list[Array]:
-        rows = {"x": x, "state": no_states(x)}
-        return [np.ascontiguousarray(a) for a in self._theta_and_prior(rows, self.likelihood.data)]
-
-    @per_model
-    def _theta_and_prior(self) -> Callable[..., list[Array]]:
-        prior = substitute(self.log_prior, {self.jacobian_weight: pt.constant(np.float64(1))})
-        inputs = {"x": self.space.x, "state": self.space.state}
-        return vectorize_over_draws([self._theta, stabilised(prior)], inputs)
 
     @per_model
     def _composite(self) -> Composite:

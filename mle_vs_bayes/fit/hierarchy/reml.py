@@ -30,7 +30,7 @@ def restricted_estimates(likelihood: MarginalLikelihood, x: Array) -> dict[str, 
     space, free = likelihood.space, np.zeros(x.size, dtype=bool)
     for name in model.joint.flat:
         free[space.slices[name]] = True
-    count, whole = int(free.sum()), likelihood.over_x(integral)
+    count, whole = int(free.sum()), likelihood.over_x(integral).evaluate
 
     def lift(part: Array) -> Array:
         point = x.copy()

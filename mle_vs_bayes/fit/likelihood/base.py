@@ -13,16 +13,10 @@ from scipy import sparse
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.backend.caching import ModelCache, per_model
-from mle_vs_bayes.fit.backend.functions import (
-    NUMPY_CALLS,
-    Data,
-    Tensor,
-    UndefinedError,
-    Values,
-    function,
-)
+from mle_vs_bayes.fit.backend.functions import Data, Tensor, UndefinedError, Values, function
 from mle_vs_bayes.fit.backend.graphs import stabilised
 from mle_vs_bayes.fit.backend.objective import Objective
+from mle_vs_bayes.fit.backend.repeated import NUMPY_CALLS
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
 from mle_vs_bayes.fit.model.simulation import PriorSampler
@@ -33,6 +27,7 @@ from mle_vs_bayes.fit.model.unconstrained import (
     is_elementwise,
 )
 from mle_vs_bayes.numerics.log_density import EPS, Array, LogDensity
+from mle_vs_bayes.numerics.optimise.fold import Fold
 from mle_vs_bayes.numerics.optimise.newton import newton
 from mle_vs_bayes.numerics.profile.targets import Coordinate, Derived, Target
 from mle_vs_bayes.numerics.ridges import Ridges
@@ -174,6 +169,11 @@ class Likelihood(ModelCache):
         return False
 
     # Intervals.
+
+    @property
+    def fold(self) -> Fold | None:
+        """The coordinates that so often reach an end of their range that they are always folded."""
+        return None
 
     def cutoff(self, ci_prob: float, x: Array | None) -> Cutoff:
         """Return the cutoff for intervals around the maximum `x`."""

@@ -14,18 +14,12 @@ import pytensor.tensor as pt
 from scipy.optimize import least_squares
 
 from mle_vs_bayes.fit.backend.caching import per_data, per_model
-from mle_vs_bayes.fit.backend.functions import (
-    NUMPY_CALLS,
-    Data,
-    LazyJit,
-    Tensor,
-    UndefinedError,
-    function,
-)
+from mle_vs_bayes.fit.backend.functions import Data, Tensor, UndefinedError, function
 from mle_vs_bayes.fit.backend.graphs import inputs_of, stabilised, substitute
 from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.objective import jacobian
+from mle_vs_bayes.fit.backend.repeated import NUMPY_CALLS, Partial, Repeated
 from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.closed_form import linear_estimates, noise_estimates
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
@@ -192,7 +186,7 @@ class GaussianLikelihood(Likelihood):
     def _residuals(self, x: Array) -> Array:
         weights, response = self._weighted(self.factors.data)
         try:
-            return weights * (self._curve[0](x, NO_STATE, data=self.factors.data) - response)
+            return weights * (self._curve[0](self.factors.data)(x) - response)
         except UndefinedError:
             return np.full(response.size, np.inf)
 
@@ -282,12 +276,13 @@ class GaussianLikelihood(Likelihood):
         return self.objective(pt.log(self._sd))
 
     @per_model
-    def _curve(self) -> tuple[Callable[..., Array], Callable[..., Array]]:
+    def _curve(self) -> tuple[Callable[[Data], Partial], Callable[..., Array]]:
         """The mean and its Jacobian."""
         space, calls = self.space, 0 if self.jit else NUMPY_CALLS
         mean = space.bind(self._mean)
+        values = Repeated([space.x, space.state], mean, numpy_calls=calls, simplified=True)
         return (
-            LazyJit([space.x, space.state], mean, numpy_calls=calls),
+            per_data(mean, lambda data: values.given(NO_STATE, data=data)),
             jacobian(mean, space.x, [space.state], numpy_calls=calls),
         )
 

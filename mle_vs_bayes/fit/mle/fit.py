@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def fit_maximum(
         optima = multistart.search(seed, also=optima.best.x)
     for _ in range(MOST_RESTARTS):
         cutoff = likelihood.cutoff(ci_prob, optima.best.x)
-        folded = at_a_limit(likelihood, optima)
+        folded = cache(partial(at_a_limit, likelihood, anchor=optima.anchor))
         estimator = Estimator(likelihood, optima, cutoff, intervals, curves and intervals, folded)
         bounded = intervals and optima.best.peak.converged and not optima.best.unbounded
         strata = strata_of(likelihood, optima.best.quadratic) if bounded else None

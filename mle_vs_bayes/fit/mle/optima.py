@@ -14,7 +14,7 @@ from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation, qua
 SAME_LOGP = 1e-6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LocalMaximum:
     """A peak of the likelihood, for one state of the discrete parameters.
 

@@ -1,6 +1,6 @@
 """From the peaks that the search found to one estimate, status and interval for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,6 +31,7 @@ class Estimator:
     """Estimates rows by profiling.
 
     `higher` collects points found above the supposed maximum, and `ends` those that end intervals.
+    `folded` gives a peak in folded coordinates, where it has them.
     """
 
     likelihood: Likelihood
@@ -38,7 +39,7 @@ class Estimator:
     cutoff: Cutoff
     intervals: bool
     curves: bool
-    folded: FoldedPeak | None = None
+    folded: Callable[[LocalMaximum], FoldedPeak | None]
 
     def __post_init__(self) -> None:
         self.higher: list[Array] = []
@@ -122,9 +123,12 @@ class Estimator:
         detailed = self.curves and len(likelihood.quantities) <= MOST_DETAILED_CURVES
         cutoff, depth = level if self.intervals else None, DRAWN_ROOT_DEVIANCE * self.curves
         step_size = likelihood.profile_step if detailed else np.sqrt(level) * 1.1
-        folded = self.folded if maximum is self.optima.best else None
+        folded = self.folded(maximum)
         diagnosis = (
-            folded and folded.diagnose(target, cutoff, root_deviance=depth, step_size=step_size)
+            folded
+            and folded.diagnose(
+                target, cutoff, root_deviance=depth, step_size=step_size, own_deviance=drop
+            )
         ) or diagnose(
             profile,
             cutoff,
@@ -251,17 +255,14 @@ class Estimator:
         return reasons.ONLY_ZEROS if counts and term else reasons.LIMITING_MODEL
 
 
-def at_a_limit(likelihood: Likelihood, optima: Optima) -> FoldedPeak | None:
-    """Recognise a regular peak in a limiting model, as at a group SD of 0 or no overdispersion."""
-    best, space = optima.best, likelihood.space
-    if not best.peak.converged or best.unbounded or best.quadratic.regular or space.size < 2:
+def at_a_limit(likelihood: Likelihood, maximum: LocalMaximum, anchor: Array) -> FoldedPeak | None:
+    """Fold a peak in a limiting model, as with no overdispersion, and any of a hierarchy's."""
+    space, always = likelihood.space, likelihood.fold
+    if not maximum.peak.converged or maximum.unbounded or space.size < 2:
         return None
-    logit = np.zeros(space.size, dtype=bool)
-    for name in space.continuous:
-        for index, place in enumerate(range(space.size)[space.slices[name]]):
-            ends = space.bounds(name, index)
-            logit[place] = ends is not None and np.isfinite(ends).all()
-    return folded_peak(best.logp, best.peak.x, logit, optima.anchor)
+    if always is None and maximum.quadratic.regular:
+        return None
+    return folded_peak(maximum.logp, maximum.peak.x, space.is_logit, anchor, always)
 
 
 def _outermost(ends: list[float]) -> float:

@@ -84,10 +84,19 @@ def _canonical_link(space: UnconstrainedSpace) -> str:
 
 
 def _has_linear_predictors(space: UnconstrainedSpace, latent: tuple[str, ...]) -> bool:
-    factors = space.factors
+    factors, arguments = space.factors, space.factors.arguments
     unbounded = [name for name in space.continuous if space.transforms[name] is None]
     inputs = [factors.values[name] for name in (*latent, *unbounded)]
-    return all(is_linear(peel_link(argument)[1], inputs) for argument in factors.arguments)
+    if all(is_linear(peel_link(argument)[1], inputs) for argument in arguments):
+        return True
+    # PyMC mixes the mean of a negative binomial or a gamma with its shape, so look beneath that.
+    if not all(facts(rv).has_moments for rv in factors.model.observed_RVs):
+        return False
+    moving = moving_variables(arguments, inputs)
+    links = {inner for link, inner in map(peel_link, ancestors(arguments)) if link != "identity"}
+    predictors = [predictor for predictor in links & moving if is_linear(predictor, inputs)]
+    only_way = moving_variables(arguments, inputs, predictors).isdisjoint(arguments)
+    return len(predictors) == 1 and only_way
 
 
 def _scales_standard_effects(factors: FactoredModel) -> bool:

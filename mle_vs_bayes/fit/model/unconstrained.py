@@ -155,6 +155,17 @@ class UnconstrainedSpace:
         return lower, upper
 
     @cached_property
+    def ranges(self) -> Array:
+        """The lower and upper end for each coordinate's element, or NaN where it is tied."""
+        parts = ((name, range(part.stop - part.start)) for name, part in self.slices.items())
+        ends = [self.bounds(name, i) or (np.nan, np.nan) for name, part in parts for i in part]
+        return np.reshape(ends, (-1, 2)).T
+
+    @property
+    def is_logit(self) -> Array:
+        return self.is_transformed & np.isfinite(self.ranges).all(axis=0)
+
+    @cached_property
     def states(self) -> Array | None:
         """Every combination of the discrete parameters, or None if there are too many."""
         choices: list[range] = []

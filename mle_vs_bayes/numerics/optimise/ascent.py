@@ -70,7 +70,8 @@ def maximise(
     collapsed = collapsed_coordinates(logp, x, converged)
     if collapsed or converged:
         return OptimizeResult(x, value, not collapsed, collapsed)
-    if x.size <= MAX_SIMPLEX_COORDINATES and not logp.is_rounding(x):
+    # A costly density is smooth, and the simplex would take thousands of its values.
+    if x.size <= MAX_SIMPLEX_COORDINATES and not logp.is_costly and not logp.is_rounding(x):
         x, converged = _nelder_mead(logp, x, simplex_tolerance)
     artefact = logp.is_rounding(x)
     return OptimizeResult(x, logp.value(x), converged and not artefact, artefact=artefact)

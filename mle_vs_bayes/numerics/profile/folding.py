@@ -1,36 +1,52 @@
-"""Reparametrise a maximum on the boundary of a range, so that it becomes a regular interior one.
+"""Profile in folded coordinates, where a maximum at the end of a range is a regular interior one.
 
-In a log or logit such a maximum lies at the end of an asymptote, where optimisers converge slowly.
-With a variance written as u**2, or a proportion as sin(u)**2, the log density is even in u, and a
-parabola around u = 0 (Box, 1966). The range is then said to be folded at u = 0.
+A profile then reaches the end of a range in a few steps, as do its nuisance parameters.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from mle_vs_bayes.numerics.differences import by_differences
-from mle_vs_bayes.numerics.log_density import Array, LogDensity
-from mle_vs_bayes.numerics.optimise.newton import newton, quasi_newton
-from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation, quadratic_approximation
-from mle_vs_bayes.numerics.profile.diagnosis import BRACKET_MARGIN, ProfileDiagnosis, end_value
+from mle_vs_bayes.numerics.log_density import (
+    LOGIT_SATURATED,
+    ZERO_EIGENVALUE,
+    Array,
+    LogDensity,
+    curvature_at,
+    pinned,
+)
+from mle_vs_bayes.numerics.optimise.bfgs import Bfgs
+from mle_vs_bayes.numerics.optimise.fold import QUARTER_TURN, Fold
+from mle_vs_bayes.numerics.optimise.quadratic import (
+    QuadraticApproximation,
+    is_parabolic,
+    quadratic_approximation,
+)
+from mle_vs_bayes.numerics.profile.diagnosis import (
+    BRACKET_MARGIN,
+    ProfileDiagnosis,
+    diagnose,
+    end_value,
+)
 from mle_vs_bayes.numerics.profile.nuisance import NEGLIGIBLE_DEVIANCE, ZERO_DEVIANCE, Point
 from mle_vs_bayes.numerics.profile.targets import Coordinate, Derived, Target
 from mle_vs_bayes.numerics.profile.tracing import Profile, Side
 
-# Closer to a fold than this, a logit has no digits left, and the log density is the same.
-MIN_DISTANCE = 1e-7
-# A folded logit runs from 0 to pi / 2. A step is at most this long, so that the range takes eight,
-MAX_ANGLE_STEP = 0.2
-# and covers at most this share of the way to pi / 2, which is a fold too and must not be passed.
-MAX_SHARE_TO_END = 0.8
-# This close to pi / 2, the proportion is within 1e-6 of its other bound.
-AT_OTHER_END = 1e-3
-# A restart refutes an interval's end if it lowers the deviance by this many tolerances,
+# A step in a folded logit is at most this long, so that its range takes five.
+MAX_ANGLE_STEP = 0.35
+# A profile is taken this near a fold, where it has all but reached its limit.
+AT_FOLD = 1e-4
+# A start is this share of a width clear of the folds.
+CLEARANCE = 0.25
+# Whitened gradients that leave a deviance too small to draw, and too small to move an end.
+TRACE_TOLERANCE, END_TOLERANCE = 5e-3, 3e-4
+# On an asymptote, a first step is at most this many of the widths that the anchor has.
+ASYMPTOTE_WIDTHS = 30
+# A restart refutes an interval's end if it lowers the deviance by this many tolerances.
 REFUTING_TOLERANCES = 10
-# within this many Newton steps, since it need not converge to do so.
-MAX_RESTART_STEPS = 20
 # A coordinate is on an asymptote if a unit step outward changes the log density by less than this.
 ASYMPTOTE_CHANGE = ZERO_DEVIANCE / 100
 # A drop whose log has a slope this close to 2 is quadratic in the parameter, as for an SD.
@@ -40,133 +56,206 @@ FILL_SHARES = 0.7 ** np.arange(1, 20)
 
 
 @dataclass(frozen=True)
-class Fold:
-    """The map x = origin + power * log|u|, with tan(u) in place of u for a `logit`.
+class FoldedPeak:
+    """A maximum `x` of `logp`, whose coordinates that are `at_limit` are folded there.
 
-    Each array has an entry for each coordinate. Where `power` is 0, x is simply u.
+    `flat` marks the logits that have no effect at it, as a correlation has none with an SD of 0.
     """
 
-    origin: Array
-    power: Array
-    logit: Array
-
-    def unfold(self, u: Array) -> tuple[Array, Array]:
-        """Return x, and its derivative by u."""
-        odds = np.where(self.logit, np.tan(u), u)
-        size = np.clip(np.abs(odds), MIN_DISTANCE, np.where(self.logit, 1 / MIN_DISTANCE, np.inf))
-        slope = self.power * np.sign(odds) * (1 / size + self.logit * size)
-        folded = self.power != 0
-        x = np.where(folded, self.origin + self.power * np.log(size), u)
-        return x, np.where(folded, slope, 1)
-
-    def fold(self, x: Array) -> Array:
-        """Return the u that is not negative and unfolds to `x`."""
-        odds = np.exp((x - self.origin) / self.power)
-        return np.where(self.power != 0, np.where(self.logit, np.arctan(odds), odds), x)
-
-    def density(self, logp: LogDensity) -> LogDensity:
-        """Return `logp` as a function of u, with no Jacobian, as befits a likelihood."""
-
-        def evaluate(u: Array) -> tuple[float, Array]:
-            x, slope = self.unfold(u)
-            value, gradient = logp.evaluate(x)
-            return value, gradient * slope
-
-        return by_differences(evaluate, np.where(self.power != 0, np.inf, logp.max_step))
-
-
-@dataclass(frozen=True)
-class FoldedPeak:
-    """A maximum that is regular in the coordinates of `fold`. The other fields are in those."""
-
-    fold: Fold
     logp: LogDensity
-    quadratic: QuadraticApproximation
+    x: Array
     anchor: Array
+    fold: Fold
+    at_limit: Array
+    flat: Array
+
+    @cached_property
+    def quadratic(self) -> QuadraticApproximation:
+        """The maximum in folded coordinates."""
+        u = np.where(self.at_limit, 0, self.fold.fold(np.where(self.flat, self.anchor, self.x)))
+        return quadratic_approximation(pinned(self._density, u, self.flat), u)
+
+    def has_parabolas(self, axes: Array) -> bool:
+        peak = self.quadratic
+        return all(is_parabolic(self._density, peak.x, axis, peak.noise) for axis in axes)
 
     def diagnose(
-        self, target: Target, cutoff: float | None, *, root_deviance: float, step_size: float
+        self,
+        target: Target,
+        cutoff: float | None,
+        *,
+        root_deviance: float,
+        step_size: float,
+        own_deviance: float = 0.0,
     ) -> ProfileDiagnosis | None:
         """As `diagnosis.diagnose`, in unfolded coordinates. None if only that can decide."""
-        power = self.fold.power[target.index] if isinstance(target, Coordinate) else 0
-        if isinstance(target, Derived):
-            folded = self.fold.density(target.function)
-            # What moves with a folded coordinate has a limit of its own to be diagnosed.
-            if np.any(folded.evaluate(self.anchor)[1] * self.fold.power):
-                return None
-            target = Derived(folded)
-        peak = self.quadratic
-        profile = _FoldedProfile(
-            self.logp, peak, target, self.anchor, peak.curvature.scales, fold=self.fold
-        )
-        found = ProfileDiagnosis("peak", profile.top.at, profile.standard_error)
-        if power:
-            found = ProfileDiagnosis("limit", -power * np.inf)
-        if cutoff is None:
-            return found
-        root_deviance = max(root_deviance, np.sqrt(cutoff) + BRACKET_MARGIN)
-        ends, points = [], [profile.top]
-        # The profile of a folded coordinate is even, so it has only one side.
-        for sign in (1,) if power else (-1, 1):
-            side = profile.trace(sign, root_deviance=root_deviance, step_size=step_size)
-            if (end := profile.end(side, cutoff)) is None:
-                return None
-            ends.append(end_value(end))
-            if isinstance(end, Point):
-                found = replace(found, crossings=(*found.crossings, self.fold.unfold(end.x)[0]))
-            points += side.points[1:]
-        if power:
-            ends = sorted([found.at, self._unfolded(target, ends[0])])
-            points = [replace(p, at=self._unfolded(target, p.at)) for p in _interpolated(points)]
-        points = [
-            replace(p, x=self.fold.unfold(p.x)[0]) for p in sorted(points, key=lambda p: p.at)
-        ]
-        return replace(found, ends=(ends[0], ends[1]), points=tuple(points))
+        moved = target.evaluate(self.anchor)[1] != 0
+        if isinstance(target, Derived) and np.any(moved & (self.at_limit | self.flat)):
+            return None  # It may have a limit of its own to be diagnosed.
+        if np.any(moved & self.flat):
+            level = (Point(self.x, at, 0.0) for at in (-LOGIT_SATURATED, LOGIT_SATURATED))
+            return ProfileDiagnosis("plateau", ends=(-np.inf, np.inf), points=tuple(level))
+        profile = self._profile(target, moved, own_deviance)
+        if profile.is_folded or self.quadratic.regular:
+            found = profile.interval(
+                cutoff, root_deviance, step_size, np.any(moved & self.at_limit)
+            )
+        else:
+            found = diagnose(profile, cutoff, root_deviance=root_deviance, step_size=step_size)
+        return found and profile.unfolded_diagnosis(found)
 
-    def _unfolded(self, target: Target, at: float) -> float:
-        """Map a value of a folded coordinate back to its log or logit."""
-        if np.isinf(at):
-            return float(at * target.evaluate(self.fold.power)[0])
-        return target.evaluate(self.fold.unfold(np.full(self.anchor.size, at))[0])[0]
+    def _profile(self, target: Target, moved: Array, own_deviance: float) -> "_FoldedProfile":
+        fold, peak, density = self.fold.holding_sign_of(moved), self.quadratic, self._density
+        if np.any(squared := fold.power != self.fold.power):
+            # The Hessian carries over by the chain rule, at a point a width clear of 0.
+            widths = np.minimum(peak.curvature.scales, 1)
+            rates = np.where(squared, 0.5 / np.sqrt(np.maximum(peak.x, widths)), 1)
+            axes, scales = rates[:, None] * peak.curvature.axes, rates * peak.curvature.scales
+            peak = replace(
+                peak,
+                x=np.where(squared, np.sqrt(np.abs(peak.x)), peak.x),
+                curvature=replace(peak.curvature, axes=axes, scales=scales),
+                factor=rates[:, None] * peak.factor,
+                identified_factor=rates[:, None] * peak.identified_factor,
+            )
+            density = fold.density(self.logp)
+        if isinstance(target, Derived):
+            target = Derived(fold.density(target.function))
+        anchor, scales = fold.fold(self.anchor), peak.curvature.scales
+        if not peak.regular:
+            scales = np.where(fold.power != 0, scales, np.minimum(scales, self._anchor_scales))
+        return _FoldedProfile(density, peak, target, anchor, scales, own_deviance, fold=fold)
+
+    @cached_property
+    def _density(self) -> LogDensity:
+        return self.fold.density(self.logp)
+
+    @cached_property
+    def _anchor_scales(self) -> Array:
+        """The widths where no coefficient is on an asymptote."""
+        x = np.where(self.fold.power != 0, self.x, self.anchor)
+        return curvature_at(self.logp, x, self.logp.evaluate(x)[1]).scales
 
 
 @dataclass(frozen=True)
 class _FoldedProfile(Profile):
-    """A profile in folded coordinates."""
+    """A profile in folded coordinates. Each ascent begins with what the last one learnt."""
 
     fold: Fold = field(kw_only=True)
+    optimisers: dict[bytes, Bfgs] = field(default_factory=dict, kw_only=True)
 
-    def maximise_nuisance(self, x: Array, *, stop_below: float = -np.inf) -> Point | None:
-        """Start off the folds, where the gradient is 0 by symmetry even at a minimum."""
-        free = (self.fold.power != 0) & (self.target.evaluate(x)[1] == 0)
-        offset = np.minimum(self.anchor_scales, 1) / 4
-        return super().maximise_nuisance(
-            np.where(free & (np.abs(x) < offset), offset, x), stop_below=stop_below
+    def interval(
+        self,
+        cutoff: float | None,
+        root_deviance: float,
+        step_size: float,
+        at_limit: bool | np.bool_,
+    ) -> ProfileDiagnosis | None:
+        """Trace around a peak, or on the one side of a limit."""
+        found = ProfileDiagnosis("peak", self.top.at, self.standard_error)
+        found = ProfileDiagnosis("limit", -np.inf) if at_limit else found
+        if cutoff is None:
+            return found
+        root_deviance = max(root_deviance, np.sqrt(cutoff) + BRACKET_MARGIN)
+        ends: list[Point | float] = [-np.inf] if at_limit else []
+        points = [self.top]
+        for sign in (1,) if at_limit else (-1, 1):
+            side = self.trace(sign, root_deviance=root_deviance, step_size=step_size)
+            if (end := self._end(side, cutoff)) is None:
+                return None
+            ends.append(end)
+            points += side.points[1:]
+        return replace(
+            found,
+            ends=(end_value(ends[0]), end_value(ends[1])),
+            points=tuple(sorted(points, key=lambda point: point.at)),
+            crossings=tuple(end.x for end in ends if isinstance(end, Point)),
         )
 
-    def limited_step(self, step: Array, points: list[Point]) -> Array:
-        """Also keep a folded logit short of the other end of its range."""
-        step = super().limited_step(step, points)
-        if not self._is_logit:
-            return step
-        room = np.pi / 2 - points[-1].at
-        longest = min(MAX_ANGLE_STEP, MAX_SHARE_TO_END * room)
-        return step * min(1.0, longest / self.target.evaluate(step)[0])
+    def unfolded_diagnosis(self, found: ProfileDiagnosis) -> ProfileDiagnosis:
+        """Carry a diagnosis back to the logs and logits."""
+        unfold, points = self.fold.unfold, found.points
+        crossings = tuple(unfold(x)[0] for x in found.crossings)
+        higher = None if found.higher is None else unfold(found.higher)[0]
+        found = replace(found, crossings=crossings, higher=higher)
+        if not self.is_folded:
+            return found
+        points = tuple(replace(p, at=self._unfolded(p.at)) for p in _interpolated(points))
+        lower, upper = sorted(map(self._unfolded, found.ends))
+        return replace(
+            found,
+            at=self._unfolded(found.at),
+            se=found.se * abs(self._own(unfold(self.top.x)[1])),
+            ends=(lower, upper),
+            points=tuple(sorted(points, key=lambda point: point.at)),
+        )
 
-    def open_limit(self, points: list[Point], sign: int, scale: float) -> float | None:
-        if self._is_logit and np.pi / 2 - points[-1].at < AT_OTHER_END:
-            return np.inf
-        return super().open_limit(points, sign, scale)
+    @property
+    def is_folded(self) -> bool:
+        return isinstance(self.target, Coordinate) and bool(self._own(self.fold.power))
 
     @property
     def is_angle(self) -> bool:  # type: ignore[override]
         return False
 
-    @property
-    def _is_logit(self) -> bool:
-        return isinstance(self.target, Coordinate) and bool(self.fold.logit[self.target.index])
+    def trace(self, sign: int, *, root_deviance: float, step_size: float) -> Side:
+        self.optimisers.clear()  # The other side's far end says little of this one.
+        return super().trace(sign, root_deviance=root_deviance, step_size=step_size)
 
-    def end(self, side: Side, cutoff: float) -> Point | float | None:
+    def maximise_nuisance(self, x: Array, *, stop_below: float = -np.inf) -> Point | None:
+        """Use BFGS alone where it converges: no folded coordinate has an asymptote to fool it."""
+        at, normal = self.target.evaluate(x)
+        start = self.fold.at_least(x, CLEARANCE * np.minimum(self.anchor_scales, 1) * (normal == 0))
+        if not (np.isfinite(at) and np.isfinite(self.logp.value(start))):
+            return Point(x, at, np.inf)
+        level_set = self.target.hold(self.logp, start, self.quadratic.curvature.scales)
+        free = level_set.free
+        optimiser = self.optimisers.pop(free.tobytes(), None) or self._optimiser(normal, free)
+        tolerance = TRACE_TOLERANCE if stop_below > 0 and self.quadratic.regular else END_TOLERANCE
+        nuisance, value, converged = optimiser.ascend(level_set.logp, start[free], tolerance)
+        found = level_set.lift(nuisance)
+        if not converged or self.logp.saturated(found).any():
+            return super().maximise_nuisance(found, stop_below=stop_below)
+        self.optimisers[free.tobytes()] = optimiser
+        return Point(found, at, 2 * (self.quadratic.value - value))
+
+    def maximise_with_restart(self, x: Array, *, at_boundary: bool = False) -> Point | None:
+        """A costly density is restarted only at the interval's ends, or where an ascent fails."""
+        trial = self.logp.is_costly and self.maximise_nuisance(x, stop_below=NEGLIGIBLE_DEVIANCE)
+        if trial and np.isfinite(trial.deviance):
+            return trial
+        return super().maximise_with_restart(x, at_boundary=at_boundary)
+
+    def limited_step(self, step: Array, points: list[Point]) -> Array:
+        """Also stop a folded target at the end of its range."""
+        step = super().limited_step(step, points)
+        if not self.is_folded:
+            return step
+        move, logit = self._own(step), self._own(self.fold.logit)
+        room = self._room(points[-1].at, np.sign(move)) - AT_FOLD / 2
+        return step * min(1.0, min(room, MAX_ANGLE_STEP if logit else np.inf) / abs(move))
+
+    def open_limit(self, points: list[Point], sign: int, scale: float) -> float | None:
+        if self.is_folded and self._room(points[-1].at, sign) < AT_FOLD:
+            return sign * np.inf
+        return super().open_limit(points, sign, scale)
+
+    def _optimiser(self, normal: Array, free: Array) -> Bfgs:
+        """Begin from the covariance given the target, with any asymptote's width cut down."""
+        curvature = self.quadratic.curvature
+        factor = curvature.axes / np.sqrt(np.maximum(np.abs(curvature.values), ZERO_EIGENVALUE))
+        widest = np.where(self.fold.power != 0, 1, np.inf)
+        if not self.quadratic.regular:
+            widest = np.minimum(widest, ASYMPTOTE_WIDTHS * self.anchor_scales)
+        factor = factor / np.max(np.abs(factor) / widest[:, None], axis=0, initial=1)
+        direction = factor.T @ normal / (np.linalg.norm(factor.T @ normal) or 1)
+        factor = (factor - np.outer(factor @ direction, direction))[free]
+        longest = np.where(self.fold.logit, MAX_ANGLE_STEP, self.logp.max_step)
+        return Bfgs(
+            factor @ factor.T, np.where(self.fold.power, longest, np.minimum(longest, widest))[free]
+        )
+
+    def _end(self, side: Side, cutoff: float) -> Point | float | None:
         """Return an interval's end, unless a restart with the anchor's scales refutes it."""
         if side.ending not in ("reached", "open"):
             return None
@@ -174,45 +263,81 @@ class _FoldedProfile(Profile):
             return side.limit
         if (point := self.crossing(side, cutoff)) is None:
             return None
-        level_set = self.target.hold(self.logp, point.x, self.anchor_scales)
-        is_scale = self.logp.is_transformed | (self.fold.power != 0)
-        nuisance = np.where(is_scale, self.anchor, point.x)[level_set.free]
-        nuisance, value, converged = quasi_newton(
-            level_set.logp, nuisance, self.quadratic.factor[level_set.free]
+        # Only on an asymptote or beside a fold can the nuisance parameters be trapped.
+        margins = CLEARANCE * np.minimum(self.anchor_scales, 1)
+        near = self.fold.is_scale & (self.fold.distances(point.x) < margins)
+        free = self.target.evaluate(point.x)[1] == 0
+        if not np.any(trapped := free & (near | self.logp.saturated(point.x))):
+            return point
+        clear = np.where(
+            self.fold.logit, QUARTER_TURN / 2, np.where(near, 8 * margins, self.anchor)
         )
-        if not converged:
-            value = level_set.logp.value(
-                newton(level_set.logp, nuisance, steps=MAX_RESTART_STEPS)[0]
-            )
-        deviance = 2 * (self.quadratic.value - value)
-        return point if deviance > cutoff - REFUTING_TOLERANCES * self.tolerance else None
+        self.optimisers.clear()
+        start = np.where(trapped | (free & self.fold.logit), clear, point.x)
+        again = self.maximise_nuisance(start, stop_below=NEGLIGIBLE_DEVIANCE)
+        refuted = again and again.deviance < cutoff - REFUTING_TOLERANCES * self.tolerance
+        return None if refuted else point
+
+    def _own(self, values: Array) -> float:
+        """Pick out the element of a target that is a coordinate."""
+        assert isinstance(self.target, Coordinate)
+        return float(values[self.target.index])
+
+    def _room(self, at: float, sign: float) -> float:
+        """Return the distance to the end of the target's range."""
+        upper = QUARTER_TURN if self._own(self.fold.logit) else np.inf
+        return at if sign < 0 else upper - at
+
+    def _unfolded(self, at: float) -> float:
+        if np.isinf(at):
+            return at * self._own(self.fold.power)
+        return self._own(self.fold.unfold(np.full(self.anchor.size, at))[0])
 
 
-def _interpolated(points: list[Point]) -> list[Point]:
-    """Add points near the fold, where the root deviance is linear in u but not once unfolded."""
-    at = [point.at for point in points]
-    root = PchipInterpolator(at, [point.root_deviance for point in points])
-    more = [Point(points[1].x, u, float(root(u)) ** 2) for u in at[1] * FILL_SHARES]
-    return [*points, *more]
+def _interpolated(points: Sequence[Point]) -> list[Point]:
+    """Add points between these, since the root deviance is linear in u but not once unfolded."""
+    if len(points) < 2:
+        return list(points)
+    at, top = np.array([point.at for point in points]), min(points, key=lambda p: p.deviance)
+    root = PchipInterpolator(at, np.sign(at - top.at) * [point.root_deviance for point in points])
+    between = at[:-1, None] + np.diff(at)[:, None] * np.array([0.25, 0.5, 0.75])
+    shares = FILL_SHARES if at[0] < AT_FOLD else FILL_SHARES[:0]
+    more = np.unique([*between.flat, *(at[0] + (at[1] - at[0]) * shares)])
+    return [*points, *(Point(top.x, u, float(root(u)) ** 2) for u in more)]
 
 
-def folded_peak(logp: LogDensity, x: Array, logit: Array, anchor: Array) -> FoldedPeak | None:
+def folded_peak(
+    logp: LogDensity, x: Array, logit: Array, anchor: Array, always: Fold | None = None
+) -> FoldedPeak | None:
     """Fold the logs and logits that have run out to a limit, if that leaves a regular peak.
 
     `x` is the maximum, `logit` marks the logits, and `anchor` is a point clear of any asymptote.
+    The coordinates of the fold `always` are folded wherever they are.
     """
-    origin, power = np.zeros((2, x.size))
+    origin, power = (
+        np.zeros((2, x.size)) if always is None else np.array([always.origin, always.power])
+    )
+    at_limit, flat = np.zeros((2, x.size), dtype=bool)
     for index in np.flatnonzero(logp.is_transformed).tolist():
-        if found := _fit_asymptote(logp, x, index, anchor[index]):
-            origin[index], power[index] = found
+        if power[index] and logit[index] and _has_no_effect(logp, x, index):
+            flat[index] = True
+        elif found := _fit_asymptote(logp, x, index, anchor[index]):
+            (origin[index], power[index]), at_limit[index] = found, True
     if not power.any():
         return None
-    fold = Fold(np.where(logit, 0, origin), power, logit & (power != 0))
-    folded = fold.density(logp)
-    quadratic = quadratic_approximation(folded, np.where(power != 0, 0, x))
-    if not (quadratic.regular and abs(quadratic.value - logp.value(x)) < NEGLIGIBLE_DEVIANCE):
-        return None
-    return FoldedPeak(fold, folded, quadratic, fold.fold(anchor))
+    reflections = always.reflections if always else ()
+    fold = Fold(np.where(logit, 0, origin), power, logit & (power != 0), reflections)
+    peak = FoldedPeak(logp, x, anchor, fold, at_limit, flat)
+    same = abs(peak.quadratic.value - logp.value(x)) < NEGLIGIBLE_DEVIANCE
+    # A coefficient may have run off too, but each folded coordinate must be a parabola.
+    widths = np.diag(np.where(flat, 0, peak.quadratic.curvature.scales))[(power != 0) & ~flat]
+    regular = peak.quadratic.regular or (always and peak.has_parabolas(widths))
+    return peak if same and regular else None
+
+
+def _has_no_effect(logp: LogDensity, x: Array, index: int) -> bool:
+    moved = (np.where(np.arange(x.size) == index, logit, x) for logit in (-3.0, 3.0))
+    return all(abs(logp.value(point) - logp.value(x)) < NEGLIGIBLE_DEVIANCE for point in moved)
 
 
 def _fit_asymptote(

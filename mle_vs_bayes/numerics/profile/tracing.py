@@ -151,7 +151,11 @@ class Profile(ProfileDeviance):
 
         def excess(share: float) -> float:
             if share not in found:
-                x = found[0.0].x + share * (found[1.0].x - found[0.0].x)
+                # The points found so far give the nuisance parameters an ever nearer start.
+                below = max(known for known in found if known < share)
+                above = min(known for known in found if known > share)
+                first, last = found[below].x, found[above].x
+                x = first + (share - below) / (above - below) * (last - first)
                 point = None if exhausted() else profile.maximise_nuisance(x)
                 if point is None:
                     raise ValueError

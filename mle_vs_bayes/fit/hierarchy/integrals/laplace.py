@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from mle_vs_bayes.fit.hierarchy import findings
-from mle_vs_bayes.fit.hierarchy.integrals.terms import TermwiseIntegral
+from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand, TermwiseIntegral
 from mle_vs_bayes.fit.hierarchy.joint import LOG_ROOT_TWO_PI
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.montecarlo.importance import RELIABLE_PARETO_K, effective_size, pareto_k
@@ -21,22 +21,25 @@ NORMAL_WITHIN = 1e-7
 class LaplaceIntegral(TermwiseIntegral):
     """Takes the effects, given the data, to be normal around their mode."""
 
+    def __init__(self, integrand: Integrand) -> None:
+        super().__init__(integrand)
+        self._hessian_gradients = integrand.along_pairs(integrand.terms.hessian_gradients)
+        self._shifted_gradient = integrand.terms.shifted_gradient.given(data=integrand.data)
+
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         integrand, mode = self.integrand, self.integrand.mode(theta)
         if mode is None:
             return -np.inf, np.zeros(theta.size)
-        terms, data, pairs = integrand.terms, integrand.data, integrand.pairs
+        pairs = integrand.pairs
         weights = np.zeros((len(pairs), len(mode.terms)))
         weights[integrand.pair, integrand.term] = mode.factor.inverse[integrand.plan.places]
         by_theta, by_v = np.zeros(theta.size), np.zeros(mode.v.size)
-        for pair, row in zip(pairs, weights, strict=True):
+        for pair, row, gradients in zip(pairs, weights, self._hessian_gradients, strict=True):
             share = row / 2 if pair[0] == pair[1] else row
-            parts = terms.hessian_gradients(
-                theta, mode.v, *integrand.directions[pair], share, data=data
-            )
+            parts = gradients(theta, mode.v, share)
             by_theta, by_v = by_theta + parts[0], by_v + parts[1]
         # The determinant also changes because the mode moves with theta.
-        by_theta += terms.shifted_gradient(theta, mode.v, mode.factor.solve(by_v), data=data)
+        by_theta += self._shifted_gradient(theta, mode.v, mode.factor.solve(by_v))
         return mode.terms.sum() + mode.v.size * LOG_ROOT_TWO_PI - mode.factor.log_det / 2, by_theta
 
     def check(self, theta: Array) -> Integration:
@@ -49,7 +52,7 @@ class LaplaceIntegral(TermwiseIntegral):
         for row in logs:
             noise = rng.standard_normal(mode.v.size)
             v = mode.v + mode.factor.correlate(noise)
-            drop = integrand.terms.values(theta, v, data=integrand.data) - mode.terms
+            drop = integrand.values(theta, v) - mode.terms
             row[:] = (integrand.by_block @ drop)[:-1] + np.bincount(integrand.block, noise**2) / 2
         logs[np.isnan(logs)] = -np.inf
         if np.abs(logs).max() < NORMAL_WITHIN:  # The density is normal in the effects.

@@ -20,6 +20,7 @@ from mle_vs_bayes.fit.backend.functions import Data, Tensor, function
 from mle_vs_bayes.fit.backend.graphs import stabilised, substitute, total
 from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.backend.repeated import Repeated
 from mle_vs_bayes.fit.hierarchy import findings
 from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
 from mle_vs_bayes.fit.hierarchy.joint import LOG_ROOT_TWO_PI, Joint
@@ -158,8 +159,8 @@ class NormalModel:
         batch = joint.by_rows(e, steps)
         inputs = [joint.theta, steps, *(c for response in self.responses for c in response.centres)]
         gradient = pt.grad(constant + pt.sum(batch * pull), joint.theta)
-        self.forward = function(inputs, [batch, constant]).taped
-        self.backward = function([*inputs, pull], gradient).taped
+        self.forward = Repeated(inputs, [batch, constant])
+        self.backward = Repeated([joint.theta, pull, *inputs[1:]], gradient)
 
 
 @dataclass(frozen=True)
@@ -178,18 +179,23 @@ class NormalIntegral(Integral):
     exact = True
 
     def __init__(self, model: NormalModel, data: Data) -> None:
-        self._model, self._data, size = model, data, model.joint.size
+        size = model.joint.size
         reduced = [response.reduce(data) for response in model.responses]
         self._centres = [centre for _, centres, _ in reduced for centre in centres]
         self._offset = sum(offset for _, _, offset in reduced)
+        self._at_steps = model.forward.given(*self._centres, data=data)
         uneven = LONG * np.random.default_rng(0).uniform(1, 2, size)
 
         def changed(moved: Array) -> Array:
-            before, after = self._forward(model.trials[1], np.outer([0, 1], uneven * moved))[0]
+            before, after = self._at_steps(model.trials[1], np.outer([0, 1], uneven * moved))[0]
             return before != after
 
         pattern, colours = dependence(changed, model.joint.families, MOST_PARAMETERS)
         self._steps = LONG * (colours == np.arange(-1, colours.max() + 1)[:, None])
+        self._forward, self._backward = (
+            part.given(self._steps, *self._centres, data=data)
+            for part in (model.forward, model.backward)
+        )
         self._length = length = pattern.shape[0]
         blocks = [products for products, _, _ in reduced]
         rest = sparse.eye_array(length - sum(block.shape[0] for block in blocks))
@@ -221,9 +227,7 @@ class NormalIntegral(Integral):
         pull = np.zeros((len(self._steps), self._length))
         pull.ravel()[self._cells] = by_slope
         pull[0] = -weighted - pull.sum(axis=0)
-        return value, self._model.backward(
-            theta, self._steps, *self._centres, pull, data=self._data
-        )
+        return value, self._backward(theta, pull)
 
     def logp_many(self, thetas: Array) -> Array:
         return np.array([solved[0] if solved else -np.inf for solved in map(self._solve, thetas)])
@@ -242,16 +246,13 @@ class NormalIntegral(Integral):
 
     def log_density(self, theta: Array, v: Array) -> float:
         """The log density of the data and the effects, as this class understands it."""
-        (e,), constant = self._forward(theta, v[None])
+        (e,), constant = self._at_steps(theta, v[None])
         constant = constant + self._offset - v.size * LOG_ROOT_TWO_PI
         return float(constant - e @ (self._products @ e) / 2)
 
-    def _forward(self, theta: Array, steps: Array) -> list[Array]:
-        return self._model.forward(theta, steps, *self._centres, data=self._data)
-
     def _solve(self, theta: Array) -> tuple[float, Array, Array, _Factored] | None:
         """Return the log of the integral, the mode, C e at the mode, and the precision."""
-        batch, constant = self._forward(theta, self._steps)
+        batch, constant = self._forward(theta)
         offset = batch[0]
         slopes = (batch.ravel()[self._cells] - offset[self._rows]) / LONG
         if self._last is None or np.any(

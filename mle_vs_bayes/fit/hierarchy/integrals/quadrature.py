@@ -32,7 +32,9 @@ class QuadratureIntegral(TermwiseIntegral):
 
     def __init__(self, integrand: Integrand) -> None:
         super().__init__(integrand)
-        block = integrand.block
+        block, terms, data = integrand.block, integrand.terms, integrand.data
+        self._at_points = terms.at_points.given(data=data)
+        self._weighted_gradient = terms.weighted_gradient.given(data=data)
         self._first = np.unique(block, return_index=True)[1]
         self._second = np.setdiff1d(np.arange(block.size), self._first)
         self._dimensions = 2 if self._second.size else 1
@@ -72,7 +74,7 @@ class QuadratureIntegral(TermwiseIntegral):
             if (idle := share[:, :-1] < 1e-25).any():  # Such a node may overflow.
                 points = np.where(idle[:, integrand.block], mode.v, points)
             share = share[:, integrand.block_of_term]
-            gradient += integrand.terms.weighted_gradient(theta, points, share, data=integrand.data)
+            gradient += self._weighted_gradient(theta, points, share)
         return value, gradient
 
     def check(self, theta: Array) -> Integration:
@@ -107,7 +109,7 @@ class QuadratureIntegral(TermwiseIntegral):
         integrand, (nodes, log_weights) = self.integrand, rule(NODES[level], self._dimensions)
         logs = np.empty((len(nodes), integrand.blocks + 1))
         for part, points in self._points(mode, level):
-            terms = integrand.terms.at_points(theta, points, data=integrand.data)
+            terms = self._at_points(theta, points)
             logs[part] = (integrand.by_block @ terms.T).T
         logs[~np.isfinite(logs)] = -np.inf
         logs[:, :-1] += log_weights[:, None]

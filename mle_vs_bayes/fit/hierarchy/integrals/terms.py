@@ -4,10 +4,8 @@ Effects that share no term get the same colour. Derivatives of the whole vector 
 colours then hold every second derivative, however many effects there are.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -17,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from mle_vs_bayes.fit.backend.functions import Data, Tensor, function
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.backend.repeated import Partial, Repeated
 from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
 from mle_vs_bayes.fit.hierarchy.joint import Joint
 from mle_vs_bayes.numerics.log_density import EPS, Array
@@ -39,39 +38,39 @@ class Terms:
         self._inputs = [joint.theta, joint.v]
         self._one, self._other = pt.dvector("one"), pt.dvector("other")
         self._points = pt.dmatrix("points")
-        self.values = function(self._inputs, self.graph).taped
+        self.values = Repeated(self._inputs, self.graph)
         self.start = function(self._inputs, joint.start, mode=ONCE)
 
     @cached_property
-    def derivatives(self) -> Callable[..., Any]:
-        """Gives the terms, their slopes along one direction, and theirs along another."""
+    def derivatives(self) -> Repeated:
+        """Gives the terms, their derivatives along one direction, and theirs along another."""
         outputs = [self.graph, self._first_derivatives, self._second_derivatives]
-        return function([*self._inputs, self._one, self._other], outputs).taped
+        return Repeated([*self._inputs, self._one, self._other], outputs)
 
     @cached_property
-    def hessian_gradients(self) -> Callable[..., Any]:
+    def hessian_gradients(self) -> Repeated:
         """Gives the gradients by `theta` and `v` of a weighted sum of second derivatives."""
         weights = pt.dvector("weights")
         gradients = _gradient(pt.sum(weights * self._second_derivatives), self._inputs)
-        return function([*self._inputs, self._one, self._other, weights], gradients).taped
+        return Repeated([*self._inputs, weights, self._one, self._other], gradients)
 
     @cached_property
-    def shifted_gradient(self) -> Callable[..., Any]:
+    def shifted_gradient(self) -> Repeated:
         """Gives the gradient by `theta` of the total, plus that of its slope along a direction."""
         gradient = _gradient(pt.sum(self.graph + self._first_derivatives), self.joint.theta)
-        return function([*self._inputs, self._one], gradient).taped
+        return Repeated([*self._inputs, self._one], gradient)
 
     @cached_property
-    def at_points(self) -> Callable[..., Any]:
+    def at_points(self) -> Repeated:
         """Gives a row of terms for each row of effects."""
-        return function([self.joint.theta, self._points], self._batch).taped
+        return Repeated([self.joint.theta, self._points], self._batch)
 
     @cached_property
-    def weighted_gradient(self) -> Callable[..., Any]:
+    def weighted_gradient(self) -> Repeated:
         """Gives the gradient by `theta` of a weighted sum of what `at_points` gives."""
         weights = pt.dmatrix("weights")
         gradient = _gradient(pt.sum(weights * self._batch), self.joint.theta)
-        return function([self.joint.theta, self._points, weights], gradient).taped
+        return Repeated([self.joint.theta, self._points, weights], gradient)
 
     @cached_property
     def _batch(self) -> Tensor:
@@ -103,14 +102,14 @@ class Integrand:
     def __init__(self, terms: Terms, data: Data, trial: Array) -> None:
         self.terms, self.data, joint = terms, data, terms.joint
         self.start = terms.start(trial, np.zeros(joint.size), data=data)
-        rng = np.random.default_rng(0)
+        self.values, rng = terms.values.given(data=data), np.random.default_rng(0)
         base, nudge = (
             self.start + rng.uniform(1e-3, 2e-3, joint.size),
             rng.uniform(1, 2, joint.size),
         )
-        before = terms.values(trial, base, data=data)
+        before = self.values(trial, base)
         pattern, self.colours = dependence(
-            lambda moved: terms.values(trial, base + 0.01 * nudge * moved, data=data) != before,
+            lambda moved: self.values(trial, base + 0.01 * nudge * moved) != before,
             joint.families,
             MOST_EFFECTS_IN_A_TERM,
         )
@@ -188,11 +187,8 @@ class Integrand:
     def expansion(self, theta: Array, v: Array) -> tuple[Array, Array, Array]:
         """Return the terms, the gradient of their total, and minus its Hessian, assembled."""
         slopes, seconds = np.zeros((len(self.directions), len(self.block_of_term))), []
-        for one, other in self.pairs:
-            directions = self.directions[one], self.directions[other]
-            terms, slopes[one], second = self.terms.derivatives(
-                theta, v, *directions, data=self.data
-            )
+        for (one, _), derivatives in zip(self.pairs, self._derivatives, strict=True):
+            terms, slopes[one], second = derivatives(theta, v)
             seconds.append(second)
         gradient = np.bincount(self._effect, slopes[self.colours[self._effect], self._term], v.size)
         return terms, gradient, self.plan.assemble(-np.array(seconds)[self.pair, self.term])
@@ -200,12 +196,20 @@ class Integrand:
     def is_complete(self, theta: Array, v: Array) -> bool:
         """Check the pattern: one direction's slopes must add up from those of the colours."""
         direction = np.random.default_rng(1).normal(size=v.size)
-        slopes = self.terms.derivatives(theta, v, direction, direction, data=self.data)[1]
+        slopes = self.terms.derivatives.recorded(theta, v, direction, direction, data=self.data)[1]
         total = self.expansion(theta, v)[1] @ direction
         return bool(abs(slopes.sum() - total) <= 1e-9 * np.abs(slopes).sum() + 1e-9)
 
+    def along_pairs(self, function: Repeated) -> list[Partial]:
+        """Hold a function's last two inputs at the directions of each pair of colours."""
+        return [function.given(*self.directions[pair], data=self.data) for pair in self.pairs]
+
+    @cached_property
+    def _derivatives(self) -> list[Partial]:
+        return self.along_pairs(self.terms.derivatives)
+
     def _block_logps(self, theta: Array, v: Array) -> Array:
-        logps = self.by_block @ self.terms.values(theta, v, data=self.data)
+        logps = self.by_block @ self.values(theta, v)
         return np.where(np.isnan(logps), -np.inf, logps)[:-1]
 
     def _better_start(self, theta: Array) -> Array:
