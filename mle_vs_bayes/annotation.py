@@ -11,30 +11,104 @@ import pymc as pm
 _ATTRIBUTE = "_mle_vs_bayes_annotation"
 _DATA_ATTRIBUTE = "_mle_vs_bayes_annotated_data"
 _REPLACED = "The data were replaced after the model was built. Its priors are still the first ones."
-# The Deterministic that holds the sum of each row's group effects, in a model with `Groups`.
-GROUP_SUM = "group_effects"
+
+# Values by row: the name of a `pm.Data`, an array, a constant, or several of those side by side.
+type Columns = str | np.ndarray | float | tuple[Columns, ...]
 
 
 @dataclass(frozen=True)
-class Groups:
-    """The group terms of a model that uses `modelling.group_effects`.
+class Term:
+    """A term as the formula writes it, with the table's `rows` for its coefficients.
+
+    An `intercept` adds up to 1 in every row, as do the levels of a factor that replace it.
+    """
+
+    name: str
+    rows: tuple[str, ...]
+    intercept: bool = False
+
+
+@dataclass(frozen=True)
+class GroupEffects:
+    """A term such as ``(1 + days | subject)``, whose effects are normal around 0.
 
     Attributes
     ----------
-    terms
-        For the stem of each term's variables, what it groups by.
-    columns
-        The predictor columns that only name groups.
+    grouping, kinds
+        What it groups by, and a name for the effects on each column of `Z`: ``days | subject``.
+    index, Z
+        The position of each row's group, and the columns that its effects multiply.
+    correlated
+        Whether a group's effects may be correlated with each other.
+    latent, parameters
+        The variable that has a row for each group, and those that set the SDs and correlations.
+    root
+        The Deterministic for which the effects are ``latent @ root.T``. Predictions need it.
     """
 
-    terms: Mapping[str, str]
-    columns: tuple[str, ...]
+    grouping: str
+    kinds: tuple[str, ...]
+    index: Columns
+    Z: Columns
+    correlated: bool
+    latent: str
+    parameters: tuple[str, ...]
+    root: str = ""
+
+
+@dataclass(frozen=True)
+class Design:
+    """Which variable plays which part in a regression. Any other model's is empty.
+
+    Nesting, default tests, ratios, predictions and checks read this, and assume no names. It names
+    `pm.Data` where it can, so it stays true when their values are replaced.
+
+    Attributes
+    ----------
+    response
+        The observed variable whose distribution follows the linear predictor.
+    matrices, offset
+        For each variable of coefficients, the columns that it multiplies; and what is added.
+    link, ratio
+        The scale of the linear predictor, and what the exponential of a slope is called there, such
+        as ``"odds ratio"``.
+    terms, predictors
+        The fixed terms, and the table's columns that predict, other than by naming a group.
+    groups, group_sum
+        The group terms, and the Deterministic that holds the sum of each row's effects.
+    extras
+        What else the model reads in each row, by its role, such as ``"trials"``.
+    noise
+        The parameters that set the scale of the noise.
+    """
+
+    response: str = ""
+    matrices: Mapping[str, Columns] = field(default_factory=dict)
+    offset: Columns = 0.0
+    link: str = "identity"
+    ratio: str = ""
+    terms: tuple[Term, ...] = ()
+    predictors: tuple[str, ...] = ()
+    groups: tuple[GroupEffects, ...] = ()
+    group_sum: str = ""
+    extras: Mapping[str, Columns] = field(default_factory=dict)
+    noise: tuple[str, ...] = ()
+
+    @property
+    def slopes(self) -> tuple[str, ...]:
+        """The rows of every term but the intercept."""
+        return tuple(row for term in self.terms if not term.intercept for row in term.rows)
+
+    def covariates(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Leave out the columns that only name groups."""
+        return rows.filter(self.predictors) if self.groups else rows
 
 
 @dataclass(frozen=True)
 class Untransformed:
-    """A column of which the response is a monotone function, with the log of its slope by row."""
+    """A column of which the `response` is a monotone function, with the log of its slope by row."""
 
+    response: str
     values: np.ndarray
     log_jacobian: np.ndarray
 
@@ -71,8 +145,6 @@ class Predictor:
         The labels, if the model is a classifier.
     contrast
         A label and another `pm.Deterministic` like `expected`, drawn at the MLE for comparison.
-    groups
-        The group terms, if there are any.
     """
 
     rows: pd.DataFrame
@@ -83,7 +155,6 @@ class Predictor:
     outcome: str | None = None
     classes: tuple[str, ...] = ()
     contrast: tuple[str, str] | None = None
-    groups: Groups | None = None
 
 
 @dataclass(frozen=True)
@@ -125,12 +196,8 @@ class Annotation:
         Whether the priors are defaults, which stand for nobody's knowledge.
     default_variables
         The variables that have such priors, if only some do.
-    design, link
-        For each variable of a linear predictor, the columns that it multiplies: an array, the name
-        of a `pm.Data`, or 1 for a mean. `link` names the predictor's scale, if `ratio` does not.
-    coefficients, ratio
-        The rows that multiply a regression's terms, and what their exponentials are called, such
-        as ``"odds ratio"``.
+    design
+        A regression's `Design`. A mapping stands for one that has only its `matrices`.
     transformed
         The columns that a response such as ``log(y)`` puts on another scale.
     predictor
@@ -160,8 +227,6 @@ class Annotation:
     latent: Sequence[str] | None = None
     priors_from_data: bool = False
     default_priors: bool = False
-    coefficients: Sequence[str] = ()
-    ratio: str = ""
     predictor: Predictor | None = None
     recipe: Sequence[str] = ()
     row_labels: pd.Index | None = None
@@ -173,12 +238,13 @@ class Annotation:
     unused: pd.DataFrame | None = None
     weights: Weights | None = None
     default_variables: Sequence[str] = ()
-    design: Mapping[str, np.ndarray | str | float] = field(default_factory=dict)
-    link: str = ""
+    design: Design = field(default_factory=Design)
 
 
 def annotate(model: pm.Model, **fields: Any) -> pm.Model:
     """Attach fields of `Annotation` to a model, keeping those already there, and return it."""
+    if isinstance(fields.get("design"), Mapping):
+        fields["design"] = Design(matrices=fields["design"])
     setattr(model, _ATTRIBUTE, replace(annotation_of(model), **fields))
     setattr(model, _DATA_ATTRIBUTE, _data_of(model))
     return model

@@ -83,8 +83,8 @@ def choose(
     models
         By name, models or results of `compare`. A result keeps its own settings and draws.
     nested
-        Whether each model is a special case of its neighbour, as a p-value needs. By default the
-        built-in regressions know, and other models get none.
+        Whether each model is a special case of its neighbour, as a p-value needs. By default it
+        is read from the regressions' designs, and other models get none.
     priors, potentials
         As in `compare`. Each applies to every model that has its name.
     ci_prob

@@ -4,7 +4,7 @@ The built-in models use nothing else of ours but the top level, so a model of yo
 that they do.
 """
 
-from mle_vs_bayes.annotation import Predictor
+from mle_vs_bayes.annotation import Design, Predictor, Term
 from mle_vs_bayes.inputs.columns.categories import codes
 from mle_vs_bayes.inputs.columns.counts import (
     read_candidates,

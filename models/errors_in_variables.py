@@ -72,7 +72,7 @@ def build(data: pd.DataFrame, *, formula: str | None = None, error_ratio: float 
     return mvb.annotate(
         line(design, error_ratio),
         labels={"beta": design.terms, "x": [predictor], "y": [name]},
-        design={"beta": design.X},
+        design={"beta": (1, "predictor")},
         var_names=["beta", *OTHER_ROWS],
         notes=[
             f"The error in {name} is taken to have {error_ratio:g} times the variance of "

@@ -78,6 +78,7 @@ def build(
     if n is None or (n <= 1).all():
         design.require_repeats("the chance in a single yes or no")
     shares = y.astype(float) if n is None else y / n
+    model = logistic(design, y, n)
     return design.annotate(
-        logistic(design, y, n), observed=shares, label=label, notes=[note], ratio="odds ratio"
+        model, observed=shares, label=label, notes=[note], link="logit", ratio="odds ratio"
     )

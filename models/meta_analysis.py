@@ -66,7 +66,7 @@ def build(
         notes=[f"The estimates are in the column {effect}, and their standard errors in {se}."],
         var_names=["mu", "tau"],
         latent=["z"],
-        design={"mu": 1},
+        design=modelling.Design("y", {"mu": 1}, extras={"se": "se"}),
         rows_used=int(used.sum()),
         row_labels=data.index[used],
         rows_dropped=int((~used).sum()),

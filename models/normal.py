@@ -38,7 +38,7 @@ def build(data: pd.DataFrame, *, column: str | None = None) -> pm.Model:
     return mvb.annotate(
         normal(values.to_numpy()),
         labels={"y": [values.name]},
-        design={"mu": 1},
+        design=modelling.Design("y", {"mu": 1}, noise=("sigma",)),
         rows_used=len(values),
         row_labels=values.index,
         rows_dropped=len(data) - len(values),

@@ -46,4 +46,6 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
         design.response, hint="For a rate, write count ~ x + offset(log(exposure))."
     )
     model = poisson(design, y)
-    return design.annotate(model, observed=y.astype(float), outcome="y", ratio="rate ratio")
+    return design.annotate(
+        model, observed=y.astype(float), outcome="y", link="log", ratio="rate ratio"
+    )

@@ -6,9 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from mle_vs_bayes.annotation import GROUP_SUM
 from mle_vs_bayes.inputs.formulas.design import ModelMatrices
-from mle_vs_bayes.inputs.formulas.groups import GroupTerm
+from mle_vs_bayes.inputs.formulas.groups import GROUP_SUM, GroupTerm
 from mle_vs_bayes.inputs.prior_scales import group_scales
 
 
@@ -23,16 +22,16 @@ def group_effects(design: ModelMatrices, *, link: bool = False) -> Any:
 
 
 def _term(group: GroupTerm, scales: np.ndarray) -> Any:
-    stem = group.stem
+    stem, names = group.stem, group.declared
     dims = f"{stem}_level", f"{stem}_term"
     pm.modelcontext(None).add_coords({dims[0]: group.grouping.labels, dims[1]: group.terms})
-    sd = pm.HalfNormal(f"{stem}_sd", scales, dims=dims[1])
+    sd = pm.HalfNormal(names.parameters[0], scales, dims=dims[1])
     root = sd[:, None] * (_correlation_root(group) if group.pairs else np.eye(len(scales)))
-    pm.Deterministic(f"{stem}_root", root)
+    pm.Deterministic(names.root, root)
     # Standard normals are scaled first and indexed afterwards, so a step costs groups and not rows.
-    z = pm.Normal(f"{stem}_z", dims=dims)
+    z = pm.Normal(names.latent, dims=dims)
     effect = pm.Deterministic(f"{stem}_effect", z @ root.T if group.pairs else z * sd, dims=dims)
-    index, Z = pm.Data(f"{stem}_index", group.index), pm.Data(f"{stem}_Z", group.Z)
+    index, Z = pm.Data(names.index, group.index), pm.Data(names.Z, group.Z)
     # Term by term, since NumPy is slow along a short last axis.
     return pt.add(*(effect[:, k][index] * Z[:, k] for k in range(len(scales))))
 
@@ -43,8 +42,7 @@ def _correlation_root(group: GroupTerm) -> Any:
     That of terms i and j holds the terms before i fixed, so with two terms it is the correlation.
     """
     size, several = len(group.terms), len(group.pairs) > 1
-    name = f"{group.stem}_{'partial' if several else 'cor'}"
-    partial = pm.Uniform(name, -1, 1, shape=len(group.pairs))
+    partial = pm.Uniform(group.declared.parameters[1], -1, 1, shape=len(group.pairs))
     rows = []
     for j in range(size):
         row, left = [], pt.constant(1.0, dtype="float64")

@@ -38,7 +38,7 @@ class Fitted:
         return notes.first(obstacles)
 
     @property
-    def doubt(self) -> str:
+    def incomparable(self) -> str:
         """Why the likelihood's maximum cannot be set against another model's, if it cannot."""
         likelihood = self.pipeline.likelihood
         for name in (*likelihood.factors.observed, *likelihood.latent):

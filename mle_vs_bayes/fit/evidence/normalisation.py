@@ -16,7 +16,7 @@ from mle_vs_bayes.fit.model.transforms import is_elementwise, natural_transform,
 
 @dataclass(frozen=True)
 class Unnormalised:
-    """A prior whose total is unknown, the `variables` that it is about, and why as a clause."""
+    """A prior with an unknown normalising constant, its `variables`, and why as a clause."""
 
     clause: str
     variables: tuple[str, ...]

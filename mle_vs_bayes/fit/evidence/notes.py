@@ -2,9 +2,12 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import isfinite
 
 from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.results.choice import Candidate
+from mle_vs_bayes.results.hypotheses import HypothesisTest
 
 NO_MLE = "There is no p-value, since the likelihood gives this row no estimate and no interval."
 DISCRETE_P = "A discrete parameter has no p-value, as it has no confidence interval."
@@ -110,6 +113,11 @@ def rests_on_unchecked_integral(mle: MLEFit) -> bool:
 def first(notes: Mapping[str, object]) -> str:
     """Return the first note whose condition holds, or nothing."""
     return next((text for text, holds in notes.items() if holds), "")
+
+
+def noted[Result: (Candidate, HypothesisTest)](result: Result, note: str) -> Result:
+    """Add a note, unless it is empty."""
+    return replace(result, notes=(*result.notes, note)) if note else result
 
 
 def caveat(mle: MLEFit) -> str:

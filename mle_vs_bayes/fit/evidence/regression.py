@@ -11,8 +11,8 @@ import numpy as np
 from scipy import linalg
 
 from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.backend.functions import value_of
 from mle_vs_bayes.fit.evidence.default_priors import given_priors, wide_defaults
+from mle_vs_bayes.fit.evidence.design_matrices import coefficient_matrices
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.observations import count_observations, count_trials
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
@@ -22,10 +22,8 @@ from mle_vs_bayes.numerics.least_squares import QRFactor, factorise
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
 from mle_vs_bayes.numerics.optimise.ascent import maximise
 
-# Directions whose cosine is this near 1 are the same.
-PARALLEL = 1e-10
-# What the families, ours and Bambi's, call the parameter that sets the noise's scale.
-NOISE_SCALES = ("sigma", "alpha", "shape", "kappa", "lam", "b")
+# Directions whose cosine is this near 1 are the same, and a component below this is rounding error.
+PARALLEL, NEGLIGIBLE = 1e-10, 1e-6
 
 
 @dataclass(frozen=True)
@@ -97,16 +95,19 @@ class Regression:
     @cached_property
     def noise_scale(self) -> list[Quantity]:
         """The noise's scale, if it has a default prior and no group's SD could take its place."""
-        if self.fitted.pipeline.likelihood.latent or self.residual_dof is None:
+        likelihood = self.fitted.pipeline.likelihood
+        if likelihood.latent or self.residual_dof is None:
             return []
-        others = (row for row in self.defaults if (row.variable, row.index) not in self._columns)
-        return [row for row in others if row.name in NOISE_SCALES]
+        noise = annotation_of(likelihood.factors.model).design.noise
+        return [row for row in self.defaults if row.variable in noise]
 
     @property
-    def without_a_peak(self) -> list[Quantity]:
-        """The rows that are infinite or collinear, so that no flat prior on them has a total."""
-        estimates = self.fitted.mle.result.estimates
-        names = {e.name for e in estimates if e.status in ("infinite", "unidentified")}
+    def without_finite_mle(self) -> list[Quantity]:
+        """The rows that are infinite or collinear, so that a flat prior leaves them improper."""
+        return self._with_status("infinite", "unidentified")
+
+    def _with_status(self, *statuses: str) -> list[Quantity]:
+        names = {e.name for e in self.fitted.mle.result.estimates if e.status in statuses}
         return [row for row in self.rows if row.name in names]
 
     @cached_property
@@ -122,8 +123,7 @@ class Regression:
         theirs = [*other.X.T, *other.given_columns] if self.rows else []
         if not (theirs and len(theirs[0]) == len(self.X)):
             return np.eye(self.rank)
-        directions, cosines, _ = np.linalg.svd(self.basis.T @ _span(theirs))
-        return directions[:, np.sum(cosines > 1 - PARALLEL) :]
+        return _shared_and_own(self.basis, theirs)[1]
 
     def shared_columns(self, tested: Array, other: "Regression") -> Array:
         """Return the untested directions' columns, less any part that both give a prior for.
@@ -134,8 +134,7 @@ class Regression:
         if not (self.given_columns and other.given_columns):
             return kept
         ours = _span(self.given_columns)
-        directions, cosines, _ = np.linalg.svd(ours.T @ _span(other.given_columns))
-        common = ours @ directions[:, : np.sum(cosines > 1 - PARALLEL)]
+        common = ours @ _shared_and_own(ours, other.given_columns)[0]
         return kept - common @ (common.T @ kept)
 
     def weights(self, tested: Array) -> Array:
@@ -145,12 +144,13 @@ class Regression:
     def involved(self, tested: Array) -> list[Quantity]:
         """List the coefficients that have a part in these directions."""
         parts = np.abs(self.weights(tested)).max(axis=0) / self._qr.norms
-        return [row for row, part in zip(self.rows, parts, strict=True) if part > 1e-6]
+        return [row for row, part in zip(self.rows, parts, strict=True) if part > NEGLIGIBLE]
 
-    def moves_the_level(self, tested: Array) -> bool:
+    def tests_intercept(self, tested: Array) -> bool:
         """Does holding these directions take away the model's intercept?"""
         constant = self.basis.sum(axis=0) / np.sqrt(len(self.X))
-        return bool(constant @ constant > 1 - PARALLEL and np.linalg.norm(constant @ tested) > 1e-6)
+        in_span = constant @ constant > 1 - PARALLEL
+        return bool(in_span and np.linalg.norm(constant @ tested) > NEGLIGIBLE)
 
     def cutoff(self, tested: Array) -> Cutoff:
         gradients = np.zeros((tested.shape[1], self.fitted.pipeline.likelihood.space.size))
@@ -164,7 +164,9 @@ class Regression:
         """
         if (peak := self._peak) is None:
             return np.nan
-        return peak.value if tested is None or not tested.size else self.climb(tested, at)[0]
+        if tested is None or not tested.size:
+            return peak.value
+        return self.constrained_maximum(tested, at)[0]
 
     def covariance(self, tested: Array, x: Array | None = None) -> Array:
         """Return that of some directions, from the curvature at `x` or else at the maximum."""
@@ -182,13 +184,13 @@ class Regression:
         return self._qr.covariance_factor @ tested[:, 0]
 
     def is_separated(self, tested: Array) -> bool:
-        """Has the likelihood no peak in one of these directions?"""
-        endless = ("infinite", "unidentified") if self.rank == len(self.rows) else ("infinite",)
-        names = {e.name for e in self.fitted.mle.result.estimates if e.status in endless}
-        return any(row.name in names for row in self.involved(tested))
+        """Is the MLE infinite in one of these directions?"""
+        full_rank = self.rank == len(self.rows)
+        infinite = self.without_finite_mle if full_rank else self._with_status("infinite")
+        return any(row in infinite for row in self.involved(tested))
 
-    def climb(self, tested: Array, at: Array | float) -> tuple[float, Array]:
-        """Return the height and the place of the `maximum` with these directions held."""
+    def constrained_maximum(self, tested: Array, at: Array | float) -> tuple[float, Array]:
+        """Return the value and the location of the `maximum` with these directions held."""
         peak, qr = self._peak, self._qr
         assert peak
         logp, own = peak.logp, peak.coordinates
@@ -211,13 +213,15 @@ class Regression:
             max((np.append(x[rest], share * excess @ kept) for share in (1, 0)), key=held.value)
             for x in ([peak.x] if self.fitted.mle.regular else [peak.x, ordinary])
         )
-        tops = [top for start in starts if (top := maximise(held, start)).converged]
-        best = max(tops, key=lambda top: top.value, default=None)
+        optima = [found for start in starts if (found := maximise(held, start)).converged]
+        best = max(optima, key=lambda found: found.value, default=None)
         return (best.value, origin + steps @ best.x) if best else (np.nan, origin)
 
     @cached_property
     def _columns(self) -> dict[tuple[str, int], Array]:
-        return _columns_of(self.fitted)
+        """The column of each element of each variable in the linear predictor."""
+        matrices = coefficient_matrices(self.fitted.pipeline.likelihood.factors)
+        return {(name, i): column for name, X in matrices.items() for i, column in enumerate(X.T)}
 
     @cached_property
     def _qr(self) -> QRFactor:
@@ -254,28 +258,20 @@ class Regression:
         flat = {row.name: "Flat()" for row in self.defaults}
         density = pipeline.with_priors({**pipeline.settings.priors, **flat}).density
         logp = density.logp(density.states[0], jacobian=False)
-        top = maximise(logp, density.feasible_start(mle.points[0]))
+        mode = maximise(logp, density.feasible_start(mle.points[0]))
         places = (density.priors.locate(row.variable, row.index) for row in self.rows)
         own = [density.space.slices[name].start + index for name, index in places]
         start = density.place(likelihood.factors.start)
-        return _Peak(logp, top.x, top.value, start, own) if top.converged else None
+        return _Peak(logp, mode.x, mode.value, start, own) if mode.converged else None
+
+
+def _shared_and_own(basis: Array, columns: list[Array]) -> list[Array]:
+    """Split a basis's directions by their principal angles: those that `columns` span, the rest."""
+    directions, cosines, _ = np.linalg.svd(basis.T @ _span(columns))
+    return np.hsplit(directions, [np.sum(cosines > 1 - PARALLEL)])
 
 
 def _span(columns: list[Array]) -> Array:
-    """Return an orthonormal basis."""
+    """Return an orthonormal basis. The columns are exact, so only rounding can lower its rank."""
     X = np.transpose(columns)
     return X @ factorise(X).covariance_factor if columns else np.zeros((0, 0))
-
-
-def _columns_of(fitted: Fitted) -> dict[tuple[str, int], Array]:
-    """Return the column of each element of each variable in the linear predictor."""
-    factors = fitted.pipeline.likelihood.factors
-    columns: dict[tuple[str, int], Array] = {}
-    for name, given in annotation_of(factors.model).design.items():
-        if name in factors.values:
-            X = value_of(factors.model[given], factors.data) if isinstance(given, str) else given
-            X = np.ones((len(next(iter(factors.observed_values.values()))), 1)) * X
-            # A model of several classes has a predictor for each.
-            X = np.kron(X, np.eye(factors.start[name].size // X.shape[1]))
-            columns |= {(name, index): column for index, column in enumerate(X.T)}
-    return columns

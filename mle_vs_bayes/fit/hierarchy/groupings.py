@@ -12,7 +12,9 @@ from mle_vs_bayes.fit.likelihood.working import Component, WorkingModel
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.sparse.mixed_model import Span
 
-LEAST_GROUPS = 3
+LEAST_GROUPS = 3  # Any fewer effects have no distribution to check.
+# A slope that the effects span to within this share is already in the model.
+IN_SPAN = 0.01
 # The share of an effect's variance that its data must explain, for more than rounding to be left.
 LEAST_INFORMATION = 1e-12
 
@@ -30,9 +32,8 @@ class Grouping:
         """Can the effects already give each group its own slope on the `values` of these rows?"""
         slopes = np.zeros((len(self.levels), 1))
         slopes[rows, 0] = self.levels[rows] * (values - values.mean())
-        return bool(
-            np.linalg.norm(slopes - self.span.project(slopes)) < 0.01 * np.linalg.norm(slopes)
-        )
+        remainder = slopes - self.span.project(slopes)
+        return bool(np.linalg.norm(remainder) < IN_SPAN * np.linalg.norm(slopes))
 
 
 def groupings_of(model: WorkingModel) -> list[Grouping]:
@@ -73,8 +74,9 @@ def _name(model: WorkingModel, component: Component) -> str:
     likelihood, first = model.likelihood, component.positions[0]
     family = likelihood.effect_families[first]
     variable, about = likelihood.latent[family], annotation_of(likelihood.factors.model)
-    if rows := about.labels.get(f"{variable.removesuffix('_z')}_sd"):
-        term = (first - np.argmax(likelihood.effect_families == family)) % len(rows)
-        return rows[term].removeprefix("sd(").removesuffix(")")
+    for term in about.design.groups:
+        if term.latent == variable:
+            place = first - np.argmax(likelihood.effect_families == family)
+            return term.kinds[place % len(term.kinds)]
     shown = shown_effects(likelihood.factors, likelihood.latent)
     return next((effect.variable for effect in shown if effect.source == variable), variable)

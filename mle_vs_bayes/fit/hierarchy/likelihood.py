@@ -201,7 +201,7 @@ class MarginalLikelihood(Likelihood):
 
     @cached_property
     def ridges(self) -> Ridges:
-        regression = self.structure.linear_mixed or annotation_of(self.factors.model).coefficients
+        regression = self.structure.linear_mixed or annotation_of(self.factors.model).design.slopes
         if not (regression and self.integral):
             return super().ridges
         logp = by_differences(self.over_x(self.integral), self.space.max_step)

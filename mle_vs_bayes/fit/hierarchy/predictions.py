@@ -7,12 +7,12 @@ known group the data inform `z`. In a new one they do not: it is 0 on average, w
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 from scipy.optimize import brentq
 
-from mle_vs_bayes.annotation import Groups
+from mle_vs_bayes.annotation import Design
 from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
 from mle_vs_bayes.fit.backend.functions import Values, function
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
@@ -85,11 +85,11 @@ class Effects:
 class GroupPredictions:
     """The group terms' part in predictions from both fits."""
 
-    def __init__(self, likelihood: Likelihood, groups: Groups, mle: MLEFit, draws: Values) -> None:
+    def __init__(self, likelihood: Likelihood, design: Design, mle: MLEFit, draws: Values) -> None:
         self._likelihood, self._mle, self._draws = likelihood, mle, draws
-        self._stems, factors = list(groups.terms), likelihood.factors
-        self._variables = [f"{stem}_z" for stem in self._stems]
-        self._roots = [factors.expression(f"{stem}_root") for stem in self._stems]
+        self._terms, factors = design.groups, likelihood.factors
+        self._variables = [term.latent for term in self._terms]
+        self._roots = [factors.expression(term.root) for term in self._terms]
         self._roots_at = function(list(factors.values.values()), self._roots, mode=ONCE)
 
     @property
@@ -98,7 +98,16 @@ class GroupPredictions:
         return set(self._variables) <= set(self._likelihood.latent)
 
     def rows(self, encoded: Values) -> Rows:
-        return [(encoded[f"{stem}_index"], encoded[f"{stem}_Z"]) for stem in self._stems]
+        return [(encoded[str(term.index)], encoded[str(term.Z)]) for term in self._terms]
+
+    def in_new_groups(self, count: int) -> dict[str, Array]:
+        """Return the data that put this many rows in groups that were not fitted."""
+        return {str(term.index): np.full(count, -1) for term in self._terms}
+
+    def name_new(self, encoded: Values) -> list[str]:
+        """List, for each row, the groupings in which it is new."""
+        new = {term.grouping: encoded[str(term.index)] < 0 for term in self._terms}
+        return [", ".join(compress(new, row)) for row in zip(*new.values(), strict=True)]
 
     @cached_property
     def at_mle(self) -> Effects:
@@ -224,10 +233,11 @@ class _Held:
 
 
 def _refitted(logp: LogDensity, x: Array, axes: Array) -> tuple[Array, Array]:
-    """Climb along `axes`, which are about a standard error long. Also return the true ones."""
+    """Maximise along `axes`, each about a standard error. Also return the covariance's root."""
     slopes = logp.evaluate(x)[1]
-    bends = np.array([slopes - logp.evaluate(x + STEP * axis)[1] for axis in axes.T]) @ axes / STEP
-    values, rotation = np.linalg.eigh((bends + bends.T) / 2)
+    changes = np.array([slopes - logp.evaluate(x + STEP * axis)[1] for axis in axes.T])
+    information = changes @ axes / STEP
+    values, rotation = np.linalg.eigh((information + information.T) / 2)
     root = axes @ rotation / np.sqrt(np.where(values > SMALL_EIGENVALUE, values, np.inf))
     for _ in range(2):
         x = max(x, x + root @ (root.T @ logp.evaluate(x)[1]), key=logp.value)

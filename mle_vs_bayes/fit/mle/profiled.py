@@ -247,7 +247,7 @@ class Estimator:
         if self.likelihood.structure.canonical_link == "logit" and self.likelihood.space.size > 1:
             return reasons.SEPARATION
         counts = all(facts(rv).counts for rv in factors.model.observed_RVs)
-        term = estimate.name in (*about.coefficients, "Intercept") and bool(about.coefficients)
+        term = estimate.name in (*about.design.slopes, "Intercept") and bool(about.design.slopes)
         return reasons.ONLY_ZEROS if counts and term else reasons.LIMITING_MODEL
 
 

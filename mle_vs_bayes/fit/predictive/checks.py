@@ -21,12 +21,13 @@ from mle_vs_bayes.fit.model.simulation import SimulationError
 from mle_vs_bayes.fit.predictive.count_checks import dispersion, zeros
 from mle_vs_bayes.fit.predictive.covariates import Covariate, covariates_of, place_of
 from mle_vs_bayes.fit.predictive.dependence_checks import LEAST_SERIES, Dependence
+from mle_vs_bayes.fit.predictive.points import floats, thinned
 from mle_vs_bayes.fit.predictive.residual_checks import (
-    Regression,
+    Projection,
     outliers,
     pattern,
     spread,
-    without_pull,
+    without_swamping,
 )
 from mle_vs_bayes.fit.predictive.residuals import Checked, Residuals, residuals_of
 from mle_vs_bayes.numerics.log_density import Array
@@ -35,7 +36,8 @@ from mle_vs_bayes.results.fit_checks import FitCheck, FitChecks, Outlier, Residu
 
 # A flag also needs a misfit that is large, so all the checks together raise under 5% of alarms.
 LEVEL = 0.01
-LEAST_ROWS, LEAST_DOF = 3, 2
+LEAST_ROWS, LEAST_DOF = 3, 2  # Any fewer residuals have no spread to compare.
+# What a report can show: variables, outliers by name, and the points, quantiles and bins of a plot.
 MOST_VARIABLES, MOST_NAMED, MOST_POINTS, MOST_QUANTILES, MOST_BINS = 12, 3, 500, 150, 12
 # A frequency table is checked as the rows that it stands for.
 MOST_REPEATED_ROWS = 5_000_000
@@ -51,7 +53,7 @@ def check_fit(likelihood: Likelihood, mle: MLEFit, seed: int) -> FitChecks:
     """Run the checks that apply, and say why of whatever has none."""
     factors, rng = likelihood.factors, np.random.default_rng(seed)
     found, unchecked = FitChecks(several=len(factors.observed) > 1), dict[str, str]()
-    with _excusing(unchecked, WHOLE_MODEL):
+    with _recording_failure(unchecked, WHOLE_MODEL):
         if reason := _obstacle(likelihood, mle):
             return replace(found, unchecked={WHOLE_MODEL: reason})
         fit, labels = Checked.at(likelihood, mle, rng), annotation_of(factors.model).labels
@@ -64,7 +66,7 @@ def check_fit(likelihood: Likelihood, mle: MLEFit, seed: int) -> FitChecks:
                 suitable[label] = observed
         found = replace(found, level=LEVEL / max(len(suitable), 1))
         for label, observed in suitable.items():
-            with _excusing(unchecked, label):
+            with _recording_failure(unchecked, label):
                 residuals = residuals_of(fit, observed, rng)
                 if residuals.dof < LEAST_DOF or not np.isfinite(residuals.quantile).all():
                     unchecked[label] = TOO_FEW if residuals.dof < LEAST_DOF else NO_CHECK
@@ -75,12 +77,12 @@ def check_fit(likelihood: Likelihood, mle: MLEFit, seed: int) -> FitChecks:
                     continue
                 found = replace(found, checks=(*found.checks, *checks), views=(*found.views, view))
         kinds = standardised_effects(fit.working) if fit.working and found.checks else ()
-        found = replace(found, effects=tuple(_in_order(*kind) for kind in kinds))
+        found = replace(found, effects=tuple(_normal_quantile_plot(*kind) for kind in kinds))
     return replace(found, unchecked=unchecked)
 
 
 @contextmanager
-def _excusing(unchecked: dict[str, str], part: str) -> Iterator[None]:
+def _recording_failure(unchecked: dict[str, str], part: str) -> Iterator[None]:
     """Record a failure for the verdict to tell, since it must not cost the fits."""
     try:
         yield
@@ -128,12 +130,13 @@ def _check_variable(
     checked: Checked, observed: Observed, residuals: Residuals, label: str, level: float
 ) -> tuple[list[FitCheck], ResidualView]:
     """Set flagged outliers aside, and then a flagged curve, so that one fault is told once."""
-    factors, normal = observed.factors, residuals.family == "Normal"
+    factors = observed.factors
+    linear = residuals.normal and not checked.likelihood.latent
     covariates = covariates_of(observed, residuals)
-    fit = Regression(np.arange(len(residuals.rows)), residuals.basis)
+    fit = Projection(np.arange(len(residuals.rows)), residuals.basis)
     found = [dispersion(residuals, level), zeros(residuals, level)]
     far, distorted = np.zeros(0, dtype=int), False
-    if result := outliers(without_pull(residuals), fit, level):
+    if result := outliers(without_swamping(residuals), fit, level):
         check, far, high = result
         rv = factors.model[observed.name]
         named = tuple(
@@ -142,10 +145,9 @@ def _check_variable(
             )
             for i, up in zip(far[:MOST_NAMED], high, strict=False)
         )
-        own_sd = normal and residuals.scale_slopes and not checked.likelihood.latent
+        own_sd = linear and residuals.scale_slopes
         found.append(replace(check, outliers=named, factor=check.factor if own_sd else np.nan))
         # In a hierarchy they have also moved their groups' effects, and the SD of those.
-        linear = normal and not checked.likelihood.latent
         fit, distorted = fit.without(far), not linear and check.factor >= DISTORTING
     if not distorted:
         found += _shape_and_dependence(checked, observed, residuals, fit, covariates, level)
@@ -155,14 +157,14 @@ def _check_variable(
         for check in found
         if check
     ]
-    return checks, _view(label, residuals, _telling(covariates, checks, residuals.rows), far)
+    return checks, _view(label, residuals, _to_plot(covariates, checks, residuals.rows), far)
 
 
 def _shape_and_dependence(
     checked: Checked,
     observed: Observed,
     residuals: Residuals,
-    fit: Regression,
+    fit: Projection,
     covariates: Sequence[Covariate],
     level: float,
 ) -> list[FitCheck | None]:
@@ -189,7 +191,7 @@ def _shape_and_dependence(
     return [curve, spread(residuals, curved, covariates, level), slopes, clusters, drift]
 
 
-def _telling(
+def _to_plot(
     covariates: Sequence[Covariate], checks: Sequence[FitCheck], rows: Array
 ) -> list[Covariate]:
     """Choose the covariates of the flagged checks, or else the last, which stands for the fit."""
@@ -204,8 +206,7 @@ def _view(
 ) -> ResidualView:
     z, count = residuals.quantile, len(residuals.rows)
     marked = far[: MOST_POINTS // 10]
-    chosen = np.random.default_rng(0).choice(count, min(count, MOST_POINTS), replace=False)
-    shown = np.concatenate([marked, np.setdiff1d(chosen, marked)])
+    shown = np.concatenate([marked, np.setdiff1d(thinned(count, MOST_POINTS), marked)])
     scatters = []
     for covariate in covariates or [Covariate(POSITION, residuals.rows)]:
         x, name = covariate.values, covariate.name
@@ -214,23 +215,23 @@ def _view(
             name = "Fitted probability" if limited else "Fitted value"
             x = special.expit(x) if limited else residuals.centre
         bin_x, bin_y = _binned(x, z) if covariates else ((), ())
-        points = _floats(x[shown]), _floats(z[shown])
+        points = floats(x[shown]), floats(z[shown])
         scatters.append(
             Scatter(name, *points, bin_x, bin_y, tuple(range(len(marked))), covariate.levels)
         )
     randomised = bool(np.any(residuals.upper - residuals.lower > 1e-3))
-    view = replace(_in_order(label, z), scatters=tuple(scatters), randomised=randomised)
+    view = replace(_normal_quantile_plot(label, z), scatters=tuple(scatters), randomised=randomised)
     return replace(view, around_effects=bool(residuals.shift.any()))
 
 
-def _in_order(label: str, z: Array) -> ResidualView:
+def _normal_quantile_plot(label: str, z: Array) -> ResidualView:
     ranks, count = np.arange(len(z)), len(z)
     if count > MOST_QUANTILES:
         # Ranks evenly spaced in normal score keep both tails whole.
         reach = special.ndtri(0.5 / count)
         ranks = np.unique(count * special.ndtr(np.linspace(reach, -reach, MOST_QUANTILES)) // 1)
     normal, ordered = special.ndtri((ranks + 0.5) / count), np.sort(z)[ranks.astype(int)]
-    return ResidualView(label, count, normal=_floats(normal), ordered=_floats(ordered))
+    return ResidualView(label, count, normal=floats(normal), ordered=floats(ordered))
 
 
 def _binned(x: Array, z: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -245,8 +246,4 @@ def _binned(x: Array, z: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
     bins = np.searchsorted(edges, x, side="right")
     sizes = np.bincount(bins)
     mean_x, mean_z = (np.bincount(bins, values)[sizes > 0] / sizes[sizes > 0] for values in (x, z))
-    return _floats(mean_x), _floats(mean_z)
-
-
-def _floats(values: Array) -> tuple[float, ...]:
-    return tuple(np.asarray(values, dtype=float).tolist())
+    return floats(mean_x), floats(mean_z)

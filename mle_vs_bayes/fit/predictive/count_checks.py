@@ -18,8 +18,8 @@ def dispersion(residuals: Residuals, level: float) -> FitCheck | None:
     r = r - basis @ (basis.T @ r)
     # A zero-inflated or truncated count has such a parameter, but it cannot reach every variance.
     # And a gamma's shape is fitted to the logs, where its intervals rest on the variance.
-    matched = residuals.scale_slopes and (counts or not residuals.discrete)
-    if residuals.binary or (matched and residuals.family != "Gamma"):
+    matched = residuals.scale_slopes and bool(counts) == residuals.discrete
+    if residuals.binary or matched:
         return None
     ratio = r @ r / residuals.dof
     skew, kurtosis = (counts.skew, counts.kurtosis) if counts else (0 * r, 0 * r)
@@ -38,7 +38,7 @@ def dispersion(residuals: Residuals, level: float) -> FitCheck | None:
     tail = special.gammaincc if excess > 0 else special.gammainc
     p = min(1, 2 * tail(shape, max(shape + excess / unit, 0)))
     large = ratio >= OVERDISPERSED if excess > 0 else ratio <= UNDERDISPERSED
-    factor = np.sqrt(ratio) if counts or residuals.family == "Normal" else np.nan
+    factor = np.sqrt(ratio) if counts or residuals.normal else np.nan
     return FitCheck("dispersion", float(ratio), float(p), bool(large and p < level), factor=factor)
 
 

@@ -21,7 +21,7 @@ from mle_vs_bayes.fit.model.observed import Observed
 from mle_vs_bayes.fit.predictive.residuals import Residuals
 from mle_vs_bayes.numerics.log_density import Array
 
-MOST_PREDICTORS = 40
+MOST_PREDICTORS = 40  # Each costs a regression in every check, and dilutes its power.
 
 
 @dataclass(frozen=True)
@@ -37,16 +37,12 @@ def covariates_of(observed: Observed, residuals: Residuals) -> list[Covariate]:
     """Return the predictors that vary, and the fitted value unless it follows from just one."""
     found: list[Covariate] = []
     about, fitted = annotation_of(observed.factors.model), _on_link_scale(residuals)
-    table = about.covariates
-    if predictor := about.predictor:
-        table = predictor.rows.drop(
-            columns=list(predictor.groups.columns) if predictor.groups else []
-        )
+    table = about.design.covariates(about.predictor.rows) if about.predictor else about.covariates
     # A variable whose fit is the same in every row may itself be one of the predictors.
     if table is not None and observed.shape == (len(table),) and _varies(residuals.centre):
-        columns = (_from_column(str(name), cells) for name, cells in table.items())
+        columns: Iterator[Covariate] = (_from_column(str(n), cells) for n, cells in table.items())
     else:
-        columns = (column for column in _from_graph(observed))
+        columns = _from_graph(observed)
     for column in columns:
         values = column.values[residuals.rows]
         if _varies(values) and len(found) < MOST_PREDICTORS:

@@ -5,32 +5,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mle_vs_bayes.annotation import Predictor
+from mle_vs_bayes.fit.predictive.points import floats, thinned
 from mle_vs_bayes.fit.predictive.predictions import Predictions
-from mle_vs_bayes.results import Floats
 from mle_vs_bayes.results.comparison import Band, ClassView, Curve, CurveView
 
-GRID = 80
-MOST_POINTS = 600
-MOST_PANELS = 4
-MOST_GROUPS = 20
-MOST_FITTED_ROWS = 150
+# What a figure can show: points along a curve, data points, panels, and groups side by side.
+GRID, MOST_POINTS, MOST_PANELS, MOST_GROUPS = 80, 600, 4, 20
+MOST_FITTED_ROWS = 150  # Each of these costs a prediction with its intervals.
 
 
 def curve_views(predictions: Predictions) -> list[CurveView]:
     """Draw along the one predictor, in a panel for each level of a second; else against the fit."""
     predictor = predictions.predictor
-    rows, groups = predictor.rows, predictor.groups
-    if groups:
-        rows = rows.drop(columns=list(groups.columns))
-        if rows.shape[1] == 0 and len(groups.columns) == 1:
-            (column,) = groups.columns
-            if predictor.rows[column].nunique() <= MOST_GROUPS:
-                shown = _thinned(len(rows), MOST_POINTS)
-                return [_by_category(predictions, column, shown, own_groups=True)]
+    rows = predictions.design.covariates(predictor.rows)
+    shown = thinned(len(rows), MOST_POINTS)
+    if rows.shape[1] == 0 and predictor.rows.shape[1] == 1:
+        (column,) = predictor.rows
+        if predictor.rows[column].nunique() <= MOST_GROUPS:
+            return [_by_category(predictions, str(column), shown, own_groups=True)]
     numeric = [c for c in rows if pd.api.types.is_numeric_dtype(rows[c]) and rows[c].dtype != bool]
     categories = [column for column in rows if column not in numeric]
-    shown = _thinned(len(rows), MOST_POINTS)
     if predictor.classes:
         return _class_curves(predictions, shown)
     if len(categories) == 1 and not numeric:
@@ -61,7 +55,7 @@ def class_view(predictions: Predictions) -> ClassView | None:
     table = predictions.table(predictor.rows.iloc[shown])
     own = table.iloc[np.arange(len(shown)) * len(predictor.classes) + actual]
     return ClassView(
-        predictor.classes, tuple(actual.tolist()), _floats(own["mle"]), _floats(own["post_mean"])
+        predictor.classes, tuple(actual.tolist()), floats(own["mle"]), floats(own["post_mean"])
     )
 
 
@@ -78,16 +72,16 @@ def _along(
     contrast = None
     if predictor.contrast:
         label, name = predictor.contrast
-        contrast = label, _floats(predictions.at_mle(name, grid))
+        contrast = label, floats(predictions.at_mle(name, grid))
     return CurveView(
         str(column),
         predictor.response,
-        _floats(grid[column]),
-        Curve(_floats(values.iloc[shown]), _floats(predictor.observed[shown])),
+        floats(grid[column]),
+        Curve(floats(values.iloc[shown]), floats(predictor.observed[shown])),
         *_bands(table),
         contrast=contrast,
         title=", ".join(f"{name} = {level}" for name, level in held.items()),
-        note=_note(predictor, MOST_POINTS, own_groups=False),
+        note=_note(predictions, MOST_POINTS, own_groups=False),
     )
 
 
@@ -99,17 +93,17 @@ def _by_category(
     return CurveView(
         str(column),
         predictor.response,
-        _floats(np.arange(len(levels))),
-        Curve(_floats(codes[shown]), _floats(predictor.observed[shown])),
+        floats(np.arange(len(levels))),
+        Curve(floats(codes[shown]), floats(predictor.observed[shown])),
         *_bands(predictions.table(pd.DataFrame({column: levels}), new_groups=not own_groups)),
         categories=tuple(map(str, levels)),
-        note=_note(predictor, MOST_POINTS, own_groups=own_groups),
+        note=_note(predictions, MOST_POINTS, own_groups=own_groups),
     )
 
 
 def _against_fitted(predictions: Predictions) -> CurveView:
     predictor = predictions.predictor
-    shown = _thinned(len(predictor.rows), MOST_FITTED_ROWS)
+    shown = thinned(len(predictor.rows), MOST_FITTED_ROWS)
     table = predictions.table(predictor.rows.iloc[shown])
     by_mle = bool(np.isfinite(table["mle"]).all())
     fitted = table["mle" if by_mle else "post_mean"].to_numpy()
@@ -117,11 +111,11 @@ def _against_fitted(predictions: Predictions) -> CurveView:
     return CurveView(
         f"{predictor.response}, fitted by the {'MLE' if by_mle else 'posterior mean'}",
         predictor.response,
-        _floats(fitted[order]),
-        Curve(_floats(fitted), _floats(predictor.observed[shown])),
+        floats(fitted[order]),
+        Curve(floats(fitted), floats(predictor.observed[shown])),
         *_bands(table.iloc[order]),
         note="Rows are placed by their fitted value, and each has its own intervals. "
-        + _note(predictor, MOST_FITTED_ROWS, own_groups=True),
+        + _note(predictions, MOST_FITTED_ROWS, own_groups=True),
     )
 
 
@@ -147,8 +141,8 @@ def _class_curves(predictions: Predictions, shown: np.ndarray) -> list[CurveView
         CurveView(
             str(first),
             f"P({predictor.response} = {label})",
-            _floats(sweep),
-            Curve(_floats(rows[first].iloc[shown]), _floats(predictor.observed[shown] == index)),
+            floats(sweep),
+            Curve(floats(rows[first].iloc[shown]), floats(predictor.observed[shown] == index)),
             *_bands(table(index).xs(label, level="class")),
             title=label,
             note=" ".join(notes),
@@ -161,7 +155,7 @@ def _bands(table: Any) -> tuple[Band | None, Band | None, Band | None, Band | No
     def band(centre: str, interval: str) -> Band | None:
         if f"{interval}_lb" not in table or table[centre].isna().all():
             return None
-        return Band(*(_floats(table[c]) for c in (centre, f"{interval}_lb", f"{interval}_ub")))
+        return Band(*(floats(table[c]) for c in (centre, f"{interval}_lb", f"{interval}_ub")))
 
     return (
         band("mle", "ci"),
@@ -171,23 +165,16 @@ def _bands(table: Any) -> tuple[Band | None, Band | None, Band | None, Band | No
     )
 
 
-def _thinned(count: int, most: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
-
-
-def _note(predictor: Predictor, most: int, *, own_groups: bool) -> str:
+def _note(predictions: Predictions, most: int, *, own_groups: bool) -> str:
     """Say which groups the fits are for, and how the rows were thinned."""
+    predictor, groups = predictions.predictor, predictions.design.groups
     count, parts = len(predictor.rows), []
-    if predictor.groups and own_groups:
+    if groups and own_groups:
         parts.append("The fits include the effects of each row's own groups.")
-    elif predictor.groups:
+    elif groups:
         parts.append("The expected value is that of a typical group, whose effects are 0.")
         if predictor.outcome:
             parts.append("The new observation is from a new group, whose effects are unknown.")
     if count > most:
         parts.append(f"A random {most:,} of the {count:,} rows are drawn.")
     return " ".join(parts)
-
-
-def _floats(values: Any) -> Floats:
-    return tuple(np.asarray(values, dtype=float).tolist())

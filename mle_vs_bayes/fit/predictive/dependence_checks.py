@@ -15,7 +15,7 @@ from scipy import sparse, special
 
 from mle_vs_bayes.fit.hierarchy.groupings import Grouping
 from mle_vs_bayes.fit.predictive.covariates import Covariate
-from mle_vs_bayes.fit.predictive.residual_checks import Regression, worst_of
+from mle_vs_bayes.fit.predictive.residual_checks import Projection, worst_of
 from mle_vs_bayes.fit.predictive.residuals import Residuals
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.sparse.mixed_model import (
@@ -31,7 +31,11 @@ from mle_vs_bayes.results.fit_checks import FitCheck, Kind
 MATERIAL = 1.25
 # A column with fewer labels, such as sex, is a predictor that was left out and not a grouping.
 LEAST_CLUSTERS = 5
-LEAST_SERIES, MOST_TRIED, MOST_RUNS, MOST_KURTOSIS = 12, 20, 50, 6
+LEAST_SERIES = 12  # In a shorter one, the autocorrelation is far from normal.
+# Each grouping that is tried costs a mixed model, and each run of like rows a column.
+MOST_TRIED, MOST_RUNS = 20, 50
+# Twice a normal's kurtosis: past it, a few rare events rule Pearson's residuals.
+MOST_KURTOSIS = 6
 # Numbers that explain this share of the residuals by their trend are no labels at all.
 MEASUREMENT = 0.25
 # Rows are sorted by the response if this share of its steps go the same way.
@@ -46,7 +50,7 @@ class Dependence:
     """
 
     residuals: Residuals
-    fit: Regression
+    fit: Projection
     covariates: Sequence[Covariate]
     unused: pd.DataFrame
     level: float
@@ -87,7 +91,7 @@ class Dependence:
                 results.append(replace(check, groups=(name,)))
         return worst_of(results, self.level)
 
-    def autocorrelation(self, around: Regression) -> FitCheck | None:
+    def autocorrelation(self, around: Projection) -> FitCheck | None:
         """Correlate each residual with the next, apart from whatever the rows are sorted by."""
         residuals, fit = self.residuals, around.plus(self._sorting())
         if fit.dof < LEAST_SERIES or not residuals.coefficients or self._sorted_by_response():

@@ -11,8 +11,10 @@ from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.simulation import SimulationError, Simulator
 from mle_vs_bayes.results.comparison import DistributionView
 
-SIMULATED_VALUES = 8000
-MOST_DISTRIBUTIONS = 4
+# What a figure needs: simulated values for each histogram, quantiles of the data, and panels.
+SIMULATED_VALUES, MOST_QUANTILES, MOST_DISTRIBUTIONS = 8000, 2000, 4
+# So many data sets show the posterior's spread. Fewer are simulated if that takes too many values.
+DATA_SETS, LEAST_DATA_SETS, MOST_VALUES = 200, 4, 1e7
 
 
 def distribution_views(
@@ -23,9 +25,8 @@ def distribution_views(
     observed = [
         rv for rv in factors.model.observed_RVs if getattr(rv.owner.op, "ndim_supp", 0) == 0
     ]
-    count = int(
-        np.clip(1e7 / factors.observations, 4, max(200, SIMULATED_VALUES // factors.observations))
-    )
+    wanted = max(DATA_SETS, SIMULATED_VALUES // factors.observations)
+    count = int(np.clip(MOST_VALUES / factors.observations, LEAST_DATA_SETS, wanted))
     at_mle, from_posterior = mle.points[:1] * count if mle.quadratic else (), []
     if draws:
         chosen = rng.integers(len(next(iter(draws.values()))), size=count)
@@ -46,7 +47,7 @@ def distribution_views(
             plug_in, predictive = pooled(simulate, at_mle), pooled(simulate, from_posterior)
         except SimulationError:
             continue
-        evenly = np.linspace(0, data.size - 1, min(data.size, 2000)).round().astype(int)
+        evenly = np.linspace(0, data.size - 1, min(data.size, MOST_QUANTILES)).round().astype(int)
         label = annotation_of(factors.model).labels.get(rv.name, [rv.name])[0]
         discrete = not rv.dtype.startswith("float")
         views.append(

@@ -1,7 +1,6 @@
 """Predictions for new rows from both fits."""
 
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import cloudpickle
@@ -11,7 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 from scipy import special
 
-from mle_vs_bayes.annotation import GROUP_SUM, Predictor
+from mle_vs_bayes.annotation import Predictor, annotation_of
 from mle_vs_bayes.fit.backend.batches import chunks, vectorize_over_draws
 from mle_vs_bayes.fit.backend.functions import Data, Tensor, Values, function
 from mle_vs_bayes.fit.backend.graphs import inputs_of, substitute
@@ -26,7 +25,9 @@ from mle_vs_bayes.numerics.log_density import LOGIT_AT_BOUND, ZERO_EIGENVALUE, A
 
 INVERSE_LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.exp, "logit": special.expit}
 # A log or logit this uncertain lies along a direction in which the MLE is infinite.
-WILD_ERROR = 100.0
+DIVERGENT_SE = 100.0
+# A gradient with a larger share than this in the Hessian's null space is not estimable.
+NULL_SHARE = 1e-6
 # The values of the group effects behind a plug-in interval that has no closed form.
 EFFECT_VALUES = 10_000
 
@@ -39,10 +40,11 @@ class Predictions:
     ) -> None:
         self.likelihood, self.predictor, self.mle = likelihood, predictor, mle
         self.space, self.draws, self.seed = likelihood.space, draws, seed
-        model, groups = likelihood.factors.model, predictor.groups
-        self._groups = groups and GroupPredictions(likelihood, groups, mle, draws)
+        model = likelihood.factors.model
+        self.design = design = annotation_of(model).design
+        self._groups = GroupPredictions(likelihood, design, mle, draws) if design.groups else None
         # The sum of each row's group effects is worked out apart, from its own groups alone.
-        self._shift = pt.dvector("shift")
+        self._sum, self._shift = design.group_sum, pt.dvector("shift")
         self._inputs = {
             name: pytensor.shared(value.astype(model[name].dtype), shape=model[name].type.shape)
             for name, value in predictor.encode(predictor.rows.iloc[:2]).items()
@@ -73,9 +75,8 @@ class Predictions:
         With `new_groups`, no row is taken to be in a group that was fitted.
         """
         encoded, classes = dict(self.predictor.encode(rows)), self.predictor.classes
-        terms = self.predictor.groups.terms if self.predictor.groups else {}
-        if new_groups:
-            encoded |= {f"{stem}_index": np.full(len(rows), -1) for stem in terms}
+        if new_groups and self._groups:
+            encoded |= self._groups.in_new_groups(len(rows))
         draws = max((len(value) for value in self.draws.values()), default=1000)
         parts = []
         for some in chunks(len(rows), draws * max(len(classes), self.predictor.rows.shape[1], 1)):
@@ -88,10 +89,8 @@ class Predictions:
         if classes:
             index = pd.MultiIndex.from_product([index, classes], names=["row", "class"])
         table = pd.concat(parts).set_axis(index)
-        if terms:
-            new = {name: encoded[f"{stem}_index"] < 0 for stem, name in terms.items()}
-            names = [", ".join(compress(new, row)) for row in zip(*new.values(), strict=True)]
-            table.insert(0, "new_groups", names)
+        if self._groups:
+            table.insert(0, "new_groups", self._groups.name_new(encoded))
         return table
 
     def at_mle(self, name: str, rows: pd.DataFrame) -> Array:
@@ -107,7 +106,7 @@ class Predictions:
         factors = self.space.factors
         new = {factors.model[name]: shared for name, shared in self._inputs.items()}
         if self._groups:
-            tensor = substitute(tensor, {peel_link(factors.model[GROUP_SUM])[1]: self._shift})
+            tensor = substitute(tensor, {peel_link(factors.model[self._sum])[1]: self._shift})
         return substitute(factors.rvs_to_values(tensor), new)
 
     @cached_property
@@ -132,18 +131,18 @@ class Predictions:
         groups, inverse = self._groups, INVERSE_LINKS[self._link]
         shift = groups.at_mle.shift(rows) if groups else np.zeros(0)
         linear, *outcome = evaluate(peak.x, state, shift, data=data)
-        if self._modes:  # The delta method would leave out the doubt about them.
+        if self._modes:  # The delta method would leave out their uncertainty.
             return {"mle": inverse(linear), "ci_lb": np.nan, "ci_ub": np.nan}
         gradients, curvature = slopes(peak.x, state, shift, data=data), peak.curvature
         error = np.linalg.norm(gradients @ peak.factor, axis=1)
-        free = curvature.axes[:, np.abs(curvature.values) <= ZERO_EIGENVALUE]
+        null_space = curvature.axes[:, np.abs(curvature.values) <= ZERO_EIGENVALUE]
         size = np.linalg.norm(gradients * curvature.scales, axis=1)
-        arbitrary = np.linalg.norm(gradients @ free, axis=1) > 1e-6 * size
+        arbitrary = np.linalg.norm(gradients @ null_space, axis=1) > NULL_SHARE * size
         arbitrary |= self.likelihood.ridges.not_estimable(gradients)
         if self._link != "identity" and not peak.regular:
-            wild = error > WILD_ERROR
+            infinite = error > DIVERGENT_SE
             limit = np.where(np.abs(linear) > LOGIT_AT_BOUND, np.inf * linear, np.nan)
-            linear, error = np.where(wild, limit, linear), np.where(wild, np.nan, error)
+            linear, error = np.where(infinite, limit, linear), np.where(infinite, np.nan, error)
         linear = np.where(arbitrary, np.nan, linear)
         strata = self.mle.strata
 
@@ -177,7 +176,7 @@ class Predictions:
             if not self._normal:
                 scores = special.ndtri((np.arange(EFFECT_VALUES) + 0.5) / EFFECT_VALUES)
                 shifts = effects.shift(rows) + scores[:, None] * sd
-                return self._simulated(self._over_shifts({GROUP_SUM: shifts}, data))
+                return self._simulated(self._over_shifts({self._sum: shifts}, data))
             outcome = [outcome[0], np.hypot(outcome[1], sd)]
         scipy, *arguments = self._scipy(*outcome)
         return scipy.ppf(self._tails[:, None], *arguments)
@@ -199,7 +198,7 @@ class Predictions:
             return dict.fromkeys(["post_mean", "cri_lb", "cri_ub"], np.nan)
         effects = self._groups and self._groups.in_posterior
         shift = effects.shift(rows) if effects else np.zeros(0)
-        expected, *outcome = self._over_draws({**self.draws, GROUP_SUM: shift}, data)
+        expected, *outcome = self._over_draws({**self.draws, self._sum: shift}, data)
         mean = expected.mean(axis=0)
         if self.predictor.classes:
             # Bayes' rule applied to the predictive densities: average first, then normalise.
@@ -211,7 +210,7 @@ class Predictions:
             if effects and (variance := effects.new_variance(rows)).any():
                 scores = np.random.default_rng([self.seed, 1]).normal(size=(len(shift), 1))
                 shift = shift + scores * np.sqrt(variance)
-                _, *outcome = self._over_draws({**self.draws, GROUP_SUM: shift}, data)
+                _, *outcome = self._over_draws({**self.draws, self._sum: shift}, data)
             columns["predictive_lb"], columns["predictive_ub"] = self._simulated(outcome)
         return columns
 
@@ -226,11 +225,11 @@ class Predictions:
     def _over_shifts(self) -> Any:
         factors, point = self.space.factors, self.mle.points[0]
         at_mle = {v: pt.constant(point[name]) for name, v in factors.values.items()}
-        return vectorize_over_draws(substitute(self._outcome, at_mle), {GROUP_SUM: self._shift})
+        return vectorize_over_draws(substitute(self._outcome, at_mle), {self._sum: self._shift})
 
     @cached_property
     def _over_draws(self) -> Any:
-        values = {**self.space.factors.values, **({GROUP_SUM: self._shift} if self._groups else {})}
+        values = {**self.space.factors.values, **({self._sum: self._shift} if self._groups else {})}
         return vectorize_over_draws([self._expected, *self._outcome], values)
 
 

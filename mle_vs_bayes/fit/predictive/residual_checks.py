@@ -21,15 +21,19 @@ from mle_vs_bayes.results.fit_checks import FitCheck
 # What is large enough to matter: outliers that enlarge the residuals' SD by this factor, a curve
 # of this root mean square (in residual SDs, or in log rate or log-odds), and this ratio of SDs.
 INFLATION, CURVE, SD_RATIO = 1.1, 0.25, 1.5
-# Rows this many robust SDs out are set aside together, so that they cannot hide one another.
-SUSPECT, MOST_SUSPECTS, MOST_PULLS = 5, 0.2, 20
+# Rows this many robust SDs out are set aside together, so that they cannot mask one another; but no
+# more than this share of them, and with group effects this number, since each costs a solve.
+SUSPECT, MOST_SUSPECTS, MOST_UNDONE = 5, 0.2, 20
+# An SD needs this many rows, and a test among more groups than this has little power.
 LEAST_GROUP, MOST_GROUPS = 5, 12
-# These give a far value little weight, so it does the fit no harm.
+# A floor for variances and for one minus a leverage, which an exact fit makes 0.
 TINY = 1e-9
+# A unit column whose squared remainder is below this is in the span, up to finite differences.
+IN_SPAN = 1e-6
 
 
 @dataclass(frozen=True)
-class Regression:
+class Projection:
     """Some of the rows, and orthonormal columns that are taken out of their residuals."""
 
     rows: Array
@@ -47,38 +51,40 @@ class Regression:
     def remainder(self, values: Array) -> Array:
         return values - self.basis @ (self.basis.T @ values)
 
+    def beyond(self, columns: Array) -> Array:
+        """Return an orthonormal basis for what some columns add."""
+        return _orthonormal(self.remainder(_orthonormal(columns)), IN_SPAN)
+
     def plus(self, columns: Array) -> Self:
-        added = _orthonormal(self.remainder(_orthonormal(columns)), 1e-6)
-        return replace(self, basis=np.hstack([self.basis, added]))
+        return replace(self, basis=np.hstack([self.basis, self.beyond(columns)]))
 
     def without(self, positions: Array) -> Self:
         basis = _orthonormal(np.delete(self.basis, positions, axis=0))
         return replace(self, rows=np.delete(self.rows, positions), basis=basis)
 
 
-def without_pull(residuals: Residuals) -> Residuals:
-    """Undo what far rows did to their groups' effects, lest their neighbours seem far out too."""
+def without_swamping(residuals: Residuals) -> Residuals:
+    """Undo what outliers did to their groups' effects, lest their neighbours seem outliers too."""
     z, cleaned = residuals.quantile, residuals.quantile.copy()
     far = np.zeros(len(z), dtype=bool)
-    for _ in range(MOST_PULLS if residuals.shift.any() else 0):
+    for _ in range(MOST_UNDONE if residuals.shift.any() else 0):
         i = np.argmax(np.abs(cleaned) * ~far)
-        if far[i] or abs(cleaned[i]) < SUSPECT * stats.median_abs_deviation(
-            cleaned, scale="normal"
-        ):
+        robust_sd = stats.median_abs_deviation(cleaned, scale="normal")
+        if far[i] or abs(cleaned[i]) < SUSPECT * robust_sd:
             break
-        pull = residuals.covariance.solve(np.eye(len(z), 1, -i))[:, 0]
+        influence = residuals.covariance.solve(np.eye(len(z), 1, -i))[:, 0]
         far[i] = True
-        cleaned -= ~far * pull * cleaned[i] / pull[i]
+        cleaned -= ~far * influence * cleaned[i] / influence[i]
     change = cleaned - z
     lower, upper = residuals.lower + change, residuals.upper + change
     return replace(residuals, quantile=cleaned, lower=lower, upper=upper)
 
 
 def outliers(
-    residuals: Residuals, fit: Regression, level: float
+    residuals: Residuals, fit: Projection, level: float
 ) -> tuple[FitCheck, Array, Array] | None:
     """Predict the farthest rows from the rest. Also return the outliers, and which are too high."""
-    heavy_tailed = facts(residuals.family).heavy_tailed
+    heavy_tailed = facts(residuals.family).heavy_tailed  # A far value then does the fit no harm.
     if residuals.binary or residuals.simulated or heavy_tailed or fit.dof < 3:
         return None
     z, basis = residuals.quantile, fit.basis
@@ -98,9 +104,9 @@ def outliers(
 
     inverse = np.linalg.pinv(np.eye(basis.shape[1]) - basis[suspects].T @ basis[suspects])
     predicted = basis[suspects] @ inverse @ (basis[rest.rows].T @ z[rest.rows])
-    doubt = np.sqrt(1 + np.sum(basis[suspects] @ inverse * basis[suspects], axis=1))
+    prediction_sd = np.sqrt(1 + np.sum(basis[suspects] @ inverse * basis[suspects], axis=1))
     least = _least_sd(residuals)
-    t = miss(predicted, suspects) / doubt / max(_sd(z, rest), least)
+    t = miss(predicted, suspects) / prediction_sd / max(_sd(z, rest), least)
     p = np.minimum(1, 2 * len(z) * special.stdtr(rest.dof, -np.abs(t)))
     order = np.argsort(-np.abs(t))
     found = order[p[order] < level]
@@ -117,11 +123,11 @@ def outliers(
 
 def pattern(
     residuals: Residuals,
-    fit: Regression,
+    fit: Projection,
     covariates: Sequence[Covariate],
     level: float,
     autocorrelation: float = 0.0,
-) -> tuple[FitCheck, Regression] | None:
+) -> tuple[FitCheck, Projection] | None:
     """Add a cubic in each covariate. Also return the regression with any curve that is flagged."""
     errors = fit.remainder(residuals.standardised[fit.rows])
     weight, free, total = residuals.link_weight[fit.rows], fit.free, errors @ errors
@@ -131,7 +137,7 @@ def pattern(
         if covariate.levels or not np.ptp(values) > 0:
             continue
         powers = np.vander((values - values.mean()) / values.std(), 4 if fit.dof >= 10 else 3)
-        curve = _orthonormal(fit.remainder(_orthonormal(weight[:, None] * powers)), 1e-6)
+        curve = fit.beyond(weight[:, None] * powers)
         added, dof = curve.shape[1], fit.dof - curve.shape[1]
         # A curve that only shifts every row, or each of two values, is no curve.
         if not added or dof < 2 or not total > 0 or len(np.unique(values)) < 3:
@@ -165,7 +171,7 @@ def pattern(
 
 
 def spread(
-    residuals: Residuals, fit: Regression, covariates: Sequence[Covariate], level: float
+    residuals: Residuals, fit: Projection, covariates: Sequence[Covariate], level: float
 ) -> FitCheck | None:
     """Compare groups of rows by Brown and Forsythe's test, unless the model gives each its SD."""
     modelled = any(not np.ptp(s) < 0.01 * np.abs(s).max() for s in residuals.scale_slopes)
@@ -223,12 +229,15 @@ def _least_sd(residuals: Residuals) -> float:
     return float(gaps.min() / np.sqrt(12) / residuals.scale.max()) if rounded else TINY
 
 
-def _sd(z: Array, fit: Regression) -> float:
+def _sd(z: Array, fit: Projection) -> float:
     return np.linalg.norm(fit.remainder(z[fit.rows])) / np.sqrt(fit.dof)
 
 
 def _orthonormal(columns: Array, least: float = 0) -> Array:
-    """Span the columns, less any direction whose squared length is negligible or under `least`."""
+    """Span the columns, less any direction whose squared length is negligible or under `least`.
+
+    The columns are not rescaled first, as `orthonormal_map` does: a short one is rounding error.
+    """
     sizes, directions = np.linalg.eigh(columns.T @ columns)
     kept = sizes > max(least, 1e-12 * sizes.max(initial=0))
     return columns @ (directions[:, kept] / np.sqrt(sizes[kept]))

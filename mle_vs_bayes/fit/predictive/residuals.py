@@ -30,7 +30,8 @@ from mle_vs_bayes.numerics.sparse.patterns import SparseJacobian
 # A count with a smaller SD is fitted exactly, by an MLE at its limit, and can show nothing.
 LEAST_COUNT_SD = 1e-4
 STEP = 0.01  # For derivatives, in standard errors.
-SIMULATED_VALUES = 20_000_000
+# With no CDF, ranks come from between so many simulated data sets, within this many values in all.
+DATA_SETS, SIMULATED_VALUES = (20, 200), 20_000_000
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,10 @@ class Residuals:
         return len(self.rows) - self.basis.shape[1]
 
     @property
+    def normal(self) -> bool:
+        return self.family == "Normal"
+
+    @property
     def binary(self) -> bool:
         return self.moments is not None and bool(np.all(self.moments.trials == 1))
 
@@ -125,9 +130,7 @@ class Residuals:
         """How far a unit of the log mean or log-odds, or else of the mean, moves each residual."""
         if (moments := self.moments) is not None:
             return moments.mean * (1 - moments.mean / moments.trials) / moments.sd
-        return (
-            self.scale.mean() / self.scale if self.family == "Normal" else np.ones(len(self.rows))
-        )
+        return self.scale.mean() / self.scale if self.normal else np.ones(len(self.rows))
 
 
 def residuals_of(fit: Checked, observed: Observed, rng: np.random.Generator) -> Residuals:
@@ -142,8 +145,8 @@ def residuals_of(fit: Checked, observed: Observed, rng: np.random.Generator) -> 
     except (NotImplementedError, TypeError, UndefinedError):  # PyMC has none, or a scalar one.
         tails, simulated = _simulated_tails(observed, point, rng), True
     # Where a tail underflows, the density tells how far out the value is.
-    log_chance = observed.log_density(point, y) + (0 if observed.discrete else np.log(scale))
-    far = -special.ndtri_exp(np.minimum(log_chance, -30))
+    log_density = observed.log_density(point, y) + (0 if observed.discrete else np.log(scale))
+    far = -special.ndtri_exp(np.minimum(log_density, -30))
     quantile, lower, upper = _normal_scores([tail[rows] for tail in tails], far[rows], rng)
 
     covariance, widening = _covariance(fit, observed, scale, rows), []
@@ -203,7 +206,7 @@ def _coefficients(fit: Checked, axes: Array, lengths: Array) -> dict[str, Array]
         i = space.coordinate(quantity.variable, quantity.index)
         if i is not None and np.linalg.norm(axes[i]) > 0.7 * np.linalg.norm(fit.axes[i]):
             found[quantity.name] = axes[i] / lengths
-    terms = set(annotation_of(factors.model).coefficients)
+    terms = set(annotation_of(factors.model).design.slopes)
     return {name: moves for name, moves in found.items() if name in terms} or found
 
 
@@ -212,7 +215,7 @@ def _simulated_tails(observed: Observed, point: Values, rng: np.random.Generator
     factors, y = observed.factors, observed.y
     simulate = Simulator(factors, [observed.rv], list(factors.values))
     simulate.seed(int(rng.integers(2**31)))
-    count = int(np.clip(SIMULATED_VALUES / y.size, 20, 200))
+    count = int(np.clip(SIMULATED_VALUES / y.size, *DATA_SETS))
     below, up_to = np.zeros(y.size), np.ones(y.size)
     for _ in range(count):
         draw = simulate(point)[0].ravel()
@@ -223,13 +226,13 @@ def _simulated_tails(observed: Observed, point: Values, rng: np.random.Generator
 
 
 def _normal_scores(tails: list[Array], far: Array, rng: np.random.Generator) -> Iterator[Array]:
-    """Yield the scores of a random point of each step, of its foot and of its top."""
+    """Yield the scores of a random point of each step, and of its two ends."""
     below, from_, up_to, above = tails
     high = below > np.log(0.5)
     # Working in the nearer tail keeps the digits.
-    foot, top = np.where(high, from_, below), np.where(high, above, up_to)
-    lost = ~(np.maximum(foot, top) > -np.inf)
+    at_lower, at_upper = np.where(high, from_, below), np.where(high, above, up_to)
+    lost = ~(np.maximum(at_lower, at_upper) > -np.inf)
     share = rng.random(len(high))
-    within = np.logaddexp(np.log1p(-share) + foot, np.log(share) + top)
-    for tail in (within, foot, top):
+    within = np.logaddexp(np.log1p(-share) + at_lower, np.log(share) + at_upper)
+    for tail in (within, at_lower, at_upper):
         yield np.where(high, -1, 1) * np.where(lost, -far, special.ndtri_exp(np.minimum(tail, 0)))

@@ -1,18 +1,19 @@
 """From a table and a formula to the response and design matrix of a regression."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 
-from mle_vs_bayes.annotation import Groups, Predictor, Untransformed, annotate
+from mle_vs_bayes.annotation import Design, Predictor, Term, Untransformed, annotate
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.columns import categories, select
 from mle_vs_bayes.inputs.formulas.expressions import Expression, parse_expression
-from mle_vs_bayes.inputs.formulas.groups import Grouping, GroupTerm, check_terms
+from mle_vs_bayes.inputs.formulas.groups import GROUP_SUM, Grouping, GroupTerm, check_terms
 from mle_vs_bayes.inputs.formulas.matrix import Cells, Expansion, expand
 from mle_vs_bayes.inputs.formulas.quoting import Names, split_formula
 from mle_vs_bayes.inputs.formulas.responses import (
@@ -20,7 +21,15 @@ from mle_vs_bayes.inputs.formulas.responses import (
     untransformed,
     work_out_response,
 )
+from mle_vs_bayes.inputs.formulas.roles import (
+    Encoder,
+    encode_by_role,
+    extras_to_predict,
+    variables_by_role,
+)
 from mle_vs_bayes.inputs.formulas.terms import Terms, parse_terms
+
+type Reader = Callable[[pd.Series], pd.Series]
 
 
 @dataclass(frozen=True)
@@ -33,12 +42,14 @@ class ModelMatrices:
         The left side of the formula, named as it was written.
     X, terms
         The design matrix and the name of each of its columns.
+    formula_terms
+        The terms as they were written, each with its columns.
     intercepts
         Which columns add up to 1 in every row: the intercept, or the levels that replace it.
     offset
         The sum of the ``offset()`` terms, if there are any.
-    trials
-        The column of trials, if one was named.
+    extras
+        The other columns that were asked for, by role.
     rows, dropped, notes
         The predictor columns, the number of incomplete rows, and remarks for the report.
     encode
@@ -54,17 +65,23 @@ class ModelMatrices:
     response: pd.Series
     X: np.ndarray
     terms: list[str]
+    formula_terms: tuple[Term, ...]
     intercepts: np.ndarray
     offset: np.ndarray | None
-    trials: pd.Series | None
+    extras: Mapping[str, pd.Series]
     rows: pd.DataFrame
     dropped: int
     notes: list[str]
-    encode: Callable[[pd.DataFrame], dict[str, np.ndarray]]
+    encode: Encoder
     groups: tuple[GroupTerm, ...] = ()
     group_columns: tuple[str, ...] = ()
     transformed: tuple[Untransformed, ...] = ()
     gaps: str = ""
+
+    @property
+    def trials(self) -> pd.Series | None:
+        """The column of trials, if one was named."""
+        return self.extras.get("trials")
 
     def require_repeats(self, noise: str) -> None:
         """Refuse group intercepts that would only duplicate each row's own `noise`."""
@@ -84,50 +101,73 @@ class ModelMatrices:
         outcome: str | None = None,
         label: str | None = None,
         notes: Sequence[str] = (),
+        link: str = "identity",
         ratio: str = "",
+        names: Mapping[str, str] | None = None,
     ) -> pm.Model:
-        """Annotate a regression whose variables are called ``beta``, ``expected`` and ``y``.
+        """Declare a regression's `Design`, label its rows, and let it predict.
 
-        `observed` and `outcome` are those of `Predictor`, and `label` names the response's axis.
-        `ratio` is what a coefficient's exponential is called, such as "odds ratio".
+        Parameters
+        ----------
+        model
+            It has the `pm.Data` ``X``, the coefficients ``beta``, the Deterministic ``expected``
+            and the observed ``y``. Any ``offset`` or extra column is a `pm.Data` named for its
+            role, and any scale of the noise is ``sigma``.
+        observed, outcome
+            Those of `Predictor`.
+        label, notes
+            The name of the response's axis, and sentences about how the data were read.
+        link, ratio
+            Those of `Design`.
+        names
+            The model's own names for any of those variables, as in ``{"beta": "weights"}``.
         """
-        name = str(self.response.name)
-        names = {group.stem: group.grouping.name for group in self.groups}
-        predictor = Predictor(
-            self.rows,
-            label or name,
-            observed,
-            self.encode,
-            "expected",
-            outcome,
-            groups=Groups(names, self.group_columns) if names else None,
+        required = ["X", "beta", "expected", "y", *["offset"] * (self.offset is not None)]
+        names = {"y": outcome or "y", **(names or {})}
+        own = variables_by_role(model, names, required, ["sigma", *self.extras])
+        needed = extras_to_predict(model, own, self.extras, outcome)
+        added = {str(cells.name): cells for cells in needed.values() if cells.name not in self.rows}
+        rows = self.rows.assign(**added)
+        design = Design(
+            response=own["y"],
+            matrices={own["beta"]: own["X"]},
+            offset=own.get("offset", 0.0),
+            link=link,
+            ratio=ratio,
+            terms=self.formula_terms,
+            predictors=tuple(column for column in rows if column not in self.group_columns),
+            groups=tuple(group.declared for group in self.groups),
+            group_sum=GROUP_SUM if self.groups else "",
+            extras={role: own.get(role, cells.to_numpy()) for role, cells in self.extras.items()},
+            noise=(own["sigma"],) if "sigma" in own else (),
         )
         if self.groups:
             # With three terms or more, the correlations stand in for the partial ones.
-            hidden = [f"{stem}_z" for stem in names]
-            shown = {f"{stem}_partial": f"{stem}_cor" for stem in names}
-            rows = [shown.get(rv.name, rv.name) for rv in model.free_RVs if rv.name not in hidden]
-            annotate(model, var_names=rows, latent=hidden)
+            hidden = [group.latent for group in design.groups]
+            shown = {f"{group.stem}_partial": f"{group.stem}_cor" for group in self.groups}
+            listed = [shown.get(rv.name, rv.name) for rv in model.free_RVs if rv.name not in hidden]
+            annotate(model, var_names=listed, latent=hidden)
+        name, predictor = str(self.response.name), None
+        if rows.shape[1]:
+            columns = {role: str(cells.name) for role, cells in needed.items()}
+            encode = partial(encode_by_role, own, self.encode, columns)
+            predictor = Predictor(rows, label or name, observed, encode, own["expected"], outcome)
         sizes = dict.fromkeys(
             f"The rows fall into {len(group.grouping.levels):,} groups by {group.grouping.name}."
             for group in self.groups
         )
-        labels = {variable: rows for g in self.groups for variable, rows in g.labels.items()}
+        labels = {variable: texts for g in self.groups for variable, texts in g.labels.items()}
         return annotate(
             model,
-            labels={"beta": self.terms, "y": [name], **labels},
+            labels={own["beta"]: self.terms, own["y"]: [name], **labels},
             notes=(*(notes or [f"The response is {name}."]), *self.notes, *sizes),
-            rows_used=len(self.rows),
-            row_labels=self.rows.index,
+            rows_used=len(rows),
+            row_labels=rows.index,
             rows_dropped=self.dropped,
             priors_from_data=True,
-            coefficients=[
-                t for t, level in zip(self.terms, self.intercepts, strict=True) if not level
-            ],
-            ratio=ratio,
-            design={"beta": "X"},
+            design=design,
             transformed=self.transformed,
-            predictor=predictor if self.rows.shape[1] else None,
+            predictor=predictor,
         )
 
 
@@ -135,7 +175,8 @@ def read_design(
     table: pd.DataFrame,
     formula: str | None,
     *,
-    response: Callable[[pd.Series], pd.Series] = select.numbers,
+    response: Reader = select.numbers,
+    extras: Mapping[str, str | tuple[str, Reader]] | None = None,
     trials: str | None = None,
     offsets: bool = False,
     intercept: bool = True,
@@ -150,8 +191,11 @@ def read_design(
         The data and the formula.
     response
         Reads the response, where it is a bare column.
+    extras
+        Other columns that each row must have, by role, as in ``{"exposure": "years"}``. They are
+        read as numbers, unless a reader comes too: ``{"status": ("died", outcomes)}``.
     trials
-        The column that holds each row's number of trials.
+        The extra column of that role. A row then stands for many, and may be a category by itself.
     offsets, intercept, groups
         Whether the model can use ``offset()`` terms, an intercept, and terms such as ``(1 | g)``.
     reserved
@@ -159,8 +203,9 @@ def read_design(
     """
     left, right = split_formula(formula, table, "y ~ x")
     outcome, given = _read_left(table, left, response)
-    if trials is not None:
-        given[trials] = select.numbers(select.find_column(table, trials))
+    asked = {**(extras or {}), **({} if trials is None else {"trials": trials})}
+    readers = {role: (c, select.numbers) if isinstance(c, str) else c for role, c in asked.items()}
+    given |= {name: read(select.find_column(table, name)) for name, read in readers.values()}
     terms = _read_right(table, right if intercept else f"{right} - 1", taken=given)
     if terms.bars and not groups:
         raise InputError(
@@ -180,7 +225,7 @@ def read_design(
     gaps = _gaps(given | predictors, len(frame))
     labels = {name: frame[key].rename(name) for name, key in by.items()}
     try:
-        predictors, notes = _used_predictors(frame, terms, grouped=trials is not None)
+        predictors, notes = _used_predictors(frame, terms, grouped="trials" in asked)
         varying = list(_group_terms(terms, predictors, labels, frame))
     except InputError as error:
         raise InputError(f"{gaps}{error}") from None
@@ -206,13 +251,13 @@ def read_design(
         cells = {key: _read_new(new, name, levels.get(key)) for key, name in terms.columns.items()}
         encoded = arrays(fixed.values(cells, new))
         for group, expansion in varying:
-            encoded[f"{group.stem}_Z"] = expansion.values(cells, new) - group.origin
-            encoded[f"{group.stem}_index"] = group.grouping.locate(new)
+            encoded[str(group.declared.Z)] = expansion.values(cells, new) - group.origin
+            encoded[str(group.declared.index)] = group.grouping.locate(new)
         return encoded
 
-    fitted = arrays(values)
+    fitted, names, intercepts = arrays(values), fixed.labels(reserved), fixed.intercepts(values)
     for group, _ in varying:
-        group.check_against(fitted["X"], fixed.labels(reserved))
+        group.check_against(fitted["X"], names)
     rows: dict[str, pd.Series] = {}
     for key, name in terms.columns.items():
         if name not in rows or key in levels:  # Of a number and a category, keep the category.
@@ -221,10 +266,11 @@ def read_design(
     return ModelMatrices(
         response=work_out_response(outcome, frame),
         X=fitted["X"],
-        terms=fixed.labels(reserved),
-        intercepts=fixed.intercepts(values),
+        terms=names,
+        formula_terms=tuple(fixed.declared(names, intercepts)),
+        intercepts=intercepts,
         offset=fitted.get("offset"),
-        trials=None if trials is None else frame[trials],
+        extras={role: frame[name] for role, (name, _) in readers.items()},
         rows=pd.DataFrame(rows | only_labels, index=frame.index),
         dropped=len(table) - len(frame),
         notes=list(dict.fromkeys(notes)),
@@ -237,7 +283,7 @@ def read_design(
 
 
 def _read_left(
-    table: pd.DataFrame, left: str, response: Callable[[pd.Series], pd.Series]
+    table: pd.DataFrame, left: str, response: Reader
 ) -> tuple[Expression, dict[str, pd.Series]]:
     """Return the left side of a formula, and the columns that it names."""
     if response is not select.numbers and (wrapped := re.fullmatch(r"C\((.+)\)", left)):

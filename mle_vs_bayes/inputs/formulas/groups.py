@@ -8,11 +8,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from mle_vs_bayes.annotation import GroupEffects
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.columns import categories, select
 from mle_vs_bayes.inputs.limits import MOST_TERMS
 from mle_vs_bayes.numerics.least_squares import factorise
 
+GROUP_SUM = "group_effects"  # The Deterministic that holds the sum of each row's effects.
 NEW = -1  # The index of a group that the fitted rows do not have.
 # With 0 this many SDs from a column's values, its slopes all but fix the intercepts out there.
 FAR_FROM_ZERO = 20
@@ -132,6 +134,22 @@ class GroupTerm:
         return list(combinations(range(len(self.terms)), 2)) if self.correlated else []
 
     @property
+    def declared(self) -> GroupEffects:
+        """The names that `group_effects` gives its variables."""
+        stem, group = self.stem, self.grouping.name
+        partial = f"{stem}_partial" if len(self.pairs) > 1 else f"{stem}_cor"
+        return GroupEffects(
+            group,
+            kinds=tuple(f"{term} | {group}" for term in self.terms),
+            index=f"{stem}_index",
+            Z=f"{stem}_Z",
+            correlated=bool(self.pairs),
+            latent=f"{stem}_z",
+            parameters=(f"{stem}_sd", partial) if self.pairs else (f"{stem}_sd",),
+            root=f"{stem}_root",
+        )
+
+    @property
     def labels(self) -> Mapping[str, list[str]]:
         """The names of the rows of each of its variables."""
         group, terms = self.grouping.name, self.terms
@@ -140,7 +158,7 @@ class GroupTerm:
             f"{self.stem}_effect": [
                 f"{group}[{g}{c}]" for g in self.grouping.labels for c in cells
             ],
-            f"{self.stem}_sd": [f"sd({term} | {group})" for term in terms],
+            f"{self.stem}_sd": [f"sd({kind})" for kind in self.declared.kinds],
         }
         if self.pairs:
             labels[f"{self.stem}_cor"] = [

@@ -3,14 +3,16 @@
 import ast
 import math
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 from formulaic import Formula, ModelSpec
 from formulaic.errors import DataMismatchWarning, FormulaicError
 
+from mle_vs_bayes.annotation import Term
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns.select import first, hidden_numbers
 from mle_vs_bayes.inputs.formulas.expressions import FUNCTIONS, require_finite
@@ -79,6 +81,14 @@ class Expansion:
                 found[indices] = True
                 break
         return found[~self.is_offset]
+
+    def declared(self, labels: Sequence[str], intercepts: np.ndarray) -> Iterator[Term]:
+        """Yield each term that is not an offset, with its own among the columns' `labels`."""
+        columns = np.flatnonzero(~self.is_offset)
+        for term, indices in self.spec.term_indices.items():
+            if (own := np.isin(columns, indices)).any():
+                name = self.terms.names.reveal(str(term))
+                yield Term(name, tuple(compress(labels, own)), bool(intercepts[own].any()))
 
 
 def expand(terms: Terms, cells: Cells, like: pd.DataFrame) -> tuple[Expansion, np.ndarray]:

@@ -43,4 +43,4 @@ def untransformed(expression: Expression, frame: pd.DataFrame) -> Iterator[Untra
             rounding = 1e-9 * np.abs(above) / unit
             smooth = np.abs((above - below) / (2e-6 * unit) - exact) < 0.01 * abs(exact) + rounding
         if smooth.all() and (np.all(exact > 0) or np.all(exact < 0)):
-            yield Untransformed(x, np.log(np.abs(exact)))
+            yield Untransformed(expression.label, x, np.log(np.abs(exact)))

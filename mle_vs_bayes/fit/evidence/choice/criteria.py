@@ -11,6 +11,7 @@ from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.choice.loo import cross_validate, standard_error
 from mle_vs_bayes.fit.evidence.choice.nesting import count_parameters
 from mle_vs_bayes.fit.evidence.fitted import Fitted
+from mle_vs_bayes.fit.evidence.notes import noted
 from mle_vs_bayes.fit.model.description import describe_model
 from mle_vs_bayes.fit.pipeline import Pipeline
 from mle_vs_bayes.fit.predictive.checks import check_fit
@@ -33,20 +34,17 @@ JOINT = (
 
 @dataclass(frozen=True)
 class Scored:
-    """A model's criteria, with any log-likelihood at the MLE and LOO of each observation."""
+    """A model's criteria, with any `pointwise` log-likelihood at the MLE, and pointwise `elpd`."""
 
     candidate: Candidate
-    heights: Array | None = None
+    pointwise: Array | None = None
     elpd: Array | None = None
 
 
 def score(name: str, fitted: Fitted, log_jacobian: Array | float, observations: int) -> Scored:
     """Return a model's criteria but the evidence."""
-    candidate, sampling = (
-        _by_likelihood(name, fitted, log_jacobian, observations),
-        fitted.draws.sampling,
-    )
-    factors = fitted.pipeline.likelihood.factors
+    candidate = _by_likelihood(name, fitted, log_jacobian, observations)
+    factors, sampling = fitted.pipeline.likelihood.factors, fitted.draws.sampling
     terms = factors.evaluate(list(factors.likelihood_terms.values()), factors.start)
     obstacles = {
         POTENTIAL: factors.has_likelihood_potential,
@@ -55,16 +53,16 @@ def score(name: str, fitted: Fitted, log_jacobian: Array | float, observations: 
     }
     note = notes.first(obstacles)
     independent = not (note or candidate.grouped) and np.isfinite(candidate.log_likelihood)
-    heights = _heights(fitted) + log_jacobian if independent else None
+    pointwise = _pointwise_at_mle(fitted) + log_jacobian if independent else None
     if sampling.status != "ok":
         note = f"{NO_POSTERIOR} {sampling.problem}"
     if note:
-        return Scored(_noted(candidate, note), heights)
+        return Scored(noted(candidate, note), pointwise)
     loo = cross_validate(fitted, log_jacobian)
-    return Scored(replace(candidate, loo=loo.summary), heights, loo.elpd)
+    return Scored(replace(candidate, loo=loo.summary), pointwise, loo.elpd)
 
 
-def _heights(fitted: Fitted) -> Array:
+def _pointwise_at_mle(fitted: Fitted) -> Array:
     """Return each observation's log-likelihood at the MLE."""
     factors = fitted.pipeline.likelihood.factors
     graphs = [stabilised(term) for term in factors.likelihood_terms.values()]
@@ -84,7 +82,7 @@ def with_differences(scored: Mapping[str, Scored]) -> list[Candidate]:
             if own is not None and theirs is not None
         }
 
-    aics = {name: None if s.heights is None else -2 * s.heights for name, s in scored.items()}
+    aics = {name: None if s.pointwise is None else -2 * s.pointwise for name, s in scored.items()}
     elpds = {name: s.elpd for name, s in scored.items()}
     return [
         replace(
@@ -101,27 +99,26 @@ def _by_likelihood(
 ) -> Candidate:
     pipeline, mle = fitted.pipeline, fitted.mle
     likelihood, seed = pipeline.likelihood, pipeline.settings.seed
+    about = annotation_of(likelihood.factors.model)
     candidate = Candidate(
         name,
         describe_model(pipeline.priors, command="", seed=seed),
         count_parameters(fitted),
         observations,
         log_likelihood=np.nan,
-        transformed=annotation_of(likelihood.factors.model).labels["y"][0]
-        if np.any(log_jacobian)
-        else "",
+        transformed=about.transformed[0].response if np.any(log_jacobian) else "",
         default_priors=_has_priors_from_data(pipeline),
         infinite=tuple(e.name for e in mle.result.estimates if e.status == "infinite"),
         grouped=bool(likelihood.latent),
         fit_checks=replace(check_fit(likelihood, mle, seed), views=()),
     )
-    if fitted.doubt:
-        return _noted(candidate, f"{fitted.doubt} So there is no AIC or BIC.")
-    if not np.isfinite(height := mle.result.log_likelihood):
-        return _noted(candidate, NO_MAXIMUM)
+    if fitted.incomparable:
+        return noted(candidate, f"{fitted.incomparable} So there is no AIC or BIC.")
+    if not np.isfinite(maximum := mle.result.log_likelihood):
+        return noted(candidate, NO_MAXIMUM)
     if mle.hierarchy and notes.caveat(mle):
-        candidate = _noted(candidate, mle.hierarchy.integration.finding)
-    return replace(candidate, log_likelihood=height + float(np.sum(log_jacobian)))
+        candidate = noted(candidate, mle.hierarchy.integration.finding)
+    return replace(candidate, log_likelihood=maximum + float(np.sum(log_jacobian)))
 
 
 def _has_priors_from_data(pipeline: Pipeline) -> bool:
@@ -131,7 +128,3 @@ def _has_priors_from_data(pipeline: Pipeline) -> bool:
     replaced = len(pipeline.priors.replaced)
     parameters = sum(factors.start[name].size for name in pipeline.likelihood.parameters)
     return about.priors_from_data and not about.default_priors and replaced < parameters
-
-
-def _noted(candidate: Candidate, note: str) -> Candidate:
-    return replace(candidate, notes=(*candidate.notes, note))

@@ -20,7 +20,8 @@ LEAST_CHECKED, MOST_CHECKED = 500, 5000
 PILOT_DRAWS, STEADY = 50, 0.5
 # Past this many draws times rows, the draws are thinned, though not to fewer than LEAST_DRAWS.
 MOST_CELLS, LEAST_DRAWS = 1e8, 1000
-MOST_ESS_TAKEN = 200
+# The relative effective sample size is a mean over the table's rows, which this many settle.
+MOST_ESS_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def _smoothed(logs: Array, r_eff: float) -> Array:
 
 
 def _relative_ess(fitted: Fitted) -> float:
-    draws = np.moveaxis(fitted.draws.quantities[..., :MOST_ESS_TAKEN], -1, 0)
+    draws = np.moveaxis(fitted.draws.quantities[..., :MOST_ESS_ROWS], -1, 0)
     varying = draws[np.ptp(draws, axis=(1, 2)) > 0]
     if not len(varying):
         return 1.0

@@ -13,15 +13,16 @@ from math import hypot
 
 import numpy as np
 
-from mle_vs_bayes.annotation import Annotation, annotation_of
+from mle_vs_bayes.annotation import Design, annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
 from mle_vs_bayes.fit.evidence import notes
-from mle_vs_bayes.fit.evidence.choice.nesting import is_special_case
+from mle_vs_bayes.fit.evidence.choice.special_cases import is_special_case
 from mle_vs_bayes.fit.evidence.default_priors import bounded_defaults
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.hypotheses.default_tests import DefaultTest, default_test
 from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
+from mle_vs_bayes.fit.evidence.hypotheses.p_values import SEARCH_ERROR
 from mle_vs_bayes.fit.evidence.normalisation import unnormalised
 from mle_vs_bayes.fit.evidence.regression import Regression
 from mle_vs_bayes.fit.model.families import family
@@ -31,9 +32,7 @@ from mle_vs_bayes.numerics.montecarlo.evidence import LogIntegral, log_mean
 from mle_vs_bayes.numerics.montecarlo.importance import effective_share
 from mle_vs_bayes.results.choice import Candidate
 
-# Two searches for the maximum of one model agree this well.
-SAME_LOGP = 1e-3
-# The draws stand for the posterior under flat priors if their weights keep this share of them.
+# Reweighting to flat priors must keep this effective sample size, as a share of the draws.
 LEAST_SHARE = 0.1
 
 
@@ -48,12 +47,12 @@ class _Model:
         return self.regression.fitted
 
     @property
-    def about(self) -> Annotation:
-        return annotation_of(self.fitted.pipeline.likelihood.factors.model)
+    def design(self) -> Design:
+        return annotation_of(self.fitted.pipeline.likelihood.factors.model).design
 
     @property
-    def structure(self) -> tuple[int | str, ...]:
-        """Two models can share a maximum without these, as when each has an SD of 0."""
+    def families(self) -> tuple[int | str, ...]:
+        """The number of effects, and the families: a shared maximum does not make these equal."""
         likelihood = self.fitted.pipeline.likelihood
         observed = likelihood.factors.model.observed_RVs
         return likelihood.effect_families.size, *map(family, observed)
@@ -92,7 +91,7 @@ class _Model:
         return mean and LogIntegral(own.value + constant + mean.value, hypot(own.mcse, mean.mcse))
 
     def _along_one_row(self, prior: DefaultTest, constant: float) -> LogIntegral | None:
-        """Where the likelihood has no peak, the Cauchy reaches further than any draw."""
+        """Under separation, the Cauchy reaches further than any draw."""
         regression = self.regression
         row, *others = regression.involved(prior.tested)
         try:
@@ -138,7 +137,7 @@ class _Model:
 
     def has_the_units_of(self, other: "_Model") -> bool:
         """A flat prior on coefficients is the same prior only on the same scale."""
-        same_link = (self.about.link, self.about.ratio) == (other.about.link, other.about.ratio)
+        same_link = (self.design.link, self.design.ratio) == (other.design.link, other.design.ratio)
         return same_link and bool(np.isclose(self.log_jacobian, other.log_jacobian))
 
 
@@ -166,7 +165,7 @@ def with_evidence(
         candidate = replace(model.candidate, given_priors=model.regression.has_given_priors)
         if (found := joined.get(model)) is None:
             others = [other for other in (list(joined) or models) if other is not model]
-            return replace(candidate, notes=(*candidate.notes, _why_not(model, others)))
+            return notes.noted(candidate, _why_not(model, others))
         shared = set.intersection(*(other.bounded_defaults for other in joined))
         return replace(
             candidate,
@@ -231,7 +230,7 @@ def _by_integrating(one: _Model, other: _Model, ours: Array, theirs: Array) -> _
         return None
     if (one.regression.defaults or other.regression.defaults) and not one.has_the_units_of(other):
         return None
-    if (differ := ours.size or theirs.size) and not (one.about.design and other.about.design):
+    if (differ := ours.size or theirs.size) and not (one.design.matrices and other.design.matrices):
         return None
     if np.isnan(volume := _log_volume_ratio(one.regression, other.regression, ours, theirs)):
         return None
@@ -267,19 +266,18 @@ def _log_volume_ratio(one: Regression, other: Regression, ours: Array, theirs: A
 def _in_closed_form(one: _Model, other: _Model, ours: Array, theirs: Array) -> _Ratio | None:
     """Test each against what they share, which must be one model whichever it is reached from."""
     sides = (one, ours), (other, theirs)
-    rest = {(m.candidate.n_parameters - tested.shape[1], *m.structure) for m, tested in sides}
-    if len(rest) > 1 or not (one.about.design and other.about.design):
+    rest = {(m.candidate.n_parameters - tested.shape[1], *m.families) for m, tested in sides}
+    if len(rest) > 1 or not (one.design.matrices and other.design.matrices):
         return None
     priors = [default_test(model.regression, tested) for model, tested in sides if tested.size]
-    if not all(priors) or one.fitted.doubt or other.fitted.doubt:
+    if not all(priors) or one.fitted.incomparable or other.fitted.incomparable:
         return None
     small, large = (model for model, _ in sorted(sides, key=lambda side: side[1].size))
-    likelihoods = small.fitted.pipeline.likelihood, large.fitted.pipeline.likelihood
-    if len(priors) == 1 and is_special_case(*likelihoods):  # Then no search is needed.
+    if len(priors) == 1 and is_special_case(small.fitted, large.fitted):  # No search is needed.
         shared = [small.regression.maximum() + small.log_jacobian] * 2
     else:
         shared = [model.regression.maximum(tested) + model.log_jacobian for model, tested in sides]
-    if not abs(shared[0] - shared[1]) < SAME_LOGP:
+    if not abs(shared[0] - shared[1]) < SEARCH_ERROR:
         return None
     signs = [
         (sign, model) for sign, (model, tested) in zip((-1, 1), sides, strict=True) if tested.size
@@ -299,7 +297,7 @@ def _why_not(model: _Model, others: Sequence[_Model]) -> str:
         pair = model.regression, other.regression
         if any(one.has_given_priors for one in pair):
             stuck = (m.regression for m in (model, other) if not (m.obstacle or m.evidence()))
-            if flat := [row.name for one in stuck for row in one.without_a_peak or one.rows]:
+            if flat := [row.name for one in stuck for row in one.without_finite_mle or one.rows]:
                 return list(dict.fromkeys(flat))
         every = list(dict.fromkeys(row.name for one in pair for row in one.defaults))
         ours, theirs = ({row.name for row in one.rows} for one in pair)

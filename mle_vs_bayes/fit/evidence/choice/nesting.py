@@ -1,15 +1,13 @@
-"""Whether one model is a special case of another, and the test between two that are."""
+"""The likelihood-ratio test between two nested models, and the count of their parameters."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.fit.backend.functions import constant
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.choice.null_within import null_within
+from mle_vs_bayes.fit.evidence.choice.special_cases import is_special_case
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.hypotheses.null_fit import vanishing
 from mle_vs_bayes.fit.evidence.hypotheses.p_values import (
@@ -20,9 +18,8 @@ from mle_vs_bayes.fit.evidence.hypotheses.p_values import (
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.strata import tested_gradients
-from mle_vs_bayes.fit.model.families import facts, family, parameters
-from mle_vs_bayes.numerics.least_squares import factorise
-from mle_vs_bayes.numerics.log_density import ZERO_EIGENVALUE, Array, curvature_at
+from mle_vs_bayes.fit.model.families import facts, family
+from mle_vs_bayes.numerics.log_density import ZERO_EIGENVALUE, curvature_at
 from mle_vs_bayes.results.hypotheses import PValue
 
 UNKNOWN = (
@@ -41,6 +38,10 @@ CONSERVATIVE = (
     "The smaller model has several parameters at the ends of their ranges, so the p-value is too "
     "large."
 )
+# With the larger model's deviance worse by more than this, rounding is not the cause.
+WORSE_DEVIANCE = 1e-4
+# At the start, rounding leaves a null eigenvalue of the Hessian below this.
+NULL_EIGENVALUE = 1e3 * ZERO_EIGENVALUE
 
 
 def count_parameters(fitted: Fitted) -> int:
@@ -53,11 +54,9 @@ def count_parameters(fitted: Fitted) -> int:
     if mle.cutoff.dof is not None:
         return int(mle.cutoff.observations - mle.cutoff.dof) + 1
     logp = likelihood.logp(mle.state)
-    if likelihood.concave:  # Its ridges are everywhere, and an asymptote is not one.
+    if likelihood.concave:  # The Hessian has one rank everywhere, but loses it on an asymptote.
         x = space.unconstrain_inside(likelihood.factors.start)
-        return int(
-            np.sum(curvature_at(logp, x, logp.evaluate(x)[1]).values > 1e3 * ZERO_EIGENVALUE)
-        )
+        return int(np.sum(curvature_at(logp, x, logp.evaluate(x)[1]).values > NULL_EIGENVALUE))
     ridges = peak.x.size - peak.identified_factor.shape[1]
     unidentified = sum(e.status == "unidentified" for e in mle.result.estimates)
     runs_off = any(e.status == "infinite" for e in mle.result.estimates)
@@ -73,16 +72,17 @@ def nested_test(one: Fitted, other: Fitted, nested: bool | None, shift: float = 
         return PValue()
     small, large = sorted((one, other), key=count_parameters)
     dof = count_parameters(large) - count_parameters(small)
-    known = is_special_case(small.pipeline.likelihood, large.pipeline.likelihood)
+    known = is_special_case(small, large)
     gain = other.mle.result.log_likelihood - one.mle.result.log_likelihood + shift
-    deviance, doubt = 2 * gain * (1 if large is other else -1), one.doubt or other.doubt
+    deviance = 2 * gain * (1 if large is other else -1)
+    reason = one.incomparable or other.incomparable
     obstacles = {
         NO_DOF: dof == 0,
         NOT_NESTED: known is False,
         UNKNOWN: not (known or nested),
-        f"{doubt} So there is no p-value.": doubt,
+        f"{reason} So there is no p-value.": reason,
         NO_MAXIMUM: not np.isfinite(deviance),
-        FITS_WORSE: deviance < -1e-4,
+        FITS_WORSE: deviance < -WORSE_DEVIANCE,
     }
     if note := notes.first(obstacles):
         return PValue(note=note)
@@ -125,68 +125,3 @@ def _group_sds(fitted: Fitted) -> int:
 
 def _family(likelihood: Likelihood) -> str:
     return " ".join(map(family, likelihood.factors.model.observed_RVs))
-
-
-@dataclass(frozen=True)
-class _GroupTerm:
-    groups: Array
-    Z: Array
-    correlated: bool
-
-    def is_within(self, other: "_GroupTerm") -> bool:
-        columns = all(any(np.array_equal(z, column) for column in other.Z.T) for z in self.Z.T)
-        # Correlated effects are the same whatever basis their terms are written in.
-        terms = _spans(other.Z, self.Z) if other.correlated else columns and not self.correlated
-        return np.array_equal(self.groups, other.groups) and terms
-
-
-def is_special_case(small: Likelihood, large: Likelihood) -> bool | None:
-    """Decide it for two built-in regressions, from their data. None where that cannot be done."""
-    ours, theirs = _regression_data(small), _regression_data(large)
-    if ours is None or theirs is None:
-        return None
-    families = _family(small), _family(large)
-    if families[0] not in (families[1], facts(families[1]).limit):
-        return False
-    if families[0] == "StudentT" and _nu(small) != _nu(large):
-        return False
-    # One response may be a multiple of the other plus terms, as a change from baseline is.
-    y, other_y = (likelihood.factors.observed_values["y"] for likelihood in (small, large))
-    alike = np.array_equal(y, other_y) or _spans(np.column_stack([theirs["X"], other_y]), y)
-    offset = ours.get("offset", 0.0) - theirs.get("offset", 0.0) + np.zeros(len(y))
-    if not (alike and _spans(theirs["X"], np.column_stack([ours["X"], offset]))):
-        return False
-    terms = _group_terms(large, theirs)
-    within = all(any(map(term.is_within, terms)) for term in _group_terms(small, ours))
-    # Several group terms can together be a special case of one with correlations.
-    return within or (None if any(term.correlated for term in terms) else False)
-
-
-def _regression_data(likelihood: Likelihood) -> dict[str, Array] | None:
-    model = likelihood.factors.model
-    about = annotation_of(model)
-    if not (about.default_priors and "beta" in about.labels and "X" in model.named_vars):
-        return None
-    if about.bounds:  # A stated range may shut out the special case.
-        return None
-    return {variable.name: variable.get_value(borrow=True) for variable in model.data_vars}
-
-
-def _nu(likelihood: Likelihood) -> float:
-    return float(np.ravel(constant(parameters(likelihood.factors.model["y"])[0]))[0])
-
-
-def _group_terms(likelihood: Likelihood, data: dict[str, Array]) -> list[_GroupTerm]:
-    stems = [name.removesuffix("_index") for name in data if name.endswith("_index")]
-    return [
-        _GroupTerm(
-            pd.factorize(data[f"{stem}_index"])[0],
-            data[f"{stem}_Z"],
-            f"{stem}_cor" in likelihood.factors.model.named_vars,
-        )
-        for stem in stems
-    ]
-
-
-def _spans(columns: Array, others: Array) -> bool:
-    return factorise(np.column_stack([columns, others])).rank == factorise(columns).rank

@@ -11,8 +11,10 @@ from mle_vs_bayes.fit.evidence.hypotheses.null_fit import NullFit
 from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
 from mle_vs_bayes.numerics.profile.constrained import Constrained
 
+# Each row costs up to four constrained maximisations.
 MOST_TRIED = 6
-SAME_LOGP = 1e-4
+# The null's maximum is the smaller model's if they agree as well as a search to a limit converges.
+SAME_MAXIMUM = 1e-4
 
 
 def null_within(small: Fitted, large: Fitted) -> tuple[NullFit, Constrained] | None:
@@ -33,6 +35,6 @@ def null_within(small: Fitted, large: Fitted) -> tuple[NullFit, Constrained] | N
             with suppress(InputError):
                 # An infinite end is a limiting model only on a log scale.
                 found = (np.isfinite(value) or null.lower > -np.inf) and fit.maximum()
-                if found and abs(found.value - small.mle.result.log_likelihood) < SAME_LOGP:
+                if found and abs(found.value - small.mle.result.log_likelihood) < SAME_MAXIMUM:
                     return fit, found
     return None

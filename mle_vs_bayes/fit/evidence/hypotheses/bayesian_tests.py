@@ -20,6 +20,7 @@ from mle_vs_bayes.fit.evidence.hypotheses.one_parameter import (
 from mle_vs_bayes.fit.evidence.hypotheses.p_values import LikelihoodTest
 from mle_vs_bayes.fit.evidence.hypotheses.sceptics import POINTS, NormalPriors
 from mle_vs_bayes.fit.evidence.normalisation import unnormalised
+from mle_vs_bayes.fit.evidence.notes import noted
 from mle_vs_bayes.fit.evidence.regression import Regression
 from mle_vs_bayes.fit.model.transforms import is_tied
 from mle_vs_bayes.numerics.log_density import Array
@@ -27,10 +28,10 @@ from mle_vs_bayes.numerics.montecarlo.evidence import LogIntegral
 from mle_vs_bayes.results.hypotheses import DefaultPrior, HypothesisTest
 
 # What interpolation may add to the gap between two estimates of one log evidence.
-SLACK = 0.03
+INTERPOLATION_ERROR = 0.03
 # With a larger error than this in its log evidence, the null model is sampled instead. Group
 # effects leave fewer points to spend, and make sampling costly.
-ROUGH, ROUGH_WITH_GROUPS = 0.01, 0.02
+MOST_MCSE, MOST_MCSE_WITH_GROUPS = 0.01, 0.02
 # As a share of the posterior's SD, the width of a prior that stands for a point.
 POINT_WIDTH = 1e-5
 
@@ -45,18 +46,18 @@ def complete_test(fitted: Fitted, started: LikelihoodTest) -> HypothesisTest:
     if prior and not regression.has_given_priors:
         test = _in_closed_form(test, prior, started)
     if fitted.draws.sampling.status != "ok":
-        return _noted(test, notes.NO_POSTERIOR)
+        return noted(test, notes.NO_POSTERIOR)
     test = _with_direction(test, fitted, null)
     # A derived row can have a value both as a limit and at ordinary points.
     test = replace(test, at_bound=test.at_bound and min(test.prob_above, test.prob_below) == 0)
     if obstacle := _obstacle(fitted, null):
-        return _noted(test, notes.NO_CURVE if test.default else obstacle)
+        return noted(test, notes.NO_CURVE if test.default else obstacle)
 
     lower, upper = prior_support(fitted, null)
     test, curve = replace(test, one_sided=not lower < null.value < upper), None
     own = None
     if fitted.pipeline.likelihood.factors.is_discrete(null.quantity.inputs):
-        test = _noted(test, notes.DISCRETE_TIPPING)
+        test = noted(test, notes.DISCRETE_TIPPING)
     elif curve := integrated_likelihood(fitted, null):
         own = own_log_prior(fitted, null, curve.middles)
         test, curve = _checked(test, fitted, curve, own)
@@ -71,8 +72,8 @@ def complete_test(fitted: Fitted, started: LikelihoodTest) -> HypothesisTest:
     if curve:
         test = _with_sceptics(test, fitted, null, curve, factors=wide or np.isfinite(test.log_bf10))
     elif notes.DISCRETE_TIPPING not in test.notes:
-        test = _noted(test, notes.AT_BOUND if test.at_bound else notes.NO_CURVE)
-    return _noted(test, notes.caveat(fitted.mle))
+        test = noted(test, notes.AT_BOUND if test.at_bound else notes.NO_CURVE)
+    return noted(test, notes.caveat(fitted.mle))
 
 
 def _with_default_prior(
@@ -82,12 +83,12 @@ def _with_default_prior(
     row = null.quantity
     no_default = notes.no_default_prior(row.name, null.value, null.lower)
     if row not in regression.rows:
-        return _noted(test, no_default), None
+        return noted(test, no_default), None
     if (tested := regression.direction_of(row)) is None:
-        return _noted(test, notes.NO_DEFAULT_TEST), None
+        return noted(test, notes.NO_DEFAULT_TEST), None
     own = np.array([other == row for other in regression.rows])
     prior = default_test(regression, tested, null.value * own)
-    return (test if prior else _noted(test, no_default)), prior
+    return (test if prior else noted(test, no_default)), prior
 
 
 def _scale(prior: DefaultTest, null: Null) -> float:
@@ -97,6 +98,7 @@ def _scale(prior: DefaultTest, null: Null) -> float:
 
 
 def _stretches(prior: DefaultTest, deviance: float) -> Array:
+    """Return multiples of the scale, from far below a standard error to far past the estimate."""
     return np.geomspace(0.03 / prior.width, 30 * (1 + np.sqrt(abs(deviance))), POINTS)
 
 
@@ -106,7 +108,7 @@ def _in_closed_form(
     again = prior.separated and np.isnan(started.deviance)
     deviance = prior.deviance() if again else started.deviance
     if np.isnan(log_bf10 := prior.log_bf10(deviance)):
-        return _noted(test, notes.NO_DEFAULT_TEST)
+        return noted(test, notes.NO_DEFAULT_TEST)
     default = DefaultPrior(prior.r, prior.units, separated=prior.separated)
     test = replace(test, log_bf10=log_bf10, log_bf10_mcse=0.0, default=default)
     status = prior.regression.fitted.mle.result.estimates[started.null.position].status
@@ -135,8 +137,8 @@ def _integrated(
     others = regression.rows[1:] or regression.noise_scale
     curve = prior.likelihood(null) if checked and others else checked
     if not (curve and 0 < (scale := _scale(prior, null)) < np.inf):
-        endless = [row.name for row in regression.without_a_peak if row != null.quantity]
-        return _noted(test, notes.no_integral(endless))
+        improper = [row.name for row in regression.without_finite_mle if row != null.quantity]
+        return noted(test, notes.no_integral(improper))
 
     def log_bf10(width: float) -> float:
         cauchy = stats.cauchy.logpdf(curve.middles, null.value, width)
@@ -157,10 +159,6 @@ def _integrated(
     return replace(
         test, log_bf10=log_bf10(scale), log_bf10_mcse=error, default=default, prior_width=scale
     )
-
-
-def _noted(test: HypothesisTest, note: str) -> HypothesisTest:
-    return replace(test, notes=(*test.notes, note)) if note else test
 
 
 def _with_direction(test: HypothesisTest, fitted: Fitted, null: Null) -> HypothesisTest:
@@ -203,7 +201,9 @@ def _checked(
     if own is None or (evidence := fitted.log_evidence) is None:
         return test, curve
     posterior = curve.posterior(own)
-    if not evidence.agrees_with(LogIntegral(posterior.log_evidence, curve.mcse), SLACK):
+    if not evidence.agrees_with(
+        LogIntegral(posterior.log_evidence, curve.mcse), INTERPOLATION_ERROR
+    ):
         return test, None
     below, above = posterior.below_and_above(test.null)
     return replace(test, prob_above=above, prob_below=below, from_draws=False), curve
@@ -214,17 +214,18 @@ def _with_bayes_factor(
 ) -> HypothesisTest:
     priors = fitted.pipeline.priors
     name = priors.locate(null.quantity.variable, null.quantity.index)[0]
-    # An unknown total that does not involve this row is the same in both models, and cancels.
+    # A normalising constant that does not involve this row cancels between the two models.
     for prior in unnormalised(priors):
         if prior.improper or name in prior.variables:
-            return _noted(test, f"There is no Bayes factor: {prior.clause}.")
+            return noted(test, f"There is no Bayes factor: {prior.clause}.")
     if (evidence := fitted.log_evidence) is None:
-        return _noted(test, f"{notes.NO_OVERLAP} So there is no Bayes factor.")
+        return noted(test, f"{notes.NO_OVERLAP} So there is no Bayes factor.")
     at_null = curve.at_null if curve else None
-    if at_null is None or at_null.mcse > (ROUGH_WITH_GROUPS if fitted.mle.hierarchy else ROUGH):
+    allowed = MOST_MCSE_WITH_GROUPS if fitted.mle.hierarchy else MOST_MCSE
+    if at_null is None or at_null.mcse > allowed:
         at_null = _by_sampling(fitted, null) or at_null
     if at_null is None:
-        return _noted(test, notes.NO_NULL_EVIDENCE)
+        return noted(test, notes.NO_NULL_EVIDENCE)
     error = float(np.hypot(evidence.mcse, at_null.mcse))
     return replace(test, log_bf10=evidence.value - at_null.value, log_bf10_mcse=error)
 
@@ -257,4 +258,4 @@ def _with_sceptics(
     if 0 < tipping < np.inf:
         return replace(test, tipping_sd=tipping)
     note = notes.NEVER_TIPS if tipping > 0 else notes.ALWAYS_TIPS
-    return _noted(test, notes.AT_BOUND if test.at_bound else note)
+    return noted(test, notes.AT_BOUND if test.at_bound else note)

@@ -13,7 +13,7 @@ from mle_vs_bayes.fit.evidence.hypotheses.one_parameter import (
     IntegratedLikelihood,
     integrated_likelihood,
 )
-from mle_vs_bayes.fit.evidence.hypotheses.p_values import SAME_DEVIANCE
+from mle_vs_bayes.fit.evidence.hypotheses.p_values import SAME_DEVIANCE, SEARCH_ERROR
 from mle_vs_bayes.fit.evidence.regression import Regression
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.numerics.log_density import Array
@@ -23,6 +23,8 @@ from mle_vs_bayes.numerics.zellner_siow import largest_log_bayes_factor, log_bay
 SLOPE_SCALE, MEAN_SCALE = np.sqrt(2) / 4, np.sqrt(2) / 2
 # The edges of the cells over which a profile likelihood is averaged, in scales of the prior.
 CELLS = np.append(0, np.exp(np.arange(-3, 12, 0.25)))
+# A likelihood this far below the null's, in logs, adds nothing to that average.
+NEGLIGIBLE_LOG = 10
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class DefaultTest:
 
     Its scale is `r` times the standard error that one observation, or one group, would give.
     `cutoff` has the size and the degrees of freedom that allow for an estimated scale, and
-    `separated` says that the likelihood has no peak.
+    `separated` says that the MLE is infinite.
     """
 
     regression: Regression
@@ -55,7 +57,7 @@ class DefaultTest:
     def shape(self) -> Array:
         """The scale matrix of the directions. Under separation, from the null's fit."""
         regression, size, dof = self.regression, self.cutoff.observations, self.cutoff.dof
-        x = regression.climb(self.tested, self.at)[1] if self.separated else None
+        x = regression.constrained_maximum(self.tested, self.at)[1] if self.separated else None
         return self.width**2 * regression.covariance(self.tested, x) * (size / dof if dof else 1)
 
     @property
@@ -80,7 +82,7 @@ class DefaultTest:
 
     def log_bf10(self, deviance: float, stretch: float = 1.0) -> float:
         """Return it where no prior was given, with the Cauchy `stretch` times as wide."""
-        if not -1e-3 < deviance < np.inf:
+        if not -SEARCH_ERROR < deviance < np.inf:
             return np.nan
         if self.separated and self.tested.shape[1] == 1:
             return self._over_the_profile(deviance, stretch) if deviance > SAME_DEVIANCE else 0.0
@@ -93,15 +95,15 @@ class DefaultTest:
         return largest_log_bayes_factor(max(deviance, 0), count, size, dof)
 
     def _over_the_profile(self, deviance: float, stretch: float) -> float:
-        """Half a line fits as well as the maximum, where the closed form assumes a narrow peak."""
+        """Average the profile likelihood, which under separation is monotone and not normal."""
         regression, logs = self.regression, []
-        top, step = regression.maximum(), stretch * self.scale * regression.step(self.tested)
+        supremum, step = regression.maximum(), stretch * self.scale * regression.step(self.tested)
         angles = np.arctan(CELLS)
         for side in (-1, 1):
             for inner, outer in pairwise(angles):
                 at = self.at + side * np.tan((inner + outer) / 2) * step
-                drop = top - regression.maximum(self.tested, at)
-                settled = not 1e-3 < drop < deviance / 2 + 10
+                drop = supremum - regression.maximum(self.tested, at)
+                settled = not SEARCH_ERROR < drop < deviance / 2 + NEGLIGIBLE_LOG
                 logs.append(np.log(((np.pi / 2 if settled else outer) - inner) / np.pi) - drop)
                 if settled:
                     break
@@ -112,8 +114,9 @@ def default_test(
     regression: Regression, tested: Array, at: Array | float = 0.0
 ) -> DefaultTest | None:
     """Return the test, if there is one. An intercept beside other terms has none."""
-    fitted, level = regression.fitted, regression.moves_the_level(tested)
-    if fitted.mle.quadratic is None or fitted.doubt or (level and regression.coefficients > 1):
+    fitted, intercept = regression.fitted, regression.tests_intercept(tested)
+    beside_others = intercept and regression.coefficients > 1
+    if fitted.mle.quadratic is None or fitted.incomparable or beside_others:
         return None
     cutoff = regression.cutoff(tested)
     separated = cutoff.dof is None and regression.is_separated(tested)
@@ -121,5 +124,5 @@ def default_test(
         cutoff = replace(cutoff, observations=regression.observations, dof=regression.residual_dof)
     if cutoff.dof == 0 or (regression.has_given_priors and np.isnan(regression.maximum())):
         return None
-    r = MEAN_SCALE if level else SLOPE_SCALE
+    r = MEAN_SCALE if intercept else SLOPE_SCALE
     return DefaultTest(regression, tested, at, r, cutoff, separated)

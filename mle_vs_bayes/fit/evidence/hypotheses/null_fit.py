@@ -8,6 +8,7 @@ import numpy as np
 
 from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
 from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.likelihood.working import AT_LIMIT
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.mle.poles import poles
 from mle_vs_bayes.numerics.log_density import Array, restricted
@@ -18,6 +19,8 @@ from mle_vs_bayes.numerics.profile.targets import Coordinate, Target
 
 # Per squared unit of a log, or per squared standard error, a curvature below this is none.
 FLAT = 1e-3
+# Enough random points, over several orders of magnitude, to find one on each side of a null.
+PROBES = 400
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class NullFit:
         """The maximum, with the model's own start for any log or logit that has run far off."""
         space = self.likelihood.space
         start = space.unconstrain_inside(self.likelihood.factors.start)
-        return np.where(space.is_transformed & (self.peak.curvature.scales > 3), start, self.peak.x)
+        at_limit = space.is_transformed & (self.peak.curvature.scales > AT_LIMIT)
+        return np.where(at_limit, start, self.peak.x)
 
     def maximum(self) -> Constrained | None:
         """Return the best of several searches, or None if all fail though the null is possible."""
@@ -93,7 +97,8 @@ class NullFit:
         likelihood, null, rng = self.likelihood, self.null, np.random.default_rng(0)
         logp, x = likelihood.logp(self.mle.state), self.ordinary
         reach = np.where(logp.is_transformed, 1.0, np.abs(x) + self.peak.curvature.scales)
-        points = x + reach * np.geomspace(0.1, 30, 400)[:, None] * rng.normal(size=(400, x.size))
+        steps = np.geomspace(0.1, 30, PROBES)[:, None] * rng.normal(size=(PROBES, x.size))
+        points = x + reach * steps
         values = [likelihood.quantity_values(p, self.mle.state)[null.position] for p in points]
         sides = np.sign(np.subtract(values, null.value))
         if all(any(np.isfinite(logp.value(p)) for p in points[sides == s]) for s in (-1, 1)):
@@ -125,14 +130,17 @@ def vanishing(fit: NullFit, found: Constrained) -> list[str]:
     def over_states(x: Array) -> list[float]:
         return [likelihood.logp(state).value(x) for state in (() if states is None else states)]
 
-    def idle(heights: Callable[[Array], list[float]]) -> bool:
-        return bool(
-            np.ptp(heights(found.x)) < 100 * LIMIT_TOLERANCE and np.ptp(heights(peak.x)) > FLAT
-        )
+    def drops_out(log_likelihoods: Callable[[Array], list[float]]) -> bool:
+        under_null, at_mle = (np.ptp(log_likelihoods(x)) for x in (found.x, peak.x))
+        return bool(under_null < 100 * LIMIT_TOLERANCE and at_mle > FLAT)
 
     axes, states = np.eye(space.size, dtype=bool), space.states
-    names = [n for n, p in space.slices.items() if any(idle(partial(along, a)) for a in axes[p])]
-    return names + (space.discrete if space.discrete and idle(over_states) else [])
+    names = [
+        name
+        for name, part in space.slices.items()
+        if any(drops_out(partial(along, axis)) for axis in axes[part])
+    ]
+    return names + (space.discrete if space.discrete and drops_out(over_states) else [])
 
 
 def lost_parameters(fit: NullFit, found: Constrained) -> int:
@@ -150,16 +158,16 @@ def lost_parameters(fit: NullFit, found: Constrained) -> int:
     if isinstance(target, Coordinate):
         held = axes[target.index]
     start = np.where(logs & ~held, fit.ordinary, found.x)
-    height = logp.value(start)
-    held |= logs & [abs(logp.value(start + axis) - height) < FLAT / 100 for axis in axes]
+    at_start = logp.value(start)
+    held |= logs & [abs(logp.value(start + axis) - at_start) < FLAT / 100 for axis in axes]
     rest, lift = restricted(logp, start, ~held)
     x = lift(newton(rest, start[~held])[0])
     # Another SD that runs to 0 is flat too, but it is still a parameter.
     spreads = logs.copy()
     for name in set(null.quantity.inputs) & set(space.slices):
         spreads[space.slices[name]] = True
-    spreads &= ~held & ~(logs & (np.abs(x - start) > 3))
+    spreads &= ~held & ~(logs & (np.abs(x - start) > AT_LIMIT))
     directions = axes[spreads] * scales
-    bends = np.reshape([logp.neg_hvp(x, direction) for direction in directions], (-1, x.size))
-    curvatures = np.linalg.eigvalsh(directions @ bends.T)
+    products = np.reshape([logp.neg_hvp(x, direction) for direction in directions], (-1, x.size))
+    curvatures = np.linalg.eigvalsh(directions @ products.T)
     return int(held.sum() + np.sum(np.abs(curvatures) < FLAT))

@@ -11,12 +11,12 @@ from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.model.ranges.supports import ranges_of
 
-MOST_NULLS = 20
+MOST_NULLS = 20  # Each costs a constrained maximum and an integrated likelihood.
 
 
 @dataclass(frozen=True)
 class Null:
-    """A value for the row at `position`. Its range is taken as endless where it is not known."""
+    """A value for the row at `position`. Its range is taken as unbounded where it is not known."""
 
     position: int
     quantity: Quantity

@@ -24,6 +24,8 @@ from mle_vs_bayes.numerics.montecarlo.integrated import Scale, Sections
 
 # Enough draws to shape the first proposal.
 DRAWS_USED = 400
+# The cells of a grid, on each side of the null and across the draws. A sum over them is cheap.
+CELLS = 3000
 
 
 @dataclass(frozen=True)
@@ -95,12 +97,12 @@ def integrated_likelihood(
     unit = width(Scale(-np.inf, np.inf))
     # Cells widen from the null, so that a sceptic's prior of any SD spans many of them.
     distances = np.geomspace(
-        1e-7 * min(unit, own.std()), 1e4 * (unit + np.ptp([*own, null.value])), 3000
+        1e-7 * min(unit, own.std()), 1e4 * (unit + np.ptp([*own, null.value])), CELLS
     )
     marks = [
         curve.grid(),
         null.value + np.concatenate([-distances, [0], distances]),
-        np.linspace(own.min() - np.ptp(own), own.max() + np.ptp(own), 3000),
+        np.linspace(own.min() - np.ptp(own), own.max() + np.ptp(own), CELLS),
         prior_support(fitted, null),
     ]
     values = np.unique(np.clip(np.concatenate(marks), null.lower, null.upper))
@@ -135,8 +137,8 @@ def _without_its_prior(
 ) -> tuple[LogPosterior, int]:
     """Return the density without the row's prior, and the coordinate that is the row itself."""
     pipeline, quantity = fitted.pipeline, null.quantity
-    level = {row.name: "Flat()" for row in (quantity, *flat, *flat_in_log)}
-    priors = pipeline.with_priors({**pipeline.settings.priors, **level}).priors
+    improper = {row.name: "Flat()" for row in (quantity, *flat, *flat_in_log)}
+    priors = pipeline.with_priors({**pipeline.settings.priors, **improper}).priors
     name, element = priors.locate(quantity.variable, quantity.index)
     factors = copy(priors.factors)
     factors.prior_terms = {n: term for n, term in factors.prior_terms.items() if n != name}

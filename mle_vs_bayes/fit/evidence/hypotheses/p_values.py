@@ -11,12 +11,14 @@ from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
 from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.gaussian import GaussianLikelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.families import family, parameters
+from mle_vs_bayes.fit.model.families import facts, parameters
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.hypotheses import PValue
 
 # Two maxima that differ by less than this, in deviance, are the same.
 SAME_DEVIANCE = 1e-6
+# Two searches for one maximum agree this well, so a deviance further below 0 means that one failed.
+SEARCH_ERROR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def likelihood_test(likelihood: Likelihood, mle: MLEFit, null: Null) -> Likeliho
     fit = NullFit(likelihood, mle, null)
     found = fit.maximum()
     deviance = np.nan if found is None else 2 * (mle.quadratic.value - found.value)
-    if found is None or deviance < -1e-3:
+    if found is None or deviance < -SEARCH_ERROR:
         return LikelihoodTest(null, PValue(note=notes.NO_NULL_MAXIMUM), at_bound)
     deviance = deviance if deviance > SAME_DEVIANCE * found.limit else 0.0
     if noise:
@@ -86,12 +88,12 @@ def boundary_test(deviance: float, dof: int) -> PValue:
 
 def _obstacle(mle: MLEFit, null: Null) -> str:
     estimate = mle.result.estimates[null.position]
-    endless = (
+    uninformed = (
         estimate.status == "unidentified"
         and not np.isfinite([estimate.lower, estimate.upper]).any()
     )
     obstacles = {
-        notes.NO_MLE: endless or estimate.status in ("latent", "unsupported", "failed"),
+        notes.NO_MLE: uninformed or estimate.status in ("latent", "unsupported", "failed"),
         notes.DISCRETE_P: estimate.discrete,
         notes.NO_BOUND: mle.quadratic is None or not np.isfinite(mle.result.log_likelihood),
         notes.UNCHECKED_INTEGRAL: notes.rests_on_unchecked_integral(mle),
@@ -128,7 +130,7 @@ def _binomial_test(likelihood: Likelihood, mle: MLEFit, x: Array) -> float:
     if space.size != 1 or space.discrete or likelihood.latent or len(factors.likelihood_terms) > 1:
         return np.nan
     rv = next(iter(factors.model.observed_RVs), None)
-    if rv is None or family(rv) not in ("Bernoulli", "Binomial"):
+    if rv is None or facts(rv).canonical_link != "logit":
         return np.nan
     graphs = [factors.rvs_to_values(parameter) for parameter in parameters(rv)]
     *trials, chances = factors.evaluate(graphs, space.constrain(x, mle.state))

@@ -10,7 +10,7 @@ from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
 from mle_vs_bayes.fit.evidence.hypotheses.one_parameter import GridPosterior, IntegratedLikelihood
 from mle_vs_bayes.results.hypotheses import Sceptics
 
-POINTS = 81
+POINTS = 81  # On a curve against the prior's width: enough to draw it smoothly.
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,103 @@
-"""A Bambi model's design matrix, and which of its priors Bambi chose."""
+"""A Bambi model's `Design`, and which of its priors Bambi chose."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import copy
 from typing import Any
 
 import numpy as np
+import pymc as pm
+from pytensor.graph.traversal import ancestors
 
+from mle_vs_bayes.annotation import Columns, Design, GroupEffects, Term
+from mle_vs_bayes.fit.backend.functions import constant
 from mle_vs_bayes.fit.backend.internals import priors_set_later
+from mle_vs_bayes.fit.model.quantities import row_names
+
+CENTRED = "_centered"
+_RATIOS = {
+    ("bernoulli", "logit"): "odds ratio",
+    ("binomial", "logit"): "odds ratio",
+    ("poisson", "log"): "rate ratio",
+    ("negativebinomial", "log"): "rate ratio",
+}
+# What Bambi's families call the parameter that sets the noise's scale.
+_NOISE_SCALES = ("sigma", "alpha", "shape", "kappa", "lam", "b")
 
 
-def design_and_defaults(spec: Any, centred: Mapping[str, str]) -> dict[str, Any]:
-    """Return those fields of `Annotation`. `centred` has the variables of centred intercepts."""
-    name = spec.family.likelihood.parent
-    parent = spec.parameters[name]
+def design_of(spec: Any, model: pm.Model, centred: Collection[str]) -> Design:
+    """Declare the formula for the family's first parameter. `centred` names some intercepts."""
+    name, response = spec.family.likelihood.parent, spec.response_term
+    parent, link = spec.parameters[name], spec.family.link[name].name
 
-    def variable(term: Any) -> str:
-        label = term.alias or term.name
-        return centred.get(label, label)
+    def rows(term: Any) -> tuple[str, ...]:
+        return tuple(row_names(model, label_of(term), constant(model[label_of(term)].shape)))
 
-    design: dict[str, np.ndarray | float] = {}
-    if parent.intercept_term:
-        design[variable(parent.intercept_term)] = 1
+    matrices: dict[str, Columns] = {}
+    terms = []
+    if intercept := parent.intercept_term:
+        matrices[_variable(intercept, centred)] = 1
+        terms.append(Term("1", rows(intercept), intercept=True))
     for term in parent.common_terms.values():
-        columns = np.asarray(term.data, dtype=float).reshape(len(term.data), -1)
-        shifted = spec.center_predictors and parent.intercept_term
-        design[variable(term)] = columns - columns.mean(axis=0) if shifted else columns
-    defaults = [variable(term) + ending for term, ending in _with_default_priors(spec)]
-    return {"design": design, "link": spec.family.link[name].name, "default_variables": defaults}
+        X = np.asarray(term.data, dtype=float).reshape(len(term.data), -1)
+        matrices[label_of(term)] = X - X.mean(axis=0) if spec.center_predictors and intercept else X
+        terms.append(Term(term.name, rows(term)))
+    parts = spec.conditional_parameters.values()
+    second_column = {
+        "trials": response.term.kind == "proportion",
+        "censoring": response.is_censored,
+        "weights": response.is_weighted,
+    }
+    return Design(
+        response=model.observed_RVs[0].name,
+        matrices=matrices,
+        offset=sum(np.ravel(term.data) for term in parent.offset_terms.values()),
+        link=link,
+        ratio=_RATIOS.get((spec.family.name, link), ""),
+        terms=tuple(terms),
+        predictors=columns_of(spec, [t for part in parts for t in part.common_terms.values()]),
+        groups=tuple(_normal_effects(parent.group_specific_terms.values(), model)),
+        extras={role: response.data[:, 1] for role, present in second_column.items() if present},
+        noise=tuple(label_of(p) for n, p in spec.marginal_parameters.items() if n in _NOISE_SCALES),
+    )
+
+
+def default_variables(spec: Any, centred: Collection[str]) -> list[str]:
+    """List the variables whose priors Bambi chose."""
+    return [_variable(term, centred) + ending for term, ending in _with_default_priors(spec)]
+
+
+def columns_of(spec: Any, terms: Iterable[Any]) -> tuple[str, ...]:
+    """Return the table's columns that these terms use."""
+    names = {name for term in terms for name in term.term.var_names}
+    return tuple(name for name in spec.data.columns if name in names)
+
+
+def label_of(term: Any) -> str:
+    return term.alias or term.name
+
+
+def _variable(term: Any, centred: Collection[str]) -> str:
+    return label_of(term) + CENTRED * (label_of(term) in centred)
+
+
+def _normal_effects(terms: Iterable[Any], model: pm.Model) -> Iterator[GroupEffects]:
+    """Effects with any other prior are left out, and so count among the other parameters."""
+    for term in terms:
+        if term.prior.name != "Normal" or np.any(term.prior.args.get("mu", 0)):
+            continue
+        label, Z = label_of(term), np.reshape(term.predictor, (len(term.predictor), -1))
+        latent = f"{label}_offset" if f"{label}_offset" in model else label
+        inputs = set(ancestors([model[label]])) - {model[latent]}
+        yield GroupEffects(
+            term.name.partition("|")[2],
+            kinds=(label,) * Z.shape[1],
+            index=np.ravel(term.group_index),
+            Z=Z,
+            correlated=False,
+            latent=latent,
+            parameters=tuple(rv.name for rv in model.free_RVs if rv in inputs),
+        )
 
 
 def _with_default_priors(spec: Any) -> Iterator[tuple[Any, str]]:

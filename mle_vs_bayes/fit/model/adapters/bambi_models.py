@@ -4,7 +4,7 @@ Bambi is never imported here: whoever has one of its models has loaded it.
 """
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 from unittest.mock import patch
 
@@ -17,32 +17,30 @@ from pymc.logprob.transforms import Transform
 from pytensor.graph import Constant
 from pytensor.graph.traversal import ancestors
 
-from mle_vs_bayes.annotation import Weights, annotate, annotation_of
+from mle_vs_bayes.annotation import Design, Weights, annotate, annotation_of
 from mle_vs_bayes.errors import InputError, cause_of
-from mle_vs_bayes.fit.backend.functions import Tensor, constant
+from mle_vs_bayes.fit.backend.functions import Tensor
 from mle_vs_bayes.fit.backend.internals import copyable
 from mle_vs_bayes.fit.backend.linearity import is_product
-from mle_vs_bayes.fit.model.adapters.bambi_design import design_and_defaults
-from mle_vs_bayes.fit.model.quantities import row_names
+from mle_vs_bayes.fit.model.adapters.bambi_design import (
+    CENTRED,
+    columns_of,
+    default_variables,
+    design_of,
+    label_of,
+)
 from mle_vs_bayes.fit.model.surgery import Replacement, free_variable, replace_priors
 from mle_vs_bayes.inputs.columns.unused import unused_columns
 
 # A `pm.Model` or a `bambi.Model`.
 type AnyModel = pm.Model | Any
 
-CENTRED = "_centered"
 BAMBI_ROWS = "__obs__"
 # Bambi's keep a probability off 0 and 1, which puts a false floor under the likelihood.
 _EXACT_LINKS = {
     "logit": pt.sigmoid,
     "probit": lambda x: pt.erfc(-x / np.sqrt(2)) / 2,
     "cloglog": lambda x: -pt.expm1(-pt.exp(x)),
-}
-_RATIOS = {
-    ("bernoulli", "logit"): "odds ratio",
-    ("binomial", "logit"): "odds ratio",
-    ("poisson", "log"): "rate ratio",
-    ("negativebinomial", "log"): "rate ratio",
 }
 _STILL_CENTRED = (
     "This is the PyMC model inside a Bambi model, so its intercept is centred: it is the value "
@@ -76,7 +74,7 @@ def _converted(spec: Any) -> pm.Model:
     built = _built(spec)
     parts = list(spec.conditional_parameters.values())
     centred = {
-        _label(part.intercept_term): part
+        label_of(part.intercept_term): part
         for part in parts
         if spec.center_predictors and part.intercept_term and part.common_terms
     }
@@ -90,16 +88,14 @@ def _converted(spec: Any) -> pm.Model:
         pm.Deterministic(name, ordinary, model=model, dims=_dims(built, name) or None)
 
     groups = [term for part in parts for term in part.group_specific_terms.values()]
-    pooled = [_label(term) for term in groups if _has_hyperprior(term)]
+    pooled = [label_of(term) for term in groups if _has_hyperprior(term)]
     hidden = {*pooled, *(f"{name}_offset" for name in pooled)}
     names = [rv.name for rv in built.free_RVs]
     horseshoes = [rv.name for rv, t in built.rvs_to_transforms.items() if isinstance(t, _Scaled)]
     scales = {f"{name}_{scale}" for name in horseshoes for scale in ("tau", "lam")}
     free = [name for name in names if name not in hidden | scales]
-    auxiliary = {_label(part) for part in spec.marginal_parameters.values()}
-    parent = spec.family.likelihood.parent
-    slopes = map(_label, spec.parameters[parent].common_terms.values())
-    rows = spec.response_term.shape[0]
+    auxiliary = {label_of(part) for part in spec.marginal_parameters.values()}
+    rows, design = spec.response_term.shape[0], design_of(spec, model, centred)
     return annotate(
         model,
         title=spec.formula.main,
@@ -111,30 +107,21 @@ def _converted(spec: Any) -> pm.Model:
         var_names=sorted(free, key=auxiliary.__contains__),
         stored=pooled,
         latent=[name for name in names if name in hidden] if horseshoes else None,
-        coefficients=[
-            row for name in slopes for row in row_names(model, name, constant(model[name].shape))
-        ],
-        ratio=_RATIOS.get((spec.family.name, spec.family.link[parent].name), ""),
-        **_for_the_checks(spec),
-        **design_and_defaults(spec, {name: name + CENTRED for name in centred}),
+        design=design,
+        default_variables=default_variables(spec, centred),
+        **_for_the_checks(spec, design),
     )
 
 
-def _for_the_checks(spec: Any) -> dict[str, Any]:
+def _for_the_checks(spec: Any, design: Design) -> dict[str, Any]:
     """Return the fields of `Annotation` that tell the rows' predictors, labels and weights."""
     response, parts = spec.response_term, spec.conditional_parameters.values()
-
-    def columns(terms: Iterable[Any]) -> list[str]:
-        names = {name for term in terms for name in term.term.var_names}
-        return [name for name in spec.data.columns if name in names]
-
-    common = [term for part in parts for term in part.common_terms.values()]
     groups = [term for part in parts for term in part.group_specific_terms.values()]
-    used = columns([response, *common, *groups])
+    used = [*design.predictors, *columns_of(spec, [response, *groups])]
     rows = spec.data.dropna(subset=used).reset_index(drop=True)
     found: dict[str, Any] = {}
     if len(rows) == response.shape[0]:
-        found["covariates"] = rows[columns(common)]
+        found["covariates"] = rows[list(design.predictors)]
         found["unused"] = unused_columns(rows, rows.index, pd.Index(used))
     if response.is_weighted:
         likelihood = sys.modules["bambi.backend.utils"].get_distribution_from_likelihood
@@ -185,7 +172,7 @@ def _renamed(model: pm.Model, name: str) -> Replacement:
 def _at_means(model: pm.Model, part: Any, classes: int) -> Iterator[Tensor]:
     """Yield what each term adds where its columns are at their means."""
     for term in part.common_terms.values():
-        means, slopes = np.mean(term.data, axis=0, dtype=float), model[_label(term)]
+        means, slopes = np.mean(term.data, axis=0, dtype=float), model[label_of(term)]
         yield pt.dot(np.ravel(means), slopes) if slopes.ndim > classes else means.item() * slopes
 
 
@@ -220,10 +207,6 @@ def _has_centred_intercept(model: pm.Model) -> bool:
         if isinstance(operand, Constant) and operand.ndim == 2
     ]
     return any(np.all(np.abs(x.mean(axis=0)) <= 1e-6 * x.std(axis=0)) for x in matrices)
-
-
-def _label(term: Any) -> str:
-    return term.alias or term.name
 
 
 def _dims(model: pm.Model, name: str) -> tuple[str, ...]:
