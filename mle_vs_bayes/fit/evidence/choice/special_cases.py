@@ -6,6 +6,7 @@ predictor and other parameters, the two must give every row the same log density
 """
 
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Self
 
 import numpy as np
@@ -98,7 +99,10 @@ def is_special_case(small: Fitted, large: Fitted) -> bool | None:
     inner, outer = _Regression.of(small), _Regression.of(large)
     if inner is None or outer is None:
         return None
-    if facts(inner.family).limit == outer.family:
+    # No family is within its own limit, and a count with an upper bound is not one without.
+    pairs = permutations([facts(inner.family), facts(outer.family)])
+    apart = any(one.counts and other.integer_range for one, other in pairs)
+    if apart or facts(inner.family).limit == outer.family:
         return False
     # A family has one parameter more than its limit does.
     added = [shape for name, shape in outer.others.items() if name not in inner.others]
