@@ -256,7 +256,7 @@ class MarginalLikelihood(Likelihood):
 
     @cached_property
     def ridges(self) -> Ridges:
-        regression = self.structure.linear_mixed or annotation_of(self.factors.model).coefficients
+        regression = self.structure.linear_mixed or annotation_of(self.factors.model).design.slopes
         if not (regression and self.integral):
             return super().ridges
         logp = self.over_x(self.integral)
