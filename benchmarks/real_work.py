@@ -177,7 +177,8 @@ def measure(seed: int, plain: int, mixed: int, against_bambi: int) -> pd.DataFra
 
 def report(table: pd.DataFrame) -> None:
     print(
-        "| Models | Fitted | Refused | Median | 90% | 95% | Longest | Failed samplers | Missing ends | Log-likelihood: equal, higher, lower |"
+        "| Models | Fitted | Refused | Median | 90% | 95% | Longest | Failed samplers "
+        "| Missing ends | Log-likelihood: equal, higher, lower |"
     )
     print("|---" * 10 + "|")
     for mixed, rows in table.groupby("mixed"):
@@ -186,8 +187,8 @@ def report(table: pd.DataFrame) -> None:
         gap = (fitted["log_likelihood"] - fitted["peer"]).dropna()
         gap = gap.where(gap.abs() > 1e-3 + 1e-7 * fitted["peer"][gap.index].abs(), 0)
         print(
-            f"| {'Mixed' if mixed else 'Plain'} | {len(fitted)} | {len(rows) - len(fitted)} | {times} "
-            f"| {(fitted['sampler'] == 'failed').sum()} "
+            f"| {'Mixed' if mixed else 'Plain'} | {len(fitted)} | {len(rows) - len(fitted)} "
+            f"| {times} | {(fitted['sampler'] == 'failed').sum()} "
             f"| {fitted['missing_ends'].sum():.0f} of {fitted['ends'].sum():.0f} "
             f"| {(gap == 0).sum()}, {(gap > 0).sum()}, {(gap < 0).sum()} |"
         )

@@ -22,6 +22,7 @@ from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.adapters.prior_objects import PriorLike
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
+from mle_vs_bayes.progress import Progress, stages
 from mle_vs_bayes.render.choice.verdict import verdict_block
 from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.results.choice import Candidate, ChoiceFindings
@@ -74,7 +75,7 @@ def choose(
     seed: int = defaults.SEED,
     draws: int = defaults.DRAWS,
     chains: int = defaults.CHAINS,
-    progress: Callable[[str], object] | None = None,
+    progress: Progress = True,
 ) -> Choice:
     """Compare two to eight models of the same observations.
 
@@ -107,8 +108,7 @@ def choose(
         raise InputError("Two of the models have the same name.")
     settings = Settings(ci_prob=ci_prob, seed=seed, draws=draws, chains=chains)
     settings.check()
-    report = progress or (lambda _: None)
-    with fitting():
+    with fitting(), stages(progress) as report:
         report("Reading the models")
         ready = _prepared(named, settings, priors or {}, potentials or {})
         first, *rest = _candidates(ready, nested, report)
@@ -134,6 +134,7 @@ def _candidates(
         if not isinstance(one, Fitted):
             one = Fitted(one, mle := one.maximise(intervals=False), one.sample(mle))
         fits[name], scored[name] = one, score(name, one, jacobians[name], observations)
+    report("Weighing the evidence")
     totals = {name: float(np.sum(logs)) for name, logs in jacobians.items()}
     first, *rest = with_evidence(with_differences(scored), fits, totals)
     tests = [

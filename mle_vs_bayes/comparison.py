@@ -32,6 +32,7 @@ from mle_vs_bayes.fit.predictive.predictions import Predictions
 from mle_vs_bayes.inputs.columns.categories import as_given
 from mle_vs_bayes.inputs.files.options import ReadOptions
 from mle_vs_bayes.inputs.files.read import read_new_rows
+from mle_vs_bayes.progress import Progress, stages
 from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood
 from mle_vs_bayes.results.hierarchy import Hierarchy
@@ -191,7 +192,7 @@ def compare(
     seed: int = defaults.SEED,
     draws: int = defaults.DRAWS,
     chains: int = defaults.CHAINS,
-    progress: Callable[[str], object] | None = None,
+    progress: Progress = True,
 ) -> Comparison:
     """Fit a model by maximum likelihood and by posterior sampling. The model is not changed.
 
@@ -231,7 +232,8 @@ def compare(
     draws, chains
         The draws kept from each chain, and the number of chains.
     progress
-        Called with a short text as each stage begins.
+        In a terminal or notebook, a fit that takes over three seconds shows its stage and the share
+        done. False hides that, and a function is instead called with the name of each stage.
 
     Raises
     ------
@@ -249,15 +251,8 @@ def compare(
             f"prior_sets takes up to {MOST_PRIOR_SETS} named sets, such as "
             "{'sceptical': {'slope': 'Normal(0, 0.1)'}, 'default': {}}."
         )
-    with fitting():
-        return _compare(
-            model,
-            settings,
-            prior_sets,
-            idata,
-            {} if null is None else null,
-            progress or (lambda _: None),
-        )
+    with fitting(), stages(progress) as report:
+        return _compare(model, settings, prior_sets, idata, {} if null is None else null, report)
 
 
 def _compare(

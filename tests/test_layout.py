@@ -11,6 +11,7 @@ SOURCES = sorted(PACKAGE.rglob("*.py"))
 # Within a row, a room may import those to its left and no other.
 ORDERS = [
     "errors defaults numerics results annotation inputs fit comparison studies lessons cli",
+    "progress numerics fit",
     "comparison choice saved cli",
     "results render comparison",
     "inputs modelling",

@@ -12,9 +12,9 @@ from mle_vs_bayes import defaults
 from mle_vs_bayes.cli import options
 from mle_vs_bayes.cli.destination import REPORTS, destination
 from mle_vs_bayes.cli.model_command import ModelCommand, Request
-from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
+from mle_vs_bayes.progress import stages
 
 _EXAMPLE = 'mle-vs-bayes choose linear crops.csv --formula "y ~ x" --formula "y ~ x + z"'
 _OPTIONS = [
@@ -60,7 +60,7 @@ def choose(request: Request | None, against: list[str], out: Path | None, **sett
     variants = _variants(files, request)
     asked = [variant.identity() for variant in variants.values()], sorted(settings.items())
     usual = REPORTS / f"{request.name}-choice"
-    with destination(out, usual, asked) as out, stages(request.name) as stage:
+    with destination(out, usual, asked) as out, stages(title=request.name, at_once=True) as stage:
         stage("Reading the data")
         from rich.console import Console
 

@@ -8,8 +8,8 @@ from mle_vs_bayes import defaults
 from mle_vs_bayes.cli import values
 from mle_vs_bayes.cli.destination import REPORTS, destination
 from mle_vs_bayes.cli.lessons import folder_option
-from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.progress import stages
 
 # Every lesson has many more sets of data than this.
 MOST_VERSIONS = 500
@@ -66,7 +66,10 @@ def exercises(
     chosen = _chosen(values.items(lessons), len(LESSONS))
     # Another seed gets another folder, so that the key to a sheet already handed out survives.
     request = (seed, versions, chosen, text and text.resolve())
-    with destination(out, REPORTS / "exercises", request) as folder, stages("exercises") as stage:
+    with (
+        destination(out, REPORTS / "exercises", request) as folder,
+        stages(title="exercises", at_once=True) as stage,
+    ):
         from mle_vs_bayes.lessons.exercises.sheets import write_sheets
 
         write_sheets(

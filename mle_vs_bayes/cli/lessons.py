@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from mle_vs_bayes.cli.destination import REPORTS
-from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.progress import stages
 
 folder_option = partial(click.option, type=click.Path(path_type=Path), metavar="DIR")
 
@@ -33,7 +33,7 @@ def lessons(out: Path | None, copy_text: Path | None, text: Path | None) -> None
         return
 
     out = out or REPORTS / "lessons"
-    with stages("lessons") as stage:
+    with stages(title="lessons", at_once=True) as stage:
         from mle_vs_bayes.lessons.site import write_site
 
         write_site(out, text, stage)

@@ -11,10 +11,11 @@ from mle_vs_bayes import defaults
 from mle_vs_bayes.cli import options, values
 from mle_vs_bayes.cli.destination import REPORTS, destination, identity
 from mle_vs_bayes.cli.model_command import ModelCommand, Request
-from mle_vs_bayes.cli.progress import stages
+from mle_vs_bayes.cli.spelling import refuse_misspelt_rows
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT
 from mle_vs_bayes.inputs.model_files.catalogue import find_model
+from mle_vs_bayes.progress import stages
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,6 +72,7 @@ def report(request: Request | None, predict: str | None, out: Path | None, **set
     runs on its example. With no MODEL either, coin, normal and linear run on theirs.
     """
     if request is not None:
+        refuse_misspelt_rows(request, settings)
         _write_report(request, out, predict, settings)
     elif predict or any(settings[key] for key in _OF_ONE_MODEL):
         raise InputError(
@@ -101,7 +103,10 @@ def _write_report(
     request: Request, out: Path | None, predict: str | None, settings: dict[str, Any]
 ) -> tuple[Path, "Findings"]:
     asked = request.identity(), identity(predict), sorted(settings.items())
-    with destination(out, REPORTS / request.name, asked) as out, stages(request.name) as stage:
+    with (
+        destination(out, REPORTS / request.name, asked) as out,
+        stages(title=request.name, at_once=True) as stage,
+    ):
         stage("Reading the data")
         from rich.console import Console
 

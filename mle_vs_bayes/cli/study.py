@@ -11,10 +11,10 @@ from mle_vs_bayes import defaults
 from mle_vs_bayes.cli import options, values
 from mle_vs_bayes.cli.destination import REPORTS, destination
 from mle_vs_bayes.cli.model_command import ModelCommand, Request
-from mle_vs_bayes.cli.progress import stages
 from mle_vs_bayes.defaults import MOST_POINTS, PRIOR
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.model_files.flags import model_flag
+from mle_vs_bayes.progress import stages
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -120,7 +120,7 @@ def study(request: Request | None, out: Path | None, **settings: Any) -> None:
 
 
 def _write_study(request: Request, out: Path, settings: dict[str, Any]) -> None:
-    with stages(request.name) as stage:
+    with stages(title=request.name, at_once=True) as stage:
         stage("Reading the data")
         from rich.console import Console
 
@@ -136,7 +136,7 @@ def _write_study(request: Request, out: Path, settings: dict[str, Any]) -> None:
         saved = f"Finished replicates are saved in {out}. The same command carries on from them."
         click.echo(saved, err=True)
         raise
-    with stages(request.name) as stage:
+    with stages(title=request.name, at_once=True) as stage:
         stage("Writing the report")
         result.save(out)
     show(View(result.design, result.replicates), Console())

@@ -1,6 +1,6 @@
 """Run nutpie's NUTS in whitened coordinates, on machine code or on a Python function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from mle_vs_bayes.fit.backend.functions import Data
 from mle_vs_bayes.fit.backend.machine_code import stretched
 from mle_vs_bayes.fit.backend.native import NativeDensity
 from mle_vs_bayes.numerics.log_density import Array, Evaluate
+from mle_vs_bayes.progress import advancer
 
 STATISTICS = ("diverging", "energy", "logp", "n_steps", "depth", "step_size", "mean_tree_accept")
 
@@ -77,6 +78,7 @@ class Nuts:
         return centre + z @ factor.T, stats
 
     def _run(self, model: Any, cores: int) -> Trace:
+        advance = advancer()
         # A blocking call would swallow Ctrl-C and return a short trace.
         sampler = nutpie.sample(
             model,
@@ -88,6 +90,7 @@ class Nuts:
             target_accept=self.target_accept,
             save_warmup=False,
             progress_bar=False,
+            progress_callback=(lambda chains: advance(_share_done(chains))) if advance else None,
             return_raw_trace=True,
             blocking=False,
         )
@@ -108,3 +111,7 @@ class Nuts:
         array = pyarrow.array(batch.column(name))[-self.draws * self.thin :]
         values = (array.flatten() if name == "z" else array).to_numpy(zero_copy_only=False)
         return values.reshape(self.draws, self.thin, -1)
+
+
+def _share_done(chains: Sequence[Any]) -> float:
+    return sum(chain.finished_draws / chain.total_draws for chain in chains) / len(chains)

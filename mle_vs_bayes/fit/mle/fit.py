@@ -18,6 +18,7 @@ from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.model.unconstrained import NO_STATE
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
+from mle_vs_bayes.progress import counted
 from mle_vs_bayes.results.comparison import Estimate, MaximumLikelihood, Status
 from mle_vs_bayes.results.hierarchy import Hierarchy, Integration
 
@@ -154,7 +155,7 @@ def _estimates(estimator: Estimator, strata: Strata | None) -> list[Estimate]:
         or _beyond_the_data(likelihood, quantity)
         or _collinear(likelihood, i, best.peak.x)
         or _profiled(estimator, i, _own_cutoff(likelihood, strata, i, estimator.cutoff))
-        for i, quantity in enumerate(likelihood.quantities)
+        for i, quantity in enumerate(counted(likelihood.quantities))
     ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
+from mle_vs_bayes.fit.backend.batches import chunks, vectorize_over_draws
 from mle_vs_bayes.fit.backend.caching import ModelCache, per_model
 from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.backend.graphs import has_loops, total
@@ -28,6 +28,7 @@ from mle_vs_bayes.numerics.montecarlo.adaptation import GOOD_SHARE, fit_proposal
 from mle_vs_bayes.numerics.montecarlo.metropolis import run_chains
 from mle_vs_bayes.numerics.montecarlo.proposal import Proposal
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near
+from mle_vs_bayes.progress import counted
 from mle_vs_bayes.results.comparison import SamplerReport
 
 type Method = Literal["nuts", "metropolis", "compound", "exact", "given"]
@@ -166,7 +167,11 @@ class LogPosterior(ModelCache):
         fitted = self._proposal(around, rng) if attempt.metropolis else None
         if fitted is None or fitted[1] < LEAST_SHARE:
             return "nuts", self._run(nuts, attempt)
-        (proposal, share), target = fitted, self.sum_over_states().logp_many
+        (proposal, share), many = fitted, self.sum_over_states().logp_many
+
+        def target(x: Array) -> Array:
+            return np.concatenate([many(x[part]) for part in counted([*chunks(len(x), 1, 500)])])
+
         thin = attempt.thin * (1 if share >= GOOD_SHARE else int(np.ceil(GOOD_SHARE / share)) + 1)
         chains, draws = request.chains, request.draws
         x, logp = run_chains(target, proposal, chains=chains, draws=draws, thin=thin, rng=rng)
