@@ -33,7 +33,7 @@ TEXTBOOK_MIXED = [
     ("lme4", "grouseticks", "poisson", "TICKS ~ C(YEAR) + cHEIGHT + (1 | LOCATION) + (1 | BROOD)"),
     ("nlme", "Machines", "linear", "score ~ Machine + (1 + Machine | Worker)"),
     ("nlme", "Orthodont", "linear", "distance ~ age + Sex + (1 + age | Subject)"),
-    ("MASS", "oats", "linear", "Y ~ N + V + (1 | B) + (1 | B:V)"),
+    ("MASS", "oats", "linear", "Y ~ C(N) + V + (1 | B) + (1 | B:V)"),
     ("MASS", "bacteria", "logistic", "y ~ trt + week + (1 | ID)"),
     ("MASS", "epil", "negative-binomial", "y ~ lbase + trt + V4 + (1 | subject)"),
 ]

@@ -27,6 +27,10 @@ NO_CURVATURE = (
     "The peak's curvature could not be measured, so there is no standard error and the numbers "
     "may be rough. If a predictor lies far from 0, as years do, centre it."
 )
+ROUGH_END = (
+    "An end of its interval lies where a group SD is too large for the group effects to be "
+    "integrated out accurately, so that end is rough."
+)
 EXACT_INTEGRAL = "The group effects were integrated out exactly."
 
 

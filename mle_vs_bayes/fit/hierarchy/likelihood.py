@@ -1,7 +1,7 @@
 """The marginal likelihood: an integral over the effects, offered as any other likelihood."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import combinations
 from typing import Self
@@ -19,12 +19,12 @@ from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.repeated import Partial
 from mle_vs_bayes.fit.hierarchy import findings
 from mle_vs_bayes.fit.hierarchy.estimates import qualified
-from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
+from mle_vs_bayes.fit.hierarchy.integrals.base import ROUGH, Integral
 from mle_vs_bayes.fit.hierarchy.integrals.selection import Integrator
 from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand
 from mle_vs_bayes.fit.hierarchy.joint import Joint
 from mle_vs_bayes.fit.hierarchy.latent import hyperparameters_of
-from mle_vs_bayes.fit.hierarchy.pilot import ascent, normal_start
+from mle_vs_bayes.fit.hierarchy.pilot import Ascent, normal_start
 from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.fit.mle.optima import SAME_LOGP
@@ -33,6 +33,7 @@ from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
 from mle_vs_bayes.numerics.optimise.ascent import feasible_near
 from mle_vs_bayes.numerics.optimise.fold import Fold
+from mle_vs_bayes.numerics.optimise.newton import GRADIENT_TOLERANCE
 from mle_vs_bayes.numerics.ridges import Ridges
 from mle_vs_bayes.numerics.sparse.cholesky import Factor
 from mle_vs_bayes.numerics.sparse.patterns import Sparse, TooDenseError
@@ -43,6 +44,8 @@ from mle_vs_bayes.results.hierarchy import Hierarchy, Integration
 MOST_EFFECTS_RESTARTED = 300
 # The integral is also made accurate this many standard errors out, where intervals end.
 REACH = 2.5
+# An exact integral's overhead, and its work for each effect, in one observation's densities.
+INTEGRAL_COST, EFFECT_COST = 1500, 1
 # A restart need only show which peak it leads to.
 RESTART_TOLERANCE = 1e-2
 # An SD this far below an ordinary one, in logs, is as good as 0.
@@ -64,7 +67,16 @@ class MarginalLikelihood(Likelihood):
 
     def with_data(self, values: Values) -> Self:
         other = super().with_data(values)
-        for name in ("integral", "_to_theta", "_prior_integrand", "_logp", "_pilot", "ridges"):
+        for name in (
+            "integral",
+            "_to_theta",
+            "_prior_integrand",
+            "_logp",
+            "_start",
+            "_ascent",
+            "_pilot",
+            "ridges",
+        ):
             vars(other).pop(name, None)
         return other
 
@@ -72,6 +84,12 @@ class MarginalLikelihood(Likelihood):
         if self.integral and self.integral.adjustable:
             _ = self._pilot  # It refines the integral, which must not change during a search.
         return self._logp
+
+    @property
+    def cost(self) -> float:
+        """Only an exact integral can be afforded at thousands of points."""
+        exact = self.integral and self.integral.exact
+        return INTEGRAL_COST + EFFECT_COST * self.joint.size if exact else np.inf
 
     # The integral.
 
@@ -160,13 +178,18 @@ class MarginalLikelihood(Likelihood):
     def solve(self, logp: LogDensity, x: Array) -> Solution:
         """Begin at the pilot's peak, unless `x` is a start of the search's own making."""
         own = np.array_equal(x, self.start) and logp.value(self._pilot) > logp.value(x)
-        return Solution(self._pilot if own else x, np.zeros(x.size))
+        x, final = self._pilot if own else x, False
+        if self.structure.linear_mixed and self.fold:
+            x, converged = self._ascent(logp, x)
+            # Any other log that has run out is left to the search, which knows about its rounding.
+            final = converged and not np.any(logp.saturated(x) & (self.fold.power == 0))
+        return Solution(x, np.zeros(x.size), final)
 
     def short_ascent(self, logp: LogDensity, x: Array, steps: int) -> tuple[Array, bool]:
         """Use quasi-Newton steps, since each Hessian would cost many integrals."""
         if not self.structure.linear_mixed:
             return super().short_ascent(logp, x, steps)
-        known, (x, converged) = self._pilot, ascent(logp, x, self.fold, RESTART_TOLERANCE)
+        known, (x, converged) = self._pilot, self._ascent(logp, x, RESTART_TOLERANCE)
         # Most starts lead back to the first peak, which need not be polished again.
         path = [logp.value(x + share * (known - x)) for share in (0, 0.1, 0.5, 1)]
         if 0 <= path[-1] - path[0] < RESTART_TOLERANCE or np.all(np.diff(path) > -SAME_LOGP):
@@ -203,17 +226,26 @@ class MarginalLikelihood(Likelihood):
         return changed
 
     @cached_property
-    def _pilot(self) -> Array:
-        """A first estimate of the maximum, around which the integral has been refined."""
+    def _start(self) -> Array:
+        """A point at which the spreads are ordinary, and no coefficient has run off."""
         assert self.integral is not None
         x = self._moderate_start(self._logp)
         start = feasible_near(self._logp, x, np.random.default_rng(0))
         x = x if start is None else start
         if self.integral.exact and self.space.is_transformed.any():
             x = normal_start(self._logp, x)
-        x = ascent(self._logp, x, self.fold)[0]
+        return x
+
+    @cached_property
+    def _ascent(self) -> Ascent:
+        return Ascent.around(self._logp, self._start, self.fold)
+
+    @cached_property
+    def _pilot(self) -> Array:
+        """A first estimate of the maximum, around which the integral has been refined."""
+        x = self._ascent(self._logp, self._start, GRADIENT_TOLERANCE)[0]
         while self.refine(x):
-            x = ascent(self._logp, x, self.fold)[0]
+            x = self._ascent(self._logp, x, GRADIENT_TOLERANCE)[0]
         return x
 
     def _moderate_start(self, logp: LogDensity) -> Array:
@@ -221,6 +253,16 @@ class MarginalLikelihood(Likelihood):
         return max((self.start, np.where(logp.is_transformed, -0.5, self.start)), key=logp.value)
 
     # Intervals.
+
+    def refine_at_ends(self, ends: Sequence[Array]) -> bool:
+        assert self.integral is not None
+        if changed := self.integral.refine_far_out([self.theta(x) for x in ends]):
+            del self._logp
+        return changed
+
+    def doubt_at(self, x: Array) -> str:
+        assert self.integral is not None
+        return findings.ROUGH_END if abs(self.integral.error(self.theta(x))) > ROUGH else ""
 
     @per_model
     def fold(self) -> Fold | None:

@@ -1,42 +1,54 @@
 """A cheap first ascent of a marginal likelihood, whose Hessian costs many integrals."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mle_vs_bayes.numerics.differences import by_differences
-from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
+from mle_vs_bayes.numerics.log_density import SMALL_EIGENVALUE, Array, LogDensity, curvature_at
 from mle_vs_bayes.numerics.optimise.bfgs import Bfgs
 from mle_vs_bayes.numerics.optimise.fold import QUARTER_TURN, Fold
-from mle_vs_bayes.numerics.optimise.newton import GRADIENT_TOLERANCE, NEGLIGIBLE_GAIN, newton
+from mle_vs_bayes.numerics.optimise.newton import GRADIENT_TOLERANCE, newton
 
 # BFGS begins afresh from a measured Hessian up to this many times, since that changes on the way.
-MOST_RUNS = 2
+MOST_RUNS = 3
+# The whitened gradient at which an estimate has more digits than its integral.
+TOLERANCE = 1e-6
 # In standard errors at the start. A longer step along an asymptote ends where all is rounding.
 LONGEST_STEP = 30
-# A coordinate that ends within the first of a fold is tried at the second, as good as on it.
-NEAR_FOLD, AT_LIMIT = 0.01, 1e-6
 
 
-def ascent(
-    logp: LogDensity, x: Array, fold: Fold | None, tolerance: float = GRADIENT_TOLERANCE
-) -> tuple[Array, bool]:
-    """Seek a maximum in folded coordinates, where a limit is soon reached. Say if it converged."""
-    fold = fold or Fold(0 * x, 0 * x, np.zeros(x.size, dtype=bool))
-    folded, u = fold.density(logp), fold.fold(x)
-    factor = _whitening(folded, u, fold)
-    longest = np.minimum(LONGEST_STEP * np.linalg.norm(factor, axis=1), folded.max_step / 4)
-    longest = np.where(fold.logit, QUARTER_TURN / 3, np.where(fold.is_scale, np.inf, longest))
-    for _ in range(MOST_RUNS):
-        u, value, converged = Bfgs(factor @ factor.T, longest).ascend(folded, u, tolerance)
-        if converged:
-            break
-        factor = _whitening(folded, u, fold)
-    for index in np.flatnonzero(fold.distances(u) < NEAR_FOLD):
-        axis = np.arange(u.size) == index
-        limit = fold.at_least(np.where(axis, fold.nearest(u), u), AT_LIMIT * axis)
-        u = limit if folded.value(limit) > value - NEGLIGIBLE_GAIN else u
-    return fold.unfold(u)[0], converged
+@dataclass(frozen=True)
+class Ascent:
+    """Seeks maxima in folded coordinates, where a limit is soon reached.
+
+    `widths` are the standard errors at an ordinary point, which set the longest step.
+    """
+
+    fold: Fold
+    widths: Array
+
+    @classmethod
+    def around(cls, logp: LogDensity, x: Array, fold: Fold | None) -> "Ascent":
+        fold = fold or Fold(0 * x, 0 * x, np.zeros(x.size, dtype=bool))
+        return cls(fold, np.linalg.norm(_whitening(logp, x, logp.max_step / 8), axis=1))
+
+    def __call__(
+        self, logp: LogDensity, x: Array, tolerance: float = TOLERANCE
+    ) -> tuple[Array, bool]:
+        """Return where it ends, and whether it has converged there."""
+        fold = self.fold
+        folded, u = fold.density(logp), fold.fold(x)
+        longest = np.minimum(LONGEST_STEP * self.widths, folded.max_step / 4)
+        longest = np.where(fold.logit, QUARTER_TURN / 3, np.where(fold.is_scale, np.inf, longest))
+        for _ in range(MOST_RUNS):
+            factor = _whitening(folded, u, np.where(fold.is_scale, np.abs(u) + 0.1, longest))
+            u, _, converged = fold.ascend(Bfgs(factor @ factor.T, longest), folded, u, tolerance)
+            # Rounding may stop it just short of so fine a tolerance.
+            slope = np.linalg.norm(folded.evaluate(u)[1] @ factor)
+            if converged := bool(converged or slope < GRADIENT_TOLERANCE):
+                break
+        return fold.unfold(u)[0], converged
 
 
 def normal_start(logp: LogDensity, x: Array) -> Array:
@@ -63,18 +75,15 @@ def _log_sd_step(logp: LogDensity, x: Array) -> Array:
 
     The peak of -log(s) - a / s**2 lies at -log(1 - 2 step) / 2 from any start.
     """
-    factor = _whitening(logp, x)
+    factor = _whitening(logp, x, logp.max_step / 8)
     step = factor @ (factor.T @ logp.evaluate(x)[1])
     step = np.where(logp.is_transformed & (step < 0), -np.log1p(-2 * step) / 2, step)
     return max((x, x + np.minimum(step, logp.max_step)), key=logp.value)
 
 
-def _whitening(logp: LogDensity, x: Array, fold: Fold | None = None) -> Array:
-    """Return steps of about a standard error, but short enough in a spread to stay in its range."""
+def _whitening(logp: LogDensity, x: Array, longest: Array) -> Array:
+    """Return steps of about a standard error, or `longest` where that is less."""
     rough = replace(logp, neg_hvp=logp.rough_hvp or logp.neg_hvp)
     curvature = curvature_at(rough, x, logp.evaluate(x)[1])
-    axes = curvature.axes / np.sqrt(np.maximum(np.abs(curvature.values), 1e-3))
-    longest = np.where(logp.is_transformed, 1.0, np.inf)
-    if fold:
-        longest = np.where(fold.logit, 0.5, np.where(fold.is_scale, np.abs(x) + 0.1, longest))
+    axes = curvature.axes / np.sqrt(np.maximum(np.abs(curvature.values), SMALL_EIGENVALUE))
     return axes / np.max(np.abs(axes) / longest[:, None], axis=0, initial=1)

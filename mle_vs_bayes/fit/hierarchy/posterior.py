@@ -28,7 +28,7 @@ from mle_vs_bayes.fit.hierarchy.integrals.terms import TermwiseIntegral
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.hierarchy.transport import Transport, fit_transport
 from mle_vs_bayes.fit.model.unconstrained import NO_STATE, no_states
-from mle_vs_bayes.fit.sampling.attempts import USUAL, Attempt, Remedy
+from mle_vs_bayes.fit.sampling.attempts import Attempt, Remedy
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
@@ -41,8 +41,13 @@ EXACT_LADDER = (
     Attempt(0.95, 300, 1),
     Attempt(0.95, 300, 4),
 )
-# An exact integral over so few effects costs as much as the densities of so many observations.
-FEW_EFFECTS, SMALL_INTEGRAL_COST = 300, 1500
+# Under a transport the coordinates are whitened already, and long tuning would add nothing.
+JOINT_LADDER = (
+    Attempt(0.9, 150, 1),
+    Attempt(0.97, 300, 2),
+    Attempt(0.995, 400, 2),
+    Attempt(0.995, 500, 10),
+)
 
 
 class MarginalPosterior(LogPosterior):
@@ -65,12 +70,6 @@ class MarginalPosterior(LogPosterior):
             data=self.likelihood.data,
         )
 
-    @property
-    def cost(self) -> float:
-        """Each evaluation is an integral. Only a small exact one is cheaper than a large model."""
-        small = self.integral.exact and self.likelihood.joint.size <= FEW_EFFECTS
-        return SMALL_INTEGRAL_COST if small else np.inf
-
     def recorded_logp(self, x: Array, given_effects: Array) -> Array:
         return self.sum_over_states().logp_many(x) if self.integral.exact else given_effects
 
@@ -87,7 +86,7 @@ class MarginalPosterior(LogPosterior):
 
     @property
     def ladder(self) -> Sequence[Attempt]:  # type: ignore[override]
-        return EXACT_LADDER if self.integral.exact else USUAL
+        return EXACT_LADDER if self.integral.exact else JOINT_LADDER
 
     def remedy(self, around: Preconditioner) -> Remedy:
         """Beside effects, a stretch diverges."""
@@ -110,23 +109,24 @@ class MarginalPosterior(LogPosterior):
         draws = self.as_draws(method, {**self.space.constrain_draws(x), **effects}, stats, x=x)
         return replace(draws, logp=stats["logp"].ravel() - effects_logp)
 
-    _suits_metropolis = True
+    def _suits_metropolis(self, attempt: Attempt) -> bool:
+        return True
 
     def _run(self, nuts: Nuts, attempt: Attempt) -> Trace:
         return nuts.through_python(self.sum_over_states().evaluate)
 
     def _effects_given(self, x: Array, rng: np.random.Generator) -> Values:
         """Draw the effects from their normal distribution, given each row of `x` and the data."""
-        v = np.empty((len(x), self.likelihood.joint.size))
-        for row, theta in zip(v, self.theta(x), strict=True):
-            row[:] = self.integral.draw(theta, rng)
+        v = self.integral.draw_many(self.theta(x), rng)
         return self.effects(x, v, lambda _, part: (part, 0.0))[0]
 
     def with_effects(self, centre: Array, factor: Array) -> "JointPosterior":
         """Return the density for NUTS, given the marginal posterior's centre and widths."""
         integral, unconditional = self.integral, self.likelihood.unconditional
         assert isinstance(integral, TermwiseIntegral)
-        found = fit_transport(integral.integrand, unconditional, self.theta, centre, factor)
+        found = fit_transport(
+            integral.integrand, unconditional, self.theta, centre, factor, self.space.is_transformed
+        )
         return JointPosterior(self, found)
 
     def effects(

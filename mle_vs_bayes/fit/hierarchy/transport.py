@@ -58,8 +58,13 @@ def fit_transport(
     theta: Callable[[Array], Array],
     centre: Array,
     factor: Array,
+    spreads: Array,
 ) -> Transport:
-    """Match the effects' moments at `centre`, and their changes along each column of `factor`."""
+    """Match the effects' moments at `centre`, and their changes along each coordinate.
+
+    `factor` is a root of the coordinates' covariance. Only the `spreads` among them change the
+    data's precision: a coefficient's effect on it does not last once the effects can absorb that.
+    """
     plan, colours = integrand.plan, integrand.colours
     follows = colours == np.argmax(np.bincount(colours))
     before = unconditional(theta(centre))
@@ -69,7 +74,7 @@ def fit_transport(
     followers, leaders = np.unique(ends[:, follows[ends[0]] & ~follows[ends[1]]], axis=1)
     shared = plan.locate(followers, leaders)
 
-    def parts(x: Array) -> tuple[Array, Array]:
+    def parts(x: Array, fixed: Array | None = None) -> tuple[Array, Array]:
         own, mode = unconditional(theta(x)), integrand.mode(theta(x))
         if own is None or mode is None:
             return np.full((5, plan.size), np.nan), np.zeros(len(shared))
@@ -78,13 +83,18 @@ def fit_transport(
         held, ties = matrix[plan.diagonal], matrix[shared]
         precision = np.where(follows, held, 1 / mode.factor.inverse[plan.diagonal])
         data, sharpness = (np.maximum(p - prior, 0) + 1e-3 * prior for p in (precision, held))
+        if fixed is not None:
+            data, sharpness = np.exp(fixed[[2, 4]])
         pull = mode.v * (data + prior) - own[0] * prior
         pull += np.bincount(followers, ties * mode.v[leaders], plan.size)
         values = [np.log(prior), own[0], np.log(data), pull / np.sqrt(data), np.log(sharpness)]
         return np.array(values), ties / np.sqrt(sharpness[followers] * sharpness[leaders])
 
     middle, overlaps = map(np.nan_to_num, parts(centre))
-    changes = np.nan_to_num([parts(centre + h)[0] - parts(centre - h)[0] for h in factor.T / 2])
-    slopes = np.einsum("ji,jkq->kiq", np.linalg.inv(factor), changes, optimize=True)
+    widths, changes = 1 / np.linalg.norm(np.linalg.inv(factor), axis=0), []
+    for step, is_spread in zip(np.diag(widths / 2), spreads, strict=True):
+        fixed = None if is_spread else middle
+        changes.append(parts(centre + step, fixed)[0] - parts(centre - step, fixed)[0])
+    slopes = np.moveaxis(np.nan_to_num(changes), 0, 1) / widths[:, None]
     matrices = np.concatenate([middle[:, None], slopes], axis=1)
     return Transport(*[centre, *matrices, overlaps, *np.array([followers, leaders], dtype="int64")])

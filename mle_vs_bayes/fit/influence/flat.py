@@ -44,6 +44,8 @@ GOOD_SHARE, LEAST_SHARE = 0.3, 0.1
 MOST_IMPORTANCE_COORDINATES = 40
 # With fewer points NUTS is more exact, and with more nothing is gained.
 LEAST_POINTS, MOST_POINTS = 2048, 16384
+# Where each point is an integral, this many are still more exact than a second run would be.
+MOST_INTEGRALS = 4096
 # Importance sampling is rationed to about this many evaluations of one observation's density.
 IMPORTANCE_BUDGET = 4e7
 # A flat prior is taken to end this far out, in logs or else in widths. A posterior with more than
@@ -156,13 +158,16 @@ class PriorRemoval:
 
     def _importance_sampled(self, kept: set[Element]) -> FlatPosterior | None:
         likelihood, priors = self.density.likelihood, self.density.priors
-        space, factors = likelihood.space, likelihood.factors
-        affordable = IMPORTANCE_BUDGET / max(likelihood.rows_per_evaluation, space.size)
-        count = 2 ** int(np.log2(np.clip(affordable, 1, MOST_POINTS)))
+        space = likelihood.space
+        affordable = IMPORTANCE_BUDGET / likelihood.cost
+        count = 2 ** int(
+            np.log2(np.clip(affordable, 1, MOST_INTEGRALS if likelihood.costly else MOST_POINTS))
+        )
         # A prior with parameters of its own cannot be evaluated in the likelihood's space.
-        whole = set(factors.values) == set(space.slices)
+        whole = set(likelihood.parameters) == set(space.slices)
         small = 0 < space.size <= MOST_IMPORTANCE_COORDINATES and count >= LEAST_POINTS
-        if not small or space.discrete or likelihood.costly or (kept and not whole):
+        effects = any(set(q.inputs) & set(likelihood.latent) for q in likelihood.quantities)
+        if not small or space.discrete or effects or (kept and not whole):
             return None
         graphs = [space.log_jacobian, space.bind(likelihood.quantity_graph)]
         evaluate = vectorize_over_draws(graphs, {"x": space.x, "state": space.state})

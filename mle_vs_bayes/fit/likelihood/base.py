@@ -109,6 +109,11 @@ class Likelihood(ModelCache):
         return 1 if self.reduced else self.factors.observations
 
     @property
+    def cost(self) -> float:
+        """The work of each point of `logp_many`, in units of one observation's density."""
+        return self.space.size + self.rows_per_evaluation
+
+    @property
     def numpy_calls(self) -> int:
         """The number of calls after which compiling the graph repays itself."""
         cost = 1 + self.rows_per_evaluation / OBSERVATIONS_PER_OVERHEAD
@@ -169,6 +174,14 @@ class Likelihood(ModelCache):
         return False
 
     # Intervals.
+
+    def refine_at_ends(self, ends: Sequence[Array]) -> bool:
+        """Make `logp` more accurate where intervals have ended, and say if it has changed."""
+        return False
+
+    def doubt_at(self, x: Array) -> str:
+        """Why an interval that ends at `x` is only approximate, or nothing."""
+        return ""
 
     @property
     def fold(self) -> Fold | None:

@@ -85,13 +85,16 @@ def fit_maximum(
     optima = multistart.search(seed)
     while likelihood.refine(optima.best.x):
         optima = multistart.search(seed, also=optima.best.x)
-    for _ in range(MOST_RESTARTS):
+    for restarts in range(MOST_RESTARTS):
         cutoff = likelihood.cutoff(ci_prob, optima.best.x)
         folded = cache(partial(at_a_limit, likelihood, anchor=optima.anchor))
         estimator = Estimator(likelihood, optima, cutoff, intervals, curves and intervals, folded)
         bounded = intervals and optima.best.peak.converged and not optima.best.unbounded
         strata = strata_of(likelihood, optima.best.quadratic) if bounded else None
         estimates = _estimates(estimator, strata)
+        if not restarts and likelihood.refine_at_ends(estimator.ends):
+            optima = multistart.search(seed, also=optima.best.x)
+            continue
         if not estimator.higher:
             break
         # A profile ran above the peak, so that was not the maximum: climb on from there.

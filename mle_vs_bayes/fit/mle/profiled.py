@@ -163,6 +163,9 @@ class Estimator:
             own = np.array(self._own_scale(position, maximum, target, at))
             curve = relative_likelihood(own, deviances + drop)
         estimate = Estimate(name, "ok", value, se, ends[0], ends[1], likelihood=curve)
+        doubt = next(filter(None, map(likelihood.doubt_at, diagnosis.crossings)), "")
+        if doubt and diagnosis.shape == "peak":
+            return replace(estimate, status="approximate", reason=doubt)
         if diagnosis.shape == "plateau":
             return replace(estimate, status="unidentified", reason=reasons.PLATEAU)
         if diagnosis.shape == "edge" and not maximum.logp.saturated(maximum.peak.x).any():

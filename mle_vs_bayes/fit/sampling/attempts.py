@@ -20,6 +20,8 @@ class Attempt:
     ----------
     metropolis
         Whether a posterior that suits independence Metropolis may use that in place of NUTS.
+    after_divergences
+        Whether the last attempt diverged, as Metropolis cannot.
     stretch
         How strongly long tails are drawn in.
     rewhiten
@@ -30,6 +32,7 @@ class Attempt:
     tune: int
     thin: int
     metropolis: bool = False
+    after_divergences: bool = False
     stretch: float = 0.0
     rewhiten: bool = False
 
@@ -77,7 +80,7 @@ def next_attempt(
     if done >= MOST_CAREFUL and (funnel or not last.r_hat < AGREEING_R_HAT):
         return None
     if last.diverged:
-        return ladder[done]
+        return replace(ladder[done], after_divergences=True)
     if remedy == "stretch":
         return STRETCHED[done]
     # Smaller steps would only cost more: these chains need to be longer.

@@ -14,7 +14,7 @@ from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.backend.graphs import has_loops, total
 from mle_vs_bayes.fit.backend.native import NativeDensity
 from mle_vs_bayes.fit.backend.nuts import Nuts, Trace
-from mle_vs_bayes.fit.backend.objective import MANY_ROWS, Objective
+from mle_vs_bayes.fit.backend.objective import Objective
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.priors.point_masses import refuse_point_masses
 from mle_vs_bayes.fit.model.priors.replacement import Priors
@@ -35,6 +35,10 @@ type Method = Literal["nuts", "metropolis", "compound", "exact", "given"]
 
 # With this many rows for each parameter, a posterior is nearly normal.
 ROWS_PER_PARAMETER = 50
+# From this many rows, a batch of values costs far less than NUTS's gradients do.
+METROPOLIS_ROWS = 1000
+# In more dimensions, no proposal comes near a posterior that is far from normal.
+FEW_COORDINATES = 12
 # A proposal with a smaller effective share would need more thinning than NUTS costs.
 LEAST_SHARE = 0.06
 
@@ -102,7 +106,7 @@ class LogPosterior(ModelCache):
     @property
     def cost(self) -> float:
         """The work of one evaluation, in units of one observation's density."""
-        return (self.space.size + self.likelihood.rows_per_evaluation) * len(self.states)
+        return self.likelihood.cost * len(self.states)
 
     def recorded_logp(self, x: Array, given_effects: Array) -> Array:
         """Return `Draws.logp` for others' draws, from their log density given their effects."""
@@ -164,13 +168,15 @@ class LogPosterior(ModelCache):
         self, attempt: Attempt, around: Preconditioner, request: Request, rng: np.random.Generator
     ) -> tuple[Method, Trace]:
         nuts = self._nuts(attempt, around, request, rng)
-        fitted = self._proposal(around, rng) if attempt.metropolis else None
+        fitted = self._proposal(attempt, around, rng) if attempt.metropolis else None
         if fitted is None or fitted[1] < LEAST_SHARE:
             return "nuts", self._run(nuts, attempt)
         (proposal, share), many = fitted, self.sum_over_states().logp_many
 
         def target(x: Array) -> Array:
-            return np.concatenate([many(x[part]) for part in counted([*chunks(len(x), 1, 500)])])
+            return np.concatenate(
+                [many(x[part]) for part in counted([*chunks(len(x), 1, len(x) // 8 + 1)])]
+            )
 
         thin = attempt.thin * (1 if share >= GOOD_SHARE else int(np.ceil(GOOD_SHARE / share)) + 1)
         chains, draws = request.chains, request.draws
@@ -181,22 +187,27 @@ class LogPosterior(ModelCache):
         )
 
     def _proposal(
-        self, around: Preconditioner, rng: np.random.Generator
+        self, attempt: Attempt, around: Preconditioner, rng: np.random.Generator
     ) -> tuple[Proposal, float] | None:
         """Return a proposal and its effective share, or None where NUTS is the better sampler."""
-        if len(around.modes) > 1 or not self._suits_metropolis:
+        if len(around.modes) > 1 or not self._suits_metropolis(attempt):
             return None
         return fit_proposal(self.sum_over_states().logp_many, around.centre, around.factor, rng)
 
-    @property
-    def _suits_metropolis(self) -> bool:
-        """Is it a sum over many rows, with no funnel and no loop for NumPy to run step by step?"""
-        likelihood = self.likelihood
-        many = max(MANY_ROWS, ROWS_PER_PARAMETER * self.space.size)
-        funnel = likelihood.latent or self.priors.factors.parents
-        return likelihood.rows_per_evaluation >= many and not (
-            funnel or has_loops(likelihood.graph)
+    def _suits_metropolis(self, attempt: Attempt) -> bool:
+        """It suits a sum over many rows, or a few coordinates with a cliff that NUTS diverges at.
+
+        It would miss the neck of a funnel, and NumPy would run a loop step by step.
+        """
+        likelihood, size = self.likelihood, self.space.size
+        many = likelihood.rows_per_evaluation >= max(METROPOLIS_ROWS, ROWS_PER_PARAMETER * size)
+        cliff = attempt.after_divergences and size <= FEW_COORDINATES
+        funnel = (
+            likelihood.latent
+            or self.priors.factors.parents
+            or likelihood.structure.non_centred_unpooled
         )
+        return (many or cliff) and not (funnel or has_loops(likelihood.graph))
 
     def _run(self, nuts: Nuts, attempt: Attempt) -> Trace:
         return nuts.native(self.native, self.likelihood.data, attempt.stretch)

@@ -46,7 +46,7 @@ class SummedPosterior(LogPosterior):
         return nuts.through_python(self.sum_over_states().evaluate)
 
     def _proposal(
-        self, around: Preconditioner, rng: np.random.Generator
+        self, attempt: Attempt, around: Preconditioner, rng: np.random.Generator
     ) -> tuple[Proposal, float] | None:
         """Mix a proposal for each state, if their peaks differ greatly in width."""
         peaks = list(self._peaks(around.centre)) if len(self.states) <= MOST_PROPOSALS else []

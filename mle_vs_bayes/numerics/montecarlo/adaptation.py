@@ -13,10 +13,14 @@ from mle_vs_bayes.numerics.log_density import Array, LogpMany
 from mle_vs_bayes.numerics.montecarlo.importance import effective_share, effective_size
 from mle_vs_bayes.numerics.montecarlo.proposal import Proposal, StudentT
 
-# Later rounds gain little. Where a tail is long, too few can miss how it widens.
-MOST_ROUNDS, LEAST_ROUNDS_WITH_TAILS = 5, 3
+# The rounds' sizes. Only a hard density reaches the later ones, which can bear more parts.
+PILOT_GROWTH = (1, 1, 1, 2, 4, 6)
+# Where a tail is long, fewer rounds can miss how it widens.
+LEAST_ROUNDS_WITH_TAILS = 3
+# Points whose log weights exceed the usual by this much get parts of their own, with this share.
+SHORTFALL, MOST_PATCHES, PATCH_WIDTH, PATCH_SHARE = 3.0, 6, 0.6, 0.12
 # Effective sample sizes, as shares of the points: one that needs no more rounds, and one that
-# more rounds will not rescue unless it is still growing.
+# more rounds will not rescue.
 GOOD_SHARE, HOPELESS_SHARE = 0.7, 0.02
 # More parts cost more than they gain, and EM settles in about so many steps.
 MOST_PARTS, EM_STEPS = 6, 8
@@ -41,25 +45,39 @@ def fit_proposal(
     """
     whole = StudentT.with_root(centre, factor, 10.0 + 4 * centre.size)
     tails, core = _long_tails(target, centre, factor), _defended(Proposal.of(whole), whole)
-    proposals, pilots, x, logps = [], [], np.zeros((0, centre.size)), np.zeros(0)
-    for rounds in range(1, MOST_ROUNDS + 1):
+    proposals: list[Proposal] = []
+    pilots, x, logps = [], np.zeros((0, centre.size)), np.zeros(0)
+    for rounds, growth in enumerate(PILOT_GROWTH, start=1):
         proposals.append(core.mixed(tails, TAIL_SHARE))
         pilots.append(core.mixed(tails, PILOT_TAIL_SHARE))
-        new = pilots[-1].draw(300 + 30 * centre.size, rng)
+        new = pilots[-1].draw(growth * (300 + 30 * centre.size), rng)
         x, logps = np.concatenate([x, new]), np.concatenate([logps, target(new)])
-        log_weights = logps - special.logsumexp([p.logpdf(x) for p in pilots], axis=0, b=1 / rounds)
+        sizes = np.array(PILOT_GROWTH[:rounds])[:, None] / sum(PILOT_GROWTH[:rounds])
+        log_weights = logps - special.logsumexp([p.logpdf(x) for p in pilots], axis=0, b=sizes)
         shares = [effective_share(log_weights, logps - p.logpdf(x)) for p in proposals]
-        if max(shares) > good_share and (not tails or rounds >= LEAST_ROUNDS_WITH_TAILS):
+        # A long run can better afford a poorer proposal than a much longer pilot.
+        enough = good_share / np.sqrt(growth)
+        if max(shares) > enough and (not tails or rounds >= LEAST_ROUNDS_WITH_TAILS):
             break
-        if rounds > 2 and max(shares) < min(HOPELESS_SHARE, 2 * max(shares[:-1])):
+        if rounds > 2 and effective_share(_clipped(log_weights, centre.size)) < HOPELESS_SHARE:
             break
         try:
             clipped = _clipped(log_weights, centre.size)
             whole = whole.refit(x, clipped)
             core = _defended(_mixture_by_em(x, clipped, whole), whole)
+            core = _patched(core, x, logps, whole)
         except (np.linalg.LinAlgError, ValueError, ZeroDivisionError):  # Few weights are positive.
             break
     return proposals[int(np.argmax(shares))], max(shares)
+
+
+def _patched(proposal: Proposal, x: Array, logps: Array, whole: StudentT) -> Proposal:
+    """Add a part at each of the few points where it falls far short (Raftery and Bao, 2010)."""
+    ratios = logps - proposal.logpdf(x)
+    typical = np.median(ratios[np.argsort(logps)[-len(x) // 4 :]])
+    worst = [i for i in np.argsort(ratios)[-MOST_PATCHES:] if ratios[i] - typical > SHORTFALL]
+    parts = [StudentT(x[i], PATCH_WIDTH * whole.factor, 4.0) for i in worst]
+    return proposal.mixed(Proposal.of(*parts) if parts else None, PATCH_SHARE)
 
 
 def _clipped(log_weights: Array, dimensions: int) -> Array:

@@ -14,8 +14,9 @@ from mle_vs_bayes.numerics.log_density import Array, LogDensity
 MAX_EVALUATIONS = 80
 # A step must realise this share of the gain that its slope promises (Armijo's condition),
 SUFFICIENT_GAIN = 1e-3
-# or else cut the slope by this factor while losing no more than an integral's error could hide.
-SLOPE_CUT, HIDDEN_LOSS = 0.5, 0.02
+# or else not pass the peak by far, as the slope tells, and lose no more than an integral's error
+# could hide (after Hager and Zhang, 2005).
+OVERSHOOT, HIDDEN_LOSS = 0.5, 0.02
 
 
 @dataclass
@@ -35,12 +36,11 @@ class Bfgs:
             direction = self.covariance @ gradient
             if gradient @ direction < tolerance**2:
                 return x, value, True
-            step = share * direction / np.max(np.abs(direction) / self.longest, initial=1)
+            step = share * self._limited(direction)
             slope, (new_value, new_gradient) = gradient @ step, logp.evaluate(x + step)
             gain, new_slope = new_value - value, new_gradient @ step
-            if gain > SUFFICIENT_GAIN * slope or (
-                gain > -HIDDEN_LOSS and abs(new_slope) < SLOPE_CUT * slope
-            ):
+            by_slope = gain > -HIDDEN_LOSS and new_slope > -OVERSHOOT * slope
+            if gain > SUFFICIENT_GAIN * slope or by_slope:
                 self._update(step, gradient - new_gradient)
                 x, value, gradient, share = x + step, new_value, new_gradient, 1.0
             elif slope < tolerance**2 / 100:
@@ -48,6 +48,17 @@ class Bfgs:
             else:  # Back to the peak of a parabola through what is known.
                 share *= np.clip(slope / (slope - gain) / 2, 0.02, 0.5)
         return x, value, False
+
+    def _limited(self, direction: Array) -> Array:
+        """Damp the coordinates that would go too far, so that the others still take their step."""
+        if (far := np.abs(direction) > self.longest).any():
+            columns = self.covariance[:, far]
+            damping = self.longest[far] * np.diag(columns[far]) / np.abs(direction[far])
+            total = columns[far] + np.diag(
+                damping / (1 - self.longest[far] / np.abs(direction[far]))
+            )
+            direction = direction - columns @ np.linalg.lstsq(total, direction[far])[0]
+        return direction / np.max(np.abs(direction) / self.longest, initial=1)
 
     def _update(self, step: Array, change: Array) -> None:
         """Where the function is not concave along the step, take it as flatter than was thought."""

@@ -11,11 +11,18 @@ import numpy as np
 
 from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
+from mle_vs_bayes.numerics.optimise.bfgs import Bfgs
 
 # Closer to a fold than this, a logit has no digits left, and the log density is the same.
 MIN_DISTANCE = 1e-7
 # A folded logit runs from 0 to this, which is a fold too.
 QUARTER_TURN = np.pi / 2
+# A coordinate within the first of a fold is tried at the second, which is as good as on it.
+NEAR, ON = 0.05, 1e-6
+# A change in log density below this is none, and the Hessian at a fold is measured over this step.
+LEVEL, STEP = 1e-6, 1e-4
+# Each escape raises the rank of a covariance matrix, so there are few.
+MOST_ESCAPES = 4
 
 
 @dataclass(frozen=True)
@@ -73,11 +80,58 @@ class Fold:
         """Return each coordinate's distance from that, or inf if it is not folded."""
         return np.where(self.power != 0, np.abs(u - self.nearest(u)), np.inf)
 
-    def at_least(self, u: Array, distances: Array) -> Array:
-        """Move clear of the folds, where by symmetry the gradient is 0 even at a minimum."""
+    def among(self, free: Array) -> "Fold":
+        """Return the places of the folds of some coordinates alone."""
+        return Fold(self.origin[free], self.power[free], self.logit[free])
+
+    def onto(self, u: Array, chosen: Array) -> Array:
+        """Put some coordinates on their folds, yet just inside, where they have a gradient."""
         nearest = self.nearest(u)
-        side = np.where(u == nearest, np.where(nearest > 0, -1, 1), np.sign(u - nearest))
-        return np.where(self.distances(u) < distances, nearest + side * distances, u)
+        return np.where(chosen, nearest + np.where(nearest > 0, -ON, ON), u)
+
+    def ascend(
+        self, optimiser: Bfgs, logp: LogDensity, u: Array, tolerance: float
+    ) -> tuple[Array, float, bool]:
+        """Maximise, and go on from any saddle on the folds."""
+        for _ in range(MOST_ESCAPES):
+            u, value, converged = optimiser.ascend(logp, u, tolerance)
+            on = np.zeros(u.size, dtype=bool)
+            for axis in np.eye(u.size, dtype=bool)[self.distances(u) < NEAR]:
+                if logp.value(self.onto(u, axis)) > value - tolerance**2:
+                    u, on = self.onto(u, axis), on | axis
+            if not on.any() or (higher := self._escape(logp, u, on)) is None:
+                return u, max(value, logp.value(u)), converged
+            u = higher
+        return u, logp.value(u), False
+
+    def _escape(self, logp: LogDensity, u: Array, on: Array) -> Array | None:
+        """Return a higher point, if the log density curves upward from the folds that `u` is `on`.
+
+        By symmetry it has no gradient there. A logit that has no effect, as a correlation of SDs
+        of 0 has none, is tried at each end, where the Hessian shows every way up that it allows.
+        """
+        value, axes = logp.value(u), np.eye(u.size)
+        idle = self.logit.copy()
+        for i in np.flatnonzero(idle):
+            idle[i] = abs(logp.value(u + axes[i] / 2) - value) < LEVEL
+        for end in (ON, QUARTER_TURN - ON) if idle.any() else (0,):
+            base = np.where(idle, end, u)
+            inward = (axes * np.where(self.nearest(base) > 0, -1, 1))[on & ~idle]
+            if not len(inward):
+                continue
+            hessian = np.array([inward @ logp.evaluate(base + STEP * a)[1] for a in inward]) / STEP
+            values, vectors = np.linalg.eigh(hessian + hessian.T)
+            direction = vectors[:, -1] @ inward * np.sign(vectors[:, -1].sum())
+            best, length = base, STEP
+            while (
+                values[-1] > 0
+                and logp.value(trial := base + length * direction) > logp.value(best) - LEVEL
+                and length < 1
+            ):
+                best, length = trial, 4 * length
+            if logp.value(best) > value + LEVEL:
+                return best
+        return None
 
     def holding_sign_of(self, logits: Array) -> "Fold":
         """Return the fold for a profile of some logits, which must then not change sign.

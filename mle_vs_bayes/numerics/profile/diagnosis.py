@@ -92,7 +92,7 @@ def diagnose(
     )
     higher = next((side.points[-1].x for side in (left, right) if side.ending == "higher"), None)
     lower, upper = (
-        _interval_end(profile, side, cutoff) if cutoff else np.nan for side in (left, right)
+        interval_end(profile, side, cutoff) if cutoff else np.nan for side in (left, right)
     )
     crossings = tuple(end.x for end in (lower, upper) if isinstance(end, Point))
     ends = end_value(lower), end_value(upper)
@@ -118,24 +118,29 @@ def diagnose(
     return ProfileDiagnosis(shape, level[0].limit, np.nan, ends, points, higher)
 
 
-def _as_if_regular(
-    profile: Profile, cutoff: float, root_deviance: float
-) -> ProfileDiagnosis | None:
-    """Trace cheaply, as if the Hessian's ridges were not there, and then verify each end.
+def without_ridges[P: Profile](profile: P) -> P | None:
+    """Return the profile as if the Hessian's ridges were not there.
 
-    None if the target moves along a ridge, is not locally quadratic, or fails the verification.
+    None if the target moves along a ridge, or is not locally quadratic.
     """
-    quadratic = profile.quadratic
-    without_ridges = replace(quadratic, factor=quadratic.identified_factor, regular=True)
-    regularised = replace(profile, quadratic=without_ridges)
+    quadratic, curvature = profile.quadratic, profile.quadratic.curvature
+    identified = replace(quadratic, factor=quadratic.identified_factor, regular=True)
+    regularised = replace(profile, quadratic=identified)
     error, normal = regularised.standard_error, profile.target.evaluate(quadratic.x)[1]
     tangent = quadratic.identified_factor @ (quadratic.identified_factor.T @ normal) / error
-    curvature = quadratic.curvature
     null_space = curvature.axes[:, curvature.values < NULL_EIGENVALUE]
     gradient_size = np.linalg.norm(normal * curvature.scales)
     if np.linalg.norm(normal @ null_space) > NULL_SPACE_SHARE * gradient_size:
         return None
-    if not error > 0 or not is_parabolic(profile.logp, quadratic.x, tangent, quadratic.noise):
+    parabolic = error > 0 and is_parabolic(profile.logp, quadratic.x, tangent, quadratic.noise)
+    return regularised if parabolic else None
+
+
+def _as_if_regular(
+    profile: Profile, cutoff: float, root_deviance: float
+) -> ProfileDiagnosis | None:
+    """Trace cheaply `without_ridges`, and then verify each end. None if either cannot be done."""
+    if (regularised := without_ridges(profile)) is None:
         return None
     root_deviance = max(root_deviance, np.sqrt(cutoff) + BRACKET_MARGIN)
     sides = [
@@ -151,7 +156,9 @@ def _as_if_regular(
         ends.append(verified)
     points = (*reversed(sides[0].points[1:]), *sides[1].points)
     at, crossings = (ends[0].at, ends[1].at), (ends[0].x, ends[1].x)
-    return ProfileDiagnosis("peak", profile.top.at, error, at, points, crossings=crossings)
+    return ProfileDiagnosis(
+        "peak", profile.top.at, regularised.standard_error, at, points, crossings=crossings
+    )
 
 
 def _is_level(profile: Profile, side: Side) -> bool:
@@ -169,7 +176,7 @@ def end_value(end: Point | float) -> float:
     return end.at if isinstance(end, Point) else end
 
 
-def _interval_end(profile: Profile, side: Side, cutoff: float) -> Point | float:
+def interval_end(profile: Profile, side: Side, cutoff: float) -> Point | float:
     """Return an interval's end: a crossing, the limit of the range, or NaN if the search failed."""
     if side.ending in ("higher", "failed"):
         # What was traced up to the largest deviance still stands.

@@ -30,8 +30,11 @@ from mle_vs_bayes.numerics.profile.diagnosis import (
     ProfileDiagnosis,
     diagnose,
     end_value,
+    interval_end,
+    without_ridges,
 )
 from mle_vs_bayes.numerics.profile.nuisance import NEGLIGIBLE_DEVIANCE, ZERO_DEVIANCE, Point
+from mle_vs_bayes.numerics.profile.penalised import PenalisedProfile
 from mle_vs_bayes.numerics.profile.targets import Coordinate, Derived, Target
 from mle_vs_bayes.numerics.profile.tracing import Profile, Side
 
@@ -39,12 +42,16 @@ from mle_vs_bayes.numerics.profile.tracing import Profile, Side
 MAX_ANGLE_STEP = 0.35
 # A profile is taken this near a fold, where it has all but reached its limit.
 AT_FOLD = 1e-4
-# A start is this share of a width clear of the folds.
-CLEARANCE = 0.25
 # Whitened gradients that leave a deviance too small to draw, and too small to move an end.
 TRACE_TOLERANCE, END_TOLERANCE = 5e-3, 3e-4
+# An ordinary side takes under 100. One that takes more is where the integral has lost its accuracy.
+MAX_COSTLY_EVALUATIONS = 500
 # On an asymptote, a first step is at most this many of the widths that the anchor has.
-ASYMPTOTE_WIDTHS = 30
+ASYMPTOTE_WIDTHS = 10
+# A standard error of this many such widths is an asymptote's.
+ASYMPTOTE_ERROR = 1000
+# A step is halved until its own end is within this deviance: an ascent from further is wasted.
+MAX_PREDICTED_RISE, MAX_HALVINGS = 30, 8
 # A restart refutes an interval's end if it lowers the deviance by this many tolerances.
 REFUTING_TOLERANCES = 10
 # A coordinate is on an asymptote if a unit step outward changes the log density by less than this.
@@ -90,13 +97,18 @@ class FoldedPeak:
     ) -> ProfileDiagnosis | None:
         """As `diagnosis.diagnose`, in unfolded coordinates. None if only that can decide."""
         moved = target.evaluate(self.anchor)[1] != 0
-        if isinstance(target, Derived) and np.any(moved & (self.at_limit | self.flat)):
-            return None  # It may have a limit of its own to be diagnosed.
-        if np.any(moved & self.flat):
+        if isinstance(target, Coordinate) and self.flat[target.index]:
             level = (Point(self.x, at, 0.0) for at in (-LOGIT_SATURATED, LOGIT_SATURATED))
             return ProfileDiagnosis("plateau", ends=(-np.inf, np.inf), points=tuple(level))
         profile = self._profile(target, moved, own_deviance)
-        if profile.is_folded or self.quadratic.regular:
+        if not self.quadratic.regular:
+            profile = without_ridges(profile) or profile
+        if isinstance(target, Derived) and np.any(moved * self.fold.power):
+            if not self.logp.is_costly:
+                return None
+            penalised = PenalisedProfile(profile, profile.ascend_penalised)
+            found: ProfileDiagnosis | None = penalised.diagnose(cutoff, root_deviance, step_size)
+        elif profile.is_folded or profile.quadratic.regular:
             found = profile.interval(
                 cutoff, root_deviance, step_size, np.any(moved & self.at_limit)
             )
@@ -124,7 +136,16 @@ class FoldedPeak:
         anchor, scales = fold.fold(self.anchor), peak.curvature.scales
         if not peak.regular:
             scales = np.where(fold.power != 0, scales, np.minimum(scales, self._anchor_scales))
-        return _FoldedProfile(density, peak, target, anchor, scales, own_deviance, fold=fold)
+        return _FoldedProfile(
+            density,
+            peak,
+            target,
+            anchor,
+            scales,
+            own_deviance,
+            fold=fold,
+            costly=self.logp.is_costly,
+        )
 
     @cached_property
     def _density(self) -> LogDensity:
@@ -142,6 +163,7 @@ class _FoldedProfile(Profile):
     """A profile in folded coordinates. Each ascent begins with what the last one learnt."""
 
     fold: Fold = field(kw_only=True)
+    costly: bool = field(kw_only=True)
     optimisers: dict[bytes, Bfgs] = field(default_factory=dict, kw_only=True)
 
     def interval(
@@ -181,7 +203,7 @@ class _FoldedProfile(Profile):
         if not self.is_folded:
             return found
         points = tuple(replace(p, at=self._unfolded(p.at)) for p in _interpolated(points))
-        lower, upper = sorted(map(self._unfolded, found.ends))
+        lower, upper = map(self._unfolded, found.ends[:: int(np.sign(self._own(self.fold.power)))])
         return replace(
             found,
             at=self._unfolded(found.at),
@@ -205,30 +227,53 @@ class _FoldedProfile(Profile):
     def maximise_nuisance(self, x: Array, *, stop_below: float = -np.inf) -> Point | None:
         """Use BFGS alone where it converges: no folded coordinate has an asymptote to fool it."""
         at, normal = self.target.evaluate(x)
-        start = self.fold.at_least(x, CLEARANCE * np.minimum(self.anchor_scales, 1) * (normal == 0))
-        if not (np.isfinite(at) and np.isfinite(self.logp.value(start))):
+        if not (np.isfinite(at) and np.isfinite(self.logp.value(x))):
             return Point(x, at, np.inf)
-        level_set = self.target.hold(self.logp, start, self.quadratic.curvature.scales)
+        level_set = self.target.hold(self.logp, x, self.quadratic.curvature.scales)
         free = level_set.free
         optimiser = self.optimisers.pop(free.tobytes(), None) or self._optimiser(normal, free)
         tolerance = TRACE_TOLERANCE if stop_below > 0 and self.quadratic.regular else END_TOLERANCE
-        nuisance, value, converged = optimiser.ascend(level_set.logp, start[free], tolerance)
+        nuisance, value, converged = self.fold.among(free).ascend(
+            optimiser, level_set.logp, x[free], tolerance
+        )
         found = level_set.lift(nuisance)
-        if not converged or self.logp.saturated(found).any():
+        if self.logp.saturated(found).any() or not (converged or self.costly):
             return super().maximise_nuisance(found, stop_below=stop_below)
+        if not converged:
+            return None
         self.optimisers[free.tobytes()] = optimiser
         return Point(found, at, 2 * (self.quadratic.value - value))
 
+    def ascend_penalised(
+        self, logp: LogDensity, x: Array, normal: Array, width: float
+    ) -> Array | None:
+        optimiser = self._optimiser(normal, np.ones(x.size, dtype=bool), width)
+        for _ in range(2):
+            x, _, converged = self.fold.ascend(optimiser, logp, x, END_TOLERANCE)
+            if converged:
+                return x
+        return None
+
+    def on_ridge(self, x: Array) -> Point | None:
+        return None if self.costly else super().on_ridge(x)
+
     def maximise_with_restart(self, x: Array, *, at_boundary: bool = False) -> Point | None:
-        """A costly density is restarted only at the interval's ends, or where an ascent fails."""
-        trial = self.logp.is_costly and self.maximise_nuisance(x, stop_below=NEGLIGIBLE_DEVIANCE)
-        if trial and np.isfinite(trial.deviance):
-            return trial
+        """A costly density is restarted only at the interval's ends."""
+        if self.costly:
+            return self.maximise_nuisance(x, stop_below=NEGLIGIBLE_DEVIANCE)
         return super().maximise_with_restart(x, at_boundary=at_boundary)
 
     def limited_step(self, step: Array, points: list[Point]) -> Array:
         """Also stop a folded target at the end of its range."""
         step = super().limited_step(step, points)
+        x = points[-1].x
+        if self._on_asymptote.any():  # A nuisance parameter that is far out may stay there.
+            held = np.where(self._on_asymptote & (self.target.evaluate(x)[1] == 0), 0, step)
+            if self.logp.value(x + held) > self.logp.value(x + step) - self.tolerance:
+                step = held
+        floor = self.quadratic.value - (points[-1].deviance + MAX_PREDICTED_RISE) / 2
+        for _ in range(MAX_HALVINGS if self.costly else 0):
+            step = step if self.logp.value(x + step) > floor else step / 2
         if not self.is_folded:
             return step
         move, logit = self._own(step), self._own(self.fold.logit)
@@ -240,43 +285,50 @@ class _FoldedProfile(Profile):
             return sign * np.inf
         return super().open_limit(points, sign, scale)
 
-    def _optimiser(self, normal: Array, free: Array) -> Bfgs:
-        """Begin from the covariance given the target, with any asymptote's width cut down."""
+    @property
+    def budget(self) -> int:
+        return MAX_COSTLY_EVALUATIONS if self.costly else super().budget
+
+    def _optimiser(self, normal: Array, free: Array, width: float = 0.0) -> Bfgs:
+        """Begin from the covariance given the target, to within `width`."""
         curvature = self.quadratic.curvature
         factor = curvature.axes / np.sqrt(np.maximum(np.abs(curvature.values), ZERO_EIGENVALUE))
         widest = np.where(self.fold.power != 0, 1, np.inf)
-        if not self.quadratic.regular:
-            widest = np.minimum(widest, ASYMPTOTE_WIDTHS * self.anchor_scales)
+        widest = np.where(self._on_asymptote, ASYMPTOTE_WIDTHS * self.anchor_scales, widest)
         factor = factor / np.max(np.abs(factor) / widest[:, None], axis=0, initial=1)
-        direction = factor.T @ normal / (np.linalg.norm(factor.T @ normal) or 1)
-        factor = (factor - np.outer(factor @ direction, direction))[free]
+        covariance = factor @ factor.T
+        along = covariance @ normal
+        covariance -= np.outer(along, along) / (along @ normal + width**2 or 1)
         longest = np.where(self.fold.logit, MAX_ANGLE_STEP, self.logp.max_step)
         return Bfgs(
-            factor @ factor.T, np.where(self.fold.power, longest, np.minimum(longest, widest))[free]
+            covariance[np.ix_(free, free)],
+            np.where(self.fold.power, longest, np.minimum(longest, widest))[free],
         )
 
     def _end(self, side: Side, cutoff: float) -> Point | float | None:
-        """Return an interval's end, unless a restart with the anchor's scales refutes it."""
-        if side.ending not in ("reached", "open"):
+        """Return an interval's end, unless a restart from off any asymptote refutes it."""
+        if not (self.costly or side.ending in ("reached", "open")) or side.ending == "higher":
             return None
-        if side.points[-1].deviance < cutoff:
-            return side.limit
-        if (point := self.crossing(side, cutoff)) is None:
-            return None
-        # Only on an asymptote or beside a fold can the nuisance parameters be trapped.
-        margins = CLEARANCE * np.minimum(self.anchor_scales, 1)
-        near = self.fold.is_scale & (self.fold.distances(point.x) < margins)
-        free = self.target.evaluate(point.x)[1] == 0
-        if not np.any(trapped := free & (near | self.logp.saturated(point.x))):
+        point = interval_end(self, side, cutoff)
+        if not isinstance(point, Point):
+            return point if self.costly or not np.isnan(point) else None
+        if not np.any(
+            trapped := self.logp.saturated(point.x) & (self.target.evaluate(point.x)[1] == 0)
+        ):
             return point
-        clear = np.where(
-            self.fold.logit, QUARTER_TURN / 2, np.where(near, 8 * margins, self.anchor)
-        )
-        self.optimisers.clear()
-        start = np.where(trapped | (free & self.fold.logit), clear, point.x)
+        start = np.where(trapped, self.anchor, point.x)
         again = self.maximise_nuisance(start, stop_below=NEGLIGIBLE_DEVIANCE)
         refuted = again and again.deviance < cutoff - REFUTING_TOLERANCES * self.tolerance
         return None if refuted else point
+
+    @cached_property
+    def _on_asymptote(self) -> Array:
+        """Mark the coefficients that have run off, as under separation."""
+        curvature = self.quadratic.curvature
+        errors = np.abs(curvature.axes) / np.sqrt(
+            np.maximum(np.abs(curvature.values), ZERO_EIGENVALUE)
+        )
+        return (self.fold.power == 0) & (errors.max(axis=1) > ASYMPTOTE_ERROR * self.anchor_scales)
 
     def _own(self, values: Array) -> float:
         """Pick out the element of a target that is a coordinate."""
@@ -289,7 +341,7 @@ class _FoldedProfile(Profile):
         return at if sign < 0 else upper - at
 
     def _unfolded(self, at: float) -> float:
-        if np.isinf(at):
+        if not np.isfinite(at):
             return at * self._own(self.fold.power)
         return self._own(self.fold.unfold(np.full(self.anchor.size, at))[0])
 

@@ -191,6 +191,11 @@ class Profile(ProfileDeviance):
         """Return the target's limit once the side is known to be open. Folding adds a case."""
         return asymptotes.open_limit(self, points, sign, scale)
 
+    @property
+    def budget(self) -> int:
+        """The most evaluations for one side, or one crossing."""
+        return MAX_EVALUATIONS
+
     def _with_budget(self) -> tuple["Profile", Callable[[], bool]]:
         """Return a copy that counts its evaluations, and a test of whether they have run out."""
         calls = 0
@@ -201,7 +206,7 @@ class Profile(ProfileDeviance):
             return self.logp.evaluate(x)
 
         counted = replace(self.logp, evaluate=evaluate)
-        return replace(self, logp=counted), lambda: calls > MAX_EVALUATIONS
+        return replace(self, logp=counted), lambda: calls > self.budget
 
     def _correct(self, last: Point, step: Array, at_boundary: bool) -> Point | None:
         """Take a step and maximise back onto the profile, or return None if that fails."""

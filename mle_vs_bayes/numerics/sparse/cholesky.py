@@ -3,11 +3,13 @@
 The ordering is by minimum degree with multiple elimination (after Liu, 1985). Unknowns that are not
 neighbours are eliminated together, so a stage is a few array operations: one stage for independent
 groups, and log n for a chain. What has filled in by the end, the dense tail, goes to LAPACK.
+With no tail, many matrices can be factorised at once, along a second axis of their values.
 Libraries' sparse factors lack the entries of the inverse, which a log-determinant's gradient needs.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -30,6 +32,8 @@ MAX_DENSE = 5000
 DENSE_SHARE = 0.09
 # This few neighbours cause little fill-in, however few unknowns are left.
 LOW_DEGREE = 4
+# In a batch, stages beat a call of LAPACK for each matrix up to about this many neighbours.
+BATCH_DEGREE = 30
 # A stage that eliminates less than this share of the unknowns is not worth its overhead.
 MIN_STAGE_SHARE = 0.03
 
@@ -56,11 +60,12 @@ class Elimination:
     """The symbolic factorisation of matrices with entries at `rows` and `columns`.
 
     Entries are on one side of the diagonal. One may be listed twice, and its values are then added.
+    A plan for a `batch` of matrices avoids a dense tail where it can.
     """
 
-    def __init__(self, size: int, rows: Array, columns: Array) -> None:
+    def __init__(self, size: int, rows: Array, columns: Array, *, batch: bool = False) -> None:
         self.size, self.rows, self.columns = size, rows, columns
-        rounds, self.tail = _minimum_degree_order(size, rows, columns)
+        rounds, self.tail = _minimum_degree_order(size, rows, columns, batch)
         keys = np.concatenate(
             [np.zeros(0, dtype="int64")]
             + [k for p, c, r in rounds for k in (self._key(p, p), self._key(p[c], r))]
@@ -99,7 +104,7 @@ class Elimination:
 
     def assemble(self, values: Array) -> Array:
         """Add up the listed entries' values in their places."""
-        return np.bincount(self.places, values, self.length).astype(float, copy=False)
+        return sums(self.places, values, self.length)
 
     def matrix(self, stored: Array) -> Sparse:
         """Return what `assemble` made as an ordinary matrix, with both sides of the diagonal."""
@@ -109,19 +114,23 @@ class Elimination:
         return sparse.csr_array(entries, (self.size, self.size))
 
     def factor(self, stored: Array) -> "Factor | None":
-        """Factorise an assembled matrix in place. Returns None unless it is positive definite."""
-        log_det = 0.0
+        """Factorise an assembled matrix in place. None unless it is positive definite.
+
+        In a batch, one that is not has a `log_det` that is not finite.
+        """
+        log_det = np.zeros(stored.shape[1:])
         for stage in self.stages:
             pivots, below = stored[stage.diagonal], stored[stage.below]
             ratios = below / pivots[stage.column]
-            np.subtract.at(stored, stage.targets, ratios[stage.first] * below[stage.second])
+            _subtract_at(stored, stage.targets, ratios[stage.first] * below[stage.second])
             below[:] = ratios
-            log_det += np.log(pivots).sum()
-        root = stored[self.tail_start :].reshape(len(self.tail), len(self.tail)).T
-        if root.size:
+            log_det += np.log(pivots).sum(axis=0)
+        root = np.zeros((0, 0))
+        if self.tail.size:
+            root = stored[self.tail_start :].reshape(len(self.tail), len(self.tail)).T
             root, failed = lapack.dpotrf(root, overwrite_a=True, clean=False)
             log_det += np.nan if failed else 2 * np.log(root.diagonal()).sum()
-        return Factor(self, stored, root, float(log_det)) if np.isfinite(log_det) else None
+        return Factor(self, stored, root, log_det[()]) if np.isfinite(log_det).any() else None
 
 
 @dataclass(frozen=True)
@@ -131,14 +140,14 @@ class Factor:
     plan: Elimination
     stored: Array
     root: Array
-    log_det: float
+    log_det: Any
 
     def solve(self, right: Array) -> Array:
         """Solve for one right-hand side, by forward and back substitution."""
         x, tail = right.astype(float), self.plan.tail
         for stage in self.plan.stages:
             at_pivots = x[stage.pivots]
-            np.subtract.at(x, stage.row, self.stored[stage.below] * at_pivots[stage.column])
+            _subtract_at(x, stage.row, self.stored[stage.below] * at_pivots[stage.column])
             x[stage.pivots] = at_pivots / self.stored[stage.diagonal]
         if tail.size:
             x[tail] = lapack.dpotrs(self.root, x[tail])[0]
@@ -156,7 +165,7 @@ class Factor:
     def _back_substitute(self, x: Array) -> Array:
         for stage in reversed(self.plan.stages):
             terms = self.stored[stage.below] * x[stage.row]
-            x[stage.pivots] -= np.bincount(stage.column, terms, len(stage.pivots))
+            x[stage.pivots] -= sums(stage.column, terms, len(stage.pivots))
         return x
 
     @cached_property
@@ -176,17 +185,32 @@ class Factor:
         return inverse
 
 
+def sums(places: Array, values: Array, size: int) -> Array:
+    """Add up values, or rows of them, in their places."""
+    if values.ndim == 1:
+        return np.bincount(places, values, size).astype(float, copy=False)
+    every = np.arange(places.size + 1)
+    return sparse.csc_array((np.ones(places.size), places, every), (size, places.size)) @ values
+
+
+def _subtract_at(array: Array, places: Array, values: Array) -> None:
+    if values.ndim == 1:
+        np.subtract.at(array, places, values)
+    else:  # `at` is fast only on a vector.
+        array -= sums(places, values, len(array))
+
+
 def _minimum_degree_order(
-    size: int, rows: Array, columns: Array
+    size: int, rows: Array, columns: Array, batch: bool
 ) -> tuple[list[tuple[Array, Array, Array]], Array]:
     """Choose each stage's pivots by minimum degree; return them, their entries, and the rest."""
     every = np.arange(size)
     ends = np.concatenate([rows, columns, every]), np.concatenate([columns, rows, every])
     graph = sparse.csr_array((np.ones(len(ends[0]), dtype=bool), ends), shape=(size, size))
     left, rounds, pairs, rng = every, [], 0.0, np.random.default_rng(0)
-    while len(left) > ALWAYS_DENSE:
+    while len(left) > (0 if batch else ALWAYS_DENSE):
         degree = np.diff(graph.indptr) - 1.0
-        allowed = degree <= max(DENSE_SHARE * len(left), LOW_DEGREE)
+        allowed = degree <= max(DENSE_SHARE * len(left), BATCH_DEGREE if batch else LOW_DEGREE)
         # Degree is relative to the neighbours', so that the larger of two crossed factors goes.
         relative_degree = degree / np.maximum((graph @ degree - degree) / np.maximum(degree, 1), 1)
         chosen = independent_set(

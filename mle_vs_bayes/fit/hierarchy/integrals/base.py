@@ -9,6 +9,9 @@ from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.sparse.cholesky import Factor
 from mle_vs_bayes.results.hierarchy import Integration
 
+# An error in the log-likelihood that moves an interval's end by a hundredth of a standard error.
+ROUGH = 0.02
+
 
 class Integral(ABC):
     """The integral over the effects `v` for one data set, as a function of `theta`.
@@ -43,8 +46,20 @@ class Integral(ABC):
         """Return its log at each row."""
         return np.array([self.evaluate(theta)[0] for theta in thetas])
 
+    def draw_many(self, thetas: Array, rng: np.random.Generator) -> Array:
+        """Draw the effects once for each row."""
+        return np.array([self.draw(theta, rng) for theta in thetas])
+
     def refine(self, peak: Array, ends: Sequence[Array]) -> bool:
-        """Become accurate at a peak and at the ends of its intervals. Say if anything changed."""
+        """Become accurate at a peak and near the ends of its intervals. Say if anything changed."""
+        return False
+
+    def error(self, theta: Array) -> float:
+        """Return the error that refining would remove from its log. NaN if it has no value."""
+        return 0.0
+
+    def refine_far_out(self, thetas: Sequence[Array]) -> bool:
+        """Become accurate enough to end an interval at these points, where that is affordable."""
         return False
 
     def cannot_converge(self, theta: Array) -> bool:

@@ -5,8 +5,9 @@ of data are all in the fixed cross-products C, so a step costs groups and not ro
 others, 2015, Fitting linear mixed-effects models using lme4).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytensor.tensor as pt
 from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
+from mle_vs_bayes.fit.backend.batches import IN_CACHE, chunks
 from mle_vs_bayes.fit.backend.caching import per_data
 from mle_vs_bayes.fit.backend.dependence import linear_leaves, moving_variables
 from mle_vs_bayes.fit.backend.functions import Data, Tensor, function
@@ -27,7 +29,7 @@ from mle_vs_bayes.fit.hierarchy.joint import LOG_ROOT_TWO_PI, Joint
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS
 from mle_vs_bayes.fit.model.families import parameters
 from mle_vs_bayes.numerics.log_density import EPS, Array
-from mle_vs_bayes.numerics.sparse.cholesky import Elimination, Factor
+from mle_vs_bayes.numerics.sparse.cholesky import Elimination, Factor, sums
 from mle_vs_bayes.numerics.sparse.patterns import Sparse, dependence, joined
 from mle_vs_bayes.results.hierarchy import Integration
 
@@ -35,6 +37,8 @@ from mle_vs_bayes.results.hierarchy import Integration
 LONG = 2.0**40
 # Far out, an intercept and the effects cancel. A value with more rounding than this is not given.
 MOST_ROUNDING = 0.01
+# A batch repays its own plan from so many points, and saves nothing past so many products in each.
+LEAST_BATCH, MOST_PRODUCTS_BATCHED = 50, 10_000
 
 
 def means_and_sds(joint: Joint) -> list[tuple[Tensor, Tensor, Tensor]] | None:
@@ -173,6 +177,9 @@ class _Factored:
     log_det_gradient: list[Array]
 
 
+type _Solved = tuple[Any, Array, Array, _Factored]
+
+
 class NormalIntegral(Integral):
     """The integral for one data set."""
 
@@ -230,12 +237,21 @@ class NormalIntegral(Integral):
         return value, self._backward(theta, pull)
 
     def logp_many(self, thetas: Array) -> Array:
-        return np.array([solved[0] if solved else -np.inf for solved in map(self._solve, thetas)])
+        found = np.full(len(thetas), -np.inf)
+        for rows, solved in self._solve_many(thetas):
+            found[rows] = solved[0] if solved else -np.inf
+        return found
 
     def draw(self, theta: Array, rng: np.random.Generator) -> Array:
-        found = self.conditional(theta)
-        assert found is not None
-        return found[0] + found[1].correlate(rng.standard_normal(found[0].size))
+        return self.draw_many(theta[None], rng)[0]
+
+    def draw_many(self, thetas: Array, rng: np.random.Generator) -> Array:
+        v = np.empty((len(thetas), self._plan.size))
+        for rows, solved in self._solve_many(thetas):
+            assert solved is not None
+            _, mode, _, factored = solved
+            v[rows] = (mode + factored.factor.correlate(rng.standard_normal(mode.shape))).T
+        return v
 
     def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
         solved = self._solve(theta)
@@ -250,27 +266,55 @@ class NormalIntegral(Integral):
         constant = constant + self._offset - v.size * LOG_ROOT_TWO_PI
         return float(constant - e @ (self._products @ e) / 2)
 
-    def _solve(self, theta: Array) -> tuple[float, Array, Array, _Factored] | None:
+    def _solve(self, theta: Array) -> _Solved | None:
         """Return the log of the integral, the mode, C e at the mode, and the precision."""
-        batch, constant = self._forward(theta)
-        offset = batch[0]
-        slopes = (batch.ravel()[self._cells] - offset[self._rows]) / LONG
-        if self._last is None or np.any(
-            np.abs(slopes - self._last.slopes) > 32 * EPS * np.abs(slopes)
-        ):
-            products = self._weights * slopes[self._first] * slopes[self._second]
-            factor = self._plan.factor(self._plan.assemble(products))
-            if factor is None:
-                return None
-            self._last = _Factored(slopes, factor, [])
-        pulls = slopes * (self._products @ offset)[self._rows]
-        mode = -self._last.factor.solve(np.bincount(self._columns, pulls, self._plan.size))
-        e = offset + np.bincount(self._rows, slopes * mode[self._columns], self._length)
-        if not EPS * (self._diagonal @ e**2) < MOST_ROUNDING:
+        steps, constant = self._forward(theta)
+        offset, slopes = self._linearised(steps)
+        last = self._last
+        if last is None or np.any(np.abs(slopes - last.slopes) > 32 * EPS * np.abs(slopes)):
+            last = self._last = self._factored(self._plan, slopes)
+        solved = last and self._at_mode(offset, slopes, constant, last)
+        return solved if solved and np.isfinite(solved[0]) else None
+
+    def _solve_many(self, thetas: Array) -> Iterator[tuple[slice | int, _Solved | None]]:
+        """The same for runs of rows, along a second axis, where a call is mostly overhead."""
+        if len(thetas) < LEAST_BATCH or self._batch_plan is None:
+            yield from enumerate(map(self._solve, thetas))
+            return
+        for rows in chunks(len(thetas), self._first.size + self._batch_plan.length, IN_CACHE * 2):
+            steps, constants = self._forward.many(thetas[rows])
+            offset, slopes = self._linearised(np.moveaxis(steps, 0, -1))
+            factored = self._factored(self._batch_plan, slopes)
+            yield rows, self._at_mode(offset, slopes, constants, factored) if factored else None
+
+    @cached_property
+    def _batch_plan(self) -> Elimination | None:
+        if self._first.size > MOST_PRODUCTS_BATCHED:
             return None
+        plan = Elimination(self._plan.size, self._plan.rows, self._plan.columns, batch=True)
+        return None if plan.tail.size else plan
+
+    def _linearised(self, steps: Array) -> tuple[Array, Array]:
+        """Turn e at the origin and along each colour into its offset and slopes."""
+        offset = np.ascontiguousarray(steps[0])
+        slopes = (steps.reshape(-1, *steps.shape[2:])[self._cells] - offset[self._rows]) / LONG
+        return offset, slopes
+
+    def _factored(self, plan: Elimination, slopes: Array) -> _Factored | None:
+        products = (self._weights * (slopes[self._first] * slopes[self._second]).T).T
+        factor = plan.factor(plan.assemble(products))
+        return _Factored(slopes, factor, []) if factor else None
+
+    def _at_mode(
+        self, offset: Array, slopes: Array, constant: Array, factored: _Factored
+    ) -> _Solved:
+        pulls = slopes * (self._products @ offset)[self._rows]
+        mode = -factored.factor.solve(sums(self._columns, pulls, self._plan.size))
+        e = offset + sums(self._rows, slopes * mode[self._columns], self._length)
         weighted = self._products @ e
-        value = constant + self._offset - (e @ weighted + self._last.factor.log_det) / 2
-        return float(value), mode, weighted, self._last
+        value = constant + self._offset - ((e * weighted).sum(axis=0) + factored.factor.log_det) / 2
+        exact = EPS * (self._diagonal @ e**2) < MOST_ROUNDING
+        return np.where(exact, value, -np.inf)[()], mode, weighted, factored
 
     def _by_slope(self, factored: _Factored) -> Array:
         """The derivative of half the log-determinant by each slope."""

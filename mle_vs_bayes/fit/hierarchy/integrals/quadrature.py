@@ -9,6 +9,7 @@ import numpy as np
 
 from mle_vs_bayes.fit.backend.batches import chunks
 from mle_vs_bayes.fit.hierarchy import findings
+from mle_vs_bayes.fit.hierarchy.integrals.base import ROUGH
 from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand, Mode, TermwiseIntegral
 from mle_vs_bayes.fit.hierarchy.joint import LOG_ROOT_TWO_PI
 from mle_vs_bayes.numerics.log_density import Array
@@ -23,6 +24,8 @@ ACCURATE = 30 * SETTLED
 VERY_FINE = 171
 # Nodes times terms: so few cost nothing, so many are the most, and so many are worked at a time.
 FREE_CELLS, MOST_CELLS, CELLS_AT_ONCE = 3000, 20_000_000, 200_000
+# For the sake of an interval's end alone, the rule grows to no more cells than this.
+CELLS_FAR_OUT = 100_000
 
 
 class QuadratureIntegral(TermwiseIntegral):
@@ -43,24 +46,33 @@ class QuadratureIntegral(TermwiseIntegral):
         self._alone = np.bincount(block) < self._dimensions
         cells = np.array(NODES) ** self._dimensions * len(integrand.block_of_term)
         self._finest = max(int(np.sum(cells <= MOST_CELLS)) - 2, 1)
-        self.level = int(np.clip(np.sum(cells <= FREE_CELLS) - 1, 1, self._finest))
+        self._finest_far_out = min(int(np.sum(cells <= CELLS_FAR_OUT)) - 1, self._finest)
+        self.level = int(np.clip(np.sum(cells <= FREE_CELLS) - 1, 0, self._finest))
 
-    def settle(self, thetas: Sequence[Array], tolerance: float = SETTLED) -> bool:
+    def settle(
+        self, thetas: Sequence[Array], tolerance: float = SETTLED, finest: int | None = None
+    ) -> bool:
         """Add nodes until more would change nothing at these points. Say if any were added."""
         before = self.level
         if self._dimensions == 2:  # Each finer rule costs so much more that a digit is given up.
             tolerance *= 10
         for theta in thetas:
-            while self.level < self._finest and abs(self._error(theta)) > tolerance:
+            while (
+                self.level < (self._finest if finest is None else finest)
+                and abs(self.error(theta)) > tolerance
+            ):
                 self.level += 1
         return self.level > before
 
     def refine(self, peak: Array, ends: Sequence[Array]) -> bool:
         return self.settle([peak]) | self.settle(ends, 10 * SETTLED)
 
+    def refine_far_out(self, thetas: Sequence[Array]) -> bool:
+        return self.settle(thetas, ROUGH / 100, self._finest_far_out)
+
     def cannot_converge(self, theta: Array) -> bool:
         """Is the integrand so far from smooth here that even a very fine rule has not settled?"""
-        return NODES[self.level] >= VERY_FINE and not abs(self._error(theta)) <= ACCURATE
+        return NODES[self.level] >= VERY_FINE and not abs(self.error(theta)) <= ACCURATE
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         integrand, mode = self.integrand, self.integrand.mode(theta, 1e-7)
@@ -78,12 +90,12 @@ class QuadratureIntegral(TermwiseIntegral):
         return value, gradient
 
     def check(self, theta: Array) -> Integration:
-        error, nodes = self._error(theta), NODES[self.level]
+        error, nodes = self.error(theta), NODES[self.level]
         accurate = bool(abs(error) <= ACCURATE)
         finding = findings.quadrature(nodes, error, settled=accurate)
         return Integration("quadrature", nodes, error, accurate=accurate, finding=finding)
 
-    def _error(self, theta: Array) -> float:
+    def error(self, theta: Array) -> float:
         if (mode := self.integrand.mode(theta)) is None:
             return np.nan
         coarse, fine = (self._integrate(theta, mode, self.level + i)[0] for i in (0, 1))
