@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from mle_vs_bayes.results.recipe import Build
+
 _ATTRIBUTE = "_mle_vs_bayes_annotation"
 _DATA_ATTRIBUTE = "_mle_vs_bayes_annotated_data"
 _REPLACED = "The data were replaced after the model was built. Its priors are still the first ones."
@@ -21,11 +23,18 @@ class Term:
     """A term as the formula writes it, with the table's `rows` for its coefficients.
 
     An `intercept` adds up to 1 in every row, as do the levels of a factor that replace it.
+    `factors` are what an interaction multiplies, and `columns` the predictors that they use.
     """
 
     name: str
     rows: tuple[str, ...]
     intercept: bool = False
+    factors: tuple[str, ...] = field(default=(), compare=False)
+    columns: tuple[str, ...] = field(default=(), compare=False)
+
+    def contains(self, other: "Term") -> bool:
+        """Is this an interaction of the other term with something more?"""
+        return bool(other.factors) and set(other.factors) < set(self.factors)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,8 @@ class GroupEffects:
         The variable that has a row for each group, and those that set the SDs and correlations.
     root
         The Deterministic for which the effects are ``latent @ root.T``. Predictions need it.
+    centred
+        Whether `latent` is instead the effects themselves, which are then uncorrelated.
     """
 
     grouping: str
@@ -54,6 +65,14 @@ class GroupEffects:
     latent: str
     parameters: tuple[str, ...]
     root: str = ""
+    centred: bool = False
+
+    @property
+    def keys(self) -> tuple[str, str]:
+        """The names under which a `Predictor` encodes `index` and `Z`."""
+        if isinstance(self.index, str) and isinstance(self.Z, str):
+            return self.index, self.Z
+        return f"{self.latent} index", f"{self.latent} Z"
 
 
 @dataclass(frozen=True)
@@ -98,6 +117,11 @@ class Design:
     def slopes(self) -> tuple[str, ...]:
         """The rows of every term but the intercept."""
         return tuple(row for term in self.terms if not term.intercept for row in term.rows)
+
+    def partners(self, term: Term) -> tuple[str, ...]:
+        """The other predictors in the interactions that contain a term."""
+        columns = (c for other in self.terms if other.contains(term) for c in other.columns)
+        return tuple(c for c in dict.fromkeys(columns) if c not in term.columns)
 
     def covariates(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Leave out the columns that only name groups."""
@@ -145,6 +169,8 @@ class Predictor:
         The labels, if the model is a classifier.
     contrast
         A label and another `pm.Deterministic` like `expected`, drawn at the MLE for comparison.
+    variables
+        Given the model, returns the tensors that these names stand for, if they are not its own.
     """
 
     rows: pd.DataFrame
@@ -155,6 +181,7 @@ class Predictor:
     outcome: str | None = None
     classes: tuple[str, ...] = ()
     contrast: tuple[str, str] | None = None
+    variables: Callable[[pm.Model], Mapping[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -211,6 +238,8 @@ class Annotation:
         Codes for those of the table's other columns that may group or order the rows.
     weights
         The weights of the rows, if the observed variable's density has them.
+    build
+        What a built-in model was built from, for a saved result to keep.
     """
 
     title: str = ""
@@ -239,6 +268,7 @@ class Annotation:
     weights: Weights | None = None
     default_variables: Sequence[str] = ()
     design: Design = field(default_factory=Design)
+    build: Build | None = field(default=None, compare=False)
 
 
 def annotate(model: pm.Model, **fields: Any) -> pm.Model:
@@ -270,6 +300,7 @@ def annotation_of(model: pm.Model) -> Annotation:
         unused=None,
         transformed=(),
         recipe=(),
+        build=None,
     )
 
 

@@ -155,13 +155,8 @@ def _prepared(
         try:
             if not isinstance(model, Comparison):
                 ready[name] = _pipeline(as_pymc(model), settings, priors, potentials)
-            elif model.fitted:
-                ready[name] = model.fitted
             else:
-                raise InputError(
-                    "A saved or pickled result no longer holds its model. Pass the model, or "
-                    "compare(model, idata=result.idata) to keep the draws."
-                )
+                ready[name] = model.fitted
         except InputError as error:
             raise InputError(f"In the model {name!r}: {error}") from None
     used = [one.settings for one in ready.values() if isinstance(one, Pipeline)]

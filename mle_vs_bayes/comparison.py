@@ -1,48 +1,46 @@
 """Run both fits of a model and join them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from mle_vs_bayes import defaults
-from mle_vs_bayes.annotation import annotation_of
-from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.effects.means import Means
+from mle_vs_bayes.fit.effects.terms import term_tests
 from mle_vs_bayes.fit.evidence.fitted import Fitted
-from mle_vs_bayes.fit.evidence.hypotheses.bayesian_tests import complete_test
-from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
-from mle_vs_bayes.fit.evidence.hypotheses.p_values import likelihood_test
-from mle_vs_bayes.fit.hierarchy.summary import hierarchy_of
-from mle_vs_bayes.fit.mle.pair import pair_view
-from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel
+from mle_vs_bayes.fit.joining import Joined, check_unchanged, join
+from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.adapters.prior_objects import PriorLike
-from mle_vs_bayes.fit.model.description import command_line, describe_model
 from mle_vs_bayes.fit.pipeline import prepare
-from mle_vs_bayes.fit.posterior.datatree import build_datatree, named_draws
 from mle_vs_bayes.fit.posterior.pointwise import Pointwise
-from mle_vs_bayes.fit.predictive.checks import check_fit
-from mle_vs_bayes.fit.predictive.curves import class_view, curve_views
-from mle_vs_bayes.fit.predictive.distributions import distribution_views
+from mle_vs_bayes.fit.predictive.curves import curve_views
+from mle_vs_bayes.fit.predictive.grid import At
 from mle_vs_bayes.fit.predictive.predictions import Predictions
+from mle_vs_bayes.fit.restoring import rebuilt, restore
 from mle_vs_bayes.inputs.columns.categories import as_given
 from mle_vs_bayes.inputs.files.options import ReadOptions
 from mle_vs_bayes.inputs.files.read import read_new_rows
 from mle_vs_bayes.progress import Progress, stages
 from mle_vs_bayes.render.comparison.verdict import verdict
-from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood
+from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood, Scale, terms_table
 from mle_vs_bayes.results.hierarchy import Hierarchy
 from mle_vs_bayes.results.hypotheses import tests_table
+from mle_vs_bayes.results.recipe import Recipe
 from mle_vs_bayes.results.settings import Settings
+from mle_vs_bayes.results.storage import with_recipe
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_PRIOR_SETS = 8
+type Groups = Literal["population", "typical"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,12 +55,69 @@ class Comparison:
 
     findings: Findings
     _draws: xr.DataTree
-    _predictions: Predictions | None = field(default=None)
+    _recipe: Recipe | None = None
+    _predictions: Predictions | None = None
     # The model itself, which only this process has.
-    fitted: Fitted | None = field(default=None)
+    _joined: Joined | None = None
+    _means: dict[str, Means] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, joined: Joined) -> "Comparison":
+        """Wrap the fits of a model."""
+        return cls(joined.findings, joined.tree, joined.recipe, joined.predictions, joined)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_draws": self.idata, "fitted": None}
+        kept = {name: vars(self)[name] for name in ("findings", "_predictions")}
+        # Priors that are objects may not pickle, so the recipe goes as it would be saved.
+        recipe = self._recipe and Recipe.from_dataset(self._recipe.to_dataset())
+        return {**kept, "_draws": self.idata, "_recipe": recipe, "_joined": None, "_means": {}}
+
+    def with_model(self, model: AnyModel) -> "Comparison":
+        """Join a saved or pickled result to its model, which is checked against the draws."""
+        with fitting():
+            if self._recipe is None:
+                return compare(model, idata=self._draws, **_options_in(self.findings))
+            joined = restore(as_pymc(model), self.findings, self._draws, self._recipe)
+            return self.of(joined if self._recipe.unsaved("priors") else joined.with_draws())
+
+    @cached_property
+    def _restored(self) -> Joined | None:
+        recipe = self._recipe
+        if self._joined or recipe is None or recipe.build is None:
+            return self._joined
+        with fitting():
+            return restore(rebuilt(self.findings, recipe), self.findings, self._draws, recipe)
+
+    def _with_model(self, verb: str) -> Joined:
+        if self._restored is None:
+            raise InputError(
+                f"This result cannot {verb}, since it does not hold the model. For a model of your "
+                "own, or a result from an earlier release, use mvb.load(folder, model=model)."
+            )
+        return self._restored
+
+    def _predictor(self, verb: str) -> Predictions:
+        if predictions := self._predictions or self._with_model(verb).predictions:
+            return predictions
+        raise InputError(
+            f"This result cannot {verb}. That needs a model with predictors, which is built in, "
+            "from Bambi or annotated with a Predictor."
+        )
+
+    def _require_priors(self, given: Mapping[str, Any], *options: str) -> None:
+        for option in options:
+            if self._recipe and self._recipe.unsaved(option) and option not in given:
+                raise InputError(
+                    f"Its {option} were given as objects, which are not saved. Give them again, "
+                    f"with update({option}=...)."
+                )
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        """Both fits with their model, for `choose` and the like."""
+        self._require_priors({}, "priors")
+        with fitting():
+            return self._with_model("be compared with others").with_draws().fitted
 
     @property
     def idata(self) -> xr.DataTree:
@@ -71,25 +126,22 @@ class Comparison:
         Up to 5,000 observations it has `log_likelihood` and `posterior_predictive`, which are made
         when it is first used.
         """
-        return self._with_pointwise(any_size=False)
+        if self._joined:
+            self._add_pointwise(self._joined, any_size=False)
+        return self._draws
 
     def add_pointwise(self) -> xr.DataTree:
         """Add `log_likelihood` and `posterior_predictive` to `idata` at any size, and return it."""
         if "posterior" not in self._draws:
             raise InputError("There are no draws, since the posterior is improper.")
-        if self.fitted is None and "log_likelihood" not in self._draws:
-            raise InputError(
-                "A saved result does not hold the model. Join the two again, with no sampling: "
-                "mvb.compare(model, idata=result.idata).add_pointwise()."
-            )
-        return self._with_pointwise(any_size=True)
-
-    def _with_pointwise(self, *, any_size: bool) -> xr.DataTree:
-        if self.fitted is not None:
-            factors, seed = self.fitted.pipeline.likelihood.factors, self.findings.description.seed
-            with fitting():
-                Pointwise(factors, seed).add_to(self._draws, any_size=any_size)
+        if "log_likelihood" not in self._draws:
+            self._add_pointwise(self._with_model("add them"), any_size=True)
         return self._draws
+
+    def _add_pointwise(self, joined: Joined, *, any_size: bool) -> None:
+        factors, seed = joined.fitted.pipeline.likelihood.factors, self.findings.description.seed
+        with fitting():
+            Pointwise(factors, seed).add_to(self._draws, any_size=any_size)
 
     def summary(self) -> pd.DataFrame:
         """Return both fits, one row for each parameter."""
@@ -119,6 +171,90 @@ class Comparison:
         """Return the summary under each named set of priors, indexed by parameter and set."""
         return self.findings.prior_sets()
 
+    def means(
+        self, x: str, by: str | None = None, *, at: At = None, groups: Groups = "population"
+    ) -> pd.DataFrame:
+        """Return the expected response with `x` set to each of its values, averaged over the rows.
+
+        Parameters
+        ----------
+        x, by
+            Predictors, by the names of their columns. A number is taken at its quartiles.
+        at
+            Other values for the one that is a number. As a mapping, it gives values to either, and
+            can hold any other predictor at one value: ``{"dose": [1, 2], "years": 1}``.
+        groups
+            With group terms, the average over their ``"population"``, or a ``"typical"`` group.
+
+        Returns
+        -------
+        pd.DataFrame
+            Both fits, with profile and credible intervals. ``attrs["notes"]`` says which average
+            it is. A row that the design cannot estimate is NaN, and `mle_status` then says so.
+        """
+        return self._effects(x, by, at, "mean", groups)
+
+    def contrasts(
+        self,
+        x: str,
+        by: str | None = None,
+        scale: Literal["difference", "ratio"] = "difference",
+        *,
+        at: At = None,
+        groups: Groups = "population",
+    ) -> pd.DataFrame:
+        """Return the differences or ratios between the `means`, or a number's average slope.
+
+        A number that is given values with `at` has those compared instead. `p_adjusted` allows for
+        all the contrasts at one value of `by`.
+        """
+        if scale not in ("difference", "ratio"):
+            raise InputError(f"scale must be 'difference' or 'ratio', not {scale!r}.")
+        return self._effects(x, by, at, scale, groups)
+
+    def _effects(
+        self, x: str, by: str | None, at: At, scale: Scale, groups: Groups
+    ) -> pd.DataFrame:
+        if groups not in ("population", "typical"):
+            raise InputError(f"groups must be 'population' or 'typical', not {groups!r}.")
+        focus = self.findings.focus
+        if focus and (x, by, groups) == (focus.name, focus.by, "population") and at is None:
+            known = {"mean": focus.means, "difference": focus.contrasts, "ratio": focus.ratios}
+            if found := known[scale]:
+                return found.table()
+        predictions = self._predictor("give means or contrasts")
+        with fitting():
+            if groups not in self._means:
+                self._means[groups] = Means(predictions, typical=groups == "typical")
+            return self._means[groups].table(x, by, at, scale).table()
+
+    def terms(self) -> pd.DataFrame:
+        """Return each term's type II test, beside the default Bayes factor for keeping it."""
+        terms = self.findings.focus.terms if self.findings.focus else ()
+        with fitting():
+            terms = terms or term_tests(self._with_model("test its terms").fitted)
+        if not terms:
+            raise InputError("The model has no terms to test. They need a regression's formula.")
+        return terms_table(terms)
+
+    def update(
+        self, *, idata: xr.DataTree | None = None, progress: Progress = True, **options: Any
+    ) -> "Comparison":
+        """Return a new result, with other values for any options of `compare`.
+
+        An option that is given replaces the old value whole. Other priors keep the maximum, other
+        rows or another level keep the draws, and another `null` or `focus` keeps both fits.
+        """
+        earlier = self._with_model("be updated")
+        for name in options.keys() - earlier.recipe.options.keys():
+            choices = list_choices(name, earlier.recipe.options)
+            raise InputError(f"compare has no option {name!r}. {choices}")
+        self._require_priors(options, "priors", "prior_sets")
+        check_unchanged(earlier)
+        with fitting(), stages(progress) as report:
+            recipe = earlier.recipe.with_options(options)
+            return self.of(join(earlier.model, recipe, idata, report, earlier))
+
     def verdict(self) -> list[str]:
         """Return the answer in plain sentences."""
         return verdict(self.findings)
@@ -128,21 +264,24 @@ class Comparison:
 
         `reading` takes the options of `ReadOptions`, such as ``decimal="comma"``.
         """
-        if self._predictions is None:
-            raise InputError(
-                "This result cannot predict. Predictions need a regression or the classifier, "
-                "fitted in this process: a saved result does not hold the model."
-            )
-        fitted = self._predictions.predictor.rows
+        predictions = self._predictor("predict")
+        fitted = predictions.predictor.rows
         table = read_new_rows(rows, ReadOptions(**reading), fitted)
         with fitting():
-            predicted = self._predictions.table(table)
+            predicted = predictions.table(table)
         # The predictors go alongside, unless that would hide a column of predictions.
         given = as_given(table, fitted).drop(columns=predicted.columns, errors="ignore")
         repeats = np.arange(len(table)).repeat(len(predicted) // len(table))
         return pd.concat([given.iloc[repeats].set_axis(predicted.index), predicted], axis=1)
 
-    def plot(self, var_names: Sequence[str] | None = None, kind: str = "parameters") -> "Figure":
+    def plot(
+        self,
+        var_names: Sequence[str] | None = None,
+        kind: str = "parameters",
+        *,
+        x: str | None = None,
+        by: str | None = None,
+    ) -> "Figure":
         """Return one of the report's figures with its legend, ready for `savefig`.
 
         Parameters
@@ -153,16 +292,26 @@ class Comparison:
             ``parameters`` (prior, likelihood and posterior), ``intervals``, ``prior-sets``,
             ``sensitivity``, ``traces``, ``bayes-factor`` or ``tipping``; ``pair``, ``data``,
             ``predicted``, ``class-probabilities``, ``pooling``, ``residuals`` or ``effects``.
+        x, by
+            For ``data``: the predictor to draw along, and one whose values each get a panel.
         """
         from mle_vs_bayes.render.comparison.plots import plot
 
-        return plot(self.findings, self._draws, var_names, kind)
+        findings = self.findings
+        if x is not None or by is not None:
+            if kind != "data":
+                raise InputError("x and by are for the figure of the data. Give kind='data' too.")
+            predictions = self._predictor("draw along a predictor")
+            x = findings.curves[0].x_label if x is None and findings.curves else x
+            with fitting():
+                findings = replace(findings, curves=curve_views(predictions, str(x), by))
+        return plot(findings, self._draws, var_names, kind)
 
     def save(self, out: str | Path, predictions: pd.DataFrame | None = None) -> None:
         """Write the report and every export to a folder."""
         from mle_vs_bayes.render.comparison.exports import save
 
-        save(self.findings, self.idata, Path(out), predictions)
+        save(self.findings, with_recipe(self.idata, self._recipe), Path(out), predictions)
 
     def __repr__(self) -> str:
         from mle_vs_bayes.render.comparison.terminal import as_text
@@ -186,6 +335,8 @@ def compare(
     bounds: Mapping[str, tuple[float, float]] | None = None,
     latent: Sequence[str] | None = None,
     null: Mapping[str, float] | None = None,
+    focus: str | None = None,
+    by: str | None = None,
     start: Mapping[str, Any] | None = None,
     idata: xr.DataTree | None = None,
     ci_prob: float = defaults.CI_PROB,
@@ -220,6 +371,9 @@ def compare(
         effects that the graph shows.
     null
         Values to test, by row: ``{"treated": 0}``. The answers are in `Comparison.tests`.
+    focus, by
+        What the report is about: a row, or a predictor, whose means and contrasts it then has, at
+        each value of the predictor `by`.
     start
         Where the search for the maximum begins, by row or variable name.
     idata
@@ -240,94 +394,25 @@ def compare(
     InputError
         Before any sampling, if the model, a prior, the draws or an option cannot be used.
     """
-    priors, prior_sets = dict(priors or {}), prior_sets or {}
+    priors = dict(priors or {})
     settings = Settings(
         priors, var_names, potentials, start, ci_prob, seed, draws, chains, bounds, latent, derived
     )
-    if len(prior_sets) > MOST_PRIOR_SETS or not all(
-        isinstance(s, Mapping) for s in prior_sets.values()
-    ):
-        raise InputError(
-            f"prior_sets takes up to {MOST_PRIOR_SETS} named sets, such as "
-            "{'sceptical': {'slope': 'Normal(0, 0.1)'}, 'default': {}}."
-        )
+    recipe = Recipe(settings, prior_sets or {}, {} if null is None else null, focus, by)
     with fitting(), stages(progress) as report:
-        return _compare(model, settings, prior_sets, idata, {} if null is None else null, report)
+        return Comparison.of(join(as_pymc(model), recipe, idata, report))
 
 
-def _compare(
-    model: AnyModel,
-    settings: Settings,
-    prior_sets: Mapping[str, Mapping[str, PriorLike]],
-    idata: xr.DataTree | None,
-    null: Mapping[str, float],
-    report: Callable[[str], object],
-) -> Comparison:
-    report("Reading the model")
-    main, seed = prepare(model, settings, idata=idata), settings.seed
-    nulls = read_nulls(main.likelihood, null)
-    texts = [{**settings.priors, **changes} for changes in ({}, *prior_sets.values())]
-    # A set of priors that is given twice is sampled once.
-    firsts = [texts.index(text) for text in texts]
-    pipelines = {i: main.with_priors(texts[i]) if i else main for i in dict.fromkeys(firsts)}
-
-    report("Finding the maximum likelihood")
-    mle = main.maximise()
-    started = [likelihood_test(main.likelihood, mle, one) for one in nulls]
-    report("Checking the priors")
-    for pipeline in pipelines.values():
-        pipeline.sampler.starts(mle)  # Refuses a prior that excludes the data.
-    names, fits = ["", *map(str, prior_sets)], {}
-    for i, pipeline in pipelines.items():
-        doing = "Checking" if pipeline.given else "Sampling"
-        report(f"{doing} the posterior {names[i]}".strip())
-        fits[i] = pipeline.assess(mle, pipeline.sample(mle))
-    fit, *alternatives = (
-        replace(fits[i], result=replace(fits[i].result, name=name or "posterior"))
-        for i, name in zip(firsts, names, strict=True)
-    )
-
-    fitted, tests = Fitted(main, mle, fit.sample), []
-    for test in started:
-        report(f"Testing {test.null.quantity.name}")
-        tests.append(complete_test(fitted, test))
-
-    report("Comparing the fits")
-    likelihood, about = main.likelihood, annotation_of(main.likelihood.factors.model)
-    named = named_draws(fit.density, fit.sample.parameters)
-    trusted = named if fit.sample.sampling.status == "ok" else {}
-    predictions = None
-    if about.predictor:
-        predictions = Predictions(likelihood, about.predictor, mle, trusted, seed)
-    sets = [
-        setting
-        for label, changes in prior_sets.items()
-        for setting in [f"{label}:{name}={text}" for name, text in changes.items()] or [label]
-    ]
-    usual = Settings(draws=defaults.DRAWS, chains=defaults.CHAINS)
-    own = {
-        "--prior-set": sets,
-        "--null": {t.parameter: repr(t.null).removesuffix(".0") for t in tests},
+def _options_in(findings: Findings) -> dict[str, Any]:
+    """Return the options that a result with no recipe shows, as one in format 1 or 2 has none."""
+    about = findings.description
+    return {
+        "derived": about.derived or None,
+        "bounds": about.bounds,
+        "null": {test.parameter: test.null for test in findings.tests},
+        "ci_prob": findings.mle.ci_prob,
+        "seed": about.seed,
     }
-    command = command_line("report", about.recipe, own, settings, usual)
-    if idata is not None or not all(isinstance(p, str) for one in texts for p in one.values()):
-        command = ""
-    findings = Findings(
-        description=describe_model(main.priors, command=command, seed=seed),
-        mle=mle.result,
-        posterior=fit.result,
-        alternatives=tuple(other.result for other in alternatives),
-        curves=tuple(curve_views(predictions)) if predictions else (),
-        distributions=()
-        if predictions
-        else tuple(distribution_views(likelihood, mle, trusted, seed)),
-        classes=class_view(predictions) if predictions else None,
-        pair=pair_view(likelihood, mle),
-        fit_checks=check_fit(likelihood, mle, seed),
-        hierarchy=hierarchy_of(likelihood, mle, trusted),
-        tests=tuple(tests),
-    )
-    return Comparison(findings, build_datatree(fit, named, alternatives), predictions, fitted)
 
 
 def fit_mle(

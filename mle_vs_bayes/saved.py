@@ -5,11 +5,32 @@ from typing import Any
 
 from mle_vs_bayes.choice import Choice
 from mle_vs_bayes.comparison import Comparison
+from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel
 from mle_vs_bayes.results import storage
 from mle_vs_bayes.results.choice import ChoiceFindings
 
 
-def load(folder: str | Path) -> Any:
-    """Open a saved `Comparison` or `Choice`, with no refit."""
+def load(folder: str | Path, *, model: AnyModel | None = None) -> Any:
+    """Open a saved `Comparison` or `Choice`, with no refit. Nothing in the folder is ever run.
+
+    Parameters
+    ----------
+    folder
+        The folder that the result was saved to, or its ``results.nc``.
+    model
+        A PyMC or Bambi model of your own, for the result to predict or be updated with. A built-in
+        model is not needed: it is built again from the saved columns, when it is first wanted.
+
+    Raises
+    ------
+    InputError
+        If there is no saved result, or the draws are not from `model`.
+    """
     findings, idata = storage.read(Path(folder))
-    return Choice(findings) if isinstance(findings, ChoiceFindings) else Comparison(findings, idata)
+    if isinstance(findings, ChoiceFindings):
+        if model is not None:
+            raise InputError(f"{folder} holds a choice between models, which takes no model=.")
+        return Choice(findings)
+    result = Comparison(findings, *storage.split_recipe(idata, folder))
+    return result if model is None else result.with_model(model)

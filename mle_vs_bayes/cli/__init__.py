@@ -17,6 +17,7 @@ from mle_vs_bayes.cli.choose import choose
 from mle_vs_bayes.cli.exercises import exercises
 from mle_vs_bayes.cli.lessons import lessons
 from mle_vs_bayes.cli.models import models
+from mle_vs_bayes.cli.predict import predict
 from mle_vs_bayes.cli.report import report
 from mle_vs_bayes.cli.study import study
 from mle_vs_bayes.errors import InputError
@@ -52,7 +53,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=[report, choose, study, lessons, exercises, models],
+    commands=[report, predict, choose, study, lessons, exercises, models],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="mle-vs-bayes")
@@ -66,6 +67,7 @@ def main() -> None:
       mle-vs-bayes report coin --heads 6 --flips 10 --prior "p=Beta(2, 2)"
       mle-vs-bayes report linear crops.csv --formula "harvest ~ rain + soil"
       mle-vs-bayes report mine.py data.csv
+      mle-vs-bayes predict reports/linear-crops next-year.csv
       mle-vs-bayes choose linear crops.csv --formula "y ~ x" --formula "y ~ x + z"
       mle-vs-bayes study coin --flips 20 --truth p=0.05
     """

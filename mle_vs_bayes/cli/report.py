@@ -33,6 +33,8 @@ _OF_ONE_MODEL = (
     "bounds",
     "latent",
     "null",
+    "focus",
+    "by",
 )
 
 _OPTIONS = [
@@ -52,6 +54,12 @@ _OPTIONS = [
         help="Test a value of a row, as in treated=0: the p-value, the Bayes factor and how much "
         "scepticism the result survives. Repeatable.",
     ),
+    click.Option(
+        ["--focus"],
+        metavar="NAME",
+        help="What the report is about: a predictor, for its means and contrasts, or a row.",
+    ),
+    click.Option(["--by"], metavar="NAME", help="Give those at each value of this predictor."),
     *options.VARIABLES,
     click.Option(
         ["--predict"], metavar="FILE", help="Predict the rows of this table from both fits."
@@ -76,8 +84,8 @@ def report(request: Request | None, predict: str | None, out: Path | None, **set
         _write_report(request, out, predict, settings)
     elif predict or any(settings[key] for key in _OF_ONE_MODEL):
         raise InputError(
-            "--prior, --prior-set, --null, --var, --derive, --potential, --bounds, --latent and "
-            "--predict belong to one model. Name it, as in: mle-vs-bayes report coin"
+            "--prior, --prior-set, --null, --focus, --by, --var, --derive, --potential, --bounds, "
+            "--latent and --predict belong to one model. Name it, as in: mle-vs-bayes report coin"
         )
     else:
         _write_first_reports(out, settings)

@@ -4,8 +4,9 @@ This is the one place that chooses a kind of likelihood and a kind of posterior 
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import pymc as pm
@@ -95,12 +96,15 @@ class Pipeline:
         """Draw from the posterior. Without `effects`, only the rows and parameters are certain."""
         return self._sampler(effects).sample(mle, seed=self.settings.seed)
 
-    def assess(self, mle: MLEFit, draws: Draws) -> PosteriorFit:
+    def resample(self, mle: MLEFit, priors: Priors) -> Draws:
+        """Draw the rows and the parameters under other priors."""
+        return self.under(priors).sample(mle, effects=False)
+
+    def assess(
+        self, mle: MLEFit, draws: Draws, resample: Callable[[Priors], Draws] | None = None
+    ) -> PosteriorFit:
         check_draws(self.likelihood.factors, self.likelihood.quantities, draws.quantities)
-
-        def resample(priors: Priors) -> Draws:
-            return self.under(priors).sample(mle, effects=False)
-
+        resample = resample or partial(self.resample, mle)
         return assess(self.density, mle, draws, resample, self.settings.seed)
 
     @property

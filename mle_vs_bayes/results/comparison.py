@@ -3,6 +3,7 @@
 They hold plain numbers and text, so that a saved result is these records as JSON beside the draws.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import nan
 from typing import Literal
@@ -13,7 +14,7 @@ import pandas as pd
 from mle_vs_bayes.results import Floats
 from mle_vs_bayes.results.fit_checks import FitChecks
 from mle_vs_bayes.results.hierarchy import Hierarchy
-from mle_vs_bayes.results.hypotheses import HypothesisTest
+from mle_vs_bayes.results.hypotheses import HypothesisTest, PValue
 
 type Status = Literal[
     "ok", "approximate", "boundary", "infinite", "unidentified", "latent", "unsupported", "failed"
@@ -21,6 +22,7 @@ type Status = Literal[
 type Influence = Literal["data dominate", "prior matters", "conflict", "prior decides", "unknown"]
 type ZeroCause = Literal["", "prior", "near", "shape", "noise", "kept"]
 type FlatMethod = Literal["", "reweighted", "importance", "sampled", "none"]
+type Scale = Literal["mean", "difference", "ratio", "slope"]
 
 # The least `end_shift` that matters. It is about 0.3 standard errors.
 MATERIAL_END_SHIFT = 0.08
@@ -188,6 +190,94 @@ class Posterior:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """A mean or a contrast under both fits. `labels` are its place in its table's index."""
+
+    labels: tuple[str | bool | int | float, ...]
+    estimate: Estimate
+    marginal: Marginal
+    p_value: float = nan
+    p_adjusted: float = nan
+    prob_above: float = nan
+
+
+@dataclass(frozen=True)
+class Effects:
+    """The means of the `response` at values of `x` and `by`, or their contrasts.
+
+    `index` names the rows' labels. The means are `geometric` if the model is of the response's log.
+    `adjustment` is the method behind `p_adjusted`, if that has anything to allow for, and `notes`
+    say which average this is.
+    """
+
+    x: str
+    by: str | None
+    scale: Scale
+    response: str
+    index: tuple[str, ...]
+    rows: tuple[Effect, ...]
+    geometric: bool = False
+    adjustment: Literal["", "Tukey", "Holm"] = ""
+    notes: tuple[str, ...] = ()
+
+    def table(self, *, readings: bool = False) -> pd.DataFrame:
+        """Return the table, with `mle_status` if any is not ``ok``, and any `readings`."""
+        records = []
+        for row in self.rows:
+            e, m = row.estimate, row.marginal
+            record: dict[str, float | str] = {"mle": e.value, "ci_lb": e.lower, "ci_ub": e.upper}
+            record |= {"post_mean": m.mean, "cri_lb": m.lower, "cri_ub": m.upper}
+            if self.scale != "mean":
+                record |= {k: getattr(row, k) for k in ("p_value", "p_adjusted", "prob_above")}
+            if self.scale != "mean" and readings:
+                record |= {"end_shift": m.end_shift, "influence": m.influence}
+            records.append(record)
+        index = pd.MultiIndex.from_tuples([row.labels for row in self.rows], names=self.index)
+        table = pd.DataFrame(records, index if self.index[1:] else index.get_level_values(0))
+        if set(statuses := [row.estimate.status for row in self.rows]) != {"ok"}:
+            table["mle_status"] = statuses
+        reasons = (f"{e.name}: {e.reason}" for row in self.rows if (e := row.estimate).reason)
+        table.attrs["notes"] = [*self.notes, *reasons]
+        return table
+
+
+@dataclass(frozen=True)
+class TermTest:
+    """A type II test of a term, with the Bayes factor under Zellner and Siow's prior of scale `r`."""
+
+    name: str
+    df: int
+    p: PValue
+    log_bf10: float = nan
+    r: float = nan
+
+
+def terms_table(terms: Sequence[TermTest]) -> pd.DataFrame:
+    """Return a row for each term, with a `note` if any has no test."""
+    rows = [(t.df, t.p.value, t.log_bf10) for t in terms]
+    index = pd.Index([t.name for t in terms], name="term")
+    table = pd.DataFrame(rows, index, ["df", "p_value", "log_bf10"])
+    return table.assign(note=notes) if any(notes := [t.p.note for t in terms]) else table
+
+
+@dataclass(frozen=True)
+class Focus:
+    """What the report is about: a row of the table, or else a predictor, which has the rest.
+
+    The `contrasts` are differences or slopes. They and the `ratios`, which only a positive response
+    has, carry their profile likelihoods and the prior's readings.
+    """
+
+    name: str
+    by: str | None = None
+    is_row: bool = False
+    means: Effects | None = None
+    contrasts: Effects | None = None
+    ratios: Effects | None = None
+    terms: tuple[TermTest, ...] = ()
+
+
+@dataclass(frozen=True)
 class Band:
     """A prediction with its interval at each position; NaN where there is none."""
 
@@ -270,7 +360,8 @@ class Description:
     `rows_dropped` counts the `summary_rows` that were left out, and those with missing values.
     `bounds` has the ranges that were stated as part of the model. `coefficients` are the rows that
     multiply a regression's terms, and `ratio` is what their exponentials are called, if anything.
-    `derived` has the arithmetic behind each row that was asked for in that way.
+    `derived` has the arithmetic behind each row that was asked for in that way. `interactions`
+    has each coefficient whose term is part of an interaction, with the other predictors there.
     """
 
     title: str
@@ -289,6 +380,7 @@ class Description:
     coefficients: tuple[str, ...] = ()
     ratio: str = ""
     derived: dict[str, str] = field(default_factory=dict)
+    interactions: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -309,6 +401,7 @@ class Findings:
     fit_checks: FitChecks = field(default_factory=FitChecks)
     hierarchy: Hierarchy | None = None
     tests: tuple[HypothesisTest, ...] = ()
+    focus: Focus | None = None
 
     def summary(self, posterior: Posterior | None = None) -> pd.DataFrame:
         """Return the summary table, for the main posterior or one of `alternatives`."""

@@ -12,6 +12,7 @@ from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.results.choice import ChoiceFindings
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.migration import from_format_1, from_format_2
+from mle_vs_bayes.results.recipe import GROUP, Recipe
 
 FILE_NAME = "results.nc"
 # Raise this only for a change that an older release would misread. A new field of a record needs
@@ -81,6 +82,21 @@ def read(folder: Path | str) -> tuple[Findings | ChoiceFindings, xr.DataTree]:
     findings = from_format_1(findings) if version == 1 else findings
     findings = from_format_2(findings) if version == 2 else findings
     return findings, tree.drop_nodes(_OUR_GROUPS, errors="ignore")
+
+
+def with_recipe(idata: xr.DataTree, recipe: Recipe | None) -> xr.DataTree:
+    """Return the draws with the recipe as one more group, to be saved along with them."""
+    return idata.assign({GROUP: xr.DataTree(recipe.to_dataset())}) if recipe else idata
+
+
+def split_recipe(tree: xr.DataTree, folder: Path | str) -> tuple[xr.DataTree, Recipe | None]:
+    """Undo `with_recipe`. Formats 1 and 2 have none."""
+    if GROUP not in tree:
+        return tree, None
+    try:
+        return tree.drop_nodes(GROUP), Recipe.from_dataset(tree[GROUP].to_dataset())
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"The recipe in {folder} is damaged. Run the comparison again.") from error
 
 
 def _narrowed(values: xr.DataArray) -> xr.DataArray:

@@ -1,6 +1,6 @@
 """Both fits of one model, with all that is needed to ask more of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.strata import Strata, strata_of
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.families import facts, family
+from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.model.transforms import is_circular
 from mle_vs_bayes.fit.pipeline import Pipeline
 from mle_vs_bayes.fit.sampling.draws import Draws
@@ -23,6 +24,14 @@ class Fitted:
     pipeline: Pipeline
     mle: MLEFit
     draws: Draws
+    _others: dict[frozenset, Draws] = field(default_factory=dict, compare=False)
+
+    def under(self, priors: Priors) -> Draws:
+        """Draw under other priors, once, since the rows and the contrasts want the same flat ones."""
+        key = frozenset((name, prior.text) for name, prior in priors.chosen.items())
+        if key not in self._others:
+            self._others[key] = self.pipeline.resample(self.mle, priors)
+        return self._others[key]
 
     @property
     def obstacle(self) -> str:

@@ -4,6 +4,7 @@ They are handled in an orthonormal basis of their columns, so that nothing depen
 shifted, scaled or coded. A hypothesis is a set of `tested` directions in that basis.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,11 +51,13 @@ class Regression:
         How many coefficients the linear predictor has, whatever their priors.
     has_given_priors
         Whether the user gave any prior. Maxima and standard errors then have those priors in them.
+        With `as_if_default`, the priors that were given are taken for wide defaults too.
     """
 
-    def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.defaults = fitted, wide_defaults(fitted.pipeline)
-        self.has_given_priors = bool(given_priors(fitted.pipeline))
+    def __init__(self, fitted: Fitted, *, as_if_default: bool = False) -> None:
+        self.fitted, given = fitted, given_priors(fitted.pipeline)
+        self.defaults = wide_defaults(fitted.pipeline) + given * as_if_default
+        self.has_given_priors = bool(given) and not as_if_default
         space, columns = fitted.pipeline.likelihood.space, self._columns if self.defaults else {}
 
         def is_unbounded(row: Quantity) -> bool:
@@ -124,6 +127,12 @@ class Regression:
         if not (theirs and len(theirs[0]) == len(self.X)):
             return np.eye(self.rank)
         return _shared_and_own(self.basis, theirs)[1]
+
+    def lost_without(self, names: Collection[str]) -> Array:
+        """Return the directions that are lost with these rows. Any constant stays in the model."""
+        kept = [x for row, x in zip(self.rows, self.X.T, strict=True) if row.name not in names]
+        kept += [np.ones(len(self.X))] * self.tests_intercept(np.eye(self.rank))
+        return _shared_and_own(self.basis, kept)[1] if kept else np.eye(self.rank)
 
     def shared_columns(self, tested: Array, other: "Regression") -> Array:
         """Return the untested directions' columns, less any part that both give a prior for.
@@ -200,6 +209,10 @@ class Regression:
         origin[own] = peak.x[own] - qr.covariance_factor @ excess
         steps[rest, : len(rest)] = np.eye(len(rest))
         steps[own, len(rest) :] = qr.covariance_factor @ kept
+        if (ridges := self.fitted.pipeline.likelihood.ridges) and not self.has_given_priors:
+            # The likelihood is held along its ridges, so no step may have a part in them.
+            along = (ridges.null / ridges.norms).T @ (ridges.null * ridges.norms)
+            origin, steps = origin - along @ (origin - peak.x), steps - along @ steps
         if not steps.size:
             return logp.value(origin), origin
         held = LogDensity(

@@ -4,7 +4,7 @@ A row's effects add up to ``Z @ root @ z`` for each group term, where `z` is sta
 known group the data inform `z`. In a new one they do not: it is 0 on average, with variance 1.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, product
@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 
 from mle_vs_bayes.annotation import Design
 from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
-from mle_vs_bayes.fit.backend.functions import Values, function
+from mle_vs_bayes.fit.backend.functions import Tensor, Values, function
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.likelihood.base import Likelihood
@@ -85,12 +85,19 @@ class Effects:
 class GroupPredictions:
     """The group terms' part in predictions from both fits."""
 
-    def __init__(self, likelihood: Likelihood, design: Design, mle: MLEFit, draws: Values) -> None:
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        design: Design,
+        mle: MLEFit,
+        draws: Values,
+        named: Mapping[str, Tensor],
+    ) -> None:
         self._likelihood, self._mle, self._draws = likelihood, mle, draws
         self._terms, factors = design.groups, likelihood.factors
         self._variables = [term.latent for term in self._terms]
-        self._roots = [factors.expression(term.root) for term in self._terms]
-        self._roots_at = function(list(factors.values.values()), self._roots, mode=ONCE)
+        self.roots = [factors.rvs_to_values(named[term.root]) for term in self._terms]
+        self._roots_at = function(list(factors.values.values()), self.roots, mode=ONCE)
 
     @property
     def integrated(self) -> bool:
@@ -98,15 +105,15 @@ class GroupPredictions:
         return set(self._variables) <= set(self._likelihood.latent)
 
     def rows(self, encoded: Values) -> Rows:
-        return [(encoded[str(term.index)], encoded[str(term.Z)]) for term in self._terms]
+        return [(encoded[term.keys[0]], encoded[term.keys[1]]) for term in self._terms]
 
     def in_new_groups(self, count: int) -> dict[str, Array]:
         """Return the data that put this many rows in groups that were not fitted."""
-        return {str(term.index): np.full(count, -1) for term in self._terms}
+        return {term.keys[0]: np.full(count, -1) for term in self._terms}
 
     def name_new(self, encoded: Values) -> list[str]:
         """List, for each row, the groupings in which it is new."""
-        new = {term.grouping: encoded[str(term.index)] < 0 for term in self._terms}
+        new = {term.grouping: encoded[term.keys[0]] < 0 for term in self._terms}
         return [", ".join(compress(new, row)) for row in zip(*new.values(), strict=True)]
 
     @cached_property
@@ -117,8 +124,12 @@ class GroupPredictions:
     @cached_property
     def in_posterior(self) -> Effects:
         factors = self._likelihood.factors
-        roots = vectorize_over_draws(self._roots, factors.values)(self._draws)
-        return Effects(np.zeros(0), roots, [self._draws[name] for name in self._variables])
+        roots = vectorize_over_draws(self.roots, factors.values)(self._draws)
+        effects = []
+        for term, root in zip(self._terms, roots, strict=True):
+            z = self._draws[term.latent].reshape(len(root), -1, len(term.kinds))
+            effects.append(z / root.diagonal(0, 1, 2)[:, None] if term.centred else z)
+        return Effects(np.zeros(0), roots, effects)
 
     def interval(self, rows: Rows, gradients: Array, evaluate: Predict, *, new: bool) -> Array:
         """Return the ends for each row's linear predictor or, if `new`, for a normal observation.
@@ -206,12 +217,12 @@ class GroupPredictions:
         point, joint = likelihood.space.constrain(x, self._mle.state), likelihood.joint
         found = likelihood.integral.conditional(joint.pack(point))
         modes, precision = found or (np.full(joint.size, np.nan), None)
-        # A standard normal variable is its own coordinate in the integral.
+        # A normal variable's coordinate in the integral is its standard score.
         own = {n: joint.families == list(joint.forms).index(n) for n in self._variables}
         return Effects(
             x,
             self._roots_at(*likelihood.factors.arrays(point)),
-            [modes[where].reshape(point[name].shape) for name, where in own.items()],
+            [modes[own[term.latent]].reshape(-1, len(term.kinds)) for term in self._terms],
             precision if precise else None,
             [int(np.argmax(where)) for where in own.values()],
         )

@@ -55,6 +55,12 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         terms=tuple(terms),
         priors_from_data=about.priors_from_data,
         coefficients=about.design.slopes,
+        interactions={
+            row: others
+            for term in about.design.terms
+            if (others := about.design.partners(term))
+            for row in term.rows
+        },
         ratio=about.design.ratio,
         derived={about.labels[name][0]: text for name, text in about.derived.items()},
         bounds={row.name: ends for row, ends in stated_bounds(factors).items()},

@@ -17,6 +17,7 @@ from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
 from mle_vs_bayes.fit.backend.caching import ModelCache, per_model
 from mle_vs_bayes.fit.backend.functions import (
     OWN_DATA,
+    Data,
     Tensor,
     Values,
     constant,
@@ -57,6 +58,7 @@ class FactoredModel(ModelCache):
     ) -> None:
         super().__init__()
         self.model, self.roles, self.data = model, roles, OWN_DATA
+        self._expressions: Mapping[str, Tensor] = {}
         if not model.observed_RVs and "likelihood" not in roles.values():
             raise InputError("The model has no likelihood: give a variable observed= data.")
         if not model.free_RVs:
@@ -119,6 +121,18 @@ class FactoredModel(ModelCache):
         }
         return other
 
+    def with_inputs(self, data: Data) -> Self:
+        """Return a copy with values for shared variables that are not the model's."""
+        other = copy(self)
+        other.data = {**self.data, **data}
+        return other
+
+    def with_expressions(self, expressions: Mapping[str, Tensor]) -> Self:
+        """Return a copy that has more functions of `values` by name, and leaves the model alone."""
+        other = copy(self)
+        vars(other).update(_expressions=expressions)
+        return other
+
     @property
     def observed_values(self) -> dict[str, np.ndarray]:
         return {name: value_of(shared, self.data) for name, shared in self.observed.items()}
@@ -141,6 +155,8 @@ class FactoredModel(ModelCache):
 
     def expression(self, name: str) -> Tensor:
         """Return a named variable as a function of `values` and `observed`."""
+        if name in self._expressions:
+            return self._expressions[name]
         return self.rvs_to_values(self.model[name])
 
     @property

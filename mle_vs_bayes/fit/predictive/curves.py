@@ -1,55 +1,82 @@
 """The data with both fits, for a model that can predict new rows."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from mle_vs_bayes.fit.predictive.averages import Averages, Cells
+from mle_vs_bayes.fit.predictive.grid import Grid, is_number, predictors_of, text
 from mle_vs_bayes.fit.predictive.points import floats, thinned
-from mle_vs_bayes.fit.predictive.predictions import Predictions
-from mle_vs_bayes.results.comparison import Band, ClassView, Curve, CurveView
+from mle_vs_bayes.fit.predictive.predictions import INVERSE_LINKS, Predictions
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.results.comparison import Band, ClassView, Curve, CurveView, Focus
 
 # What a figure can show: points along a curve, data points, panels, and groups side by side.
-GRID, MOST_POINTS, MOST_PANELS, MOST_GROUPS = 80, 600, 4, 20
-MOST_FITTED_ROWS = 150  # Each of these costs a prediction with its intervals.
+GRID, MOST_POINTS, MOST_PANELS, MOST_GROUPS = 80, 600, 6, 20
+MOST_CLASSIFIED = 450  # Each of these costs a prediction with its intervals.
+# A curve of averages has fewer points and draws, and a budget of rows for all its points.
+AVERAGED_GRID, MOST_DRAWS, BUDGET, LEAST_ROWS, MOST_ROWS = 30, 1000, 6000, 20, 2000
+# The step for a slope, in standard errors with the other parameters held.
+STEP = 1e-4
+LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.log, "logit": special.logit}
 
 
-def curve_views(predictions: Predictions) -> list[CurveView]:
-    """Draw along the one predictor, in a panel for each level of a second; else against the fit."""
+def default_views(predictions: Predictions, focus: Focus | None) -> tuple[CurveView, ...]:
+    """Draw along the focus or else the first number, by a predictor that it interacts with."""
+    predictor, design = predictions.predictor, predictions.design
+    rows, columns = predictor.rows, predictors_of(predictor, design)
+    if not columns:
+        few = rows.shape[1] == 1 and rows.iloc[:, 0].nunique() <= MOST_GROUPS
+        return _views(predictions, _groups(rows), own_groups=True) if few else ()
+    in_terms = [c for c in columns if any(c in term.columns for term in design.terms)] or columns
+    x, by = next((c for c in in_terms if is_number(rows[c])), in_terms[0]), None
+    if focus and not focus.is_row:
+        x, by = focus.name, focus.by
+    elif focus:
+        x = next((c for t in design.terms if focus.name in t.rows for c in t.columns), x)
+    elif predictor.classes and not design.response:
+        return _class_curves(predictions, thinned(len(rows), MOST_POINTS))
+    partners = [c for term in design.terms if x in term.columns for c in term.columns if c != x]
+    few_levels = [
+        c for c in in_terms if c != x and not is_number(rows[c]) and rows[c].nunique() <= 4
+    ]
+    choices = sorted(partners, key=lambda c: is_number(rows[c])) + few_levels * (not focus)
+    by = by or next(iter(() if predictor.classes else choices), None)
+    with suppress(ValueError):  # The formula has no value for some of the rows that this makes.
+        return curve_views(predictions, x, by)
+    return ()
+
+
+def curve_views(predictions: Predictions, x: str, by: str | None) -> tuple[CurveView, ...]:
+    """Draw along `x`, in a panel for each value of `by`, averaged over any other predictors."""
     predictor = predictions.predictor
-    rows = predictions.design.covariates(predictor.rows)
-    shown = thinned(len(rows), MOST_POINTS)
-    if rows.shape[1] == 0 and predictor.rows.shape[1] == 1:
-        (column,) = predictor.rows
-        if predictor.rows[column].nunique() <= MOST_GROUPS:
-            return [_by_category(predictions, str(column), shown, own_groups=True)]
-    numeric = [c for c in rows if pd.api.types.is_numeric_dtype(rows[c]) and rows[c].dtype != bool]
-    categories = [column for column in rows if column not in numeric]
-    if predictor.classes:
-        return _class_curves(predictions, shown)
-    if len(categories) == 1 and not numeric:
-        return [_by_category(predictions, categories[0], shown)]
-    if len(numeric) == 1 and not categories:
-        return [_along(predictions, numeric[0], shown, {})]
-    if len(numeric) == len(categories) == 1 and rows[categories[0]].nunique() <= MOST_PANELS:
-        groups = rows[categories[0]]
-        return [
-            _along(
-                predictions, numeric[0], shown[groups.iloc[shown] == level], {categories[0]: level}
-            )
-            for level in groups.unique()
-        ]
-    return [_against_fitted(predictions)]
+    grid = Grid.of(predictor, predictions.design, x, by)
+    column = predictor.rows[grid.x]
+    if not is_number(column):
+        return _views(predictions, grid)
+    points = GRID if _is_whole(predictions, grid) else AVERAGED_GRID
+    along = np.linspace(column.min(), column.max(), points).tolist()
+    try:
+        return _views(predictions, replace(grid, values={**grid.values, grid.x: along}), line=True)
+    except ValueError:  # The model may treat these numbers as categories.
+        if column.nunique() > MOST_GROUPS:
+            raise
+        levels = np.unique(column).tolist()
+        return _views(predictions, replace(grid, values={**grid.values, grid.x: levels}))
 
 
 def class_view(predictions: Predictions) -> ClassView | None:
     predictor = predictions.predictor
-    if not predictor.classes:
+    if not predictor.classes or predictions.design.response:
         return None
     # Each class gets its share of the rows, since a rare one is the hardest to classify.
     count = len(predictor.rows)
     by_class = np.lexsort([np.random.default_rng(0).random(count), predictor.observed])
-    places = np.linspace(0, count - 1, min(count, 3 * MOST_FITTED_ROWS)).round().astype(int)
+    places = np.linspace(0, count - 1, min(count, MOST_CLASSIFIED)).round().astype(int)
     shown = np.sort(by_class[places])
     actual = predictor.observed[shown].astype(int)
     table = predictions.table(predictor.rows.iloc[shown])
@@ -59,67 +86,111 @@ def class_view(predictions: Predictions) -> ClassView | None:
     )
 
 
-def _along(
-    predictions: Predictions, column: str, shown: np.ndarray, held: dict[str, Any]
-) -> CurveView:
-    predictor = predictions.predictor
-    values = predictor.rows[column].astype(float)
-    grid = pd.DataFrame({column: np.linspace(values.min(), values.max(), GRID), **held})
-    try:
-        table = predictions.table(grid, new_groups=True)
-    except ValueError:  # The formula treats these numbers as categories.
-        return _against_fitted(predictions) if held else _by_category(predictions, column, shown)
+def _groups(rows: pd.DataFrame) -> Grid:
+    ((name, labels),) = rows.items()
+    return Grid(str(name), None, {str(name): pd.factorize(labels, sort=True)[1].tolist()})
+
+
+def _is_whole(predictions: Predictions, grid: Grid) -> bool:
+    """Does `x` alone fix the expected response, so that a new observation can be drawn too?"""
+    alone = predictions.design.covariates(predictions.predictor.rows).shape[1] <= 1
+    curved = predictions.groups and predictions.link != "identity"
+    return alone and not (curved or grid.by or predictions.predictor.classes)
+
+
+def _views(
+    predictions: Predictions, grid: Grid, *, line: bool = False, own_groups: bool = False
+) -> tuple[CurveView, ...]:
+    predictor, rows, xs = predictions.predictor, predictions.predictor.rows, grid.values[grid.x]
+    notes, panel_of = [], np.zeros(len(rows), dtype=int)
+    if grid.by:
+        values, column = grid.values[grid.by], rows[grid.by]
+        if is_number(column):
+            panel_of = np.abs(np.subtract.outer(column.to_numpy(), values)).argmin(axis=1)
+            notes.append(f"Each row is drawn at the nearest of the quartiles of {grid.by}.")
+        else:
+            panel_of = pd.factorize(column, sort=True)[0]
+    classes = list(enumerate(predictor.classes))[len(predictor.classes) == 2 :] or [(0, "")]
+    panels = [(p, *outcome) for p in range(len(grid.panels)) for outcome in classes]
+    if len(panels) > MOST_PANELS:
+        notes.append(f"The first {MOST_PANELS} of {len(panels):,} panels are drawn.")
+    if grid.by:
+        grid = replace(grid, values={**grid.values, grid.by: values[:MOST_PANELS]})
+
     contrast = None
-    if predictor.contrast:
-        label, name = predictor.contrast
-        contrast = label, floats(predictions.at_mle(name, grid))
-    return CurveView(
-        str(column),
-        predictor.response,
-        floats(grid[column]),
-        Curve(floats(values.iloc[shown]), floats(predictor.observed[shown])),
-        *_bands(table),
-        contrast=contrast,
-        title=", ".join(f"{name} = {level}" for name, level in held.items()),
-        note=_note(predictions, MOST_POINTS, own_groups=False),
+    if whole := own_groups or _is_whole(predictions, grid):
+        table = predictions.table(grid.cells, new_groups=not own_groups)
+        if predictor.contrast:
+            label, name = predictor.contrast
+            contrast = label, floats(predictions.at_mle(name, grid.cells))
+    else:
+        table = _averaged(predictions, grid)
+    notes = [*_notes(predictions, grid, whole=whole, own_groups=own_groups), *notes]
+    places = rows[grid.x].to_numpy(float) if line else pd.factorize(rows[grid.x], sort=True)[0]
+    shown, outcomes, views = thinned(len(rows), MOST_POINTS), len(predictor.classes) or 1, []
+    for p, k, label in panels[:MOST_PANELS]:
+        own, heights = shown[panel_of[shown] == p], predictor.observed
+        titles = [f"{grid.by} = {_short(value)}" for value in grid.panels[p]]
+        views.append(
+            CurveView(
+                grid.x,
+                f"P({predictor.response} = {label})" if label else predictor.response,
+                floats(xs if line else range(len(xs))),
+                Curve(floats(places[own]), floats(heights[own] == k if label else heights[own])),
+                *_bands(table.iloc[p * outcomes + k :: len(grid.panels) * outcomes]),
+                categories=() if line else tuple(map(text, xs)),
+                contrast=contrast,
+                title=", ".join(filter(None, [*titles, label])),
+                note=" ".join(notes),
+            )
+        )
+    return tuple(views)
+
+
+def _short(value: Any) -> str:
+    return text(float(f"{value:.5g}") if isinstance(value, float) else value)
+
+
+def _averaged(predictions: Predictions, grid: Grid) -> pd.DataFrame:
+    """Return the means by cell and class. A profile for each point of a curve would be too slow."""
+    averages, draws, level = (
+        Averages(predictions),
+        predictions.draws,
+        predictions.mle.cutoff.ci_prob,
     )
-
-
-def _by_category(
-    predictions: Predictions, column: str, shown: np.ndarray, *, own_groups: bool = False
-) -> CurveView:
-    predictor = predictions.predictor
-    codes, levels = pd.factorize(predictor.rows[column], sort=True)
-    return CurveView(
-        str(column),
-        predictor.response,
-        floats(np.arange(len(levels))),
-        Curve(floats(codes[shown]), floats(predictor.observed[shown])),
-        *_bands(predictions.table(pd.DataFrame({column: levels}), new_groups=not own_groups)),
-        categories=tuple(map(str, levels)),
-        note=_note(predictions, MOST_POINTS, own_groups=own_groups),
+    most = BUDGET // (len(grid.cells) * averages.nodes)
+    cells = averages.cells(grid, int(np.clip(most, LEAST_ROWS, MOST_ROWS)))
+    size = len(grid.cells) * (len(predictions.predictor.classes) or 1)
+    table = pd.DataFrame(
+        np.nan, range(size), ["mle", "ci_lb", "ci_ub", "post_mean", "cri_lb", "cri_ub"]
     )
+    integrated = not predictions.groups or predictions.groups.integrated
+    if predictions.mle.quadratic and integrated and not predictions.modes:
+        table[["mle", "ci_lb", "ci_ub"]] = _by_delta_method(averages, cells)
+    if draws:
+        step = -(-len(next(iter(draws.values()))) // MOST_DRAWS)
+        means = averages.over({n: v[::step] for n, v in draws.items()}, cells).reshape(-1, size)
+        ends = np.quantile(means, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        table[["post_mean", "cri_lb", "cri_ub"]] = np.transpose([means.mean(axis=0), *ends])
+    return table
 
 
-def _against_fitted(predictions: Predictions) -> CurveView:
-    predictor = predictions.predictor
-    shown = thinned(len(predictor.rows), MOST_FITTED_ROWS)
-    table = predictions.table(predictor.rows.iloc[shown])
-    by_mle = bool(np.isfinite(table["mle"]).all())
-    fitted = table["mle" if by_mle else "post_mean"].to_numpy()
-    order = np.argsort(fitted)
-    return CurveView(
-        f"{predictor.response}, fitted by the {'MLE' if by_mle else 'posterior mean'}",
-        predictor.response,
-        floats(fitted[order]),
-        Curve(floats(fitted), floats(predictor.observed[shown])),
-        *_bands(table.iloc[order]),
-        note="Rows are placed by their fitted value, and each has its own intervals. "
-        + _note(predictions, MOST_FITTED_ROWS, own_groups=True),
-    )
+def _by_delta_method(averages: Averages, cells: Cells) -> Array:
+    predictions, mle = averages.predictions, averages.predictions.mle
+    assert mle.quadratic is not None
+    space, peak = predictions.space, mle.quadratic
+    steps = STEP * np.minimum(peak.curvature.scales, space.max_step)
+    x = peak.x + np.vstack([np.zeros(peak.x.size), np.diag(steps), -np.diag(steps)])
+    points = space.constrain_draws(x, np.tile(mle.state, (len(x), 1)))
+    values = LINKS[predictions.link](averages.over(points, cells).reshape(len(x), -1))
+    above, below = np.split(values[1:], 2)
+    gradients = np.nan_to_num((above - below).T / (2 * steps), posinf=0, neginf=0)
+    centre, error = predictions.with_errors(values[0], gradients)
+    reach = predictions.wald(gradients) * error
+    return INVERSE_LINKS[predictions.link](np.transpose([centre, centre - reach, centre + reach]))
 
 
-def _class_curves(predictions: Predictions, shown: np.ndarray) -> list[CurveView]:
+def _class_curves(predictions: Predictions, shown: np.ndarray) -> tuple[CurveView, ...]:
     """Each class's probability along the first feature, with the others typical of that class."""
     predictor = predictions.predictor
     rows, first = predictor.rows.astype(float), predictor.rows.columns[0]
@@ -137,7 +208,7 @@ def _class_curves(predictions: Predictions, shown: np.ndarray) -> list[CurveView
         notes.append(f"The first {MOST_PANELS} of the {len(drawn)} classes are drawn.")
     if rows.shape[1] > 1:
         notes.append("In each panel the other features are held at that class's means.")
-    return [
+    return tuple(
         CurveView(
             str(first),
             f"P({predictor.response} = {label})",
@@ -148,7 +219,7 @@ def _class_curves(predictions: Predictions, shown: np.ndarray) -> list[CurveView
             note=" ".join(notes),
         )
         for index, label in (drawn[1:] if len(drawn) == 2 else drawn[:MOST_PANELS])
-    ]
+    )
 
 
 def _bands(table: Any) -> tuple[Band | None, Band | None, Band | None, Band | None]:
@@ -165,16 +236,19 @@ def _bands(table: Any) -> tuple[Band | None, Band | None, Band | None, Band | No
     )
 
 
-def _note(predictions: Predictions, most: int, *, own_groups: bool) -> str:
-    """Say which groups the fits are for, and how the rows were thinned."""
-    predictor, groups = predictions.predictor, predictions.design.groups
-    count, parts = len(predictor.rows), []
-    if groups and own_groups:
-        parts.append("The fits include the effects of each row's own groups.")
-    elif groups:
-        parts.append("The expected value is that of a typical group, whose effects are 0.")
-        if predictor.outcome:
-            parts.append("The new observation is from a new group, whose effects are unknown.")
-    if count > most:
-        parts.append(f"A random {most:,} of the {count:,} rows are drawn.")
-    return " ".join(parts)
+def _notes(predictions: Predictions, grid: Grid, *, whole: bool, own_groups: bool) -> list[str]:
+    """Say which average the fits are, and how the rows were thinned."""
+    rows, groups = predictions.predictor.rows, predictions.groups
+    others = [str(c) for c in predictions.design.covariates(rows) if c not in grid.values]
+    listed = " and ".join(others) if len(others) <= 2 else "the other predictors"
+    notes = {
+        f"The fits are averaged over the fitted rows' values of {listed}.": others,
+        "The fits include the effects of each row's own groups.": own_groups,
+        "The expected value is the average over the population of groups.": groups
+        and not own_groups,
+        "The new observation is from a new group, whose effects are unknown.": (
+            groups and whole and predictions.predictor.outcome and not own_groups
+        ),
+        f"A random {MOST_POINTS} of the {len(rows):,} rows are drawn.": len(rows) > MOST_POINTS,
+    }
+    return [note for note, holds in notes.items() if holds]

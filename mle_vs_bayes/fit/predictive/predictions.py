@@ -42,21 +42,24 @@ class Predictions:
         self.space, self.draws, self.seed = likelihood.space, draws, seed
         model = likelihood.factors.model
         self.design = design = annotation_of(model).design
-        self._groups = GroupPredictions(likelihood, design, mle, draws) if design.groups else None
+        self._named = named = predictor.variables(model) if predictor.variables else model
+        self.groups = None
+        if design.groups:
+            self.groups = GroupPredictions(likelihood, design, mle, draws, named)
         # The sum of each row's group effects is worked out apart, from its own groups alone.
-        self._sum, self._shift = design.group_sum, pt.dvector("shift")
-        self._inputs = {
-            name: pytensor.shared(value.astype(model[name].dtype), shape=model[name].type.shape)
+        self._sum, self.shift = design.group_sum, pt.dvector("shift")
+        self.inputs = {
+            name: pytensor.shared(value.astype(named[name].dtype), shape=named[name].type.shape)
             for name, value in predictor.encode(predictor.rows.iloc[:2]).items()
         }
-        self._expected = self._on_new_rows(model[predictor.expected])
-        self._link, self._linear = peel_link(self._expected)
+        self.expected = self._on_new_rows(named[predictor.expected])
+        self.link, self._linear = peel_link(self.expected)
         if predictor.classes:
             # The log-odds of each class against the rest.
             others = np.where(np.eye(len(predictor.classes)), -np.inf, 0)
-            rest = pt.logsumexp(self._expected[:, None, :] + others, axis=-1)
-            self._link, self._linear = "logit", (self._expected - rest).ravel()
-        outcome = model[predictor.outcome] if predictor.outcome else None
+            rest = pt.logsumexp(self.expected[:, None, :] + others, axis=-1)
+            self.link, self._linear = "logit", (self.expected - rest).ravel()
+        outcome = named[predictor.outcome] if predictor.outcome else None
         known = Family() if outcome is None else facts(outcome)
         self._scipy = None if known.integer_range else known.scipy  # Not for a yes or no.
         self._outcome = [self._on_new_rows(p) for p in parameters(outcome)] if self._scipy else []
@@ -75,13 +78,13 @@ class Predictions:
         With `new_groups`, no row is taken to be in a group that was fitted.
         """
         encoded, classes = dict(self.predictor.encode(rows)), self.predictor.classes
-        if new_groups and self._groups:
-            encoded |= self._groups.in_new_groups(len(rows))
+        if new_groups and self.groups:
+            encoded |= self.groups.in_new_groups(len(rows))
         draws = max((len(value) for value in self.draws.values()), default=1000)
         parts = []
         for some in chunks(len(rows), draws * max(len(classes), self.predictor.rows.shape[1], 1)):
             part = {name: values[some] for name, values in encoded.items()}
-            data, groups = self._data(part), self._groups.rows(part) if self._groups else ()
+            data, groups = self.data(part), self.groups.rows(part) if self.groups else ()
             columns = self._from_mle(data, groups) | self._from_posterior(data, groups)
             count = (some.stop - some.start) * max(len(classes), 1)
             parts.append(pd.DataFrame(columns, index=range(count)))
@@ -89,8 +92,8 @@ class Predictions:
         if classes:
             index = pd.MultiIndex.from_product([index, classes], names=["row", "class"])
         table = pd.concat(parts).set_axis(index)
-        if self._groups:
-            table.insert(0, "new_groups", self._groups.name_new(encoded))
+        if self.groups:
+            table.insert(0, "new_groups", self.groups.name_new(encoded))
         return table
 
     def at_mle(self, name: str, rows: pd.DataFrame) -> Array:
@@ -98,52 +101,43 @@ class Predictions:
         peak, space = self.mle.quadratic, self.space
         if peak is None:
             return np.full(len(rows), np.nan)
-        tensor = self._bound(self._on_new_rows(space.factors.model[name]))
+        tensor = self._bound(self._on_new_rows(self._named[name]))
         evaluate = function([space.x, space.state], tensor, mode=ONCE)
-        return evaluate(peak.x, self.mle.state, data=self._data(self.predictor.encode(rows)))
+        return evaluate(peak.x, self.mle.state, data=self.data(self.predictor.encode(rows)))
 
     def _on_new_rows(self, tensor: Tensor) -> Tensor:
         factors = self.space.factors
-        new = {factors.model[name]: shared for name, shared in self._inputs.items()}
-        if self._groups:
-            tensor = substitute(tensor, {peel_link(factors.model[self._sum])[1]: self._shift})
+        new = {self._named[name]: shared for name, shared in self.inputs.items()}
+        if self.groups:
+            tensor = substitute(tensor, {peel_link(self._named[self._sum])[1]: self.shift})
         return substitute(factors.rvs_to_values(tensor), new)
 
     @cached_property
-    def _modes(self) -> dict[Tensor, Tensor]:
+    def modes(self) -> dict[Tensor, Tensor]:
         """The conditional modes of any latent variables but a formula's group effects."""
         latent = {name: self.space.factors.values[name] for name in self.likelihood.latent}
-        used = inputs_of([self._expected, *self._outcome], latent)
+        used = inputs_of([self.expected, *self._outcome], latent)
         return {latent[name]: pt.constant(self.mle.points[0][name]) for name in used}
 
     def _bound(self, tensor: Tensor) -> Tensor:
-        return self.space.bind(substitute(tensor, self._modes))
+        return self.space.bind(substitute(tensor, self.modes))
 
-    def _data(self, encoded: Values) -> Data:
-        return {v: np.asarray(encoded[n], dtype=v.dtype) for n, v in self._inputs.items()}
+    def data(self, encoded: Values) -> Data:
+        return {v: np.asarray(encoded[n], dtype=v.dtype) for n, v in self.inputs.items()}
 
     def _from_mle(self, data: Data, rows: Rows) -> dict[str, Any]:
         """Use the delta method on the link's scale, which is exact for a linear model."""
         peak, state, cutoff = self.mle.quadratic, self.mle.state, self.mle.cutoff
-        if peak is None or (self._groups and not self._groups.integrated):
+        if peak is None or (self.groups and not self.groups.integrated):
             return dict.fromkeys(["mle", "ci_lb", "ci_ub"], np.nan)
         evaluate, slopes = self._at_point
-        groups, inverse = self._groups, INVERSE_LINKS[self._link]
+        groups, inverse = self.groups, INVERSE_LINKS[self.link]
         shift = groups.at_mle.shift(rows) if groups else np.zeros(0)
         linear, *outcome = evaluate(peak.x, state, shift, data=data)
-        if self._modes:  # The delta method would leave out their uncertainty.
+        if self.modes:  # The delta method would leave out their uncertainty.
             return {"mle": inverse(linear), "ci_lb": np.nan, "ci_ub": np.nan}
-        gradients, curvature = slopes(peak.x, state, shift, data=data), peak.curvature
-        error = np.linalg.norm(gradients @ peak.factor, axis=1)
-        null_space = curvature.axes[:, np.abs(curvature.values) <= ZERO_EIGENVALUE]
-        size = np.linalg.norm(gradients * curvature.scales, axis=1)
-        arbitrary = np.linalg.norm(gradients @ null_space, axis=1) > NULL_SHARE * size
-        arbitrary |= self.likelihood.ridges.not_estimable(gradients)
-        if self._link != "identity" and not peak.regular:
-            infinite = error > DIVERGENT_SE
-            limit = np.where(np.abs(linear) > LOGIT_AT_BOUND, np.inf * linear, np.nan)
-            linear, error = np.where(infinite, limit, linear), np.where(infinite, np.nan, error)
-        linear = np.where(arbitrary, np.nan, linear)
+        gradients = slopes(peak.x, state, shift, data=data)
+        linear, error = self.with_errors(linear, gradients)
         strata = self.mle.strata
 
         def interval(*, new: bool) -> Array:
@@ -152,9 +146,7 @@ class Predictions:
                     rows, gradients, lambda x, shift: evaluate(x, state, shift, data=data), new=new
                 )
                 return np.where(np.isnan(linear + error), np.nan, ends)
-            wald: Any = np.nan if groups else cutoff.wald
-            if strata:
-                wald = [strata.cutoff(cutoff.ci_prob, v).wald for v in strata.variances(gradients)]
+            wald = np.nan if groups else self.wald(gradients)
             return linear + np.outer([-1, 1], wald * np.hypot(error, outcome[1] if new else 0))
 
         columns = {"mle": inverse(linear)}
@@ -167,11 +159,35 @@ class Predictions:
             columns["pi_lb"], columns["pi_ub"] = interval(new=True)
         return columns
 
+    def with_errors(self, linear: Array, gradients: Array) -> tuple[Array, Array]:
+        """Return values on the link's scale, as far as the data fix them, and standard errors."""
+        peak = self.mle.quadratic
+        assert peak is not None
+        error, curvature = np.linalg.norm(gradients @ peak.factor, axis=1), peak.curvature
+        null_space = curvature.axes[:, np.abs(curvature.values) <= ZERO_EIGENVALUE]
+        size = np.linalg.norm(gradients * curvature.scales, axis=1)
+        arbitrary = np.linalg.norm(gradients @ null_space, axis=1) > NULL_SHARE * size
+        arbitrary |= self.likelihood.ridges.not_estimable(gradients)
+        if self.link != "identity" and not peak.regular:
+            infinite = error > DIVERGENT_SE
+            limit = np.where(np.abs(linear) > LOGIT_AT_BOUND, np.inf * linear, np.nan)
+            linear, error = np.where(infinite, limit, linear), np.where(infinite, np.nan, error)
+        return np.where(arbitrary, np.nan, linear), error
+
+    def wald(self, gradients: Array) -> Any:
+        """Return the half-width of each one's interval, in standard errors."""
+        strata, cutoff = self.mle.strata, self.mle.cutoff
+        if not strata:
+            return cutoff.wald
+        return np.array(
+            [strata.cutoff(cutoff.ci_prob, v).wald for v in strata.variances(gradients)]
+        )
+
     def _plug_in(self, outcome: list[Array], data: Data, rows: Rows) -> Array:
         """Take the MLE as the truth. Group effects are not parameters, and stay uncertain."""
         assert self._scipy is not None
-        if self._groups:
-            effects = self._groups.at_mle
+        if self.groups:
+            effects = self.groups.at_mle
             sd = np.sqrt(effects.known_variance(rows) + effects.new_variance(rows))
             if not self._normal:
                 scores = special.ndtri((np.arange(EFFECT_VALUES) + 0.5) / EFFECT_VALUES)
@@ -196,7 +212,7 @@ class Predictions:
     def _from_posterior(self, data: Data, rows: Rows) -> dict[str, Any]:
         if not self.draws:
             return dict.fromkeys(["post_mean", "cri_lb", "cri_ub"], np.nan)
-        effects = self._groups and self._groups.in_posterior
+        effects = self.groups and self.groups.in_posterior
         shift = effects.shift(rows) if effects else np.zeros(0)
         expected, *outcome = self._over_draws({**self.draws, self._sum: shift}, data)
         mean = expected.mean(axis=0)
@@ -218,19 +234,19 @@ class Predictions:
     def _at_point(self) -> tuple[Any, Any]:
         space = self.space
         linear, *outcome = (self._bound(t) for t in (self._linear, *self._outcome))
-        evaluate = function([space.x, space.state, self._shift], [linear, *outcome], mode=ONCE)
-        return evaluate, jacobian(linear, space.x, [space.state, self._shift])
+        evaluate = function([space.x, space.state, self.shift], [linear, *outcome], mode=ONCE)
+        return evaluate, jacobian(linear, space.x, [space.state, self.shift])
 
     @cached_property
     def _over_shifts(self) -> Any:
         factors, point = self.space.factors, self.mle.points[0]
         at_mle = {v: pt.constant(point[name]) for name, v in factors.values.items()}
-        return vectorize_over_draws(substitute(self._outcome, at_mle), {self._sum: self._shift})
+        return vectorize_over_draws(substitute(self._outcome, at_mle), {self._sum: self.shift})
 
     @cached_property
     def _over_draws(self) -> Any:
-        values = {**self.space.factors.values, **({self._sum: self._shift} if self._groups else {})}
-        return vectorize_over_draws([self._expected, *self._outcome], values)
+        values = {**self.space.factors.values, **({self._sum: self.shift} if self.groups else {})}
+        return vectorize_over_draws([self.expected, *self._outcome], values)
 
 
 def _unpickled(arguments: bytes) -> Predictions:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mle_vs_bayes.errors import InputError, list_choices
-from mle_vs_bayes.inputs.columns import numerals
+from mle_vs_bayes.inputs.columns import numerals, usage
 from mle_vs_bayes.inputs.columns.origin import line_numbers, origin_of
 from mle_vs_bayes.inputs.columns.select import (
     fault,
@@ -80,7 +80,10 @@ def as_written(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "b" or (text := _text(column)) is column:
         return column
     text = text.where(column.notna())
-    return text if text.nunique() > column.nunique() or text.str.fullmatch(_CODE).any() else column
+    if not (text.nunique() > column.nunique() or text.str.fullmatch(_CODE).any()):
+        return column
+    usage.record(column.name, as_written=True)
+    return text
 
 
 def codes(column: pd.Series) -> pd.Series:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mle_vs_bayes.errors import CONTROLS, InputError, list_choices
-from mle_vs_bayes.inputs.columns import numerals
+from mle_vs_bayes.inputs.columns import numerals, usage
 from mle_vs_bayes.inputs.columns.origin import line_numbers, origin_of
 
 LARGEST_NUMBER = 1e150  # Its square is still a float.
@@ -48,6 +48,7 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
     if len(found) > 1:
         places = " and ".join(str(i + 1) for i in found)
         raise InputError(f"Columns {places} are each named {name!r}. Rename all but one.")
+    usage.record(name)
     return table.iloc[:, found[0]].rename(name)
 
 
@@ -80,6 +81,7 @@ def choose_column(table: pd.DataFrame, name: str | None) -> pd.Series:
     filled = variables(table).dropna(axis=1, how="all")
     if filled.shape[1] != 1:
         raise InputError(f"Say which column to use with --column. {list_choices('', table)}")
+    usage.record(filled.columns[0])
     return filled.iloc[:, 0]
 
 

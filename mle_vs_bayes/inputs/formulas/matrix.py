@@ -87,8 +87,14 @@ class Expansion:
         columns = np.flatnonzero(~self.is_offset)
         for term, indices in self.spec.term_indices.items():
             if (own := np.isin(columns, indices)).any():
-                name = self.terms.names.reveal(str(term))
-                yield Term(name, tuple(compress(labels, own)), bool(intercepts[own].any()))
+                reveal = self.terms.names.reveal
+                yield Term(
+                    reveal(str(term)),
+                    tuple(compress(labels, own)),
+                    bool(intercepts[own].any()),
+                    tuple(reveal(factor.expr) for factor in term.factors if factor.expr != "1"),
+                    tuple(dict.fromkeys(map(reveal, STAND_IN.findall(str(term))))),
+                )
 
 
 def expand(terms: Terms, cells: Cells, like: pd.DataFrame) -> tuple[Expansion, np.ndarray]:

@@ -197,7 +197,13 @@ def _refuse_code(node: ast.AST, names: Names) -> None:
             raise InputError(f"There is no function {name!r}. {list_choices(name, TRANSFORMS)}")
         if name in (*FUNCTIONS, "I", "offset"):
             require_one_argument(node)
+        # formulaic pastes such a call between double quotes, and runs the result.
+        if name in ("C", *FITTED) and re.search(r'["\\]', ast.unparse(node)):
+            raise InputError(f"A label in {name}() cannot have a quotation mark or a backslash.")
         children.remove(node.func)
+    elif isinstance(node, ast.Constant) and "`" in repr(node.value):
+        # formulaic would rewrite the term between backticks, after it has been checked here.
+        raise InputError("A label in a formula cannot have a backtick.")
     elif isinstance(node, ast.Compare) and (node.ops[1:] or any(map(_is_logical, children))):
         # Python would work out a == 1 & b == 1 as a == (1 & b) == 1.
         raise InputError(

@@ -15,11 +15,13 @@ from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns.categories import doubts
 from mle_vs_bayes.inputs.columns.origin import by_position, line_numbers
 from mle_vs_bayes.inputs.columns.unused import unused_columns
+from mle_vs_bayes.inputs.columns.usage import recording
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
 from mle_vs_bayes.inputs.files.read import Source, read_table
 from mle_vs_bayes.inputs.model_files import flags
 from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
 from mle_vs_bayes.inputs.model_files.modules import loaded
+from mle_vs_bayes.inputs.model_files.rebuilding import kept
 
 MOST_DOUBTS = 3
 EXAMPLE_USED = " (No data were given, so the example was used.)"
@@ -75,7 +77,8 @@ def build_file(
 
     table, notes, summary_rows = (None, (), ()) if data is None else read_table(data, reading)
     try:
-        model = (_run if file.built_in else _run_theirs)(file, table, options)
+        with recording() as read:
+            model = (_run if file.built_in else _run_theirs)(file, table, options)
     except InputError as error:
         if on_example:
             raise InputError(f"{error}{EXAMPLE_USED}") from None
@@ -96,6 +99,7 @@ def build_file(
         summary_rows=(*summary_rows, *own.summary_rows),
         default_priors=own.default_priors or file.built_in,
         recipe=recipe,
+        build=kept(file, table, options, read) if file.built_in else None,
     )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from arviz_stats import summary
 
+from mle_vs_bayes.render.comparison import focus
 from mle_vs_bayes.render.comparison.hierarchy import effects_table
 from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_table
 from mle_vs_bayes.render.comparison.misfit import checks_table
@@ -19,7 +20,7 @@ from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.render.page.exports import report_files, result_files
 from mle_vs_bayes.render.page.folder import check_writable, write_files
 from mle_vs_bayes.render.page.formats import to_csv, to_latex
-from mle_vs_bayes.results.comparison import Findings
+from mle_vs_bayes.results.comparison import Effects, Findings, terms_table
 from mle_vs_bayes.results.hierarchy import Hierarchy
 from mle_vs_bayes.results.hypotheses import tests_table
 
@@ -65,9 +66,37 @@ def save(
         files["prior_sets.csv"] = to_csv(findings.prior_sets())
         files["prior_sets.tex"] = prior_sets_table(findings, rows).latex()
     if predictions is not None:
-        files["predictions.csv"] = to_csv(predictions)
-        files["predictions.tex"] = to_latex(predictions, "Predictions from both fits.")
+        files |= prediction_files(predictions)
+    for stem, effects in _effects(findings).items():
+        files[f"{stem}.csv"] = to_csv(effects.table(readings=True))
+        files[f"{stem}.tex"] = focus.effects_table(findings, effects).latex()
+    if findings.focus and findings.focus.terms:
+        files["terms.csv"] = to_csv(terms_table(findings.focus.terms))
+        files["terms.tex"] = focus.terms_table(findings, findings.focus.terms).latex()
     write_files(out, files)
+
+
+def prediction_files(predictions: pd.DataFrame) -> dict[str, str]:
+    """Return predictions as CSV and as LaTeX, by the names of their files."""
+    latex = to_latex(predictions, "Predictions from both fits.")
+    return {"predictions.csv": to_csv(predictions), "predictions.tex": latex}
+
+
+def _effects(findings: Findings) -> dict[str, Effects]:
+    if not (own := findings.focus):
+        return {}
+    named = {"means": own.means, "contrasts": own.contrasts, "contrast_ratios": own.ratios}
+    return {stem: effects for stem, effects in named.items() if effects}
+
+
+def _focus(findings: Findings) -> dict[str, Any]:
+    if not (own := findings.focus):
+        return {}
+    found: dict[str, Any] = {"name": own.name, "by": own.by}
+    for stem, effects in _effects(findings).items():
+        pairs = zip(effects.rows, effects.table(readings=True).to_dict("records"), strict=True)
+        found[stem] = [{"labels": row.labels, **numbers} for row, numbers in pairs]
+    return {"focus": found | {"terms": terms_table(own.terms).reset_index().to_dict("records")}}
 
 
 def _summary(findings: Findings) -> dict[str, Any]:
@@ -88,6 +117,7 @@ def _summary(findings: Findings) -> dict[str, Any]:
         "unchecked": findings.fit_checks.unchecked,
         "tests": tests_table(findings.tests).reset_index().to_dict("records"),
         **(_groups(findings.hierarchy) if findings.hierarchy else {}),
+        **_focus(findings),
         "sampling": asdict(findings.posterior.sampling),
     }
 

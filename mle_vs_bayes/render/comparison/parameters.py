@@ -8,6 +8,7 @@ from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.labels import labels
 from mle_vs_bayes.render.page.numbers import Precision, exact
+from mle_vs_bayes.render.page.phrases import names
 from mle_vs_bayes.results.comparison import (
     MATERIAL_END_SHIFT,
     Estimate,
@@ -28,7 +29,10 @@ URGENCY: tuple[Influence, ...] = (
 
 @dataclass(frozen=True)
 class Parameter:
-    """One row of the summary table. `position` counts from 0, and `label` names it in a figure."""
+    """One row of the summary table. `position` counts from 0, and `label` names it in a figure.
+
+    A `coefficient` whose term is part of an interaction has the other predictors there as `partners`.
+    """
 
     position: int
     label: str
@@ -39,6 +43,7 @@ class Parameter:
     width_ratio: float
     precision: Precision
     coefficient: bool = False
+    partners: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -48,7 +53,13 @@ class Parameter:
     @property
     def subject(self) -> str:
         """The row as a sentence calls it: a coefficient is not the column that it multiplies."""
-        return f"the coefficient of {name(self.name)}" if self.coefficient else name(self.name)
+        subject = f"the coefficient of {name(self.name)}" if self.coefficient else name(self.name)
+        return subject + self.condition
+
+    @property
+    def condition(self) -> str:
+        """Where a coefficient holds, if an interaction makes it differ elsewhere."""
+        return f" at the baseline of {names(self.partners)}" if self.partners else ""
 
     @property
     def intercept(self) -> bool:
@@ -137,9 +148,21 @@ def parameters(findings: Findings, posterior: Posterior | None = None) -> list[P
     shifts = findings.influence(posterior)[["prior_shift", "shape_shift", "width_ratio"]]
     rows = zip(findings.mle.estimates, marginals, shifts.to_numpy(float).tolist(), strict=True)
     coefficients = set(findings.description.coefficients)
+    partners = findings.description.interactions
     short = labels(e.name for e in findings.mle.estimates)
     return [
-        Parameter(i, short[i], e, m, prior, shape, ratio, _precision(e, m), e.name in coefficients)
+        Parameter(
+            i,
+            short[i],
+            e,
+            m,
+            prior,
+            shape,
+            ratio,
+            _precision(e, m),
+            e.name in coefficients,
+            partners.get(e.name, ()),
+        )
         for i, (e, m, (prior, shape, ratio)) in enumerate(rows)
     ]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import xarray as xr
 
 from mle_vs_bayes.render.comparison import explanations, tables
+from mle_vs_bayes.render.comparison.focus import focus_blocks
 from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.hierarchy import hierarchy_blocks
 from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_blocks
@@ -40,6 +41,7 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
     rows, figures = judged(every), Figures(findings, idata)
     parts: dict[str, Iterable[Block | None]] = {
         "": _answer(findings, figures, rows),
+        f"The effect of {findings.focus and findings.focus.name}": focus_blocks(findings),
         "Is there an effect?": hypothesis_blocks(findings),
         "One likelihood, several priors": _prior_sets(findings, figures, rows),
         "The groups": hierarchy_blocks(findings),

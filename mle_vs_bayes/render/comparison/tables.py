@@ -111,11 +111,21 @@ def _notes(rows: Sequence[Parameter]) -> list[str]:
             "confidence interval it has the range of values with a high likelihood, which carries "
             "no guarantee of coverage."
         )
+    notes += _interactions(rows)
     if heavy := [p.name for p in rows if p.heavy_tailed]:
         notes.append(f"{names(heavy)}: the tails are too long for a posterior mean and SD.")
     if any("?" in p.confidence_interval() for p in rows):
         notes.append("A question mark is an end of an interval that the search failed to find.")
     return notes
+
+
+def _interactions(rows: Sequence[Parameter]) -> list[str]:
+    sharing = subjects_by_remark((p.name, p.condition) for p in rows)
+    return [
+        f"{names(members)}: part of an interaction, so it holds only{condition} (the reference "
+        "level, or 0 as the formula codes it), and is not the overall effect."
+        for condition, members in sharing.items()
+    ][:_MOST_REASONS]
 
 
 def ratio_table(findings: Findings, rows: Sequence[Parameter]) -> Table:
@@ -134,7 +144,7 @@ def ratio_table(findings: Findings, rows: Sequence[Parameter]) -> Table:
         f"{ratio.removesuffix(' ratio')} when the term rises by one and the others stay fixed"
         f"{', within one group' * bool(findings.hierarchy)}, so 1 is no effect."
     )
-    table = Table(caption, columns, cells, paired=True)
+    table = Table(caption, columns, cells, _interactions(rows), paired=True)
     return table if trusted(findings) else table.without("posterior")
 
 

@@ -4,6 +4,7 @@ from functools import partial
 
 from rich.console import Console
 
+from mle_vs_bayes.render.comparison.focus import effects_table
 from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_table
 from mle_vs_bayes.render.comparison.parameters import featured, parameters
@@ -37,6 +38,12 @@ def show(findings: Findings, console: Console) -> None:
     text = partial(printable, console)
     status = findings.posterior.sampling.status
     print_verdict(console, verdict_block(findings))
+
+    focus = findings.focus
+    for effects in filter(None, [focus.contrasts, focus.ratios] if focus else []):
+        contrasts = effects_table(findings, effects, MOST_ROWS)
+        print_lines(console, contrasts.caption, *contrasts.notes)
+        console.print(plain_table(console, contrasts), "")
 
     rows = parameters(findings)
     shown = featured(judged(rows), MOST_ROWS)

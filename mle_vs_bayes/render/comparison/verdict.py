@@ -56,6 +56,7 @@ def verdict_block(findings: Findings) -> Verdict:
         misfit_paragraph(findings.fit_checks),
         approximation_sentences(findings),
         *rest,
+        _interaction(findings),
         *verdict_paragraphs(findings),
         _prior_sets(findings),
         closing,
@@ -82,8 +83,10 @@ def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> It
     asked = (
         [p for p in rows if p.coefficient] or [p for p in named if not p.marginal.prior] or named
     )
+    asked = [p for p in asked if not p.partners] or asked
     if findings.alternatives:
         asked = most_disputed(findings, named, 1)
+    asked = [p for p in rows if findings.focus and p.name == findings.focus.name] or asked
     if not any(p is q for p in asked for q in told):
         told.append(asked[0])
     priors = MAIN if findings.alternatives else "the prior"
@@ -111,6 +114,16 @@ def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> It
     yield _default_prior(affected)
     yield _shape(rows, told)
     yield _wild_means(rows, findings.mle.ci_prob)
+
+
+def _interaction(findings: Findings) -> str:
+    """Keep the reader from taking a coefficient for the effect."""
+    if not findings.description.interactions:
+        return ""
+    where = "give --focus and --by, or use contrasts() in Python"
+    if findings.focus and findings.focus.contrasts:
+        where = f"see the contrasts of {name(findings.focus.name)}"
+    return f"With an interaction, no one coefficient is a predictor's effect. For that, {where}."
 
 
 def _small_shifts(findings: Findings, rows: Sequence[Parameter]) -> str:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.choice.null_within import null_within
@@ -14,6 +13,7 @@ from mle_vs_bayes.fit.evidence.hypotheses.p_values import (
     SAME_DEVIANCE,
     boundary_test,
     chi_square_test,
+    deviance_test,
 )
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
@@ -98,8 +98,7 @@ def nested_test(one: Fitted, other: Fitted, nested: bool | None, shift: float = 
             return PValue(note=notes.VANISHES.format(" or ".join(names)))
     cutoff = _cutoff(small, large)
     if (residual := cutoff.dof) and not bounds:
-        statistic = float(np.expm1(deviance / cutoff.observations) * residual / dof)
-        return PValue(float(special.fdtrc(dof, residual, statistic)), "F", statistic, dof, residual)
+        return deviance_test(deviance, dof, cutoff)
     if residual == 0 and not bounds:
         return PValue(note=SATURATED)
     if bounds == 1:

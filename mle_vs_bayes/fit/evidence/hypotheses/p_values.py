@@ -9,6 +9,7 @@ from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.hypotheses.null_fit import NullFit, lost_parameters, vanishing
 from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
 from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
+from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.gaussian import GaussianLikelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.families import facts, parameters
@@ -78,6 +79,15 @@ def likelihood_test(likelihood: Likelihood, mle: MLEFit, null: Null) -> Likeliho
 
 def chi_square_test(deviance: float, dof: int) -> PValue:
     return PValue(float(special.chdtrc(dof, deviance)), "chi-square", deviance, dof)
+
+
+def deviance_test(deviance: float, dof: int, cutoff: Cutoff) -> PValue:
+    """Test several coefficients at once: by F where the cutoff is a t's, and else by chi-square."""
+    deviance = max(float(deviance), 0.0)
+    if not (residual := cutoff.dof):
+        return chi_square_test(deviance, dof)
+    statistic = float(np.expm1(deviance / cutoff.observations) * residual / dof)
+    return PValue(float(special.fdtrc(dof, residual, statistic)), "F", statistic, dof, residual)
 
 
 def boundary_test(deviance: float, dof: int) -> PValue:

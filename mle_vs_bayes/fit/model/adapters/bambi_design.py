@@ -13,6 +13,7 @@ from mle_vs_bayes.annotation import Columns, Design, GroupEffects, Term
 from mle_vs_bayes.fit.backend.functions import constant
 from mle_vs_bayes.fit.backend.internals import priors_set_later
 from mle_vs_bayes.fit.model.quantities import row_names
+from mle_vs_bayes.inputs.formulas.groups import GROUP_SUM
 
 CENTRED = "_centered"
 _RATIOS = {
@@ -41,8 +42,13 @@ def design_of(spec: Any, model: pm.Model, centred: Collection[str]) -> Design:
     for term in parent.common_terms.values():
         X = np.asarray(term.data, dtype=float).reshape(len(term.data), -1)
         matrices[label_of(term)] = X - X.mean(axis=0) if spec.center_predictors and intercept else X
-        terms.append(Term(term.name, rows(term)))
+        factors = tuple(str(part.name) for part in term.term.components)
+        terms.append(Term(term.name, rows(term), False, factors, columns_of(spec, [term])))
     parts = spec.conditional_parameters.values()
+    used = [t for part in parts for t in (*part.common_terms.values(), *part.offset_terms.values())]
+    varying = [t.term.expr for part in parts for t in part.group_specific_terms.values()]
+    names = {*columns_of(spec, used), *(name for term in varying for name in term.var_names)}
+    groups = tuple(_normal_effects(parent.group_specific_terms.values(), model))
     second_column = {
         "trials": response.term.kind == "proportion",
         "censoring": response.is_censored,
@@ -55,8 +61,9 @@ def design_of(spec: Any, model: pm.Model, centred: Collection[str]) -> Design:
         link=link,
         ratio=_RATIOS.get((spec.family.name, link), ""),
         terms=tuple(terms),
-        predictors=columns_of(spec, [t for part in parts for t in part.common_terms.values()]),
-        groups=tuple(_normal_effects(parent.group_specific_terms.values(), model)),
+        predictors=tuple(name for name in spec.data.columns if name in names),
+        groups=groups,
+        group_sum=GROUP_SUM if groups else "",
         extras={role: response.data[:, 1] for role, present in second_column.items() if present},
         noise=tuple(label_of(p) for n, p in spec.marginal_parameters.items() if n in _NOISE_SCALES),
     )
@@ -97,6 +104,8 @@ def _normal_effects(terms: Iterable[Any], model: pm.Model) -> Iterator[GroupEffe
             correlated=False,
             latent=latent,
             parameters=tuple(rv.name for rv in model.free_RVs if rv in inputs),
+            root=f"{label} root",
+            centred=latent == label,
         )
 
 

@@ -5,6 +5,7 @@ Bambi is never imported here: whoever has one of its models has loaded it.
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 from unittest.mock import patch
 
@@ -29,8 +30,11 @@ from mle_vs_bayes.fit.model.adapters.bambi_design import (
     design_of,
     label_of,
 )
+from mle_vs_bayes.fit.model.adapters.bambi_predictor import predictor_of
 from mle_vs_bayes.fit.model.surgery import Replacement, free_variable, replace_priors
 from mle_vs_bayes.inputs.columns.unused import unused_columns
+from mle_vs_bayes.inputs.formulas.expressions import parse_expression
+from mle_vs_bayes.inputs.formulas.responses import untransformed
 
 # A `pm.Model` or a `bambi.Model`.
 type AnyModel = pm.Model | Any
@@ -109,20 +113,25 @@ def _converted(spec: Any) -> pm.Model:
         latent=[name for name in names if name in hidden] if horseshoes else None,
         design=design,
         default_variables=default_variables(spec, centred),
-        **_for_the_checks(spec, design),
+        **_about_the_rows(spec, design, list(centred)),
     )
 
 
-def _for_the_checks(spec: Any, design: Design) -> dict[str, Any]:
+def _about_the_rows(spec: Any, design: Design, centred: list[str]) -> dict[str, Any]:
     """Return the fields of `Annotation` that tell the rows' predictors, labels and weights."""
     response, parts = spec.response_term, spec.conditional_parameters.values()
     groups = [term for part in parts for term in part.group_specific_terms.values()]
     used = [*design.predictors, *columns_of(spec, [response, *groups])]
-    rows = spec.data.dropna(subset=used).reset_index(drop=True)
+    rows = spec.data.dropna(subset=used)
     found: dict[str, Any] = {}
     if len(rows) == response.shape[0]:
         found["covariates"] = rows[list(design.predictors)]
         found["unused"] = unused_columns(rows, rows.index, pd.Index(used))
+        links = sys.modules["bambi.backend"].PyMCModel.INVLINKS | _EXACT_LINKS
+        found["predictor"] = predictor_of(spec, design, centred, rows, links)
+        with suppress(InputError, KeyError):  # Only arithmetic on columns is a transformation.
+            left = parse_expression(response.name, list(map(str, rows.columns)))
+            found["transformed"] = tuple(untransformed(left, rows))
     if response.is_weighted:
         likelihood = sys.modules["bambi.backend.utils"].get_distribution_from_likelihood
         found["weights"] = Weights(response.data[:, 1], likelihood(spec.family.likelihood))

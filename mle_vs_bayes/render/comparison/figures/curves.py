@@ -30,6 +30,7 @@ MLE_LIMITS = Mark("Its interval", theme.LIKELIHOOD, width=1)
 POSTERIOR_BAND = Mark("Posterior mean and interval", theme.POSTERIOR, width=1.5, fill=0.16)
 MLE_POINTS = replace(theme.MLE, label="At the MLE, with interval")
 POSTERIOR_POINTS = replace(theme.MEAN, label="Posterior mean, with interval")
+OTHERS = Mark("The other panels, at the MLE", theme.PRIOR, width=0.7)
 
 _MOST_PANELS = 6
 _MOST_POINTS = 600
@@ -51,10 +52,16 @@ def curve_figure(
     panels: list[Panel] = []
     marks = [DATA]
     for view, kind, mle, posterior in expected + new:
-        title = f"{kind}: {view.title}" if view.title else kind
+        title = f"{kind}: {view.title}" if view.title and new else view.title or kind
         ax = new_axes(title, view.x_label)
         contrast = view.contrast if kind == "Expected value" else None
         marks += _draw(ax, view, mle, posterior if with_posterior else None, contrast)
+        alike = [v for v in views if (v.x, v.y_label) == (view.x, view.y_label)]
+        for other in () if view.categories or new else alike:
+            if other is not view and other.mle:
+                ax.plot(other.x, other.mle.centre, **OTHERS.stroke(), zorder=1.5)
+                marks.append(OTHERS)
+        set_y(ax, *_heights(alike), view.y_label)
         alt = f"{title}. {view.y_label} against {view.x_label}"
         panels.append(to_panel(ax, f"data-{len(panels) + 1}", alt))
     has_limits = MLE_LIMITS in marks or MLE_POINTS in marks
@@ -120,7 +127,6 @@ def _draw(
     if contrast:
         marks.append(Mark(contrast[0], theme.INK, width=1.4, dashes=(1, 1.6)))
         ax.plot(x, contrast[1], **marks[-1].stroke())
-    set_y(ax, *_heights(view), view.y_label)
     return marks
 
 
@@ -137,9 +143,9 @@ def _points(ax: Axes, view: CurveView, *, jitter: float) -> None:
     )
 
 
-def _heights(view: CurveView) -> tuple[float, float]:
-    """Return one y range for both panels: all the data, and the bands unless they run wild."""
-    bands = [b for b in (view.mle, view.posterior, view.plug_in, view.predictive) if b]
-    core = np.concatenate([view.points.y, *(b.centre for b in bands)])
+def _heights(views: Sequence[CurveView]) -> tuple[float, float]:
+    """Return one y range for some panels: all the data, and the bands unless they run wild."""
+    bands = [b for v in views for b in (v.mle, v.posterior, v.plug_in, v.predictive) if b]
+    core = np.concatenate([*(v.points.y for v in views), *(b.centre for b in bands)])
     limits = np.concatenate([span(core), *(b.lower + b.upper for b in bands)])
     return padded(np.clip(span(limits), *padded(core, 1.2)))

@@ -27,7 +27,10 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
     quoted = Quoted.of(t.row.estimates, t.row.precision)
     if t.ratio and not overflows(test.null) and (ratios := exponentiated(t.row)):
         centre, estimated = f"median {t.ratio}", e.status in ("ok", "infinite")
-        subject, scale = f"the {t.ratio} for {name(t.row.name)}", f"the log {t.ratio}"
+        subject, scale = (
+            f"the {t.ratio} for {name(t.row.name)}{t.row.condition}",
+            f"the log {t.ratio}",
+        )
         quoted, null = ratios, exact(math.exp(test.null), 4)
 
     # In a paper it is "p = 0.03", unless the parameter has that name.

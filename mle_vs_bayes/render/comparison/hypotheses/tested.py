@@ -71,7 +71,7 @@ class Tested:
         if self.test.log_bf10 < 0:
             return "the null"
         effect = self.row.coefficient and self.test.null == 0
-        return "an effect" if effect else f"a value other than {self.null}"
+        return f"an effect{self.row.condition}" if effect else f"a value other than {self.null}"
 
     @property
     def evidence(self) -> str:

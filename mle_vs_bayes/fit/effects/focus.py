@@ -1,0 +1,137 @@
+"""What a report is about: a predictor's means and contrasts, with what the prior did to each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.effects.means import Means
+from mle_vs_bayes.fit.effects.rows import with_rows
+from mle_vs_bayes.fit.effects.terms import term_tests
+from mle_vs_bayes.fit.evidence.fitted import Fitted
+from mle_vs_bayes.fit.influence import measures
+from mle_vs_bayes.fit.influence.flat import FlatPosterior, PriorRemoval
+from mle_vs_bayes.fit.influence.shifts import Shifts
+from mle_vs_bayes.fit.likelihood.base import Likelihood
+from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
+from mle_vs_bayes.fit.model.priors.draws import joined_draws
+from mle_vs_bayes.fit.model.priors.replacement import Priors
+from mle_vs_bayes.fit.model.quantities import Quantity, quantities_of
+from mle_vs_bayes.fit.predictive.averages import NoSlope
+from mle_vs_bayes.fit.predictive.grid import Grid, predictors_of
+from mle_vs_bayes.fit.sampling.draws import Draws
+from mle_vs_bayes.inputs.columns.select import namesakes
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.results.comparison import Curve, Effect, Focus
+
+
+def read_focus(likelihood: Likelihood, focus: str | None, by: str | None) -> Focus | None:
+    """Raise `InputError` unless it names a predictor or a row. A predictor comes first."""
+    if focus is None:
+        if by is not None:
+            raise InputError(f"by={by!r} splits the effect of a focus, so give focus too.")
+        return None
+    about, rows = annotation_of(likelihood.factors.model), [q.name for q in likelihood.quantities]
+    columns = predictors_of(about.predictor, about.design) if about.predictor else []
+    if about.predictor and isinstance(focus, str) and namesakes(focus, columns):
+        grid = Grid.of(about.predictor, about.design, focus, by)
+        return Focus(grid.x, grid.by)
+    if focus not in rows:
+        choices = list_choices(str(focus), dict.fromkeys([*columns, *rows]))
+        raise InputError(f"The focus {focus!r} is neither a predictor nor a row. {choices}")
+    if by is not None:
+        raise InputError(f"by needs a predictor as the focus, and {focus!r} is a row.")
+    return Focus(focus, is_row=True)
+
+
+def complete_focus(focus: Focus, means: Means, fitted: Fitted, prior: Values) -> Focus:
+    """Add a predictor's tables. `prior` has draws of the parameters from their priors, if any."""
+    read = _Readings(fitted, prior).of if means.predictions.draws else lambda effects, *_: effects
+    table = partial(means.table, focus.name, focus.by)
+    at, averages = None, table(None, "mean")
+    try:
+        differences = table(at, "difference", read)
+    except NoSlope:
+        column = means.predictions.predictor.rows[focus.name]
+        differences = table(at := [column.min(), column.max()], "difference", read)
+    with_ratios = means.has_ratios and differences.scale != "slope"
+    return replace(
+        focus,
+        means=averages,
+        contrasts=differences,
+        ratios=table(at, "ratio", read) if with_ratios else None,
+        terms=term_tests(fitted),
+    )
+
+
+@dataclass(frozen=True)
+class _Readings:
+    """Takes the priors away with the parameters as the rows, and computes contrasts from those."""
+
+    fitted: Fitted
+    prior: Values
+
+    def of(
+        self, effects: list[Effect], values: Callable[[Values], Array], cutoffs: list[Cutoff]
+    ) -> list[Effect]:
+        level, known = self.fitted.mle.cutoff.ci_prob, dict[bytes, Array]()
+        if not self.fitted.mle.points:
+            return effects
+
+        def shifts(flat: FlatPosterior) -> Shifts:
+            sides = {"flat": flat.flat, "own": flat.own, "paired": flat.paired}
+            for name, side in sides.items():
+                if side and (key := side.values.tobytes()) not in known:
+                    known[key] = values(self._by_name(side.values))
+                sides[name] = side and replace(side, values=known[key])
+            return Shifts(replace(flat, **sides), level)  # type: ignore[arg-type]
+
+        marginals = [effect.marginal for effect in effects]
+        if flat := self._removal.flat_posterior(lambda rough: shifts(rough).decisive):
+            rows = [Quantity(e.estimate.name, "", i, ()) for i, e in enumerate(effects)]
+            marginals = list(shifts(flat).measured(rows, [e.estimate for e in effects], marginals))
+        before = values(self.prior).T if self.prior else np.full((len(effects), 1), np.nan)
+        read = []
+        for effect, m, draws, cutoff in zip(effects, marginals, before, cutoffs, strict=True):
+            e, own = effect.estimate, effect.marginal
+            m = replace(m, conflict_p=measures.conflict_p(e, draws, Curve(), cutoff))
+            # No MAP is sought for a contrast, so its median shows any pull.
+            influence = measures.classify(e, replace(m, mode=m.median))
+            m = replace(m, lower=own.lower, upper=own.upper, influence=influence)
+            read.append(effect if np.isnan(own.mean) else replace(effect, marginal=m))
+        return read
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return list(self.fitted.pipeline.likelihood.space.transforms)
+
+    def _by_name(self, table: Array) -> Values:
+        """Undo `_as_rows`. What the likelihood does not use stays at its start."""
+        start, count = self.fitted.pipeline.likelihood.factors.start, len(table)
+        ends = np.cumsum([start[name].size for name in self._names])[:-1]
+        parts = zip(self._names, np.hsplit(table, ends), strict=True)
+        held = {name: np.broadcast_to(v, (count, *v.shape)) for name, v in start.items()}
+        return held | {name: part.reshape(count, *start[name].shape) for name, part in parts}
+
+    def _as_rows(self, priors: Priors, draws: Draws) -> Draws:
+        if not draws.parameters:
+            return draws
+        joined, shape = joined_draws(priors, draws.parameters), draws.quantities.shape[:2]
+        columns = [np.reshape(joined[name], (*shape, -1)) for name in self._names]
+        return replace(draws, quantities=np.concatenate(columns, axis=2, dtype=float))
+
+    @cached_property
+    def _removal(self) -> PriorRemoval:
+        fitted, pipeline = self.fitted, self.fitted.pipeline
+        rows = [q for name in self._names for q in quantities_of(pipeline.likelihood.factors, name)]
+        return PriorRemoval(
+            pipeline.density.with_likelihood(with_rows(pipeline.likelihood, rows)),
+            fitted.mle,
+            self._as_rows(pipeline.priors, fitted.draws),
+            lambda priors: self._as_rows(priors, fitted.under(priors)),
+            pipeline.settings.seed,
+        )

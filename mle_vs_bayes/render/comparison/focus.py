@@ -1,0 +1,131 @@
+"""The report's section on its focus: a predictor's contrasts and means, and the formula's terms."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from mle_vs_bayes.render.comparison import tables
+from mle_vs_bayes.render.comparison.parameters import Parameter, trusted
+from mle_vs_bayes.render.page.document import Block, Column, Table
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.evidence import bayes_factor, method, p_number, zellner_siow
+from mle_vs_bayes.render.page.numbers import MISSING, Precision, exact, fixed, percent
+from mle_vs_bayes.render.page.phrases import names, sentences, subjects_by_remark
+from mle_vs_bayes.results.comparison import Effect, Effects, Findings, TermTest
+
+MOST_ROWS = 40
+_LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with prior"
+
+
+def focus_blocks(findings: Findings) -> Iterator[Block]:
+    if focus := findings.focus:
+        for effects in filter(None, [focus.contrasts, focus.ratios, focus.means]):
+            yield effects_table(findings, effects, MOST_ROWS)
+        if focus.terms:
+            yield terms_table(findings, focus.terms)
+
+
+def effect_rows(effects: Effects) -> list[Parameter]:
+    """Return each mean or contrast as a row, which is written as a parameter is."""
+    digits = Precision.of_ratios if effects.scale == "ratio" else Precision.of
+    return [
+        Parameter(i, e.name, e, m, *[math.nan] * 3, digits((e.lower, e.upper), (m.lower, m.upper)))
+        for i, (e, m) in enumerate((row.estimate, row.marginal) for row in effects.rows)
+    ]
+
+
+def effects_table(findings: Findings, effects: Effects, most: int | None = None) -> Table:
+    """Return the means, or the contrasts with their tests and the prior's reading."""
+    level, alpha = percent(findings.mle.ci_prob), 1 - findings.mle.ci_prob
+    tested, rows = effects.scale != "mean", effect_rows(effects)[:most]
+    alone = ["MLE", f"{level} confidence", *["p-value"] * tested]
+    alone += ["Adjusted"] * bool(effects.adjustment)
+    with_prior = ["Mean", f"{level} credible"]
+    with_prior += [f"P(above {int(effects.scale == 'ratio')})"] * tested
+    reading = Column("Reading", numeric=False)
+    columns = [
+        Column(", ".join(["Contrast" if tested else effects.x, *effects.index[1:]]), numeric=False),
+        *(Column(heading, fit="likelihood", group=_LIKELIHOOD) for heading in alone),
+        *(Column(heading, fit="posterior", group=_POSTERIOR) for heading in with_prior),
+        reading,
+    ]
+    cells, heads = [], [_head(row) for row in effects.rows]
+    for head, row, p in zip(heads, effects.rows, rows, strict=False):
+        ours, theirs = tables.likelihood_cells(p), tables.posterior_cells(p)
+        tests = [p_number(value, alpha) for value in (row.p_value, row.p_adjusted)]
+        first = [ours.mle, ours.interval, *tests][: len(alone)]
+        second = [theirs.mean, theirs.interval, _share(row.prob_above)][: len(with_prior)]
+        cells.append([head, *first, *second, tables.reading(p)])
+
+    reasons = subjects_by_remark(zip(heads, (p.estimate.reason for p in rows), strict=False))
+    notes = [f"{names(members)}: {reason}" for reason, members in reasons.items()]
+    if effects.adjustment:
+        within = f" at each value of {name(effects.by)}" if effects.by else ""
+        notes.append(
+            f"The adjusted p-value allows for all the contrasts{within}, by "
+            f"{effects.adjustment}'s method. The intervals are not adjusted."
+        )
+    if len(rows) < len(effects.rows):
+        notes.append(f"These are the first {len(rows)} of {len(effects.rows):,}; the CSV has all.")
+    table = Table(sentences(_caption(effects), *effects.notes), columns, cells, notes, paired=True)
+    table = table if tested and trusted(findings) else table.without(reading)
+    return table if trusted(findings) else table.without("posterior")
+
+
+def terms_table(findings: Findings, terms: Sequence[TermTest]) -> Table:
+    """Return each term's test beside its default Bayes factor."""
+    columns = [
+        Column("Term", numeric=False),
+        Column("Test", numeric=False, fit="likelihood", group="Data alone"),
+        Column("p-value", fit="likelihood", group="Data alone"),
+        *(
+            Column(h, fit="posterior", group="With a prior for testing")
+            for h in ("BF₁₀", "Log BF₁₀")
+        ),
+    ]
+    cells = [
+        [
+            t.name,
+            method(t.p) if t.p.reference else MISSING,
+            p_number(t.p.value, 1 - findings.mle.ci_prob),
+            bayes_factor(t.log_bf10) if math.isfinite(t.log_bf10) else MISSING,
+            fixed(t.log_bf10),
+        ]
+        for t in terms
+    ]
+    scales = sorted({t.r for t in terms if math.isfinite(t.log_bf10)})
+    caption = sentences(
+        "Does each term matter? It is dropped from a model that has the other terms, but no "
+        "interaction that holds it (type II).",
+        f"BF₁₀ is the Bayes factor for keeping it, under the default {zellner_siow(scales)}, "
+        "whatever priors the estimates have."
+        if scales
+        else "",
+    )
+    sharing = subjects_by_remark((t.name, t.p.note) for t in terms)
+    notes = [f"{names(members)}: {note}" for note, members in sharing.items()]
+    return Table(caption, columns, cells, notes, paired=True)
+
+
+def _head(row: Effect) -> str:
+    return ", ".join(exact(v, 6) if isinstance(v, float) else str(v) for v in row.labels)
+
+
+def _share(share: float) -> str:
+    """A share of the draws has no far tail."""
+    return "> 0.99" if share > 0.99 else "< 0.01" if share < 0.01 else fixed(share)
+
+
+def _caption(effects: Effects) -> str:
+    x, response = name(effects.x), name(effects.response)
+    mean = f"the {'geometric mean of' if effects.geometric else 'expected'} {response}"
+    if effects.index[-1] == "class" and effects.by != "class":
+        mean = f"the probability of each class of {response}"
+    elif effects.response.startswith("P("):
+        mean = f"the average {response}"
+    by = f", at each value of {name(effects.by)}" if effects.by else ""
+    return {
+        "mean": f"Means: {mean} for each value of {x}{by}.",
+        "difference": f"Differences in {mean} between values of {x}{by}.",
+        "ratio": f"Ratios of {mean} between values of {x}{by}.",
+        "slope": f"The average change in {mean} for each unit of {x}{by}.",
+    }[effects.scale]
