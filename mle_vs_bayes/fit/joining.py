@@ -1,4 +1,4 @@
-"""Run both fits and join their findings, reusing whatever an earlier result has that still holds."""
+"""Run both fits and join their findings, reusing what still holds of an earlier result."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -82,7 +82,7 @@ def draws_in(tree: xr.DataTree, group: str, factors: FactoredModel) -> Values:
 def predictions_of(fitted: Fitted, draws: Values) -> Predictions | None:
     likelihood, seed = fitted.pipeline.likelihood, fitted.pipeline.settings.seed
     predictor = annotation_of(likelihood.factors.model).predictor
-    return predictor and Predictions(likelihood, predictor, fitted.mle, draws, seed)
+    return Predictions(likelihood, predictor, fitted.mle, draws, seed) if predictor else None
 
 
 def join(

@@ -243,7 +243,7 @@ class Effects:
 
 @dataclass(frozen=True)
 class TermTest:
-    """A type II test of a term, with the Bayes factor under Zellner and Siow's prior of scale `r`."""
+    """A term's type II test, with the Bayes factor under Zellner and Siow's prior of scale `r`."""
 
     name: str
     df: int

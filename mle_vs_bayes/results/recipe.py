@@ -57,7 +57,9 @@ class Recipe:
     def with_options(self, options: Mapping[str, Any]) -> Self:
         """Return a copy with other values for some of the `options`."""
         empty: dict[str, Any] = {name: {} for name in ("priors", "prior_sets", "null")}
-        given = {name: empty.get(name) if v is None else v for name, v in options.items()}
+        given: dict[str, Any] = {
+            name: empty.get(name) if v is None else v for name, v in options.items()
+        }
         shared = {f.name: given.pop(f.name) for f in fields(Settings) if f.name in given}
         return replace(self, settings=replace(self.settings, **shared), **given)
 
@@ -91,7 +93,9 @@ class Recipe:
         record, build = json.loads(group["json"].to_numpy().tobytes()), None
         if "build" in record:
             saved = dict(record["build"])
-            tables = {k: _restored(saved[k], k, group) for k in ("table", "written")}
+            tables: dict[str, Any] = {
+                k: _restored(saved[k], k, group) for k in ("table", "written")
+            }
             build = Build(str(saved["model"]), dict(saved["options"]), marks=dict(saved["marks"]))
             build = replace(build, **tables)
         ends = tuple(np.array(x, dtype=float) for x in record["ends"])

@@ -123,7 +123,7 @@ class Means:
             numbers = self.predictions.predictor.rows[grid.x].dtype.kind in "iuf"
             names = [text(level) if numbers else str(level) for level in levels]
             heads = [(f"{names[j]} {sign} {names[i]}", (i, j)) for i, j in pairs]
-        classes = [(name,) for name in self.predictions.predictor.classes] or [()]
+        classes: list[Any] = [(name,) for name in self.predictions.predictor.classes] or [()]
         for head, places in heads:
             for p, panel in enumerate(panels):
                 for k, outcome in enumerate(classes):

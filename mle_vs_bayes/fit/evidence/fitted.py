@@ -27,7 +27,7 @@ class Fitted:
     _others: dict[frozenset, Draws] = field(default_factory=dict, compare=False)
 
     def under(self, priors: Priors) -> Draws:
-        """Draw under other priors, once, since the rows and the contrasts want the same flat ones."""
+        """Draw under other priors, once: the rows and the contrasts want the same flat ones."""
         key = frozenset((name, prior.text) for name, prior in priors.chosen.items())
         if key not in self._others:
             self._others[key] = self.pipeline.resample(self.mle, priors)

@@ -151,8 +151,8 @@ class Averages:
             {v: a + sign * step * slopes[v] if v in slopes else a for v, a in base.items()}
             for sign in (-0.5, 0.5)
         ]
-        sides = [self._averaged(side, weights) for side in sides]
-        return replace(self._joined(sides, weights, sampled), width=step)
+        both = [self._averaged(side, weights) for side in sides]
+        return replace(self._joined(both, weights, sampled), width=step)
 
     def _runs(self, table: pd.DataFrame, rows: pd.DataFrame) -> list[slice]:
         width = sum(np.prod(v.get_value(borrow=True).shape[1:]) for v in self._inputs.values())
@@ -191,7 +191,7 @@ class Averages:
         return inputs if weights is None else self._averaged(inputs, weights)
 
     def _derivatives(self, x: str, rows: pd.DataFrame, table: pd.DataFrame) -> tuple[Data, Data]:
-        """Return the inputs and their slopes by `x`, within its range, since a spline ends there."""
+        """Return the inputs and their slopes by `x`, within its range, where a spline ends."""
         fitted, values = self.predictions.predictor.rows[x], rows[x].to_numpy(float)
         low, high = float(fitted.min()), float(fitted.max())
         # Near 0 the step shrinks, for the sake of a log or a root.
@@ -222,7 +222,7 @@ class Averages:
         return base, found
 
     def _rows(self, table: pd.DataFrame, most: int) -> tuple[pd.DataFrame, Array, int]:
-        """Return the distinct rows of the other predictors, their weights, and any sample's size."""
+        """Return the distinct rows of the other predictors, their weights, and a sample's size."""
         predictions = self.predictions
         rows = predictions.design.covariates(predictions.predictor.rows).drop(columns=list(table))
         if not rows.shape[1]:

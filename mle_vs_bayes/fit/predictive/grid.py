@@ -53,7 +53,7 @@ class Grid:
         axes = [name for name in (x, by) if name is not None]
         if slope and is_number(rows[x]) and x not in given:
             axes.remove(x)
-        values = {name: given.pop(name, None) or _usual(rows[name]) for name in axes}
+        values = {name: given.pop(name, []) or _usual(rows[name]) for name in axes}
         if several := [name for name, held in given.items() if held[1:]]:
             raise InputError(
                 f"at can hold {several[0]!r} at one value. For several, give it as by."

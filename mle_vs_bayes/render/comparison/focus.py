@@ -26,9 +26,10 @@ def focus_blocks(findings: Findings) -> Iterator[Block]:
 
 def effect_rows(effects: Effects) -> list[Parameter]:
     """Return each mean or contrast as a row, which is written as a parameter is."""
+    nan = math.nan  # It has no MAP to measure a shift by.
     digits = Precision.of_ratios if effects.scale == "ratio" else Precision.of
     return [
-        Parameter(i, e.name, e, m, *[math.nan] * 3, digits((e.lower, e.upper), (m.lower, m.upper)))
+        Parameter(i, e.name, e, m, nan, nan, nan, digits((e.lower, e.upper), (m.lower, m.upper)))
         for i, (e, m) in enumerate((row.estimate, row.marginal) for row in effects.rows)
     ]
 

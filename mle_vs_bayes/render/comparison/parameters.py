@@ -31,7 +31,7 @@ URGENCY: tuple[Influence, ...] = (
 class Parameter:
     """One row of the summary table. `position` counts from 0, and `label` names it in a figure.
 
-    A `coefficient` whose term is part of an interaction has the other predictors there as `partners`.
+    A `coefficient` whose term is part of an interaction has the other predictors as `partners`.
     """
 
     position: int

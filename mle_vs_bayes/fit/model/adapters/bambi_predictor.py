@@ -118,7 +118,7 @@ class _Response:
         for term in self.groups:
             (index, Z), sd = term.declared.keys, model[term.declared.parameters[0]]
             named |= {index: pt.lvector(), Z: pt.dmatrix()}
-            named[term.declared.root] = pt.ravel(sd) * np.eye(len(term.declared.kinds))
+            named[term.declared.root] = sd.ravel() * np.eye(len(term.declared.kinds))
         own = {n: model[v] if isinstance(v, str) else v for n, v in self.constants.items()}
         for name, formula in self.formulas.items():
             X = named[f"{name} X"] = pt.dmatrix()
@@ -232,7 +232,7 @@ def _typed(spec: Any, rows: pd.DataFrame, design: Design) -> pd.DataFrame:
 def _formula(spec: Any, name: str, centred: Collection[str], links: Mapping) -> _Formula:
     part = spec.conditional_parameters[name]
     intercept = part.intercept_term and label_of(part.intercept_term)
-    terms, centre = part.common_terms.values(), 0.0
+    terms, centre = part.common_terms.values(), np.zeros(1)
     if intercept in centred:
         centre = np.column_stack([term.data for term in terms]).mean(axis=0)
     return _Formula(
@@ -258,7 +258,7 @@ def _groups(spec: Any, term: Any, declared: GroupEffects, table: pd.DataFrame) -
 
 
 def _detached(term: Any) -> Any:
-    """Copy a term with just the names that it uses. It holds all its author's, which may not pickle."""
+    """Copy a term with just the names that it uses. Its author's others may not pickle."""
     term = copy(term)
     term.components = list(map(copy, getattr(term, "components", ())))
     for part in term.components:
