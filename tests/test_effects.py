@@ -13,8 +13,15 @@ from click.testing import CliRunner
 from scipy import special, stats
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.cli import main
+from mle_vs_bayes.inputs.files.options import AS_FOUND
+from mle_vs_bayes.inputs.model_files.build import build_file
+from mle_vs_bayes.inputs.model_files.catalogue import built_in_names
+from mle_vs_bayes.inputs.model_files.rebuilding import parts_of
 from mle_vs_bayes.results import storage
+from mle_vs_bayes.results.recipe import Recipe
+from mle_vs_bayes.results.settings import Settings
 
 SWEEP = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/effects.py"))
 DATA = SWEEP["simulate"](0)
@@ -100,3 +107,13 @@ def test_a_folder_cannot_run_code(saved, tmp_path, change, message):
     (tmp_path / "results.nc").write_bytes(storage.to_netcdf(findings, tree))
     with pytest.raises(mvb.InputError, match=message):
         mvb.load(tmp_path).means("b")
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_the_saved_columns_build_the_same_model(name):
+    model = mvb.build(name)
+    recipe = Recipe.from_dataset(Recipe(Settings(), build=annotation_of(model).build).to_dataset())
+    again = build_file(*parts_of(recipe.build), AS_FOUND, recipe.build.options)
+    assert again.coords == model.coords
+    for data in model.data_vars:
+        np.testing.assert_array_equal(again[data.name].get_value(), data.get_value())

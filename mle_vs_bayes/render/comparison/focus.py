@@ -122,7 +122,7 @@ def _caption(effects: Effects) -> str:
     if effects.index[-1] == "class" and effects.by != "class":
         mean = f"the probability of each class of {response}"
     elif effects.response.startswith("P("):
-        mean = f"the average {response}"
+        mean = response
     by = f", at each value of {name(effects.by)}" if effects.by else ""
     return {
         "mean": f"Means: {mean} for each value of {x}{by}.",
