@@ -8,11 +8,11 @@ UNUSED = "The likelihood does not depend on it, so every value fits the data equ
 PLATEAU = (
     "A whole range of values fits the data equally well once the other parameters are adjusted."
 )
-RISES_ON = (
+MAXIMUM_BEYOND_SUPPORT = (
     "The likelihood is higher still beyond {:g}, the last value that its prior lists. List more "
     "values to find the maximum."
 )
-REACHES_ON = "The data also support values beyond {:g}, the last that its prior lists."
+INTERVAL_BEYOND_SUPPORT = "The data also support values beyond {:g}, the last that its prior lists."
 TIED = "Several of its values fit the data equally well."
 EXACT_FIT = (
     "The model fits every observation exactly, so the likelihood grows without limit as the noise "
@@ -80,11 +80,11 @@ SPIKES = (
     "are set aside, and the estimates are the highest ordinary peak."
 )
 
-PILES_UP = (
+UNBOUNDED_POSTERIOR = (
     "The posterior piles up without limit as {!r} shrinks, because the model can fit observations "
     "exactly. A prior that vanishes at zero, such as an InverseGamma, would make it proper."
 )
-UNCONFINED = (
+IMPROPER_POSTERIOR = (
     "The prior on {!r} is flat and the data do not confine it, so the posterior's total "
     "probability is infinite. Give it a proper prior."
 )

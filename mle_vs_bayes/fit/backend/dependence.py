@@ -11,7 +11,7 @@ from mle_vs_bayes.fit.backend.functions import Tensor
 from mle_vs_bayes.fit.backend.linearity import is_linear
 
 
-def moving_variables(
+def dependents(
     outputs: Sequence[Tensor], inputs: Collection[Tensor], blockers: Collection[Tensor] = ()
 ) -> set[Tensor]:
     """Find what depends on the values, not just shapes, of `inputs`, except through `blockers`."""
@@ -27,7 +27,7 @@ def linear_leaves(output: Tensor, inputs: Collection[Tensor]) -> list[Tensor]:
 
     For X @ beta + (tau * z)[group], that leaves beta and tau * z.
     """
-    dependent = moving_variables([output], inputs)
+    dependent = dependents([output], inputs)
     leaves, queue = [], [output] if output in dependent else []
     for variable in queue:
         parents = [p for p in variable.owner.inputs if p in dependent] if variable.owner else []

@@ -17,10 +17,10 @@ from pytensor.tensor.math import Sum
 
 from mle_vs_bayes.fit.backend.functions import Tensor
 from mle_vs_bayes.fit.backend.rewrites import (
-    choose_first,
     complement_of_sigmoid,
     sigmoid_is_a_probability,
     subtract_data_first,
+    switch_inside_softplus,
 )
 
 
@@ -47,7 +47,12 @@ def stabilised(output: Tensor) -> Tensor:
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
     output = rewrite_pregrad(graph.outputs[0])
     graph = FunctionGraph(outputs=[output], clone=True, copy_inputs=False, copy_orphans=False)
-    rewrites = choose_first, complement_of_sigmoid, sigmoid_is_a_probability, subtract_data_first
+    rewrites = (
+        switch_inside_softplus,
+        complement_of_sigmoid,
+        sigmoid_is_a_probability,
+        subtract_data_first,
+    )
     in2out(*rewrites).rewrite(graph)
     return graph.outputs[0]
 

@@ -17,7 +17,7 @@ from numba.extending import intrinsic, register_jitable
 from mle_vs_bayes.numerics.log_density import Array
 
 # What an instruction does with its three cells. CALL calls the C function whose address is in the
-# third, and CALL_2 passes it two numbers. DIGAMMA is a CALL whose slope is known.
+# third, and CALL_2 passes it two numbers. DIGAMMA is a CALL whose score is known.
 Step = IntEnum(  # type: ignore[misc]
     "Step",
     "ADD MUL SUB DIV SELECT LESS AT_MOST EQUAL MAX MIN ABS FLOOR SQRT POW EXP EXPM1 LOG LOG1P "
@@ -62,7 +62,7 @@ def lineariser() -> Callable[[Array, Array, Array], None]:
 
 
 @cache
-def pusher() -> Callable[[Array, Array, Array, Array], None]:
+def forward_mode() -> Callable[[Array, Array, Array, Array], None]:
     """Return a function that carries a change in the given cells along those slopes."""
     return _cached(numba.njit, types.void(_CODE, _VECTOR, _VECTOR, _VECTOR), _push_forward)
 
@@ -193,7 +193,7 @@ def _rare(step: int, a: float, b: float, c: float) -> float:
 
 @_inner
 def _slopes(step: int, a: float, b: float, found: float) -> tuple[float, float]:
-    """Differentiate any step but SELECT by its first two cells. NaN is a slope that is unknown."""
+    """Differentiate any step but SELECT by its first two cells. NaN is a score that is unknown."""
     if step == Step.ADD:
         return 1.0, 1.0
     if step == Step.MUL:
@@ -326,9 +326,9 @@ def _push_forward(code: Any, slopes: Any, changes: Any, outputs: Any) -> None:
     for i in range(length):
         total = 0.0
         for j in range(3):
-            slope, change = slopes[3 * i + j], changes[code[4 * i + 2 + j]]
-            # What is fixed, or was not selected, has no effect even if its slope is NaN.
-            total += slope * change if (slope != 0) & (change != 0) else 0.0
+            score, change = slopes[3 * i + j], changes[code[4 * i + 2 + j]]
+            # What is fixed, or was not selected, has no effect even if its score is NaN.
+            total += score * change if (score != 0) & (change != 0) else 0.0
         changes[changes.size - length + i] = total
     _copy_outputs(code, changes, outputs)
 

@@ -12,7 +12,7 @@ from mle_vs_bayes.fit.backend.linearity import scalar_op
 
 
 @node_rewriter([pt.switch])
-def choose_first(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
+def switch_inside_softplus(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
     """switch(c, f(a), f(b)) is f(switch(c, a, b)), where f is softplus or minus that."""
     condition, *branches = node.inputs
     negated = all(isinstance(scalar_op(branch), ps.Neg) for branch in branches)

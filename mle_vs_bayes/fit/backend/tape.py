@@ -8,9 +8,9 @@ import numpy as np
 from mle_vs_bayes.fit.backend.machine_code import (
     CONSTANT,
     INPUT,
+    forward_mode,
     interpreter,
     lineariser,
-    pusher,
     value_numberer,
 )
 from mle_vs_bayes.numerics.log_density import Array
@@ -87,7 +87,7 @@ class Tape:
 
         def jvp(direction: Array) -> Array:
             tangents[: direction.size], found = direction, np.empty(at.stop)
-            pusher()(self.code, partials, tangents, found)
+            forward_mode()(self.code, partials, tangents, found)
             return found[at].reshape(shape)
 
         return jvp

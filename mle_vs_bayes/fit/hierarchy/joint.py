@@ -14,7 +14,7 @@ from pytensor.graph import vectorize_graph
 from pytensor.tensor.basic import Join
 from pytensor.tensor.elemwise import DimShuffle
 
-from mle_vs_bayes.fit.backend.dependence import moving_variables
+from mle_vs_bayes.fit.backend.dependence import dependents
 from mle_vs_bayes.fit.backend.functions import Tensor, Values
 from mle_vs_bayes.fit.backend.graphs import flattened, stabilised, substitute, summands
 from mle_vs_bayes.fit.backend.linearity import is_product
@@ -116,7 +116,7 @@ class Joint:
         ]
         terms = [*factors.likelihood_terms.values(), *map(factors.prior_terms.get, self.latent)]
         for name, product in scaled_forms(factors, terms):
-            moving = moving_variables([product], [factors.values[name]])
+            moving = dependents([product], [factors.values[name]])
             for side, part in enumerate(product.owner.inputs if name in self.latent else ()):
                 if part not in moving and hasattr(product.owner.op, "scalar_op"):
                     found.append(part)

@@ -15,7 +15,7 @@ from pytensor.tensor.extra_ops import CumOp
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.backend.caching import once_per_model
-from mle_vs_bayes.fit.backend.dependence import moving_variables
+from mle_vs_bayes.fit.backend.dependence import dependents
 from mle_vs_bayes.fit.backend.functions import Tensor, constant, function
 from mle_vs_bayes.fit.backend.graphs import inputs_of, stabilised
 from mle_vs_bayes.fit.backend.linearity import is_linear, is_product
@@ -53,7 +53,7 @@ def scaled_forms(factors: FactoredModel, tensors: Sequence[Tensor]) -> Iterator[
     standard = {name: unit for name in factors.values if (unit := _standard(factors, name))}
     if not standard:
         return
-    moving = {name: moving_variables(tensors, [v]) for name, v in factors.values.items()}
+    moving = {name: dependents(tensors, [v]) for name, v in factors.values.items()}
     for product in filter(is_product, ancestors(tensors)):
         operands = [{n for n in moving if part in moving[n]} for part in product.owner.inputs]
         for part, own in zip(product.owner.inputs, operands, strict=True):
@@ -76,7 +76,7 @@ def _scales(factors: FactoredModel) -> dict[str, set[str]]:
     direct = {
         name
         for name, value in factors.values.items()
-        if products and moving_variables(terms, [value], blockers).intersection(terms)
+        if products and dependents(terms, [value], blockers).intersection(terms)
     }
     found: dict[str, set[str]] = {}
     for name, product in products:
@@ -130,7 +130,7 @@ def _are_coefficients(factors: FactoredModel, names: Sequence[str]) -> bool:
     if find_rng_nodes(rows):  # A censored or mixed variable has distributions for parameters.
         rows = [factors.likelihood_terms[name] for name in factors.observed]
     rows += [t for name, t in factors.likelihood_terms.items() if name not in factors.observed]
-    moving = moving_variables(rows, [factors.values[name] for name in names])
+    moving = dependents(rows, [factors.values[name] for name in names])
     if any(v.owner and isinstance(v.owner.op, CumOp) for v in moving):
         return False  # The steps of a random walk.
     rows = [row for row in rows if row in moving] or list(factors.likelihood_terms.values())

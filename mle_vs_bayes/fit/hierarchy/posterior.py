@@ -74,7 +74,7 @@ class MarginalPosterior(LogPosterior):
         return self.sum_over_states().logp_many(x) if self.integral.exact else given_effects
 
     def point(self, x: Array, state: Array) -> Values:
-        theta = self.theta(self.space.within_limits(x))
+        theta = self.theta(self.space.clip_infinite(x))
         return {**super().point(x, state), **self.likelihood.modes_at(theta)}
 
     def theta(self, x: Array) -> Array:

@@ -6,7 +6,7 @@ The restricted likelihood integrates the coefficients out too, under flat weight
 import numpy as np
 
 from mle_vs_bayes.fit.backend.caching import once_per_model
-from mle_vs_bayes.fit.backend.dependence import moving_variables
+from mle_vs_bayes.fit.backend.dependence import dependents
 from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.hierarchy.integrals.normal import NormalIntegral, NormalModel, means_and_sds
 from mle_vs_bayes.fit.hierarchy.joint import Joint
@@ -81,7 +81,7 @@ def _restricted_model(likelihood: MarginalLikelihood) -> NormalModel | None:
     linear = [form.coordinates for form in joint.forms.values()]
     for name in (name for name in space.continuous if space.transforms[name] is None):
         value = joint.factors.values[name]
-        in_means_alone = moving_variables(others, [value]).isdisjoint(others)
+        in_means_alone = dependents(others, [value]).isdisjoint(others)
         if in_means_alone and all(is_linear(mean, [*linear, value]) for _, mean, _ in found):
             flat.append(name)
             linear.append(value)

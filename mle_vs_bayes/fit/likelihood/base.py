@@ -265,7 +265,7 @@ class Likelihood(ModelCache):
         """Evaluate every row. Infinite logs and logits give the limits of the range."""
         evaluate = self._quantity_values
         try:
-            return evaluate(self.space.within_limits(x), state, data=self.data)
+            return evaluate(self.space.clip_infinite(x), state, data=self.data)
         except UndefinedError:
             return np.full(len(self.quantities), np.nan)
 

@@ -74,9 +74,11 @@ def _cut_by_listing(
         beyond = likelihood.logp(space.state_of(point | {quantity.variable: moved}))
         drop = best.peak.value - maximise(beyond, best.peak.x).value
         if drop < -SAME_LOGP:
-            return replace(estimate, status="boundary", reason=reasons.RISES_ON.format(last))
+            return replace(
+                estimate, status="boundary", reason=reasons.MAXIMUM_BEYOND_SUPPORT.format(last)
+            )
         if 2 * drop < cutoff.deviance:
-            reason = f"{estimate.reason} {reasons.REACHES_ON.format(last)}"
+            reason = f"{estimate.reason} {reasons.INTERVAL_BEYOND_SUPPORT.format(last)}"
             estimate = replace(estimate, reason=reason)
     return estimate
 

@@ -21,7 +21,7 @@ from mle_vs_bayes.fit.mle.optima import (
     unsettled_states,
 )
 from mle_vs_bayes.fit.model.start import impossible
-from mle_vs_bayes.fit.model.surgery import flat_twin
+from mle_vs_bayes.fit.model.surgery import with_flat_priors
 from mle_vs_bayes.numerics.log_density import LOGIT_SATURATED, Array, LogDensity, pinned
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near, maximise
 from mle_vs_bayes.numerics.optimise.collapse import retreat, step_back
@@ -79,7 +79,7 @@ class MultiStart:
 
     def _without_copies(self, found: list[LocalMaximum]) -> list[LocalMaximum]:
         """Leave out a peak beyond the priors' support that only relabels one within it."""
-        inside = [self.likelihood.space.within_priors(m.peak.x).all() for m in found]
+        inside = [self.likelihood.space.in_prior_support(m.peak.x).all() for m in found]
         logps = [m.peak.value for m in compress(found, inside) if m.peak.converged]
         return [
             m
@@ -107,13 +107,13 @@ class MultiStart:
             return
         if not (leader.peak.converged and leader.quadratic.regular):
             # A search that runs off to infinity may be heading for a peak at the opposite sign.
-            flips = ~logp.is_transformed & likelihood.space.within_priors(-anchor)
+            flips = ~logp.is_transformed & likelihood.space.in_prior_support(-anchor)
             yield np.where(flips, -anchor, anchor)
         cost = size**2 * max(likelihood.factors.observations, 1000)
         count = int(np.clip(START_BUDGET / cost, 2, MOST_EXTRA_STARTS))
         pool = self._candidates(count * CANDIDATES_PER_START, anchor, leader.x, rng)
         # Only a climb leaves the priors' support, so that no far-off alias is sought out.
-        pool = np.where(likelihood.space.within_priors(pool), pool, anchor)
+        pool = np.where(likelihood.space.in_prior_support(pool), pool, anchor)
         merits = np.array([likelihood.merit(logp, x) for x in pool])
         ranked = [i for i in np.argsort(-merits) if np.isfinite(merits[i])]
         # The most promising candidates, and a spread of the rest, which may lead somewhere new.
@@ -189,7 +189,9 @@ class MultiStart:
         """Run `pm.find_MAP` on the flat model. Its word is not taken: it gives a start."""
         space = self.likelihood.space
         factors = space.factors
-        flat = flat_twin(factors.model, factors.roles, factors.start | space.constrain(x, state))
+        flat = with_flat_priors(
+            factors.model, factors.roles, factors.start | space.constrain(x, state)
+        )
         # Each step costs a pass over the data, and Newton's method finishes in far fewer.
         steps = int(np.clip(1e6 / factors.observations, 1, 200))
         # So few steps do not repay simplifying the graph, unless it loops.

@@ -7,7 +7,7 @@ import pymc as pm
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.surgery import flat_twin, potential_roles, private_copy
+from mle_vs_bayes.fit.model.surgery import potential_roles, private_copy, with_flat_priors
 from mle_vs_bayes.fit.model.unconstrained import flat_space
 
 
@@ -28,4 +28,4 @@ def flatten(model: AnyModel, *, potentials: Mapping[str, str] | None = None) -> 
         copy = private_copy(as_pymc(model))
         factors = FactoredModel(copy, potential_roles(copy, potentials))
         space = flat_space(factors, list(factors.values))
-        return flat_twin(copy, factors.roles, space.start, space.transforms)
+        return with_flat_priors(copy, factors.roles, space.start, space.transforms)

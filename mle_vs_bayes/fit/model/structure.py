@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pytensor.graph.traversal import ancestors
 
-from mle_vs_bayes.fit.backend.dependence import moving_variables
+from mle_vs_bayes.fit.backend.dependence import dependents
 from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.backend.linearity import is_linear, is_product, peel_link
 from mle_vs_bayes.fit.model.factors import FactoredModel
@@ -66,7 +66,7 @@ def _parameters(factors: FactoredModel, latent: tuple[str, ...]) -> list[str]:
     return [
         name
         for name, value in factors.values.items()
-        if name not in latent and moving_variables(terms, [value]).intersection(terms)
+        if name not in latent and dependents(terms, [value]).intersection(terms)
     ]
 
 
@@ -92,10 +92,10 @@ def _has_linear_predictors(space: UnconstrainedSpace, latent: tuple[str, ...]) -
     # PyMC mixes the mean of a negative binomial or a gamma with its shape, so look beneath that.
     if not all(facts(rv).has_moments for rv in factors.model.observed_RVs):
         return False
-    moving = moving_variables(arguments, inputs)
+    moving = dependents(arguments, inputs)
     links = {inner for link, inner in map(peel_link, ancestors(arguments)) if link != "identity"}
     predictors = [predictor for predictor in links & moving if is_linear(predictor, inputs)]
-    only_way = moving_variables(arguments, inputs, predictors).isdisjoint(arguments)
+    only_way = dependents(arguments, inputs, predictors).isdisjoint(arguments)
     return len(predictors) == 1 and only_way
 
 

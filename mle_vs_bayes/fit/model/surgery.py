@@ -93,7 +93,7 @@ def potential_roles(model: pm.Model, given: Mapping[str, str] | None) -> dict[st
     return roles
 
 
-def flat_twin(
+def with_flat_priors(
     model: pm.Model,
     roles: Mapping[str, str],
     start: Values,

@@ -99,7 +99,7 @@ class UnconstrainedSpace:
         outside = [name for name, part in self.slices.items() if not np.isfinite(x[part]).all()]
         return {**start, **{name: inside[name] for name in outside}}
 
-    def within_priors(self, x: Array) -> Array:
+    def in_prior_support(self, x: Array) -> Array:
         """Mark the coordinates of `x`, or of each of its rows, within their priors' support."""
         lower, upper = self._prior_limits
         return (lower <= x) & (x <= upper)
@@ -120,7 +120,7 @@ class UnconstrainedSpace:
 
     def constrain(self, x: Array, state: Array = NO_STATE) -> dict[str, np.ndarray]:
         """Return every parameter on its constrained scale. Infinite logs and logits give bounds."""
-        arrays = self._backward(self.within_limits(x), state)
+        arrays = self._backward(self.clip_infinite(x), state)
         return dict(zip(self.factors.values, arrays, strict=True))
 
     def constrain_draws(self, x: Array, states: Array | None = None) -> dict[str, np.ndarray]:
@@ -129,7 +129,7 @@ class UnconstrainedSpace:
         arrays = self._backward_draws({"x": x, "state": states})
         return dict(zip(self.factors.values, arrays, strict=True))
 
-    def within_limits(self, x: Array) -> Array:
+    def clip_infinite(self, x: Array) -> Array:
         return np.where(self.is_transformed & np.isinf(x), np.sign(x) * LOG_LIMIT, x)
 
     def coordinate(self, name: str, index: int) -> int | None:

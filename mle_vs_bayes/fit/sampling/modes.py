@@ -50,7 +50,9 @@ def impropriety(
             if not tail_diverges(logp, base, index, sign, width):
                 continue
             piles = index in highest.collapsed and sign * (highest.x[index] - start[index]) > 0
-            return (reasons.PILES_UP if piles else reasons.UNCONFINED).format(name)
+            return (reasons.UNBOUNDED_POSTERIOR if piles else reasons.IMPROPER_POSTERIOR).format(
+                name
+            )
     return ""
 
 

@@ -17,7 +17,7 @@ from scipy.sparse.linalg import lsmr
 
 from mle_vs_bayes.fit.backend.batches import IN_CACHE, chunks
 from mle_vs_bayes.fit.backend.caching import per_data
-from mle_vs_bayes.fit.backend.dependence import linear_leaves, moving_variables
+from mle_vs_bayes.fit.backend.dependence import dependents, linear_leaves
 from mle_vs_bayes.fit.backend.functions import Data, Tensor, function
 from mle_vs_bayes.fit.backend.graphs import stabilised, substitute, total
 from mle_vs_bayes.fit.backend.linearity import is_linear
@@ -54,7 +54,7 @@ def means_and_sds(joint: Joint) -> list[tuple[Tensor, Tensor, Tensor]] | None:
     ]
     coordinates = [form.coordinates for form in forms]
     fixed = [*(sd for _, _, sd in found), *(joint.expand(t) for form in forms for t in form.terms)]
-    if moving_variables(fixed, coordinates).intersection(fixed):
+    if dependents(fixed, coordinates).intersection(fixed):
         return None
     return found if all(is_linear(mean, coordinates) for _, mean, _ in found) else None
 
@@ -147,7 +147,7 @@ class NormalModel:
         for y, mean, sd in means_and_sds(joint) or ():
             evaluate = function([joint.theta, joint.v], joint.bind(sd), mode=ONCE)
             ratios = np.divide(*(evaluate(theta, np.zeros(joint.size)) for theta in trials))
-            varies = moving_variables([mean], joint.inputs).intersection([mean])
+            varies = dependents([mean], joint.inputs).intersection([mean])
             if varies and np.allclose(ratios, ratios.flat[0], rtol=1e-13, atol=0):
                 self.responses.append(_Response(joint, y, mean, sd))
             else:
