@@ -239,3 +239,19 @@ def test_the_samplers_machine_code_is_the_same_density(longest, stretch, monkeyp
     assert [*height, *slope] == pytest.approx([value, *gradient])
     z *= 1e6
     assert native.compiled_logp_func.ctypes(4, *pointers) == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_specialised_tape_is_shorter_and_gives_the_same(seed):
+    rng = np.random.default_rng(seed)
+    b, X, y = pt.dvector("b"), pt.dmatrix("X"), pt.dvector("y")
+    terms = y * (X @ b) - pt.exp(X @ b) - pt.gammaln(y + pt.exp(b[0]))
+    total = pt.switch(y >= 0, terms, -np.inf).sum()
+    held = [rng.integers(0, 2, (40, 3)).astype(float), rng.poisson(2, 40).astype(float)]
+    with fitting():
+        compiled = function([b, X, y], [total, pt.grad(total, b)], mode=ONCE)
+        whole, special = (compiled.tape([np.zeros(3), *held], varying) for varying in (3, 1))
+        assert special.length < whole.length / 2
+        for point in rng.normal(size=(5, 3)):
+            for ours, theirs in zip(special([point]), compiled(point, *held), strict=True):
+                np.testing.assert_allclose(ours, theirs, 1e-11)
