@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from mle_vs_bayes.render.comparison import explanations, hypotheses
+from mle_vs_bayes.render.comparison import explanations
+from mle_vs_bayes.render.comparison.hypotheses import paper, tested
 from mle_vs_bayes.render.comparison.index import write_index
 from mle_vs_bayes.render.comparison.parameters import parameters
 from mle_vs_bayes.render.comparison.report import notebook_html
@@ -55,7 +56,7 @@ def test_a_null_is_on_the_scale_of_the_estimate_beside_it(status, null):
         mle=replace(findings.mle, estimates=(replace(findings.mle.estimates[0], status=status),)),
         tests=(HypothesisTest("x", 0.0, PValue(0.0027, "chi-square", 9.0, 1)),),
     )
-    said = hypotheses.for_a_paper(*hypotheses.tested(findings), findings)
+    said = paper.for_a_paper(*tested.tested(findings), findings)
     assert f"Against the null value of {null}," in said
 
 

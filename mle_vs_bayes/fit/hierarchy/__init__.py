@@ -5,6 +5,9 @@
 report on it: `effects` and `summary` on each group, `reml` on the variances, `groupings` to the
 checks, and `predictions` on new rows.
 
+Throughout, `x` holds the parameters unconstrained and `theta` the same on their own scales. `v`
+holds the effects' coordinates, `z` those whitened for the sampler, and `u` is `x` folded.
+
 How a built-in model should write its group effects
 ---------------------------------------------------
 Any form is found from the graph. This one is the fastest, and gives the plainest rows::

@@ -24,7 +24,7 @@ from mle_vs_bayes.fit.sampling.attempts import USUAL, Attempt, Remedy
 from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner, find_preconditioner
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, log_sum
-from mle_vs_bayes.numerics.montecarlo.adaptation import GOOD_SHARE, fit_proposal
+from mle_vs_bayes.numerics.montecarlo.adaptation import GOOD_SHARE, fit_proposal, has_heavy_tail
 from mle_vs_bayes.numerics.montecarlo.metropolis import run_chains
 from mle_vs_bayes.numerics.montecarlo.proposal import Proposal
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near
@@ -192,7 +192,8 @@ class LogPosterior(ModelCache):
         """Return a proposal and its effective share, or None where NUTS is the better sampler."""
         if len(around.modes) > 1 or not self._suits_metropolis(attempt):
             return None
-        return fit_proposal(self.sum_over_states().logp_many, around.centre, around.factor, rng)
+        normal = self.sum_over_states().logp_many, around.centre, around.factor
+        return None if has_heavy_tail(*normal) else fit_proposal(*normal, rng)
 
     def _suits_metropolis(self, attempt: Attempt) -> bool:
         """It suits a sum over many rows, or a few coordinates with a cliff that NUTS diverges at.

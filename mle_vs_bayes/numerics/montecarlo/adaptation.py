@@ -30,6 +30,8 @@ DEFENSIVE_SHARE, TAIL_SHARE = 0.06, 0.12
 PILOT_TAIL_SHARE = 0.4
 # A tail is long if, this many SDs out, the density has not fallen this share of a normal one's way.
 FAR, FALL = 4.0, 0.7
+# A tail falls only as a power if, this many SDs out, the log density has lost less than this.
+VERY_FAR, LEAST_FALL = 300.0, 30.0
 
 
 def fit_proposal(
@@ -69,6 +71,15 @@ def fit_proposal(
         except (np.linalg.LinAlgError, ValueError, ZeroDivisionError):  # Few weights are positive.
             break
     return proposals[int(np.argmax(shares))], max(shares)
+
+
+def has_heavy_tail(target: LogpMany, centre: Array, factor: Array) -> bool:
+    """Is there a tail like a Cauchy's, along an axis or a ridge? No proposal would cover it."""
+    covariance = factor @ factor.T
+    sds = np.sqrt(np.diag(covariance))
+    steps = VERY_FAR * np.vstack([np.diag(sds), covariance / sds[:, None]])
+    logps = target(centre + np.vstack([0 * centre, steps, -steps]))
+    return bool(np.any(np.isfinite(logps[1:]) & (logps[1:] > logps[0] - LEAST_FALL)))
 
 
 def _patched(proposal: Proposal, x: Array, logps: Array, whole: StudentT) -> Proposal:

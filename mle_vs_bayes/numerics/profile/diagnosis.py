@@ -112,7 +112,7 @@ def diagnose(
     if not level:
         se = _verified_standard_error(profile, left, right)
         return ProfileDiagnosis("peak", profile.top.at, se, ends, points, higher, crossings)
-    if _levels_before_limit(profile, rising[0], level[0].limit):
+    if _levels_before_limit(profile, rising[0], level[0]):
         return ProfileDiagnosis("plateau", ends=ends, points=points, higher=higher)
     shape: Literal["edge", "limit"] = "edge" if level[0].ending == "boundary" else "limit"
     return ProfileDiagnosis(shape, level[0].limit, np.nan, ends, points, higher)
@@ -211,7 +211,7 @@ def _has_flat_top(profile: Profile, sides: list[Side]) -> bool:
     )
 
 
-def _levels_before_limit(profile: Profile, side: Side, limit: float) -> bool:
+def _levels_before_limit(profile: Profile, side: Side, level: Side) -> bool:
     """Tell a plateau from an asymptote, whose deviance never quite reaches 0.
 
     A parabola that has fallen to a fortieth of its deviance reaches 0 within a fifth of the
@@ -222,8 +222,16 @@ def _levels_before_limit(profile: Profile, side: Side, limit: float) -> bool:
     if outer is None or inner is None:
         return False
     onward = (inner.at - outer.at) / 2
-    room = APPROACH_SHARE * (limit - inner.at)
-    return _has_zero_deviance(profile, side, inner.at + min(onward, room, key=abs))
+    room = APPROACH_SHARE * (level.limit - inner.at)
+    if not _has_zero_deviance(profile, side, inner.at + min(onward, room, key=abs)):
+        return False
+    # At a kink the trace may have lost the ridge, whose direction the level side still shows.
+    top, far = profile.top, level.points[-1]
+    if far.at == top.at or not isinstance(profile.target, Coordinate):
+        return True
+    back = top.x + (far.x - top.x) * (inner.at - onward - top.at) / (far.at - top.at)
+    again = profile.maximise_nuisance(back)
+    return not (again and PLATEAU_DEVIANCE < again.deviance < deviance / APPROACH_RATIO**2)
 
 
 def _verified_standard_error(profile: Profile, left: Side, right: Side) -> float:

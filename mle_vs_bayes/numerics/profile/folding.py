@@ -187,6 +187,8 @@ class _FoldedProfile(Profile):
                 return None
             ends.append(end)
             points += side.points[1:]
+            if isinstance(end, Point) and all(end.at != point.at for point in points):
+                points.append(end)
         return replace(
             found,
             ends=(end_value(ends[0]), end_value(ends[1])),

@@ -54,7 +54,10 @@ def priors(view: View) -> str:
 def approximation(view: View) -> str:
     """Say which results rest on an approximate likelihood, if any do."""
     found = view.having("approximate")
-    text = f"The MLEs and confidence intervals of {names(found)} are Laplace approximations."
+    text = (
+        f"The MLEs and confidence intervals of {names(found)} are Laplace approximations, or rest "
+        "on another integral that is not exact enough."
+    )
     return text if found else ""
 
 

@@ -20,6 +20,7 @@ class Integral(ABC):
     ----------
     exact
         Whether it has no error, and the effects are normal given `theta`. The sampler then uses it.
+        Any other must be a `TermwiseIntegral`, whose integrand the sampler uses.
     adjustable
         Whether `refine` can change its value.
     """
