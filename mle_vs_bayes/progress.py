@@ -13,6 +13,13 @@ type Progress = bool | Callable[[str], object] | None
 PATIENCE = 3.0
 
 _ADVANCE: ContextVar[Callable[[float], None] | None] = ContextVar("advance", default=None)
+_REMARK: ContextVar[Callable[[str], None] | None] = ContextVar("remark", default=None)
+
+
+def remark(text: str) -> None:
+    """Say why the current stage begins again."""
+    if show := _REMARK.get():
+        show(text)
 
 
 def advancer() -> Callable[[float], None] | None:
@@ -45,21 +52,23 @@ def stages(
         return
     if console.is_jupyter and find_spec("ipywidgets") is None:
         console = Console(stderr=True, force_jupyter=False, force_terminal=True)
-    text = bars.TextColumn("{task.description}", markup=False)
+    text = bars.TextColumn("{task.description}{task.fields[remark]}", markup=False)
     columns = text, bars.BarColumn(20), bars.TaskProgressColumn(), bars.TimeElapsedColumn()
     bar = bars.Progress(*columns, console=console, transient=True, refresh_per_second=4)
-    task = bar.add_task(title, total=1)
+    task = bar.add_task(title, total=1, remark="")
     timer = threading.Timer(0 if at_once else PATIENCE, bar.start)
     # A task that is complete would stop its clock.
     token = _ADVANCE.set(lambda share: bar.update(task, completed=min(share, 0.99)))
+    remarks = _REMARK.set(lambda text: bar.update(task, remark=f" ({text})"))
     timer.start()
     try:
         yield lambda stage: bar.update(
-            task, description=f"{title}: {stage}".lstrip(": "), completed=0
+            task, description=f"{title}: {stage}".lstrip(": "), completed=0, remark=""
         )
     finally:
         timer.cancel()
         timer.join()
         _ADVANCE.reset(token)
+        _REMARK.reset(remarks)
         if bar.live.is_started:
             bar.stop()

@@ -241,3 +241,35 @@ def test_a_level_with_no_events_keeps_its_bound_beside_groups_and_exposures():
 
     best = optimize.minimize(loss, [-5.5, 0.3], method="Nelder-Mead").fun
     assert 2 * (fit.log_likelihood + best) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
+
+
+def oats():
+    """Yates's (1935) split-plot trial, as R's nlme has it."""
+    y = (
+        "111 130 157 174 117 114 161 141 105 140 118 156 61 91 97 100 70 108 126 149 96 124 121 "
+        "144 68 64 112 86 60 102 89 96 89 129 132 124 74 89 81 122 64 103 132 133 70 89 104 117 "
+        "62 90 100 116 80 82 94 126 63 70 109 99 53 74 118 113 89 82 86 104 97 99 119 121"
+    )
+    row = np.arange(72)
+    columns = {"n": row % 4 / 5, "v": np.array(list("cab"))[row // 4 % 3], "g": row // 12}
+    return pd.DataFrame({"y": np.array(y.split(), float), **columns})
+
+
+def test_a_derived_correlation_that_the_data_do_not_bound_reaches_both_ends():
+    """By brute force, the deviance at -1 and at 1 is under 2 for both."""
+    table = mvb.fit_mle(mvb.build("linear", oats(), formula="y ~ n + v + (v | g)")).summary()
+    for row in ("cor(Intercept, v[T.c] | g)", "cor(v[T.b], v[T.c] | g)"):
+        assert table.loc[row, ["ci_lb", "ci_ub"]].tolist() == pytest.approx([-1, 1], abs=1e-6)
+
+
+def test_crossed_counts_with_no_overdispersion_get_the_poisson_fit():
+    rng, row = np.random.default_rng(2), np.arange(400)
+    g, h = row % 7, row // 7 % 4
+    data = pd.DataFrame({"y": rng.binomial(40, 0.2 + g / 200 + h / 100), "g": g, "h": h})
+    limit, poisson = (
+        mvb.fit_mle(mvb.build(name, data, formula="y ~ 1 + (1 | g) + (1 | h)")).summary()
+        for name in ("negative-binomial", "poisson")
+    )
+    assert limit.loc["alpha", "mle"] == np.inf
+    columns = ["mle", "ci_lb", "ci_ub"]
+    assert limit.loc[poisson.index, columns].values == pytest.approx(poisson[columns], abs=2e-3)

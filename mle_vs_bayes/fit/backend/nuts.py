@@ -98,6 +98,9 @@ class Nuts:
             positions, statistics = sampler.wait().get_arrow_trace()
         except RuntimeError as error:
             raise SamplerError(str(error)) from error
+        except BaseException:  # Its threads would go on reading memory that has been freed.
+            sampler.cancel()
+            raise
         stats = {n: np.array([self._column(b, n)[..., 0] for b in statistics]) for n in STATISTICS}
         kept = {name: values[..., -1] for name, values in stats.items()}
         # Thinning must not hide a divergence, nor the work done.

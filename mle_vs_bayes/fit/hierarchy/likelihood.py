@@ -269,6 +269,9 @@ class MarginalLikelihood(Likelihood):
         """Group SDs are often estimated as 0, and their correlations as 1 or -1."""
         space, chosen = self.space, np.zeros(self.space.size, dtype=bool)
         for name in self.hyperparameters.intersection(space.slices):
+            # In a Cholesky factor's coordinates, a fold would trap a correlation on one side of 0.
+            if space.coordinate(name, 0) is None:
+                return None
             chosen[space.slices[name]] = True
         lower, upper = space.ranges
         scales, logits = chosen & (lower == 0) & (upper == np.inf), chosen & space.is_logit

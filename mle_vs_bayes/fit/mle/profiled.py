@@ -259,11 +259,11 @@ class Estimator:
 
 
 def at_a_limit(likelihood: Likelihood, maximum: LocalMaximum, anchor: Array) -> FoldedPeak | None:
-    """Fold a peak in a limiting model, as with no overdispersion, and any of a hierarchy's."""
+    """Fold a peak in a limiting model, as with no overdispersion, or as a hierarchy directs."""
     space, always = likelihood.space, likelihood.fold
     if not maximum.peak.converged or maximum.unbounded or space.size < 2:
         return None
-    if always is None and maximum.quadratic.regular:
+    if always is None and (maximum.quadratic.regular or likelihood.costly):
         return None
     return folded_peak(maximum.logp, maximum.peak.x, space.is_logit, anchor, always)
 

@@ -16,6 +16,7 @@ from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.modes import impropriety
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
 from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.progress import remark
 from mle_vs_bayes.results.comparison import SamplerReport
 
 # After the most careful attempt, one divergence in a thousand draws is reported but not fatal.
@@ -81,6 +82,8 @@ class Sampler:
         history: list[Outcome] = []
         draws = Draws(SamplerReport("failed"))
         while attempt := next_attempt(history, ladder, density.remedy(around)):
+            if history:
+                remark(f"attempt {len(history) + 1}")
             if attempt.rewhiten and draws.x is not None:
                 around = around.rewhitened(draws.x)
             draws = density.draw(attempt, around, request, rng)

@@ -21,6 +21,8 @@ QUARTER_TURN = np.pi / 2
 NEAR, ON = 0.05, 1e-6
 # A change in log density below this is none, and the Hessian at a fold is measured over this step.
 LEVEL, STEP = 1e-6, 1e-4
+# Where the drop is u**2, a parabola is right to about 1e-6 within this of a fold.
+BRIDGE = 0.03
 # Each escape raises the rank of a covariance matrix, so there are few.
 MOST_ESCAPES = 4
 
@@ -71,6 +73,21 @@ class Fold:
             return value, gradient * slope
 
         return by_differences(evaluate, np.where(self.power != 0, np.inf, logp.max_step))
+
+    def bridged(self, folded: LogDensity) -> LogDensity:
+        """Interpolate a parabola across each fold at infinity, where log-gammas cancel to noise."""
+        at_infinity = (self.power < 0) & ~self.logit
+
+        def evaluate(u: Array) -> tuple[float, Array]:
+            near = at_infinity & (np.abs(u) > MIN_DISTANCE) & (np.abs(u) < BRIDGE)
+            if not near.any():
+                return folded.evaluate(u)
+            axis = np.arange(u.size) == (i := np.argmax(near))
+            (v0, g0), (v1, g1) = (evaluate(np.where(axis, at, u)) for at in (0.0, BRIDGE))
+            share, slope = (u[i] / BRIDGE) ** 2, 2 * u[i] * (v1 - v0) / BRIDGE**2
+            return v0 + share * (v1 - v0), np.where(axis, slope, g0 + share * (g1 - g0))
+
+        return by_differences(evaluate, folded.max_step)
 
     def nearest(self, u: Array) -> Array:
         """Return the place of each coordinate's nearest fold."""

@@ -56,6 +56,8 @@ MAX_PREDICTED_RISE, MAX_HALVINGS = 30, 8
 REFUTING_TOLERANCES = 10
 # A coordinate is on an asymptote if a unit step outward changes the log density by less than this.
 ASYMPTOTE_CHANGE = ZERO_DEVIANCE / 100
+# A smaller drop along an asymptote may be rounding, so it is used only if no larger is found.
+CLEAR_DROP = 1e-3
 # A drop whose log has a slope this close to 2 is quadratic in the parameter, as for an SD.
 RATE_TOLERANCE = 0.1
 # Points interpolated towards a fold, as shares of the first step: evenly in the log, to 0.001.
@@ -96,7 +98,9 @@ class FoldedPeak:
         own_deviance: float = 0.0,
     ) -> ProfileDiagnosis | None:
         """As `diagnosis.diagnose`, in unfolded coordinates. None if only that can decide."""
-        moved = target.evaluate(self.anchor)[1] != 0
+        # At the anchor alone, a correlation of 0 can hide what the target depends on.
+        aside = self.anchor + 0.1 * self.logp.is_transformed
+        moved = np.any([target.evaluate(x)[1] for x in (self.anchor, aside)], axis=0)
         if isinstance(target, Coordinate) and self.flat[target.index]:
             level = (Point(self.x, at, 0.0) for at in (-LOGIT_SATURATED, LOGIT_SATURATED))
             return ProfileDiagnosis("plateau", ends=(-np.inf, np.inf), points=tuple(level))
@@ -130,7 +134,7 @@ class FoldedPeak:
                 factor=rates[:, None] * peak.factor,
                 identified_factor=rates[:, None] * peak.identified_factor,
             )
-            density = fold.density(self.logp)
+            density = self._density_under(fold)
         if isinstance(target, Derived):
             target = Derived(fold.density(target.function))
         anchor, scales = fold.fold(self.anchor), peak.curvature.scales
@@ -149,7 +153,12 @@ class FoldedPeak:
 
     @cached_property
     def _density(self) -> LogDensity:
-        return self.fold.density(self.logp)
+        return self._density_under(self.fold)
+
+    def _density_under(self, fold: Fold) -> LogDensity:
+        """A costly density cannot afford the searches that would find its rounding error."""
+        folded = fold.density(self.logp)
+        return fold.bridged(folded) if self.logp.is_costly else folded
 
     @cached_property
     def _anchor_scales(self) -> Array:
@@ -330,7 +339,9 @@ class _FoldedProfile(Profile):
         errors = np.abs(curvature.axes) / np.sqrt(
             np.maximum(np.abs(curvature.values), ZERO_EIGENVALUE)
         )
-        return (self.fold.power == 0) & (errors.max(axis=1) > ASYMPTOTE_ERROR * self.anchor_scales)
+        wide = errors.max(axis=1) > ASYMPTOTE_ERROR * self.anchor_scales
+        # At a regular peak, so wide an error comes only from collinear columns.
+        return (self.fold.power == 0) & wide & (not self.quadratic.regular)
 
     def _own(self, values: Array) -> float:
         """Pick out the element of a target that is a coordinate."""
@@ -405,10 +416,13 @@ def _fit_asymptote(
     outward = np.sign(x[index] - anchor) * axis
     if not (outward.any() and abs(logp.value(x + outward) - top) < ASYMPTOTE_CHANGE):
         return None
+    found = None
     for distance in np.arange(1.0, 100.0):
         value, gradient = logp.evaluate(x - distance * outward)
-        if (drop := top - value) > ZERO_DEVIANCE:
+        if (drop := top - value) > (CLEAR_DROP if found else ZERO_DEVIANCE):
             rate = -gradient[index] / drop
             power = np.sign(rate) * (1 if abs(abs(rate) - 2) < RATE_TOLERANCE else 2)
-            return x[index] - distance * outward[index] - np.log(drop) * power / 2, power
-    return None
+            found = x[index] - distance * outward[index] - np.log(drop) * power / 2, power
+            if drop > CLEAR_DROP:
+                break
+    return found

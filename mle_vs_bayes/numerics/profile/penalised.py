@@ -20,9 +20,10 @@ from mle_vs_bayes.numerics.profile.tracing import Side
 # The penalty's width, as a share of a step. A stiffer one is harder to maximise.
 WIDTH = 0.25
 # Steps grow at most fourfold, so a profile that is level after this many is level for good.
-MAX_STEPS = 14
-# A target that follows less than this share of a step has reached the end of its range.
-STALLED = 1e-4
+MAX_STEPS = 24
+# A target that follows less than this share of a step has stalled. A step this many times shorter
+# has a stiffer penalty, and a stall under this share of the first is the end of the target's range.
+STALLED, STIFFER, SHORTEST = 1e-4, 20, 5e-3
 # The error of a crossing, as a share of its step.
 CROSSING_XTOL = 1e-6
 
@@ -67,18 +68,23 @@ class PenalisedProfile:
         span = abs(profile.target.evaluate(profile.anchor)[0] - profile.top.at)
         error = profile.standard_error
         step = sign * step_size * (error if error > 1e-4 * span else span / 4 or 1.0)
+        shortest = SHORTEST * abs(step)
         for _ in range(MAX_STEPS):
             last = points[-1]
             if (point := self._aimed(last, step, 1.0)) is None:
                 return Side(tuple(points), "failed"), steps
-            if sign * (point.at - last.at) < STALLED * abs(step):
-                return Side(tuple(points), "open", last.at), steps
+            if (move := sign * (point.at - last.at)) < STALLED * abs(step):
+                if abs(step) <= shortest:
+                    return Side(tuple(points), "open", last.at), steps
+                step = sign * max(abs(step) / STIFFER, shortest)
+                continue
             points, steps = [*points, point], [*steps, step]
             if point.deviance < -profile.tolerance - profile.own_deviance:
                 return Side(tuple(points), "higher"), steps
             if point.root_deviance >= root_deviance:
                 return Side(tuple(points), "reached"), steps
-            step *= np.clip(step_size / max(point.root_deviance - last.root_deviance, 1e-9), 0.5, 4)
+            rise = max(point.root_deviance - last.root_deviance, 1e-9)
+            step = sign * max(move * np.clip(step_size / rise, 0.5, 4), shortest)
         return Side(tuple(points), "open", sign * np.inf), steps
 
     def _end(self, side: Side, steps: list[float], cutoff: float) -> Point | float:
