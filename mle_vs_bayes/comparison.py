@@ -30,7 +30,7 @@ from mle_vs_bayes.inputs.files.options import ReadOptions
 from mle_vs_bayes.inputs.files.read import read_new_rows
 from mle_vs_bayes.progress import Progress, stages
 from mle_vs_bayes.render.comparison.verdict import verdict
-from mle_vs_bayes.results.comparison import Findings, MaximumLikelihood, Scale, terms_table
+from mle_vs_bayes.results.comparison import Effects, Findings, MaximumLikelihood, Scale, terms_table
 from mle_vs_bayes.results.hierarchy import Hierarchy
 from mle_vs_bayes.results.hypotheses import tests_table
 from mle_vs_bayes.results.recipe import Recipe
@@ -217,16 +217,25 @@ class Comparison:
     ) -> pd.DataFrame:
         if groups not in ("population", "typical"):
             raise InputError(f"groups must be 'population' or 'typical', not {groups!r}.")
+        table, sampling = (
+            self._effects_of(x, by, at, scale, groups).table(),
+            self.findings.posterior.sampling,
+        )
+        if sampling.status != "ok":
+            table.attrs["notes"].append(f"The posterior's columns are empty. {sampling.problem}")
+        return table
+
+    def _effects_of(self, x: str, by: str | None, at: At, scale: Scale, groups: Groups) -> Effects:
         focus = self.findings.focus
         if focus and (x, by, groups) == (focus.name, focus.by, "population") and at is None:
             known = {"mean": focus.means, "difference": focus.contrasts, "ratio": focus.ratios}
             if found := known[scale]:
-                return found.table()
+                return found
         predictions = self._predictor("give means or contrasts")
         with fitting():
             if groups not in self._means:
                 self._means[groups] = Means(predictions, typical=groups == "typical")
-            return self._means[groups].table(x, by, at, scale).table()
+            return self._means[groups].table(x, by, at, scale)
 
     def terms(self) -> pd.DataFrame:
         """Return each term's type II test, beside the default Bayes factor for keeping it."""

@@ -3,6 +3,7 @@
 import pickle
 import runpy
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import bambi as bmb
@@ -19,7 +20,10 @@ from mle_vs_bayes.inputs.files.options import AS_FOUND
 from mle_vs_bayes.inputs.model_files.build import build_file
 from mle_vs_bayes.inputs.model_files.catalogue import built_in_names
 from mle_vs_bayes.inputs.model_files.rebuilding import parts_of
+from mle_vs_bayes.render.page.evidence import method
+from mle_vs_bayes.render.page.numbers import Precision
 from mle_vs_bayes.results import storage
+from mle_vs_bayes.results.hypotheses import PValue
 from mle_vs_bayes.results.recipe import Recipe
 from mle_vs_bayes.results.settings import Settings
 
@@ -117,3 +121,90 @@ def test_the_saved_columns_build_the_same_model(name):
     assert again.coords == model.coords
     for data in model.data_vars:
         np.testing.assert_array_equal(again[data.name].get_value(), data.get_value())
+
+
+def binary(ones, zeros):
+    """Return a yes-or-no response with these counts at the levels a, b, c, ..."""
+    levels = list("abcdef"[: len(ones)])
+    x = np.repeat(levels * 2, [*ones, *zeros])
+    return pd.DataFrame({"x": x, "y": np.repeat([1, 0], [sum(ones), sum(zeros)])})
+
+
+def g_test(*table):
+    return stats.chi2_contingency(table, correction=False, lambda_="log-likelihood").pvalue
+
+
+@pytest.mark.parametrize(
+    ("ones", "zeros", "row", "expected"),
+    [
+        ([0, 8, 5], [15, 4, 0], "b / a", ("infinite", np.inf, 5.29, np.inf)),
+        ([10, 4, 0], [1, 3, 14], "c / a", ("boundary", 0, 0, 0.143)),
+        ([41, 16, 2, 0], [118, 8, 3, 1], "d / b", ("boundary", 0, 0, 1.33)),
+    ],
+)
+def test_a_ratio_with_a_risk_of_zero_has_the_g_test(ones, zeros, row, expected):
+    result = fit("logistic", "y ~ x", binary(ones, zeros), draws=300, chains=2)
+    table = result.contrasts("x", scale="ratio")
+    assert table.loc[row, "mle_status"] == expected[0]
+    assert table.loc[row, ["mle", "ci_lb", "ci_ub"]].tolist() == pytest.approx(expected[1:], 0.01)
+    tests = [g_test(*pair) for pair in combinations(zip(ones, zeros, strict=True), 2)]
+    assert table["p_value"].tolist() == pytest.approx(tests, rel=1e-3)
+    assert (table["ci_lb"] <= table["mle"]).all() and (table["mle"] <= table["ci_ub"]).all()
+    for name in table.index[table["post_mean"] > table["cri_ub"]]:
+        assert any(note.startswith(f"{name}: A few far") for note in table.attrs["notes"])
+
+
+def test_only_zero_over_zero_is_unidentified():
+    data = pd.DataFrame({"x": np.repeat(list("abc"), 3), "y": [4, 7, 9, *[0] * 6]})
+    table = fit("poisson", "y ~ x", data, draws=300, chains=2).contrasts("x", scale="ratio")
+    assert table["mle_status"].tolist() == ["boundary", "boundary", "unidentified"]
+    assert table["ci_lb"].tolist() == [0, 0, 0]
+    # With 0 events against 20, the deviance at a ratio r is 40 log(1 + r).
+    upper = np.expm1(stats.chi2.ppf(0.95, 1) / 40)
+    assert table["ci_ub"].tolist() == pytest.approx([upper, upper, np.inf], rel=1e-4)
+
+
+def test_an_empty_cell_leaves_the_other_panels_their_tukey_and_their_mle():
+    data = DATA.query("a != 'r' or b != 'v'")
+    result = fit("linear", "y ~ a * b", data, focus="a", by="b", draws=300, chains=2)
+    table, dof = result.contrasts("a", "b"), len(data) - 5
+    whole, short = (table.xs(b, level="b") for b in "uv")
+    ranges = np.sqrt(2) * stats.t.isf(whole["p_value"] / 2, dof)
+    assert whole["p_adjusted"].tolist() == pytest.approx(stats.studentized_range.sf(ranges, 3, dof))
+    assert short["p_adjusted"].iloc[0] == short["p_value"].iloc[0]
+    assert result.findings.focus.contrasts.adjustment == "both"
+    means = data.groupby(["b", "a"])["y"].mean()
+    drawn = [value for view in result.findings.curves for value in view.mle.centre]
+    assert drawn == pytest.approx([*means, np.nan], nan_ok=True)
+    cell = result.predict(data[:1]).iloc[0]
+    exact = result.means("a", "b").loc[tuple(data[["a", "b"]].iloc[0])]
+    assert cell["ci_ub"] == pytest.approx(exact["ci_ub"])
+    with pytest.raises(mvb.InputError, match="'a:b' has a constant column"):
+        with np.errstate(all="ignore"):
+            mvb.compare(bmb.Model("y ~ a * b", data))
+
+
+def test_awkward_numbers_and_names():
+    rare, spread = np.zeros((2, len(DATA)))
+    rare[:3], spread[3:12] = (1, 2, 2), range(1, 10)
+    data = DATA.assign(mle=rare, contrast=spread)
+    result = fit("linear", "y ~ sqrt(mle) + contrast", data, draws=300, chains=2)
+    assert result.means("mle").index.tolist() == [0, 1, 2]
+    assert result.means("contrast").index.tolist() == [0, 3, 5, 7]
+    assert result.means("mle", "contrast").index.names == ["mle_", "contrast"]
+    assert result.contrasts("mle", "contrast", at=[0, 1]).index.names == ["contrast", "contrast_"]
+    with pytest.raises(mvb.InputError, match="infinitely steep"):
+        result.contrasts("mle")
+
+
+def test_an_empty_posterior_has_its_reason():
+    priors = {"Intercept": "Flat()", "x[T.b]": "Flat()"}
+    table = fit("logistic", "y ~ x", binary([0, 5], [5, 0]), priors=priors).means("x")
+    assert table["post_mean"].isna().all()
+    assert "improper" in table.attrs["notes"][-1]
+
+
+def test_large_ratios_and_degrees_of_freedom_are_rounded():
+    ends = 6.34, 25428636.0
+    assert Precision.of_ratios(ends).interval(*ends) == "6.34 to 2.54e7"
+    assert method(PValue(0.17, "F", 2.15, 2, 10.141653)) == "F = 2.15 on 2 and 10.1 df"

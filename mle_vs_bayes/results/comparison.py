@@ -144,6 +144,11 @@ class Marginal:
     default_prior: bool = False
 
     @property
+    def heavy_tailed(self) -> bool:
+        """Do a few far draws rule the mean and the SD?"""
+        return self.sd > 0.6 * (self.upper - self.lower)
+
+    @property
     def moved(self) -> bool:
         """Did the priors move the interval materially, or across zero, or perhaps across it?"""
         return self.end_shift >= MATERIAL_END_SHIFT or self.zero in ("prior", "near")
@@ -206,8 +211,8 @@ class Effects:
     """The means of the `response` at values of `x` and `by`, or their contrasts.
 
     `index` names the rows' labels. The means are `geometric` if the model is of the response's log.
-    `adjustment` is the method behind `p_adjusted`, if that has anything to allow for, and `notes`
-    say which average this is.
+    `adjustment` is the method behind `p_adjusted`, if that has anything to allow for. It is ``both``
+    if that differs between the values of `by`. `notes` say which average this is.
     """
 
     x: str
@@ -217,7 +222,7 @@ class Effects:
     index: tuple[str, ...]
     rows: tuple[Effect, ...]
     geometric: bool = False
-    adjustment: Literal["", "Tukey", "Holm"] = ""
+    adjustment: Literal["", "Tukey", "Holm", "both"] = ""
     notes: tuple[str, ...] = ()
 
     def table(self, *, readings: bool = False) -> pd.DataFrame:
@@ -232,12 +237,21 @@ class Effects:
             if self.scale != "mean" and readings:
                 record |= {"end_shift": m.end_shift, "influence": m.influence}
             records.append(record)
-        index = pd.MultiIndex.from_tuples([row.labels for row in self.rows], names=self.index)
+        names = list(self.index)
+        for i in range(self.scale != "mean", 1 + bool(self.by)):  # The predictors give way.
+            while names[i] in (*records[0], "mle_status", *names[:i], *names[i + 1 :]):
+                names[i] += "_"
+        index = pd.MultiIndex.from_tuples([row.labels for row in self.rows], names=names)
         table = pd.DataFrame(records, index if self.index[1:] else index.get_level_values(0))
         if set(statuses := [row.estimate.status for row in self.rows]) != {"ok"}:
             table["mle_status"] = statuses
         reasons = (f"{e.name}: {e.reason}" for row in self.rows if (e := row.estimate).reason)
-        table.attrs["notes"] = [*self.notes, *reasons]
+        tails = (
+            f"{m.name}: A few far draws rule post_mean. The posterior median is {m.median:.3g}."
+            for row in self.rows
+            if (m := row.marginal).heavy_tailed
+        )
+        table.attrs["notes"] = [*self.notes, *reasons, *tails]
         return table
 
 

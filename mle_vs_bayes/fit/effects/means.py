@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.effects.multiplicity import holm, tukey
-from mle_vs_bayes.fit.effects.rows import GROUP_EFFECTS, Maximum, with_inputs, with_row
+from mle_vs_bayes.fit.effects.rows import GROUP_EFFECTS, ROW, Maximum, with_inputs, with_row
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.predictive.averages import Averages, Cells
@@ -23,7 +23,15 @@ from mle_vs_bayes.fit.predictive.grid import At, Grid, label, text
 from mle_vs_bayes.fit.predictive.predictions import Predictions
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.progress import counted
-from mle_vs_bayes.results.comparison import Curve, Effect, Effects, Estimate, Marginal, Scale
+from mle_vs_bayes.results.comparison import (
+    Curve,
+    Effect,
+    Effects,
+    Estimate,
+    Marginal,
+    Scale,
+    Status,
+)
 from mle_vs_bayes.results.hypotheses import PValue
 
 # With more levels than this, each is set against the reference alone.
@@ -33,8 +41,11 @@ BUDGET, LEAST_ROWS, MOST_ROWS = 20_000, 1000, 5000
 # A linear response passes over its rows only once.
 LINEAR_BUDGET = 400_000
 # A level set is found to the rounding error of its own value, and a difference has that of its
-# terms. So a difference is profiled about an origin this many times the response's size.
+# terms. So a difference is profiled about an origin this many times the response's size,
+# and a difference of logs about this one.
 ORIGIN = 16
+# A floor keeps the log of a mean finite. A ratio past this size has only been stopped by the floor.
+LEAST_MEAN, LARGEST_RATIO = 1e-150, 1e100
 
 
 @dataclass(frozen=True)
@@ -88,7 +99,7 @@ class Means:
         def values(draws: Values) -> Array:
             means = self._in_own_units(averages.over(draws, cells), np)
             parts = [[means[:, cell, row.outcome] for cell in row.cells] for row in rows]
-            return np.transpose([self._combined(p, scale, np) for p in parts]) / cells.width
+            return np.transpose([_combined(p, scale) for p in parts]) / cells.width
 
         draws = values(predictions.draws).T if predictions.draws else [None] * len(rows)
         found = [
@@ -139,18 +150,17 @@ class Means:
     def _effect(
         self, row: _Row, cells: Cells, scale: Scale, draws: Array | None, *, curves: bool
     ) -> tuple[Effect, PValue, Cutoff]:
-        predictions, mle = self.predictions, self.predictions.mle
-        name, null = ", ".join(map(text, row.labels)), float(scale == "ratio")
-        outcome = np.eye(max(len(predictions.predictor.classes), 1))[row.outcome]
+        mle, name = self.predictions.mle, ", ".join(map(text, row.labels))
+        outcome = np.eye(max(len(self.predictions.predictor.classes), 1))[row.outcome]
         data = {**self.averages.data(cells[row.cells]), self._outcome: outcome}
-        one, origin = with_inputs(self._row(scale), data), self._origin * (scale == "difference")
-        if predictions.groups and not predictions.groups.integrated:
-            estimate = Estimate(name, "unsupported", reason=GROUP_EFFECTS)
-        else:
-            estimate = self._maximum.estimate(one, curves=curves)
+        one, null = with_inputs(self._row(scale), data), float(scale == "ratio")
+        estimate = self._estimate(one, curves=curves)
         p, marginal, above = PValue(), Marginal(name), np.nan
-        if scale != "mean" and not np.isnan(estimate.value):
-            p = self._maximum.test(one, estimate, origin + null)
+        if scale == "difference":
+            p = self._test(one, estimate)
+        elif scale == "ratio":  # A ratio of 1 and a difference of 0 are the same null.
+            difference = with_inputs(self._row("difference"), data)
+            p = self._test(difference, self._estimate(difference, curves=False))
         if draws is not None and self._maximum.estimable(one):
             level = mle.cutoff.ci_prob
             lower, median, upper = np.quantile(
@@ -158,34 +168,42 @@ class Means:
             ).tolist()
             mean, sd, above = map(float, (draws.mean(), draws.std(ddof=1), np.mean(draws > null)))
             marginal = Marginal(name, mean=mean, sd=sd, lower=lower, upper=upper, median=median)
-        estimate = replace(_rescaled(estimate, origin, cells.width), name=name)
+        estimate = replace(_rescaled(estimate, self._origin(scale), cells.width), name=name)
+        if scale == "ratio" and self.has_ratios:
+            estimate = _exponentiated(estimate)
         effect = Effect(
             row.labels, estimate, marginal, p.value, prob_above=above if scale != "mean" else np.nan
         )
         return effect, p, mle.cutoff_of(one, 0)
 
+    def _estimate(self, row: Likelihood, *, curves: bool) -> Estimate:
+        if self.predictions.groups and not self.predictions.groups.integrated:
+            return Estimate(ROW, "unsupported", reason=GROUP_EFFECTS)
+        return self._maximum.estimate(row, curves=curves)
+
+    def _test(self, difference: Likelihood, estimate: Estimate) -> PValue:
+        if np.isnan(estimate.value):
+            return PValue()
+        return self._maximum.test(difference, estimate, self._origin("difference"))
+
     def _row(self, scale: Scale) -> Likelihood:
         """Return the likelihood with one row of this kind, whose cells are data."""
         if scale not in self._rows:
             means = self._in_own_units((self.averages.graph * self._outcome).sum(axis=1), pt)
-            graph = self._combined([means[0], means[-1]][: 1 + (scale != "mean")], scale, pt)
-            origin = self._origin * (scale == "difference")
-            self._rows[scale] = with_row(self.predictions.likelihood, graph + origin)
+            if scale == "ratio" and self.has_ratios:
+                # In logs, a ratio of positive means has no pole, and 0 is as far off as infinity.
+                graph = pt.log(means[-1] + LEAST_MEAN) - pt.log(means[0] + LEAST_MEAN)
+            else:
+                graph = _combined([means[0], means[-1]], scale)
+            self._rows[scale] = with_row(self.predictions.likelihood, graph + self._origin(scale))
         return self._rows[scale]
-
-    def _combined(self, means: Sequence[Any], scale: Scale, library: Any) -> Any:
-        if scale != "ratio":
-            return means[0] if scale == "mean" else means[1] - means[0]
-        if not self.has_ratios:
-            return means[1] / means[0]
-        # A positive mean is never 0, so there is no pole to be looked for.
-        return library.exp(library.log(means[1]) - library.log(means[0]))
 
     def _in_own_units(self, means: Any, library: Any) -> Any:
         return library.exp(means * self._logarithm[1]) if self._logarithm else means
 
-    @cached_property
-    def _origin(self) -> np.float64:
+    def _origin(self, scale: Scale) -> np.float64:
+        if scale != "difference":
+            return np.float64(ORIGIN * (scale == "ratio" and self.has_ratios))
         size = np.abs(self._in_own_units(self.predictions.predictor.observed, np)).mean()
         return ORIGIN * np.float64(size or 1)
 
@@ -209,16 +227,20 @@ class Means:
         if scale == "mean" or levels <= 2:
             return [replace(e, p_adjusted=e.p_value) for e in effects], ""
         normal = self.averages.linear and self.predictions.likelihood.structure.normal
-        exact = normal and levels <= MOST_LEVELS_PAIRED and all(p.reference == "t" for p in tests)
+        all_pairs = normal and levels <= MOST_LEVELS_PAIRED
         families: dict[Any, list[int]] = {}
         for i, effect in enumerate(effects):
             families.setdefault(effect.labels[1:], []).append(i)
-        adjusted = np.empty(len(effects))
+        adjusted, methods = np.empty(len(effects)), set()
         for members in families.values():
             own = [tests[i] for i in members]
+            exact = all_pairs and all(p.reference == "t" for p in own)
+            methods.add("Tukey" if exact else "Holm")
             adjusted[members] = tukey(own, levels) if exact else holm([p.value for p in own])
         pairs = zip(effects, adjusted.tolist(), strict=True)
-        return [replace(e, p_adjusted=p) for e, p in pairs], "Tukey" if exact else "Holm"
+        return [replace(e, p_adjusted=p) for e, p in pairs], "both" if len(
+            methods
+        ) > 1 else methods.pop()
 
     def _notes(self, grid: Grid, cells: Cells) -> Iterator[str]:
         """Say which average this is."""
@@ -246,6 +268,12 @@ class Means:
             yield "It is the average over the population of groups, and not that of any one group."
 
 
+def _combined(means: Sequence[Any], scale: Scale) -> Any:
+    if scale == "mean":
+        return means[0]
+    return means[1] / means[0] if scale == "ratio" else means[1] - means[0]
+
+
 def _narrowed(cells: Cells) -> Cells:
     """Shorten a linear slope's step, for a response that is then transformed."""
     share, inputs = 2e-4, {}
@@ -261,3 +289,20 @@ def _rescaled(estimate: Estimate, origin: float, width: float) -> Estimate:
     value, lower, upper, *x = ((own - origin) / width).tolist()
     curve, se = Curve(tuple(x), estimate.likelihood.y), float(estimate.se / width)
     return replace(estimate, value=value, se=se, lower=lower, upper=upper, likelihood=curve)
+
+
+def _exponentiated(log: Estimate) -> Estimate:
+    """Turn the estimate of a log ratio into the ratio's."""
+    logs = np.array([log.value, log.lower, log.upper, *log.likelihood.x])
+    far = np.abs(logs) > np.log(LARGEST_RATIO)
+    value, lower, upper, *x = np.exp(np.where(far, np.copysign(np.inf, logs), logs)).tolist()
+    limits: dict[float, Status] = {0: "boundary", np.inf: "infinite"}
+    return replace(
+        log,
+        status=limits.get(value, log.status),
+        value=value,
+        se=value * log.se,
+        lower=lower,
+        upper=upper,
+        likelihood=Curve(*(tuple(compress(v, ~far[3:])) for v in (x, log.likelihood.y))),
+    )

@@ -248,7 +248,9 @@ class GaussianLikelihood(Likelihood):
         def compute(data: Data) -> Data:
             (qr, offset), (weights, response) = self._design(data), self._weighted(data)
             constant = np.log(weights).sum() - response.size * np.log(2 * np.pi) / 2
-            values = qr.R, *qr.solve(weights * (response - offset)), response.size, constant
+            # Rounding error in a column of zeros would pass for a column of its own.
+            R = qr.R * qr.matrix.any(axis=0)
+            values = R, *qr.solve(weights * (response - offset)), response.size, constant
             return {s: np.asarray(v, float) for s, v in zip(self._statistics, values, strict=True)}
 
         return per_data([self._mean, self._weights_graph, self._response_graph], compute)

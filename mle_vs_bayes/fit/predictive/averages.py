@@ -209,15 +209,14 @@ class Averages:
 
         base, found, halved = self._encoded(rows, table), slopes(1), slopes(0.5)
         moves = any(array.any() for array in found.values())
-        if not (
-            moves
-            and all(
-                np.abs(found[v] - halved[v]).max() <= SMOOTH * np.abs(found[v]).max() for v in found
-            )
-        ):
+        smooth = all(
+            np.abs(found[v] - halved[v]).max() <= SMOOTH * np.abs(found[v]).max() for v in found
+        )
+        if not (moves and smooth):
+            why = "is infinitely steep or jumps at some" if moves else "is level at each"
             raise NoSlope(
-                f"The expected response has no slope along {x!r}, since the formula is level or "
-                f"jumps there. Compare some of its values, as in at=[{low:.6g}, {high:.6g}]."
+                f"The expected response has no slope along {x!r}, since the formula {why} of its "
+                f"values. Compare some of them, as in at=[{low:.6g}, {high:.6g}]."
             )
         return base, found
 
@@ -252,7 +251,7 @@ class Averages:
 
 
 class NoSlope(InputError):
-    """The formula uses a number only through steps."""
+    """The formula uses a number only through steps, or is infinitely steep in it."""
 
 
 def _systematic(

@@ -107,7 +107,7 @@ def _views(
         values, column = grid.values[grid.by], rows[grid.by]
         if is_number(column):
             panel_of = np.abs(np.subtract.outer(column.to_numpy(), values)).argmin(axis=1)
-            notes.append(f"Each row is drawn at the nearest of the quartiles of {grid.by}.")
+            notes.append(f"Each row is drawn in the panel nearest to its value of {grid.by}.")
         else:
             panel_of = pd.factorize(column, sort=True)[0]
     classes = list(enumerate(predictor.classes))[len(predictor.classes) == 2 :] or [(0, "")]

@@ -16,6 +16,9 @@ from mle_vs_bayes.inputs.columns import categories, select
 type At = Sequence[Any] | Mapping[str, Any] | float | None
 
 MOST_CELLS = 2000
+QUARTILES = (0.25, 0.5, 0.75)
+# A number whose quartiles coincide is taken at each of its values, if it has no more than this.
+FEW_VALUES = 6
 
 
 @dataclass(frozen=True)
@@ -114,9 +117,15 @@ def _column(rows: pd.DataFrame, design: Design, name: Any) -> str:
 
 
 def _usual(column: pd.Series) -> list[Any]:
-    if is_number(column):
-        return np.unique(np.quantile(column, [0.25, 0.5, 0.75])).tolist()
-    return pd.factorize(column, sort=True)[1].tolist()
+    if not is_number(column):
+        return pd.factorize(column, sort=True)[1].tolist()
+    quartiles = np.unique(np.quantile(column, QUARTILES))
+    if len(quartiles) > 1:
+        return quartiles.tolist()
+    others = column[column != quartiles[0]]
+    if others.nunique() >= FEW_VALUES:
+        others = np.quantile(others, QUARTILES)
+    return np.union1d(quartiles, others).tolist()
 
 
 def _read(column: pd.Series, values: Any) -> list[Any]:

@@ -14,6 +14,11 @@ from mle_vs_bayes.results.comparison import Effect, Effects, Findings, TermTest
 
 MOST_ROWS = 40
 _LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with prior"
+_ADJUSTMENTS = {
+    "Tukey": "Tukey's method",
+    "Holm": "Holm's method",
+    "both": "Tukey's method where every pair has a test, and elsewhere by Holm's",
+}
 
 
 def focus_blocks(findings: Findings) -> Iterator[Block]:
@@ -63,7 +68,7 @@ def effects_table(findings: Findings, effects: Effects, most: int | None = None)
         within = f" at each value of {name(effects.by)}" if effects.by else ""
         notes.append(
             f"The adjusted p-value allows for all the contrasts{within}, by "
-            f"{effects.adjustment}'s method. The intervals are not adjusted."
+            f"{_ADJUSTMENTS[effects.adjustment]}. The intervals are not adjusted."
         )
     if len(rows) < len(effects.rows):
         notes.append(f"These are the first {len(rows)} of {len(effects.rows):,}; the CSV has all.")
@@ -97,6 +102,10 @@ def terms_table(findings: Findings, terms: Sequence[TermTest]) -> Table:
     caption = sentences(
         "Does each term matter? It is dropped from a model that has the other terms, but no "
         "interaction that holds it (type II).",
+        "Each F is the likelihood ratio, rescaled to allow for the number of groups. Its second "
+        "degrees of freedom come from the design's strata, and in general it is approximate."
+        if findings.mle.hierarchy and any(t.p.reference == "F" for t in terms)
+        else "",
         f"BF₁₀ is the Bayes factor for keeping it, under the default {zellner_siow(scales)}, "
         "whatever priors the estimates have."
         if scales

@@ -71,7 +71,7 @@ class Parameter:
         m = self.marginal
         return (
             not self.estimate.discrete
-            and (m.sd > 0.6 * (m.upper - m.lower) or self.keeps_a_long_tail)
+            and (m.heavy_tailed or self.keeps_a_long_tail)
             and not math.isnan(m.median)
         )
 

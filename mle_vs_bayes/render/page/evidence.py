@@ -36,7 +36,7 @@ def method(p: PValue) -> str:
         case "t":
             return f"t = {value} on {dof} df"
         case "F":
-            return f"F = {value} on {dof} and {exact(p.denominator_dof)} df"
+            return f"F = {value} on {dof} and {exact(round(p.denominator_dof, 1))} df"
         case "variance":
             return f"chi-square test of a variance, {value} on {dof} df"
         case "mixture":

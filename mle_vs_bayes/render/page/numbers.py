@@ -7,6 +7,7 @@ MISSING = "–"
 # Past this, an exponential overflows.
 LARGEST_LOG = 700
 _MOST_DIGITS = 15
+_LARGE = 1e5
 _PLAIN_EXPONENTS = range(-4, 9)
 
 
@@ -73,7 +74,7 @@ class Precision:
     place
         The last digit shown is worth ``10**place``. None if nothing tells the uncertainty.
     scientific
-        Whether to write powers of ten.
+        Whether to write powers of ten: with no `place`, only for large values.
     one_signed
         Whether zero is ruled out, so that a small value must not be rounded to it.
     digits
@@ -103,11 +104,14 @@ class Precision:
     @classmethod
     def of_ratios(cls, *intervals: tuple[float, float]) -> "Precision":
         """Like `of`, unless the ends are orders of magnitude apart and no one place suits them."""
-        return cls(digits=3) if any(b > 100 * a for a, b in intervals) else cls.of(*intervals)
+        wide = any(b > 100 * a for a, b in intervals)
+        return cls(scientific=True, digits=3) if wide else cls.of(*intervals)
 
     def number(self, value: float) -> str:
         """Write one value."""
         if self.place is None:
+            if self.scientific and _LARGE <= abs(value) < math.inf:
+                return _write(value, _exponent(value) - self.digits + 1, scientific=True)
             return exact(value, self.digits)
         if value and math.isfinite(value):
             if _exponent(value) >= _PLAIN_EXPONENTS.stop and not self.scientific:

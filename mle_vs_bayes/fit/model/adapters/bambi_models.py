@@ -148,7 +148,21 @@ def _built(spec: Any) -> pm.Model:
             backend.build(spec)
     except (TypeError, ValueError, KeyError, NotImplementedError) as error:
         raise InputError(f"Bambi could not build this model: {cause_of(error)}.") from error
+    _check_scales(spec)
     return backend.model
+
+
+def _check_scales(spec: Any) -> None:
+    """Bambi divides a default prior's scale by its column's SD, which may be 0."""
+    for part in spec.conditional_parameters.values():
+        for name, term in part.common_terms.items():
+            scale = getattr(term.prior, "args", {}).get("sigma")
+            if isinstance(scale, np.ndarray | float) and np.isinf(scale).any():
+                raise InputError(
+                    f"The term {name!r} has a constant column, as an interaction with an empty "
+                    "cell does, so Bambi's default prior for it is infinitely wide. Drop the term, "
+                    "or give it a prior of your own."
+                )
 
 
 class _Scaled(Transform):
