@@ -217,10 +217,8 @@ class Comparison:
     ) -> pd.DataFrame:
         if groups not in ("population", "typical"):
             raise InputError(f"groups must be 'population' or 'typical', not {groups!r}.")
-        table, sampling = (
-            self._effects_of(x, by, at, scale, groups).table(),
-            self.findings.posterior.sampling,
-        )
+        table = self._effects_of(x, by, at, scale, groups).table()
+        sampling = self.findings.posterior.sampling
         if sampling.status != "ok":
             table.attrs["notes"].append(f"The posterior's columns are empty. {sampling.problem}")
         return table

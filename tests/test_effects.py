@@ -139,7 +139,7 @@ def g_test(*table):
     [
         ([0, 8, 5], [15, 4, 0], "b / a", ("infinite", np.inf, 5.29, np.inf)),
         ([10, 4, 0], [1, 3, 14], "c / a", ("boundary", 0, 0, 0.143)),
-        ([41, 16, 2, 0], [118, 8, 3, 1], "d / b", ("boundary", 0, 0, 1.33)),
+        ([41, 16, 2, 0], [118, 8, 3, 1], "d / b", ("boundary", 0, 0, 1.361)),
     ],
 )
 def test_a_ratio_with_a_risk_of_zero_has_the_g_test(ones, zeros, row, expected):
@@ -179,9 +179,11 @@ def test_an_empty_cell_leaves_the_other_panels_their_tukey_and_their_mle():
     cell = result.predict(data[:1]).iloc[0]
     exact = result.means("a", "b").loc[tuple(data[["a", "b"]].iloc[0])]
     assert cell["ci_ub"] == pytest.approx(exact["ci_ub"])
-    with pytest.raises(mvb.InputError, match="'a:b' has a constant column"):
-        with np.errstate(all="ignore"):
-            mvb.compare(bmb.Model("y ~ a * b", data))
+    with (
+        pytest.raises(mvb.InputError, match="'a:b' has a constant column"),
+        np.errstate(all="ignore"),
+    ):
+        mvb.compare(bmb.Model("y ~ a * b", data))
 
 
 def test_awkward_numbers_and_names():
@@ -201,7 +203,7 @@ def test_an_empty_posterior_has_its_reason():
     priors = {"Intercept": "Flat()", "x[T.b]": "Flat()"}
     table = fit("logistic", "y ~ x", binary([0, 5], [5, 0]), priors=priors).means("x")
     assert table["post_mean"].isna().all()
-    assert "improper" in table.attrs["notes"][-1]
+    assert "The prior on 'Intercept' is flat" in table.attrs["notes"][-1]
 
 
 def test_large_ratios_and_degrees_of_freedom_are_rounded():

@@ -211,8 +211,8 @@ class Effects:
     """The means of the `response` at values of `x` and `by`, or their contrasts.
 
     `index` names the rows' labels. The means are `geometric` if the model is of the response's log.
-    `adjustment` is the method behind `p_adjusted`, if that has anything to allow for. It is ``both``
-    if that differs between the values of `by`. `notes` say which average this is.
+    `adjustment` is the method behind `p_adjusted`, if that has anything to allow for. It is
+    ``both`` if that differs between the values of `by`. `notes` say which average this is.
     """
 
     x: str

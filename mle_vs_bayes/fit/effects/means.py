@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations, compress
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.effects.multiplicity import holm, tukey
+from mle_vs_bayes.fit.effects.ratios import at_limits, exponentiated
 from mle_vs_bayes.fit.effects.rows import GROUP_EFFECTS, ROW, Maximum, with_inputs, with_row
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
@@ -30,7 +31,6 @@ from mle_vs_bayes.results.comparison import (
     Estimate,
     Marginal,
     Scale,
-    Status,
 )
 from mle_vs_bayes.results.hypotheses import PValue
 
@@ -44,8 +44,6 @@ LINEAR_BUDGET = 400_000
 # terms. So a difference is profiled about an origin this many times the response's size,
 # and a difference of logs about this one.
 ORIGIN = 16
-# A floor keeps the log of a mean finite. A ratio past this size has only been stopped by the floor.
-LEAST_MEAN, LARGEST_RATIO = 1e-150, 1e100
 
 
 @dataclass(frozen=True)
@@ -170,7 +168,12 @@ class Means:
             marginal = Marginal(name, mean=mean, sd=sd, lower=lower, upper=upper, median=median)
         estimate = replace(_rescaled(estimate, self._origin(scale), cells.width), name=name)
         if scale == "ratio" and self.has_ratios:
-            estimate = _exponentiated(estimate)
+            if estimate.status != "ok" and p.reference:
+                origin, cutoff = self._origin(scale), mle.cutoff_of(one, 0).deviance
+                estimate = at_limits(
+                    estimate, lambda at: self._maximum.deviance(one, origin + at), cutoff
+                )
+            estimate = exponentiated(estimate)
         effect = Effect(
             row.labels, estimate, marginal, p.value, prob_above=above if scale != "mean" else np.nan
         )
@@ -191,8 +194,7 @@ class Means:
         if scale not in self._rows:
             means = self._in_own_units((self.averages.graph * self._outcome).sum(axis=1), pt)
             if scale == "ratio" and self.has_ratios:
-                # In logs, a ratio of positive means has no pole, and 0 is as far off as infinity.
-                graph = pt.log(means[-1] + LEAST_MEAN) - pt.log(means[0] + LEAST_MEAN)
+                graph = pt.log(means[-1]) - pt.log(means[0])
             else:
                 graph = _combined([means[0], means[-1]], scale)
             self._rows[scale] = with_row(self.predictions.likelihood, graph + self._origin(scale))
@@ -238,9 +240,8 @@ class Means:
             methods.add("Tukey" if exact else "Holm")
             adjusted[members] = tukey(own, levels) if exact else holm([p.value for p in own])
         pairs = zip(effects, adjusted.tolist(), strict=True)
-        return [replace(e, p_adjusted=p) for e, p in pairs], "both" if len(
-            methods
-        ) > 1 else methods.pop()
+        method = "both" if len(methods) > 1 else methods.pop()
+        return [replace(e, p_adjusted=p) for e, p in pairs], method
 
     def _notes(self, grid: Grid, cells: Cells) -> Iterator[str]:
         """Say which average this is."""
@@ -289,20 +290,3 @@ def _rescaled(estimate: Estimate, origin: float, width: float) -> Estimate:
     value, lower, upper, *x = ((own - origin) / width).tolist()
     curve, se = Curve(tuple(x), estimate.likelihood.y), float(estimate.se / width)
     return replace(estimate, value=value, se=se, lower=lower, upper=upper, likelihood=curve)
-
-
-def _exponentiated(log: Estimate) -> Estimate:
-    """Turn the estimate of a log ratio into the ratio's."""
-    logs = np.array([log.value, log.lower, log.upper, *log.likelihood.x])
-    far = np.abs(logs) > np.log(LARGEST_RATIO)
-    value, lower, upper, *x = np.exp(np.where(far, np.copysign(np.inf, logs), logs)).tolist()
-    limits: dict[float, Status] = {0: "boundary", np.inf: "infinite"}
-    return replace(
-        log,
-        status=limits.get(value, log.status),
-        value=value,
-        se=value * log.se,
-        lower=lower,
-        upper=upper,
-        likelihood=Curve(*(tuple(compress(v, ~far[3:])) for v in (x, log.likelihood.y))),
-    )

@@ -21,6 +21,7 @@ from mle_vs_bayes.fit.mle.optima import Optima
 from mle_vs_bayes.fit.mle.profiled import Estimator, at_a_limit
 from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
 from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.profile.constrained import maximise_at
 from mle_vs_bayes.numerics.ridges import Ridges
 from mle_vs_bayes.results.comparison import Estimate
 from mle_vs_bayes.results.hypotheses import PValue
@@ -105,6 +106,14 @@ class Maximum:
             return likelihood_test(row, mle, Null(0, row.quantities[0], value)).p
         except InputError:  # No fit that the data allow has that value.
             return PValue()
+
+    def deviance(self, row: Likelihood, value: float) -> float:
+        """Return twice the drop in log-likelihood with the row held, or inf if no fit is found."""
+        peak, state = self.mle.quadratic, self.mle.state
+        assert peak is not None
+        logp, target = row.logp(state), row.target(0, state)
+        found = [maximise_at(logp, peak, target, value, x) for x in (self._optima.anchor, peak.x)]
+        return min((2 * (peak.value - one.value) for one in found if one), default=np.inf)
 
     def estimable(self, row: Likelihood) -> bool:
         """Is it constant along the design's null space? On an asymptote, only the start shows."""

@@ -104,7 +104,7 @@ def terms_table(findings: Findings, terms: Sequence[TermTest]) -> Table:
         "interaction that holds it (type II).",
         "Each F is the likelihood ratio, rescaled to allow for the number of groups. Its second "
         "degrees of freedom come from the design's strata, and in general it is approximate."
-        if findings.mle.hierarchy and any(t.p.reference == "F" for t in terms)
+        if findings.hierarchy and any(t.p.reference == "F" for t in terms)
         else "",
         f"BF₁₀ is the Bayes factor for keeping it, under the default {zellner_siow(scales)}, "
         "whatever priors the estimates have."
