@@ -13,6 +13,7 @@ import multiprocessing
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -24,7 +25,7 @@ import numpy as np
 import pandas as pd
 from real_data import Case, draw
 
-STOPPED_AFTER = 120
+STOPPED_AFTER = 60
 BAMBI_FAMILIES = {
     "linear": "gaussian",
     "logistic": "bernoulli",
@@ -83,6 +84,7 @@ def run(job: Job, cases: Sequence[Case | None], warm_ups: Sequence[Case]) -> lis
             for case in cases[len(results) :]:
                 try:
                     results.append(pool.apply_async(job, [case]).get(STOPPED_AFTER))
+                    print(len(results), case and case.source, results[-1], file=sys.stderr)
                 except multiprocessing.TimeoutError:
                     results.append({"seconds" if job is ours else "bambi": STOPPED_AFTER})
                     break
@@ -177,10 +179,10 @@ def measure(seed: int, plain: int, mixed: int, against_bambi: int) -> pd.DataFra
 
 def report(table: pd.DataFrame) -> None:
     print(
-        "| Models | Fitted | Refused | Median | 90% | 95% | Longest | Failed samplers "
+        "| Models | Fitted | Refused | Stopped | Median | 90% | 95% | Longest | Failed samplers "
         "| Missing ends | Log-likelihood: equal, higher, lower |"
     )
-    print("|---" * 10 + "|")
+    print("|---" * 11 + "|")
     for mixed, rows in table.groupby("mixed"):
         fitted = rows[rows["refused"].isna()]
         times = " | ".join(f"{s:.1f} s" for s in fitted["seconds"].quantile([0.5, 0.9, 0.95, 1]))
@@ -188,6 +190,7 @@ def report(table: pd.DataFrame) -> None:
         gap = gap.where(gap.abs() > 1e-3 + 1e-7 * fitted["peer"][gap.index].abs(), 0)
         print(
             f"| {'Mixed' if mixed else 'Plain'} | {len(fitted)} | {len(rows) - len(fitted)} "
+            f"| {(fitted['seconds'] >= STOPPED_AFTER).sum()} "
             f"| {times} | {(fitted['sampler'] == 'failed').sum()} "
             f"| {fitted['missing_ends'].sum():.0f} of {fitted['ends'].sum():.0f} "
             f"| {(gap == 0).sum()}, {(gap > 0).sum()}, {(gap < 0).sum()} |"

@@ -210,3 +210,11 @@ def test_large_ratios_and_degrees_of_freedom_are_rounded():
     ends = 6.34, 25428636.0
     assert Precision.of_ratios(ends).interval(*ends) == "6.34 to 2.54e7"
     assert method(PValue(0.17, "F", 2.15, 2, 10.141653)) == "F = 2.15 on 2 and 10.1 df"
+
+
+def test_a_risk_of_zero_in_one_row_has_the_binomial_interval():
+    counts = {"a": (41, 159), "b": (16, 24), "c": (2, 5), "d": (0, 1)}
+    rows = [(f, int(i < k)) for f, (k, n) in counts.items() for i in range(n)]
+    model = mvb.build("logistic", pd.DataFrame(rows, columns=["f", "y"]), formula="y ~ f")
+    found = mvb.compare(model).means("f").loc["d", ["mle", "ci_lb", "ci_ub"]]
+    assert found.tolist() == pytest.approx([0, 0, 1 - np.exp(-3.841459 / 2)], abs=1e-5)

@@ -273,3 +273,13 @@ def test_crossed_counts_with_no_overdispersion_get_the_poisson_fit():
     assert limit.loc["alpha", "mle"] == np.inf
     columns = ["mle", "ci_lb", "ci_ub"]
     assert limit.loc[poisson.index, columns].values == pytest.approx(poisson[columns], abs=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slope_on_two_years_keeps_its_error_where_the_group_sd_is_zero(seed):
+    rng, row = np.random.default_rng(seed), np.arange(180)
+    data = pd.DataFrame({"y": rng.normal(50, 25, 180), "year": 1961 + row // 90, "g": row % 30})
+    data["y"] -= 0.5 * data.groupby("g")["y"].transform("mean")
+    table = mvb.fit_mle(mvb.build("linear", data, formula="y ~ year + (1 | g)")).summary()
+    errors = smf.ols("y ~ year", data).fit().bse * np.sqrt(178 / 180)
+    assert table.loc[errors.index, "mle_se"].values == pytest.approx(errors.values, rel=0.02)

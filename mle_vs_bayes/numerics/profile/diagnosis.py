@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.log_density import SMALL_EIGENVALUE, Array
 from mle_vs_bayes.numerics.optimise.quadratic import is_parabolic
 from mle_vs_bayes.numerics.profile.nuisance import FEW_COORDINATES, Point
 from mle_vs_bayes.numerics.profile.targets import Coordinate
@@ -128,7 +128,10 @@ def without_ridges[P: Profile](profile: P) -> P | None:
     regularised = replace(profile, quadratic=identified)
     error, normal = regularised.standard_error, profile.target.evaluate(quadratic.x)[1]
     tangent = quadratic.identified_factor @ (quadratic.identified_factor.T @ normal) / error
-    null_space = curvature.axes[:, curvature.values < NULL_EIGENVALUE]
+    # A ridge that is only long, as beside a column of years, may hold most of the target's error.
+    understated = profile.standard_error > (1 + NULL_SPACE_SHARE) * error
+    weakest = SMALL_EIGENVALUE if understated else NULL_EIGENVALUE
+    null_space = curvature.axes[:, curvature.values < weakest]
     gradient_size = np.linalg.norm(normal * curvature.scales)
     if np.linalg.norm(normal @ null_space) > NULL_SPACE_SHARE * gradient_size:
         return None

@@ -166,7 +166,10 @@ class ProfileDeviance:
         enough = self.quadratic.value - NEGLIGIBLE_DEVIANCE / 2
         nuisance, _ = newton(conditional, x[free], stop_above=enough, steps=MAX_RIDGE_STEPS)
         deviance = 2 * (self.quadratic.value - conditional.value(nuisance))
-        return Point(lift(nuisance), at, deviance) if abs(deviance) <= NEGLIGIBLE_DEVIANCE else None
+        # A saturated target has no gradient, even in the coordinates that it depends on.
+        held = normal.any() or self.target.evaluate(lift(nuisance))[0] == at
+        found = held and abs(deviance) <= NEGLIGIBLE_DEVIANCE
+        return Point(lift(nuisance), at, deviance) if found else None
 
     def _restart(self, x: Array, to_beat: float, at_boundary: bool) -> Point | None:
         """Start the nuisance parameters at the anchor. None unless the deviance beats `to_beat`."""
