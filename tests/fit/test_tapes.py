@@ -255,3 +255,11 @@ def test_a_specialised_tape_is_shorter_and_gives_the_same(seed):
         for point in rng.normal(size=(5, 3)):
             for ours, theirs in zip(special([point]), compiled(point, *held), strict=True):
                 np.testing.assert_allclose(ours, theirs, 1e-11)
+
+
+def test_a_tape_does_not_depend_on_the_point_at_which_it_was_specialised():
+    x, weights = pt.dvector("x"), pt.dvector("weights")
+    with fitting():
+        compiled = function([x, weights], [pt.exp(weights * pt.exp(x) + 1).sum()], mode=ONCE)
+        tape = compiled.tape([np.full(2, 1000.0), np.array([0.0, 2.0])], 1)
+        assert tape([np.zeros(2)])[0] == pytest.approx(np.exp(1) + np.exp(3))

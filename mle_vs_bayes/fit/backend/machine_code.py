@@ -246,9 +246,11 @@ def _number_values(code: Any, given: Any, inputs: Any, values: Any, rows: Any, e
     All the given cells but the first `inputs` are constant. Each cell gets its number in `values`,
     and in `rows`, which begin as zeros, its step and operands. `ends` gets the outputs' cells.
     """
-    cells = _run(code, given)
+    # A constant is worked out from constants alone: the inputs given may be where all is NaN.
+    single, operands = np.zeros(5, np.uint32), np.empty(3)
+    single[0], single[3], single[4] = 1, 1, 2
     same, table = np.arange(len(rows)), np.full(2 * len(rows) + 1, -1)
-    known, bits = np.full(len(rows), math.nan), cells.view(np.int64)
+    known, bits = np.full(len(rows), math.nan), values.view(np.int64)
     for i in range(inputs, len(rows)):
         constant = True
         if i >= given.size:
@@ -256,9 +258,11 @@ def _number_values(code: Any, given: Any, inputs: Any, values: Any, rows: Any, e
             for column in range(1, 4):
                 rows[i, column] = same[code[4 * (i - given.size) + 1 + column]]
                 constant &= rows[rows[i, column], 0] == CONSTANT
+                operands[column - 1] = known[rows[i, column]]
         if constant:
+            single[1] = rows[i, 0]
+            known[i] = values[i] = given[i] if i < given.size else _run(single, operands)[3]
             rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3] = CONSTANT, bits[i], 0, 0
-            known[i] = values[i] = cells[i]
         copied = (
             -1 if constant else _identity(rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3], known)
         )
