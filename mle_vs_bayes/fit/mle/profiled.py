@@ -123,7 +123,8 @@ class Estimator:
         detailed = self.curves and len(likelihood.quantities) <= MOST_DETAILED_CURVES
         cutoff, depth = level if self.intervals else None, DRAWN_ROOT_DEVIANCE * self.curves
         step_size = likelihood.profile_step if detailed else np.sqrt(level) * 1.1
-        folded = self.folded(maximum)
+        traced = self.intervals or not maximum.quadratic.regular
+        folded = self.folded(maximum) if traced else None
         diagnosis = (
             folded
             and folded.diagnose(
