@@ -6,11 +6,11 @@ with the width that it assumed, and the widths are kept for the next call.
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
-from mle_vs_bayes.numerics.log_density import Array, LogDensity
+from mle_vs_bayes.numerics.log_density import Array, LogDensity, memoised
 
 # As a share of the peak's width: rounding and the third derivative then cost about 8 digits each.
 STEP = 1e-4
@@ -29,17 +29,7 @@ MAX_REVISIONS, MIN_REVISION, MAX_REVISION = 4, 1e-6, 1e4
 def by_differences(evaluate: Callable[[Array], tuple[float, Array]], max_step: Array) -> LogDensity:
     """Wrap a function that returns a value and its gradient, and cache its recent results."""
     widths, centre = np.full((2, max_step.size), np.nan)
-
-    @lru_cache(maxsize=8 * max_step.size + 256)
-    def at(key: bytes) -> tuple[float, Array]:
-        value, gradient = evaluate(np.frombuffer(key).copy())
-        if np.isfinite(value + gradient.sum()):
-            return float(value), gradient
-        return -np.inf, np.zeros(max_step.size)
-
-    def cached(x: Array) -> tuple[float, Array]:
-        value, gradient = at(np.asarray(x, dtype=float).tobytes())
-        return value, gradient.copy()
+    cached = memoised(evaluate, 8 * max_step.size + 256)
 
     def neg_hvp(x: Array, direction: Array, *, roughly: bool = False) -> Array:
         (moved,) = np.nonzero(direction)

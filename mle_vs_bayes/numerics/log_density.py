@@ -6,6 +6,7 @@ diagonal before it is diagonalised, so that no threshold depends on a parameter'
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -174,6 +175,24 @@ class Curvature:
         """Return W with W W' the inverse curvature, over the positive eigenvalues alone."""
         positive = self.values > ZERO_EIGENVALUE
         return self.axes[:, positive] / np.sqrt(self.values[positive])
+
+
+def memoised(evaluate: Evaluate, points: int) -> Evaluate:
+    """Cache the last few points, to which a search often returns. What is not finite is -inf."""
+
+    @lru_cache(maxsize=points)
+    def at(key: bytes) -> tuple[float, Array]:
+        x = np.frombuffer(key).copy()
+        value, gradient = evaluate(x)
+        if np.isfinite(value + gradient.sum()):
+            return float(value), gradient
+        return -np.inf, np.zeros(x.size)
+
+    def cached(x: Array) -> tuple[float, Array]:
+        value, gradient = at(np.asarray(x, dtype=float).tobytes())
+        return value, gradient.copy()
+
+    return cached
 
 
 def curvature_at(logp: LogDensity, x: Array, gradient: Array) -> Curvature:

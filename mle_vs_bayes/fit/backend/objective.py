@@ -26,7 +26,7 @@ from mle_vs_bayes.fit.backend.functions import (
 from mle_vs_bayes.fit.backend.graphs import has_loops, stabilised, substitute
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.repeated import NUMPY_CALLS, Partial, Repeated
-from mle_vs_bayes.numerics.log_density import Array, LogDensity
+from mle_vs_bayes.numerics.log_density import Array, LogDensity, memoised
 
 # An Op that leaves an output's gradient as None, as PyMC's ODE solver does, gives a TypeError.
 NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined, TypeError)
@@ -83,18 +83,12 @@ class Objective:
         compiled = self.value_and_gradient.given(*fixed)
         linearised = self._curvature.given(compiled, fixed)
 
-        @lru_cache(maxsize=64)  # A search often returns to a point that it has just tried.
-        def evaluate_once(key: bytes) -> tuple[float, Array]:
-            x = np.frombuffer(key).copy()
+        def where_defined(x: Array) -> tuple[float, Array]:
             with suppress(UndefinedError):
-                value, gradient = compiled(x)
-                if np.isfinite(value + gradient.sum()):
-                    return float(value), gradient
+                return compiled(x)
             return -np.inf, np.zeros(x.size)
 
-        def evaluate(x: Array) -> tuple[float, Array]:
-            value, gradient = evaluate_once(np.asarray(x, dtype=float).tobytes())
-            return value, gradient.copy()
+        evaluate = memoised(where_defined, 64)
 
         def overflows(x: Array) -> bool:
             events: set[str] = set()
