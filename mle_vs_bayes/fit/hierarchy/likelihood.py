@@ -18,6 +18,7 @@ from mle_vs_bayes.fit.backend.graphs import flattened, inputs_of
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.repeated import Partial
 from mle_vs_bayes.fit.hierarchy import findings
+from mle_vs_bayes.fit.hierarchy.approximating import ApproximatingModel
 from mle_vs_bayes.fit.hierarchy.estimates import qualified
 from mle_vs_bayes.fit.hierarchy.integrals.base import ROUGH, Integral
 from mle_vs_bayes.fit.hierarchy.integrals.selection import Integrator
@@ -100,6 +101,10 @@ class MarginalLikelihood(Likelihood):
     @per_model
     def integrator(self) -> Integrator:
         return Integrator(self.joint, self._trials(), self.data, normal=self.structure.normal)
+
+    @per_model
+    def approximating(self) -> ApproximatingModel | None:
+        return ApproximatingModel.of(self.joint, self.integrator.trials)
 
     @cached_property
     def integral(self) -> Integral | None:

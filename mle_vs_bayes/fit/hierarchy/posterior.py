@@ -2,8 +2,9 @@
 
 Modes are sought in the marginal posterior, which has no funnel. Where the integral is exact, that
 is also what is sampled, and the effects are drawn afterwards (Lai, Domke and Sheldon, 2024).
-Otherwise NUTS samples parameters and effects together, in the coordinates of `transport`, so that
-no approximate integral enters the draws.
+Otherwise parameters and effects are sampled together, so that no approximate integral enters the
+draws: by Metropolis steps from the `approximating` model, or by NUTS in the coordinates of
+`transport`.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,13 +24,14 @@ from mle_vs_bayes.fit.backend.graphs import flattened, stabilised, substitute, t
 from mle_vs_bayes.fit.backend.native import NativeDensity
 from mle_vs_bayes.fit.backend.nuts import Nuts, Trace
 from mle_vs_bayes.fit.backend.objective import Objective
+from mle_vs_bayes.fit.backend.repeated import Partial
 from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
 from mle_vs_bayes.fit.hierarchy.integrals.terms import TermwiseIntegral
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
 from mle_vs_bayes.fit.hierarchy.transport import Transport, fit_transport
 from mle_vs_bayes.fit.model.unconstrained import NO_STATE, no_states
 from mle_vs_bayes.fit.sampling.attempts import Attempt, Remedy
-from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.fit.sampling.density import LogPosterior, by_metropolis
 from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
@@ -43,11 +45,17 @@ EXACT_LADDER = (
 )
 # Under a transport the coordinates are whitened already, and long tuning would add nothing.
 JOINT_LADDER = (
-    Attempt(0.9, 150, 1),
-    Attempt(0.97, 300, 2),
+    Attempt(0.9, 150, 1, metropolis=True),
+    Attempt(0.97, 300, 2, metropolis=True),
     Attempt(0.995, 400, 2),
     Attempt(0.995, 500, 10),
 )
+
+
+# The least effective shares of a proposal for the parameters and the effects together.
+SHARE_TO_BEAT_NUTS, SHARE_AFTER_DIVERGENCES = 0.15, 0.02
+
+type Carry = Callable[[Array, Array], tuple[Array, Any]]
 
 
 class MarginalPosterior(LogPosterior):
@@ -79,8 +87,11 @@ class MarginalPosterior(LogPosterior):
 
     def theta(self, x: Array) -> Array:
         """Return the parameters as the integrals take them, at a point or at each row."""
-        parts = self._composite.parts(NO_STATE, np.asarray(1.0), data=self.likelihood.data)
-        return parts(x)[0] if x.ndim == 1 else parts.many(x)[0]
+        return self._parts(x)[0] if x.ndim == 1 else self._parts.many(x)[0]
+
+    @property
+    def _parts(self) -> Partial:
+        return self._composite.parts(NO_STATE, np.asarray(1.0), data=self.likelihood.data)
 
     # Sampling.
 
@@ -101,13 +112,33 @@ class MarginalPosterior(LogPosterior):
             wanted = request.effects or not rows.isdisjoint(self.integrated)
             effects, effects_logp = self._effects_given(x, rng) if wanted else {}, np.zeros(len(x))
         else:
-            joint, size = self.with_effects(around.centre, around.factor), self.space.size
-            nuts = self._nuts(attempt, around, request, rng, self.likelihood.joint.size)
-            method, (whole, stats) = "nuts", nuts.native(self.native, joint.data)
-            x = whole[:, :size].copy()
-            effects, effects_logp = self.effects(x, whole[:, size:], joint.carry)
+            proposed = self._proposed(attempt, around, request, rng) if attempt.metropolis else None
+            method = "metropolis" if proposed else "nuts"
+            (whole, stats), carry = proposed or self._transported(attempt, around, request, rng)
+            x = whole[:, : self.space.size].copy()
+            effects, effects_logp = self.effects(x, whole[:, self.space.size :], carry)
         draws = self.as_draws(method, {**self.space.constrain_draws(x), **effects}, stats, x=x)
         return replace(draws, logp=stats["logp"].ravel() - effects_logp)
+
+    def _transported(
+        self, attempt: Attempt, around: Preconditioner, request: Request, rng: np.random.Generator
+    ) -> tuple[Trace, Carry]:
+        joint = self.with_effects(around.centre, around.factor)
+        nuts = self._nuts(attempt, around, request, rng, self.likelihood.joint.size)
+        return nuts.native(self.native, joint.data), joint.carry
+
+    def _proposed(
+        self, attempt: Attempt, around: Preconditioner, request: Request, rng: np.random.Generator
+    ) -> tuple[Trace, Carry] | None:
+        """Take Metropolis steps from the approximating model, if that comes near enough."""
+        model, data = self.likelihood.approximating, self.likelihood.data
+        if model is None or len(around.modes) > 1:
+            return None
+        near = model.around(around.centre, self.integral, self._parts, data, rng)
+        least = SHARE_AFTER_DIVERGENCES if attempt.after_divergences else SHARE_TO_BEAT_NUTS
+        if not (near and (fitted := near.proposal(around.centre, around.factor, least, rng))):
+            return None
+        return by_metropolis(near.logp_many, *fitted, attempt, request, rng), near.carry
 
     def _suits_metropolis(self, attempt: Attempt) -> bool:
         return True
@@ -129,9 +160,7 @@ class MarginalPosterior(LogPosterior):
         )
         return JointPosterior(self, found)
 
-    def effects(
-        self, x: Array, z: Array, carry: Callable[[Array, Array], tuple[Array, Any]]
-    ) -> tuple[Values, Array]:
+    def effects(self, x: Array, z: Array, carry: Carry) -> tuple[Values, Array]:
         """Return draws of the latent variables, which overwrite `z`, and the log density of `z`.
 
         `carry` turns rows of `x` and `z` into the effects' coordinates, with its log Jacobian.

@@ -88,4 +88,4 @@ def _restricted_model(likelihood: MarginalLikelihood) -> NormalModel | None:
     if not flat:
         return None
     wider = Joint(joint.factors, joint.latent, joint.outer, flat)
-    return NormalModel(wider, likelihood.integrator.trials)
+    return NormalModel(wider, likelihood.integrator.trials, means_and_sds(wider) or [])

@@ -23,9 +23,9 @@ from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace, no_states
 from mle_vs_bayes.fit.sampling.attempts import USUAL, Attempt, Remedy
 from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner, find_preconditioner
-from mle_vs_bayes.numerics.log_density import Array, LogDensity, log_sum
+from mle_vs_bayes.numerics.log_density import Array, LogDensity, LogpMany, log_sum
 from mle_vs_bayes.numerics.montecarlo.adaptation import GOOD_SHARE, fit_proposal, has_heavy_tail
-from mle_vs_bayes.numerics.montecarlo.metropolis import run_chains
+from mle_vs_bayes.numerics.montecarlo.metropolis import Independent, run_chains
 from mle_vs_bayes.numerics.montecarlo.proposal import Proposal
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near
 from mle_vs_bayes.progress import counted
@@ -52,6 +52,26 @@ def posterior_space(priors: Priors, integrated: Sequence[str] = ()) -> Unconstra
         if name not in integrated
     }
     return UnconstrainedSpace(factors, transforms)
+
+
+def by_metropolis(
+    many: LogpMany,
+    proposal: Independent,
+    share: float,
+    attempt: Attempt,
+    request: Request,
+    rng: np.random.Generator,
+) -> Trace:
+    """Take independence Metropolis steps, the more the lower the proposal's effective `share`."""
+
+    def target(x: Array) -> Array:
+        parts = counted([*chunks(len(x), 1, len(x) // 8 + 1)])
+        return np.concatenate([many(x[part]) for part in parts])
+
+    thin = attempt.thin * (1 if share >= GOOD_SHARE else int(np.ceil(GOOD_SHARE / share)) + 1)
+    chains, draws = request.chains, request.draws
+    x, logp = run_chains(target, proposal, chains=chains, draws=draws, thin=thin, rng=rng)
+    return np.concatenate(x), {"logp": logp, "diverging": np.zeros_like(logp, bool)}
 
 
 class LogPosterior(ModelCache):
@@ -171,20 +191,8 @@ class LogPosterior(ModelCache):
         fitted = self._proposal(attempt, around, rng) if attempt.metropolis else None
         if fitted is None or fitted[1] < LEAST_SHARE:
             return "nuts", self._run(nuts, attempt)
-        (proposal, share), many = fitted, self.sum_over_states().logp_many
-
-        def target(x: Array) -> Array:
-            return np.concatenate(
-                [many(x[part]) for part in counted([*chunks(len(x), 1, len(x) // 8 + 1)])]
-            )
-
-        thin = attempt.thin * (1 if share >= GOOD_SHARE else int(np.ceil(GOOD_SHARE / share)) + 1)
-        chains, draws = request.chains, request.draws
-        x, logp = run_chains(target, proposal, chains=chains, draws=draws, thin=thin, rng=rng)
-        return "metropolis", (
-            np.concatenate(x),
-            {"logp": logp, "diverging": np.zeros_like(logp, bool)},
-        )
+        many = self.sum_over_states().logp_many
+        return "metropolis", by_metropolis(many, *fitted, attempt, request, rng)
 
     def _proposal(
         self, attempt: Attempt, around: Preconditioner, rng: np.random.Generator

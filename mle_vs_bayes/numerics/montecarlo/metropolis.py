@@ -4,10 +4,11 @@ With a proposal that is fitted to the density, most draws are accepted. A draw t
 two values, where NUTS needs several gradients.
 """
 
+from typing import Protocol
+
 import numpy as np
 
 from mle_vs_bayes.numerics.log_density import Array, LogpMany
-from mle_vs_bayes.numerics.montecarlo.proposal import Proposal
 
 # A chain forgets its start at its first few acceptances.
 WARM_UP = 25
@@ -17,9 +18,17 @@ LONGEST_STAY = 20
 MOST_DOUBLINGS = 3
 
 
+class Independent(Protocol):
+    """A distribution to propose from."""
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array: ...
+
+    def logpdf(self, x: Array) -> Array: ...
+
+
 def run_chains(
     target: LogpMany,
-    proposal: Proposal,
+    proposal: Independent,
     *,
     chains: int,
     draws: int,
@@ -28,7 +37,7 @@ def run_chains(
 ) -> tuple[Array, Array]:
     """Return draws and their log densities by chain, thinned further while any chain sticks."""
     warm_up, rows = WARM_UP * thin, np.arange(chains)[:, None]
-    x = np.zeros((chains, 0, proposal.parts[0].centre.size))
+    x = np.zeros((chains, 0, proposal.draw(0, rng).shape[1]))
     records = np.zeros((3, chains, 0))
     for step in (thin * 2**doublings for doublings in range(MOST_DOUBLINGS + 1)):
         new = proposal.draw(chains * (warm_up + draws * step - x.shape[1]), rng)

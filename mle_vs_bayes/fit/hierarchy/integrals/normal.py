@@ -41,9 +41,12 @@ MOST_ROUNDING = 0.01
 LEAST_BATCH, MOST_PRODUCTS_BATCHED = 50, 10_000
 
 
-def means_and_sds(joint: Joint) -> list[tuple[Tensor, Tensor, Tensor]] | None:
+type Responses = list[tuple[Tensor, Tensor, Tensor]]
+
+
+def means_and_sds(joint: Joint) -> Responses | None:
     """Return each normal response with its mean and SD, if normal effects enter it linearly."""
-    factors, forms = joint.factors, joint.forms.values()
+    factors = joint.factors
     observed = factors.model.observed_RVs
     found = [
         (
@@ -52,11 +55,16 @@ def means_and_sds(joint: Joint) -> list[tuple[Tensor, Tensor, Tensor]] | None:
         )
         for rv in observed
     ]
-    coordinates = [form.coordinates for form in forms]
-    fixed = [*(sd for _, _, sd in found), *(joint.expand(t) for form in forms for t in form.terms)]
-    if dependents(fixed, coordinates).intersection(fixed):
+    coordinates, sds = [f.coordinates for f in joint.forms.values()], [sd for *_, sd in found]
+    if not has_normal_effects(joint) or dependents(sds, coordinates).intersection(sds):
         return None
     return found if all(is_linear(mean, coordinates) for _, mean, _ in found) else None
+
+
+def has_normal_effects(joint: Joint) -> bool:
+    forms = joint.forms.values()
+    terms = [joint.expand(term) for form in forms for term in form.terms]
+    return dependents(terms, [form.coordinates for form in forms]).isdisjoint(terms)
 
 
 class _Response:
@@ -139,12 +147,12 @@ def _slopes(linear: Callable[[Array], Array], offset: Array, size: int) -> Spars
 class NormalModel:
     """The compiled parts. `trials` are two ordinary values of `theta`."""
 
-    def __init__(self, joint: Joint, trials: Array) -> None:
+    def __init__(self, joint: Joint, trials: Array, responses: Responses) -> None:
         self.joint, self.trials, self.responses = joint, trials, []
         forms = joint.forms.values()
         residuals = [r for form in forms for r in form.residuals]
         constants = [t for form in forms for t in form.terms] + [joint.size * LOG_ROOT_TWO_PI]
-        for y, mean, sd in means_and_sds(joint) or ():
+        for y, mean, sd in responses:
             evaluate = function([joint.theta, joint.v], joint.bind(sd), mode=ONCE)
             ratios = np.divide(*(evaluate(theta, np.zeros(joint.size)) for theta in trials))
             varies = dependents([mean], joint.inputs).intersection([mean])
@@ -246,12 +254,22 @@ class NormalIntegral(Integral):
         return self.draw_many(theta[None], rng)[0]
 
     def draw_many(self, thetas: Array, rng: np.random.Generator) -> Array:
-        v = np.empty((len(thetas), self._plan.size))
+        return self.carry(thetas, rng.standard_normal((len(thetas), self._plan.size)))[0]
+
+    def carry(self, thetas: Array, z: Array) -> tuple[Array, Array]:
+        """Turn rows of standardised effects into effects, with the log Jacobian of that map."""
+        log_jacobians = np.full(len(z), -np.inf)
+        v = np.zeros_like(z)
         for rows, solved in self._solve_many(thetas):
-            assert solved is not None
-            _, mode, _, factored = solved
-            v[rows] = (mode + factored.factor.correlate(rng.standard_normal(mode.shape))).T
-        return v
+            if solved:
+                _, mode, _, factored = solved
+                v[rows] = (mode + factored.factor.correlate(z[rows].T)).T
+                log_jacobians[rows] = -factored.factor.log_det / 2
+        return v, log_jacobians
+
+    @property
+    def is_batched(self) -> bool:
+        return self._batch_plan is not None
 
     def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
         solved = self._solve(theta)

@@ -69,7 +69,7 @@ class Integrator:
     @cached_property
     def _normal_model(self) -> NormalModel | None:
         linear = self._normal and means_and_sds(self.joint)
-        return NormalModel(self.joint, self.trials) if linear else None
+        return NormalModel(self.joint, self.trials, linear) if linear else None
 
     @cached_property
     def _terms(self) -> Terms:
