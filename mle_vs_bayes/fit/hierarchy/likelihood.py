@@ -254,8 +254,14 @@ class MarginalLikelihood(Likelihood):
         return x
 
     def _moderate_start(self, logp: LogDensity) -> Array:
-        """A vague prior's centre is a poor start for a spread, and a hard one to integrate at."""
-        return max((self.start, np.where(logp.is_transformed, -0.5, self.start)), key=logp.value)
+        """A vague prior's centre is a poor start for a spread, and a hard one to integrate at.
+
+        A twentieth of it keeps the units of a slope's SD, and 0.6 suits a prior that has none.
+        """
+        x, logs = self.start, logp.is_transformed
+        return max(
+            (x, np.where(logs, -0.5, x), x - 3 * (logs & ~self.space.is_logit)), key=logp.value
+        )
 
     # Intervals.
 

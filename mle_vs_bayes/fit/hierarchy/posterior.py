@@ -28,6 +28,7 @@ from mle_vs_bayes.fit.backend.repeated import Partial
 from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
 from mle_vs_bayes.fit.hierarchy.integrals.terms import TermwiseIntegral
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
+from mle_vs_bayes.fit.hierarchy.pilot import Ascent
 from mle_vs_bayes.fit.hierarchy.transport import Transport, fit_transport
 from mle_vs_bayes.fit.model.unconstrained import NO_STATE, no_states
 from mle_vs_bayes.fit.sampling.attempts import Attempt, Remedy
@@ -35,6 +36,7 @@ from mle_vs_bayes.fit.sampling.density import LogPosterior, by_metropolis
 from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
+from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult
 
 # The first two are Metropolis runs, and NUTS through Python is too slow for much thinning.
 EXACT_LADDER = (
@@ -53,7 +55,7 @@ JOINT_LADDER = (
 
 
 # The least effective shares of a proposal for the parameters and the effects together.
-SHARE_TO_BEAT_NUTS, SHARE_AFTER_DIVERGENCES = 0.15, 0.02
+SHARE_TO_BEAT_NUTS, SHARE_AFTER_DIVERGENCES = 0.25, 0.02
 
 type Carry = Callable[[Array, Array], tuple[Array, Any]]
 
@@ -84,6 +86,18 @@ class MarginalPosterior(LogPosterior):
     def point(self, x: Array, state: Array) -> Values:
         theta = self.theta(self.space.clip_infinite(x))
         return {**super().point(x, state), **self.likelihood.modes_at(theta)}
+
+    def maximise(self, logp: LogDensity, x: Array) -> OptimizeResult:
+        """Come near by quasi-Newton steps, since each Hessian costs many integrals."""
+        own, start = self.likelihood.space, self.place(self.likelihood.factors.start)
+        for axis in np.eye(x.size, dtype=bool)[logp.saturated(x)]:  # The MLE may be at a limit.
+            x = max(x, np.where(axis, start, x), key=logp.value)
+        if self.likelihood.structure.linear_mixed and np.isfinite(logp.value(x)):
+            alike = self.space.slices == own.slices and np.array_equal(
+                self.space.ranges, own.ranges
+            )
+            x = Ascent.around(logp, x, self.likelihood.fold if alike else None)(logp, x)[0]
+        return super().maximise(logp, x)
 
     def theta(self, x: Array) -> Array:
         """Return the parameters as the integrals take them, at a point or at each row."""

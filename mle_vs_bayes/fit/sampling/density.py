@@ -27,7 +27,7 @@ from mle_vs_bayes.numerics.log_density import Array, LogDensity, LogpMany, log_s
 from mle_vs_bayes.numerics.montecarlo.adaptation import GOOD_SHARE, fit_proposal, has_heavy_tail
 from mle_vs_bayes.numerics.montecarlo.metropolis import Independent, run_chains
 from mle_vs_bayes.numerics.montecarlo.proposal import Proposal
-from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near
+from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near, maximise
 from mle_vs_bayes.progress import counted
 from mle_vs_bayes.results.comparison import SamplerReport
 
@@ -159,6 +159,10 @@ class LogPosterior(ModelCache):
             f"impossible. Widen it{f' ({"; ".join(swapped)})' if swapped else ''}."
         )
 
+    def maximise(self, logp: LogDensity, x: Array) -> OptimizeResult:
+        """Climb one of this posterior's densities from `x`."""
+        return maximise(logp, x)
+
     def quantities(self, draws: Values) -> Array:
         """Evaluate the table's quantities for each draw."""
         return self._quantities(draws, self.likelihood.data)[0]
@@ -167,7 +171,7 @@ class LogPosterior(ModelCache):
 
     def precondition(self, starts: Sequence[Array]) -> tuple[Preconditioner, OptimizeResult | None]:
         """Choose the sampler's coordinates. Also return the highest point, if one was sought."""
-        return find_preconditioner(self.sum_over_states(), starts)
+        return find_preconditioner(self.sum_over_states(), starts, self.maximise)
 
     def exact(self) -> tuple[Array, Array] | None:
         """Return the rows' values in each state and its probability, if that is all there is."""

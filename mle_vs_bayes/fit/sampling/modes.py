@@ -14,7 +14,7 @@ from mle_vs_bayes.numerics.log_density import (
     LOGIT_ROUNDED,
     Array,
 )
-from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, maximise
+from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult
 from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
 from mle_vs_bayes.numerics.tails import MOST_TAILS_FOLLOWED, tail_diverges
 
@@ -63,7 +63,9 @@ def posterior_mode(
 
     The rows are NaN if there is no mode, as in a hierarchy whose density has no bound.
     """
-    climbs = [(maximise(density.logp(state, jacobian=False), x), state) for x, state in starts]
+    climbs = [
+        (density.maximise(density.logp(state, jacobian=False), x), state) for x, state in starts
+    ]
     peak, state = max(climbs, key=lambda climb: climb[0].value)
     spike = bool(peak.collapsed) and not set(density.priors.factors.hyperparameters) - set(
         density.likelihood.space.transforms

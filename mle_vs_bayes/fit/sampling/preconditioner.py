@@ -8,7 +8,7 @@ from itertools import cycle
 import numpy as np
 
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
-from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, maximise
+from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation, quadratic_approximation
 
 # A second mode gets a chain if it holds more than about 1% of the mass of the first.
@@ -71,11 +71,11 @@ class Preconditioner:
 
 
 def find_preconditioner(
-    logp: LogDensity, starts: Sequence[Array]
+    logp: LogDensity, starts: Sequence[Array], climb: Callable[[LogDensity, Array], OptimizeResult]
 ) -> tuple[Preconditioner, OptimizeResult]:
     """Whiten by the curvature at the heaviest mode; also return the highest point reached."""
-    peaks = [maximise(logp, starts[0])]
-    peaks += [maximise(logp, x) for x in starts[1:] if _leads_elsewhere(logp, x, peaks[0])]
+    peaks = [climb(logp, starts[0])]
+    peaks += [climb(logp, x) for x in starts[1:] if _leads_elsewhere(logp, x, peaks[0])]
     highest = max(peaks, key=lambda peak: peak.value)
     modes: list[QuadraticApproximation] = []
     for peak in peaks:

@@ -20,8 +20,8 @@ from mle_vs_bayes.results.hierarchy import Integration
 SETTLED = 3e-6
 # The change that is still too small to move an estimate or an interval's end.
 ACCURATE = 30 * SETTLED
-# A smooth integrand has settled long before it has this many nodes.
-VERY_FINE = 171
+# A smooth integrand has settled long before it has this many nodes, along one axis or each of two.
+VERY_FINE = {1: 171, 2: 51}
 # Nodes times terms: so few cost nothing, so many are the most, and so many are worked at a time.
 FREE_CELLS, MOST_CELLS, CELLS_AT_ONCE = 3000, 20_000_000, 200_000
 # For the sake of an interval's end alone, the rule grows to no more cells than this.
@@ -46,6 +46,8 @@ class QuadratureIntegral(TermwiseIntegral):
         self._alone = np.bincount(block) < self._dimensions
         cells = np.array(NODES) ** self._dimensions * len(integrand.block_of_term)
         self._finest = max(int(np.sum(cells <= MOST_CELLS)) - 2, 1)
+        if self._dimensions == 2:  # A search with any finer rule would take minutes.
+            self._finest = min(self._finest, NODES.index(VERY_FINE[2]))
         self._finest_far_out = min(int(np.sum(cells <= CELLS_FAR_OUT)) - 1, self._finest)
         self.level = int(np.clip(np.sum(cells <= FREE_CELLS) - 1, 0, self._finest))
 
@@ -72,7 +74,8 @@ class QuadratureIntegral(TermwiseIntegral):
 
     def cannot_converge(self, theta: Array) -> bool:
         """Is the integrand so far from smooth here that even a very fine rule has not settled?"""
-        return NODES[self.level] >= VERY_FINE and not abs(self.error(theta)) <= ACCURATE
+        fine = NODES[self.level] >= VERY_FINE[self._dimensions]
+        return fine and not abs(self.error(theta)) <= (ACCURATE if self._dimensions == 1 else ROUGH)
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         integrand, mode = self.integrand, self.integrand.mode(theta, 1e-7)
