@@ -35,7 +35,7 @@ def tail_diverges(logp: LogDensity, x: Array, index: int, sign: int, width: floa
         straight = np.where(free, x, origin + sign * distance)
         start = max(straight, x + secant * (distance - previous), key=logp.value)
         conditional, lift = restricted(logp, start, free)
-        peak = maximise(conditional, start[free])
+        peak = maximise(conditional, start[free], simplex_tolerance=MIN_DECAY / 100)
         if not peak.converged:
             return False
         if distance in distances[-2:]:  # The nearer steps only lead the way.

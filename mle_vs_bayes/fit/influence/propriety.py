@@ -57,22 +57,18 @@ def diverging(
     flat = LogDensity(
         evaluate, lambda x, v: logp.neg_hvp(x, v) + jacobian.neg_hvp(x, v), logp.max_step
     )
-    # Scales first, since they are the usual cause.
-    candidates = sorted(
-        ((e, i) for e, i in _coordinates(likelihood).items() if e not in known),
-        key=lambda pair: not space.is_transformed[pair[1]],
-    )
-    found = [
-        (element, index)
-        for element, index in candidates[:MOST_TAILS_FOLLOWED]
-        if any(
-            tail_diverges(flat, x, index, sign, max(scales[index], abs(x[index])))
-            for sign in (-1, 1)
-        )
-    ]
+    candidates = [(e, i) for e, i in _coordinates(likelihood).items() if e not in known]
+
+    def among(*, transformed: bool) -> set[Element]:
+        chosen = [(e, i) for e, i in candidates if space.is_transformed[i] == transformed]
+        return {
+            element
+            for element, i in chosen[:MOST_TAILS_FOLLOWED]
+            if any(tail_diverges(flat, x, i, sign, max(scales[i], abs(x[i]))) for sign in (-1, 1))
+        }
+
     # A mean's tail diverges with its scale's, and is tamed by that scale's prior.
-    scaled = {element for element, index in found if space.is_transformed[index]}
-    return scaled or {element for element, _ in found}
+    return among(transformed=True) or among(transformed=False)
 
 
 def _few_groups(likelihood: Likelihood, mle: MLEFit) -> set[Element]:
