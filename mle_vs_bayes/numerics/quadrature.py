@@ -12,8 +12,10 @@ from mle_vs_bayes.numerics.log_density import Array
 NODES = (5, 9, 13, 19, 31, 51, 91, 171, 341, 701)
 # A function that needs more nodes than this is not close to normal.
 MAX_HERMITE_NODES = 19
-# A product rule's corners hold no mass, so it is cut to a ball just wider than its axes.
+# A product rule's corners hold no mass, so it is cut to a ball just wider than its axes,
 BALL_RADIUS = 1.05
+# but never to one that leaves out more than a billionth of a normal density.
+LEAST_RADIUS = 6.5
 
 
 @cache
@@ -36,5 +38,5 @@ def rule(nodes: int, dimensions: int) -> tuple[Array, Array]:
             np.log(2 * half_range * step * np.cosh(half_range * t)),
         )
     cells = np.array(list(product(range(nodes), repeat=dimensions)))
-    cells = cells[np.linalg.norm(x[cells], axis=1) <= BALL_RADIUS * x.max()]
+    cells = cells[np.linalg.norm(x[cells], axis=1) <= max(BALL_RADIUS * x.max(), LEAST_RADIUS)]
     return x[cells], log_weights[cells].sum(axis=1)
