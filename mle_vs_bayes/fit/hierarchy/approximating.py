@@ -26,10 +26,11 @@ from mle_vs_bayes.fit.hierarchy.integrals.normal import (
     has_normal_effects,
 )
 from mle_vs_bayes.fit.hierarchy.joint import Joint
+from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.montecarlo.adaptation import fit_proposal
+from mle_vs_bayes.numerics.montecarlo.funnel import Funnel, fit_in_funnel
 from mle_vs_bayes.numerics.montecarlo.importance import effective_share
-from mle_vs_bayes.numerics.montecarlo.proposal import Proposal
+from mle_vs_bayes.numerics.montecarlo.metropolis import Independent
 
 # Each parabola meets its row's log density this many SDs from the middle, as Gauss-Hermite's does.
 NODE = np.sqrt(3)
@@ -63,7 +64,7 @@ class Noise:
 class JointProposal:
     """Proposes the parameters' coordinates `x`, followed by the standardised effects `z`."""
 
-    parameters: Proposal
+    parameters: Independent
     noise: Noise
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
@@ -98,7 +99,11 @@ class Approximation:
         return np.where(np.isfinite(logp), logp, -np.inf)
 
     def proposal(
-        self, centre: Array, factor: Array, least_share: float, rng: np.random.Generator
+        self,
+        around: Preconditioner,
+        funnel: Funnel | None,
+        least_share: float,
+        rng: np.random.Generator,
     ) -> tuple[JointProposal, float] | None:
         """Return a proposal and its effective share, if that is at least `least_share`."""
 
@@ -107,9 +112,9 @@ class Approximation:
             z = self.noise.draw(len(x), rng)
             return self.logp_many(np.hstack([x, z])) - self.noise.logpdf(z)
 
-        if effective_share(estimate(np.tile(centre, (DRAWS_TO_TRY, 1)))) < least_share:
+        if effective_share(estimate(np.tile(around.centre, (DRAWS_TO_TRY, 1)))) < least_share:
             return None
-        proposal, share = fit_proposal(estimate, centre, factor, rng)
+        proposal, share = fit_in_funnel(funnel, estimate, around.centre, around.factor, rng)
         return (JointProposal(proposal, self.noise), share) if share >= least_share else None
 
 
@@ -141,13 +146,19 @@ class ApproximatingModel:
         )
         coordinates = [form.coordinates for form in joint.forms.values()]
         moving = dependents([term], coordinates) - dependents([term], [y])
+
+        def is_only_way(tensor: Tensor) -> bool:
+            """A parameter that also acts elsewhere, as a dispersion does, must stay out of it."""
+            inputs = [*coordinates, *set(joint.inputs).intersection(ancestors([tensor]))]
+            return term not in dependents([term], inputs, [tensor])
+
         candidates = (
             tensor
             for tensor in ancestors([term])
             if tensor in moving
             and tensor.ndim == term.ndim == y.ndim
-            and term not in dependents([term], coordinates, [tensor])
             and is_linear(tensor, coordinates)
+            and is_only_way(tensor)
         )
         predictor = next(candidates, None) if has_normal_effects(joint) else None
         return None if predictor is None else cls(joint, trials, term, predictor)

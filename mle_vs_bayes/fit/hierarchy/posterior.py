@@ -36,6 +36,7 @@ from mle_vs_bayes.fit.sampling.density import LogPosterior, by_metropolis
 from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
+from mle_vs_bayes.numerics.montecarlo.funnel import Funnel
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult
 
 # The first two are Metropolis runs, and NUTS through Python is too slow for much thinning.
@@ -49,13 +50,13 @@ EXACT_LADDER = (
 JOINT_LADDER = (
     Attempt(0.9, 150, 1, metropolis=True),
     Attempt(0.97, 300, 2, metropolis=True),
-    Attempt(0.995, 400, 2),
+    Attempt(0.995, 400, 3, metropolis=True),
     Attempt(0.995, 500, 10),
 )
 
 
 # The least effective shares of a proposal for the parameters and the effects together.
-SHARE_TO_BEAT_NUTS, SHARE_AFTER_DIVERGENCES = 0.25, 0.02
+SHARE_TO_BEAT_NUTS, SHARE_AFTER_DIVERGENCES = 0.12, 0.02
 
 type Carry = Callable[[Array, Array], tuple[Array, Any]]
 
@@ -150,9 +151,16 @@ class MarginalPosterior(LogPosterior):
             return None
         near = model.around(around.centre, self.integral, self._parts, data, rng)
         least = SHARE_AFTER_DIVERGENCES if attempt.after_divergences else SHARE_TO_BEAT_NUTS
-        if not (near and (fitted := near.proposal(around.centre, around.factor, least, rng))):
+        if near is None or not (fitted := near.proposal(around, self.funnel(around), least, rng)):
             return None
-        return by_metropolis(near.logp_many, *fitted, attempt, request, rng), near.carry
+        proposal, share = fitted
+        return by_metropolis(near.logp_many, proposal, share, attempt, request, rng), near.carry
+
+    def funnel(self, around: Preconditioner) -> Funnel | None:
+        if not self.likelihood.structure.linear_mixed:
+            return None
+        logs = self.space.is_transformed & ~self.space.is_logit
+        return Funnel.of(self.sum_over_states(), around.centre, around.factor, logs)
 
     def _suits_metropolis(self, attempt: Attempt) -> bool:
         return True

@@ -21,7 +21,7 @@ class Attempt:
     metropolis
         Whether a posterior that suits independence Metropolis may use that in place of NUTS.
     after_divergences
-        Whether the last attempt diverged, as Metropolis cannot.
+        Whether an earlier attempt diverged, as Metropolis cannot.
     stretch
         How strongly long tails are drawn in.
     rewhiten
@@ -85,4 +85,5 @@ def next_attempt(
         return STRETCHED[done]
     # Smaller steps would only cost more: these chains need to be longer.
     target_accept = USUAL[1].target_accept if done > 1 else ladder[done].target_accept
-    return replace(ladder[done], target_accept=target_accept, rewhiten=remedy == "rewhiten")
+    longer = replace(ladder[done], target_accept=target_accept, rewhiten=remedy == "rewhiten")
+    return replace(longer, after_divergences=any(outcome.diverged for outcome in history))

@@ -24,9 +24,9 @@ from mle_vs_bayes.fit.sampling.attempts import USUAL, Attempt, Remedy
 from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner, find_preconditioner
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, LogpMany, log_sum
-from mle_vs_bayes.numerics.montecarlo.adaptation import GOOD_SHARE, fit_proposal, has_heavy_tail
+from mle_vs_bayes.numerics.montecarlo.adaptation import GOOD_SHARE, has_heavy_tail
+from mle_vs_bayes.numerics.montecarlo.funnel import Funnel, fit_in_funnel
 from mle_vs_bayes.numerics.montecarlo.metropolis import Independent, run_chains
-from mle_vs_bayes.numerics.montecarlo.proposal import Proposal
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near, maximise
 from mle_vs_bayes.progress import counted
 from mle_vs_bayes.results.comparison import SamplerReport
@@ -200,12 +200,16 @@ class LogPosterior(ModelCache):
 
     def _proposal(
         self, attempt: Attempt, around: Preconditioner, rng: np.random.Generator
-    ) -> tuple[Proposal, float] | None:
+    ) -> tuple[Independent, float] | None:
         """Return a proposal and its effective share, or None where NUTS is the better sampler."""
         if len(around.modes) > 1 or not self._suits_metropolis(attempt):
             return None
         normal = self.sum_over_states().logp_many, around.centre, around.factor
-        return None if has_heavy_tail(*normal) else fit_proposal(*normal, rng)
+        return None if has_heavy_tail(*normal) else fit_in_funnel(self.funnel(around), *normal, rng)
+
+    def funnel(self, around: Preconditioner) -> Funnel | None:
+        """How the coefficients' widths follow the SDs, where that is worth allowing for."""
+        return None
 
     def _suits_metropolis(self, attempt: Attempt) -> bool:
         """It suits a sum over many rows, or a few coordinates with a cliff that NUTS diverges at.
