@@ -20,14 +20,18 @@ MIN_DECAY = 0.1
 MOST_TAILS_FOLLOWED = 12
 
 
-def tail_diverges(logp: LogDensity, x: Array, index: int, sign: int, width: float) -> bool:
+def tail_diverges(
+    logp: LogDensity, x: Array, index: int, sign: int, width: float, reach: float = np.inf
+) -> bool:
     """Is there infinite mass beyond `x`, as coordinate `index` moves towards `sign`?
 
-    `width` is the coordinate's scale, unless it is a log or logit. Where the other coordinates have
-    no conditional maximum the answer is no, and the sampler's checks have the last word.
+    `width` is the coordinate's scale, unless it is a log or logit; rounding lets that `reach` only
+    so far. Where the other coordinates have no conditional maximum the answer is no, and the
+    sampler's checks have the last word.
     """
     in_logs = logp.is_transformed[index]
-    distances = LOG_DISTANCES if in_logs else width * RELATIVE_DISTANCES
+    reachable = LOG_DISTANCES[: max(np.searchsorted(LOG_DISTANCES, reach), 2)]
+    distances = reachable if in_logs else width * RELATIVE_DISTANCES
     free = np.arange(x.size) != index
     origin, previous, secant = x[index], 0.0, np.where(free, 0.0, sign)
     log_masses, log_volumes = [], []

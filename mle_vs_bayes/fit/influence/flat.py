@@ -46,8 +46,8 @@ MOST_IMPORTANCE_COORDINATES = 40
 LEAST_POINTS, MOST_POINTS = 2048, 16384
 # Where each point is an integral, this many are still more exact than a second run would be.
 MOST_INTEGRALS = 4096
-# Importance sampling is rationed to about this many evaluations of one observation's density.
-IMPORTANCE_BUDGET = 4e7
+# Importance sampling aims at this many evaluations of one observation's density, and takes no more.
+USUAL_BUDGET, MOST_BUDGET = 1e7, 4e7
 # A flat prior is taken to end this far out, in logs or else in widths. A posterior with more than
 # FAR_MASS beyond half of that is left to the test for an improper one.
 REACH_IN_LOGS, REACH_IN_WIDTHS, FAR_MASS = 14.0, 1e5, 0.01
@@ -159,13 +159,12 @@ class PriorRemoval:
     def _importance_sampled(self, kept: set[Element]) -> FlatPosterior | None:
         likelihood, priors = self.density.likelihood, self.density.priors
         space = likelihood.space
-        affordable = IMPORTANCE_BUDGET / likelihood.cost
-        count = 2 ** int(
-            np.log2(np.clip(affordable, 1, MOST_INTEGRALS if likelihood.costly else MOST_POINTS))
-        )
+        most = MOST_INTEGRALS if likelihood.costly else MOST_POINTS
+        count = 2 ** int(np.log2(np.clip(USUAL_BUDGET / likelihood.cost, LEAST_POINTS, most)))
+        affordable = count * likelihood.cost <= MOST_BUDGET
         # A prior with parameters of its own cannot be evaluated in the likelihood's space.
         whole = set(likelihood.parameters) == set(space.slices)
-        small = 0 < space.size <= MOST_IMPORTANCE_COORDINATES and count >= LEAST_POINTS
+        small = 0 < space.size <= MOST_IMPORTANCE_COORDINATES and affordable
         effects = any(set(q.inputs) & set(likelihood.latent) for q in likelihood.quantities)
         if not small or space.discrete or effects or (kept and not whole):
             return None

@@ -47,12 +47,11 @@ def impropriety(
         base = origin if not space.is_transformed[index] or quadratic.regular else start
         width = max(widths[index], abs(base[index])) or 1.0
         for sign in (-1, 1):
-            if not tail_diverges(logp, base, index, sign, width):
-                continue
             piles = index in highest.collapsed and sign * (highest.x[index] - start[index]) > 0
-            return (reasons.UNBOUNDED_POSTERIOR if piles else reasons.IMPROPER_POSTERIOR).format(
-                name
-            )
+            reach = abs(highest.x[index] - base[index]) if piles else np.inf
+            if tail_diverges(logp, base, index, sign, width, reach):
+                reason = reasons.UNBOUNDED_POSTERIOR if piles else reasons.IMPROPER_POSTERIOR
+                return reason.format(name)
     return ""
 
 
