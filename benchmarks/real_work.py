@@ -88,6 +88,8 @@ def run(job: Job, cases: Sequence[Case | None], warm_ups: Sequence[Case]) -> lis
                 except multiprocessing.TimeoutError:
                     results.append({"seconds" if job is ours else "bambi": STOPPED_AFTER})
                     break
+                except Exception as error:  # One crash must not cost the whole run.
+                    results.append({"crashed": repr(error)})
     return results
 
 
@@ -163,7 +165,9 @@ def measure(seed: int, plain: int, mixed: int, against_bambi: int) -> pd.DataFra
     results = pd.DataFrame(run(ours, jobs, warm_ups))
     example = np.array([job is None for job in jobs])
     table = (
-        results[~example].reset_index(drop=True).reindex(columns=results.columns.union(["refused"]))
+        results[~example]
+        .reset_index(drop=True)
+        .reindex(columns=results.columns.union(["refused", "crashed"]))
     )
     table["over_example"] = table["seconds"] / results["seconds"][example].median()
     for field in ("source", "model", "formula", "mixed"):
@@ -173,23 +177,24 @@ def measure(seed: int, plain: int, mixed: int, against_bambi: int) -> pd.DataFra
     fitted = table.index[table["mixed"] & table["refused"].isna()]
     chosen = np.sort(np.random.default_rng(seed).permutation(fitted)[:against_bambi])
     timed = run(bambi, [cases[i] for i in chosen], warm_ups)
-    table["bambi"] = pd.Series([result["bambi"] for result in timed], chosen, float)
+    table["bambi"] = pd.Series([result.get("bambi") for result in timed], chosen, float)
     return table
 
 
 def report(table: pd.DataFrame) -> None:
     print(
-        "| Models | Fitted | Refused | Stopped | Median | 90% | 95% | Longest | Failed samplers "
-        "| Missing ends | Log-likelihood: equal, higher, lower |"
+        "| Models | Fitted | Refused | Crashed | Stopped | Median | 90% | 95% | Longest "
+        "| Failed samplers | Missing ends | Log-likelihood: equal, higher, lower |"
     )
-    print("|---" * 11 + "|")
+    print("|---" * 12 + "|")
     for mixed, rows in table.groupby("mixed"):
-        fitted = rows[rows["refused"].isna()]
+        fitted = rows[rows["seconds"].notna()]
         times = " | ".join(f"{s:.1f} s" for s in fitted["seconds"].quantile([0.5, 0.9, 0.95, 1]))
         gap = (fitted["log_likelihood"] - fitted["peer"]).dropna()
         gap = gap.where(gap.abs() > 1e-3 + 1e-7 * fitted["peer"][gap.index].abs(), 0)
         print(
-            f"| {'Mixed' if mixed else 'Plain'} | {len(fitted)} | {len(rows) - len(fitted)} "
+            f"| {'Mixed' if mixed else 'Plain'} | {len(fitted)} | {rows['refused'].count()} "
+            f"| {rows['crashed'].count()} "
             f"| {(fitted['seconds'] >= STOPPED_AFTER).sum()} "
             f"| {times} | {(fitted['sampler'] == 'failed').sum()} "
             f"| {fitted['missing_ends'].sum():.0f} of {fitted['ends'].sum():.0f} "

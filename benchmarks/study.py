@@ -2,7 +2,8 @@
 
 Both refit the normal model to 10 simulated rows. The study is timed as a whole command in a new
 process, so its imports, compiling, workers and report all count. The loop is spared its imports and
-its first turn, which fills PyTensor's cache.
+its first turn, which fills PyTensor's cache. Last, a Poisson replicate with six groups of four rows
+is set against one with no groups.
 
     python benchmarks/study.py
 """
@@ -19,8 +20,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 
+import mle_vs_bayes as mvb
 from mle_vs_bayes.defaults import STUDY_CHAINS, STUDY_DRAWS
 
 ROWS, MU, SIGMA = 10, 5.0, 2.0
@@ -60,6 +63,19 @@ def whole_study(replicates: int, options: list[str]) -> float:
         return time.perf_counter() - began
 
 
+def poisson_replicate(formula: str) -> float:
+    """Return the seconds that each further replicate takes, in one process."""
+    rng, g = np.random.default_rng(0), np.arange(24) // 4
+    y = rng.poisson(np.exp(1.5 + rng.normal(size=6)[g] / 2))
+    data = pd.DataFrame({"y": y, "x": rng.normal(size=24), "g": g})
+    model, seconds = mvb.build("poisson", data, formula=formula), []
+    for replicates in (5, 5, 65):  # The first run warms up.
+        began = time.perf_counter()
+        mvb.study(model, replicates=replicates, workers=1, progress=False)
+        seconds.append(time.perf_counter() - began)
+    return (seconds[2] - seconds[1]) / 60
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--replicates", type=int, default=1000, help="of the study")
@@ -82,6 +98,8 @@ def main() -> None:
         f"{given.replicates:,} replicates in {seconds:.1f} s"
     )
     print(f"Ratio       {plain / each:8.1f}                the target is {TARGET}")
+    grouped, plain = map(poisson_replicate, ("y ~ x + (1 | g)", "y ~ x"))
+    print(f"With groups {grouped:8.3f} s a replicate  {grouped / plain:.1f} times a plain one's")
 
 
 if __name__ == "__main__":

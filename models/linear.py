@@ -42,6 +42,6 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
         "(1 | farm)" to let each farm have a level of its own.
     """
     design = modelling.read_design(data, formula, offsets=True, groups=True, reserved=["sigma"])
-    design.require_repeats("the noise, sigma")
     y = design.response.to_numpy()
+    design.require_repeats("the noise, sigma", measured=y)
     return design.annotate(linear(design, y), observed=y, outcome="y")

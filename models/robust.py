@@ -47,8 +47,8 @@ def build(data: pd.DataFrame, *, formula: str | None = None, nu: float = 4.0) ->
     if not 0 < nu < np.inf:
         raise mvb.InputError(f"--nu must be a number above 0, not {nu}.")
     design = modelling.read_design(data, formula, offsets=True, groups=True, reserved=["sigma"])
-    design.require_repeats("the noise, sigma")
     y = design.response.to_numpy()
+    design.require_repeats("the noise, sigma", measured=y)
     notes = [
         f"The response is {design.response.name}.",
         f"The noise is Student t with nu = {nu:g}, and sigma is its scale, not its SD.",

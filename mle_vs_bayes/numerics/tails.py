@@ -30,7 +30,7 @@ def tail_diverges(
     sampler's checks have the last word.
     """
     in_logs = logp.is_transformed[index]
-    reachable = LOG_DISTANCES[: max(np.searchsorted(LOG_DISTANCES, reach), 2)]
+    reachable = LOG_DISTANCES * min(reach / LOG_DISTANCES[-1], 1)
     distances = reachable if in_logs else width * RELATIVE_DISTANCES
     free = np.arange(x.size) != index
     origin, previous, secant = x[index], 0.0, np.where(free, 0.0, sign)

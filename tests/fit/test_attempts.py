@@ -25,6 +25,11 @@ def played(results, remedy, ladder=USUAL):
         ([DIVERGED], "stretch", replace(USUAL[1], after_divergences=True)),
         ([DIVERGED, DIVERGED], "stretch", replace(USUAL[2], after_divergences=True)),
         ([DIVERGED, DIVERGED, DIVERGED], "stretch", None),
+        (
+            [DIVERGED, SLOW],
+            "none",
+            replace(USUAL[2], target_accept=0.95, after_divergences=True),
+        ),
         ([SLOW], "stretch", STRETCHED[1]),
         ([SLOW, SLOW], "stretch", STRETCHED[2]),
         ([SLOW, SLOW, SLOW], "stretch", STRETCHED[3]),

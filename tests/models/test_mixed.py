@@ -205,6 +205,12 @@ def test_studies_get_distinct_names_and_incomplete_ones_are_left_out():
     [
         ("linear", DATA, {"formula": "y ~ (1 | row)"}, "only one row.* the noise"),
         ("logistic", DATA.assign(y=DATA["y"] > 3), {"formula": "y ~ (1 | row)"}, "only one row"),
+        (
+            "robust",
+            DATA.assign(y=DATA.groupby("g")["y"].transform("max")),
+            {"formula": "y ~ x + (1 | g)"},
+            "y never varies within a group of g",
+        ),
         ("errors-in-variables", DATA, {"formula": "y ~ x + (1 | g)"}, "takes no group term"),
         ("classifier", DATA, {"formula": "h ~ x + (1 | g)"}, "takes no group term"),
         ("curve", DATA, {"formula": "y ~ a*x + (1 | g)", "start": {"a": 1}}, "a group term"),

@@ -83,14 +83,24 @@ class ModelMatrices:
         """The column of trials, if one was named."""
         return self.extras.get("trials")
 
-    def require_repeats(self, noise: str) -> None:
-        """Refuse group intercepts that would only duplicate each row's own `noise`."""
-        for group in self.groups:
-            if group.intercepts.any() and len(group.grouping.levels) == len(self.X):
+    def require_repeats(self, noise: str, measured: np.ndarray | None = None) -> None:
+        """Refuse group intercepts that leave nothing to show each row's own `noise`.
+
+        A response that is `measured`, and not counted, must also vary within the groups.
+        """
+        for group in (group for group in self.groups if group.intercepts.any()):
+            name = group.grouping.name
+            if len(group.grouping.levels) == len(self.X):
                 raise InputError(
-                    f"{self.gaps}Each of the {len(self.X):,} groups of {group.grouping.name} has "
+                    f"{self.gaps}Each of the {len(self.X):,} groups of {name} has "
                     f"only one row, so differences between groups cannot be told from {noise}. "
                     "Leave that group term out, or group by a column whose values repeat."
+                )
+            values = None if measured is None else pd.Series(measured).groupby(group.index)
+            if values is not None and values.nunique().max() == 1:
+                raise InputError(
+                    f"{self.response.name} never varies within a group of {name}, so nothing shows "
+                    f"{noise}. Keep one row for each group, and leave that group term out."
                 )
 
     def annotate(

@@ -20,6 +20,8 @@ from mle_vs_bayes.results.hierarchy import Integration
 SETTLED = 3e-6
 # The change that is still too small to move an estimate or an interval's end.
 ACCURATE = 30 * SETTLED
+# In two dimensions each finer rule costs so much more that two digits are given up.
+SLACK = {1: 1, 2: 100}
 # A smooth integrand has settled long before it has this many nodes, along one axis or each of two.
 VERY_FINE = {1: 171, 2: 51}
 # Nodes times terms: so few cost nothing, so many are the most, and so many are worked at a time.
@@ -56,8 +58,7 @@ class QuadratureIntegral(TermwiseIntegral):
     ) -> bool:
         """Add nodes until more would change nothing at these points. Say if any were added."""
         before = self.level
-        if self._dimensions == 2:  # Each finer rule costs so much more that a digit is given up.
-            tolerance *= 10
+        tolerance = min(tolerance * SLACK[self._dimensions], ROUGH / 5)
         for theta in thetas:
             while (
                 self.level < (self._finest if finest is None else finest)
@@ -94,7 +95,7 @@ class QuadratureIntegral(TermwiseIntegral):
 
     def check(self, theta: Array) -> Integration:
         error, nodes = self.error(theta), NODES[self.level]
-        accurate = bool(abs(error) <= ACCURATE)
+        accurate = bool(abs(error) <= ACCURATE * SLACK[self._dimensions])
         finding = findings.quadrature(nodes, error, settled=accurate)
         return Integration("quadrature", nodes, error, accurate=accurate, finding=finding)
 
