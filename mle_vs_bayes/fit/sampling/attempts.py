@@ -55,7 +55,7 @@ type Remedy = Literal["stretch", "rewhiten", "none"]
 USUAL = (
     Attempt(0.85, 150, 1, metropolis=True),
     Attempt(0.95, 1000, 2, metropolis=True),
-    Attempt(0.995, 1500, 3),
+    Attempt(0.995, 1500, 3, metropolis=True),
     Attempt(0.995, 1500, 12),
 )
 # Slow chains that never diverge most often have long tails, as under a Cauchy prior.

@@ -24,9 +24,9 @@ from mle_vs_bayes.fit.sampling.attempts import USUAL, Attempt, Remedy
 from mle_vs_bayes.fit.sampling.draws import Draws, Request
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner, find_preconditioner
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, LogpMany, log_sum
-from mle_vs_bayes.numerics.montecarlo.adaptation import GOOD_SHARE, has_heavy_tail
+from mle_vs_bayes.numerics.montecarlo.adaptation import GOOD_SHARE, along_ridge, has_heavy_tail
 from mle_vs_bayes.numerics.montecarlo.funnel import Funnel, fit_in_funnel
-from mle_vs_bayes.numerics.montecarlo.metropolis import Independent, run_chains
+from mle_vs_bayes.numerics.montecarlo.metropolis import Independent, misses, run_chains
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near, maximise
 from mle_vs_bayes.progress import counted
 from mle_vs_bayes.results.comparison import SamplerReport
@@ -204,8 +204,14 @@ class LogPosterior(ModelCache):
         """Return a proposal and its effective share, or None where NUTS is the better sampler."""
         if len(around.modes) > 1 or not self._suits_metropolis(attempt):
             return None
-        normal = self.sum_over_states().logp_many, around.centre, around.factor
-        return None if has_heavy_tail(*normal) else fit_in_funnel(self.funnel(around), *normal, rng)
+        many, visited = self.sum_over_states().logp_many, around.visited
+        if has_heavy_tail(many, around.centre, around.factor):
+            return None
+        fitted = fit_in_funnel(self.funnel(around), many, around.centre, around.factor, rng)
+        if visited is None or not misses(many, fitted[0], visited):
+            return fitted
+        chain = along_ridge(many, visited, rng)
+        return None if chain is None or misses(many, chain[0], visited) else chain
 
     def funnel(self, around: Preconditioner) -> Funnel | None:
         """How the coefficients' widths follow the SDs, where that is worth allowing for."""

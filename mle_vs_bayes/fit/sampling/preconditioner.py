@@ -23,6 +23,7 @@ class Preconditioner:
 
     Chains start around the z in each row of `modes`, a mode whose widths are that row of `widths`.
     Unless there is a `regular` mode, the factor is only a guess at each coordinate's scale.
+    `visited` are the draws of an attempt that diverged.
     """
 
     centre: Array
@@ -30,6 +31,7 @@ class Preconditioner:
     modes: Array
     widths: Array
     regular: bool = True
+    visited: Array | None = None
 
     @classmethod
     def scaled(cls, centre: Array, scales: Array) -> "Preconditioner":

@@ -86,6 +86,8 @@ class Sampler:
                 remark(f"attempt {len(history) + 1}")
             if attempt.rewhiten and draws.x is not None:
                 around = around.rewhitened(draws.x)
+            if history and history[-1].diverged:
+                around = replace(around, visited=draws.x)
             draws = density.draw(attempt, around, request, rng)
             diagnostics = diagnose(density, draws)
             tolerated = TOLERATED_DIVERGENCES * request.total * (len(history) + 1 >= MOST_CAREFUL)

@@ -7,7 +7,7 @@ new mixture to them by EM.
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from mle_vs_bayes.numerics.log_density import Array, LogpMany
 from mle_vs_bayes.numerics.montecarlo.importance import effective_share, effective_size
@@ -32,6 +32,8 @@ PILOT_TAIL_SHARE = 0.4
 FAR, FALL = 4.0, 0.7
 # A tail falls only as a power if, this many SDs out, the log density has lost less than this.
 VERY_FAR, LEAST_FALL = 300.0, 30.0
+# A ridge is cut at these normal scores, and followed outwards in so many rounds of so many points.
+RIDGE_SCORES, RIDGE_ROUNDS, RIDGE_POINTS = np.linspace(-3.5, 3.5, 15), 4, 6000
 
 
 def fit_proposal(
@@ -71,6 +73,33 @@ def fit_proposal(
         except (np.linalg.LinAlgError, ValueError, ZeroDivisionError):  # Few weights are positive.
             break
     return proposals[int(np.argmax(shares))], max(shares)
+
+
+def along_ridge(
+    target: LogpMany, draws: Array, rng: np.random.Generator
+) -> tuple[Proposal, float] | None:
+    """Follow a curved ridge out from rough `draws`, with a chain of overlapping parts."""
+    x, log_weights = draws, np.zeros(len(draws))
+    axis, cuts = np.argmax(np.abs(stats.skew(draws))), special.ndtr(RIDGE_SCORES)
+    least, shares = 10 * x.shape[1], np.sqrt(cuts[2:] - cuts[:-2])
+    for _ in range(RIDGE_ROUNDS):
+        weights = special.softmax(_clipped(log_weights, x.shape[1]))
+        order = np.argsort(x[:, axis])
+        ends = [0, *np.searchsorted(weights[order].cumsum(), cuts[1:-1]), len(x)]
+        pairs = zip(ends[:-2], ends[2:], strict=True)
+        slices = [order[min(first, len(x) - least) : max(last, least)] for first, last in pairs]
+        try:
+            parts = [replace(StudentT.fit(x[s], np.sqrt(weights[s])), nu=4.0) for s in slices]
+        except (np.linalg.LinAlgError, ZeroDivisionError):
+            return None
+        proposal = Proposal(parts, shares / shares.sum())
+        x = proposal.draw(RIDGE_POINTS, rng)
+        log_weights = target(x) - proposal.logpdf(x)
+        share = effective_share(log_weights)
+        # Points far off the ridge would only widen the next parts.
+        useful = log_weights > np.quantile(log_weights, 0.75) - 4
+        x, log_weights = x[useful], log_weights[useful]
+    return proposal, share
 
 
 def has_heavy_tail(target: LogpMany, centre: Array, factor: Array) -> bool:

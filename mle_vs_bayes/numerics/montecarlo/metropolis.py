@@ -16,6 +16,8 @@ WARM_UP = 25
 LONGEST_STAY = 20
 # A chain that still sticks when eight times as long is left to fail its checks.
 MOST_DOUBLINGS = 3
+# A point that is proposed this many times too seldom is missed, as this share of them may be.
+SHORTFALL, MOST_MISSED = 100, 0.002
 
 
 class Independent(Protocol):
@@ -49,6 +51,15 @@ def run_chains(
         if max(np.bincount(visits).max() for visits in kept) <= max(LONGEST_STAY, kept.size / 200):
             break
     return x[rows, kept], logps[rows, kept]
+
+
+def misses(target: LogpMany, proposal: Independent, draws: Array) -> bool:
+    """Have another sampler's `draws` gone where it hardly does, as down a curved ridge?
+
+    Its own chains could not tell, since they would never get there.
+    """
+    ratios = target(draws) - proposal.logpdf(draws)
+    return bool(np.mean(ratios > np.median(ratios) + np.log(SHORTFALL)) > MOST_MISSED)
 
 
 def _visits(log_ratios: Array, slacks: Array) -> list[int]:

@@ -1,4 +1,4 @@
-"""Generalised mixed models sampled from their approximating linear ones, against a grid."""
+"""Proposals for funnels, ridges and generalised mixed models, against integration on a grid."""
 
 import numpy as np
 import pandas as pd
@@ -104,3 +104,16 @@ def test_groups_and_a_slope_that_fit_exactly_leave_the_posterior_improper():
     result = mvb.compare(mvb.build("linear", data, formula="y ~ x + (1 | g)"))
     assert result.findings.posterior.sampling.status == "improper"
     assert result.summary()["mle"][["x", "sigma"]].tolist() == pytest.approx([1, 0], abs=1e-4)
+
+
+def test_metropolis_steps_follow_the_curved_ridge_that_nuts_diverges_on():
+    with fitting():
+        pipeline = prepare(mvb.build("curve"), Settings())
+        mle = pipeline.maximise(intervals=False)
+        runs = [pipeline.with_data({}, seed=seed).sample(mle) for seed in range(6)]
+    assert {run.sampling.status for run in runs} == {"ok"}
+    limits = np.array([run.quantities[..., 0] for run in runs])
+    # By quadrature over all four parameters, the limit's interval is 265.2 to 459.1.
+    assert [np.mean(limits < 265.2), np.mean(limits > 459.1)] == pytest.approx(
+        [0.025] * 2, abs=0.006
+    )
