@@ -75,7 +75,7 @@ class MarginalLikelihood(Likelihood):
             "_logp",
             "_start",
             "_ascent",
-            "_pilot",
+            "_first_ascent",
             "ridges",
         ):
             vars(other).pop(name, None)
@@ -185,7 +185,7 @@ class MarginalLikelihood(Likelihood):
         own = np.array_equal(x, self.start) and logp.value(self._pilot) > logp.value(x)
         x, final = self._pilot if own else x, False
         if self.structure.linear_mixed and self.fold:
-            x, converged = self._ascent(logp, x)
+            x, converged = (x, True) if own and self._first_ascent[1] else self._ascent(logp, x)
             # Any other log that has run out is left to the search, which knows about its rounding.
             final = converged and not np.any(logp.saturated(x) & (self.fold.power == 0))
         return Solution(x, np.zeros(x.size), final)
@@ -245,13 +245,19 @@ class MarginalLikelihood(Likelihood):
     def _ascent(self) -> Ascent:
         return Ascent.around(self._logp, self._start, self.fold)
 
-    @cached_property
+    @property
     def _pilot(self) -> Array:
-        """A first estimate of the maximum, around which the integral has been refined."""
+        return self._first_ascent[0]
+
+    @cached_property
+    def _first_ascent(self) -> tuple[Array, bool]:
+        """A first maximum, around which the integral has been refined, and whether it is final."""
+        if self.integral and self.integral.exact:
+            return self._ascent(self._logp, self._start)
         x = self._ascent(self._logp, self._start, GRADIENT_TOLERANCE)[0]
         while self.refine(x):
             x = self._ascent(self._logp, x, GRADIENT_TOLERANCE)[0]
-        return x
+        return x, False
 
     def _moderate_start(self, logp: LogDensity) -> Array:
         """A vague prior's centre is a poor start for a spread, and a hard one to integrate at.

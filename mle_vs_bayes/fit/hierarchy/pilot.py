@@ -5,7 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mle_vs_bayes.numerics.differences import by_differences
-from mle_vs_bayes.numerics.log_density import SMALL_EIGENVALUE, Array, LogDensity, curvature_at
+from mle_vs_bayes.numerics.log_density import (
+    SMALL_EIGENVALUE,
+    Array,
+    LogDensity,
+    curvature_at,
+    restricted,
+)
 from mle_vs_bayes.numerics.optimise.bfgs import Bfgs
 from mle_vs_bayes.numerics.optimise.fold import QUARTER_TURN, Fold
 from mle_vs_bayes.numerics.optimise.newton import GRADIENT_TOLERANCE, newton
@@ -22,7 +28,7 @@ LONGEST_STEP = 30
 class Ascent:
     """Seeks maxima in folded coordinates, where a limit is soon reached.
 
-    `widths` are the standard errors at an ordinary point, which set the longest step.
+    `widths` are the coefficients' standard errors at an ordinary point, which set the longest step.
     """
 
     fold: Fold
@@ -31,7 +37,10 @@ class Ascent:
     @classmethod
     def around(cls, logp: LogDensity, x: Array, fold: Fold | None) -> "Ascent":
         fold = fold or Fold(0 * x, 0 * x, np.zeros(x.size, dtype=bool))
-        return cls(fold, np.linalg.norm(_whitening(logp, x, logp.max_step / 8), axis=1))
+        free, widths = ~logp.is_transformed, np.full(x.size, np.inf)
+        coefficients = restricted(logp, x, free)[0]
+        widths[free] = np.linalg.norm(_whitening(coefficients, x[free], widths[free]), axis=1)
+        return cls(fold, widths)
 
     def __call__(
         self, logp: LogDensity, x: Array, tolerance: float = TOLERANCE
