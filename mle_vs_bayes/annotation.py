@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from mle_vs_bayes.results.comparison import Meaning
 from mle_vs_bayes.results.recipe import Build
 
 _ATTRIBUTE = "_mle_vs_bayes_annotation"
@@ -240,6 +241,19 @@ class Annotation:
         The weights of the rows, if the observed variable's density has them.
     build
         What a built-in model was built from, for a saved result to keep.
+    focus
+        The row that the verdict is about, unless the user names another.
+    meanings
+        For a row, a noun phrase such as ``"the pooled effect"``, or a `Meaning`. A regression's
+        coefficients need none.
+    response
+        What the sentences call the response or its event, as in "the odds of a higher rating".
+    counts
+        What else the first page counts beside the rows, by a singular noun: ``{"event": 59}``.
+    kind
+        The kind of model, such as ``"Linear regression"``. By default, a model file's title.
+    rename
+        What is shown in place of the name of a column or a row.
     """
 
     title: str = ""
@@ -269,6 +283,12 @@ class Annotation:
     default_variables: Sequence[str] = ()
     design: Design = field(default_factory=Design)
     build: Build | None = field(default=None, compare=False)
+    focus: str = ""
+    meanings: Mapping[str, str | Meaning] = field(default_factory=dict)
+    response: str = ""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    kind: str = ""
+    rename: Mapping[str, str] = field(default_factory=dict)
 
 
 def annotate(model: pm.Model, **fields: Any) -> pm.Model:
@@ -294,6 +314,7 @@ def annotation_of(model: pm.Model) -> Annotation:
         rows_dropped=0,
         row_labels=None,
         summary_rows=(),
+        counts={},
         priors_from_data=False,
         predictor=None,
         covariates=None,

@@ -237,7 +237,8 @@ class Comparison:
 
     def terms(self) -> pd.DataFrame:
         """Return each term's type II test, beside the default Bayes factor for keeping it."""
-        terms = self.findings.focus.terms if self.findings.focus else ()
+        focus = self.findings.focus
+        terms = focus.terms if focus and focus.asked else ()
         with fitting():
             terms = terms or term_tests(self._with_model("test its terms").fitted)
         if not terms:

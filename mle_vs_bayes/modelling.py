@@ -29,3 +29,4 @@ from mle_vs_bayes.inputs.prior_scales import (
     noise_scale,
     residual_scale,
 )
+from mle_vs_bayes.results.comparison import Meaning

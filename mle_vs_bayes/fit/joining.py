@@ -13,7 +13,7 @@ from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.effects.focus import complete_focus, read_focus
-from mle_vs_bayes.fit.effects.means import Means
+from mle_vs_bayes.fit.effects.meanings import with_meanings
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.hypotheses.bayesian_tests import complete_test
 from mle_vs_bayes.fit.evidence.hypotheses.nulls import read_nulls
@@ -106,7 +106,7 @@ def join(
         earlier = earlier.with_draws()
     main = _pipeline(model, settings, idata, unless(_MAXIMUM), unless(_DRAWS))
     nulls = read_nulls(main.likelihood, recipe.null)
-    focus = read_focus(main.likelihood, recipe.focus, recipe.by)
+    focus = read_focus(main.likelihood, recipe)
     texts = [{**settings.priors, **changes} for changes in ({}, *sets.values())]
     # A set of priors that is given twice is sampled once.
     firsts = [texts.index(text) for text in texts]
@@ -123,13 +123,14 @@ def join(
     for test in started:
         report(f"Testing {test.null.quantity.name}")
         tests.append(complete_test(fitted, test))
-    if old := unless({*_POSTERIOR, "focus", "by"}):
-        focus, curves = old.findings.focus, old.findings.curves
+    old = unless({*_POSTERIOR, "focus", "by"})
+    if old and (before := old.findings.focus) and before.name == focus.name:
+        focus, curves = before, old.findings.curves
     else:
-        if focus and predictions and not focus.is_row:
+        if predictions and not focus.is_row:
             report(f"Estimating the effect of {focus.name}")
             prior = draws_in(fits.tree, "prior", main.likelihood.factors)
-            focus = complete_focus(focus, Means(predictions), fitted, prior)
+            focus = complete_focus(focus, predictions, fitted, prior, fits.findings.description)
         curves = default_views(predictions, focus) if predictions else ()
     findings = replace(fits.findings, tests=tuple(tests), focus=focus, curves=curves)
     if not (curves or findings.distributions):
@@ -195,8 +196,9 @@ def _fits(
     trusted = named if fit.sample.sampling.status == "ok" else {}
     predictions = predictions_of(fitted, trusted)
     old = same_maximum.findings if same_maximum else None
+    description = describe_model(fitted.pipeline.priors, command="", seed=seed)
     findings = Findings(
-        description=describe_model(fitted.pipeline.priors, command="", seed=seed),
+        description=with_meanings(description, likelihood.factors),
         mle=mle.result,
         posterior=fit.result,
         alternatives=tuple(other.result for other in alternatives),

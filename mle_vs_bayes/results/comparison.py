@@ -279,7 +279,9 @@ class Focus:
     """What the report is about: a row of the table, or else a predictor, which has the rest.
 
     The `contrasts` are differences or slopes. They and the `ratios`, which only a positive response
-    has, carry their profile likelihoods and the prior's readings.
+    has, carry their profile likelihoods and the prior's readings. A predictor that was not `asked`
+    for has only the tables that the verdict needs. `row` is the table's row on which the answer
+    rests: the focus itself, or the first coefficient behind its contrasts. It is empty if none is.
     """
 
     name: str
@@ -289,6 +291,8 @@ class Focus:
     contrasts: Effects | None = None
     ratios: Effects | None = None
     terms: tuple[TermTest, ...] = ()
+    row: str = ""
+    asked: bool = True
 
 
 @dataclass(frozen=True)
@@ -368,6 +372,32 @@ class Term:
 
 
 @dataclass(frozen=True)
+class Meaning:
+    """What a row measures, from which the verdict makes its first sentence.
+
+    Attributes
+    ----------
+    phrase
+        A noun phrase for it, such as ``"the pooled effect"``. Without one, the row is the change in
+        the response that goes with a change in the `predictor`.
+    predictor, level, reference
+        The column, and the value of it that is compared with another.
+    step, of_logarithm
+        For a number, the rise that the row is for, and whether that is a rise in its natural log.
+    ratio
+        What the row is called if it is itself a ratio, such as ``"hazard ratio"``.
+    """
+
+    phrase: str = ""
+    predictor: str = ""
+    level: str = ""
+    reference: str = ""
+    step: float = 1.0
+    of_logarithm: bool = False
+    ratio: str = ""
+
+
+@dataclass(frozen=True)
 class Description:
     """The model and data behind a result. `command` reproduces it, and is empty if none can.
 
@@ -376,6 +406,11 @@ class Description:
     multiply a regression's terms, and `ratio` is what their exponentials are called, if anything.
     `derived` has the arithmetic behind each row that was asked for in that way. `interactions`
     has each coefficient whose term is part of an interaction, with the other predictors there.
+
+    `model` is its kind, such as ``Linear regression``. `response` is what the sentences call that,
+    and if the model is of its log, `log_base` is the natural log of the base. `counts` has the
+    number of events and the like, by a singular noun, and `groups` the levels of each grouping.
+    `names` has what is shown in place of a column's or a row's own name.
     """
 
     title: str
@@ -395,6 +430,15 @@ class Description:
     ratio: str = ""
     derived: dict[str, str] = field(default_factory=dict)
     interactions: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    model: str = ""
+    response: str = ""
+    log_base: float = 0.0
+    link: str = "identity"
+    predictors: tuple[str, ...] = ()
+    meanings: dict[str, Meaning] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    groups: dict[str, int] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

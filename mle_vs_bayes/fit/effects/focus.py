@@ -1,12 +1,13 @@
 """What a report is about: a predictor's means and contrasts, with what the prior did to each."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from mle_vs_bayes.annotation import annotation_of
+from mle_vs_bayes.annotation import Design, annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.effects.means import Means
@@ -23,45 +24,92 @@ from mle_vs_bayes.fit.model.priors.replacement import Priors
 from mle_vs_bayes.fit.model.quantities import Quantity, quantities_of
 from mle_vs_bayes.fit.predictive.averages import NoSlope
 from mle_vs_bayes.fit.predictive.grid import Grid, predictors_of
+from mle_vs_bayes.fit.predictive.predictions import Predictions
 from mle_vs_bayes.fit.sampling.draws import Draws
 from mle_vs_bayes.inputs.columns.select import namesakes
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.results.comparison import Curve, Effect, Focus
+from mle_vs_bayes.results.comparison import Curve, Description, Effect, Focus
+from mle_vs_bayes.results.recipe import Recipe
+
+# The usual names of what a model that declares nothing is seldom about.
+_INTERCEPTS = ("intercept", "alpha", "a", "b0", "beta0", "beta_0", "beta[0]")
+_SPREAD = re.compile(r"(^|_)(sigma|sd|tau|noise|nu)($|_)", re.IGNORECASE)
 
 
-def read_focus(likelihood: Likelihood, focus: str | None, by: str | None) -> Focus | None:
-    """Raise `InputError` unless it names a predictor or a row. A predictor comes first."""
+def read_focus(likelihood: Likelihood, recipe: Recipe) -> Focus:
+    """Raise `InputError` unless a given focus names a predictor or, failing that, a row."""
+    focus, by = recipe.focus, recipe.by
+    about, rows = annotation_of(likelihood.factors.model), [q.name for q in likelihood.quantities]
     if focus is None:
         if by is not None:
             raise InputError(f"by={by!r} splits the effect of a focus, so give focus too.")
-        return None
-    about, rows = annotation_of(likelihood.factors.model), [q.name for q in likelihood.quantities]
+        return replace(_usual_focus(likelihood, recipe), asked=False)
     columns = predictors_of(about.predictor, about.design) if about.predictor else []
     if about.predictor and isinstance(focus, str) and namesakes(focus, columns):
         grid = Grid.of(about.predictor, about.design, focus, by)
-        return Focus(grid.x, grid.by)
+        return Focus(grid.x, grid.by, row=_coefficient(about.design, grid.x, rows))
     if focus not in rows:
         choices = list_choices(str(focus), dict.fromkeys([*columns, *rows]))
         raise InputError(f"The focus {focus!r} is neither a predictor nor a row. {choices}")
     if by is not None:
         raise InputError(f"by needs a predictor as the focus, and {focus!r} is a row.")
-    return Focus(focus, is_row=True)
+    return Focus(focus, is_row=True, row=focus)
 
 
-def complete_focus(focus: Focus, means: Means, fitted: Fitted, prior: Values) -> Focus:
+def _usual_focus(likelihood: Likelihood, recipe: Recipe) -> Focus:
+    """Take what the other options name, or else the model's own choice, or its first predictor."""
+    about, quantities = annotation_of(likelihood.factors.model), likelihood.quantities
+    design, rows = about.design, [q.name for q in quantities]
+    shown = [q for q in quantities if q.variable not in likelihood.latent] or quantities
+    priors = [name for s in (recipe.settings.priors, *recipe.prior_sets.values()) for name in s]
+    with_priors = [q.name for name in priors for q in shown if name in (q.name, q.variable)]
+    derived = [*(recipe.settings.derived or ())]
+    main = {about.focus, *design.slopes, *derived}
+    if named := [*recipe.null] or sorted([*with_priors, *derived], key=lambda row: row not in main):
+        return Focus(named[0], is_row=True, row=named[0])
+    if about.focus in rows:
+        return Focus(about.focus, is_row=True, row=about.focus)
+    for column in (c for term in design.terms for c in term.columns):
+        if row := _coefficient(design, column, rows):
+            return Focus(column, row=row)
+
+    def aside(q: Quantity) -> tuple[bool, bool]:
+        spread = q.variable in design.noise or _SPREAD.search(q.variable)
+        return bool(spread), q.name.casefold() in _INTERCEPTS
+
+    row = min(shown, key=aside).name
+    return Focus(row, is_row=True, row=row)
+
+
+def _coefficient(design: Design, column: str, rows: Collection[str]) -> str:
+    terms = sorted((t for t in design.terms if column in t.columns), key=lambda t: len(t.columns))
+    return next((row for term in terms for row in term.rows if row in rows), "")
+
+
+def complete_focus(
+    focus: Focus, predictions: Predictions, fitted: Fitted, prior: Values, about: Description
+) -> Focus:
     """Add a predictor's tables. `prior` has draws of the parameters from their priors, if any."""
-    read = _Readings(fitted, prior).of if means.predictions.draws else lambda effects, *_: effects
-    table = partial(means.table, focus.name, focus.by)
-    at, averages = None, table(None, "mean")
+    if not focus.asked:
+        terms = [term for term in predictions.design.terms if focus.name in term.columns]
+        if predictions.predictor.classes or (len(terms) == 1 and focus.row in about.meanings):
+            # The coefficients are the answer, and several of them need one test.
+            several = len(terms) == 1 and len(terms[0].rows) > 1
+            return replace(focus, terms=term_tests(fitted, terms) if several else ())
+    means = Means(predictions)
+    read = _Readings(fitted, prior).of if predictions.draws else lambda effects, *_: effects
+    table, at = partial(means.table, focus.name, focus.by), None
     try:
         differences = table(at, "difference", read)
     except NoSlope:
-        column = means.predictions.predictor.rows[focus.name]
+        column = predictions.predictor.rows[focus.name]
         differences = table(at := [column.min(), column.max()], "difference", read)
+    if not focus.asked:
+        return replace(focus, contrasts=differences)
     with_ratios = means.has_ratios and differences.scale != "slope"
     return replace(
         focus,
-        means=averages,
+        means=table(None, "mean"),
         contrasts=differences,
         ratios=table(at, "ratio", read) if with_ratios else None,
         terms=term_tests(fitted),

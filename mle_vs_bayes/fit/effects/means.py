@@ -1,6 +1,5 @@
 """Means and contrasts. Each is a derived row: profiled in the likelihood, computed in each draw."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +13,7 @@ import pytensor.tensor as pt
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.effects.meanings import logarithm_of
 from mle_vs_bayes.fit.effects.multiplicity import holm, tukey
 from mle_vs_bayes.fit.effects.ratios import at_limits, exponentiated
 from mle_vs_bayes.fit.effects.rows import GROUP_EFFECTS, ROW, Maximum, with_inputs, with_row
@@ -210,16 +210,12 @@ class Means:
         return ORIGIN * np.float64(size or 1)
 
     @cached_property
-    def _logarithm(self) -> tuple[str, np.float64] | None:
+    def _logarithm(self) -> tuple[str, float] | None:
         """What the response is the log of, and the natural log of the base."""
         predictions = self.predictions
-        found = re.fullmatch(
-            r"(?:np\.)?log(2|10)?\(([^()]*(?:\([^()]*\)[^()]*)*)\)", predictions.predictor.response
-        )
-        computed = annotation_of(predictions.likelihood.factors.model).transformed
-        if not (found and computed and predictions.link == "identity"):
-            return None
-        return found[2], np.log(float(found[1] or np.e))
+        about = annotation_of(predictions.likelihood.factors.model)
+        found = logarithm_of(about, predictions.predictor.response)
+        return found if predictions.link == "identity" else None
 
     def _adjusted(
         self, effects: list[Effect], tests: list[PValue], grid: Grid, scale: Scale

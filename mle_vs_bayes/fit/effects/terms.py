@@ -1,5 +1,6 @@
 """Type II tests: each term against the model of all the terms that do not contain it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,11 +22,11 @@ ALIASED = "There is no test, since the other terms already span its columns."
 SATURATED = "There is no test, since the model leaves no degree of freedom for one."
 
 
-def term_tests(fitted: Fitted) -> tuple[TermTest, ...]:
-    """Test every term but the intercept. The Bayes factors are the default ones."""
+def term_tests(fitted: Fitted, only: Sequence[Term] = ()) -> tuple[TermTest, ...]:
+    """Test every term but the intercept, or `only` some. The Bayes factors are the default ones."""
     terms = annotation_of(fitted.pipeline.likelihood.factors.model).design.terms
     regression = Regression(fitted, as_if_default=True)
-    return tuple(_test(regression, term, terms) for term in counted(terms) if term.name != "1")
+    return tuple(_test(regression, t, terms) for t in counted(only or terms) if t.name != "1")
 
 
 def _test(regression: Regression, term: Term, terms: tuple[Term, ...]) -> TermTest:

@@ -62,6 +62,10 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
             for row in term.rows
         },
         ratio=about.design.ratio,
+        model=about.kind,
+        link=about.design.link,
+        counts={noun: int(number) for noun, number in about.counts.items()},
+        names=dict(about.rename),
         derived={about.labels[name][0]: text for name, text in about.derived.items()},
         bounds={row.name: ends for row, ends in stated_bounds(factors).items()},
         command=command,

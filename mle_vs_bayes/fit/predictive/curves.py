@@ -25,8 +25,8 @@ STEP = 1e-4
 LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.log, "logit": special.logit}
 
 
-def default_views(predictions: Predictions, focus: Focus | None) -> tuple[CurveView, ...]:
-    """Draw along the focus or else the first number, by a predictor that it interacts with."""
+def default_views(predictions: Predictions, focus: Focus) -> tuple[CurveView, ...]:
+    """Draw along the focus, or else the first number, by a predictor that it interacts with."""
     predictor, design = predictions.predictor, predictions.design
     rows, columns = predictor.rows, predictors_of(predictor, design)
     if not columns:
@@ -34,17 +34,17 @@ def default_views(predictions: Predictions, focus: Focus | None) -> tuple[CurveV
         return _views(predictions, _groups(rows), own_groups=True) if few else ()
     in_terms = [c for c in columns if any(c in term.columns for term in design.terms)] or columns
     x, by = next((c for c in in_terms if is_number(rows[c])), in_terms[0]), None
-    if focus and not focus.is_row:
+    if not focus.is_row:
         x, by = focus.name, focus.by
-    elif focus:
-        x = next((c for t in design.terms if focus.name in t.rows for c in t.columns), x)
     elif predictor.classes and not design.response:
         return _class_curves(predictions, thinned(len(rows), MOST_POINTS))
+    else:
+        x = next((c for t in design.terms if focus.name in t.rows for c in t.columns), x)
     partners = [c for term in design.terms if x in term.columns for c in term.columns if c != x]
     few_levels = [
         c for c in in_terms if c != x and not is_number(rows[c]) and rows[c].nunique() <= 4
     ]
-    choices = sorted(partners, key=lambda c: is_number(rows[c])) + few_levels * (not focus)
+    choices = sorted(partners, key=lambda c: is_number(rows[c])) + few_levels * (not focus.asked)
     by = by or next(iter(() if predictor.classes else choices), None)
     with suppress(ValueError):  # The formula has no value for some of the rows that this makes.
         return curve_views(predictions, x, by)

@@ -93,6 +93,7 @@ def build_file(
     return annotate(
         model,
         title=own.title or file.title,
+        kind=own.kind or file.title,
         intro=own.intro or file.intro,
         source=own.source or (file.source if on_example else ""),
         notes=(*notes, *own.notes),

@@ -70,7 +70,7 @@ def save(
     for stem, effects in _effects(findings).items():
         files[f"{stem}.csv"] = to_csv(effects.table(readings=True))
         files[f"{stem}.tex"] = focus.effects_table(findings, effects).latex()
-    if findings.focus and findings.focus.terms:
+    if findings.focus and findings.focus.asked and findings.focus.terms:
         files["terms.csv"] = to_csv(terms_table(findings.focus.terms))
         files["terms.tex"] = focus.terms_table(findings, findings.focus.terms).latex()
     write_files(out, files)
@@ -92,7 +92,7 @@ def _effects(findings: Findings) -> dict[str, Effects]:
 def _focus(findings: Findings) -> dict[str, Any]:
     if not (own := findings.focus):
         return {}
-    found: dict[str, Any] = {"name": own.name, "by": own.by}
+    found: dict[str, Any] = {"name": own.name, "by": own.by, "row": own.row}
     for stem, effects in _effects(findings).items():
         pairs = zip(effects.rows, effects.table(readings=True).to_dict("records"), strict=True)
         found[stem] = [{"labels": row.labels, **numbers} for row, numbers in pairs]
