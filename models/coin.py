@@ -48,4 +48,5 @@ def build(
     """
     tally = modelling.read_flips(data, heads=heads, flips=flips, column=column, event=event)
     model = coin(tally.successes, tally.trials)
+    mvb.annotate(model, meanings={"p": "the chance of heads"})
     return mvb.annotate(model, notes=tally.notes, rows_used=tally.rows, rows_dropped=tally.dropped)

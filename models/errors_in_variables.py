@@ -73,6 +73,8 @@ def build(data: pd.DataFrame, *, formula: str | None = None, error_ratio: float 
         line(design, error_ratio),
         labels={"beta": design.terms, "x": [predictor], "y": [name]},
         design={"beta": (1, "predictor")},
+        focus=predictor,
+        meanings={predictor: f"the slope of {name} on {predictor}"},
         var_names=["beta", *OTHER_ROWS],
         notes=[
             f"The error in {name} is taken to have {error_ratio:g} times the variance of "

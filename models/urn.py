@@ -57,6 +57,7 @@ def build(
     return mvb.annotate(
         model,
         var_names=["share"],
+        meanings={"share": "the share of black balls"},
         notes=tally.notes,
         rows_used=tally.rows,
         rows_dropped=tally.dropped,

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mle_vs_bayes.cli.destination import identity
-from mle_vs_bayes.cli.model_flags import model_options, reading_options
+from mle_vs_bayes.cli.model_flags import model_options, naming_options, reading_options
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
 from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
 from mle_vs_bayes.inputs.model_files.flags import READING_OPTIONS
+from mle_vs_bayes.inputs.model_files.naming import NAMING_OPTIONS, UNNAMED, Naming
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -30,6 +31,7 @@ class Request:
     data: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
     options: Mapping[str, Any] = field(default_factory=dict)
+    naming: Naming = UNNAMED
 
     @property
     def name(self) -> str:
@@ -42,13 +44,14 @@ class Request:
     def identity(self) -> tuple[Any, ...]:
         """Return what two requests share if they are the same, however they were typed."""
         model = self.file.name if self.file.built_in else identity(self.file.path)
-        return model, identity(self.data), self.reading, sorted(self.options.items())
+        levels = sorted(self.naming.reference.items())  # Other names leave it the same analysis.
+        return model, identity(self.data), self.reading, sorted(self.options.items()) + levels
 
     def build(self) -> "pm.Model":
         """Read the data and build the model."""
         from mle_vs_bayes.inputs.model_files.build import build_file
 
-        return build_file(self.file, self.data, self.reading, self.options)
+        return build_file(self.file, self.data, self.reading, self.options, self.naming)
 
 
 def _first_argument(args: list[str], switches: Collection[str]) -> str | None:
@@ -67,6 +70,7 @@ class ModelCommand(click.Command):
 
     # The model's options that may be repeated, each time for another model.
     alternatives: tuple[str, ...] = ()
+    takes_names = False
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Find the model first, since it decides which other options exist."""
@@ -87,6 +91,7 @@ class ModelCommand(click.Command):
         return {
             "Options of this model": model_options(file, self.alternatives) if file else [],
             "Options": super().get_params(ctx),
+            "Names in the report": naming_options(file) if self.takes_names else [],
             "Reading the data (needed only where a message asks for one)": reading_options(),
         }
 
@@ -106,7 +111,7 @@ class ModelCommand(click.Command):
         return None
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """List the options in three groups."""
+        """List the options in their groups."""
         for title, params in self._groups(ctx).items():
             if records := [record for param in params if (record := param.get_help_record(ctx))]:
                 with formatter.section(title):
@@ -119,10 +124,13 @@ class ModelCommand(click.Command):
         _, data = given.pop("model"), given.pop("data")
         if data is None and reading != ReadOptions():
             raise InputError("The options for reading data need a data file, after the model.")
+        naming = Naming(**{name: given.pop(name) for name in NAMING_OPTIONS if name in given})
+        if file is None and naming != UNNAMED:
+            raise InputError("--title, --rename and --reference belong to one model. Name it.")
         if file is None:
             given["request"] = None
         else:
             options = {option.name: given.pop(f"model_{option.name}") for option in file.options}
             options = {name: value for name, value in options.items() if value is not None}
-            given["request"] = Request(file, data, reading, options)
+            given["request"] = Request(file, data, reading, options, naming)
         return super().invoke(ctx)

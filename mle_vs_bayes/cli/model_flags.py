@@ -3,14 +3,17 @@
 import inspect
 import re
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import click
 
 from mle_vs_bayes.cli import values
+from mle_vs_bayes.cli.options import repeated
 from mle_vs_bayes.inputs.files.options import ReadOptions
 from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, Option, documented
 from mle_vs_bayes.inputs.model_files.flags import READING_OPTIONS, flag, model_flag
+from mle_vs_bayes.inputs.model_files.naming import Naming
 
 # Where an annotation names several types, the first of these wins.
 _KINDS: dict[str, tuple[Callable[[str], Any], str]] = {
@@ -38,6 +41,23 @@ def reading_options() -> list[click.Parameter]:
     """Return a flag for each field of `ReadOptions`."""
     helps = documented(inspect.getdoc(ReadOptions) or "")
     return [click.Option([flag(n)], help=helps.get(n), **_READING[n]) for n in READING_OPTIONS]
+
+
+def naming_options(file: ModelFile | None) -> list[click.Parameter]:
+    """Return a flag for each field of `Naming`, unless the model has an option of that name."""
+    helps = documented(inspect.getdoc(Naming) or "")
+
+    def pairs(name: str, form: str) -> click.Option:
+        read = partial(values.assignments, flag=flag(name), form=form)
+        return repeated(flag(name), metavar=form, read=read, help=helps[name])
+
+    every = [
+        click.Option(["--title"], metavar="TEXT", help=helps["title"]),
+        pairs("rename", "NAME=WORDS"),
+        pairs("reference", "COLUMN=LEVEL"),
+    ]
+    taken = [option.name for option in file.options] if file else []
+    return [option for option in every if option.name not in taken]
 
 
 def model_options(file: ModelFile, alternatives: Collection[str] = ()) -> list[click.Parameter]:

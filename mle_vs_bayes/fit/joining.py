@@ -130,7 +130,7 @@ def join(
         if predictions and not focus.is_row:
             report(f"Estimating the effect of {focus.name}")
             prior = draws_in(fits.tree, "prior", main.likelihood.factors)
-            focus = complete_focus(focus, predictions, fitted, prior, fits.findings.description)
+            focus = complete_focus(focus, predictions, fitted, prior, fits.findings)
         curves = default_views(predictions, focus) if predictions else ()
     findings = replace(fits.findings, tests=tuple(tests), focus=focus, curves=curves)
     if not (curves or findings.distributions):

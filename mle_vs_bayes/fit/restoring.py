@@ -18,6 +18,7 @@ from mle_vs_bayes.fit.posterior.given.records import check_records
 from mle_vs_bayes.fit.sampling.draws import Draws
 from mle_vs_bayes.inputs.files.options import AS_FOUND
 from mle_vs_bayes.inputs.model_files.build import build_file
+from mle_vs_bayes.inputs.model_files.naming import Naming
 from mle_vs_bayes.inputs.model_files.rebuilding import parts_of
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.recipe import Recipe
@@ -30,9 +31,11 @@ def rebuilt(findings: Findings, recipe: Recipe) -> pm.Model:
     """Build a built-in model on the saved columns, and tell it what their file had told it."""
     assert recipe.build is not None
     about, (file, table) = findings.description, parts_of(recipe.build)
+    naming = Naming(reference=recipe.build.reference)
     return annotate(
-        build_file(file, table, AS_FOUND, recipe.build.options),
+        build_file(file, table, AS_FOUND, recipe.build.options, naming),
         title=about.title,
+        rename=about.names,
         intro=about.intro,
         source=about.source,
         notes=about.notes,

@@ -105,8 +105,8 @@ class Marginal:
     sensitivities are ArviZ's power-scaling diagnostics.
 
     `flat_lower`, `flat_upper` and `flat_probabilities` are the posterior under flat priors, and
-    `end_shift` the larger move of an end from there, as a share of that interval's width. They are
-    missing where the prior was `prior_kept`, a flat one leaving the posterior improper. `zero` is
+    `end_shift` the larger move of an end from there, as a share of that interval's width, with
+    its `end_shift_mcse`. They are missing where the prior was `prior_kept`, a flat one leaving the posterior improper. `zero` is
     ``prior`` if the priors change whether the interval holds 0; otherwise, if the two fits disagree
     about that, it says whether `shape` or Monte Carlo `noise` is the cause, or perhaps the prior
     that was `kept` for one of the parameters in `others_kept`. With a `long_tail`, `flat_upper` may
@@ -142,11 +142,20 @@ class Marginal:
     others_kept: tuple[str, ...] = ()
     long_tail: bool = False
     default_prior: bool = False
+    end_shift_mcse: float = nan
 
     @property
     def heavy_tailed(self) -> bool:
         """Do a few far draws rule the mean and the SD?"""
         return self.sd > 0.6 * (self.upper - self.lower)
+
+    @property
+    def borderline(self) -> bool:
+        """Might other draws put `end_shift` on the other side of its threshold?"""
+        near = abs(self.end_shift - MATERIAL_END_SHIFT) < 2.5 * self.end_shift_mcse
+        return bool(near and self.zero != "prior") or (
+            self.zero == "near" and self.end_shift < MATERIAL_END_SHIFT
+        )
 
     @property
     def moved(self) -> bool:

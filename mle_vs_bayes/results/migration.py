@@ -32,7 +32,22 @@ def from_format_2(findings: Findings | ChoiceFindings) -> Findings | ChoiceFindi
         )
         return replace(findings, models=tuple(models))
     notes = (*findings.mle.notes, FEW_GROUPS) if findings.hierarchy else findings.mle.notes
-    return replace(findings, mle=replace(findings.mle, notes=notes))
+    return replace(
+        findings,
+        mle=replace(findings.mle, notes=notes),
+        posterior=_without_default_conflicts(findings.posterior),
+        alternatives=tuple(map(_without_default_conflicts, findings.alternatives)),
+    )
+
+
+def _without_default_conflicts(posterior: Posterior) -> Posterior:
+    marginals = (
+        replace(m, influence="prior matters")
+        if m.default_prior and m.influence == "conflict"
+        else m
+        for m in posterior.marginals
+    )
+    return replace(posterior, marginals=tuple(marginals))
 
 
 def from_format_1(findings: Findings) -> Findings:

@@ -21,7 +21,7 @@ class Build:
     """A built-in `model` by name, with its `options` and the columns that it read.
 
     `written` has the text of any numbers that are codes, such as 007, and `marks` the decimal marks
-    that the file called for.
+    that the file called for. `reference` has the levels that were chosen to compare the others with.
     """
 
     model: str
@@ -29,6 +29,7 @@ class Build:
     table: pd.DataFrame | None = None
     written: pd.DataFrame | None = None
     marks: Mapping[str, str] = field(default_factory=dict)
+    reference: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ class Recipe:
                 k: _restored(saved[k], k, group) for k in ("table", "written")
             }
             build = Build(str(saved["model"]), dict(saved["options"]), marks=dict(saved["marks"]))
-            build = replace(build, **tables)
+            build = replace(build, reference=dict(saved.get("reference", {})), **tables)
         ends = tuple(np.array(x, dtype=float) for x in record["ends"])
         recipe = cls(Settings(), build=build, command=tuple(record["command"]), ends=ends)
         return recipe.with_options({name: record["options"][name] for name in recipe.options})

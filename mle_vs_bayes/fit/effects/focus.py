@@ -28,7 +28,7 @@ from mle_vs_bayes.fit.predictive.predictions import Predictions
 from mle_vs_bayes.fit.sampling.draws import Draws
 from mle_vs_bayes.inputs.columns.select import namesakes
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.results.comparison import Curve, Description, Effect, Focus
+from mle_vs_bayes.results.comparison import Curve, Effect, Findings, Focus
 from mle_vs_bayes.results.recipe import Recipe
 
 # The usual names of what a model that declares nothing is seldom about.
@@ -87,17 +87,21 @@ def _coefficient(design: Design, column: str, rows: Collection[str]) -> str:
 
 
 def complete_focus(
-    focus: Focus, predictions: Predictions, fitted: Fitted, prior: Values, about: Description
+    focus: Focus, predictions: Predictions, fitted: Fitted, prior: Values, findings: Findings
 ) -> Focus:
     """Add a predictor's tables. `prior` has draws of the parameters from their priors, if any."""
     if not focus.asked:
+        meanings = findings.description.meanings
         terms = [term for term in predictions.design.terms if focus.name in term.columns]
-        if predictions.predictor.classes or (len(terms) == 1 and focus.row in about.meanings):
+        if predictions.predictor.classes or (len(terms) == 1 and focus.row in meanings):
             # The coefficients are the answer, and several of them need one test.
             several = len(terms) == 1 and len(terms[0].rows) > 1
             return replace(focus, terms=term_tests(fitted, terms) if several else ())
     means = Means(predictions)
-    read = _Readings(fitted, prior).of if predictions.draws else lambda effects, *_: effects
+    default = all(m.default_prior for m in findings.posterior.marginals)
+    read = (
+        _Readings(fitted, prior, default).of if predictions.draws else lambda effects, *_: effects
+    )
     table, at = partial(means.table, focus.name, focus.by), None
     try:
         differences = table(at, "difference", read)
@@ -122,6 +126,7 @@ class _Readings:
 
     fitted: Fitted
     prior: Values
+    default_priors: bool
 
     def of(
         self, effects: list[Effect], values: Callable[[Values], Array], cutoffs: list[Cutoff]
@@ -138,7 +143,7 @@ class _Readings:
                 sides[name] = side and replace(side, values=known[key])
             return Shifts(replace(flat, **sides), level)  # type: ignore[arg-type]
 
-        marginals = [effect.marginal for effect in effects]
+        marginals = [replace(e.marginal, default_prior=self.default_priors) for e in effects]
         if flat := self._removal.flat_posterior(lambda rough: shifts(rough).decisive):
             rows = [Quantity(e.estimate.name, "", i, ()) for i, e in enumerate(effects)]
             marginals = list(shifts(flat).measured(rows, [e.estimate for e in effects], marginals))

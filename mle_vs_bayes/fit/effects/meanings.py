@@ -28,6 +28,7 @@ def with_meanings(description: Description, factors: FactoredModel) -> Descripti
         log_base=float(log_base),
         predictors=tuple(dict.fromkeys(c for term in design.terms for c in term.columns)),
         meanings=_meanings(factors),
+        counts=description.counts or _events(about, factors),
         groups={g.grouping: len(np.unique(matrix_of(factors, g.index))) for g in design.groups},
     )
 
@@ -38,6 +39,18 @@ def _response(about: Annotation, factors: FactoredModel) -> str:
         return label[2:-1] if label.startswith("P(") else label
     name = about.design.response or next(iter(factors.observed_values), "")
     return about.labels.get(name, [name])[0]
+
+
+def _events(about: Annotation, factors: FactoredModel) -> dict[str, int]:
+    """Count the events of a regression on odds, and any trials that they are out of."""
+    design = about.design
+    if design.ratio != "odds ratio" or design.response not in factors.observed_values:
+        return {}
+    y, weights = factors.observed_values[design.response], about.weights
+    if "trials" in design.extras:
+        trials = matrix_of(factors, design.extras["trials"])
+        return {"event": int(y.sum()), "trial": int(trials.sum())}
+    return {"event": int(y.sum())} if np.isin(y, (0, 1)).all() and not weights else {}
 
 
 def _meanings(factors: FactoredModel) -> dict[str, Meaning]:

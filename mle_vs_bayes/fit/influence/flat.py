@@ -12,6 +12,7 @@ from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.influence import propriety
 from mle_vs_bayes.fit.influence.flat_priors import LogPrior, flat_priors
 from mle_vs_bayes.fit.influence.propriety import Element
+from mle_vs_bayes.fit.influence.tails import tail_parts
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.priors.draws import joined_draws, split_draws
 from mle_vs_bayes.fit.model.priors.replacement import Priors
@@ -46,6 +47,8 @@ MOST_IMPORTANCE_COORDINATES = 40
 LEAST_POINTS, MOST_POINTS = 2048, 16384
 # Where each point is an integral, this many are still more exact than a second run would be.
 MOST_INTEGRALS = 4096
+# While an end of a hierarchy's interval is unsure, the points are drawn again, so many times over.
+GROWTH = (1, 2, 8)
 # Importance sampling is rationed to about this many evaluations of one observation's density.
 IMPORTANCE_BUDGET = 4e7
 # A flat prior is taken to end this far out, in logs or else in widths. A posterior with more than
@@ -195,9 +198,14 @@ class PriorRemoval:
         core = fitted.parts[int(np.argmax(fitted.shares))]
         # The same points serve the posterior under its own priors, and any tail of either.
         proposal = fitted.mixed(Proposal.of(replace(core, nu=1.0), ours), 0.5)
-        x, log_proposal = quasi_random(proposal, count, BATCHES, self.seed)
-        flat, own, values = log_posteriors(x, core)
-        flat, own = flat - log_proposal, own - log_proposal
+        for growth in GROWTH if likelihood.latent else GROWTH[:1]:
+            x, log_proposal = quasi_random(proposal, growth * count, BATCHES, self.seed)
+            flat, own, values = log_posteriors(x, core)
+            flat, own = flat - log_proposal, own - log_proposal
+            last = not likelihood.latent or growth == GROWTH[-1] or growth * count > affordable
+            if last or not (tail := tail_parts(x, Weighted(values, flat))):
+                break
+            proposal = proposal.mixed(tail, 0.5)
         far = special.softmax(flat) @ ~_within(x, core, space.is_transformed, 0.5)
         if not (effective_share(flat) > LEAST_SHARE and far < FAR_MASS):
             return None

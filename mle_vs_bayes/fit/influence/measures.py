@@ -116,6 +116,7 @@ def classify(
     """Say whether the data dominate, the prior matters, they conflict, or the prior decides.
 
     With `measured_at_bound`, an MLE on a bound is read like any other, by its `end_shift`.
+    A default prior stands for nobody's knowledge, so there is none for the data to contradict.
     """
     if estimate.status in ("latent", "unsupported", "failed"):
         return "unknown"
@@ -123,7 +124,8 @@ def classify(
     if estimate.discrete:
         return _classify_discrete(estimate, marginal) if ordinary else "prior decides"
     unmoved = not (marginal.moved or np.isnan(marginal.end_shift))
-    if not unmoved and (marginal.lower > estimate.upper or marginal.upper < estimate.lower):
+    apart = marginal.lower > estimate.upper or marginal.upper < estimate.lower
+    if apart and not (unmoved or marginal.default_prior):
         return "conflict"
     if not (ordinary or measured_at_bound):
         return "prior decides"
@@ -132,13 +134,13 @@ def classify(
     pulled = abs(marginal.mode - estimate.value) / np.float64(estimate.se) >= CLEAR_SHIFT
     if unmoved and not (marginal.others_kept and pulled):
         # A prior that was kept is cleared only if the two fits come out alike.
-        apart = marginal.zero == "kept" or abs(width - 1) > 2 * MATERIAL_END_SHIFT
-        return "unknown" if marginal.others_kept and apart else "data dominate"
+        unlike = marginal.zero == "kept" or abs(width - 1) > 2 * MATERIAL_END_SHIFT
+        return "unknown" if marginal.others_kept and unlike else "data dominate"
     # With no flat-prior posterior to go by, only a plain pull shows that the prior matters.
-    plain = pulled or (marginal.prior_kept and width < CLEAR_WIDTH)
+    plain = apart or pulled or (marginal.prior_kept and width < CLEAR_WIDTH)
     if np.isnan(marginal.end_shift) and not plain:
         return "unknown"
-    if marginal.conflict_p < CONFLICT_P:
+    if marginal.conflict_p < CONFLICT_P and not marginal.default_prior:
         return "conflict"
     # An open interval makes any width look tiny, though the data do place the peak.
     return "prior decides" if width < DECIDING_WIDTH and np.isfinite(span) else "prior matters"
@@ -158,7 +160,8 @@ def _classify_discrete(estimate: Estimate, marginal: Marginal) -> Influence:
     if moved < CLEAR_CHANGE_IN_PROBABILITY:
         return "data dominate"
     supported = sum(p for value, p in prior.items() if estimate.lower <= value <= estimate.upper)
-    return "conflict" if prior and supported < CONFLICT_P else "prior matters"
+    stated = prior and not marginal.default_prior
+    return "conflict" if stated and supported < CONFLICT_P else "prior matters"
 
 
 def switches(likelihood: Likelihood, mle: MLEFit, position: int, marginal: Marginal) -> bool:

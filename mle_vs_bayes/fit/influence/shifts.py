@@ -48,6 +48,13 @@ class Shifts:
         (own, _), (flat, _) = self._ends
         return np.abs(own - flat).max(axis=0) / (flat[1] - flat[0])
 
+    @cached_property
+    def errors(self) -> Array:
+        """The Monte Carlo error of each shift, which is that of the end that moved further."""
+        (own, own_batches), (flat, flat_batches) = self._ends
+        errors = batch_error(own_batches - flat_batches) / (flat[1] - flat[0])
+        return np.take_along_axis(errors, np.abs(own - flat).argmax(axis=0)[None], 0)[0]
+
     def measured(
         self,
         quantities: Sequence[Quantity],
@@ -85,6 +92,7 @@ class Shifts:
                 yield replace(
                     marginal,
                     end_shift=float(self.end_shifts[i]),
+                    end_shift_mcse=float(self.errors[i]),
                     flat_lower=float(flat[0, i]),
                     flat_upper=float(flat[1, i]),
                     zero="kept" if kept and zero == "shape" else zero,

@@ -213,7 +213,7 @@ def describe(rv: Tensor, model: pm.Model, shape: tuple[int, ...] | None = None) 
         else:
             value = constant(tensor)
             if elementwise and name != "Categorical" and _broadcasts(value.shape, shape):
-                texts = [f"{number:.4g}" for number in np.broadcast_to(value, shape or ()).flat]
+                texts = [_rounded(number) for number in np.broadcast_to(value, shape or ()).flat]
             else:
                 texts = [array_text(value)] * count
         columns.append([f"{keyword}={text}" for text in texts])
@@ -250,8 +250,13 @@ def _broadcasts(shape: tuple[int, ...], target: Any) -> bool:
     return len(shape) <= len(target) and all(size in (1, full) for size, full in sizes)
 
 
+def _rounded(number: float) -> str:
+    """Write four figures, with a power of ten only from a billion up."""
+    return f"{float(f'{number:.4g}'):.9g}"
+
+
 def array_text(value: np.ndarray) -> str:
     """Write a few numbers to four figures, and more as an ellipsis."""
     if value.size == 1:
-        return f"{value.item():.4g}"
-    return f"[{', '.join(f'{v:.4g}' for v in value.flat)}]" if value.size <= 6 else "..."
+        return _rounded(value.item())
+    return f"[{', '.join(map(_rounded, value.flat))}]" if value.size <= 6 else "..."

@@ -141,15 +141,17 @@ def _with_prior_texts(density: LogPosterior, marginals: list[Marginal]) -> list[
     }
     about = annotation_of(priors.original.model)
     chosen = priors.replaced
-    default = about.default_priors or about.priors_from_data
+    ours = about.default_priors or about.priors_from_data
+    free = set(priors.original.values) - set(density.likelihood.latent)
+    defaults = free if ours else set(about.default_variables)
     return [
         replace(
             m,
             prior=texts[q.variable][q.index],
-            default_prior=default and (q.variable, q.index) not in chosen,
+            default_prior=(ours or q.variable in defaults) and (q.variable, q.index) not in chosen,
         )
         if q.variable in texts
-        else m
+        else replace(m, default_prior=free <= defaults and not chosen)
         for q, m in zip(quantities, marginals, strict=True)
     ]
 

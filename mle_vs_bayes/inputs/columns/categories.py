@@ -12,6 +12,7 @@ import pandas as pd
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns import numerals, usage
 from mle_vs_bayes.inputs.columns.origin import line_numbers, origin_of
+from mle_vs_bayes.inputs.columns.references import reference_first
 from mle_vs_bayes.inputs.columns.select import (
     fault,
     find_column,
@@ -103,7 +104,8 @@ def codes(column: pd.Series) -> pd.Series:
             f"Column {column.name!r} has {first(written, lost)}, which has lost its last digits, "
             "so different labels may have become one. Get them again from their source, as text."
         )
-    return written.astype("category" if order is None else pd.CategoricalDtype(order))
+    kind = "category" if order is None else pd.CategoricalDtype(order)
+    return reference_first(written.astype(kind))
 
 
 def labels(column: pd.Series) -> pd.Series:
@@ -212,7 +214,7 @@ def used_levels(column: pd.Series, *, grouped: bool = False) -> pd.Series:
 
     With `grouped`, each row stands for many observations and may be a category of its own.
     """
-    column = column.cat.remove_unused_categories()
+    column = reference_first(column.cat.remove_unused_categories())
     levels = len(column.cat.categories)
     if not grouped and levels >= FEWEST_IDS and levels > ID_SHARE * len(column):
         raise InputError(

@@ -2,7 +2,7 @@
 
 import os
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,8 @@ from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns.categories import doubts
 from mle_vs_bayes.inputs.columns.origin import by_position, line_numbers
+from mle_vs_bayes.inputs.columns.references import choosing
+from mle_vs_bayes.inputs.columns.select import namesakes
 from mle_vs_bayes.inputs.columns.unused import unused_columns
 from mle_vs_bayes.inputs.columns.usage import recording
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
@@ -21,6 +23,7 @@ from mle_vs_bayes.inputs.files.read import Source, read_table
 from mle_vs_bayes.inputs.model_files import flags
 from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
 from mle_vs_bayes.inputs.model_files.modules import loaded
+from mle_vs_bayes.inputs.model_files.naming import NAMING_OPTIONS, UNNAMED, Naming
 from mle_vs_bayes.inputs.model_files.rebuilding import kept
 
 MOST_DOUBTS = 3
@@ -41,6 +44,9 @@ def build(
         By default, the model's example.
     **options
         The model's own options, such as `formula`, and those of `ReadOptions`, such as `sheet`.
+        Every model also takes the report's `title`; `rename`, with words to show for columns or
+        rows, as in ``{"age": "Age (years)"}``; and `reference`, with the level of a column that
+        the others are compared with, as in ``{"arm": "placebo"}``.
 
     Returns
     -------
@@ -55,18 +61,24 @@ def build(
     file = find_model(name_or_path)
     own = [option.name for option in file.options]
     for name in options:
-        if name not in (*own, *flags.READING_OPTIONS):
-            choices = list_choices(name, [*own, *flags.READING_OPTIONS])
+        if name not in (known := [*own, *flags.READING_OPTIONS, *NAMING_OPTIONS]):
+            choices = list_choices(name, known)
             raise InputError(f"The model {file.name} has no option {name!r}. {choices}")
-    reading = ReadOptions(**{name: value for name, value in options.items() if name not in own})
-    return build_file(file, data, reading, {k: v for k, v in options.items() if k in own})
+    ours = {name: value for name, value in options.items() if name not in own}
+    naming = Naming(**{k: v for k, v in ours.items() if k in NAMING_OPTIONS and v is not None})
+    reading = ReadOptions(**{k: v for k, v in ours.items() if k not in NAMING_OPTIONS})
+    return build_file(file, data, reading, {k: v for k, v in options.items() if k in own}, naming)
 
 
 def build_file(
-    file: ModelFile, data: Source | None, reading: ReadOptions, options: Mapping[str, Any]
+    file: ModelFile,
+    data: Source | None,
+    reading: ReadOptions,
+    options: Mapping[str, Any],
+    naming: Naming = UNNAMED,
 ) -> pm.Model:
     """Build a model from options that are already sorted into the reader's and the model's."""
-    recipe = recipe_of(file, data, reading, options)
+    recipe = recipe_of(file, data, reading, options, naming)
     if data is not None and (own_data := file.own_data(options)):
         raise InputError(f"Give either a data file or {flags.model_flag(own_data[0])}, not both.")
     if on_example := file.needs_example(data, options):
@@ -76,8 +88,10 @@ def build_file(
             raise InputError(f"The model {file.name} needs {flags.model_flag(option.name)}.")
 
     table, notes, summary_rows = (None, (), ()) if data is None else read_table(data, reading)
+    columns = [] if table is None else list(table.columns)
     try:
-        with recording() as read:
+        _require_known("--reference", naming.reference, columns)
+        with recording() as read, choosing(naming.reference):
             model = (_run if file.built_in else _run_theirs)(file, table, options)
     except InputError as error:
         if on_example:
@@ -87,12 +101,16 @@ def build_file(
         # We cannot tell which columns their code uses, so a spoilt one is pointed out.
         notes = [*notes, *doubts(table)[:MOST_DOUBTS]]
     own = annotation_of(model)
+    rows = [label for labels in own.labels.values() for label in labels]
+    elements = [name for name in naming.rename if name.partition("[")[0] in model.named_vars]
+    _require_known("--rename", naming.rename, [*columns, *rows, *elements, *model.named_vars])
     if table is not None and own.row_labels is not None:
         used = own.predictor.rows.columns if own.predictor else pd.Index([])
         annotate(model, unused=unused_columns(table, pd.Index(own.row_labels), used))
     return annotate(
         model,
-        title=own.title or file.title,
+        title=naming.title or own.title or file.title,
+        rename={**own.rename, **naming.rename},
         kind=own.kind or file.title,
         intro=own.intro or file.intro,
         source=own.source or (file.source if on_example else ""),
@@ -100,8 +118,17 @@ def build_file(
         summary_rows=(*summary_rows, *own.summary_rows),
         default_priors=own.default_priors or file.built_in,
         recipe=recipe,
-        build=kept(file, table, options, read) if file.built_in else None,
+        build=kept(file, table, options, read, naming.reference) if file.built_in else None,
     )
+
+
+def _require_known(flag: str, names: Iterable[str], known: Sequence[Any]) -> None:
+    texts = list(dict.fromkeys(map(str, known)))
+    for name in names:
+        if not namesakes(name, texts):
+            raise InputError(
+                f"{flag} names {name!r}, which is unknown. {list_choices(name, texts)}"
+            )
 
 
 def _run(file: ModelFile, table: pd.DataFrame | None, options: Mapping[str, Any]) -> Any:
@@ -144,7 +171,11 @@ def _data_hint(error: Exception, table: pd.DataFrame | None) -> str:
 
 
 def recipe_of(
-    file: ModelFile, data: Source | None, reading: ReadOptions, options: Mapping[str, Any]
+    file: ModelFile,
+    data: Source | None,
+    reading: ReadOptions,
+    options: Mapping[str, Any],
+    naming: Naming = UNNAMED,
 ) -> tuple[str, ...]:
     """Return the arguments of a command that builds this model, or nothing if none can."""
     if data is not None and not isinstance(data, str | os.PathLike):
@@ -154,6 +185,7 @@ def recipe_of(
         recipe[-1] = f"./{recipe[-1]}"
     given = {flags.model_flag(name): value for name, value in options.items()}
     given |= {flags.flag(name): value for name, value in vars(reading).items()}
+    given |= {flags.flag(name): value for name, value in vars(naming).items() if value}
     for flag, value in given.items():
         words = [] if value is None else flags.words(flag, value)
         if words is None:

@@ -20,6 +20,7 @@ def kept(
     table: pd.DataFrame | None,
     options: Mapping[str, Any],
     used: Mapping[str, bool],
+    reference: Mapping[str, Any],
 ) -> Build:
     """Keep the `used` columns. One that a formula only subtracts keeps its name and no values."""
     if table is None:
@@ -38,6 +39,7 @@ def kept(
         pd.DataFrame({name: columns[name] for name in order}, table.index, copy=False),
         written.set_axis(table.index) if codes else None,
         origin_of(table.index).marks,
+        {name: str(level) for name, level in reference.items()},
     )
 
 
