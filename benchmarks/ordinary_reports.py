@@ -34,7 +34,9 @@ def trial() -> pd.DataFrame:
 
 
 def vaccine_trials() -> pd.DataFrame:
-    t = data("metadat", "dat.bcg").head(4)
+    """The first four trials of the BCG vaccine in Colditz et al. (1994)."""
+    cells = [(4, 119, 11, 128), (6, 300, 29, 274), (3, 228, 11, 209), (62, 13536, 248, 12619)]
+    t = pd.DataFrame(cells, columns=["tpos", "tneg", "cpos", "cneg"])
     treated, control = t["tpos"] + t["tneg"], t["cpos"] + t["cneg"]
     variance = 1 / t["tpos"] - 1 / treated + 1 / t["cpos"] - 1 / control
     effect = np.log(t["tpos"] / treated * control / t["cpos"])

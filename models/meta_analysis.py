@@ -66,7 +66,10 @@ def build(
         notes=[f"The estimates are in the column {effect}, and their standard errors in {se}."],
         var_names=["mu", "tau"],
         latent=["z"],
-        meanings={"mu": "the pooled effect", "tau": "the SD between studies"},
+        meanings={
+            "mu": modelling.Meaning("the pooled effect", effect=True),
+            "tau": "the SD between studies",
+        },
         design=modelling.Design("y", {"mu": 1}, extras={"se": "se"}),
         rows_used=int(used.sum()),
         row_labels=data.index[used],

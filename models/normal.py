@@ -38,6 +38,7 @@ def build(data: pd.DataFrame, *, column: str | None = None) -> pm.Model:
     return mvb.annotate(
         normal(values.to_numpy()),
         labels={"y": [values.name]},
+        meanings={"mu": f"the mean of {values.name}"},
         design=modelling.Design("y", {"mu": 1}, noise=("sigma",)),
         rows_used=len(values),
         row_labels=values.index,

@@ -106,7 +106,8 @@ class Marginal:
 
     `flat_lower`, `flat_upper` and `flat_probabilities` are the posterior under flat priors, and
     `end_shift` the larger move of an end from there, as a share of that interval's width, with
-    its `end_shift_mcse`. They are missing where the prior was `prior_kept`, a flat one leaving the posterior improper. `zero` is
+    its `end_shift_mcse`. They are missing where the prior was `prior_kept`, a flat one leaving the
+    posterior improper. `zero` is
     ``prior`` if the priors change whether the interval holds 0; otherwise, if the two fits disagree
     about that, it says whether `shape` or Monte Carlo `noise` is the cause, or perhaps the prior
     that was `kept` for one of the parameters in `others_kept`. With a `long_tail`, `flat_upper` may
@@ -395,6 +396,8 @@ class Meaning:
         For a number, the rise that the row is for, and whether that is a rise in its natural log.
     ratio
         What the row is called if it is itself a ratio, such as ``"hazard ratio"``.
+    effect
+        Whether 0 means no effect, in a row with a `phrase`.
     """
 
     phrase: str = ""
@@ -404,6 +407,7 @@ class Meaning:
     step: float = 1.0
     of_logarithm: bool = False
     ratio: str = ""
+    effect: bool = False
 
 
 @dataclass(frozen=True)

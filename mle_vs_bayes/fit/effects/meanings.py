@@ -1,7 +1,7 @@
 """What each row of the table measures, read from the design matrix and not from the rows' names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -34,7 +34,7 @@ def with_meanings(description: Description, factors: FactoredModel) -> Descripti
 
 
 def _response(about: Annotation, factors: FactoredModel) -> str:
-    if about.predictor:
+    if about.predictor and "trials" not in about.design.extras:
         label = about.predictor.response
         return label[2:-1] if label.startswith("P(") else label
     name = about.design.response or next(iter(factors.observed_values), "")
@@ -63,11 +63,18 @@ def _meanings(factors: FactoredModel) -> dict[str, Meaning]:
     if rows is not None and shapes == ({len(rows)}, len(names)):
         columns = dict(zip(names, (x for X in matrices for x in X.T), strict=True))
         for term in about.design.terms:
-            if len(term.columns) == 1 and term.columns[0] in rows and not term.intercept:
+            if _stands_alone(term, about.design.terms) and term.columns[0] in rows:
                 X = np.transpose([columns[row] for row in term.rows])
                 found |= _steps(term, X, rows[term.columns[0]])
     own = {row: Meaning(m) if isinstance(m, str) else m for row, m in about.meanings.items()}
     return found | own
+
+
+def _stands_alone(term: Term, terms: Sequence[Term]) -> bool:
+    """Is it all of one predictor's effect, but for interactions? Beside its square, x is not."""
+    if len(term.columns) != 1 or term.intercept:
+        return False
+    return all(t is term or t.contains(term) for t in terms if term.columns[0] in t.columns)
 
 
 def logarithm_of(about: Annotation, response: str) -> tuple[str, float] | None:

@@ -39,12 +39,12 @@ def default_views(predictions: Predictions, focus: Focus) -> tuple[CurveView, ..
     elif predictor.classes and not design.response:
         return _class_curves(predictions, thinned(len(rows), MOST_POINTS))
     else:
-        x = next((c for t in design.terms if focus.name in t.rows for c in t.columns), x)
+        own = [c for term in design.terms if focus.name in term.rows for c in term.columns]
+        x = max(own, key=lambda c: is_number(rows[c]), default=x)
     partners = [c for term in design.terms if x in term.columns for c in term.columns if c != x]
-    few_levels = [
-        c for c in in_terms if c != x and not is_number(rows[c]) and rows[c].nunique() <= 4
-    ]
-    choices = sorted(partners, key=lambda c: is_number(rows[c])) + few_levels * (not focus.asked)
+    choices = sorted(partners, key=lambda c: is_number(rows[c]))
+    if is_number(rows[x]) and not focus.asked:
+        choices += [c for c in in_terms if not is_number(rows[c]) and rows[c].nunique() <= 4]
     by = by or next(iter(() if predictor.classes else choices), None)
     with suppress(ValueError):  # The formula has no value for some of the rows that this makes.
         return curve_views(predictions, x, by)

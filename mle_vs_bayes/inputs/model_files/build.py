@@ -2,7 +2,7 @@
 
 import os
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -90,7 +90,7 @@ def build_file(
     table, notes, summary_rows = (None, (), ()) if data is None else read_table(data, reading)
     columns = [] if table is None else list(table.columns)
     try:
-        _require_known("--reference", naming.reference, columns)
+        _by_own_names("--reference", naming.reference, columns)
         with recording() as read, choosing(naming.reference):
             model = (_run if file.built_in else _run_theirs)(file, table, options)
     except InputError as error:
@@ -103,14 +103,16 @@ def build_file(
     own = annotation_of(model)
     rows = [label for labels in own.labels.values() for label in labels]
     elements = [name for name in naming.rename if name.partition("[")[0] in model.named_vars]
-    _require_known("--rename", naming.rename, [*columns, *rows, *elements, *model.named_vars])
+    renamed = _by_own_names(
+        "--rename", naming.rename, [*columns, *rows, *elements, *model.named_vars]
+    )
     if table is not None and own.row_labels is not None:
         used = own.predictor.rows.columns if own.predictor else pd.Index([])
         annotate(model, unused=unused_columns(table, pd.Index(own.row_labels), used))
     return annotate(
         model,
         title=naming.title or own.title or file.title,
-        rename={**own.rename, **naming.rename},
+        rename={**own.rename, **renamed},
         kind=own.kind or file.title,
         intro=own.intro or file.intro,
         source=own.source or (file.source if on_example else ""),
@@ -122,13 +124,15 @@ def build_file(
     )
 
 
-def _require_known(flag: str, names: Iterable[str], known: Sequence[Any]) -> None:
-    texts = list(dict.fromkeys(map(str, known)))
-    for name in names:
-        if not namesakes(name, texts):
-            raise InputError(
-                f"{flag} names {name!r}, which is unknown. {list_choices(name, texts)}"
-            )
+def _by_own_names(flag: str, given: Mapping[str, Any], known: Sequence[Any]) -> dict[str, Any]:
+    """Spell each key as the data or the model do, and refuse one that is unknown."""
+    texts, found = list(dict.fromkeys(map(str, known))), {}
+    for name, value in given.items():
+        if not (own := namesakes(name, texts)):
+            choices = list_choices(name, texts)
+            raise InputError(f"{flag} names {name!r}, which is unknown. {choices}")
+        found |= dict.fromkeys(own, value)
+    return found
 
 
 def _run(file: ModelFile, table: pd.DataFrame | None, options: Mapping[str, Any]) -> Any:

@@ -22,8 +22,8 @@ from mle_vs_bayes.render.choice.preferences import (
     with_a_vote,
 )
 from mle_vs_bayes.render.choice.tables import priors_of_the_evidence
-from mle_vs_bayes.render.comparison.accounts import rows_left_out
 from mle_vs_bayes.render.comparison.misfit import misfit_clause
+from mle_vs_bayes.render.comparison.overview import rows_left_out
 from mle_vs_bayes.render.page.document import Verdict
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.evidence import factor, grade, method, p_equals
@@ -231,4 +231,6 @@ def _scale(findings: ChoiceFindings) -> Iterator[str]:
             f"The numbers for {series([*map(name, responses)])} include the Jacobian of the "
             "transform, so that all the models are compared on one scale."
         )
-    yield rows_left_out(findings.description, "All the models")
+    yield rows_left_out(about := findings.description).replace(
+        "Left out:", f"All the models use the same {count(about.rows_used, 'row')}, and leave out"
+    )

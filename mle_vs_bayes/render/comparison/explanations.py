@@ -4,15 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 
 from mle_vs_bayes.numerics.montecarlo.importance import RELIABLE_PARETO_K
-from mle_vs_bayes.render.comparison.accounts import rows_left_out
 from mle_vs_bayes.render.comparison.parameters import Parameter
 from mle_vs_bayes.render.page.document import Paragraph
 from mle_vs_bayes.render.page.escaping import name
-from mle_vs_bayes.render.page.numbers import Precision, exact, fixed, percent
+from mle_vs_bayes.render.page.numbers import exact, fixed, percent
 from mle_vs_bayes.render.page.phrases import count, names, sentences
 from mle_vs_bayes.results.comparison import (
     MATERIAL_END_SHIFT,
-    Findings,
     MaximumLikelihood,
     Posterior,
     SamplerReport,
@@ -132,6 +130,10 @@ def flat_priors(posterior: Posterior, rows: Sequence[Parameter]) -> Paragraph:
             "improper, so the model's own was kept."
             if kept
             else "",
+            "Small pulls add up: some combination of the parameters moves by "
+            f"{fixed(posterior.joint_shift, 1)} standard errors."
+            if posterior.joint_shift >= 0.5 and len(rows) > 1
+            else "",
         )
     elif posterior.flat_method:
         text = (
@@ -215,16 +217,3 @@ def sampler(sampling: SamplerReport) -> Paragraph:
         sentences(f"{run}.", retry, sampling.problem),
         lead=f"The draws {'passed' if sampling.status == 'ok' else 'failed'} their checks.",
     )
-
-
-def data_used(findings: Findings) -> Paragraph:
-    """Say which rows both fits saw."""
-    about, mle = findings.description, findings.mle
-    used = count(about.rows_used, "row") if about.rows_used else "data"
-    rows = rows_left_out(about) or f"Both fits use the same {used}. None were dropped."
-    peak = (
-        f"The log-likelihood at its maximum is {Precision(place=-3).number(mle.log_likelihood)}."
-        if math.isfinite(mle.log_likelihood)
-        else ""
-    )
-    return Paragraph(sentences(rows, peak), lead="Rows.")

@@ -20,6 +20,7 @@ from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.render.page.exports import report_files, result_files
 from mle_vs_bayes.render.page.folder import check_writable, write_files
 from mle_vs_bayes.render.page.formats import to_csv, to_latex
+from mle_vs_bayes.render.page.word import to_docx
 from mle_vs_bayes.results.comparison import Effects, Findings, terms_table
 from mle_vs_bayes.results.hierarchy import Hierarchy
 from mle_vs_bayes.results.hypotheses import tests_table
@@ -40,8 +41,10 @@ def save(
     """
     check_writable(out)
     rows, influence = parameters(findings), findings.influence()
+    document = report(findings, idata)
     files = {
-        **report_files(report(findings, idata), findings.summary(), summary_table(findings, rows)),
+        "report.docx": to_docx(document),
+        **report_files(document, findings.summary(), summary_table(findings, rows)),
         **result_files(findings, idata, _summary(findings)),
         "influence.csv": to_csv(influence),
         "influence.tex": to_latex(influence.drop(columns="mle_reason"), "What the prior did."),

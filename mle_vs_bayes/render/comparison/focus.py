@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mle_vs_bayes.render.comparison import tables
+from mle_vs_bayes.render.comparison.naming import shown
 from mle_vs_bayes.render.comparison.parameters import Parameter, trusted
 from mle_vs_bayes.render.page.document import Block, Column, Table
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.evidence import bayes_factor, method, p_number, zellner_siow
 from mle_vs_bayes.render.page.numbers import MISSING, Precision, exact, fixed, percent
 from mle_vs_bayes.render.page.phrases import names, sentences, subjects_by_remark
-from mle_vs_bayes.results.comparison import Effect, Effects, Findings, TermTest
+from mle_vs_bayes.results.comparison import Description, Effect, Effects, Findings, TermTest
 
 MOST_ROWS = 40
 _LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with prior"
@@ -22,8 +24,9 @@ _ADJUSTMENTS = {
 
 
 def focus_blocks(findings: Findings) -> Iterator[Block]:
+    """Yield all but the contrasts, which are on the first page."""
     if focus := findings.focus:
-        for effects in filter(None, [focus.contrasts, focus.ratios, focus.means]):
+        for effects in filter(None, [focus.ratios, focus.means]):
             yield effects_table(findings, effects, MOST_ROWS)
         if focus.terms:
             yield terms_table(findings, focus.terms)
@@ -41,6 +44,7 @@ def effect_rows(effects: Effects) -> list[Parameter]:
 
 def effects_table(findings: Findings, effects: Effects, most: int | None = None) -> Table:
     """Return the means, or the contrasts with their tests and the prior's reading."""
+    effects = _in_words(findings.description, effects)
     level, alpha = percent(findings.mle.ci_prob), 1 - findings.mle.ci_prob
     tested, rows = effects.scale != "mean", effect_rows(effects)[:most]
     alone = ["MLE", f"{level} confidence", *["p-value"] * tested]
@@ -114,6 +118,12 @@ def terms_table(findings: Findings, terms: Sequence[TermTest]) -> Table:
     sharing = subjects_by_remark((t.name, t.p.note) for t in terms)
     notes = [f"{names(members)}: {note}" for note, members in sharing.items()]
     return Table(caption, columns, cells, notes, paired=True)
+
+
+def _in_words(about: Description, effects: Effects) -> Effects:
+    x, response, *index = (shown(about, n) for n in (effects.x, effects.response, *effects.index))
+    by = effects.by and shown(about, effects.by)
+    return replace(effects, x=x, by=by, response=response, index=tuple(index))
 
 
 def _head(row: Effect) -> str:

@@ -55,6 +55,8 @@ def hierarchy_blocks(findings: Findings) -> Iterator[Block]:
         yield from _why_they_differ(findings, hierarchy)
         if sum(len(group.names) for group in hierarchy.groups) <= MOST_EFFECTS_TABLED:
             yield effects_table(findings, hierarchy)
+    if zero := zero_sd_sentence(findings):
+        yield Paragraph(zero)
     yield _latent(hierarchy)
     yield Paragraph(hierarchy.integration.finding, lead="The integral.")
     yield from _reml(findings, hierarchy)

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from mle_vs_bayes.render.comparison.naming import row_words
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.labels import labels
@@ -44,6 +45,12 @@ class Parameter:
     precision: Precision
     coefficient: bool = False
     partners: tuple[str, ...] = ()
+    words: str = ""
+
+    @property
+    def shown(self) -> str:
+        """The row in the reader's words."""
+        return self.words or self.name
 
     @property
     def name(self) -> str:
@@ -53,7 +60,7 @@ class Parameter:
     @property
     def subject(self) -> str:
         """The row as a sentence calls it: a coefficient is not the column that it multiplies."""
-        subject = f"the coefficient of {name(self.name)}" if self.coefficient else name(self.name)
+        subject = f"the coefficient of {name(self.shown)}" if self.coefficient else name(self.shown)
         return subject + self.condition
 
     @property
@@ -107,6 +114,10 @@ class Parameter:
         e, m = self.estimate, self.marginal
         return e.value, e.lower, e.upper, m.median, m.lower, m.upper
 
+    def in_words(self) -> "Parameter":
+        """Return the row under the name that the first page gives it."""
+        return replace(self, estimate=replace(self.estimate, name=self.shown))
+
     def value(self, value: float) -> str:
         """Write a value that the parameter itself can take."""
         return exact(value, 6) if self.estimate.discrete else self.precision.number(value)
@@ -149,7 +160,10 @@ def parameters(findings: Findings, posterior: Posterior | None = None) -> list[P
     rows = zip(findings.mle.estimates, marginals, shifts.to_numpy(float).tolist(), strict=True)
     coefficients = set(findings.description.coefficients)
     partners = findings.description.interactions
-    short = labels(e.name for e in findings.mle.estimates)
+    words = [row_words(findings.description, e.name) for e in findings.mle.estimates]
+    if len(set(words)) < len(words):
+        words = [e.name for e in findings.mle.estimates]
+    short = labels(words)
     return [
         Parameter(
             i,
@@ -162,9 +176,25 @@ def parameters(findings: Findings, posterior: Posterior | None = None) -> list[P
             _precision(e, m),
             e.name in coefficients,
             partners.get(e.name, ()),
+            words[i],
         )
         for i, (e, m, (prior, shape, ratio)) in enumerate(rows)
     ]
+
+
+def judged(rows: Sequence[Parameter]) -> list[Parameter]:
+    """Leave out the group effects, which get no reading."""
+    return [p for p in rows if p.estimate.status != "latent"] or list(rows)
+
+
+def focus_rows(findings: Findings, rows: Sequence[Parameter]) -> list[Parameter]:
+    """Return the focus's row, or its predictor's. A result in an earlier format has no focus."""
+    focus, meanings = findings.focus, findings.description.meanings
+    named = [focus.row] if focus else [test.parameter for test in findings.tests[:1]]
+    if focus and not focus.is_row:
+        named += [row for row, m in meanings.items() if m.predictor == focus.name and not m.ratio]
+    usual = min(judged(rows), key=lambda p: (not p.coefficient, p.intercept))
+    return [p for p in rows if p.name in named] or [usual]
 
 
 def ranked(rows: Sequence[Parameter]) -> list[Parameter]:

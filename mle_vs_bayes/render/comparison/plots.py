@@ -1,8 +1,8 @@
 """Any of the report's figures, by name, as a Matplotlib figure of its own."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import xarray as xr
 
@@ -19,9 +19,15 @@ from mle_vs_bayes.render.comparison.figures.residuals import effects_figure, res
 from mle_vs_bayes.render.comparison.figures.sceptics import bayes_factor_figure, tipping_figure
 from mle_vs_bayes.render.comparison.figures.sensitivity import sensitivity_figure
 from mle_vs_bayes.render.comparison.figures.traces import trace_figure
-from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
-from mle_vs_bayes.render.comparison.parameters import Parameter, most_disputed, parameters, trusted
+from mle_vs_bayes.render.comparison.naming import shown
+from mle_vs_bayes.render.comparison.parameters import (
+    Parameter,
+    judged,
+    most_disputed,
+    parameters,
+    trusted,
+)
 from mle_vs_bayes.render.page.document import Figure
 from mle_vs_bayes.render.page.sheet import Sheet, on_one_sheet
 from mle_vs_bayes.results.comparison import Findings
@@ -61,8 +67,8 @@ class Figures:
     def prior_sets(self) -> Figure | None:
         if not self.findings.alternatives:
             return None
-        shown = self.named or most_disputed(self.findings, self.rows, MOST_DISPUTED)
-        return prior_sets_figure(self.findings, self.idata, shown)
+        rows = self.named or most_disputed(self.findings, self.rows, MOST_DISPUTED)
+        return prior_sets_figure(self.findings, self.idata, rows)
 
     def sensitivity(self) -> Figure | None:
         if not trusted(self.findings):
@@ -80,11 +86,16 @@ class Figures:
         return pair_figure(view, self.every, idata) if view else None
 
     def data(self) -> Figure | None:
-        views, level = self.findings.curves, self.findings.mle.ci_prob
+        words, level = partial(shown, self.findings.description), self.findings.mle.ci_prob
+        views = [
+            replace(v, x_label=words(v.x_label), y_label=words(v.y_label), title=words(v.title))
+            for v in self.findings.curves
+        ]
         return curve_figure(views, level, **self._fits) if views else None
 
     def predicted(self) -> Figure | None:
-        views = self.findings.distributions
+        about = self.findings.description
+        views = [replace(v, label=shown(about, v.label)) for v in self.findings.distributions]
         return distribution_figure(views, **self._fits) if views else None
 
     def class_probabilities(self) -> Figure | None:

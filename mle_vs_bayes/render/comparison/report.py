@@ -1,29 +1,37 @@
-"""The report: the answer first, then the evidence, section by section."""
+"""The report: one page with the answer, its methods, and the evidence folded away beneath."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import xarray as xr
 
 from mle_vs_bayes.render.comparison import explanations, tables
-from mle_vs_bayes.render.comparison.focus import focus_blocks
-from mle_vs_bayes.render.comparison.headline import judged
+from mle_vs_bayes.render.comparison.figures.intervals import interval_figure
+from mle_vs_bayes.render.comparison.figures.main import MOST_PANELS, parameter_figure
+from mle_vs_bayes.render.comparison.focus import MOST_ROWS as MOST_EFFECTS
+from mle_vs_bayes.render.comparison.focus import effect_rows, effects_table, focus_blocks
 from mle_vs_bayes.render.comparison.hierarchy import hierarchy_blocks
 from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_blocks
 from mle_vs_bayes.render.comparison.misfit import misfit_blocks
+from mle_vs_bayes.render.comparison.naming import shown
+from mle_vs_bayes.render.comparison.overview import methods, overview, title
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
     featured,
+    focus_rows,
+    judged,
     most_disputed,
     parameters,
     ranked,
     selection,
     trusted,
 )
-from mle_vs_bayes.render.comparison.plots import MOST_DISPUTED, Figures
+from mle_vs_bayes.render.comparison.plots import Figures
 from mle_vs_bayes.render.comparison.verdict import verdict_block
 from mle_vs_bayes.render.page import provenance
 from mle_vs_bayes.render.page.document import Block, Document, Paragraph, Table, sections
-from mle_vs_bayes.render.page.numbers import percent
+from mle_vs_bayes.render.page.numbers import Precision, percent
 from mle_vs_bayes.render.page.phrases import count, paragraphs, sentences
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.results.comparison import Findings
@@ -31,6 +39,7 @@ from mle_vs_bayes.results.comparison import Findings
 MOST_ROWS = 16
 ROWS_IF_MORE = 6
 MOST_VALUES_TABLED = 25
+MOST_DRAWN = 3
 
 type Rows = Sequence[Parameter]
 
@@ -39,38 +48,53 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
     """Return the whole report, with its figures drawn."""
     about, every = findings.description, parameters(findings)
     rows, figures = judged(every), Figures(findings, idata)
-    parts: dict[str, Iterable[Block | None]] = {
-        "": _answer(findings, figures, rows),
-        f"The effect of {findings.focus and findings.focus.name}": focus_blocks(findings),
+    own, integral = (
+        focus_rows(findings, rows),
+        findings.hierarchy and findings.hierarchy.integration,
+    )
+    drawn = [] if findings.focus and findings.focus.contrasts else featured(own, MOST_DRAWN)
+    x = shown(about, findings.focus.name) if findings.focus else ""
+    first = {
+        "": _answer(findings, figures, rows, drawn),
+        "Methods": [Paragraph(methods(findings)), *provenance.source(about)],
+    }
+    rest: dict[str, Iterable[Block | None]] = {
+        f"More on the effect of {x}": focus_blocks(findings),
         "Is there an effect?": hypothesis_blocks(findings),
-        "One likelihood, several priors": _prior_sets(findings, figures, rows),
-        "The groups": hierarchy_blocks(findings),
-        "Two kinds of interval": _intervals(findings, figures, rows),
         "Checks on the model": misfit_blocks(findings.fit_checks),
-        "Two parameters at once": [figures.pair()],
         "What the prior did": _influence(findings, figures, rows),
+        "The groups": hierarchy_blocks(findings),
+        "Every parameter": _appendix(findings, figures, every, drawn),
+        "Two kinds of interval": _intervals(findings, rows),
         "Checks on the posterior": _diagnostics(findings, figures, every),
         "The model and the data": _model(findings),
-        "Every parameter": _appendix(findings, every),
     }
+    opened = {
+        f"More on the effect of {x}": findings.focus and findings.focus.asked,
+        "Checks on the model": findings.fit_checks.flagged,
+        "What the prior did": any(p.marginal.influence == "conflict" for p in rows),
+        "The groups": integral and not integral.accurate,
+        "Checks on the posterior": not trusted(findings),
+    }
+    folded = [
+        replace(s, fold="open" if opened.get(s.heading) else "closed") for s in sections(rest)
+    ]
     return Document(
-        title=about.title,
-        lede=next(iter(paragraphs(about.intro)), ""),
-        sections=sections(parts),
-        footer=provenance.footer(about),
+        title(about), overview(about), sections(first) + folded, provenance.footer(about)
     )
 
 
 def notebook_html(findings: Findings) -> str:
     """Return the verdict and the table as HTML for a notebook's cell."""
     table = _first_table(findings, judged(parameters(findings)), rest="is in summary()")
+    table = replace(table, caption=sentences(overview(findings.description), table.caption))
     return fill("notebook.html", verdict=verdict_block(findings), table=table)
 
 
 def _few(rows: Rows) -> tuple[Rows, str]:
     """Return the rows that a table has room for, and the sentence that says so."""
-    shown = rows if len(rows) <= MOST_ROWS else ranked(rows)[:ROWS_IF_MORE]
-    return shown, selection(shown, rows)
+    listed = rows if len(rows) <= MOST_ROWS else ranked(rows)[:ROWS_IF_MORE]
+    return listed, selection(listed, rows)
 
 
 def _worst(rows: Rows, key: Callable[[Parameter], float]) -> tuple[Rows, str]:
@@ -81,63 +105,61 @@ def _worst(rows: Rows, key: Callable[[Parameter], float]) -> tuple[Rows, str]:
 
 
 def _first_table(findings: Findings, rows: Rows, *, rest: str) -> Table:
-    shown, choice = _few(rows)
+    listed, choice = rows, ""
+    if len(rows) > MOST_ROWS:
+        kept = [*focus_rows(findings, rows)[:MOST_ROWS], *ranked(rows)[:ROWS_IF_MORE]]
+        listed = [p for p in rows if any(p is q for q in kept)]
+        choice = f"Shown are {len(listed)} of the {len(rows):,} parameters."
     if effects := len(findings.mle.estimates) - len(rows):
         choice = sentences(choice, f"Left out here: {count(effects, 'row')} for group effects.")
-    return tables.summary_table(findings, shown, choice and f"{choice} The full table {rest}.")
+    return tables.answer_table(findings, listed, choice and f"{choice} The full table {rest}.")
 
 
-def _answer(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
+def _answer(
+    findings: Findings, figures: Figures, rows: Rows, drawn: Rows
+) -> Iterator[Block | None]:
     yield verdict_block(findings)
-    yield _first_table(findings, rows, rest="comes last")
-    about = findings.description
-    if terms := [p for p in _few(rows)[0] if about.ratio and p.coefficient]:
-        yield tables.ratio_table(findings, terms)
-    main = [figures.parameters()]
+    contrasts = findings.focus and findings.focus.contrasts
+    if contrasts:
+        yield effects_table(findings, contrasts, MOST_EFFECTS)
+    yield _first_table(findings, rows, rest="is under “Every parameter”")
+    main = parameter_figure(findings, figures.idata, drawn)
+    if contrasts and trusted(findings):
+        main = interval_figure(effect_rows(contrasts)[:MOST_ROWS], findings.mle.ci_prob)
     data = [figures.data(), figures.predicted(), figures.class_probabilities()]
     # A regression is best understood from its points; for other models the curves say more.
-    yield from filter(None, data + main if findings.curves else main + data)
+    yield from [*data, main] if findings.curves else [main, *data]
     for p in featured([p for p in rows if p.estimate.discrete], 3):
         if 0 < len(p.estimate.likelihood.x) <= MOST_VALUES_TABLED:
             yield tables.discrete_table(p, findings.mle)
-    yield from provenance.source(about)
+    if findings.alternatives:
+        disputed = most_disputed(findings, focus_rows(findings, rows), MOST_DRAWN)
+        yield tables.prior_sets_table(findings, disputed, "prior_sets.csv has every parameter.")
+        yield replace(figures, named=disputed).prior_sets()
 
 
-def _prior_sets(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
-    if not findings.alternatives:
-        return
-    shown = most_disputed(findings, rows, MOST_DISPUTED)
-    rest = ""
-    if len(shown) < len(rows):
-        rest = f"The sets differ most on these {len(shown)} parameters; prior_sets.csv has all."
-    yield tables.prior_sets_table(findings, shown, rest)
-    yield from filter(None, [figures.prior_sets()])
-
-
-def _intervals(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
+def _intervals(findings: Findings, rows: Rows) -> Iterator[Block]:
     # A parameter with an ordinary MLE makes the best example.
-    example = min(ranked(rows), key=lambda p: (p.estimate.discrete, p.estimate.status != "ok"))
-    has_interval = example.estimate.lower < example.estimate.upper or bool(
-        example.estimate.likelihood.x
-    )
-    if has_interval:
+    choices = [*focus_rows(findings, rows), *rows]
+    example = min(choices, key=lambda p: (p.estimate.discrete, p.estimate.status != "ok"))
+    e = example.estimate
+    if has_interval := e.lower < e.upper or bool(e.likelihood.x):
         yield explanations.confidence(example, findings.mle)
     if trusted(findings):
         yield explanations.credible(example, findings.mle.ci_prob)
-    if has_interval and not example.estimate.discrete:
-        yield from filter(None, [figures.intervals()])
+    if has_interval and not e.discrete:
         yield explanations.cutoff(findings.mle, findings.hierarchy)
 
 
 def _influence(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
     if not trusted(findings) or all(p.estimate.discrete for p in rows):
         return
-    shown, choice = _few(rows)
+    listed, choice = _few(rows)
     yield explanations.flat_priors(findings.posterior, rows)
-    if any(p.marginal.end_shift >= 0 for p in shown):
-        yield tables.flat_table(shown, percent(findings.mle.ci_prob), choice)
+    if any(p.marginal.end_shift >= 0 for p in listed):
+        yield tables.flat_table(listed, percent(findings.mle.ci_prob), choice)
     yield explanations.gap()
-    yield tables.gap_table(shown, choice)
+    yield tables.gap_table(listed, choice)
     yield explanations.power_scaling(findings.posterior, rows)
     if measured := [p for p in rows if p.marginal.prior_sensitivity >= 0]:
         yield tables.sensitivity_table(*_worst(measured, lambda p: -p.marginal.prior_sensitivity))
@@ -155,7 +177,7 @@ def _diagnostics(findings: Findings, figures: Figures, rows: Rows) -> Iterator[B
 
 def _model(findings: Findings) -> Iterator[Block]:
     about = findings.description
-    yield from map(Paragraph, paragraphs(about.intro)[1:])
+    yield from map(Paragraph, paragraphs(about.intro))
     if about.terms:
         latent = findings.hierarchy.latent if findings.hierarchy else ()
         caption = "The model. The maximum-likelihood fit uses only the terms taken as likelihood."
@@ -165,10 +187,16 @@ def _model(findings: Findings) -> Iterator[Block]:
             "The default priors take their scale from the data, so that the answer does not "
             "depend on the units. They are meant to be weak, and do not stand for real knowledge."
         )
-    yield explanations.data_used(findings)
+    if math.isfinite(peak := findings.mle.log_likelihood):
+        yield Paragraph(f"The log-likelihood at its maximum is {Precision(place=-3).number(peak)}.")
     yield from provenance.command(about)
 
 
-def _appendix(findings: Findings, rows: Rows) -> Iterator[Block]:
-    if len(rows) > min(MOST_ROWS, len(judged(rows))):
-        yield tables.summary_table(findings, rows, f"All {len(rows):,} rows of the summary.")
+def _appendix(
+    findings: Findings, figures: Figures, rows: Rows, drawn: Rows
+) -> Iterator[Block | None]:
+    yield tables.summary_table(findings, rows, "Each row is under the name that options use.")
+    rest = [p for p in judged(rows) if all(p is not q for q in drawn)]
+    if figure := parameter_figure(findings, figures.idata, rest, most=MOST_PANELS - len(drawn)):
+        yield replace(figure, stem="other-parameters" if drawn else figure.stem)
+    yield figures.pair()

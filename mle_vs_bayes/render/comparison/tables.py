@@ -6,7 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mle_vs_bayes.render.comparison.parameters import Parameter, parameters, trusted
-from mle_vs_bayes.render.comparison.ratios import as_powers, exponentiated
+from mle_vs_bayes.render.comparison.ratios import (
+    as_powers,
+    brief,
+    exponentiated,
+    overflows,
+    ratio_name,
+)
 from mle_vs_bayes.render.page.document import Column, Table
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import (
@@ -59,16 +65,46 @@ def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = 
         legend += " MAP: the posterior's peak."
     if status == "failed":
         legend += " The posterior's numbers are not reliable."
-    about = findings.description
-    derived = "; ".join(f"{name(row)} = {text}" for row, text in about.derived.items())
-    derived = derived and f"Derived: {derived}."
-    # How the data were read, such as which label is the event, decides what the numbers mean.
-    notes = list(filter(None, [sentences(*about.notes, derived), *_notes(rows)]))
-    notes += findings.posterior.notes
+    notes = _notes(findings, rows)
     table = Table(sentences(caption, legend), [*columns, _READING], cells, notes, paired=True)
     if status == "improper":
         table = table.without("posterior")
     return table if status == "ok" else table.without(_READING)
+
+
+def answer_table(findings: Findings, rows: Sequence[Parameter], caption: str = "") -> Table:
+    """Return the first page's table: each fit's estimate and interval, as ratios where they are."""
+    about, level = findings.description, percent(findings.mle.ci_prob)
+    interval = (
+        "Likelihood range" if all(p.estimate.discrete for p in rows) else f"{level} confidence"
+    )
+    columns = [_NAME]
+    columns += [Column(h, fit="likelihood", group=_LIKELIHOOD) for h in ("Estimate", interval)]
+    columns += [
+        Column(h, fit="posterior", group=_POSTERIOR) for h in ("Estimate", f"{level} credible")
+    ]
+    cells, with_ratios = [], False
+    for p in sorted(rows, key=lambda p: bool(about.ratio) and not p.coefficient):
+        label = p.shown
+        if about.ratio and p.coefficient and not any(map(overflows, p.estimates)):
+            mle, low, high, median, lower, upper = ratios = [*map(math.exp, p.estimates)]
+            e = replace(p.estimate, value=mle, lower=low, upper=high)
+            m = Marginal(p.name, mean=median, lower=lower, upper=upper)
+            q = replace(p, estimate=e, marginal=m, precision=brief(ratios, 1, ratio=True))
+            label, with_ratios = f"{label} ({ratio_name(p, about.ratio)})", True
+        else:
+            q = p if p.estimate.discrete else replace(p, precision=brief(p.estimates, 0))
+            if about.ratio and (p.coefficient or p.intercept):
+                label += " (log odds)" if about.link == "logit" else " (log scale)"
+        ours, theirs = likelihood_cells(q), posterior_cells(q)
+        cells.append([label, ours.mle, ours.interval, theirs.mean, theirs.interval, reading(p)])
+    legend = "The maximum-likelihood estimate, and the posterior mean"
+    legend += f" (for {about.ratio}s, the median)." if with_ratios else "."
+    if not trusted(findings):
+        legend = "The maximum-likelihood estimate. There is no usable posterior."
+    notes = _notes(findings, [p.in_words() for p in rows])
+    table = Table(sentences(legend, caption), [*columns, _READING], cells, notes, paired=True)
+    return table if trusted(findings) else table.without("posterior").without(_READING)
 
 
 def likelihood_cells(p: Parameter) -> LikelihoodCells:
@@ -97,10 +133,12 @@ def reading(p: Parameter) -> str:
     """Return the verdict on one parameter, in two words."""
     if p.estimate.status == "latent":
         return ""
+    if p.marginal.borderline and p.marginal.influence in ("data dominate", "prior matters"):
+        return "borderline"
     return "not compared" if p.marginal.influence == "unknown" else p.marginal.influence
 
 
-def _notes(rows: Sequence[Parameter]) -> list[str]:
+def _notes(findings: Findings, rows: Sequence[Parameter]) -> list[str]:
     sharing = subjects_by_remark((p.name, p.estimate.reason) for p in rows)
     notes = [f"{names(members)}: {reason}" for reason, members in sharing.items()]
     if len(notes) > _MOST_REASONS:
@@ -116,7 +154,11 @@ def _notes(rows: Sequence[Parameter]) -> list[str]:
         notes.append(f"{names(heavy)}: the tails are too long for a posterior mean and SD.")
     if any("?" in p.confidence_interval() for p in rows):
         notes.append("A question mark is an end of an interval that the search failed to find.")
-    return notes
+    about = findings.description
+    derived = "; ".join(f"{name(row)} = {text}" for row, text in about.derived.items())
+    # How the data were read, such as which label is the event, decides what the numbers mean.
+    read = sentences(*about.notes, derived and f"Derived: {derived}.")
+    return [*filter(None, [read]), *notes, *findings.posterior.notes]
 
 
 def _interactions(rows: Sequence[Parameter]) -> list[str]:
@@ -280,7 +322,7 @@ def prior_sets_table(findings: Findings, rows: Sequence[Parameter], caption: str
             else Precision.of(*((f.lower, f.upper) for f in fits))
         )
         alone = likelihood_cells(replace(p, precision=precision))
-        cells.append([p.name, "Likelihood alone", alone.mle, alone.interval, "", "", "", ""])
+        cells.append([p.shown, "Likelihood alone", alone.mle, alone.interval, "", "", "", ""])
         for posterior, others in sets:
             q = replace(others[p.position], precision=precision)
             fit = [MISSING, MISSING, MISSING, MISSING, posterior.sampling.status]

@@ -5,9 +5,9 @@ from functools import partial
 from rich.console import Console
 
 from mle_vs_bayes.render.comparison.focus import effects_table
-from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_table
-from mle_vs_bayes.render.comparison.parameters import featured, parameters
+from mle_vs_bayes.render.comparison.overview import overview
+from mle_vs_bayes.render.comparison.parameters import featured, judged, parameters
 from mle_vs_bayes.render.comparison.tables import (
     likelihood_cells,
     posterior_cells,
@@ -26,7 +26,7 @@ from mle_vs_bayes.render.page.console import (
     printable,
 )
 from mle_vs_bayes.render.page.numbers import percent
-from mle_vs_bayes.render.page.phrases import capitalised
+from mle_vs_bayes.render.page.phrases import capitalised, names, subjects_by_remark
 from mle_vs_bayes.results.comparison import Findings
 
 MOST_ROWS = 15
@@ -38,6 +38,8 @@ def show(findings: Findings, console: Console) -> None:
     text = partial(printable, console)
     status = findings.posterior.sampling.status
     print_verdict(console, verdict_block(findings))
+    if fitted := overview(findings.description):
+        print_lines(console, fitted, "")
 
     focus = findings.focus
     for effects in filter(None, [focus.contrasts, focus.ratios] if focus else []):
@@ -47,12 +49,18 @@ def show(findings: Findings, console: Console) -> None:
 
     rows = parameters(findings)
     shown = featured(judged(rows), MOST_ROWS)
+    if ratios := [p for p in shown if p.coefficient and findings.description.ratio]:
+        table = plain_table(console, ratio_table(findings, ratios))
+        table.columns[0].header = capitalised(findings.description.ratio)
+        table.columns[0].max_width = 24
+        console.print(table, "")
+
     table = plain_table(console, keys=2)
     table.add_column("Parameter", max_width=24)
     table.add_column("Fit", vertical="bottom")
     for heading in ("Peak", "Mean", "SE or SD", f"{percent(findings.mle.ci_prob)} interval"):
         table.add_column(heading, justify="right", vertical="bottom")
-    # In a narrow terminal, the headline alone gives the readings.
+    # In a narrow terminal, the readings go beneath the table.
     with_readings = status == "ok" and console.width >= WIDEST_TEXT
     if with_readings:
         table.add_column("Reading", vertical="bottom")
@@ -67,13 +75,6 @@ def show(findings: Findings, console: Console) -> None:
             table.add_row("", fit, *map(text, cells))
     console.print(table, "")
 
-    ratios = [p for p in shown if p.coefficient and findings.description.ratio]
-    if ratios:
-        table = plain_table(console, ratio_table(findings, ratios))
-        table.columns[0].header = capitalised(findings.description.ratio)
-        table.columns[0].max_width = 24
-        console.print(table, "")
-
     if findings.tests:
         console.print(plain_table(console, hypothesis_table(findings), keys=2), "")
 
@@ -81,6 +82,11 @@ def show(findings: Findings, console: Console) -> None:
     if status != "improper":
         legend += " Posterior: MAP, mean, SD, credible interval."
     notes = [legend, *summary_table(findings, shown).notes, *hypothesis_table(findings).notes]
+    if status == "ok" and not with_readings:
+        readings = subjects_by_remark((p.name, reading(p)) for p in shown)
+        notes += [
+            f"{capitalised(kind)}: {names(own, MOST_ROWS)}." for kind, own in readings.items()
+        ]
     if len(shown) < len(rows):
         notes.append(f"These are {len(shown)} of {len(rows):,} parameters; the report has all.")
     print_lines(console, *notes, style="dim")

@@ -1,36 +1,41 @@
-"""The answer in a few plain sentences, computed from the result."""
+"""The answer in a few plain sentences: the focus from both fits, then what the prior did."""
 
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.special import ndtri
 
-from mle_vs_bayes.render.comparison import accounts
-from mle_vs_bayes.render.comparison.headline import MAIN, headline, judged, usable_sets
-from mle_vs_bayes.render.comparison.hierarchy import approximation_sentences, zero_sd_sentence
-from mle_vs_bayes.render.comparison.hypotheses.verdict import verdict_paragraphs
-from mle_vs_bayes.render.comparison.misfit import (
-    misfit_clause,
-    misfit_paragraph,
-    unchecked_sentences,
-)
+from mle_vs_bayes.render.comparison.claims import Claim, claims, contrast_claims, row_claim
+from mle_vs_bayes.render.comparison.discrete import discrete_answer
+from mle_vs_bayes.render.comparison.hierarchy import approximation_sentences
+from mle_vs_bayes.render.comparison.hypotheses.remarks import in_brief
+from mle_vs_bayes.render.comparison.hypotheses.tested import tested
+from mle_vs_bayes.render.comparison.misfit import misfit_paragraph, unchecked_sentences
+from mle_vs_bayes.render.comparison.naming import shown
 from mle_vs_bayes.render.comparison.parameters import (
-    Parameter,
-    most_disputed,
+    focus_rows,
+    judged,
     parameters,
     ranked,
     trusted,
 )
 from mle_vs_bayes.render.page.document import Verdict
-from mle_vs_bayes.render.page.escaping import name, plain
-from mle_vs_bayes.render.page.numbers import exact, fixed, percent, probability
+from mle_vs_bayes.render.page.escaping import name, plain, renamed
+from mle_vs_bayes.render.page.evidence import bayes_factor, grade, p_equals
+from mle_vs_bayes.render.page.numbers import exact, percent, probability
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
-from mle_vs_bayes.results.comparison import Findings, holds_zero
+from mle_vs_bayes.results.comparison import CLEAR_SHIFT, Findings
 
-MOST_ACCOUNTS = 2
-MOST_SETS_QUOTED = 4
-FEW_ROWS_PER_PARAMETER = 10
+MOST_CLAIMS = 3
+MOST_TESTS = 2
+
+_NO_ESTIMATE = {
+    "infinite": "The data alone give no finite estimate for {}: the {} it is, the better they fit",
+    "unidentified": "The data alone cannot pin down {}: many values fit equally well",
+    "latent": "There is no estimate of {} from the data alone, since it is a group effect",
+    "unsupported": "This tool cannot give a maximum-likelihood estimate of {}",
+    "failed": "The search for the maximum-likelihood estimate of {} failed",
+}
 
 
 def verdict(findings: Findings) -> list[str]:
@@ -40,264 +45,251 @@ def verdict(findings: Findings) -> list[str]:
 
 def verdict_block(findings: Findings) -> Verdict:
     """Return the answer as a block of a page."""
-    rows, level = judged(parameters(findings)), percent(findings.mle.ci_prob)
-    first, *rest = (_comparison if trusted(findings) else _likelihood_alone)(findings, rows, level)
-    closing = sentences(
-        unchecked_sentences(findings.fit_checks),
-        _assumed(findings),
-        *findings.mle.notes,
-        accounts.rows_left_out(findings.description),
-    )
-    misfit = misfit_clause(findings.fit_checks)
-    if misfit and trusted(findings):
-        first = f"{capitalised(misfit)}. Within that model, {first[0].lower()}{first[1:]}"
+    about, sampling = findings.description, findings.posterior.sampling
+    rows = parameters(findings)
+    every = claims(findings, rows)
+    told = every if len(every) <= MOST_CLAIMS else [max(every, key=_size)]
+    first, *rest = [_answer(findings, told[0]), *_others(findings, told, every)]
+    if classified := _classification(findings):
+        first, rest, told = classified, [], []
+    if not trusted(findings):
+        rest = [sampling.problem, f"The likelihood's results are not affected. {first}", *rest]
+        first = (
+            "The posterior is improper, so there is no Bayesian fit and no conclusion about the prior."
+            if sampling.status == "improper"
+            else "The sampler failed its checks: do not use the posterior's numbers. "
+            "No conclusion is drawn about the prior."
+        )
+    elif told:
+        rest = [
+            sentences(_certainty(findings, told, every), *rest),
+            _prior(findings, told[0], every),
+        ]
+    tests, misfit = tested(findings), misfit_paragraph(findings.fit_checks)
+    nulls = {c.row.name: _null(findings, c)[1] for c in told if len(every) == len(tests) == 1}
+    words = {**about.names, **{p.name: p.shown for p in rows if p.coefficient}}
     paragraphs = [
         first,
-        misfit_paragraph(findings.fit_checks),
-        approximation_sentences(findings),
         *rest,
-        _interaction(findings),
-        *verdict_paragraphs(findings),
-        _prior_sets(findings),
-        closing,
+        sentences(*(in_brief(t, nulls.get(t.row.name, "")) for t in tests[:MOST_TESTS])),
+        f"The table of tests has {len(tests) - MOST_TESTS:,} more." * (len(tests) > MOST_TESTS),
+        misfit and f"Caution: the model fails a check. {renamed(misfit, words)}",
+        approximation_sentences(findings),
+        sentences(
+            _assumed(findings), *findings.mle.notes, unchecked_sentences(findings.fit_checks)
+        ),
     ]
     return Verdict([text for text in paragraphs if text], warning=not trusted(findings))
 
 
-def _comparison(findings: Findings, rows: Sequence[Parameter], level: str) -> Iterator[str]:
-    order = ranked(rows)
-    disputed = sorted(filter(accounts.disputes_zero, order), key=lambda p: p.intercept)
-    also = (
-        f"They also disagree about {names([p.name for p in disputed[1:]])}." if disputed[1:] else ""
-    )
-    under = " under the main priors" if findings.alternatives else ""
-    yield sentences(*(accounts.zero(p, under) for p in disputed[:1]), also, headline(findings))
+def _size(claim: Claim) -> float:
+    """Zero for an estimate that is missing."""
+    return float(np.nan_to_num(abs(claim.row.estimate.value - claim.null)))
 
-    affected = [p for p in order if p.marginal.influence != "data dominate"]
-    # One account of each kind tells more than two of the same kind.
-    kinds = {(p.marginal.influence, p.estimate.status): p for p in reversed(affected)}
-    told = [*disputed[:1], *(p for p in ranked(list(kinds.values())) if p not in disputed[:1])]
-    told = told[:MOST_ACCOUNTS]
-    # What was asked is seldom the intercept or the noise alone.
-    named = [p for p in rows if not p.intercept] or rows
-    asked = (
-        [p for p in rows if p.coefficient] or [p for p in named if not p.marginal.prior] or named
+
+def _answer(findings: Findings, claim: Claim, *, brief: bool = False) -> str:
+    """The estimate from the data alone, with both intervals."""
+    p, e, m = claim.row, claim.row.estimate, claim.row.marginal
+    level, sound = percent(findings.mle.ci_prob), trusted(findings)
+    if e.discrete and e.status == "ok":
+        return discrete_answer(p, with_posterior=sound)
+    confidence = f"{level} confidence interval {claim.interval(e.lower, e.upper, e.value)}"
+    if math.isnan(e.lower) and math.isnan(e.upper):
+        confidence = "no confidence interval was found"
+    if e.status in _NO_ESTIMATE:
+        way = "larger" if claim.scale(e.value) > claim.scale(0) else "lower"
+        bounded = e.status == "infinite" and any(map(math.isfinite, (e.lower, e.upper)))
+        lack = _NO_ESTIMATE[e.status].format(p.subject, way)
+        credible = f"{level} credible interval {claim.interval(m.lower, m.upper, claim.centre)}"
+        ends = f" ({confidence})" * bounded
+        if sound:
+            ends = f"; {confidence}" * bounded
+            return f"{lack}. With the prior, {claim.says(claim.centre)} ({credible}{ends})."
+        return f"{lack}{ends}."
+    credible = f"; credible interval {claim.interval(m.lower, m.upper, e.value)}" * sound
+    both = f"{confidence}{credible}"
+    if brief:
+        both = both.removeprefix(f"{level} ").replace(" interval ", " ")
+    edge = ", at the edge of its range" * (e.status == "boundary")
+    return f"{capitalised(claim.says(e.value))}{edge} ({both})."
+
+
+def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -> Iterator[str]:
+    """The other comparisons, a lone difference as a ratio, and one test of several levels."""
+    about, focus, more = findings.description, findings.focus, list(told[1:])
+    if focus and focus.ratios and len(every) == 1 and every[0].kind == "difference":
+        more = contrast_claims(about, focus.ratios)
+    for claim in more:
+        yield _answer(findings, claim.after(told[0]), brief=True)
+    if len(told) < len(every):
+        yield f"That is the largest of {len(every):,} comparisons; the table has the rest."
+    if not focus or focus.is_row:
+        return
+    x = name(shown(about, focus.name))
+    if partners := about.interactions.get(focus.row, ()) * (not focus.by):
+        yield f"The effect of {x} may differ with {names([shown(about, c) for c in partners])}; see the figure."
+    elif len(every) > 1 and not focus.by:
+        for term in (t for t in focus.terms if t.df > 1 and math.isfinite(t.p.value)):
+            if len(focus.terms) == 1 or term.name in (focus.name, f"C({focus.name})"):
+                weighed = ""
+                if math.isfinite(log_bf := term.log_bf10):
+                    some = "a" if log_bf > 0 else "no"
+                    weighed = f" and BF₁₀ = {bayes_factor(log_bf)}, {grade(log_bf)} evidence for {some} difference"
+                yield f"Over all values of {x}, {p_equals(term.p.value, 1 - findings.mle.ci_prob)}{weighed}."
+
+
+def _null(findings: Findings, claim: Claim) -> tuple[float, str]:
+    """Return the row's value that matters, which is any that was tested, and its words."""
+    usual = 0 if math.isnan(claim.null) else claim.null
+    value = next((t.null for t in findings.tests if t.parameter == claim.row.name), usual)
+    return value, "“no difference”" if value == claim.null and claim.where else exact(
+        claim.scale(value), 4
     )
-    asked = [p for p in asked if not p.partners] or asked
-    if findings.alternatives:
-        asked = most_disputed(findings, named, 1)
-    asked = [p for p in rows if findings.focus and p.name == findings.focus.name] or asked
-    if not any(p is q for p in asked for q in told):
-        told.append(asked[0])
-    priors = MAIN if findings.alternatives else "the prior"
-    thin = next((p for p in told if _parts_from_flat(findings, p)), None)
-    for p in told:
-        tell = accounts.account if p in affected else accounts.both_fits
-        parts = [tell(p, level, priors), accounts.as_ratio(p, findings.description.ratio)]
-        if p is told[-1] and not affected:
-            parts.append(_small_shifts(findings, rows))
-        if p is thin:
-            parts.append(
-                "With so little information, a flat prior is one reference and not a neutral one: "
-                "flat on another scale would give another interval."
-            )
-        yield sentences(*parts)
-    if findings.posterior.flat_method == "none" and any(
-        p.marginal.influence == "unknown" for p in rows
+
+
+def _certainty(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -> str:
+    """Say whether the intervals hold the null, and why if only one does."""
+    claim = told[0]
+    e, m, (null, words) = claim.row.estimate, claim.row.marginal, _null(findings, claim)
+    if e.discrete or e.status == "unidentified" or math.isnan(e.lower) or math.isnan(e.upper):
+        return ""
+    confidence, credible = e.lower < null < e.upper, m.lower < null < m.upper
+    asked = not math.isnan(claim.null) or any(t.parameter == e.name for t in findings.tests)
+    if null in (e.lower, e.upper) or not (
+        asked or (claim.scale is float and (confidence or credible))
     ):
-        yield (
-            "The posterior under flat priors could not be found, so what the priors did was not "
-            "measured. Each fit stands by itself."
+        return ""
+    if confidence == credible:
+        if len(every) > 1:
+            holding = sum(c.row.estimate.lower < c.null < c.row.estimate.upper for c in every)
+            counted = f"{holding or 'None'} of the {len(every):,} confidence intervals"
+            return f"{counted} include{'s' * (holding < 2)} {words}."
+        if confidence:
+            return f"Both intervals include {words}, so the direction is not settled."
+        return f"{'If the model is right, both' if findings.fit_checks.flagged else 'Both'} intervals exclude {words}."
+    cause = {
+        "prior": ", and the prior is the cause",
+        "shape": ", as it would under flat priors",
+        "kept": f", perhaps because of the prior of {names(m.others_kept)}",
+        "near": ", but that is too close to call",
+        "noise": ", but that is too close to call",
+    }.get(m.zero if null == 0 else "", "")
+    one, other = ("includes", "excludes") if confidence else ("excludes", "includes")
+    which = "the first comparison's" if len(told) > 1 else "the"
+    return f"The fits disagree: {which} confidence interval {one} {words} and the credible interval {other} it{cause}."
+
+
+def _prior(findings: Findings, first: Claim, every: Sequence[Claim]) -> str:
+    """One sentence on what the priors did to the focus, and how to replace a default that matters."""
+    if findings.alternatives:
+        return _prior_sets(findings)
+    worst = ranked([claim.row for claim in every])[0]
+    claim = (
+        first
+        if first.row.marginal.influence == worst.marginal.influence
+        else next(c for c in every if c.row is worst)
+    )
+    m, rows = claim.row.marginal, [p for p in judged(parameters(findings)) if p.marginal.prior]
+    default = bool(rows) and all(p.marginal.default_prior for p in rows)
+    prior = "The default prior" if default else "The prior"
+    if m.influence == "unknown":
+        return "What the prior did could not be measured, so each fit stands by itself."
+    if m.borderline and m.influence in ("data dominate", "prior matters"):
+        return f"{prior}'s effect is borderline: it moves an end of the interval only a little."
+    if m.influence == "data dominate":
+        return f"{prior} makes little difference."
+    effects = []
+    if claim.row.estimate.status not in _NO_ESTIMATE and not claim.row.estimate.discrete:
+        says = (
+            claim.says(claim.centre)
+            if claim is not first
+            else f"the estimate is {claim.amount(claim.centre)}"
         )
-    yield zero_sd_sentence(findings)
-    yield _classification(findings)
-    yield _default_prior(affected)
-    yield _shape(rows, told)
-    yield _wild_means(rows, findings.mle.ci_prob)
-
-
-def _interaction(findings: Findings) -> str:
-    """Keep the reader from taking a coefficient for the effect."""
-    if not findings.description.interactions:
-        return ""
-    where = "give --focus and --by, or use contrasts() in Python"
-    if findings.focus and findings.focus.contrasts:
-        where = f"see the contrasts of {name(findings.focus.name)}"
-    return f"With an interaction, no one coefficient is a predictor's effect. For that, {where}."
-
-
-def _small_shifts(findings: Findings, rows: Sequence[Parameter]) -> str:
-    """Say how little the priors did, by whichever measure the result holds."""
-    if ends := [p.marginal.end_shift for p in rows if math.isfinite(p.marginal.end_shift)]:
-        interval = "neither end of the" if len(rows) == 1 else "no end of any"
-        joint = findings.posterior.joint_shift
-        return sentences(
-            f"Replacing the priors by flat ones moves {interval} credible interval by as much as "
-            f"{math.floor(100 * max(ends)) + 1}% of its width.",
-            f"Those small pulls add up, though: some combination of the parameters moves by "
-            f"{fixed(joint, 1)} standard errors."
-            if joint >= 0.5 and len(rows) > 1
-            else "",
+        effects.append(f"with it {says}")
+    if m.moved and not (m.others_kept or m.long_tail) and m.influence != "conflict":
+        effects.append(
+            f"under flat priors the credible interval would be {claim.interval(m.flat_lower, m.flat_upper)}"
         )
-    shifts = [abs(p.prior_shift) for p in rows if math.isfinite(p.prior_shift)]
-    if not shifts:
-        return ""
-    if len(rows) == 1 and shifts[0] >= 0.01:
-        return f"The prior moves the peak by {fixed(shifts[0])} standard errors."
-    limit = fixed((math.floor(100 * max(shifts)) + 1) / 100)
-    peaks = "the peak" if len(rows) == 1 else "each peak"
-    return f"The prior moves {peaks} by less than {limit} standard errors."
+    how = f": {', and '.join(effects)}." if effects else "."
+    if m.influence == "conflict":
+        return f"Prior and data conflict{how} Check both before quoting either fit."
+    own = m.prior and not abs(claim.row.prior_shift) < CLEAR_SHIFT
+    remedy = (
+        f'To set your own, use --prior "{(claim.row if own else ranked(rows)[0]).name}=…".'
+        if default
+        else ""
+    )
+    return sentences(
+        f"{prior} {'decides the answer' if m.influence == 'prior decides' else 'matters'}{how}",
+        remedy,
+    )
 
 
-def _parts_from_flat(findings: Findings, p: Parameter) -> bool:
-    """Have flat priors a say of their own, which takes them away from the confidence interval?"""
-    e, m = p.estimate, p.marginal
-    rows = len(judged(parameters(findings)))
-    few = findings.description.rows_used <= FEW_ROWS_PER_PARAMETER * rows
-    gap = max(abs(m.flat_lower - e.lower), abs(m.flat_upper - e.upper))
-    return gap > (0.035 if few else 0.25) * (m.flat_upper - m.flat_lower) > 0
+def _prior_sets(findings: Findings) -> str:
+    """Give the focus under each set of priors, and those under which its interval holds the null."""
+    sets = {name(s.name): s for s in findings.alternatives if s.sampling.status == "ok"}
+    unsound = [name(s.name) for s in findings.alternatives if s.sampling.status != "ok"]
+    # The main priors are often one of the named sets too.
+    means = [[m.mean for m in s.marginals] for s in (findings.posterior, *sets.values())]
+    sets = sets if means[0] in means[1:] else {"the main priors": findings.posterior, **sets}
+    rows = {label: focus_rows(findings, parameters(findings, s)) for label, s in sets.items()}
+    worst = ranked([p for own in rows.values() for p in own])[0]
+    under = {
+        label: row_claim(findings.description, p)
+        for label, own in rows.items()
+        for p in own
+        if p.name == worst.name
+    }
+    claim = next(iter(under.values()))
 
+    def having(*readings: str) -> list[str]:
+        return [label for label, c in under.items() if c.row.marginal.influence in readings]
 
-def _default_prior(affected: Sequence[Parameter]) -> str:
-    """Own up to a default that matters, unless a prior of the user's may be the cause."""
-    parameters = [p for p in affected if p.marginal.prior and p.marginal.influence != "unknown"]
-    if not parameters or not all(p.marginal.default_prior for p in parameters):
-        return ""
-    return accounts.default_prior(parameters[0])
+    low, *_, high = sorted([*under, *under], key=lambda label: under[label].centre)
+    ends = [f"{claim.amount(under[label].centre)} under {label}" for label in (low, high)]
+    which = f" for {name(worst.shown)}" * any(
+        len(own) > 1 or bool(findings.focus and findings.focus.contrasts) for own in rows.values()
+    )
+    lead = "The choice of prior makes little difference"
+    if having("prior matters", "prior decides", "conflict"):
+        lead = "The answer depends on the prior"
+    elif having("unknown"):
+        lead = "What the priors did could not be measured"
+    null, words = _null(findings, claim)
+    holding = [
+        label for label, c in under.items() if c.row.marginal.lower < null < c.row.marginal.upper
+    ]
+    return sentences(
+        f"{lead}: the estimate{which} runs from {ends[0]} to {ends[1]}."
+        if low != high
+        else f"{lead}.",
+        f"The credible interval includes {words} only under {series(holding)}."
+        * (0 < len(holding) < len(under)),
+        f"Prior and data conflict under {series(having('conflict'))}." * bool(having("conflict")),
+        f"There is no usable posterior under {series(unsound)}." * bool(unsound),
+    )
 
 
 def _classification(findings: Findings) -> str:
-    view = findings.classes
-    if view is None or not np.isfinite([*view.plug_in, *view.predictive]).all():
+    """A classifier is about its classes, unless the user asks about a row."""
+    view, focus = findings.classes, findings.focus
+    if (
+        view is None
+        or (focus and focus.asked)
+        or not np.isfinite([*view.plug_in, *view.predictive]).all()
+    ):
         return ""
-    plug_in, predictive = np.array(view.plug_in), np.array(view.predictive)
-    total = max(findings.description.rows_used, len(plug_in))
-    some = f"a random {len(plug_in):,} of " if len(plug_in) < total else ""
+    rows = len(view.plug_in)
+    some = "a random " * (rows < findings.description.rows_used)
     return (
-        f"Classifying {some}the {count(total, 'row')} that it was fitted to, the model gives a "
-        f"row's own class a probability of {probability(plug_in.mean())} on average at the MLE, "
-        f"and {probability(predictive.mean())} under the posterior, which allows for doubt about "
-        f"the parameters. That probability is above a half for {np.sum(plug_in > 0.5):,} and "
-        f"{np.sum(predictive > 0.5):,} of them. New rows will usually fare worse."
+        f"The model gives {some}{count(rows, 'fitted row')} their own class with an average probability of "
+        f"{probability(float(np.mean(view.plug_in)))} from the data alone, and "
+        f"{probability(float(np.mean(view.predictive)))} with the prior. New rows will usually fare worse."
     )
 
 
 def _assumed(findings: Findings) -> str:
     bounds = findings.description.bounds
-    ranges = [
-        f"{name(row)} from {exact(low)} to {exact(high)}" for row, (low, high) in bounds.items()
-    ]
-    if not ranges:
-        return ""
+    ranges = [f"{name(row)} from {exact(a)} to {exact(b)}" for row, (a, b) in bounds.items()]
     stated = series(ranges) if len(ranges) <= 3 else f"the stated ranges of {names(list(bounds))}"
-    held = [e.name for e in findings.mle.estimates if e.value in bounds.get(e.name, ())]
-    return sentences(
-        f"Both fits keep to {stated}. That is an assumption, and not something the data say.",
-        f"It is what stops the MLE of {names(held)}." if held else "",
-    )
-
-
-def _shape(rows: Sequence[Parameter], quoted: Sequence[Parameter]) -> str:
-    """Keep the reader from blaming the prior's pull for a gap that skew has made."""
-
-    def skewed(among: Sequence[Parameter], least: float) -> list[Parameter]:
-        # A gap within the simulation's own noise is no gap.
-        return [
-            p
-            for p in among
-            if abs(p.shape_shift) >= least
-            and not p.heavy_tailed
-            and not abs(p.marginal.mean - p.marginal.mode) < 3 * p.marginal.mcse
-        ]
-
-    candidates = skewed(quoted, 0.25) or skewed(rows, 0.5)
-    if not candidates:
-        return ""
-    p = max(candidates, key=lambda p: abs(p.shape_shift))
-    m = p.marginal
-    blame = "not from the prior moving the peak"
-    if m.influence != "data dominate":
-        blame = "and the prior may have a share in that too"
-    alone = bool(m.density.x)  # Only a model's one parameter has an exact density.
-    lopsided = abs(m.upper + m.lower - 2 * m.mean) > 0.05 * (m.upper - m.lower)
-    causes = ["skew"] if lopsided or alone else []
-    if not alone:
-        causes.append("averaging over the other parameters instead of maximising")
-    return (
-        f"The posterior mean of {p.subject} lies {fixed(abs(p.shape_shift), 1)} standard errors "
-        f"{'above' if p.shape_shift > 0 else 'below'} the posterior's peak at {p.value(m.mode)}. "
-        f"That gap comes from {' and from '.join(causes)}, {blame}."
-    )
-
-
-def _wild_means(rows: Sequence[Parameter], ci_prob: float) -> str:
-    """Disown an SD that is four times what the interval suggests, or that a prior's tail sets."""
-    reach = ndtri((1 + ci_prob) / 2)
-    wild = [
-        p.name
-        for p in rows
-        if p.keeps_a_long_tail
-        or (p.heavy_tailed and reach * p.marginal.sd > 2 * (p.marginal.upper - p.marginal.lower))
-    ]
-    if not wild:
-        return ""
-    return (
-        f"A few far draws rule the posterior mean and SD of {names(wild)}. They may not exist, "
-        "as for a ratio or under a Cauchy prior, so quote the credible interval."
-    )
-
-
-def _likelihood_alone(findings: Findings, rows: Sequence[Parameter], level: str) -> list[str]:
-    sampling = findings.posterior.sampling
-    headline = (
-        "The posterior is improper, so there is no Bayesian fit and no conclusion about the prior."
-        if sampling.status == "improper"
-        else "The sampler failed its checks: do not use the posterior's numbers. "
-        "No conclusion is drawn about the prior."
-    )
-    lead = min(ranked(rows), key=lambda p: p.estimate.status in ("unsupported", "failed"))
-    likelihood = accounts.likelihood(lead, level)
-    return [
-        headline,
-        sampling.problem,
-        f"The likelihood's results are not affected. {likelihood}",
-        zero_sd_sentence(findings),
-    ]
-
-
-def _prior_sets(findings: Findings) -> str:
-    """Report the parameter on which the sets of priors disagree most, and any that cross zero."""
-    if not findings.alternatives:
-        return ""
-    sound = {label: s for label, s in usable_sets(findings).items() if s.sampling.status == "ok"}
-    unsound = [name(s.name) for s in findings.alternatives if s.sampling.status != "ok"]
-    warning = f"There is no usable posterior under {series(unsound)}." if unsound else ""
-    if not sound:
-        return warning
-    rows = judged(parameters(findings, next(iter(sound.values()))))
-    (p,) = most_disputed(findings, [p for p in rows if not p.intercept] or rows, 1)
-    long_tails = any(parameters(findings, s)[p.position].heavy_tailed for s in sound.values())
-    kind = "median" if long_tails else "mean"
-    centres = {label: getattr(s.marginals[p.position], kind) for label, s in sound.items()}
-    means = sorted((centre, label) for label, centre in centres.items() if label != MAIN)
-    quoted = [f"{p.precision.number(mean)} under {label}" for mean, label in means]
-    text = f"is {series(quoted)}"
-    if len(quoted) > MOST_SETS_QUOTED:
-        text = f"runs from {quoted[0]} to {quoted[-1]}"
-    main = f", against {p.precision.number(centres[MAIN])} under {MAIN}" if MAIN in sound else ""
-    crossings = []
-    for row in sorted(rows, key=lambda p: p.intercept):
-        sides: dict[bool, list[str]] = {True: [], False: []}
-        for label, posterior in sound.items():
-            m = posterior.marginals[row.position]
-            sides[holds_zero(m.lower, m.upper)].append(label)
-        if all(sides.values()) and not row.estimate.discrete:
-            crossings.append(
-                f"The credible interval for {row.subject} includes 0 under {series(sides[True])}, "
-                f"and excludes it under {series(sides[False])}."
-            )
-    return sentences(
-        f"The posterior {kind} of {p.subject} {text}{main}." if quoted else "",
-        *crossings[:MOST_ACCOUNTS],
-        warning,
-    )
+    return f"Both fits keep to {stated}. That is an assumption, and not a finding." * bool(ranges)

@@ -190,7 +190,7 @@ def to_panel(ax: Axes, stem: str, alt: str) -> Panel:
         warnings.filterwarnings("ignore", "Glyph .* missing from font", UserWarning)
         warnings.filterwarnings("ignore", "Matplotlib currently does not support", UserWarning)
         figure.savefig(buffer, format="svg")
-    return Panel(stem, alt, _compact(buffer.getvalue(), stem))
+    return Panel(stem, alt, _compact(buffer.getvalue(), stem), figure)
 
 
 def _compact(svg: bytes, stem: str) -> str:

@@ -1,9 +1,9 @@
-"""A page as plain records, written once and then set in both HTML and Markdown."""
+"""A page as plain records, written once and then set in HTML, Markdown and Word."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.render.page.theme import Mark
@@ -81,11 +81,15 @@ class Table:
 
 @dataclass(frozen=True)
 class Panel:
-    """One small drawing: the stem of its file's name, what it shows in words, and its SVG."""
+    """One small drawing: the stem of its file's name, what it shows in words, and its SVG.
+
+    `drawing` is the Matplotlib figure, for a format that needs pixels.
+    """
 
     stem: str
     alt: str
     svg: str
+    drawing: Any = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -108,10 +112,11 @@ type Block = Paragraph | Verdict | Code | Table | Figure
 
 @dataclass(frozen=True)
 class Section:
-    """Blocks under a heading. The opening section has none."""
+    """Blocks under a heading. The opening section has none. One with a `fold` is not in Word."""
 
     heading: str
     blocks: Sequence[Block]
+    fold: Literal["", "open", "closed"] = ""
 
 
 def sections(parts: Mapping[str, Iterable[Block | None]]) -> list[Section]:

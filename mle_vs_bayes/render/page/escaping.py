@@ -5,6 +5,7 @@ between Unicode's invisible isolates; each format turns those into its own empha
 """
 
 import re
+from collections.abc import Mapping
 
 from markupsafe import Markup, escape
 
@@ -14,6 +15,7 @@ _NAME = re.compile("\u2068([^\u2068\u2069]+)\u2069")
 _ISOLATES = re.compile("[\u2068\u2069]")
 _CONTROLS = re.compile(f"(?:(?!{_ISOLATES.pattern})[{CONTROLS}])+")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=\w+:)")
+_NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 _LATEX = str.maketrans(
     {character: rf"\{character}" for character in "&%$#_{}"}
@@ -50,6 +52,11 @@ def name(text: str) -> str:
     return f"\u2068{plain(text)}\u2069"
 
 
+def renamed(text: str, words: Mapping[str, str]) -> str:
+    """Put other words in place of some of a sentence's names."""
+    return _NAME.sub(lambda found: name(words.get(found[1], found[1])), text)
+
+
 def plain(text: str) -> str:
     """Return one line of text with no markup and no control codes."""
     return inert(text).strip()
@@ -58,6 +65,12 @@ def plain(text: str) -> str:
 def html(text: str) -> Markup:
     """Escape text for the content of an HTML element."""
     return Markup(inert(_NAME.sub(r"<var>\1</var>", str(escape(_one_line(text))))))
+
+
+def runs(text: str) -> list[tuple[str, bool]]:
+    """Split one line of text into pieces, and say of each whether it is a name."""
+    pieces = _NAME.split(_NOT_XML.sub(" ", _one_line(text)))
+    return [(inert(piece), i % 2 == 1) for i, piece in enumerate(pieces) if piece]
 
 
 def markdown(text: str) -> str:

@@ -19,6 +19,7 @@ from mle_vs_bayes.errors import InputError
 REPORT_FILES = (
     "report.html",
     "report.md",
+    "report.docx",
     "summary.csv",
     "summary.json",
     "summary.tex",

@@ -13,6 +13,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+from PIL import Image
 
 from mle_vs_bayes.render.page.canvas import WIDTH, drawing_on, house_style
 from mle_vs_bayes.render.page.document import Figure
@@ -20,6 +22,7 @@ from mle_vs_bayes.render.page.fonts import families_for, has_bold
 from mle_vs_bayes.render.page.theme import Mark
 
 _MOST_COLUMNS = 3
+_DPI = 200
 _MARGIN = 0.08  # Inches, like every length here.
 
 
@@ -55,6 +58,47 @@ def on_one_sheet(draw: Callable[[], Figure | None], stand_ins: Mapping[str, str]
     return sheet
 
 
+@house_style()
+def picture(figure: Figure) -> tuple[bytes, float]:
+    """Return a figure that is already drawn as one PNG with its key, and its width in inches."""
+    images = [_pixels(panel.drawing) for panel in figure.panels]
+    columns = _columns(figure)
+    rows = [images[first : first + columns] for first in range(0, len(images), columns)]
+    if figure.key:
+        sheet = Sheet()
+        FigureCanvasAgg(sheet)
+        width, height = _add_key(sheet, figure.key, max(columns, 2) * WIDTH)
+        sheet.set_size_inches(width, height + 2 * _MARGIN)
+        rows.append([_pixels(sheet)])
+    widths = [sum(image.width for image in row) for row in rows]
+    heights = [max(image.height for image in row) for row in rows]
+    whole = Image.new("RGB", (max(widths), sum(heights)), "white")
+    for i, row in enumerate(rows):
+        for j, image in enumerate(row):
+            whole.paste(image, ((whole.width - widths[i]) // 2 + j * image.width, sum(heights[:i])))
+    whole.save(buffer := io.BytesIO(), "png", compress_level=1, dpi=(_DPI, _DPI))
+    return buffer.getvalue(), whole.width / _DPI
+
+
+def _pixels(drawing: mpl.Figure) -> Image.Image:
+    for text in drawing.findobj(Text):
+        _choose_font(text, {})
+    # The margins suit a browser's narrower type, so long labels may need more room.
+    width, height = drawing.get_size_inches()
+    box = Bbox([[-2 * _MARGIN, 0], [width + 2 * _MARGIN, height]])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font", UserWarning)
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support", UserWarning)
+        drawing.savefig(buffer := io.BytesIO(), format="rgba", dpi=_DPI, bbox_inches=box)
+    across = int(box.width * _DPI + 1e-8)
+    return Image.frombuffer("RGBA", (across, buffer.tell() // (4 * across)), buffer.getvalue())
+
+
+def _columns(figure: Figure) -> int:
+    count = len(figure.panels)
+    return 2 if count == 4 or figure.paired else min(count, _MOST_COLUMNS)
+
+
 def _choose_font(text: Text, stand_ins: Mapping[str, str]) -> None:
     words = text.get_text()
     if words.isascii():
@@ -69,7 +113,7 @@ def _choose_font(text: Text, stand_ins: Mapping[str, str]) -> None:
 
 def _lay_out(sheet: Sheet, heights: Mapping[mpl.SubFigure, float], figure: Figure) -> None:
     panels, key = list(heights), figure.key
-    columns = 2 if len(panels) == 4 or figure.paired else min(len(panels), _MOST_COLUMNS)
+    columns = _columns(figure)
     rows = [panels[first : first + columns] for first in range(0, len(panels), columns)]
     key_width, key_height = _add_key(sheet, key, columns * WIDTH) if key else (0, 0)
     height = sum(max(map(heights.__getitem__, row)) for row in rows) + key_height + 3 * _MARGIN

@@ -7,6 +7,7 @@ import xarray as xr
 from mle_vs_bayes.render.comparison.figures.draws import draws_of
 from mle_vs_bayes.render.comparison.figures.overlay import draw_overlay
 from mle_vs_bayes.render.comparison.parameters import Parameter, featured, selection, trusted
+from mle_vs_bayes.render.comparison.ratios import ratio_name
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import house_style, new_axes, to_panel
 from mle_vs_bayes.render.page.document import Figure
@@ -20,19 +21,25 @@ MOST_PANELS = 6
 
 @house_style()
 def parameter_figure(
-    findings: Findings, idata: xr.DataTree, rows: Sequence[Parameter], *, whole: bool = False
+    findings: Findings,
+    idata: xr.DataTree,
+    rows: Sequence[Parameter],
+    *,
+    whole: bool = False,
+    most: int = MOST_PANELS,
 ) -> Figure | None:
     """Return a panel for each of the `whole` rows, or else of the most affected that can be drawn.
 
     A posterior that failed its checks is left out.
     """
     drawable = [p for p in rows if trusted(findings) or p.estimate.likelihood.x]
-    shown = rows if whole else featured(drawable, MOST_PANELS)
+    shown = rows if whole else featured(drawable, most)
     if not shown:
         return None
     panels, marks = [], []
     for p in shown:
-        ax = new_axes(p.label, right=0.62, bottom=0.28)
+        ratio = ratio_name(p, findings.description.ratio) * p.coefficient
+        ax = new_axes(p.label, ratio and f"Log {ratio}", right=0.62, bottom=0.45 if ratio else 0.28)
         marks += draw_overlay(ax, p, draws_of(idata, p.name) if trusted(findings) else None)
         alt = f"{p.name}: MLE {p.mle()}"
         if trusted(findings):
@@ -45,7 +52,8 @@ def parameter_figure(
 def _caption(
     findings: Findings, shown: Sequence[Parameter], rows: Sequence[Parameter], marks: list[Mark]
 ) -> str:
-    refitted = ", with the other parameters refitted at each value" if len(rows) > 1 else ""
+    several = len(findings.mle.estimates) > 1
+    refitted = ", with the other parameters refitted at each value" * several
     return sentences(
         selection(shown, rows),
         f"The likelihood (left axis) says how well each value fits the data, relative to the "
@@ -57,7 +65,7 @@ def _caption(
         if {theme.MLE, theme.MEAN, theme.MEDIAN} & set(marks)
         else "",
         "The MAP is the peak over all parameters at once, so it can miss the peak of a curve."
-        if theme.MAP in marks and len(rows) > 1
+        if theme.MAP in marks and several
         else "",
     )
 

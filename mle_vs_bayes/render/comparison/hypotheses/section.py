@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from mle_vs_bayes.render.comparison.hypotheses.meanings import meanings
-from mle_vs_bayes.render.comparison.hypotheses.paper import for_a_paper
+from mle_vs_bayes.render.comparison.hypotheses.remarks import at_length
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
 from mle_vs_bayes.render.comparison.misfit import misfit_clause
 from mle_vs_bayes.render.page.document import Block, Column, Paragraph, Table
@@ -35,7 +35,7 @@ def hypothesis_blocks(findings: Findings) -> Iterator[Block]:
     if misfit := misfit_clause(findings.fit_checks):
         yield Paragraph(f"{capitalised(misfit)}, and every number here assumes the model.")
     for t in every:
-        yield Paragraph(for_a_paper(t, findings))
+        yield Paragraph(at_length(t))
     yield hypothesis_table(findings)
     told: dict[str, str] = {}
     for t in every:

@@ -68,9 +68,9 @@ class Tested:
     @property
     def favoured(self) -> str:
         """What the Bayes factor leans towards."""
-        if self.test.log_bf10 < 0:
-            return "the null"
         effect = self.row.coefficient and self.test.null == 0
+        if self.test.log_bf10 < 0:
+            return f"no effect{self.row.condition}" if effect else "the null"
         return f"an effect{self.row.condition}" if effect else f"a value other than {self.null}"
 
     @property

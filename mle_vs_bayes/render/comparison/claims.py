@@ -1,0 +1,242 @@
+"""The focus as things to be said, such as "weight is 284 lower where smoker is yes"."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from scipy.special import expit
+
+from mle_vs_bayes.render.comparison.focus import effect_rows
+from mle_vs_bayes.render.comparison.naming import factors, row_words, shown
+from mle_vs_bayes.render.comparison.parameters import Parameter, focus_rows
+from mle_vs_bayes.render.comparison.ratios import brief, overflows, ratio_name
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.numbers import Precision, exact
+from mle_vs_bayes.render.page.phrases import count, names
+from mle_vs_bayes.results.comparison import Description, Effects, Findings, Meaning
+
+# What a ratio multiplies, by the first word of its name. Any other is a ratio of means.
+_MULTIPLIED = {
+    "odds": "the odds of {} are",
+    "rate": "the rate of {} is",
+    "risk": "the chance of {} is",
+    "geometric": "the geometric mean of {} is",
+    "hazard": "the hazard is",
+    "time": "the median of {} is",
+}
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A row, and the words around its numbers.
+
+    Attributes
+    ----------
+    subject, where
+        What stands before the number, with its verb, and the phrases after it.
+    scale, null
+        What turns the row's values into the reader's, and its value when there is no effect.
+    """
+
+    row: Parameter
+    subject: str
+    kind: Literal["value", "difference", "ratio"] = "value"
+    where: tuple[str, ...] = ()
+    scale: Callable[[float], float] = float
+    null: float = math.nan
+
+    @property
+    def digits(self) -> Precision:
+        null = self.scale(0 if math.isnan(self.null) else self.null)
+        return brief([*map(self.scale, self.row.estimates)], null, ratio=self.kind == "ratio")
+
+    @property
+    def centre(self) -> float:
+        """The posterior's estimate. Only a median is the same on every scale."""
+        return self.row.centre[1] if self.scale is float else self.row.marginal.median
+
+    def amount(self, value: float) -> str:
+        """Write one of the row's values, as in "284 lower" or "2.02 times as high"."""
+        value = self.scale(value)
+        if self.row.estimate.discrete or (
+            self.row.estimate.status == "boundary"
+            and value == self.row.estimate.value
+            and self.kind == "value"
+        ):
+            return exact(value, 6)
+        if self.kind == "difference":
+            return f"{self.digits.number(abs(value))} {'lower' if value < 0 else 'higher'}"
+        return self.digits.number(value) + " times as high" * (self.kind == "ratio")
+
+    def interval(self, lower: float, upper: float, beside: float = 0) -> str:
+        """Write an interval, with no direction if it is all that of the estimate `beside` it."""
+        low, high = sorted([self.scale(lower), self.scale(upper)])
+        if self.kind != "difference" or math.isnan(lower) or math.isnan(upper):
+            return self.digits.interval(low, high)
+        if low < 0 < high:
+            return f"{self.digits.number(-low)} lower to {self.digits.number(high)} higher"
+        way = (
+            ""
+            if beside and self.scale(beside) * (low + high) > 0
+            else " lower"
+            if low < 0
+            else " higher"
+        )
+        return self.digits.interval(*sorted([abs(low), abs(high)])) + way
+
+    def says(self, value: float) -> str:
+        return f"{self.subject} {self.amount(value)}{''.join(self.where)}"
+
+    def after(self, first: "Claim") -> "Claim":
+        """Leave out what the `first` claim has just said."""
+        it = "they are" if self.subject.endswith("are") else "it is"
+        where = tuple(phrase for phrase in self.where if phrase not in first.where)
+        if (
+            self.where[:1] == first.where[:1]
+            and self.where[1:2] != first.where[1:2]
+            and self.kind == first.kind
+        ):
+            where = self.where[:1] + where
+        return replace(
+            self, subject=it if self.subject == first.subject else self.subject, where=where
+        )
+
+
+def claims(findings: Findings, rows: Sequence[Parameter]) -> list[Claim]:
+    """Return the focus's contrasts if it has them, and else its rows."""
+    about, focus = findings.description, findings.focus
+    effects = focus and focus.contrasts
+    if focus and effects and not (effects.index[-1] == "class" and focus.row in about.meanings):
+        return contrast_claims(
+            about, focus.ratios if focus.ratios and effects.geometric else effects
+        )
+    return [row_claim(about, p) for p in focus_rows(findings, rows)]
+
+
+def row_claim(about: Description, p: Parameter) -> Claim:
+    """Say a row as the model declares it, or failing that by its name."""
+    meaning = about.meanings.get(p.name, Meaning())
+    if meaning.phrase:
+        return Claim(
+            p,
+            f"{meaning.phrase} is",
+            null=1 if meaning.ratio else 0 if meaning.effect else math.nan,
+        )
+    ratio = (about.ratio or "geometric" * bool(about.log_base)) * p.coefficient
+    parts = [about.meanings.get(row) for row in factors(p.name)] if p.coefficient else []
+    if meaning.predictor:
+        subject = _subject(about, about.response, meaning.ratio or ratio)
+    elif len(parts) == 2 and all(
+        m and (m.level or (m.step == 1 and not m.of_logarithm)) for m in parts
+    ):
+        inner, meaning = sorted(filter(None, parts), key=lambda m: bool(m.level))
+        x, change = (
+            name(shown(about, inner.predictor)),
+            about.ratio or ("ratio" if ratio else "difference"),
+        )
+        between = (
+            f"between {x} {inner.level} and {inner.reference}"
+            if inner.level
+            else f"per unit of {x}"
+        )
+        subject = f"the {change} in {_response(about, about.response)} {between} is"
+    else:
+        return _by_name(about, p)
+
+    size = math.log(2) / meaning.step if meaning.of_logarithm else math.copysign(1, meaning.step)
+    size *= (about.log_base or 1) if ratio else 1
+    own = {*p.partners, *(m.predictor for m in [meaning, *parts] if m)}
+    where = (
+        *_where(about, meaning, ratio=bool(ratio or meaning.ratio)),
+        p.condition,
+        _allowing(about, "adjusted for", [c for c in about.predictors if c not in own]),
+    )
+    if meaning.ratio:
+        return Claim(p, subject, "ratio", where, null=1)
+    if not ratio:
+        return Claim(p, subject, "difference", where, float if size == 1 else size.__mul__, 0)
+    if any(overflows(size * value) for value in p.estimates):
+        return _by_name(about, p)
+    return Claim(p, subject, "ratio", where, lambda value: _exp(size * value), 0)
+
+
+def contrast_claims(about: Description, effects: Effects) -> list[Claim]:
+    ratio, slope, found = effects.scale == "ratio", effects.scale == "slope", []
+    others = [c for c in about.predictors if c != effects.by and (slope or c != effects.x)]
+    for effect, p in zip(effects.rows, effect_rows(effects), strict=True):
+        head, *rest = (exact(v, 6) if isinstance(v, float) else str(v) for v in effect.labels)
+        level, _, reference = head.partition(" / " if ratio else " - ")
+        meaning = Meaning(predictor=effects.x, level=level * (not slope), reference=reference)
+        where = _where(about, meaning, ratio=ratio)
+        if head.count(" / " if ratio else " - ") > 1:  # The levels' own names have that sign.
+            where = (f" for {name(head)}",)
+        when = f" when {name(shown(about, effects.by))} is {rest[0]}" if effects.by else ""
+        subject = _subject(about, effects.response, "geometric" * effects.geometric)
+        if effects.index[-1] == "class":
+            subject = _subject(about, f"{effects.response} = {rest[-1]}", "risk")
+        elif about.link == "logit" or effects.response.startswith("P("):
+            subject = _subject(about, about.response, "risk")
+        where = (*where, when, _allowing(about, "averaged over", others))
+        found.append(Claim(p, subject, "ratio" if ratio else "difference", where, null=int(ratio)))
+    return found
+
+
+def _by_name(about: Description, p: Parameter) -> Claim:
+    if p.coefficient and about.ratio and not any(map(overflows, p.estimates)):
+        subject = f"the {ratio_name(p, about.ratio)} for {name(p.shown)}{p.condition} is"
+        return Claim(p, subject, scale=_exp, null=0)
+    if p.intercept and about.response and not (about.predictors or about.coefficients):
+        typical = (" in a typical group",) * bool(about.groups and about.link != "identity")
+        if about.link == "logit":
+            return Claim(
+                p,
+                _subject(about, about.response, "risk"),
+                where=typical,
+                scale=lambda x: float(expit(x)),
+            )
+        if about.ratio == "rate ratio" or about.log_base:
+            subject = _subject(about, about.response, about.ratio or "geometric")
+            return Claim(p, subject, where=typical, scale=lambda x: _exp(x * (about.log_base or 1)))
+        if about.link == "identity":
+            return Claim(p, f"the mean of {name(shown(about, about.response))} is")
+    subject = p.subject if p.coefficient else f"the estimate of {name(row_words(about, p.name))}"
+    return Claim(p, f"{subject} is", null=0 if p.coefficient else math.nan)
+
+
+def _subject(about: Description, response: str, ratio: str) -> str:
+    if response.startswith("the ") and not ratio:
+        return f"{_response(about, response)} is"
+    words = _response(about, response.removeprefix("the chance of "))
+    return _MULTIPLIED.get(ratio.partition(" ")[0], "on average, {} is").format(words)
+
+
+def _response(about: Description, response: str) -> str:
+    """A model may give its response as a phrase, such as "a higher rating", and not as a name."""
+    words = shown(about, response)
+    return words if response.startswith(("the ", "a ")) else name(words)
+
+
+def _where(about: Description, meaning: Meaning, *, ratio: bool) -> tuple[str, ...]:
+    x = name(shown(about, meaning.predictor))
+    if meaning.level:
+        than = "as" if ratio else "than"
+        return f" where {x} is {meaning.level}", f" {than} where it is {meaning.reference}"
+    if meaning.of_logarithm:
+        return (f" for each doubling of {x}",)
+    step = abs(meaning.step)
+    return (
+        f" for each extra unit of {x}"
+        if step == 1
+        else f" for each rise of {exact(step, 3)} in {x}",
+    )
+
+
+def _allowing(about: Description, how: str, others: Sequence[str]) -> str:
+    if len(others) > 3:
+        return f", {how} {count(len(others), 'other predictor')}"
+    return f", {how} {names([shown(about, c) for c in others])}" if others else ""
+
+
+def _exp(log: float) -> float:
+    return math.inf if log > 0 and overflows(log) else math.exp(log)

@@ -1,0 +1,47 @@
+"""Columns and rows in the reader's words, where the files keep the formula's syntax."""
+
+import re
+
+from mle_vs_bayes.results.comparison import Description
+
+_FACTORS = re.compile(r":(?![^\[]*\])(?![^(]*\))")
+_LEVEL = re.compile(r"(?:C\(([^,()]+)(?:,.*)?\)|(.+?))\[(?:T\.)?(.+)\]")
+_GROUP_TERM = re.compile(r"(sd|cor)\((.+) \| (.+)\)")
+
+
+def shown(about: Description, text: str) -> str:
+    """Return text such as ``P(low = 1)`` with the user's words in place of each whole name."""
+    if not about.names:
+        return text
+    known = "|".join(map(re.escape, sorted(about.names, key=len, reverse=True)))
+    return re.sub(rf"(?<![\w.])(?<!= )(?:{known})(?![\w.(])", lambda m: about.names[m[0]], text)
+
+
+def factors(row: str) -> list[str]:
+    """Split an interaction's row into those that it multiplies."""
+    return _FACTORS.split(row)
+
+
+def row_words(about: Description, row: str) -> str:
+    """Return what the first page calls a row."""
+    meaning = about.meanings.get(row)
+    if row in about.names and not (meaning and meaning.predictor == row):
+        return about.names[row]
+    if meaning and meaning.phrase:
+        return meaning.phrase.removeprefix("the ")
+    if row in about.coefficients:
+        return " × ".join(_factor(about, f) for f in ([row] if meaning else factors(row)))
+    if found := _GROUP_TERM.fullmatch(row):
+        kind, terms, group = found.groups()
+        terms = " and ".join(_factor(about, term) for term in terms.split(", "))
+        effects = "" if terms == "Intercept" else f" of {terms}"
+        return f"{'SD' if kind == 'sd' else 'correlation'}{effects} across {shown(about, group)}"
+    return row
+
+
+def _factor(about: Description, row: str) -> str:
+    if (meaning := about.meanings.get(row)) and meaning.level:
+        return f"{shown(about, meaning.predictor)}: {meaning.level} vs {meaning.reference}"
+    if (found := _LEVEL.fullmatch(row)) and (found[1] or found[2]) in about.predictors:
+        return f"{shown(about, found[1] or found[2])}: {found[3]}"
+    return shown(about, row)

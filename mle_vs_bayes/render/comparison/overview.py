@@ -1,0 +1,158 @@
+"""What was fitted to what: the report's title, its opening lines and its methods."""
+
+import math
+from collections.abc import Iterator
+
+from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
+from mle_vs_bayes.render.comparison.naming import row_words, shown
+from mle_vs_bayes.render.comparison.parameters import trusted
+from mle_vs_bayes.render.page.escaping import name, plain
+from mle_vs_bayes.render.page.evidence import method
+from mle_vs_bayes.render.page.numbers import exact, fixed, percent
+from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
+from mle_vs_bayes.results.comparison import Description, Findings
+
+MOST_PRIORS = 10
+MOST_REFERENCES = 6
+
+_INTEGRALS = {
+    "exact": "exactly",
+    "quadrature": "by adaptive quadrature",
+    "laplace": "by Laplace's approximation",
+}
+_SAMPLERS = {
+    "nuts": "the No-U-Turn sampler",
+    "metropolis": "an independence Metropolis sampler",
+    "compound": "No-U-Turn and Metropolis steps",
+    "given": "a separate run",
+}
+
+
+def title(about: Description) -> str:
+    """Return any title that was given, and else the model with its variables."""
+    return plain(_model(about, most=2)) if about.title == about.model else about.title
+
+
+def overview(about: Description) -> str:
+    """Say what was fitted to how many rows, and which levels the others are compared with."""
+    levels = {m.predictor: m.reference for m in about.meanings.values() if m.reference}
+    references = [f"{name(shown(about, x))} = {level}" for x, level in levels.items()]
+    listed = ", ".join(references[:MOST_REFERENCES]) + " and so on" * (
+        len(levels) > MOST_REFERENCES
+    )
+    fitted = f"{_model(about)}, fitted" if about.model and about.title != about.model else "Fitted"
+    return sentences(
+        f"{fitted} to {_rows(about)}." * bool(about.rows_used),
+        rows_left_out(about),
+        f"Reference level{'s' * (len(levels) > 1)}: {listed}." * bool(levels),
+    )
+
+
+def rows_left_out(about: Description) -> str:
+    """Say which rows no fit saw, or nothing if they saw all."""
+    summaries = list(about.summary_rows)
+    missing = about.rows_dropped - len(summaries)
+    parts = [f"{count(missing, 'row')} with missing values"] if missing else []
+    if summaries:
+        parts.append(f"{count(len(summaries), 'summary row')} ({names(summaries)})")
+    return f"Left out: {series(parts)}." if parts else ""
+
+
+def methods(findings: Findings) -> str:
+    """Return a paragraph for a paper."""
+    about, mle, hierarchy = findings.description, findings.mle, findings.hierarchy
+    integral = hierarchy and _INTEGRALS.get(hierarchy.integration.method)
+    cutoff = "the chi-square cutoff"
+    if mle.residual_dof is not None:
+        cutoff = f"a t cutoff on {count(mle.residual_dof, 'degree')} of freedom"
+    elif any(e.dof > 0 for e in mle.estimates):
+        cutoff = "t cutoffs that allow for estimating the variances"
+    checks = list(dict.fromkeys(check.kind for check in findings.fit_checks.checks))
+    flagged = list(dict.fromkeys(check.kind for check in findings.fit_checks.flagged))
+    used = [
+        f"{n} {about.versions[n.lower()]}"
+        for n in ("mle-vs-bayes", "PyMC")
+        if n.lower() in about.versions
+    ]
+    return sentences(
+        f"{_model(about, most=12) or 'The model'} was fitted to {_rows(about) if about.rows_used else 'the data'} by maximum "
+        "likelihood and by Bayesian inference.",
+        rows_left_out(about).replace("Left out:", "Both fits left out"),
+        f"Group effects were integrated out of the likelihood {integral}." * bool(integral),
+        f"Confidence intervals are {percent(mle.ci_prob)} profile-likelihood intervals, with {cutoff}."
+        * any(e.lower < e.upper and not e.discrete for e in mle.estimates),
+        *_bayesian(findings),
+        *(_test(t, exactly=mle.residual_dof is not None) for t in tested(findings)),
+        f"The model was checked for {series(checks)}; {series(flagged) or 'none'} "
+        f"{'were' if flagged[1:] else 'was'} flagged." * bool(checks),
+        f"The software was {series(used)}, with seed {about.seed}." * bool(used),
+    )
+
+
+def _model(about: Description, most: int = 3) -> str:
+    kind = about.model
+    if about.groups and kind:
+        kind = f"Mixed-effects {kind[0].lower()}{kind[1:]}"
+    response = name(shown(about, about.response))
+    if not (kind.endswith("regression") and about.response):
+        return kind
+    on = names([shown(about, x) for x in about.predictors], most)
+    return f"{kind} of {f'log({response})' if about.log_base else response}{on and f' on {on}'}"
+
+
+def _rows(about: Description) -> str:
+    counts = [count(number, noun) for noun, number in about.counts.items()]
+    counts += [f"{count(n, 'group')} by {name(shown(about, g))}" for g, n in about.groups.items()]
+    return count(about.rows_used, "row") + f" ({', '.join(counts)})" * bool(counts)
+
+
+def _bayesian(findings: Findings) -> Iterator[str]:
+    about, posterior = findings.description, findings.posterior
+    latent, run = findings.hierarchy.latent if findings.hierarchy else (), posterior.sampling
+    terms = [t for t in about.terms if t.role == "prior" and t.name.partition("[")[0] not in latent]
+    defaults = [m.default_prior for m in posterior.marginals if m.prior]
+    weak = about.priors_from_data and defaults and all(defaults)
+    priors = "weak default priors, scaled to the data," if weak else "the priors"
+    if 0 < len(terms) <= MOST_PRIORS:
+        listed = series([f"{t.text} for {name(row_words(about, t.name))}" for t in terms])
+        yield capitalised(f"{'the ' * bool(weak)}{priors} were {listed}.")
+    elif terms:
+        yield capitalised(f"{'the ' * bool(weak)}{priors} are listed in the full report.")
+    if not trusted(findings):
+        yield f"The posterior {'was improper' if run.status == 'improper' else 'failed its checks'}, and was not used."
+        return
+    r_hats = [m.r_hat for m in posterior.marginals if m.r_hat > 0]
+    sizes = [m.ess_bulk for m in posterior.marginals if m.ess_bulk > 0]
+    if run.method == "exact":
+        yield "The posterior was computed exactly."
+    elif r_hats and sizes:
+        yield (
+            f"The posterior is from {count(run.chains, 'chain')} of {count(run.draws, 'draw')} by "
+            f"{_SAMPLERS[run.method]} (largest R-hat {fixed(max(r_hats), 3)}, smallest bulk "
+            f"effective sample size {min(sizes):,.0f}). Credible intervals are equal-tailed."
+        )
+    if posterior.flat_method not in ("", "none"):
+        yield "The priors' influence was measured against the posterior under flat priors."
+
+
+def _test(t: Tested, *, exactly: bool) -> str:
+    """A test, with all that it takes to repeat it."""
+    test, default = t.test, t.test.default
+    parts = [f"a two-sided p-value ({method(test.p)})"] * math.isfinite(test.p.value)
+    if math.isfinite(test.log_bf10):
+        prior = t.prior(f" on the log {t.ratio}" * bool(t.ratio))
+        if default:
+            given = "the given or else " * default.given_priors
+            prior += f", with {given}noninformative priors on the other parameters"
+        if default and default.separated:
+            prior += ", approximated by averaging the profile likelihood over that prior"
+        elif default and (default.given_priors or not exactly) and not test.log_bf10_mcse:
+            prior += (
+                ", approximated from the likelihood ratio with a sample size of "
+                f"{exact(round(default.units, 1))} (Held, Sabanés Bové and Gravestock, 2015)"
+            )
+        parts.append(f"a Bayes factor under {prior}")
+    return (
+        f"A value of {t.null} for {t.row.subject} was tested by {' and by '.join(parts)}."
+        * bool(parts)
+    )
