@@ -84,7 +84,8 @@ REPORTS = {
     "stack loss": ("robust", "datasets stackloss", "stack.loss ~ Air.Flow + Water.Temp", {}),
     "sleep": ("linear", "lme4 sleepstudy", "Reaction ~ Days + (Days | Subject)", {}),
     "herds": (
-        "logistic", "lme4 cbpp", {"formula": "incidence ~ period + (1 | herd)", "trials": "size"}, {},
+        "logistic", "lme4 cbpp", {"formula": "incidence ~ period + (1 | herd)", "trials": "size"},
+        {},
     ),
     "npk": ("linear", "datasets npk", "`yield` ~ N + P + K + (1 | block)", {}),
     "machines": ("linear", "nlme Machines", "score ~ Machine + (1 | Worker)", {}),

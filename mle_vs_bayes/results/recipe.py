@@ -21,7 +21,7 @@ class Build:
     """A built-in `model` by name, with its `options` and the columns that it read.
 
     `written` has the text of any numbers that are codes, such as 007, and `marks` the decimal marks
-    that the file called for. `reference` has the levels that were chosen to compare the others with.
+    that the file called for. `reference` has the reference levels that were chosen.
     """
 
     model: str

@@ -1,4 +1,5 @@
 import pytest
+from pypdfium2 import PdfDocument
 
 from mle_vs_bayes.render.page.document import Column, Document, Section, Table
 
@@ -30,6 +31,7 @@ def test_a_report_reads_offline_on_a_phone_and_a_desktop(page, saved, kind):
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
     page.goto(address)
+    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
     for width in (390, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -59,13 +61,23 @@ def test_the_first_screen_has_verdict_table_and_figure(page, saved):
     page.set_viewport_size({"width": 1280, "height": 800})
     page.goto((saved("coin") / "report.html").as_uri())
     for selector in (".verdict", ".paired", "#parameters"):
-        box = page.locator(selector).bounding_box()
+        box = page.locator(selector).first.bounding_box()
         assert box["y"] + box["height"] <= 800
+
+
+def test_the_answer_prints_on_one_page_and_closed_folds_not_at_all(page, saved):
+    page.goto((saved("views") / "report.html").as_uri())
+    pages = [p.get_textpage().get_text_range() for p in PdfDocument(page.pdf(format="A4"))]
+    assert "Table 1" in pages[0]
+    assert "Figure 2" in pages[0]
+    assert "Two kinds of interval" not in "".join(pages)
 
 
 def test_names_reach_the_reader_as_typed(page, saved):
     page.goto((saved("awkward") / "report.html").as_uri())
     assert page.title() == cases.AWKWARD_NAMES[0]
-    assert page.locator(".paired tbody th").all_inner_texts() == list(cases.AWKWARD_NAMES)
-    assert set(cases.AWKWARD_NAMES) <= set(page.locator("#parameters text").all_text_contents())
+    assert page.locator("section .paired tbody th").all_inner_texts() == list(cases.AWKWARD_NAMES)
+    assert set(cases.AWKWARD_NAMES) <= set(
+        page.locator("#parameters text, #other-parameters text").all_text_contents()
+    )
     assert page.locator("img, script").count() == 0

@@ -93,7 +93,7 @@ def test_the_checks_are_saved_and_come_back(tmp_path):
     pd.testing.assert_frame_equal(storage.read(tmp_path)[0].fit_checks.table(), table)
     summary = json.loads((tmp_path / "summary.json").read_text("utf-8"))
     assert summary["fit_checks"] == table.reset_index().to_dict("records")
-    assert "too narrow" in summary["verdict"][0]
+    assert "too narrow" in summary["verdict"][-1]
     assert "dispersion & yes" in (tmp_path / "fit_checks.tex").read_text("utf-8")
     assert "<img src=x>" not in (tmp_path / "report.html").read_text("utf-8")
 

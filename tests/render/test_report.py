@@ -1,14 +1,14 @@
+import re
 from dataclasses import replace
 
 import pytest
 
 from mle_vs_bayes.render.comparison import explanations
-from mle_vs_bayes.render.comparison.hypotheses import paper, tested
 from mle_vs_bayes.render.comparison.index import write_index
+from mle_vs_bayes.render.comparison.overview import methods
 from mle_vs_bayes.render.comparison.parameters import parameters
 from mle_vs_bayes.render.comparison.report import notebook_html
 from mle_vs_bayes.render.page.escaping import plain
-from mle_vs_bayes.results.hypotheses import HypothesisTest, PValue
 
 from . import cases
 
@@ -20,8 +20,10 @@ def markdown(saved):
 
 def test_the_answer_comes_before_any_section(markdown):
     first_screen = markdown("coin").partition("\n## ")[0]
-    assert "The data dominate" in first_screen
-    assert "| p | 0.600 | 0.155 | 0.300 to 0.854 | 0.583 | 0.571 |" in first_screen
+    assert "Fitted to 10 rows." in first_screen
+    assert "The prior makes little difference" in first_screen
+    assert "| p | 0.60 | 0.30 to 0.85 | 0.57 | 0.32 to 0.81 | data dominate |" in first_screen
+    assert "| p | 0.600 | 0.155 | 0.300 to 0.854 | 0.583 | 0.571 |" in markdown("coin")
     assert "figures/parameter-1.svg" in first_screen
 
 
@@ -47,19 +49,6 @@ def test_power_scaling_says_when_it_cannot_be_believed(markdown):
     assert "threshold" not in said
 
 
-@pytest.mark.parametrize(("status", "null"), [("ok", 1), ("approximate", 0)])
-def test_a_null_is_on_the_scale_of_the_estimate_beside_it(status, null):
-    findings, _ = cases.normal_means(["x"], [3.0])
-    findings = replace(
-        findings,
-        description=replace(findings.description, coefficients=("x",), ratio="odds ratio"),
-        mle=replace(findings.mle, estimates=(replace(findings.mle.estimates[0], status=status),)),
-        tests=(HypothesisTest("x", 0.0, PValue(0.0027, "chi-square", 9.0, 1)),),
-    )
-    said = paper.for_a_paper(*tested.tested(findings), findings)
-    assert f"Against the null value of {null}," in said
-
-
 def test_the_urn_shows_raw_likelihoods(markdown):
     assert "| 0.9 | 0.050 | 0.900 | 1.00 | 0.321 |" in markdown("urn")
     assert "sum to 1 here does not make them probabilities" in markdown("urn")
@@ -73,11 +62,31 @@ def test_an_unusable_posterior_gets_no_account_of_the_prior(markdown, kind):
     assert ("figures/trace-1.svg" in markdown(kind)) == (kind == "failed")
 
 
-def test_many_parameters_get_a_few_figures_and_a_full_table_last(markdown):
-    report, _, appendix = markdown("many").partition("## Every parameter")
-    assert report.count("figures/parameter-") == 6
-    assert "figures/parameter-100.svg" in report
-    assert appendix.count("\n| b") == 100
+def test_many_parameters_get_a_few_figures_and_a_full_table_later(markdown):
+    first_page, _, appendix = markdown("many").partition("## Every parameter")
+    assert first_page.partition("\n## ")[0].count("\n| b") == 7  # The focus and the most affected.
+    assert markdown("many").count("figures/parameter-") == 6
+    assert "figures/parameter-100.svg" in appendix
+    assert appendix.partition("\n## ")[0].count("\n| b") == 100
+
+
+@pytest.mark.parametrize(
+    ("kind", "opened"),
+    [("coin", []), ("failed", ["Checks on the posterior"]), ("conflict", ["What the prior did"])],
+)
+def test_a_folded_section_opens_by_itself_if_it_holds_a_problem(saved, kind, opened):
+    html = (saved(kind) / "report.html").read_text(encoding="utf-8")
+    assert re.findall("<details open>\n<summary><h2>(.*?)</h2>", html) == opened
+    assert html.index("<h2>Methods</h2>") < html.index("<details")
+
+
+def test_the_methods_have_what_it_takes_to_repeat_the_fits():
+    said = plain(methods(cases.coin()[0]))
+    for fact in ("10 rows", "chi-square cutoff", "Beta(2, 2) for p", "4 chains of 250", "seed 7"):
+        assert fact in said
+    said = plain(methods(cases.failed()[0]))
+    assert "failed its checks, and was not used" in said
+    assert "Credible" not in said
 
 
 def test_each_set_of_priors_has_its_row(markdown):
@@ -96,7 +105,7 @@ def test_a_contrasting_line_is_given_its_share_of_the_slope(markdown):
 
 def test_the_notebook_gets_an_escaped_fragment():
     html = notebook_html(cases.with_views(*cases.AWKWARD_NAMES)[0])
-    assert "The data dominate" in html
+    assert "The prior makes little difference" in html
     assert "&lt;img src=x&gt;" in html
     assert "<img" not in html
 

@@ -1,9 +1,13 @@
+import re
 from dataclasses import replace
-from math import inf
+from math import inf, log
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from mle_vs_bayes.render.comparison.verdict import verdict
+from mle_vs_bayes.results.comparison import Focus, Meaning
 
 from . import cases
 
@@ -23,55 +27,149 @@ def altered(case, estimate=(), **marginal):
     return replace(findings, mle=mle, posterior=posterior), idata
 
 
-def test_the_coin_quotes_both_fits_and_the_shift():
-    headline, body = verdict(cases.coin()[0])
-    assert headline.startswith("The data dominate")
-    assert "0.600 (95% confidence interval 0.300 to 0.854)" in body
-    assert "0.571 (95% credible interval 0.316 to 0.808)" in body
-    assert "0.11 standard errors" in body  # (7/12 - 0.6) / 0.1549
+def regression(mles, about, focus=None, **scales):
+    """A result on the named coefficients, of which the first is the focus."""
+    findings, _ = cases.normal_means(list(mles), list(mles.values()), **scales)
+    marginals = tuple(replace(m, median=m.mean) for m in findings.posterior.marginals)
+    about = {"coefficients": tuple(mles), "response": "y", **about}
+    return replace(
+        findings,
+        description=replace(findings.description, **about),
+        posterior=replace(findings.posterior, marginals=marginals),
+        focus=focus or Focus(next(iter(mles)), is_row=True, row=next(iter(mles))),
+    )
 
 
-def test_a_bound_on_the_shifts_is_rounded_up():
-    # The larger shift is 2.4 / 101 = 0.024 standard errors.
-    assert "each peak by less than 0.03 " in text(cases.normal_means("ab", [1.0, 2.4]))
+def test_the_coin_quotes_both_fits_and_then_the_prior():
+    assert verdict(cases.coin()[0]) == [
+        "The estimate of p is 0.60 (95% confidence interval 0.30 to 0.85; credible interval 0.32 "
+        "to 0.81).",
+        "The prior makes little difference.",
+    ]
+
+
+ARM = Meaning(predictor="arm", level="drug", reference="placebo")
+DOSE = Meaning(predictor="dose")
+
+
+# Each row is −0.5 ± 0.196, whose exponential is 0.607 (0.499 to 0.738).
+@pytest.mark.parametrize(
+    ("meaning", "about", "opening"),
+    [
+        (
+            ARM,
+            {},
+            "On average, y is 0.50 lower where arm is drug than where it is placebo (95% "
+            "confidence interval 0.30 to 0.70; credible interval 0.30 to 0.70).",
+        ),
+        (
+            ARM,
+            {"ratio": "odds ratio", "response": "a higher rating", "predictors": ("arm", "age")},
+            "The odds of a higher rating are 0.607 times as high where arm is drug as where it is "
+            "placebo, adjusted for age (95% confidence interval 0.499 to 0.738;",
+        ),
+        (DOSE, {"ratio": "rate ratio"}, "The rate of y is 0.607 times as high for each extra unit"),
+        (DOSE, {"ratio": "hazard ratio"}, "The hazard is 0.607 times"),
+        (DOSE, {"ratio": "time ratio"}, "The median of y is 0.607 times"),
+        (DOSE, {"ratio": "mean ratio"}, "On average, y is 0.607 times"),
+        (DOSE, {"log_base": log(10)}, "The geometric mean of y is 0.316 times"),
+        (replace(DOSE, step=10), {}, "On average, y is 0.50 lower for each rise of 10 in dose"),
+        (replace(DOSE, step=-1), {}, "On average, y is 0.50 higher for each extra unit"),
+        (replace(DOSE, of_logarithm=True), {}, "On average, y is 0.347 lower for each doubling"),
+        (ARM, {"response": "the chance of death"}, "The chance of death is 0.50 lower where"),
+        (
+            DOSE,
+            {"names": {"y": "pain", "dose": "mg"}},
+            "On average, pain is 0.50 lower for each extra unit of mg",
+        ),
+        (Meaning("the pooled effect"), {}, "The pooled effect is −0.50 (95%"),
+        (Meaning(), {"ratio": "odds ratio"}, "The odds ratio for b is 0.607 (95%"),
+    ],
+)
+def test_the_first_sentence_is_made_from_what_the_model_declares(meaning, about, opening):
+    findings = regression({"b": -0.5}, {"meanings": {"b": meaning}, **about}, se=0.1)
+    assert verdict(findings)[0].startswith(opening)
+
+
+def test_a_row_that_is_itself_a_ratio_is_set_against_1():
+    about = {"meanings": {"hr": replace(ARM, ratio="hazard ratio")}, "coefficients": ()}
+    first, certainty, _ = verdict(regression({"hr": 1.1}, about, se=0.1))
+    assert first.startswith("The hazard is 1.10 times as high where arm is drug as where")
+    assert certainty.startswith("Both intervals include “no difference”")
+
+
+@given(
+    mle=st.floats(-50, 50).filter(lambda x: abs(x) > 1e-3),
+    se=st.floats(0.01, 20),
+    step=st.sampled_from([1, -1]),
+)
+@settings(max_examples=60, derandomize=True, deadline=None)
+def test_the_words_give_back_the_signed_numbers(mle, se, step):
+    about = {"meanings": {"b": replace(DOSE, step=step)}}
+    first, certainty, *_ = verdict(regression({"b": mle}, about, se=se, prior_sd=1e4))
+    number, sign = r"([\d.e−]+)(?: (lower|higher))?", {"lower": -1, "higher": 1}
+    found = re.search(rf"is {number} for.*confidence interval {number} to {number};", first)
+    ways = [found[2], found[4] or found[6] or found[2], found[6] or found[2]]
+    sizes = [float(found[i].replace("−", "-")) for i in (1, 3, 5)]
+    value, *ends = (sign[way] * size for way, size in zip(ways, sizes, strict=True))
+    expected = [step * mle + z * se for z in (0, -1.96, 1.96)]
+    assert [value, *sorted(ends)] == pytest.approx(expected, abs=0.07 * se)
+    assert ("Both intervals exclude" in certainty) == (abs(mle) > 1.96 * se)
+
+
+def test_an_end_is_never_rounded_to_the_null():
+    about = {"meanings": {"b": ARM}, "ratio": "odds ratio"}
+    assert "interval 1.004 to " in verdict(regression({"b": 0.984}, about, se=0.5))[0]
+
+
+def test_an_interaction_is_a_difference_of_differences():
+    about = {"meanings": {"arm[T.drug]": ARM, "dose": DOSE}, "predictors": ("arm", "dose")}
+    first = verdict(regression({"arm[T.drug]:dose": 3.0}, about))[0]
+    assert first.startswith("The difference in y per unit of dose is 3.0 higher where arm is drug")
+    assert "adjusted" not in first
+
+
+def test_of_many_levels_the_largest_is_told_and_called_that():
+    meanings = {f"g[{k}]": Meaning(predictor="g", level=k, reference="a") for k in "bcde"}
+    mles = dict(zip(meanings, [1.0, -6.0, 3.0, 0.5], strict=True))
+    first, rest, _ = verdict(regression(mles, {"meanings": meanings}, Focus("g", row="g[b]")))
+    assert "6.0 lower where g is c than where it is a" in first
+    assert "the largest of 4 comparisons" in rest
+    assert "lies within 2 of the 4 confidence intervals" in rest
+
+
+def test_a_nuisance_parameter_is_left_to_the_table():
+    findings = regression({"b": 1.0, "sigma": 90.0}, {"coefficients": ("b",)})
+    assert findings.posterior.marginals[1].influence == "prior matters"
+    assert "sigma" not in " ".join(verdict(findings))
+    assert verdict(findings)[-1] == "The prior makes little difference."
 
 
 def test_a_boundary_keeps_its_one_sided_bound():
     said = text(cases.EVERY_KIND["boundary"]())
-    assert "0.825 to 1.000" in said
-    assert "The prior decides where in that range" in said
-
-
-def test_an_estimate_outside_the_bound_is_not_said_to_lie_within_it():
-    said = text(cases.coin(10, 10, 10, 10, "prior decides"))
-    assert "outside that range" in said
-    assert "where in that range" not in said
+    assert "is 1, at the edge of its range (95% confidence interval 0.825 to 1.000" in said
+    assert "The prior decides the answer: with it the estimate is 0.917" in said  # 11 / 12
 
 
 def test_an_infinite_mle_is_bounded_only_if_its_interval_has_an_end():
     case = cases.without_mle("infinite")
-    assert "no finite estimate of slope: the larger" in text(case)
-    assert "0.74 to ∞" in text(case)
-    assert "bound" not in text(altered(case, {"lower": -inf}))
-
-
-def test_an_unidentified_parameter_may_be_constrained_with_others():
-    assert "in combination" in text(cases.without_mle("unidentified"))
+    assert "no finite estimate for slope: the larger" in text(case)
+    assert "0.7 to ∞" in text(case)
+    assert "confidence" not in text(altered(case, {"lower": -inf}))
 
 
 @pytest.mark.parametrize("status", ["unsupported", "failed"])
 def test_without_an_mle_the_posterior_is_given_and_the_prior_is_not_judged(status):
     said = text(cases.without_mle(status))
-    assert "cannot be compared" in said
-    assert "posterior mean is 3.00" in said
+    assert "With the prior, the estimate of slope is 3.0" in said
+    assert "could not be measured" in said
     assert "decides" not in said
 
 
-def test_a_conflict_gives_the_direction_and_blames_neither_side():
-    said = text(cases.EVERY_KIND["conflict"]())
-    assert said.startswith("Prior and data conflict over p.")
-    assert "down by 6.9 standard errors" in said  # (10/40 - 0.9) / 0.0949
-    assert "both the prior and the data" in said
+def test_a_conflict_gives_the_other_estimate_and_blames_neither_side():
+    said = verdict(cases.EVERY_KIND["conflict"]()[0])[1]
+    assert said.startswith("Prior and data conflict: with it the estimate is 0.262.")  # 11 / 42
+    assert "Check both" in said
 
 
 @pytest.mark.parametrize(("case", "word"), [(cases.failed, "failed"), (cases.improper, "improper")])
@@ -81,13 +179,7 @@ def test_an_unusable_posterior_is_the_first_line_and_is_never_quoted(case, word)
     assert word in headline
     assert "no conclusion" in headline.lower()
     assert findings.posterior.sampling.problem in rest
-    assert not any(w in " ".join(rest) for w in ("credible", "posterior mean", "dominate"))
-
-
-def test_skew_is_reported_apart_from_the_prior_unless_it_is_noise():
-    skewed = altered(cases.coin(), mode=0.6, mean=0.45)
-    assert "1.0 standard errors below the posterior's peak at 0.600" in text(skewed)
-    assert "skew" not in text(altered(skewed, mcse=0.1))
+    assert not any(w in " ".join(rest) for w in ("credible", "posterior mean", "prior makes"))
 
 
 def test_the_urn_is_told_in_probabilities():
@@ -98,35 +190,9 @@ def test_the_urn_is_told_in_probabilities():
 
 
 def test_sets_of_priors_are_quoted_only_where_usable():
-    said = text(cases.prior_sets())
-    assert "0.520 under sceptical and 0.800 under enthusiastic" in said
-    assert "no usable posterior under flat" in said
-
-
-def test_rival_peaks_and_dropped_rows_are_mentioned():
-    findings, _ = cases.with_views()
-    said = " ".join(verdict(replace(findings, mle=replace(findings.mle, notes=("A rival.",)))))
-    assert "A rival." in said
-    assert "20 rows, and leave out 2 rows" in said
-
-
-def test_many_parameters_get_a_short_verdict_on_the_most_affected():
-    said = text(cases.many())
-    assert "matters for 8 parameters" in said
-    assert "b[99]" in said
-    assert len(said) < 600
-
-
-def measured(case, **fields):
-    findings, idata = altered(case, **fields)
-    return replace(findings, posterior=replace(findings.posterior, flat_method="importance")), idata
-
-
-def test_the_headline_covers_every_set_of_priors():
-    headline = verdict(cases.prior_sets()[0])[0]
-    assert headline == (
-        "The answer depends on the prior: the prior matters under sceptical and enthusiastic; "
-        "the data dominate under the main priors."
+    assert verdict(cases.prior_sets()[0])[1] == (
+        "The answer depends on the prior: the estimate runs from 0.52 under sceptical to 0.80 "
+        "under enthusiastic. There is no usable posterior under flat."
     )
 
 
@@ -134,58 +200,30 @@ def test_the_sets_under_which_an_interval_holds_zero_are_named():
     findings, _ = cases.normal_means(["b"], [2.2])
     sceptic = cases.normal_means(["b"], [2.2], prior_sd=1)[0].posterior
     said = " ".join(verdict(replace(findings, alternatives=(replace(sceptic, name="sceptic"),))))
-    assert "includes 0 under sceptic, and excludes it under the main priors" in said
+    assert "includes 0 only under sceptic." in said
 
 
-def test_an_account_leads_with_the_interval_that_changed_and_owns_up_to_a_default():
+def test_a_rival_peak_is_mentioned():
+    findings, _ = cases.with_views()
+    assert "A rival." in verdict(replace(findings, mle=replace(findings.mle, notes=("A rival.",))))
+
+
+def test_a_default_that_matters_is_owned_up_to():
     case = cases.coin(influence="prior matters")
-    said = verdict(
-        measured(case, end_shift=0.2, flat_lower=0.3, flat_upper=0.9, default_prior=True)[0]
-    )
-    assert said[1].startswith("Under flat priors the 95% credible interval for p would be 0.300 to")
-    assert '--prior "p=Beta(2, 2)"' in " ".join(said)
+    said = text(altered(case, end_shift=0.2, flat_lower=0.3, flat_upper=0.9, default_prior=True))
+    assert "The default prior matters" in said
+    assert "under flat priors the credible interval would be 0.30 to 0.90" in said
+    assert '--prior "p=' in said
 
 
-def test_a_regression_is_told_by_its_coefficient_and_its_ratio():
-    findings, _ = cases.normal_means(["Intercept", "dose"], [40.0, -0.5], se=0.1, prior_sd=1.5)
-    about = replace(findings.description, coefficients=("dose",), ratio="odds ratio")
-    findings = replace(findings, description=about)
-    marginals = tuple(replace(m, median=m.mean) for m in findings.posterior.marginals)
-    findings = replace(findings, posterior=replace(findings.posterior, marginals=marginals))
-    said = " ".join(verdict(findings))
-    assert "the coefficient of dose at −0.500" in said
-    assert "odds ratio is 0.607 (0.499 to 0.738)" in said  # exp(-0.5 ± 0.196)
-    assert findings.ratios().loc["dose", "mle"] == pytest.approx(0.6065307)
+@pytest.mark.parametrize(("shift", "influence"), [(0.07, "data dominate"), (0.09, "prior matters")])
+def test_a_shift_within_its_error_of_the_threshold_is_borderline(shift, influence):
+    case = altered(cases.coin(), end_shift=shift, influence=influence)
+    assert "borderline" in text(altered(case, end_shift_mcse=0.01))
+    assert "borderline" not in text(altered(case, end_shift_mcse=0.001))
 
 
 def test_a_stated_range_is_called_an_assumption():
     findings, _ = cases.coin()
     about = replace(findings.description, bounds={"p": (0.5, inf)})
     assert "p from 0.5 to ∞. That is an assumption" in text((replace(findings, description=about),))
-
-
-def test_small_pulls_that_add_up_are_mentioned():
-    findings, _ = cases.normal_means("ab", [1.0, 1.5])
-    marginals = tuple(replace(m, end_shift=0.045) for m in findings.posterior.marginals)
-    posterior = replace(findings.posterior, marginals=marginals, joint_shift=0.9)
-    said = " ".join(verdict(replace(findings, posterior=posterior)))
-    assert "by as much as 5% of its width" in said
-    assert "moves by 0.9 standard errors" in said
-
-
-def test_the_headline_keeps_each_sets_parameters_apart():
-    findings, _ = cases.normal_means("ab", [1.0, 2.0])
-
-    def doubting(label, position):
-        marginals = list(findings.posterior.marginals)
-        marginals[position] = replace(marginals[position], mean=0.1, influence="prior matters")
-        return replace(findings.posterior, name=label, marginals=tuple(marginals))
-
-    headline = verdict(replace(findings, alternatives=(doubting("one", 0), doubting("two", 1))))[0]
-    assert "matters for a under one; the prior matters for b under two; the data" in headline
-
-
-def test_a_mean_that_far_draws_rule_is_disowned():
-    case = cases.normal_means("r", [1.0])
-    assert "far draws" not in text(altered(case, median=1.0))
-    assert "far draws rule the posterior mean and SD of r" in text(altered(case, sd=60, median=1.0))

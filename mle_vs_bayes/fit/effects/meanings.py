@@ -55,7 +55,7 @@ def _events(about: Annotation, factors: FactoredModel) -> dict[str, int]:
 
 def _meanings(factors: FactoredModel) -> dict[str, Meaning]:
     """Return what the model declares, and each coefficient that is one step in one predictor."""
-    about, found = annotation_of(factors.model), {}
+    about, found = annotation_of(factors.model), dict[str, Meaning]()
     rows = about.predictor.rows if about.predictor else about.covariates
     names = [row for term in about.design.terms for row in term.rows]
     matrices = list(coefficient_matrices(factors).values()) if names else []

@@ -126,7 +126,7 @@ def build_file(
 
 def _by_own_names(flag: str, given: Mapping[str, Any], known: Sequence[Any]) -> dict[str, Any]:
     """Spell each key as the data or the model do, and refuse one that is unknown."""
-    texts, found = list(dict.fromkeys(map(str, known))), {}
+    texts, found = list(dict.fromkeys(map(str, known))), dict[str, Any]()
     for name, value in given.items():
         if not (own := namesakes(name, texts)):
             choices = list_choices(name, texts)

@@ -231,6 +231,5 @@ def _scale(findings: ChoiceFindings) -> Iterator[str]:
             f"The numbers for {series([*map(name, responses)])} include the Jacobian of the "
             "transform, so that all the models are compared on one scale."
         )
-    yield rows_left_out(about := findings.description).replace(
-        "Left out:", f"All the models use the same {count(about.rows_used, 'row')}, and leave out"
-    )
+    used = count(findings.description.rows_used, "row")
+    yield rows_left_out(findings.description, f"All the models use the same {used}, and leave out")

@@ -10,9 +10,9 @@ from scipy.special import expit
 from mle_vs_bayes.render.comparison.focus import effect_rows
 from mle_vs_bayes.render.comparison.naming import factors, row_words, shown
 from mle_vs_bayes.render.comparison.parameters import Parameter, focus_rows
-from mle_vs_bayes.render.comparison.ratios import brief, overflows, ratio_name
+from mle_vs_bayes.render.comparison.ratios import overflows, ratio_name
 from mle_vs_bayes.render.page.escaping import name
-from mle_vs_bayes.render.page.numbers import Precision, exact
+from mle_vs_bayes.render.page.numbers import Precision, brief, exact
 from mle_vs_bayes.render.page.phrases import count, names
 from mle_vs_bayes.results.comparison import Description, Effects, Findings, Meaning
 
@@ -24,6 +24,13 @@ _MULTIPLIED = {
     "geometric": "the geometric mean of {} is",
     "hazard": "the hazard is",
     "time": "the median of {} is",
+}
+NO_ESTIMATE = {
+    "infinite": "The data alone give no finite estimate for {}: the {} it is, the better they fit",
+    "unidentified": "The data alone cannot pin down {}: many values fit equally well",
+    "latent": "There is no estimate of {} from the data alone, since it is a group effect",
+    "unsupported": "This tool cannot give a maximum-likelihood estimate of {}",
+    "failed": "The search for the maximum-likelihood estimate of {} failed",
 }
 
 
@@ -48,6 +55,8 @@ class Claim:
 
     @property
     def digits(self) -> Precision:
+        if self.scale is float:
+            return self.row.precision
         null = self.scale(0 if math.isnan(self.null) else self.null)
         return brief([*map(self.scale, self.row.estimates)], null, ratio=self.kind == "ratio")
 
@@ -88,6 +97,13 @@ class Claim:
     def says(self, value: float) -> str:
         return f"{self.subject} {self.amount(value)}{''.join(self.where)}"
 
+    def tested(self, findings: Findings) -> tuple[float, str]:
+        """Return the value to look for in the intervals, which is any that was tested, in words."""
+        usual = 0 if math.isnan(self.null) else self.null
+        value = next((t.null for t in findings.tests if t.parameter == self.row.name), usual)
+        compared = value == self.null and self.kind != "value"
+        return value, "“no difference”" if compared else exact(self.scale(value), 4)
+
     def after(self, first: "Claim") -> "Claim":
         """Leave out what the `first` claim has just said."""
         it = "they are" if self.subject.endswith("are") else "it is"
@@ -117,6 +133,7 @@ def claims(findings: Findings, rows: Sequence[Parameter]) -> list[Claim]:
 def row_claim(about: Description, p: Parameter) -> Claim:
     """Say a row as the model declares it, or failing that by its name."""
     meaning = about.meanings.get(p.name, Meaning())
+    p = p.in_brief(null=bool(meaning.ratio))
     if meaning.phrase:
         return Claim(
             p,

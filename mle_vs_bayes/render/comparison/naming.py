@@ -31,6 +31,9 @@ def row_words(about: Description, row: str) -> str:
         return meaning.phrase.removeprefix("the ")
     if row in about.coefficients:
         return " × ".join(_factor(about, f) for f in ([row] if meaning else factors(row)))
+    likelihoods = [t.text for t in about.terms if t.role == "likelihood"]
+    if about.model and row == "sigma" and likelihoods == ["Normal(mu=expected, sigma=sigma)"]:
+        return "residual SD"
     if found := _GROUP_TERM.fullmatch(row):
         kind, terms, group = found.groups()
         terms = " and ".join(_factor(about, term) for term in terms.split(", "))

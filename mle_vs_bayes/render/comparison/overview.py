@@ -9,7 +9,7 @@ from mle_vs_bayes.render.comparison.parameters import trusted
 from mle_vs_bayes.render.page.escaping import name, plain
 from mle_vs_bayes.render.page.evidence import method
 from mle_vs_bayes.render.page.numbers import exact, fixed, percent
-from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
+from mle_vs_bayes.render.page.phrases import count, names, sentences, series
 from mle_vs_bayes.results.comparison import Description, Findings
 
 MOST_PRIORS = 10
@@ -19,6 +19,12 @@ _INTEGRALS = {
     "exact": "exactly",
     "quadrature": "by adaptive quadrature",
     "laplace": "by Laplace's approximation",
+}
+_FAULTS = {
+    "zeros": "the number of zeros",
+    "pattern": "curvature",
+    "spread": "unequal spread",
+    "slopes": "varying slopes",
 }
 _SAMPLERS = {
     "nuts": "the No-U-Turn sampler",
@@ -48,14 +54,14 @@ def overview(about: Description) -> str:
     )
 
 
-def rows_left_out(about: Description) -> str:
+def rows_left_out(about: Description, lead: str = "Left out:") -> str:
     """Say which rows no fit saw, or nothing if they saw all."""
     summaries = list(about.summary_rows)
     missing = about.rows_dropped - len(summaries)
     parts = [f"{count(missing, 'row')} with missing values"] if missing else []
     if summaries:
         parts.append(f"{count(len(summaries), 'summary row')} ({names(summaries)})")
-    return f"Left out: {series(parts)}." if parts else ""
+    return f"{lead} {series(parts)}." if parts else ""
 
 
 def methods(findings: Findings) -> str:
@@ -67,25 +73,25 @@ def methods(findings: Findings) -> str:
         cutoff = f"a t cutoff on {count(mle.residual_dof, 'degree')} of freedom"
     elif any(e.dof > 0 for e in mle.estimates):
         cutoff = "t cutoffs that allow for estimating the variances"
-    checks = list(dict.fromkeys(check.kind for check in findings.fit_checks.checks))
-    flagged = list(dict.fromkeys(check.kind for check in findings.fit_checks.flagged))
-    used = [
-        f"{n} {about.versions[n.lower()]}"
-        for n in ("mle-vs-bayes", "PyMC")
-        if n.lower() in about.versions
-    ]
+    checks, flagged = (
+        list(dict.fromkeys(_FAULTS.get(check.kind, check.kind) for check in some))
+        for some in (findings.fit_checks.checks, findings.fit_checks.flagged)
+    )
+    versions = [(n, about.versions.get(n.lower())) for n in ("mle-vs-bayes", "PyMC")]
+    used = series([f"{library} {version}" for library, version in versions if version])
+    profiled = any(e.lower < e.upper and not e.discrete for e in mle.estimates)
+    intervals = f"{percent(mle.ci_prob)} profile-likelihood intervals, with {cutoff}"
     return sentences(
-        f"{_model(about, most=12) or 'The model'} was fitted to {_rows(about) if about.rows_used else 'the data'} by maximum "
+        f"{_model(about, most=12) or 'The model'} was fitted to {_rows(about)} by maximum "
         "likelihood and by Bayesian inference.",
-        rows_left_out(about).replace("Left out:", "Both fits left out"),
-        f"Group effects were integrated out of the likelihood {integral}." * bool(integral),
-        f"Confidence intervals are {percent(mle.ci_prob)} profile-likelihood intervals, with {cutoff}."
-        * any(e.lower < e.upper and not e.discrete for e in mle.estimates),
+        rows_left_out(about, "Both fits left out"),
+        f"Group effects were integrated out of the likelihood {integral}." if integral else "",
+        f"Confidence intervals are {intervals}." if profiled else "",
         *_bayesian(findings),
         *(_test(t, exactly=mle.residual_dof is not None) for t in tested(findings)),
         f"The model was checked for {series(checks)}; {series(flagged) or 'none'} "
         f"{'were' if flagged[1:] else 'was'} flagged." * bool(checks),
-        f"The software was {series(used)}, with seed {about.seed}." * bool(used),
+        f"The software was {used}, with seed {about.seed}." if used else "",
     )
 
 
@@ -103,7 +109,8 @@ def _model(about: Description, most: int = 3) -> str:
 def _rows(about: Description) -> str:
     counts = [count(number, noun) for noun, number in about.counts.items()]
     counts += [f"{count(n, 'group')} by {name(shown(about, g))}" for g, n in about.groups.items()]
-    return count(about.rows_used, "row") + f" ({', '.join(counts)})" * bool(counts)
+    rows = count(about.rows_used, "row") if about.rows_used else "the data"
+    return rows + f" ({', '.join(counts)})" * bool(counts)
 
 
 def _bayesian(findings: Findings) -> Iterator[str]:
@@ -112,14 +119,15 @@ def _bayesian(findings: Findings) -> Iterator[str]:
     terms = [t for t in about.terms if t.role == "prior" and t.name.partition("[")[0] not in latent]
     defaults = [m.default_prior for m in posterior.marginals if m.prior]
     weak = about.priors_from_data and defaults and all(defaults)
-    priors = "weak default priors, scaled to the data," if weak else "the priors"
+    priors = "The weak default priors, scaled to the data," if weak else "The priors"
     if 0 < len(terms) <= MOST_PRIORS:
         listed = series([f"{t.text} for {name(row_words(about, t.name))}" for t in terms])
-        yield capitalised(f"{'the ' * bool(weak)}{priors} were {listed}.")
+        yield f"{priors} were {listed}."
     elif terms:
-        yield capitalised(f"{'the ' * bool(weak)}{priors} are listed in the full report.")
+        yield f"{priors} are listed in the full report."
     if not trusted(findings):
-        yield f"The posterior {'was improper' if run.status == 'improper' else 'failed its checks'}, and was not used."
+        fault = "was improper" if run.status == "improper" else "failed its checks"
+        yield f"The posterior {fault}, and was not used."
         return
     r_hats = [m.r_hat for m in posterior.marginals if m.r_hat > 0]
     sizes = [m.ess_bulk for m in posterior.marginals if m.ess_bulk > 0]
@@ -152,7 +160,5 @@ def _test(t: Tested, *, exactly: bool) -> str:
                 f"{exact(round(default.units, 1))} (Held, Sabanés Bové and Gravestock, 2015)"
             )
         parts.append(f"a Bayes factor under {prior}")
-    return (
-        f"A value of {t.null} for {t.row.subject} was tested by {' and by '.join(parts)}."
-        * bool(parts)
-    )
+    how = " and by ".join(parts)
+    return f"A value of {t.null} for {t.row.subject} was tested by {how}." if how else ""

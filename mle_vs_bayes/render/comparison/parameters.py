@@ -8,7 +8,7 @@ from mle_vs_bayes.render.comparison.naming import row_words
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.labels import labels
-from mle_vs_bayes.render.page.numbers import Precision, exact
+from mle_vs_bayes.render.page.numbers import Precision, brief, exact
 from mle_vs_bayes.render.page.phrases import names
 from mle_vs_bayes.results.comparison import (
     MATERIAL_END_SHIFT,
@@ -117,6 +117,11 @@ class Parameter:
     def in_words(self) -> "Parameter":
         """Return the row under the name that the first page gives it."""
         return replace(self, estimate=replace(self.estimate, name=self.shown))
+
+    def in_brief(self, null: float) -> "Parameter":
+        """Return the row with the first page's digits. Its `null` is 1 if it is a ratio."""
+        digits = brief(self.estimates, null, ratio=null == 1)
+        return self if self.estimate.discrete else replace(self, precision=digits)
 
     def value(self, value: float) -> str:
         """Write a value that the parameter itself can take."""

@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mle_vs_bayes.render.comparison.parameters import Parameter
@@ -42,20 +41,6 @@ def exponentiated(p: Parameter) -> Quoted | None:
         return None
     _, low, high, _, lower, upper = ratios = [math.exp(log) for log in p.estimates]
     return Quoted.of(ratios, Precision.of_ratios((low, high), (lower, upper)))
-
-
-def brief(estimates: Sequence[float], null: float, *, ratio: bool = False) -> Precision:
-    """Spare the reader a decimal where the intervals are wide, but never round an end to `null`."""
-    _, a, b, _, c, d = estimates
-    intervals = [(min(ends), max(ends)) for ends in ((a, b), (c, d))]
-    digits = (Precision.of_ratios if ratio else Precision.of)(*intervals)
-    if (place := digits.place) is None:
-        return digits
-    wide = not any(0 < high - low < 300 * 10.0**place for low, high in intervals)
-    gaps = [abs(end - null) for end in (a, b, c, d) if 0 < abs(end - null) < math.inf]
-    places = range(place + (wide and place < 0), place - 2, -1)
-    clear = (n for n in places if all(gap > 10.0**n / 2 for gap in gaps))
-    return replace(digits, place=next(clear, place))
 
 
 def as_powers(p: Parameter) -> Quoted:

@@ -30,7 +30,7 @@ from mle_vs_bayes.render.comparison.parameters import (
 from mle_vs_bayes.render.comparison.plots import Figures
 from mle_vs_bayes.render.comparison.verdict import verdict_block
 from mle_vs_bayes.render.page import provenance
-from mle_vs_bayes.render.page.document import Block, Document, Paragraph, Table, sections
+from mle_vs_bayes.render.page.document import Block, Document, Figure, Paragraph, Table, sections
 from mle_vs_bayes.render.page.numbers import Precision, percent
 from mle_vs_bayes.render.page.phrases import count, paragraphs, sentences
 from mle_vs_bayes.render.page.templating import fill
@@ -54,8 +54,13 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
     )
     drawn = [] if findings.focus and findings.focus.contrasts else featured(own, MOST_DRAWN)
     x = shown(about, findings.focus.name) if findings.focus else ""
+    groups = list(hierarchy_blocks(findings))
+    # With no predictor to draw along, as in a meta-analysis, the groups are the data.
+    pooling = (
+        groups.pop(0) if groups and isinstance(groups[0], Figure) and not findings.curves else None
+    )
     first = {
-        "": _answer(findings, figures, rows, drawn),
+        "": _answer(findings, figures, rows, drawn, pooling),
         "Methods": [Paragraph(methods(findings)), *provenance.source(about)],
     }
     rest: dict[str, Iterable[Block | None]] = {
@@ -63,7 +68,7 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
         "Is there an effect?": hypothesis_blocks(findings),
         "Checks on the model": misfit_blocks(findings.fit_checks),
         "What the prior did": _influence(findings, figures, rows),
-        "The groups": hierarchy_blocks(findings),
+        "The groups": [*groups, pooling and figures.predicted()],
         "Every parameter": _appendix(findings, figures, every, drawn),
         "Two kinds of interval": _intervals(findings, rows),
         "Checks on the posterior": _diagnostics(findings, figures, every),
@@ -116,17 +121,20 @@ def _first_table(findings: Findings, rows: Rows, *, rest: str) -> Table:
 
 
 def _answer(
-    findings: Findings, figures: Figures, rows: Rows, drawn: Rows
+    findings: Findings, figures: Figures, rows: Rows, drawn: Rows, pooling: Block | None
 ) -> Iterator[Block | None]:
     yield verdict_block(findings)
     contrasts = findings.focus and findings.focus.contrasts
     if contrasts:
         yield effects_table(findings, contrasts, MOST_EFFECTS)
-    yield _first_table(findings, rows, rest="is under “Every parameter”")
+    about, row = findings.description, findings.focus and findings.focus.row
+    # Beside the contrasts, the coefficients of an interaction or a spline would only mislead.
+    if not contrasts or (row in about.meanings and row not in about.interactions):
+        yield _first_table(findings, rows, rest="is under “Every parameter”")
     main = parameter_figure(findings, figures.idata, drawn)
     if contrasts and trusted(findings):
-        main = interval_figure(effect_rows(contrasts)[:MOST_ROWS], findings.mle.ci_prob)
-    data = [figures.data(), figures.predicted(), figures.class_probabilities()]
+        main = interval_figure(effect_rows(contrasts), findings.mle.ci_prob, null=0)
+    data = [figures.data(), pooling or figures.predicted(), figures.class_probabilities()]
     # A regression is best understood from its points; for other models the curves say more.
     yield from [*data, main] if findings.curves else [main, *data]
     for p in featured([p for p in rows if p.estimate.discrete], 3):
@@ -163,14 +171,17 @@ def _influence(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Blo
     yield explanations.power_scaling(findings.posterior, rows)
     if measured := [p for p in rows if p.marginal.prior_sensitivity >= 0]:
         yield tables.sensitivity_table(*_worst(measured, lambda p: -p.marginal.prior_sensitivity))
-    yield from filter(None, [figures.sensitivity()])
+    if any(p.marginal.prior_sensitivity >= explanations.SENSITIVE for p in rows):
+        yield from filter(None, [figures.sensitivity()])
 
 
 def _diagnostics(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
     sampling = findings.posterior.sampling
     if sampling.status != "improper":
         yield explanations.sampler(sampling)
-    if traces := figures.traces():
+    # Chains that passed their checks all look alike, so the worst is enough.
+    worst = [min(rows, key=lambda p: p.effective_draws)] if trusted(findings) else []
+    if traces := replace(figures, named=worst).traces():
         yield tables.diagnostics_table(*_worst(rows, lambda p: p.effective_draws))
         yield traces
 

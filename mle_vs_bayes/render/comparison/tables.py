@@ -8,7 +8,6 @@ from typing import NamedTuple
 from mle_vs_bayes.render.comparison.parameters import Parameter, parameters, trusted
 from mle_vs_bayes.render.comparison.ratios import (
     as_powers,
-    brief,
     exponentiated,
     overflows,
     ratio_name,
@@ -18,13 +17,14 @@ from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import (
     MISSING,
     Precision,
+    brief,
     fixed,
     percent,
     probability,
     significant,
 )
 from mle_vs_bayes.render.page.phrases import capitalised, names, sentences, subjects_by_remark
-from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, MaximumLikelihood
+from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, MaximumLikelihood, Meaning
 
 _NAME = Column("Parameter", numeric=False)
 _READING = Column("Reading", numeric=False)
@@ -93,7 +93,7 @@ def answer_table(findings: Findings, rows: Sequence[Parameter], caption: str = "
             q = replace(p, estimate=e, marginal=m, precision=brief(ratios, 1, ratio=True))
             label, with_ratios = f"{label} ({ratio_name(p, about.ratio)})", True
         else:
-            q = p if p.estimate.discrete else replace(p, precision=brief(p.estimates, 0))
+            q = p.in_brief(null=bool(about.meanings.get(p.name, Meaning()).ratio))
             if about.ratio and (p.coefficient or p.intercept):
                 label += " (log odds)" if about.link == "logit" else " (log scale)"
         ours, theirs = likelihood_cells(q), posterior_cells(q)

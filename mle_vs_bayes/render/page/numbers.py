@@ -1,7 +1,8 @@
 """Numbers as text, with the digits that their uncertainty calls for."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 MISSING = "–"
 # Past this, an exponential overflows.
@@ -129,3 +130,20 @@ class Precision:
         if math.isnan(lower) and math.isnan(upper):
             return MISSING
         return " to ".join("?" if math.isnan(end) else self.number(end) for end in (lower, upper))
+
+
+def brief(estimates: Sequence[float], null: float, *, ratio: bool = False) -> Precision:
+    """Spare the reader a decimal where the intervals are wide, but never round an end to `null`.
+
+    There are two `estimates`, each followed by the ends of its interval.
+    """
+    _, a, b, _, c, d = estimates
+    intervals = [(min(ends), max(ends)) for ends in ((a, b), (c, d))]
+    digits = (Precision.of_ratios if ratio else Precision.of)(*intervals)
+    if (place := digits.place) is None:
+        return digits
+    wide = not any(0 < high - low < 300 * 10.0**place for low, high in intervals)
+    gaps = [abs(end - null) for end in (a, b, c, d) if 0 < abs(end - null) < math.inf]
+    places = range(place + (wide and place < 0), place - 2, -1)
+    clear = (n for n in places if all(gap > 10.0**n / 2 for gap in gaps))
+    return replace(digits, place=next(clear, place))

@@ -6,6 +6,7 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import docx
+import numpy as np
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
@@ -65,9 +66,10 @@ def _blank(title: str) -> Any:
         style.font.size, style.font.color.rgb = Pt(size), RGBColor.from_string(theme.INK[1:])
         style.paragraph_format.space_after, style.paragraph_format.line_spacing = Pt(after), 1
     word.styles["Caption"].font.bold = False
-    word.styles["Caption"].paragraph_format.space_before = Pt(3)
+    word.styles["Caption"].paragraph_format.space_before = Pt(5)
+    word.styles["Caption"].font.name = "Arial"
     cell = word.styles.add_style("Table Text", word.styles["Normal"].type)
-    cell.font.size = Pt(8.5)
+    cell.font.name, cell.font.size = "Arial", Pt(8)
     cell.paragraph_format.space_before = cell.paragraph_format.space_after = Pt(1.5)
     cell.paragraph_format.line_spacing = 1
     return word
@@ -95,11 +97,7 @@ def _table(word: Any, block: Table, number: int) -> None:
     headings = [column.heading for column in block.columns]
     grouped = any(column.group for column in block.columns)
     table = word.add_table(grouped + 1 + len(block.rows), len(headings))
-    lengths = [
-        4 + min(36, max(len(row[i]) for row in [headings, *block.rows]))
-        for i in range(len(headings))
-    ]
-    widths = [Inches(TEXT_WIDTH * length / sum(lengths)) for length in lengths]
+    widths = _widths(block)
     for column, width in zip(table.columns, widths, strict=True):
         column.width = width
     # Naming a style by its id saves a search through all of them for each cell.
@@ -131,6 +129,18 @@ def _table(word: Any, block: Table, number: int) -> None:
         first += span
     for note in block.notes:
         _write(word.add_paragraph(style="Caption"), note)
+
+
+def _widths(block: Table) -> list[Inches]:
+    """Give each column room for its cells unbroken. The rows' names take the rest, and may wrap."""
+    _, *needed = (
+        0.18
+        + 0.068 * max(map(len, [*column.heading.split(), "", *(row[i][:18] for row in block.rows)]))
+        for i, column in enumerate(block.columns)
+    )
+    stretch = float(np.clip((TEXT_WIDTH - 2.2) / sum(needed), 1, 1.3))
+    stretch = min(stretch, (TEXT_WIDTH - 0.8) / sum(needed))
+    return [Inches(TEXT_WIDTH - stretch * sum(needed)), *(Inches(stretch * n) for n in needed)]
 
 
 def _figure(word: Any, block: Figure, number: int) -> None:

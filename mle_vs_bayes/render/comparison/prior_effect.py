@@ -1,0 +1,87 @@
+"""The verdict's sentence on what the priors did to the focus."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mle_vs_bayes.render.comparison.claims import NO_ESTIMATE, Claim, row_claim
+from mle_vs_bayes.render.comparison.parameters import (
+    URGENCY,
+    Parameter,
+    focus_rows,
+    parameters,
+    ranked,
+)
+from mle_vs_bayes.render.comparison.tables import reading
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.phrases import sentences, series
+from mle_vs_bayes.results.comparison import CLEAR_SHIFT, Findings
+
+
+def prior_effect(
+    findings: Findings, first: Claim | None, every: Sequence[Claim], rows: Sequence[Parameter]
+) -> str:
+    """Speak for the claim that they affect most. The `first` has just been told."""
+    if findings.alternatives:
+        return _prior_sets(findings)
+    claim = min([first or every[0], *every], key=lambda c: URGENCY.index(c.row.marginal.influence))
+    e, m = claim.row.estimate, claim.row.marginal
+    rows = [p for p in rows if p.marginal.prior]
+    default = bool(rows) and all(p.marginal.default_prior for p in rows)
+    prior = "The default prior" if default else "The prior"
+    if m.influence == "unknown":
+        return "What the prior did could not be measured, so each fit stands by itself."
+    if reading(claim.row) == "borderline":
+        return f"{prior}'s effect is borderline: it moves an end of the interval a little."
+    if m.influence == "data dominate":
+        return f"{prior} makes little difference."
+    effects = []
+    if not (e.status in NO_ESTIMATE or e.discrete) or claim is not first:
+        told = replace(claim, subject="the estimate is", where=()) if claim is first else claim
+        effects.append(f"with it {told.says(claim.centre)}")
+    if m.moved and not (m.others_kept or m.long_tail or m.influence == "conflict"):
+        flat = claim.interval(m.flat_lower, m.flat_upper)
+        effects.append(f"under flat priors the credible interval would be {flat}")
+    how = f": {', and '.join(effects)}." if effects else "."
+    if m.influence == "conflict":
+        return f"Prior and data conflict{how} Check both before quoting either fit."
+    said = f"{prior} {'decides the answer' if m.influence == 'prior decides' else 'matters'}{how}"
+    if not default:
+        return said
+    # If the focus's own peak has not moved, the cause is likely to be another row's prior.
+    own = m.prior and not abs(claim.row.prior_shift) < CLEAR_SHIFT
+    cause = claim.row if own else ranked(rows)[0]
+    return f'{said} To set your own, use --prior "{cause.name}=…".'
+
+
+def _prior_sets(findings: Findings) -> str:
+    """Give the focus's range over the sets of priors, and say which put the null inside."""
+    sets = {name(s.name): s for s in findings.alternatives if s.sampling.status == "ok"}
+    unsound = [name(s.name) for s in findings.alternatives if s.sampling.status != "ok"]
+    # The main priors are often one of the named sets too.
+    means = [[m.mean for m in s.marginals] for s in (findings.posterior, *sets.values())]
+    sets = sets if means[0] in means[1:] else {"the main priors": findings.posterior, **sets}
+    rows = {label: parameters(findings, s) for label, s in sets.items()}
+    own = [p for each in rows.values() for p in focus_rows(findings, each)]
+    worst = ranked(own)[0]
+    under = {label: each[worst.position] for label, each in rows.items()}
+    told = {label: row_claim(findings.description, p) for label, p in under.items()}
+    claim = next(iter(told.values()))
+
+    lead = {
+        "data dominate": "The choice of prior makes little difference",
+        "unknown": "What the priors did could not be measured",
+    }.get(worst.marginal.influence, "The answer depends on the prior")
+    order = sorted(told, key=lambda label: told[label].centre)
+    low, high = (f"{claim.amount(told[s].centre)} under {s}" for s in (order[0], order[-1]))
+    several = len(own) > len(sets) or (findings.focus and findings.focus.contrasts)
+    which = f" for {name(worst.shown)}{worst.condition}" if several else ""
+    null, words = claim.tested(findings)
+    holding = [label for label, p in under.items() if p.marginal.lower < null < p.marginal.upper]
+    conflicts = [label for label, p in under.items() if p.marginal.influence == "conflict"]
+    return sentences(
+        lead + f": the estimate{which} runs from {low} to {high}" * (len(sets) > 1) + ".",
+        f"The credible interval includes {words} only under {series(holding)}."
+        * (0 < len(holding) < len(sets)),
+        f"Prior and data conflict under {series(conflicts)}." if conflicts else "",
+        f"There is no usable posterior under {series(unsound)}." if unsound else "",
+    )

@@ -1,0 +1,109 @@
+"""From data to the first page: the focus, its sentence, and the names that the user gives."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from scipy import stats
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes.cli import main
+
+
+@pytest.fixture(scope="module")
+def trial():
+    rng = np.random.default_rng(3)
+    arm, age = np.tile(["drug", "placebo"], 30), rng.uniform(30, 70, 60).round()
+    y = 50 - 8 * (arm == "drug") + 0.2 * age + rng.normal(0, 5, 60)
+    return pd.DataFrame({"arm": arm, "age": age, "y": y, "high": (y > 56).astype(int)})
+
+
+def numbers(sentence):
+    return [float(n.replace("−", "-")) for n in re.findall(r"−?\d+\.?\d*", sentence)]
+
+
+def test_the_first_predictor_is_told_as_the_t_test_gives_it(trial):
+    result = mvb.compare(
+        mvb.build("linear", trial, formula="y ~ arm", reference={"arm": "placebo"})
+    )
+    test = stats.ttest_ind(trial["y"][1::2], trial["y"][::2])
+    first = result.verdict()[0]
+    assert "lower where arm is drug than where it is placebo" in first
+    expected = [np.mean(test.confidence_interval()), 95, *test.confidence_interval()]
+    assert numbers(first)[:4] == pytest.approx(expected, abs=0.05)
+    assert result._repr_html_().count("<p>") == len(result.verdict())
+    assert " ".join(result.verdict()) in " ".join(repr(result).split())
+
+
+def test_a_mean_change_is_about_the_mean_and_not_about_sigma(trial):
+    model = mvb.build("linear", trial[:8].assign(change=trial["y"] - 50), formula="change ~ 1")
+    said = mvb.compare(model, null={"Intercept": 0}).verdict()
+    assert said[0].startswith(f"The mean of change is {trial['y'][:8].mean() - 50:.1f} ")
+    assert not re.search("sigma|SD|peak|neutral", " ".join(said))
+    assert "BF₁₀" in " ".join(said)
+
+
+def test_the_other_options_name_the_focus(trial):
+    result = mvb.compare(mvb.build("linear", trial, formula="y ~ arm + age"), null={"age": 0})
+    assert "for each extra unit of age, adjusted for arm" in result.verdict()[0]
+    assert {view.x_label for view in result.findings.curves} == {"age"}
+    doubted = result.update(null={}, priors={"age": "Normal(0, 0.02)"})
+    assert "unit of age" in doubted.verdict()[0]
+    assert "where arm is placebo" in result.update(null={}).verdict()[0]
+
+
+def test_beside_its_square_a_coefficient_is_not_called_a_slope(trial):
+    model = mvb.build("linear", trial, formula="y ~ age + I(age**2)")
+    assert mvb.compare(model, focus="I(age ** 2)").findings.description.meanings == {}
+
+
+def test_a_default_prior_never_conflicts_with_separated_data(trial):
+    result = mvb.compare(mvb.build("logistic", trial, formula="high ~ y"))
+    said = " ".join(result.verdict())
+    assert "no finite estimate" in said
+    assert "The default prior decides" in said
+    assert "conflict" not in {*said.split(), *result.influence()["influence"]}
+
+
+def test_the_names_reach_the_page_and_leave_the_files_alone(trial, tmp_path):
+    trial.assign(age=trial["age"].mask(trial.index < 2)).to_csv(tmp_path / "t.csv", index=False)
+    words = ["report", "logistic", str(tmp_path / "t.csv"), "--formula", "high ~ arm + age"]
+    words += ["--title", "Day 30", "--rename", "AGE=Age (years)", "--reference", "arm=placebo"]
+    assert CliRunner().invoke(main, [*words, "--out", str(tmp_path / "out")]).exit_code == 0
+    page = (tmp_path / "out/report.md").read_text("utf-8").partition("\n## ")[0].replace("*", "")
+    assert page.startswith("# Day 30\n\nLogistic regression of high = 1 on arm and Age (years), ")
+    assert f"58 rows ({trial['high'][2:].sum()} events). Left out: 2 rows with missing" in page
+    assert "Reference level: arm = placebo" in page
+    assert "> The odds of high = 1 are" in page
+    assert "| arm: drug vs placebo (odds ratio) |" in page
+    assert "T.drug" not in page
+    loaded = mvb.load(tmp_path / "out")
+    assert list(loaded.summary().index) == ["Intercept", "arm[T.drug]", "age"]
+    assert loaded.update(ci_prob=0.9).findings.description.names == {"age": "Age (years)"}
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ({"rename": {"aeg": "Age"}}, "'aeg', which is unknown"),
+        ({"reference": {"arm": "none"}}, "cannot be 'none'"),
+        ({"reference": {"age": 40}}, "does not take as categories"),
+        ({"title": 3}, "title takes text"),
+    ],
+)
+def test_a_name_that_fits_nothing_is_refused(trial, option, message):
+    with pytest.raises(mvb.InputError, match=message):
+        mvb.build("linear", trial, formula="y ~ arm + age", **option)
+
+
+def test_the_seed_changes_no_reading_of_six_groups():
+    rng = np.random.default_rng(1)
+    groups = np.repeat(list("abcdef"), 3)
+    y = 60 + np.repeat(rng.normal(0, 20, 6), 3) + rng.normal(0, 4, 18)
+    model = mvb.build("linear", pd.DataFrame({"g": groups, "y": y}), formula="y ~ 1 + (1 | g)")
+    results = [mvb.compare(model, seed=seed) for seed in (1, 2, 3)]
+    assert len({re.sub(r"[\d.]+", "", result.verdict()[0]) for result in results}) == 1
+    shifts = np.array([result.influence()["end_shift"] for result in results])
+    assert np.abs(shifts - shifts.mean(axis=0)).max() < 0.02
