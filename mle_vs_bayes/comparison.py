@@ -225,7 +225,8 @@ class Comparison:
 
     def _effects_of(self, x: str, by: str | None, at: At, scale: Scale, groups: Groups) -> Effects:
         focus = self.findings.focus
-        if focus and (x, by, groups) == (focus.name, focus.by, "population") and at is None:
+        asked = focus and focus.asked and at is None
+        if focus and asked and (x, by, groups) == (focus.name, focus.by, "population"):
             known = {"mean": focus.means, "difference": focus.contrasts, "ratio": focus.ratios}
             if found := known[scale]:
                 return found

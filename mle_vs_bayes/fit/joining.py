@@ -124,7 +124,8 @@ def join(
         report(f"Testing {test.null.quantity.name}")
         tests.append(complete_test(fitted, test))
     old = unless({*_POSTERIOR, "focus", "by"})
-    if old and (before := old.findings.focus) and before.name == focus.name:
+    before = old.findings.focus if old else None
+    if old and before and (before.name, before.is_row) == (focus.name, focus.is_row):
         focus, curves = before, old.findings.curves
     else:
         if predictions and not focus.is_row:

@@ -15,6 +15,7 @@ from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.evidence.hypotheses import bayesian_tests
 from mle_vs_bayes.numerics.log_density import LogDensity
 from mle_vs_bayes.numerics.montecarlo.evidence import bridge_sample
+from mle_vs_bayes.render.comparison.hypotheses import remarks, tested
 from mle_vs_bayes.render.page.evidence import factor, p_number
 
 
@@ -64,7 +65,8 @@ def test_a_two_arm_trial_from_the_fit_to_the_saved_folder(tmp_path):
     assert result.tests().loc["treated", "tipping_sd"] == pytest.approx(0.0866, abs=2e-4)
     result.save(tmp_path)
     page = (tmp_path / "report.md").read_text(encoding="utf-8")
-    assert "odds ratio for *treated* was 0.586 (95% confidence interval 0.440 to 0.777)" in page
+    assert "The odds of *died* are 0.59 times as high where *treated* is 1 as where" in page
+    assert "(95% confidence interval 0.44 to 0.78;" in page
     assert "an odds ratio from 0.844 to 1.185" in page
     assert {"bayes-factor-1.svg", "tipping-1.svg"} <= {p.name for p in tmp_path.glob("figures/*")}
     pd.testing.assert_frame_equal(mvb.load(tmp_path).tests(), result.tests())
@@ -161,7 +163,8 @@ def test_arms_without_events(events):
     result = mvb.compare(model, null={"treated": 0})
     log_bf10 = result.tests().loc["treated", "log_bf10"]
     assert log_bf10 > 2 if any(events) else log_bf10 == 0
-    assert ("would remain unconvinced" in " ".join(result.verdict())) == any(events)
+    (test,) = tested.tested(result.findings)
+    assert ("would remain unconvinced" in remarks.at_length(test)) == any(events)
 
 
 def test_a_group_sd_whose_posterior_peaks_at_its_null():

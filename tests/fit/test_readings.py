@@ -46,15 +46,15 @@ def test_readings_agree_with_quadrature(family, kinds):
     assert measured["end_shift"].tolist() == pytest.approx(measured["exact"].tolist(), abs=0.025)
 
 
-def test_a_prior_that_takes_the_interval_across_zero_is_said_first():
+def test_a_prior_that_takes_the_interval_across_zero_is_named_as_the_cause():
     result = one_mean(lambda name: pm.Normal(name, 0, 3.2), 2.0)
     share = 3.2**2 / (1 + 3.2**2)
     exact = end_shift(stats.norm(2 * share, share**0.5), stats.norm(2, 1))
     assert result.influence().loc["effect", "end_shift"] == pytest.approx(exact, abs=0.002)
     assert result.influence().loc["effect", "influence"] == "prior matters"
     assert result.summary().loc["effect", "cri_lb"] < 0
-    assert result.verdict()[0].startswith("The two fits disagree about zero")
-    assert "the prior is the cause" in result.verdict()[0]
+    assert result.verdict()[1].startswith("The fits disagree: the confidence interval excludes 0")
+    assert "the prior is the cause" in result.verdict()[1]
     assert "prior matters" in str(result).partition("Reading")[2]
 
 
@@ -107,7 +107,7 @@ def test_skew_that_takes_an_interval_off_zero_is_not_blamed_on_the_prior():
     row = result.summary().loc["log_rate"]
     assert row["cri_ub"] < 0 < row["ci_ub"]
     assert result.influence().loc["log_rate", "influence"] == "data dominate"
-    assert "the cause is the likelihood's shape" in result.verdict()[0]
+    assert "as it would under flat priors" in result.verdict()[1]
 
 
 def test_every_method_finds_the_same_flat_posterior():
@@ -202,6 +202,7 @@ def test_a_few_heavy_draws_do_not_move_a_share_whose_prior_is_flat(seed):
 def test_a_mean_that_a_cauchy_prior_leaves_infinite_is_not_quoted():
     with pm.Model() as model:
         pm.Binomial("y", n=13, logit_p=pm.Cauchy("b", 0, 2.5), observed=13)
-    said = " ".join(mvb.compare(model).verdict())
-    assert "the posterior median is" in said and "the posterior mean is" not in said
-    assert "They may not exist" in said
+    result = mvb.compare(model)
+    quoted = result.verdict()[0].partition("the estimate of b is ")[2].split()[0]
+    assert float(quoted) == pytest.approx(result.findings.posterior.marginals[0].median, abs=0.5)
+    assert "too long for a posterior mean" in " ".join(str(result).split())

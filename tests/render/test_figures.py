@@ -1,4 +1,5 @@
 import io
+import re
 from dataclasses import replace
 from itertools import pairwise
 from math import inf
@@ -94,7 +95,9 @@ def test_each_figure_of_the_report_stands_whole_on_a_sheet_of_its_own(case):
     findings, idata = cases.EVERY_KIND[case]()
     blocks = [block for section in report(findings, idata).sections for block in section.blocks]
     for shown in (block for block in blocks if isinstance(block, Figure)):
-        sheet = plot(findings, idata, kind=shown.stem)
+        kind, every = shown.stem.removeprefix("other-"), parameters(findings)
+        numbers = re.findall(r"(?:parameter|trace)-(\d+)", " ".join(p.stem for p in shown.panels))
+        sheet = plot(findings, idata, [every[int(n) - 1].name for n in numbers] or None, kind)
         assert len(sheet.subfigs) == len(shown.panels)
         named = [text.get_text() for legend in sheet.legends for text in legend.get_texts()]
         assert named == [mark.label for mark in shown.key]

@@ -30,8 +30,9 @@ def texts(panel):
 def test_the_report_leads_with_parameters_and_keeps_single_groups_for_later(saved):
     first, _, rest = (saved("pooled") / "report.md").read_text("utf-8").partition("\n## ")
     assert "| tau | 0 (boundary)" in first
-    assert "theta" not in first
-    assert rest.startswith("The groups")
+    assert "| theta" not in first
+    assert "figures/pooling-1.svg" in first  # With no predictor, the groups are the data.
+    assert "\n## The groups" in rest
     assert "--latent none" in rest
     assert "| tau | 0 | 0.75 |" in rest
     assert "| theta\\[0\\] | latent |" in rest

@@ -153,8 +153,8 @@ def test_a_boundary_keeps_its_one_sided_bound():
 
 def test_an_infinite_mle_is_bounded_only_if_its_interval_has_an_end():
     case = cases.without_mle("infinite")
-    assert "no finite estimate for slope: the larger" in text(case)
-    assert "0.7 to ∞" in text(case)
+    assert "no finite estimate for slope, since the larger" in text(case)
+    assert "0.74 to ∞" in text(case)
     assert "confidence" not in text(altered(case, {"lower": -inf}))
 
 
@@ -168,7 +168,9 @@ def test_without_an_mle_the_posterior_is_given_and_the_prior_is_not_judged(statu
 
 def test_a_conflict_gives_the_other_estimate_and_blames_neither_side():
     said = verdict(cases.EVERY_KIND["conflict"]()[0])[1]
-    assert said.startswith("Prior and data conflict: with it the estimate is 0.262.")  # 11 / 42
+    assert said.startswith(
+        "Prior and data conflict: with the prior the estimate is 0.262."
+    )  # 11 / 42
     assert "Check both" in said
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from scipy.special import expit
 
 from mle_vs_bayes.render.comparison.focus import effect_rows
-from mle_vs_bayes.render.comparison.naming import factors, row_words, shown
+from mle_vs_bayes.render.comparison.naming import factors, shown
 from mle_vs_bayes.render.comparison.parameters import Parameter, focus_rows
 from mle_vs_bayes.render.comparison.ratios import overflows, ratio_name
 from mle_vs_bayes.render.page.escaping import name
@@ -26,8 +26,8 @@ _MULTIPLIED = {
     "time": "the median of {} is",
 }
 NO_ESTIMATE = {
-    "infinite": "The data alone give no finite estimate for {}: the {} it is, the better they fit",
-    "unidentified": "The data alone cannot pin down {}: many values fit equally well",
+    "infinite": "The data alone give no finite estimate for {}, since the {} it is, the better they fit",
+    "unidentified": "The data alone cannot pin down {}, since many values fit equally well",
     "latent": "There is no estimate of {} from the data alone, since it is a group effect",
     "unsupported": "This tool cannot give a maximum-likelihood estimate of {}",
     "failed": "The search for the maximum-likelihood estimate of {} failed",
@@ -217,7 +217,7 @@ def _by_name(about: Description, p: Parameter) -> Claim:
             return Claim(p, subject, where=typical, scale=lambda x: _exp(x * (about.log_base or 1)))
         if about.link == "identity":
             return Claim(p, f"the mean of {name(shown(about, about.response))} is")
-    subject = p.subject if p.coefficient else f"the estimate of {name(row_words(about, p.name))}"
+    subject = p.subject if p.coefficient else f"the estimate of {p.subject}"
     return Claim(p, f"{subject} is", null=0 if p.coefficient else math.nan)
 
 

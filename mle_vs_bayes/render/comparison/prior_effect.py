@@ -34,15 +34,15 @@ def prior_effect(
         return f"{prior}'s effect is borderline: it moves an end of the interval a little."
     if m.influence == "data dominate":
         return f"{prior} makes little difference."
-    effects = []
+    effects, conflict = [], m.influence == "conflict"
     if not (e.status in NO_ESTIMATE or e.discrete) or claim is not first:
         told = replace(claim, subject="the estimate is", where=()) if claim is first else claim
-        effects.append(f"with it {told.says(claim.centre)}")
-    if m.moved and not (m.others_kept or m.long_tail or m.influence == "conflict"):
+        effects.append(f"with {'the prior' if conflict else 'it'} {told.says(claim.centre)}")
+    if m.moved and not (m.others_kept or m.long_tail or conflict):
         flat = claim.interval(m.flat_lower, m.flat_upper)
         effects.append(f"under flat priors the credible interval would be {flat}")
     how = f": {', and '.join(effects)}." if effects else "."
-    if m.influence == "conflict":
+    if conflict:
         return f"Prior and data conflict{how} Check both before quoting either fit."
     said = f"{prior} {'decides the answer' if m.influence == 'prior decides' else 'matters'}{how}"
     if not default:

@@ -67,6 +67,14 @@ def house_style() -> Iterator[None]:
 
 
 @contextmanager
+def without_font_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font", UserWarning)
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support", UserWarning)
+        yield
+
+
+@contextmanager
 def drawing_on(sheet: Figure) -> Iterator[dict[SubFigure, float]]:
     """Make each new panel a part of one figure, with no SVG. Yields them, with their heights."""
     panels: dict[SubFigure, float] = {}
@@ -185,10 +193,7 @@ def to_panel(ax: Axes, stem: str, alt: str) -> Panel:
     buffer = io.BytesIO()
     figure = ax.get_figure(root=True)
     assert figure is not None
-    with warnings.catch_warnings():
-        # Matplotlib only measures the text; the browser draws it.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font", UserWarning)
-        warnings.filterwarnings("ignore", "Matplotlib currently does not support", UserWarning)
+    with without_font_warnings():  # Matplotlib only measures the text; the browser draws it.
         figure.savefig(buffer, format="svg")
     return Panel(stem, alt, _compact(buffer.getvalue(), stem), figure)
 

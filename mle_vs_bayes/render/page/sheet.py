@@ -2,7 +2,6 @@
 
 import io
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 from PIL import Image
 
-from mle_vs_bayes.render.page.canvas import WIDTH, drawing_on, house_style
+from mle_vs_bayes.render.page.canvas import WIDTH, drawing_on, house_style, without_font_warnings
 from mle_vs_bayes.render.page.document import Figure
 from mle_vs_bayes.render.page.fonts import families_for, has_bold
 from mle_vs_bayes.render.page.theme import Mark
@@ -51,14 +50,13 @@ def on_one_sheet(draw: Callable[[], Figure | None], stand_ins: Mapping[str, str]
         return None
     for text in sheet.findobj(Text):
         _choose_font(text, stand_ins)
-    with warnings.catch_warnings():
-        # Saving will say so, if it comes to that.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font", UserWarning)
+    with without_font_warnings():  # Saving will say so, if it comes to that.
         _lay_out(sheet, panels, figure)
     return sheet
 
 
 @house_style()
+@without_font_warnings()
 def picture(figure: Figure) -> tuple[bytes, float]:
     """Return a figure that is already drawn as one PNG with its key, and its width in inches."""
     images = [_pixels(panel.drawing) for panel in figure.panels]
@@ -86,10 +84,7 @@ def _pixels(drawing: mpl.Figure) -> Image.Image:
     # The margins suit a browser's narrower type, so long labels may need more room.
     width, height = drawing.get_size_inches()
     box = Bbox([[-2 * _MARGIN, 0], [width + 2 * _MARGIN, height]])
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font", UserWarning)
-        warnings.filterwarnings("ignore", "Matplotlib currently does not support", UserWarning)
-        drawing.savefig(buffer := io.BytesIO(), format="rgba", dpi=_DPI, bbox_inches=box)
+    drawing.savefig(buffer := io.BytesIO(), format="rgba", dpi=_DPI, bbox_inches=box)
     across = int(box.width * _DPI + 1e-8)
     return Image.frombuffer("RGBA", (across, buffer.tell() // (4 * across)), buffer.getvalue())
 

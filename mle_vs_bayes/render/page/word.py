@@ -100,26 +100,14 @@ def _table(word: Any, block: Table, number: int) -> None:
     widths = _widths(block)
     for column, width in zip(table.columns, widths, strict=True):
         column.width = width
-    # Naming a style by its id saves a search through all of them for each cell.
-    style, lines = (
-        word.styles["Table Text"].style_id,
-        [*[[""] * len(headings)] * grouped, headings, *block.rows],
-    )
+    lines = [*[[""] * len(headings)] * grouped, headings, *block.rows]
     for i, (row, texts) in enumerate(zip(table.rows, lines, strict=True)):
-        if i <= grouped:
-            row._tr.get_or_add_trPr().append(parse_xml(f"<w:tblHeader {nsdecls('w')}/>"))
-        sides = ["top"] * (i == 0) + ["bottom"] * (i in (grouped, len(lines) - 1))
-        rules = "".join(f'<w:{side} w:val="single" w:sz="6"/>' for side in sides)
         for cell, column, text, width in zip(row.cells, block.columns, texts, widths, strict=True):
             cell.width, paragraph = width, cell.paragraphs[0]
-            paragraph._p.style = style
             if column.numeric:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
-            if rules:
-                cell._tc.tcPr.append(
-                    parse_xml(f"<w:tcBorders {nsdecls('w')}>{rules}</w:tcBorders>")
-                )
             _write(paragraph, text, bold=i <= grouped)
+    _finish(word, headers=1 + grouped)
     first = 0
     for column, span in block.groups():
         if column.group:
@@ -129,6 +117,20 @@ def _table(word: Any, block: Table, number: int) -> None:
         first += span
     for note in block.notes:
         _write(word.add_paragraph(style="Caption"), note)
+
+
+def _finish(word: Any, headers: int) -> None:
+    """Give the last table its type, its rules and its repeating header, which need Word's XML."""
+    rows, style = word.element.body.tbl_lst[-1].tr_lst, word.styles["Table Text"].style_id
+    for i, row in enumerate(rows):
+        if i < headers:
+            row.get_or_add_trPr().append(parse_xml(f"<w:tblHeader {nsdecls('w')}/>"))
+        sides = ["top"] * (i == 0) + ["bottom"] * (i + 1 in (headers, len(rows)))
+        rules = "".join(f'<w:{side} w:val="single" w:sz="6"/>' for side in sides)
+        for cell in row.tc_lst:
+            cell.p_lst[0].style = style
+            if rules:
+                cell.tcPr.append(parse_xml(f"<w:tcBorders {nsdecls('w')}>{rules}</w:tcBorders>"))
 
 
 def _widths(block: Table) -> list[Inches]:
@@ -147,10 +149,9 @@ def _figure(word: Any, block: Figure, number: int) -> None:
     png, width = picture(block)
     paragraph = word.add_paragraph()
     paragraph.alignment, paragraph.paragraph_format.keep_with_next = WD_ALIGN_PARAGRAPH.CENTER, True
-    shape = paragraph.add_run().add_picture(
-        io.BytesIO(png), Inches(min(FIGURE_SCALE * width, TEXT_WIDTH))
-    )
-    shape._inline.docPr.set("descr", _plain(". ".join(panel.alt for panel in block.panels)))
+    paragraph.add_run().add_picture(io.BytesIO(png), Inches(min(FIGURE_SCALE * width, TEXT_WIDTH)))
+    alt = _plain(". ".join(panel.alt for panel in block.panels))
+    word.element.body.xpath(".//wp:docPr")[-1].set("descr", alt)
     _write(word.add_paragraph(style="Caption"), block.caption, lead=f"Figure {number}.")
 
 

@@ -41,7 +41,7 @@ def parameter_figure(
         ratio = ratio_name(p, findings.description.ratio) * p.coefficient
         ax = new_axes(p.label, ratio and f"Log {ratio}", right=0.62, bottom=0.45 if ratio else 0.28)
         marks += draw_overlay(ax, p, draws_of(idata, p.name) if trusted(findings) else None)
-        alt = f"{p.name}: MLE {p.mle()}"
+        alt = f"{p.shown}: MLE {p.mle()}"
         if trusted(findings):
             kind, value = p.centre
             alt += f", posterior {kind} {p.precision.number(value)}"

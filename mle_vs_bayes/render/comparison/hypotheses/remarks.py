@@ -37,11 +37,14 @@ def in_brief(t: Tested, null: str = "") -> str:
         p.note,
         f"The prior allows only values {t.side} {t.null}, so the direction is assumed." * assumed,
         _other_priors(t) or _default_prior(t),
+        _disagreement(t) * _opposed(t),
     )
 
 
 def at_length(t: Tested) -> str:
-    return sentences(in_brief(t), _disagreement(t), _largest_bayes_factor(t), _sceptic(t))
+    return sentences(
+        in_brief(t), _disagreement(t) * (not _opposed(t)), _largest_bayes_factor(t), _sceptic(t)
+    )
 
 
 def _sceptic(t: Tested) -> str:
@@ -78,6 +81,12 @@ def _largest_bayes_factor(t: Tested) -> str:
         "Over Normal priors of every width that are centred on the null, the Bayes factor BF₁₀ is "
         f"at most about {factor(strongest)}."
     )
+
+
+def _opposed(t: Tested) -> bool:
+    """Does the Bayes factor clearly take the other side from the p-value?"""
+    opposite = t.test.log_bf10 * (-1 if t.test.p.value < t.alpha else 1)
+    return opposite >= math.log(MODERATE)
 
 
 def _disagreement(t: Tested) -> str:
