@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -90,14 +91,24 @@ def complete_focus(
     focus: Focus, predictions: Predictions, fitted: Fitted, prior: Values, findings: Findings
 ) -> Focus:
     """Add a predictor's tables. `prior` has draws of the parameters from their priors, if any."""
-    if not focus.asked:
-        meanings = findings.description.meanings
-        terms = [term for term in predictions.design.terms if focus.name in term.columns]
-        if predictions.predictor.classes or (len(terms) == 1 and focus.row in meanings):
-            # The coefficients are the answer, and several of them need one test.
-            several = len(terms) == 1 and len(terms[0].rows) > 1
-            return replace(focus, terms=term_tests(fitted, terms) if several else ())
-    means = Means(predictions)
+    if focus.asked:
+        return _with_tables(focus, predictions, fitted, prior, findings)
+    terms = [term for term in predictions.design.terms if focus.name in term.columns]
+    if predictions.predictor.classes or (
+        len(terms) == 1 and focus.row in findings.description.meanings
+    ):
+        # The coefficients are the answer, and several of them need one test.
+        several = len(terms) == 1 and len(terms[0].rows) > 1
+        return replace(focus, terms=term_tests(fitted, terms) if several else ())
+    with suppress(ValueError):  # A focus that nobody asked for must not cost the fits.
+        return _with_tables(focus, predictions, fitted, prior, findings)
+    return focus
+
+
+def _with_tables(
+    focus: Focus, predictions: Predictions, fitted: Fitted, prior: Values, findings: Findings
+) -> Focus:
+    means = Means(predictions, brief=not focus.asked)
     default = all(m.default_prior for m in findings.posterior.marginals)
     read = (
         _Readings(fitted, prior, default).of if predictions.draws else lambda effects, *_: effects

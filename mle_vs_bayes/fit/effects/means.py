@@ -60,10 +60,16 @@ type Reader = Callable[[list[Effect], Callable[[Values], Array], list[Cutoff]], 
 
 
 class Means:
-    """The means and contrasts of one fit, over the population of groups or in a `typical` one."""
+    """The means and contrasts of one fit, over the population of groups or in a `typical` one.
 
-    def __init__(self, predictions: Predictions, *, typical: bool = False) -> None:
-        self.predictions, self.typical = predictions, typical
+    To be `brief` is to set each level against the reference alone, and to draw no profile.
+    """
+
+    def __init__(
+        self, predictions: Predictions, *, typical: bool = False, brief: bool = False
+    ) -> None:
+        self.predictions, self.typical, self.brief = predictions, typical, brief
+        self._most_paired = 2 if brief else MOST_LEVELS_PAIRED
         self.averages = Averages(predictions, typical=typical)
         self._maximum = Maximum(predictions.likelihood, predictions.mle)
         self._outcome = pytensor.shared(np.ones(1))
@@ -101,7 +107,7 @@ class Means:
 
         draws = values(predictions.draws).T if predictions.draws else [None] * len(rows)
         found = [
-            self._effect(row, cells, scale, own, curves=read is not None)
+            self._effect(row, cells, scale, own, curves=not (read is None or self.brief))
             for row, own in zip(counted(rows), draws, strict=True)
         ]
         effects, tests, cutoffs = map(list, zip(*found, strict=True))
@@ -126,7 +132,7 @@ class Means:
             heads = [("slope", (0, 1))]
         elif scale != "mean":
             pairs, sign = list(combinations(range(len(levels)), 2)), "-/"[scale == "ratio"]
-            if len(levels) > MOST_LEVELS_PAIRED:
+            if len(levels) > self._most_paired:
                 base = self._reference(grid.x, levels)
                 pairs = [(base, j) for j in range(len(levels)) if j != base]
             numbers = self.predictions.predictor.rows[grid.x].dtype.kind in "iuf"
@@ -225,7 +231,7 @@ class Means:
         if scale == "mean" or levels <= 2:
             return [replace(e, p_adjusted=e.p_value) for e in effects], ""
         normal = self.averages.linear and self.predictions.likelihood.structure.normal
-        all_pairs = normal and levels <= MOST_LEVELS_PAIRED
+        all_pairs = normal and levels <= self._most_paired
         families: dict[Any, list[int]] = {}
         for i, effect in enumerate(effects):
             families.setdefault(effect.labels[1:], []).append(i)

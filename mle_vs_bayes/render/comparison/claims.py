@@ -26,7 +26,8 @@ _MULTIPLIED = {
     "time": "the median of {} is",
 }
 NO_ESTIMATE = {
-    "infinite": "The data alone give no finite estimate for {}, since the {} it is, the better they fit",
+    "infinite": "The data alone give no finite estimate for {}, since the {} it is, the better "
+    "they fit",
     "unidentified": "The data alone cannot pin down {}, since many values fit equally well",
     "latent": "There is no estimate of {} from the data alone, since it is a group effect",
     "unsupported": "This tool cannot give a maximum-likelihood estimate of {}",
