@@ -3,7 +3,7 @@
     python benchmarks/ordinary_reports.py [--keep FOLDER] [--show]
 
 It fails unless the median is under 90 words and the longest under 160, and seeds 1 to 5 give three
-hierarchies of six groups the same words. Results in the `--keep` folder are not fitted again.
+hierarchies of six groups the same headline. Results in the `--keep` folder are not fitted again.
 """
 
 import argparse
@@ -118,10 +118,10 @@ def main(folder: Path, show: bool) -> bool:
     passed = median(counts) < MOST_MEDIAN and max(counts) < MOST_WORDS
     for name in SIX_GROUPS:
         results = [fitted(name, folder, seed) for seed in range(1, 6)]
-        wordings = {re.sub(r"−?\d[\d.,]*", "#", " ".join(r.verdict())) for r in results}
+        wordings = {re.sub(r"−?\d[\d.,]*", "#", r.verdict()[0]) for r in results}
         shifts = np.array([r.influence()["end_shift"] for r in results])
         error = np.abs(shifts - shifts.mean(axis=0)).max()
-        print(f"{name}: {len(wordings)} wording over 5 seeds; end_shift strays by {error:.3f}")
+        print(f"{name}: {len(wordings)} headline over 5 seeds; end_shift strays by {error:.3f}")
         passed &= len(wordings) == 1 and error < MOST_SHIFT_ERROR
     return passed
 

@@ -196,7 +196,7 @@ class Annotation:
     notes
         Sentences about how the data were read, such as which label is the event.
     caveats
-        Sentences that every reader of the estimates needs. They close the verdict.
+        Sentences that every reader of the estimates needs. They stand under the table.
     rows_used, rows_dropped
         Rows that both fits use, and rows left out for missing values.
     row_labels

@@ -54,6 +54,16 @@ def test_the_other_options_name_the_focus(trial):
     assert "where arm is placebo" in result.update(null={}).verdict()[0]
 
 
+def test_a_first_predictor_in_an_interaction_is_told_by_its_average_effect(trial):
+    result = mvb.compare(mvb.build("linear", trial, formula="y ~ arm * age"))
+    lines = [np.polyfit(rows["age"], rows["y"], 1) for _, rows in trial.groupby("arm")]
+    first, second, *_ = result.verdict()
+    assert "averaged over age" in first
+    average = np.polyval(lines[1] - lines[0], trial["age"].mean())
+    assert numbers(first)[0] == pytest.approx(average, abs=0.01)
+    assert "may differ with age" in second
+
+
 def test_beside_its_square_a_coefficient_is_not_called_a_slope(trial):
     model = mvb.build("linear", trial, formula="y ~ age + I(age**2)")
     assert mvb.compare(model, focus="I(age ** 2)").findings.description.meanings == {}

@@ -290,7 +290,7 @@ class Focus:
 
     The `contrasts` are differences or slopes. They and the `ratios`, which only a positive response
     has, carry their profile likelihoods and the prior's readings. A predictor that was not `asked`
-    for has only the tables that the verdict needs. `row` is the table's row on which the answer
+    for has only what the verdict needs. `row` is the table's row on which the answer
     rests: the focus itself, or the first coefficient behind its contrasts. It is empty if none is.
     """
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mle_vs_bayes.render.comparison.claims import Claim
 from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.results.comparison import Focus, Meaning
 
@@ -136,6 +137,19 @@ def test_of_many_levels_the_largest_is_told_and_called_that():
     assert "6.0 lower where g is c than where it is a" in first
     assert "the largest of 4 comparisons" in rest
     assert "lies within 2 of the 4 confidence intervals" in rest
+
+
+def test_a_later_claim_repeats_only_what_has_changed():
+    first = Claim(
+        None, "y is", "difference", (" where g is b", " than where it is a", ", adjusted")
+    )
+
+    def rest(*where, kind="difference"):
+        return "".join(replace(first, where=where, kind=kind).after(first).where)
+
+    assert rest(" where g is c", *first.where[1:]) == " where g is c"
+    assert rest(" where g is b", " than where it is c") == " where g is b than where it is c"
+    assert rest(" where g is b", " as where it is a", kind="ratio") == ""
 
 
 def test_a_nuisance_parameter_is_left_to_the_table():

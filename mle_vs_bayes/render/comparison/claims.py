@@ -11,7 +11,7 @@ from mle_vs_bayes.render.comparison.focus import effect_rows
 from mle_vs_bayes.render.comparison.naming import factors, shown
 from mle_vs_bayes.render.comparison.parameters import Parameter, focus_rows
 from mle_vs_bayes.render.comparison.ratios import overflows, ratio_name
-from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.escaping import name, plain
 from mle_vs_bayes.render.page.numbers import Precision, brief, exact
 from mle_vs_bayes.render.page.phrases import count, names
 from mle_vs_bayes.results.comparison import Description, Effects, Findings, Meaning
@@ -109,15 +109,13 @@ class Claim:
         """Leave out what the `first` claim has just said."""
         it = "they are" if self.subject.endswith("are") else "it is"
         where = tuple(phrase for phrase in self.where if phrase not in first.where)
-        if (
-            self.where[:1] == first.where[:1]
-            and self.where[1:2] != first.where[1:2]
-            and self.kind == first.kind
-        ):
-            where = self.where[:1] + where
-        return replace(
-            self, subject=it if self.subject == first.subject else self.subject, where=where
-        )
+        if self.where[:1] == first.where[:1]:
+            if self.kind != first.kind:  # The same comparison, on another scale.
+                where = ()
+            elif self.where[1:2] != first.where[1:2]:
+                where = self.where[:1] + where
+        same = plain(self.subject) == plain(first.subject)
+        return replace(self, subject=it if same else self.subject, where=where)
 
 
 def claims(findings: Findings, rows: Sequence[Parameter]) -> list[Claim]:

@@ -23,7 +23,7 @@ def prior_effect(
     """Speak for the claim that they affect most. The `first` has just been told."""
     if findings.alternatives:
         return _prior_sets(findings)
-    claim = min([first or every[0], *every], key=lambda c: URGENCY.index(c.row.marginal.influence))
+    claim = min([first or every[0], *every], key=_urgency)
     e, m = claim.row.estimate, claim.row.marginal
     rows = [p for p in rows if p.marginal.prior]
     default = bool(rows) and all(p.marginal.default_prior for p in rows)
@@ -51,6 +51,12 @@ def prior_effect(
     own = m.prior and not abs(claim.row.prior_shift) < CLEAR_SHIFT
     cause = claim.row if own else ranked(rows)[0]
     return f'{said} To set your own, use --prior "{cause.name}=…".'
+
+
+def _urgency(claim: Claim) -> float:
+    if reading(claim.row) == "borderline":
+        return URGENCY.index("prior matters") + 0.5
+    return URGENCY.index(claim.row.marginal.influence)
 
 
 def _prior_sets(findings: Findings) -> str:

@@ -125,7 +125,7 @@ def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -
         yield f"That is the largest of {len(every):,} comparisons; the table has the rest."
     if len(every) > 1 and all(c.row.estimate.lower < c.row.estimate.upper for c in every):
         holding = sum(c.row.estimate.lower < c.null < c.row.estimate.upper for c in every)
-        some = {0: "none", len(every): "each"}.get(holding, holding)
+        some = {0: "none" if every[2:] else "neither", len(every): "each"}.get(holding, holding)
         yield f"“No difference” lies within {some} of the {len(every):,} confidence intervals."
     if focus and not (focus.is_row or focus.by):
         yield _as_a_whole(findings, focus, several=len(every) > 1)
@@ -159,7 +159,8 @@ def _certainty(findings: Findings, claim: Claim, *, alone: bool) -> str:
     if not (asked or (claim.scale is float and (confidence or credible))):
         return ""
     if confidence and credible:
-        return f"Both intervals include {words}, so the direction is not settled." * alone
+        unsettled = ", so the direction is not settled" * (null in (0, claim.null))
+        return f"Both intervals include {words}{unsettled}." * alone
     if not (confidence or credible):
         both = "If the model is right, both" if findings.fit_checks.flagged else "Both"
         return f"{both} intervals exclude {words}." * alone

@@ -20,15 +20,21 @@ LARGEST_PICTURED_LOG = math.log(1e6)
 def in_brief(t: Tested, null: str = "") -> str:
     """Give the p-value and the Bayes factor. `null` has words for it, if its row needs no name."""
     p, parts = t.test.p, []
+    other = "a difference" if null.startswith("“") else f"a value other than {null or t.null}"
+    evidence = (
+        t.evidence.replace(f"a value other than {t.null}", other)
+        if math.isfinite(t.test.log_bf10)
+        else ""
+    )
     null = null or f"{t.null} for {t.row.subject}"
     if math.isfinite(p.value):
-        other = f" ({p_number(p.exact, t.alpha)} by {p.exact_test})" * math.isfinite(p.exact)
+        exactly = f" ({p_number(p.exact, t.alpha)} by {p.exact_test})" * math.isfinite(p.exact)
         parts.append(
-            (f"the p-value is {t.p}" if t.row.name == "p" else p_equals(p.value, t.alpha)) + other
+            (f"the p-value is {t.p}" if t.row.name == "p" else p_equals(p.value, t.alpha)) + exactly
         )
     if math.isfinite(t.test.log_bf10):
         prior = "the default prior for testing" if t.test.default else t.prior()
-        parts.append(f"the Bayes factor is {t.evidence}, under {prior}")
+        parts.append(f"the Bayes factor is {evidence}, under {prior}")
     if not parts:
         return f"There is no test of a null of {null}. {t.test.note}"
     assumed = t.test.one_sided and not t.test.at_bound
