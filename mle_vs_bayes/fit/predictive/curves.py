@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.predictive.averages import Averages, Cells
 from mle_vs_bayes.fit.predictive.grid import Grid, is_number, predictors_of, text
 from mle_vs_bayes.fit.predictive.points import floats, thinned
@@ -240,6 +241,8 @@ def _notes(predictions: Predictions, grid: Grid, *, whole: bool, own_groups: boo
     """Say which average the fits are, and how the rows were thinned."""
     rows, groups = predictions.predictor.rows, predictions.groups
     others = [str(c) for c in predictions.design.covariates(rows) if c not in grid.values]
+    words = annotation_of(predictions.likelihood.factors.model).rename
+    others = [words.get(column, column) for column in others]
     listed = " and ".join(others) if len(others) <= 2 else "the other predictors"
     notes = {
         f"The fits are averaged over the fitted rows' values of {listed}.": others,

@@ -52,7 +52,7 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
         focus_rows(findings, rows),
         findings.hierarchy and findings.hierarchy.integration,
     )
-    drawn = [] if findings.focus and findings.focus.contrasts else featured(own, MOST_DRAWN)
+    drawn = [] if findings.focus and findings.focus.contrasts else _largest(own)
     x = shown(about, findings.focus.name) if findings.focus else ""
     groups = list(hierarchy_blocks(findings))
     # With no predictor to draw along, as in a meta-analysis, the groups are the data.
@@ -94,6 +94,11 @@ def notebook_html(findings: Findings) -> str:
     table = _first_table(findings, judged(parameters(findings)), rest="is in summary()")
     table = replace(table, caption=sentences(overview(findings.description), table.caption))
     return fill("notebook.html", verdict=verdict_block(findings), table=table)
+
+
+def _largest(rows: Rows) -> Rows:
+    largest = sorted(rows, key=lambda p: -abs(p.estimate.value))[:MOST_DRAWN]
+    return sorted(largest, key=lambda p: p.position)
 
 
 def _few(rows: Rows) -> tuple[Rows, str]:

@@ -123,12 +123,14 @@ def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -
         yield _answer(findings, claim.after(told[0]), brief=True)
     if len(told) < len(every):
         yield f"That is the largest of {len(every):,} comparisons; the table has the rest."
-    if len(every) > 1 and all(c.row.estimate.lower < c.row.estimate.upper for c in every):
+    # A summing-up would be too sure of itself beside a model that fails a check.
+    several = len(every) > 1 and not findings.fit_checks.flagged
+    if several and all(c.row.estimate.lower < c.row.estimate.upper for c in every):
         holding = sum(c.row.estimate.lower < c.null < c.row.estimate.upper for c in every)
         some = {0: "none" if every[2:] else "neither", len(every): "each"}.get(holding, holding)
         yield f"“No difference” lies within {some} of the {len(every):,} confidence intervals."
     if focus and not (focus.is_row or focus.by):
-        yield _as_a_whole(findings, focus, several=len(every) > 1)
+        yield _as_a_whole(findings, focus, several=several)
 
 
 def _as_a_whole(findings: Findings, focus: Focus, *, several: bool) -> str:
@@ -141,7 +143,9 @@ def _as_a_whole(findings: Findings, focus: Focus, *, several: bool) -> str:
     term = next((t for t in focus.terms if own.fullmatch(t.name)), None)
     if not (several and term and math.isfinite(term.p.value)):
         return ""
-    said = f"Over all values of {x}, {p_equals(term.p.value, 1 - findings.mle.ci_prob)}"
+    said = (
+        f"Comparing all values of {x} at once, {p_equals(term.p.value, 1 - findings.mle.ci_prob)}"
+    )
     if math.isfinite(log_bf := term.log_bf10):
         favoured = "a difference" if log_bf > 0 else "no difference"
         said += f" and BF₁₀ = {bayes_factor(log_bf)}, {grade(log_bf)} evidence for {favoured}"
@@ -152,7 +156,8 @@ def _certainty(findings: Findings, claim: Claim, *, alone: bool) -> str:
     """Say whether the intervals hold the null, and why if only one does."""
     e, m, (null, words) = claim.row.estimate, claim.row.marginal, claim.tested(findings)
     ends = e.lower, e.upper
-    if e.discrete or e.status == "unidentified" or null in ends or any(map(math.isnan, ends)):
+    unknown = any(map(math.isnan, ends)) or all(map(math.isinf, ends))
+    if e.discrete or e.status == "unidentified" or null in ends or unknown:
         return ""
     confidence, credible = e.lower < null < e.upper, m.lower < null < m.upper
     asked = not math.isnan(claim.null) or any(t.parameter == e.name for t in findings.tests)

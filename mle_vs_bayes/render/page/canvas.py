@@ -169,7 +169,12 @@ def name_categories(ax: Axes, names: Sequence[str], shift: float = 0) -> None:
     """Label the positions 0, 1 and so on along x, or as many as there is room for."""
     named = range(0, len(names), math.ceil(len(names) / 8))
     texts, room = [names[i] for i in named], ROOM // len(named)
-    short = labels(own_words(texts) if max(map(len, texts)) > room else texts, room)
+    texts = own_words(texts) if max(map(len, texts)) > room else texts
+    short = labels(texts, room)
+    if len(texts) > 3 and max(map(len, texts)) > room:  # On two lines, each has twice the room.
+        short = ["\n" * (i % 2) + text for i, text in enumerate(labels(texts, 2 * room - 2))]
+        box, line = ax.get_position(), 0.14 / HEIGHT
+        ax.set_position((box.x0, box.y0 + line, box.width, box.height - line))
     ax.set_xticks([i + shift for i in named], short)
 
 

@@ -17,6 +17,7 @@ from mle_vs_bayes.render.page.document import Document, Figure, Paragraph, Table
 from mle_vs_bayes.render.page.sheet import picture
 
 TEXT_WIDTH = 6.6  # Inches. It fits both A4 and Letter.
+LETTER = 0.074  # Inches, in a table, if a wide font stands in for ours.
 FIGURE_SCALE = 0.72
 _COLOURS = {"likelihood": theme.LIKELIHOOD_TEXT, "posterior": theme.POSTERIOR}
 # The same result always gives the same bytes.
@@ -106,6 +107,8 @@ def _table(word: Any, block: Table, number: int) -> None:
             cell.width, paragraph = width, cell.paragraphs[0]
             if column.numeric:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
+            elif column is not block.columns[0]:
+                paragraph.paragraph_format.left_indent = Pt(5)
             _write(paragraph, text, bold=i <= grouped)
     _finish(word, headers=1 + grouped)
     first = 0
@@ -121,8 +124,12 @@ def _table(word: Any, block: Table, number: int) -> None:
 
 def _finish(word: Any, headers: int) -> None:
     """Give the last table its type, its rules and its repeating header, which need Word's XML."""
-    rows, style = word.element.body.tbl_lst[-1].tr_lst, word.styles["Table Text"].style_id
-    for i, row in enumerate(rows):
+    table, style = word.element.body.tbl_lst[-1], word.styles["Table Text"].style_id
+    margins = "".join(f'<w:{side} w:w="50" w:type="dxa"/>' for side in ("left", "right"))
+    table.tblPr.insert_element_before(
+        parse_xml(f"<w:tblCellMar {nsdecls('w')}>{margins}</w:tblCellMar>"), "w:tblLook"
+    )
+    for i, row in enumerate(rows := table.tr_lst):
         if i < headers:
             row.get_or_add_trPr().append(parse_xml(f"<w:tblHeader {nsdecls('w')}/>"))
         sides = ["top"] * (i == 0) + ["bottom"] * (i + 1 in (headers, len(rows)))
@@ -134,20 +141,23 @@ def _finish(word: Any, headers: int) -> None:
 
 
 def _widths(block: Table) -> list[Inches]:
-    """Give each column room for its cells unbroken. The rows' names take the rest, and may wrap."""
-    _, *needed = (
-        0.18
-        + 0.068 * max(map(len, [*column.heading.split(), "", *(row[i][:18] for row in block.rows)]))
-        for i, column in enumerate(block.columns)
+    """Give each column room for its numbers and words unbroken, and the rest to those that wrap."""
+    least, full = np.zeros((2, len(block.columns)))
+    for i, column in enumerate(block.columns):
+        cells = [row[i] for row in block.rows]
+        whole = cells if column.numeric else [w[:14] for cell in cells for w in cell.split()]
+        least[i] = 0.1 + LETTER * max(map(len, ["", *column.heading.split(), *whole]))
+        full[i] = 0.11 + LETTER * max(map(len, [column.heading, *cells]))
+    widths = least + np.clip((TEXT_WIDTH - least.sum()) / (full - least).sum(), 0, 1) * (
+        full - least
     )
-    stretch = float(np.clip((TEXT_WIDTH - 2.2) / sum(needed), 1, 1.3))
-    stretch = min(stretch, (TEXT_WIDTH - 0.8) / sum(needed))
-    return [Inches(TEXT_WIDTH - stretch * sum(needed)), *(Inches(stretch * n) for n in needed)]
+    return [Inches(width) for width in widths * TEXT_WIDTH / widths.sum()]
 
 
 def _figure(word: Any, block: Figure, number: int) -> None:
     png, width = picture(block)
     paragraph = word.add_paragraph()
+    paragraph.paragraph_format.space_before = Pt(6)
     paragraph.alignment, paragraph.paragraph_format.keep_with_next = WD_ALIGN_PARAGRAPH.CENTER, True
     paragraph.add_run().add_picture(io.BytesIO(png), Inches(min(FIGURE_SCALE * width, TEXT_WIDTH)))
     alt = _plain(". ".join(panel.alt for panel in block.panels))

@@ -85,4 +85,5 @@ def _draw_row(ax: Axes, row: int, p: Parameter, shared: Sequence[float]) -> None
             (values[2], right, 0.025, "left"),
         ):
             if not math.isnan(value):
-                ax.text(np.clip(at, *within) + gap, y, p.value(value), style, ha=side)
+                backing = {"facecolor": "white", "linewidth": 0, "pad": 1} if shared else None
+                ax.text(np.clip(at, *within) + gap, y, p.value(value), style, ha=side, bbox=backing)
