@@ -164,6 +164,13 @@ class Marginal:
         return self.end_shift >= MATERIAL_END_SHIFT or self.zero in ("prior", "near")
 
 
+def gaps(e: Estimate, m: Marginal) -> tuple[float, float, float]:
+    """Return a row's `prior_shift`, `shape_shift` and `width_ratio`."""
+    se, width = float(e.se) if e.se > 0 else nan, float(e.upper) - float(e.lower)
+    mle, mode, mean, lower, upper = map(float, (e.value, m.mode, m.mean, m.lower, m.upper))
+    return (mode - mle) / se, (mean - mode) / se, (upper - lower) / (width or nan)
+
+
 @dataclass(frozen=True)
 class SamplerReport:
     """How the draws were made and whether they can be trusted.
@@ -481,19 +488,19 @@ class Findings:
         table[["map", "post_mean", "post_sd", "cri_lb", "cri_ub"]] = [
             (m.mode, m.mean, m.sd, m.lower, m.upper) for m in marginals
         ]
-        se = table["mle_se"].where(table["mle_se"] > 0)
-        table["prior_shift"] = (table["map"] - table["mle"]) / se
-        table["shape_shift"] = (table["post_mean"] - table["map"]) / se
+        pairs = zip(self.mle.estimates, marginals, strict=True)
+        table[["prior_shift", "shape_shift"]] = [gaps(e, m)[:2] for e, m in pairs]
         table[["ess_bulk", "r_hat"]] = [(m.ess_bulk, m.r_hat) for m in marginals]
         return table
 
     def influence(self, posterior: Posterior | None = None) -> pd.DataFrame:
         """Return what the prior did to each parameter, and the reason for any missing MLE."""
-        summary = self.summary(posterior)
         marginals = (posterior or self.posterior).marginals
-        table = summary[["prior_shift", "shape_shift"]].copy()
-        width = (summary["ci_ub"] - summary["ci_lb"]).replace(0, np.nan)
-        table["width_ratio"] = (summary["cri_ub"] - summary["cri_lb"]) / width
+        table = pd.DataFrame(
+            [gaps(e, m) for e, m in zip(self.mle.estimates, marginals, strict=True)],
+            pd.Index([e.name for e in self.mle.estimates], name="parameter"),
+            ["prior_shift", "shape_shift", "width_ratio"],
+        )
         for column in (
             "end_shift",
             "mcse",

@@ -74,7 +74,7 @@ def test_a_two_arm_trial_from_the_fit_to_the_saved_folder(tmp_path):
     pd.testing.assert_frame_equal(saved, result.tests().drop(columns="note"))
     assert json.loads((tmp_path / "summary.json").read_text())["tests"][0]["null"] == 0
     assert "0.087" in (tmp_path / "tests.tex").read_text()
-    assert "evidence for an effect. It used the default Zellner–Siow prior (r = 0.354)" in page
+    assert "a Bayes factor under the default Zellner–Siow prior (r = 0.354)" in page
     assert "BF$_1$$_0$ &" in (tmp_path / "tests.tex").read_text(encoding="utf-8")
 
 

@@ -76,7 +76,7 @@ def test_many_parameters_get_a_few_figures_and_a_full_table_later(markdown):
 )
 def test_a_folded_section_opens_by_itself_if_it_holds_a_problem(saved, kind, opened):
     html = (saved(kind) / "report.html").read_text(encoding="utf-8")
-    assert re.findall("<details open>\n<summary><h2>(.*?)</h2>", html) == opened
+    assert re.findall('<details class="fold" open>\n<summary><h2>(.*?)</h2>', html) == opened
     assert html.index("<h2>Methods</h2>") < html.index("<details")
 
 

@@ -17,6 +17,7 @@ from mle_vs_bayes.results.comparison import (
     Influence,
     Marginal,
     Posterior,
+    gaps,
 )
 
 URGENCY: tuple[Influence, ...] = (
@@ -161,8 +162,7 @@ def trusted(findings: Findings) -> bool:
 def parameters(findings: Findings, posterior: Posterior | None = None) -> list[Parameter]:
     """Return the parameters in the table's order, under the main posterior or another."""
     marginals = (posterior or findings.posterior).marginals
-    shifts = findings.influence(posterior)[["prior_shift", "shape_shift", "width_ratio"]]
-    rows = zip(findings.mle.estimates, marginals, shifts.to_numpy(float).tolist(), strict=True)
+    rows = zip(findings.mle.estimates, marginals, strict=True)
     coefficients = set(findings.description.coefficients)
     partners = findings.description.interactions
     words = [row_words(findings.description, e.name) for e in findings.mle.estimates]
@@ -175,15 +175,13 @@ def parameters(findings: Findings, posterior: Posterior | None = None) -> list[P
             short[i],
             e,
             m,
-            prior,
-            shape,
-            ratio,
+            *gaps(e, m),
             _precision(e, m),
             e.name in coefficients,
             partners.get(e.name, ()),
             words[i],
         )
-        for i, (e, m, (prior, shape, ratio)) in enumerate(rows)
+        for i, (e, m) in enumerate(rows)
     ]
 
 
