@@ -20,14 +20,18 @@ MIN_DECAY = 0.1
 MOST_TAILS_FOLLOWED = 12
 
 
-def tail_diverges(logp: LogDensity, x: Array, index: int, sign: int, width: float) -> bool:
+def tail_diverges(
+    logp: LogDensity, x: Array, index: int, sign: int, width: float, reach: float = np.inf
+) -> bool:
     """Is there infinite mass beyond `x`, as coordinate `index` moves towards `sign`?
 
-    `width` is the coordinate's scale, unless it is a log or logit. Where the other coordinates have
-    no conditional maximum the answer is no, and the sampler's checks have the last word.
+    `width` is the coordinate's scale, unless it is a log or logit; rounding lets that `reach` only
+    so far. Where the other coordinates have no conditional maximum the answer is no, and the
+    sampler's checks have the last word.
     """
     in_logs = logp.is_transformed[index]
-    distances = LOG_DISTANCES if in_logs else width * RELATIVE_DISTANCES
+    reachable = LOG_DISTANCES * min(reach / LOG_DISTANCES[-1], 1)
+    distances = reachable if in_logs else width * RELATIVE_DISTANCES
     free = np.arange(x.size) != index
     origin, previous, secant = x[index], 0.0, np.where(free, 0.0, sign)
     log_masses, log_volumes = [], []
@@ -35,7 +39,7 @@ def tail_diverges(logp: LogDensity, x: Array, index: int, sign: int, width: floa
         straight = np.where(free, x, origin + sign * distance)
         start = max(straight, x + secant * (distance - previous), key=logp.value)
         conditional, lift = restricted(logp, start, free)
-        peak = maximise(conditional, start[free])
+        peak = maximise(conditional, start[free], simplex_tolerance=MIN_DECAY / 100)
         if not peak.converged:
             return False
         if distance in distances[-2:]:  # The nearer steps only lead the way.
