@@ -105,8 +105,9 @@ class Marginal:
     sensitivities are ArviZ's power-scaling diagnostics.
 
     `flat_lower`, `flat_upper` and `flat_probabilities` are the posterior under flat priors, and
-    `end_shift` the larger move of an end from there, as a share of that interval's width. They are
-    missing where the prior was `prior_kept`, a flat one leaving the posterior improper. `zero` is
+    `end_shift` the larger move of an end from there, as a share of that interval's width, with
+    its `end_shift_mcse`. They are missing where the prior was `prior_kept`, a flat one leaving the
+    posterior improper. `zero` is
     ``prior`` if the priors change whether the interval holds 0; otherwise, if the two fits disagree
     about that, it says whether `shape` or Monte Carlo `noise` is the cause, or perhaps the prior
     that was `kept` for one of the parameters in `others_kept`. With a `long_tail`, `flat_upper` may
@@ -142,6 +143,7 @@ class Marginal:
     others_kept: tuple[str, ...] = ()
     long_tail: bool = False
     default_prior: bool = False
+    end_shift_mcse: float = nan
 
     @property
     def heavy_tailed(self) -> bool:
@@ -149,9 +151,24 @@ class Marginal:
         return self.sd > 0.6 * (self.upper - self.lower)
 
     @property
+    def borderline(self) -> bool:
+        """Might other draws put `end_shift` on the other side of its threshold?"""
+        near = abs(self.end_shift - MATERIAL_END_SHIFT) < 2.5 * self.end_shift_mcse
+        return bool(near and self.zero != "prior") or (
+            self.zero == "near" and self.end_shift < MATERIAL_END_SHIFT
+        )
+
+    @property
     def moved(self) -> bool:
         """Did the priors move the interval materially, or across zero, or perhaps across it?"""
         return self.end_shift >= MATERIAL_END_SHIFT or self.zero in ("prior", "near")
+
+
+def gaps(e: Estimate, m: Marginal) -> tuple[float, float, float]:
+    """Return a row's `prior_shift`, `shape_shift` and `width_ratio`."""
+    se, width = float(e.se) if e.se > 0 else nan, float(e.upper) - float(e.lower)
+    mle, mode, mean, lower, upper = map(float, (e.value, m.mode, m.mean, m.lower, m.upper))
+    return (mode - mle) / se, (mean - mode) / se, (upper - lower) / (width or nan)
 
 
 @dataclass(frozen=True)
@@ -279,7 +296,9 @@ class Focus:
     """What the report is about: a row of the table, or else a predictor, which has the rest.
 
     The `contrasts` are differences or slopes. They and the `ratios`, which only a positive response
-    has, carry their profile likelihoods and the prior's readings.
+    has, carry their profile likelihoods and the prior's readings. A predictor that was not `asked`
+    for has only what the verdict needs. `row` is the table's row on which the answer
+    rests: the focus itself, or the first coefficient behind its contrasts. It is empty if none is.
     """
 
     name: str
@@ -289,6 +308,8 @@ class Focus:
     contrasts: Effects | None = None
     ratios: Effects | None = None
     terms: tuple[TermTest, ...] = ()
+    row: str = ""
+    asked: bool = True
 
 
 @dataclass(frozen=True)
@@ -368,6 +389,35 @@ class Term:
 
 
 @dataclass(frozen=True)
+class Meaning:
+    """What a row measures, from which the verdict makes its first sentence.
+
+    Attributes
+    ----------
+    phrase
+        A noun phrase for it, such as ``"the pooled effect"``. Without one, the row is the change in
+        the response that goes with a change in the `predictor`.
+    predictor, level, reference
+        The column, and the value of it that is compared with another.
+    step, of_logarithm
+        For a number, the rise that the row is for, and whether that is a rise in its natural log.
+    ratio
+        What the row is called if it is itself a ratio, such as ``"hazard ratio"``.
+    effect
+        Whether 0 means no effect, in a row with a `phrase`.
+    """
+
+    phrase: str = ""
+    predictor: str = ""
+    level: str = ""
+    reference: str = ""
+    step: float = 1.0
+    of_logarithm: bool = False
+    ratio: str = ""
+    effect: bool = False
+
+
+@dataclass(frozen=True)
 class Description:
     """The model and data behind a result. `command` reproduces it, and is empty if none can.
 
@@ -376,6 +426,11 @@ class Description:
     multiply a regression's terms, and `ratio` is what their exponentials are called, if anything.
     `derived` has the arithmetic behind each row that was asked for in that way. `interactions`
     has each coefficient whose term is part of an interaction, with the other predictors there.
+
+    `model` is its kind, such as ``Linear regression``. `response` is what the sentences call that,
+    and if the model is of its log, `log_base` is the natural log of the base. `counts` has the
+    number of events and the like, by a singular noun, and `groups` the levels of each grouping.
+    `names` has what is shown in place of a column's or a row's own name.
     """
 
     title: str
@@ -395,6 +450,15 @@ class Description:
     ratio: str = ""
     derived: dict[str, str] = field(default_factory=dict)
     interactions: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    model: str = ""
+    response: str = ""
+    log_base: float = 0.0
+    link: str = "identity"
+    predictors: tuple[str, ...] = ()
+    meanings: dict[str, Meaning] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    groups: dict[str, int] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -424,19 +488,19 @@ class Findings:
         table[["map", "post_mean", "post_sd", "cri_lb", "cri_ub"]] = [
             (m.mode, m.mean, m.sd, m.lower, m.upper) for m in marginals
         ]
-        se = table["mle_se"].where(table["mle_se"] > 0)
-        table["prior_shift"] = (table["map"] - table["mle"]) / se
-        table["shape_shift"] = (table["post_mean"] - table["map"]) / se
+        pairs = zip(self.mle.estimates, marginals, strict=True)
+        table[["prior_shift", "shape_shift"]] = [gaps(e, m)[:2] for e, m in pairs]
         table[["ess_bulk", "r_hat"]] = [(m.ess_bulk, m.r_hat) for m in marginals]
         return table
 
     def influence(self, posterior: Posterior | None = None) -> pd.DataFrame:
         """Return what the prior did to each parameter, and the reason for any missing MLE."""
-        summary = self.summary(posterior)
         marginals = (posterior or self.posterior).marginals
-        table = summary[["prior_shift", "shape_shift"]].copy()
-        width = (summary["ci_ub"] - summary["ci_lb"]).replace(0, np.nan)
-        table["width_ratio"] = (summary["cri_ub"] - summary["cri_lb"]) / width
+        table = pd.DataFrame(
+            [gaps(e, m) for e, m in zip(self.mle.estimates, marginals, strict=True)],
+            pd.Index([e.name for e in self.mle.estimates], name="parameter"),
+            ["prior_shift", "shape_shift", "width_ratio"],
+        )
         for column in (
             "end_shift",
             "mcse",

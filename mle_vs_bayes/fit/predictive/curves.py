@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.predictive.averages import Averages, Cells
 from mle_vs_bayes.fit.predictive.grid import Grid, is_number, predictors_of, text
 from mle_vs_bayes.fit.predictive.points import floats, thinned
@@ -25,8 +26,8 @@ STEP = 1e-4
 LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.log, "logit": special.logit}
 
 
-def default_views(predictions: Predictions, focus: Focus | None) -> tuple[CurveView, ...]:
-    """Draw along the focus or else the first number, by a predictor that it interacts with."""
+def default_views(predictions: Predictions, focus: Focus) -> tuple[CurveView, ...]:
+    """Draw along the focus, or else the first number, by a predictor that it interacts with."""
     predictor, design = predictions.predictor, predictions.design
     rows, columns = predictor.rows, predictors_of(predictor, design)
     if not columns:
@@ -34,17 +35,17 @@ def default_views(predictions: Predictions, focus: Focus | None) -> tuple[CurveV
         return _views(predictions, _groups(rows), own_groups=True) if few else ()
     in_terms = [c for c in columns if any(c in term.columns for term in design.terms)] or columns
     x, by = next((c for c in in_terms if is_number(rows[c])), in_terms[0]), None
-    if focus and not focus.is_row:
+    if not focus.is_row:
         x, by = focus.name, focus.by
-    elif focus:
-        x = next((c for t in design.terms if focus.name in t.rows for c in t.columns), x)
     elif predictor.classes and not design.response:
         return _class_curves(predictions, thinned(len(rows), MOST_POINTS))
+    else:
+        own = [c for term in design.terms if focus.name in term.rows for c in term.columns]
+        x = max(own, key=lambda c: is_number(rows[c]), default=x)
     partners = [c for term in design.terms if x in term.columns for c in term.columns if c != x]
-    few_levels = [
-        c for c in in_terms if c != x and not is_number(rows[c]) and rows[c].nunique() <= 4
-    ]
-    choices = sorted(partners, key=lambda c: is_number(rows[c])) + few_levels * (not focus)
+    choices = sorted(partners, key=lambda c: is_number(rows[c]))
+    if is_number(rows[x]) and not focus.asked:
+        choices += [c for c in in_terms if not is_number(rows[c]) and rows[c].nunique() <= 4]
     by = by or next(iter(() if predictor.classes else choices), None)
     with suppress(ValueError):  # The formula has no value for some of the rows that this makes.
         return curve_views(predictions, x, by)
@@ -240,6 +241,8 @@ def _notes(predictions: Predictions, grid: Grid, *, whole: bool, own_groups: boo
     """Say which average the fits are, and how the rows were thinned."""
     rows, groups = predictions.predictor.rows, predictions.groups
     others = [str(c) for c in predictions.design.covariates(rows) if c not in grid.values]
+    words = annotation_of(predictions.likelihood.factors.model).rename
+    others = [words.get(column, column) for column in others]
     listed = " and ".join(others) if len(others) <= 2 else "the other predictors"
     notes = {
         f"The fits are averaged over the fitted rows' values of {listed}.": others,

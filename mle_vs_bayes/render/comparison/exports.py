@@ -20,6 +20,7 @@ from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.render.page.exports import report_files, result_files
 from mle_vs_bayes.render.page.folder import check_writable, write_files
 from mle_vs_bayes.render.page.formats import to_csv, to_latex
+from mle_vs_bayes.render.page.word import to_docx
 from mle_vs_bayes.results.comparison import Effects, Findings, terms_table
 from mle_vs_bayes.results.hierarchy import Hierarchy
 from mle_vs_bayes.results.hypotheses import tests_table
@@ -40,8 +41,10 @@ def save(
     """
     check_writable(out)
     rows, influence = parameters(findings), findings.influence()
+    document = report(findings, idata)
     files = {
-        **report_files(report(findings, idata), findings.summary(), summary_table(findings, rows)),
+        "report.docx": to_docx(document),
+        **report_files(document, findings.summary(), summary_table(findings, rows)),
         **result_files(findings, idata, _summary(findings)),
         "influence.csv": to_csv(influence),
         "influence.tex": to_latex(influence.drop(columns="mle_reason"), "What the prior did."),
@@ -70,7 +73,7 @@ def save(
     for stem, effects in _effects(findings).items():
         files[f"{stem}.csv"] = to_csv(effects.table(readings=True))
         files[f"{stem}.tex"] = focus.effects_table(findings, effects).latex()
-    if findings.focus and findings.focus.terms:
+    if findings.focus and findings.focus.asked and findings.focus.terms:
         files["terms.csv"] = to_csv(terms_table(findings.focus.terms))
         files["terms.tex"] = focus.terms_table(findings, findings.focus.terms).latex()
     write_files(out, files)
@@ -92,7 +95,7 @@ def _effects(findings: Findings) -> dict[str, Effects]:
 def _focus(findings: Findings) -> dict[str, Any]:
     if not (own := findings.focus):
         return {}
-    found: dict[str, Any] = {"name": own.name, "by": own.by}
+    found: dict[str, Any] = {"name": own.name, "by": own.by, "row": own.row}
     for stem, effects in _effects(findings).items():
         pairs = zip(effects.rows, effects.table(readings=True).to_dict("records"), strict=True)
         found[stem] = [{"labels": row.labels, **numbers} for row, numbers in pairs]
