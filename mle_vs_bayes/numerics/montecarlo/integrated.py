@@ -5,13 +5,14 @@ All use the same pattern of points, so their errors largely cancel in a ratio.
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 from scipy.interpolate import CubicHermiteSpline, KroghInterpolator
 
 from mle_vs_bayes.numerics.log_density import Array, LogDensity, restricted
-from mle_vs_bayes.numerics.montecarlo.adaptation import fit_proposal
+from mle_vs_bayes.numerics.montecarlo.adaptation import PILOT_GROWTH, fit_proposal
 from mle_vs_bayes.numerics.montecarlo.evidence import (
     LogIntegral,
     importance_sample,
@@ -30,6 +31,13 @@ LONGEST_LOG_STEP = 4.0
 MOST_REFINEMENTS = 20
 # A proposal with this effective share is not worth fitting again.
 GOOD_SHARE = 0.4
+# A walk with no need to arrive gives up this far below its start: 37 SDs out on a normal curve.
+DEEPEST = 700.0
+# Rounds of halving every interval whose splines part by more than the first of these, near the
+# peak, or the second, far from it. An interval that ends up beyond the third is not known.
+HALVINGS, FINE_GAP, COARSE_GAP, WORST_GAP = 6, 0.004, 0.025, 0.05
+# Nor is a section with a larger Monte Carlo error in its log.
+WORST_MCSE = 0.08
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,20 @@ class IntegratedDensity:
             slopes.append(KroghInterpolator(self.nodes[near] - node, self.logs[near]).derivative(0))
         return CubicHermiteSpline(self.nodes, self.logs, slopes)
 
+    def gaps(self) -> Array:
+        """Return how far splines of two orders part in each interval, which bounds their error."""
+        thirds = (2 * self.nodes[:-1] + self.nodes[1:]) / 3, (self.nodes[1:] + self.nodes[:-1]) / 2
+        return np.abs(self.spline(5)(thirds) - self.spline(3)(thirds)).max(axis=0)
+
+    def depths(self) -> Array:
+        """Return how far each interval's higher end lies below the peak."""
+        return self.logs.max() - np.maximum(self.logs[1:], self.logs[:-1])
+
+    def part(self, first: int, last: int) -> Self | None:
+        """Return the curve from one node to another, unless they are too few for a spline."""
+        nodes, logs = self.nodes[first : last + 1], self.logs[first : last + 1]
+        return replace(self, nodes=nodes, logs=logs) if len(nodes) >= 5 else None
+
     def grid(self) -> Array:
         """Return values that are close enough together to integrate over."""
         steps = np.arange(200 * (len(self.nodes) - 1) + 1) / 200
@@ -98,7 +120,8 @@ class Sections:
     """Integrates a density over all but its coordinate `index`, which has the range of `scale`.
 
     `draws` lie roughly where its mass does. Positions are
-    on the scale, and each section starts from the nearest ones before it.
+    on the scale, and each section starts from the nearest ones before it. `budget` is the number
+    of evaluations that are left to spend.
     """
 
     logp: LogDensity
@@ -107,38 +130,73 @@ class Sections:
     draws: Array
     count: int
     seed: int
+    budget: float = np.inf
     found: dict[float, Section] = field(default_factory=dict)
+
+    @property
+    def centre(self) -> float:
+        return float(self.scale.forward(np.median(self.draws[:, self.index])))
 
     def trace(self, through: float, width: float) -> IntegratedDensity | None:
         """Follow both sides from the draws, and on past one position. None if that fails.
 
         `width` is about a standard error, on the scale.
         """
-        centre = float(self.scale.forward(np.median(self.draws[:, self.index])))
-        traced = all(self._walk(centre, side, through, width) for side in (-1, 1))
+        traced = all(self._walk(side, through, width) for side in (-1, 1))
         if not traced or len(self.found) < 4:
             return None
         for _ in range(MOST_REFINEMENTS):
             curve = self._curve()
-            # Splines of two orders part most where another node is needed most.
             middles = (curve.nodes[1:] + curve.nodes[:-1]) / 2
-            thirds = (2 * curve.nodes[:-1] + curve.nodes[1:]) / 3, middles
-            gaps = np.abs(curve.spline(5)(thirds) - curve.spline(3)(thirds)).max(axis=0)
-            depths = curve.logs.max() - np.maximum(curve.logs[1:], curve.logs[:-1])
-            doubts = gaps / (1 + depths)
+            doubts = curve.gaps() / (1 + curve.depths())
             if doubts.max() < 1e-3 + curve.mcse:
                 break
             if self._add(middles[np.argmax(doubts)]) is None:
                 return None
         return self._curve()
 
+    def cover(self, lower: float, upper: float, width: float) -> IntegratedDensity | None:
+        """Follow both sides from the draws, on past two positions, and keep what is well known.
+
+        Unlike a `trace`, it is accurate in the tails' slopes, and ends wherever it no longer is.
+        """
+        self._walk(-1, lower, width, gently=True)
+        self._walk(1, upper, width, gently=True)
+        if len(self.found) < 5:
+            return None
+        tried: set[float] = set()
+        for _ in range(HALVINGS):
+            curve = self._curve()
+            allowed = np.minimum(FINE_GAP * (1 + curve.depths() / 4), COARSE_GAP) + curve.mcse / 2
+            middles = (curve.nodes[1:] + curve.nodes[:-1]) / 2
+            if not (wanted := set(middles[curve.gaps() > allowed].tolist()) - tried):
+                break
+            tried |= wanted
+            for t in sorted(wanted, key=lambda t: abs(t - self.centre)):
+                self._add(t)
+        return self._well_known()
+
+    def _well_known(self) -> IntegratedDensity | None:
+        """Return the stretch around the draws in which every section and interval is accurate."""
+        curve = self._curve()
+        sections = (self.found[t].integral for t in curve.nodes)
+        noisy = np.array([not (one and one.mcse <= WORST_MCSE) for one in sections])
+        poor = np.flatnonzero((curve.gaps() > WORST_GAP) | noisy[1:] | noisy[:-1])
+        start = np.searchsorted(curve.nodes, self.centre)
+        first = poor[poor < start].max(initial=-1) + 1
+        return curve.part(first, poor[poor >= start].min(initial=len(curve.nodes)))
+
     def integral_at(self, position: float, count: int) -> LogIntegral | None:
         """Integrate a traced section again with `count` points; for a bound, the outermost."""
         t = float(np.clip(position, min(self.found), max(self.found)))
         return self._integrated(t, self.found[t], count).integral
 
-    def _walk(self, centre: float, side: int, through: float, width: float) -> bool:
-        """Add sections ever further apart, until the density has fallen or has no end."""
+    def _walk(self, side: int, through: float, width: float, *, gently: bool = False) -> bool:
+        """Add sections ever further apart, until the density has fallen or has no end.
+
+        Going `gently`, it shortens its steps down a cliff, and does not follow it to the bottom.
+        """
+        centre = self.centre
         far = FAR_IN_LOGS if self.scale.bounded else FAR_IN_WIDTHS * width
         longest = LONGEST_LOG_STEP if self.scale.bounded else np.inf
         ahead = side * (through - centre) >= 0
@@ -156,12 +214,19 @@ class Sections:
             fall = 0.0 if pending else top - log_integral
             if (fall > DEPTH and abs(t - centre) > 3 * width) or abs(t - centre) > far:
                 return True
+            if gently and len(logs) > 1:
+                if logs[0] - log_integral > DEEPEST:
+                    return False
+                steepness = (logs[-2] - log_integral) / (DEPTH / 3 + (max(logs) - log_integral) / 3)
+                step /= max(1.7 * steepness, 1)
             t = through if pending and abs(through - t) < 1.3 * step else t + side * step
             step = min(1.7 * step, longest)
         return fall > DEPTH / 2
 
     def _add(self, t: float) -> float | None:
         """Return the log integral of the section at a position, or None if it is not reliable."""
+        if t not in self.found and self.budget < self.count:
+            return None
         section = self.found.get(t) or self._integrated(t, self._framed(t), self.count)
         if section.integral is None:
             return None
@@ -200,6 +265,7 @@ class Sections:
         frame, value, size = start.frame, self.scale.backward(t), start.frame.centre.size
 
         def target(others: Array) -> Array:
+            self.budget -= len(others)
             return self.logp.logp_many(np.insert(others, self.index, value, axis=1))
 
         if not size:
@@ -207,7 +273,8 @@ class Sections:
             return replace(start, integral=LogIntegral(logp, 0.0) if logp > -np.inf else None)
         proposal = start.proposal
         sample = importance_sample(target, frame, proposal, count, self.seed)
-        if not (sample.reliable and sample.share > min(GOOD_SHARE, 0.7 * start.share)):
+        stale = not (sample.reliable and sample.share > min(GOOD_SHARE, 0.7 * start.share))
+        if stale and self.budget > sum(PILOT_GROWTH) * (300 + 30 * size):
             rng, origin = np.random.default_rng(self.seed), np.zeros(size)
             fitted, _ = fit_proposal(
                 lambda u: target(frame.located(u)), origin, np.eye(size), rng, GOOD_SHARE

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import stats
 
 from mle_vs_bayes.errors import InputError
-from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.hypotheses.default_tests import DefaultTest, default_test
@@ -14,6 +13,7 @@ from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
 from mle_vs_bayes.fit.evidence.hypotheses.one_parameter import (
     IntegratedLikelihood,
     integrated_likelihood,
+    obstacle_to_other_priors,
     own_log_prior,
     prior_support,
 )
@@ -22,7 +22,6 @@ from mle_vs_bayes.fit.evidence.hypotheses.sceptics import POINTS, NormalPriors
 from mle_vs_bayes.fit.evidence.normalisation import unnormalised
 from mle_vs_bayes.fit.evidence.notes import noted
 from mle_vs_bayes.fit.evidence.regression import Regression
-from mle_vs_bayes.fit.model.transforms import is_tied
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.montecarlo.evidence import LogIntegral
 from mle_vs_bayes.results.hypotheses import DefaultPrior, HypothesisTest
@@ -50,7 +49,7 @@ def complete_test(fitted: Fitted, started: LikelihoodTest) -> HypothesisTest:
     test = _with_direction(test, fitted, null)
     # A derived row can have a value both as a limit and at ordinary points.
     test = replace(test, at_bound=test.at_bound and min(test.prob_above, test.prob_below) == 0)
-    if obstacle := _obstacle(fitted, null):
+    if obstacle := obstacle_to_other_priors(fitted, null):
         return noted(test, notes.NO_CURVE if test.default else obstacle)
 
     lower, upper = prior_support(fitted, null)
@@ -172,26 +171,6 @@ def _with_direction(test: HypothesisTest, fitted: Fitted, null: Null) -> Hypothe
         prob_below=float(np.average(values < null.value, weights=weights)),
         from_draws=weights is None,
     )
-
-
-def _obstacle(fitted: Fitted, null: Null) -> str:
-    """Say why the row's prior can be neither fixed nor replaced, or nothing if it can."""
-    likelihood, variable = fitted.pipeline.likelihood, null.quantity.variable
-    model = likelihood.factors.model
-    if not set(null.quantity.inputs).isdisjoint(likelihood.latent):
-        return notes.LATENT
-    if variable not in likelihood.factors.values:
-        return notes.DERIVED
-    if is_tied(model, model[variable]):
-        return notes.TIED
-    priors = fitted.pipeline.priors
-    name, factors = priors.locate(variable, null.quantity.index)[0], priors.factors
-    for potential, term in factors.prior_terms.items():
-        if potential not in factors.values and name in inputs_of([term], factors.values):
-            return notes.RESHAPED.format(potential)
-    if fitted.obstacle:
-        return f"{fitted.obstacle} So there is no Bayes factor and no tipping point."
-    return ""
 
 
 def _checked(

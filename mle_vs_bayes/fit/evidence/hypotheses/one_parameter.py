@@ -12,20 +12,23 @@ import pytensor.tensor as pt
 
 from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
 from mle_vs_bayes.fit.backend.graphs import inputs_of
+from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.budget import QUOTED, points_for
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
 from mle_vs_bayes.fit.model.priors.draws import joined_draws
 from mle_vs_bayes.fit.model.quantities import Quantity
+from mle_vs_bayes.fit.model.transforms import is_tied
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.montecarlo.evidence import LogIntegral
-from mle_vs_bayes.numerics.montecarlo.integrated import Scale, Sections
+from mle_vs_bayes.numerics.montecarlo.integrated import IntegratedDensity, Scale, Sections
 
 # Enough draws to shape the first proposal.
 DRAWS_USED = 400
 # The cells of a grid, on each side of the null and across the draws. A sum over them is cheap.
 CELLS = 3000
+_PLAIN = Scale(-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,14 @@ class GridPosterior:
         return min(float(shares[below].sum()), 1.0), min(float(shares[~below].sum()), 1.0)
 
     def quantiles(self, shares: Array) -> Array:
-        below = np.cumsum(np.exp(self.log_masses - self.log_evidence))
-        return np.interp(shares, np.append(0.0, below), self.values)
+        return np.interp(shares, self._below, self.values)
+
+    def cdf(self, values: Array) -> Array:
+        return np.interp(values, self.values, self._below)
+
+    @property
+    def _below(self) -> Array:
+        return np.append(0.0, np.cumsum(np.exp(self.log_masses - self.log_evidence)))
 
 
 @dataclass(frozen=True)
@@ -75,26 +84,38 @@ def integrated_likelihood(
 
     Other parameters can be made `flat`, or `flat_in_log`, in place of their own priors.
     """
-    density, index = _without_its_prior(fitted, null, flat, flat_in_log)
-    scale, count = Scale(null.lower, null.upper), points_for(density)
-    draws, own = _placed(fitted, density), fitted.draws.quantities[..., null.position].ravel()
-    logp, seed = density.sum_over_states(), fitted.pipeline.settings.seed
-    sections = Sections(logp, index, scale, draws, count, seed)
-    estimate = fitted.mle.result.estimates[null.position]
-
-    def width(on: Scale) -> float:
-        """The wider of the two fits, since a prior may be far narrower than the likelihood."""
-        ends = on.forward(
-            np.array([np.quantile(own, [0.025, 0.975]), [estimate.lower, estimate.upper]])
-        )
-        return float(np.max(np.nan_to_num(np.diff(ends), posinf=0)) / 4)
-
-    position = float(scale.forward(null.value))
-    curve = sections.trace(position, width(scale))
-    at_null = curve and sections.integral_at(position, QUOTED * count)
+    sections = sections_of(fitted, null, flat, flat_in_log)
+    position = float(sections.scale.forward(null.value))
+    curve = sections.trace(position, standard_error(fitted, null, sections.scale))
+    at_null = curve and sections.integral_at(position, QUOTED * sections.count)
     if not (curve and at_null):
         return None
-    unit = width(Scale(-np.inf, np.inf))
+    values, unit = grid_for(fitted, null, curve), standard_error(fitted, null)
+    middles = (values[1:] + values[:-1]) / 2
+    return IntegratedLikelihood(values, middles, curve(middles), curve.mcse, at_null, unit)
+
+
+def sections_of(
+    fitted: Fitted, null: Null, flat: Sequence[Quantity] = (), flat_in_log: Sequence[Quantity] = ()
+) -> Sections:
+    """Return what integrates the other parameters out at any value of the row."""
+    density, index = _without_its_prior(fitted, null, flat, flat_in_log)
+    scale, draws = Scale(null.lower, null.upper), _placed(fitted, density)
+    logp, seed = density.sum_over_states(), fitted.pipeline.settings.seed
+    return Sections(logp, index, scale, draws, points_for(density), seed)
+
+
+def standard_error(fitted: Fitted, null: Null, on: Scale = _PLAIN) -> float:
+    """The wider of the two fits', since a prior may be far narrower than the likelihood."""
+    own = np.quantile(fitted.draws.quantities[..., null.position], [0.025, 0.975])
+    estimate = fitted.mle.result.estimates[null.position]
+    ends = on.forward(np.array([own, [estimate.lower, estimate.upper]]))
+    return float(np.max(np.nan_to_num(np.diff(ends), posinf=0)) / 4)
+
+
+def grid_for(fitted: Fitted, null: Null, curve: IntegratedDensity) -> Array:
+    """Return the edges of cells that resolve the curve, the draws and any prior at the null."""
+    own, unit = fitted.draws.quantities[..., null.position].ravel(), standard_error(fitted, null)
     # Cells widen from the null, so that a sceptic's prior of any SD spans many of them.
     distances = np.geomspace(
         1e-7 * min(unit, own.std()), 1e4 * (unit + np.ptp([*own, null.value])), CELLS
@@ -106,9 +127,27 @@ def integrated_likelihood(
         prior_support(fitted, null),
     ]
     values = np.unique(np.clip(np.concatenate(marks), null.lower, null.upper))
-    values = values[np.isfinite(values)]
-    middles = (values[1:] + values[:-1]) / 2
-    return IntegratedLikelihood(values, middles, curve(middles), curve.mcse, at_null, unit)
+    return values[np.isfinite(values)]
+
+
+def obstacle_to_other_priors(fitted: Fitted, null: Null) -> str:
+    """Say why the row's prior can be neither fixed nor replaced, or nothing if it can."""
+    likelihood, variable = fitted.pipeline.likelihood, null.quantity.variable
+    model = likelihood.factors.model
+    if not set(null.quantity.inputs).isdisjoint(likelihood.latent):
+        return notes.LATENT
+    if variable not in likelihood.factors.values:
+        return notes.DERIVED
+    if is_tied(model, model[variable]):
+        return notes.TIED
+    priors = fitted.pipeline.priors
+    name, factors = priors.locate(variable, null.quantity.index)[0], priors.factors
+    for potential, term in factors.prior_terms.items():
+        if potential not in factors.values and name in inputs_of([term], factors.values):
+            return notes.RESHAPED.format(potential)
+    if fitted.obstacle:
+        return f"{fitted.obstacle} So there is no Bayes factor and no tipping point."
+    return ""
 
 
 def own_log_prior(fitted: Fitted, null: Null, values: Array) -> Array | None:
