@@ -16,6 +16,7 @@ from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.effects.means import Means
 from mle_vs_bayes.fit.effects.terms import term_tests
 from mle_vs_bayes.fit.evidence.fitted import Fitted
+from mle_vs_bayes.fit.evidence.movable_prior import movable_prior
 from mle_vs_bayes.fit.joining import Joined, check_unchanged, join
 from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.adapters.prior_objects import PriorLike
@@ -315,11 +316,20 @@ class Comparison:
                 findings = replace(findings, curves=curve_views(predictions, str(x), by))
         return plot(findings, self._draws, var_names, kind)
 
+    @cached_property
+    def _reported(self) -> Findings:
+        """The findings with the curve on which a page moves the prior, which nothing else needs."""
+        findings, joined = self.findings, self._joined
+        if findings.movable_prior or not (joined and joined.fitted.draws.parameters):
+            return findings
+        with fitting():
+            return replace(findings, movable_prior=movable_prior(joined.fitted, findings))
+
     def save(self, out: str | Path, predictions: pd.DataFrame | None = None) -> None:
         """Write the report and every export to a folder."""
         from mle_vs_bayes.render.comparison.exports import save
 
-        save(self.findings, with_recipe(self.idata, self._recipe), Path(out), predictions)
+        save(self._reported, with_recipe(self.idata, self._recipe), Path(out), predictions)
 
     def __repr__(self) -> str:
         from mle_vs_bayes.render.comparison.terminal import as_text

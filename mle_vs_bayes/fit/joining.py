@@ -133,6 +133,7 @@ def join(
             focus = complete_focus(focus, predictions, fitted, prior, fits.findings)
         curves = default_views(predictions, focus) if predictions else ()
     findings = replace(fits.findings, tests=tuple(tests), focus=focus, curves=curves)
+    findings = replace(findings, movable_prior=None)
     if not (curves or findings.distributions):
         draws = draws_in(fits.tree, "posterior", main.likelihood.factors)
         trusted = draws if findings.posterior.sampling.status == "ok" else {}

@@ -15,6 +15,7 @@ from mle_vs_bayes.results import Floats
 from mle_vs_bayes.results.fit_checks import FitChecks
 from mle_vs_bayes.results.hierarchy import Hierarchy
 from mle_vs_bayes.results.hypotheses import HypothesisTest, PValue
+from mle_vs_bayes.results.movable_prior import MovablePrior
 
 type Status = Literal[
     "ok", "approximate", "boundary", "infinite", "unidentified", "latent", "unsupported", "failed"
@@ -469,6 +470,7 @@ class Findings:
     hierarchy: Hierarchy | None = None
     tests: tuple[HypothesisTest, ...] = ()
     focus: Focus | None = None
+    movable_prior: MovablePrior | None = None  # Traced when a report is saved.
 
     def summary(self, posterior: Posterior | None = None) -> pd.DataFrame:
         """Return the summary table, for the main posterior or one of `alternatives`."""

@@ -10,6 +10,7 @@ from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.hierarchy import hierarchy_blocks
 from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_blocks
 from mle_vs_bayes.render.comparison.misfit import misfit_blocks
+from mle_vs_bayes.render.comparison.movable_prior import prior_control
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
     featured,
@@ -100,6 +101,7 @@ def _answer(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]
     for p in featured([p for p in rows if p.estimate.discrete], 3):
         if 0 < len(p.estimate.likelihood.x) <= MOST_VALUES_TABLED:
             yield tables.discrete_table(p, findings.mle)
+    yield from filter(None, [prior_control(findings)])
     yield from provenance.source(about)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import compress, groupby
 from typing import ClassVar, Literal
 
+from mle_vs_bayes.render.page.prior_control import PriorControl
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.render.page.theme import Mark
 
@@ -103,7 +104,7 @@ class Figure:
     paired: bool = False
 
 
-type Block = Paragraph | Verdict | Code | Table | Figure
+type Block = Paragraph | Verdict | Code | Table | Figure | PriorControl
 
 
 @dataclass(frozen=True)
