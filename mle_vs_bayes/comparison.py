@@ -68,7 +68,7 @@ class Comparison:
         return cls(joined.findings, joined.tree, joined.recipe, joined.predictions, joined)
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = {name: vars(self)[name] for name in ("findings", "_predictions")}
+        kept = {"findings": self._reported, "_predictions": self._predictions}
         # Priors that are objects may not pickle, so the recipe goes as it would be saved.
         recipe = self._recipe and Recipe.from_dataset(self._recipe.to_dataset())
         return {**kept, "_draws": self.idata, "_recipe": recipe, "_joined": None, "_means": {}}

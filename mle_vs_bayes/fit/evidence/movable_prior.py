@@ -1,10 +1,13 @@
 """Trace the focus's integrated likelihood far enough for a reader to move its prior."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy import stats
 
 from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.evidence.budget import LEAST_POINTS
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null, read_nulls
@@ -16,6 +19,7 @@ from mle_vs_bayes.fit.evidence.hypotheses.one_parameter import (
     prior_support,
     sections_of,
     standard_error,
+    without_its_prior,
 )
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.montecarlo.integrated import IntegratedDensity
@@ -25,6 +29,8 @@ from mle_vs_bayes.results.movable_prior import MovablePrior
 # The whole curve is rationed to this many evaluations of one observation's density, and to this
 # many points.
 BUDGET, MOST_EVALUATIONS = 3e8, 100_000
+# Each section climbs to its mode, which with more coordinates takes longer than the whole fit.
+MOST_COORDINATES = 100
 # The sections that a curve usually needs, and the fewest that could do.
 USUAL_SECTIONS, LEAST_SECTIONS = 30, 12
 # The work of a group integral that is not exact: to find its mode, and for each row and node.
@@ -33,6 +39,8 @@ MODE_COST, NODE_COST = 40_000, 3
 RIVAL_MARGIN = 15.0
 # The sections share their points, so a ratio of two needs fewer than either would alone.
 MOST_POINTS = 512
+# A parameter's correlation with a derived row, as a share of the strongest.
+CLOSELY = 0.6
 # In widths of the wider interval: the room beside the intervals, and the furthest null to show.
 ROOM, FURTHEST_NULL = 0.75, 6.0
 BINS = 400
@@ -45,19 +53,19 @@ _SHARES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
 
 def movable_prior(fitted: Fitted, findings: Findings) -> MovablePrior | None:
     """Return None unless the curve can be traced within the budget, and agrees with the draws."""
-    if (row := _focus(fitted, findings)) is None:
+    row = _row(fitted, findings)
+    # Without the row's own prior as a curve, nothing could be held against the draws.
+    if not (row and (log_prior := own_log_prior(fitted, row))):
         return None
     own = fitted.draws.quantities[..., row.position].ravel()
     window, null = _window(findings, row)
-    if (curve := _traced(fitted, row, window)) is None:
+    if (curve := _traced(fitted, row, window, log_prior)) is None:
         return None
 
     edges = np.linspace(*window, BINS + 1)
     values = np.union1d(grid_for(fitted, row, curve), edges)
     middles, log_widths = (values[1:] + values[:-1]) / 2, np.log(np.diff(values))
-    log_prior = own_log_prior(fitted, row, middles)
-    assert log_prior is not None
-    prior = GridPosterior(values, log_prior + log_widths)
+    prior = GridPosterior(values, log_prior(middles) + log_widths)
     posterior = GridPosterior(values, prior.log_masses + curve(middles))
     levels_off = np.abs(curve.logs[[0, -1]] - curve.logs[[1, -2]]) < LEVEL
     known = curve.scale.backward(np.where(levels_off, [-np.inf, np.inf], curve.nodes[[0, -1]]))
@@ -87,13 +95,13 @@ def movable_prior(fitted: Fitted, findings: Findings) -> MovablePrior | None:
     )
 
 
-def _focus(fitted: Fitted, findings: Findings) -> Null | None:
-    """Return the focus at its posterior median, if its prior alone can be swapped for another."""
+def _row(fitted: Fitted, findings: Findings) -> Null | None:
+    """Return the row to move, at its posterior median, if its prior alone can be swapped."""
     likelihood, mle = fitted.pipeline.likelihood, fitted.mle
     rows = [quantity.name for quantity in likelihood.quantities]
     if not (findings.focus and findings.focus.row in rows) or fitted.obstacle:
         return None
-    position = rows.index(findings.focus.row)
+    position = _parameter_behind(fitted, rows.index(findings.focus.row))
     approximate = mle.hierarchy and not mle.hierarchy.integration.accurate
     if approximate or not mle.unique or mle.result.estimates[position].discrete:
         return None
@@ -104,12 +112,22 @@ def _focus(fitted: Fitted, findings: Findings) -> Null | None:
         (row,) = read_nulls(likelihood, {rows[position]: median})
     except InputError:  # The draws lie in a mirror image of the likelihood's range.
         return None
-    # Without the row's own prior as a curve, nothing could be held against the draws.
-    if own_log_prior(fitted, row, np.array([median])) is None:
-        return None
     # A rate that is meant to be positive may be defined a little way past 0, as far as a pole.
     positive = np.isfinite(row.lower) and row.lower < 0 == prior_support(fitted, row)[0]
     return replace(row, lower=0.0) if positive else row
+
+
+def _parameter_behind(fitted: Fitted, position: int) -> int:
+    """A derived row has no prior of its own, so take the last parameter that it follows closely."""
+    quantities, draws = fitted.pipeline.likelihood.quantities, fitted.draws.quantities
+    own = quantities[position]
+    inputs = [i for i, q in enumerate(quantities) if q.variable in own.inputs]
+    if position in inputs or not inputs:
+        return position
+    ranks = stats.rankdata(draws[..., [position, *inputs]].reshape(-1, len(inputs) + 1), axis=0)
+    ties = np.nan_to_num(np.abs(np.corrcoef(ranks.T)[0, 1:]))
+    # Two groups may be as close as each other, and the draws' noise should not choose.
+    return inputs[np.flatnonzero(ties >= CLOSELY * ties.max())[-1]]
 
 
 def _window(findings: Findings, row: Null) -> tuple[tuple[float, float], float]:
@@ -134,28 +152,39 @@ def _window(findings: Findings, row: Null) -> tuple[tuple[float, float], float]:
     return (lower, upper), null
 
 
-def _traced(fitted: Fitted, row: Null, window: tuple[float, float]) -> IntegratedDensity | None:
-    budget = min(BUDGET / _cost(fitted), MOST_EVALUATIONS)
-    if budget < LEAST_SECTIONS * LEAST_POINTS:
+def _traced(
+    fitted: Fitted, row: Null, window: tuple[float, float], log_prior: Callable[[Array], Array]
+) -> IntegratedDensity | None:
+    density, budget = fitted.pipeline.density, min(BUDGET / _cost(fitted), MOST_EVALUATIONS)
+    if budget < LEAST_SECTIONS * LEAST_POINTS or density.space.size > MOST_COORDINATES:
         return None
+    name = density.priors.locate(row.quantity.variable, row.quantity.index)[0]
+    ends = [row.lower, row.upper, *prior_support(fitted, row)]
+    if np.isinf(ends).all() and density.space.transforms[name] is None:
+        # Dividing the prior out spares the making of another density, which is most of the work.
+        sections = replace(sections_of(fitted, row, density), without=log_prior)
+    else:
+        sections = sections_of(fitted, row, density := without_its_prior(fitted, row))
     count = 2 ** int(np.log2(np.clip(budget / USUAL_SECTIONS, LEAST_POINTS, MOST_POINTS)))
-    sections = replace(sections_of(fitted, row), count=count, budget=budget)
+    sections = replace(sections, count=count, budget=budget)
     inside = np.array([1, -1]) * np.ptp(window) / BINS
     lower, upper = sections.scale.forward(window + inside).tolist()
-    curve = sections.cover(lower, upper, standard_error(fitted, row, sections.scale))
-    return curve and _above_rivals(curve, fitted)
+    if (curve := sections.cover(lower, upper, standard_error(fitted, row, sections.scale))) is None:
+        return None
+    missed = [p for p in fitted.mle.points[1:] if not sections.passes_through(density.place(p))]
+    return _above_rivals(curve, fitted, missed) if missed else curve
 
 
-def _above_rivals(curve: IntegratedDensity, fitted: Fitted) -> IntegratedDensity | None:
-    """Keep the stretch that is well above any other peak, whose mass the sections would miss."""
+def _above_rivals(
+    curve: IntegratedDensity, fitted: Fitted, rivals: list[Values]
+) -> IntegratedDensity | None:
+    """Keep the stretch that is well above the other peaks, whose mass the sections have missed."""
     likelihood = fitted.pipeline.likelihood
-    if len(fitted.mle.points) < 2:
-        return curve
     best, *others = (
         likelihood.logp(likelihood.space.state_of(point)).value(
             likelihood.space.unconstrain_inside(point)
         )
-        for point in fitted.mle.points
+        for point in (fitted.mle.points[0], *rivals)
     )
     high = np.flatnonzero(curve.logs - curve.logs.max() > max(others) - best + RIVAL_MARGIN)
     return curve.part(high[0], high[-1]) if high.size else None
@@ -166,7 +195,8 @@ def _cost(fitted: Fitted) -> float:
     cost, hierarchy = fitted.pipeline.density.cost, fitted.mle.hierarchy
     if np.isfinite(cost) or hierarchy is None:
         return cost
-    return MODE_COST + NODE_COST * fitted.mle.result.observations * (hierarchy.integration.nodes + 5)
+    passes = hierarchy.integration.nodes + 5
+    return MODE_COST + NODE_COST * passes * fitted.mle.result.observations
 
 
 def _agree(posterior: GridPosterior, draws: Array, ess: float) -> bool:

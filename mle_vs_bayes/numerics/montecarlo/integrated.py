@@ -4,6 +4,7 @@ Each cross-section is integrated around its own mode, so the far tail is as accu
 All use the same pattern of points, so their errors largely cancel in a ratio.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -119,9 +120,9 @@ class IntegratedDensity:
 class Sections:
     """Integrates a density over all but its coordinate `index`, which has the range of `scale`.
 
-    `draws` lie roughly where its mass does. Positions are
-    on the scale, and each section starts from the nearest ones before it. `budget` is the number
-    of evaluations that are left to spend.
+    `draws` lie roughly where its mass does. Positions are on the scale, and each section starts
+    from the nearest ones before it. `budget` is the number of evaluations that are left to spend.
+    `without` is the log of a factor, in that coordinate alone, to divide the density by.
     """
 
     logp: LogDensity
@@ -131,6 +132,7 @@ class Sections:
     count: int
     seed: int
     budget: float = np.inf
+    without: Callable[[Array], Array] = np.zeros_like
     found: dict[float, Section] = field(default_factory=dict)
 
     @property
@@ -183,8 +185,18 @@ class Sections:
         noisy = np.array([not (one and one.mcse <= WORST_MCSE) for one in sections])
         poor = np.flatnonzero((curve.gaps() > WORST_GAP) | noisy[1:] | noisy[:-1])
         start = np.searchsorted(curve.nodes, self.centre)
-        first = poor[poor < start].max(initial=-1) + 1
-        return curve.part(first, poor[poor >= start].min(initial=len(curve.nodes)))
+        first = int(poor[poor < start].max(initial=-1)) + 1
+        return curve.part(first, int(poor[poor >= start].min(initial=len(curve.nodes))))
+
+    def passes_through(self, x: Array) -> bool:
+        """Is a point on the hill that the sections have followed, and not on one beside it?"""
+        t, free = float(self.scale.forward(x[self.index])), np.arange(x.size) != self.index
+        if not min(self.found) < t < max(self.found):
+            return False
+        if not free.any():
+            return True
+        mode = newton(restricted(self.logp, x, free)[0], x[free], steps=40)[0]
+        return bool(np.linalg.norm(self._framed(t).frame.standardised(mode[None])) < 1)
 
     def integral_at(self, position: float, count: int) -> LogIntegral | None:
         """Integrate a traced section again with `count` points; for a bound, the outermost."""
@@ -263,14 +275,15 @@ class Sections:
     def _integrated(self, t: float, start: Section, count: int) -> Section:
         """Weigh points around the section, and fit a new proposal if the last has gone stale."""
         frame, value, size = start.frame, self.scale.backward(t), start.frame.centre.size
+        factor = self.without(np.atleast_1d(value))
 
         def target(others: Array) -> Array:
             self.budget -= len(others)
-            return self.logp.logp_many(np.insert(others, self.index, value, axis=1))
+            return self.logp.logp_many(np.insert(others, self.index, value, axis=1)) - factor
 
         if not size:
             logp = float(target(np.zeros((1, 0)))[0])
-            return replace(start, integral=LogIntegral(logp, 0.0) if logp > -np.inf else None)
+            return replace(start, integral=LogIntegral(logp, 0.0) if np.isfinite(logp) else None)
         proposal = start.proposal
         sample = importance_sample(target, frame, proposal, count, self.seed)
         stale = not (sample.reliable and sample.share > min(GOOD_SHARE, 0.7 * start.share))

@@ -118,9 +118,10 @@ def _place(window: Window, value: float) -> float:
 
 def _bar(window: Window, lower: float, upper: float, at: float = math.nan) -> Bar:
     marked = window[0] <= at <= window[1]
-    classes = {"runs-left": lower < window[0], "runs-right": upper > window[1], "unmarked": not marked}
-    places = (_place(window, value) for value in (lower, at if marked else lower, upper))
-    return Bar(*places, " ".join(key for key, holds in classes.items() if holds))
+    hidden = {"runs-left": lower < window[0], "runs-right": upper > window[1]}
+    classes = [key for key, holds in (hidden | {"unmarked": not marked}).items() if holds]
+    start, middle, end = (_place(window, x) for x in (lower, at if marked else lower, upper))
+    return Bar(start, middle, end, " ".join(classes))
 
 
 def _points(masses: ArrayLike, top: float) -> str:

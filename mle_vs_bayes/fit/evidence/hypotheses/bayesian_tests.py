@@ -58,7 +58,8 @@ def complete_test(fitted: Fitted, started: LikelihoodTest) -> HypothesisTest:
     if fitted.pipeline.likelihood.factors.is_discrete(null.quantity.inputs):
         test = noted(test, notes.DISCRETE_TIPPING)
     elif curve := integrated_likelihood(fitted, null):
-        own = own_log_prior(fitted, null, curve.middles)
+        log_prior = own_log_prior(fitted, null)
+        own = log_prior(curve.middles) if log_prior else None
         test, curve = _checked(test, fitted, curve, own)
     if prior and regression.has_given_priors:
         test = _integrated(test, prior, started, curve)

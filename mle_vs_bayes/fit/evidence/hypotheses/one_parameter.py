@@ -3,7 +3,7 @@
 Any prior can then be tried on that parameter by a sum over a grid, with no more sampling.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -84,7 +84,7 @@ def integrated_likelihood(
 
     Other parameters can be made `flat`, or `flat_in_log`, in place of their own priors.
     """
-    sections = sections_of(fitted, null, flat, flat_in_log)
+    sections = sections_of(fitted, null, without_its_prior(fitted, null, flat, flat_in_log))
     position = float(sections.scale.forward(null.value))
     curve = sections.trace(position, standard_error(fitted, null, sections.scale))
     at_null = curve and sections.integral_at(position, QUOTED * sections.count)
@@ -95,14 +95,12 @@ def integrated_likelihood(
     return IntegratedLikelihood(values, middles, curve(middles), curve.mcse, at_null, unit)
 
 
-def sections_of(
-    fitted: Fitted, null: Null, flat: Sequence[Quantity] = (), flat_in_log: Sequence[Quantity] = ()
-) -> Sections:
-    """Return what integrates the other parameters out at any value of the row."""
-    density, index = _without_its_prior(fitted, null, flat, flat_in_log)
-    scale, draws = Scale(null.lower, null.upper), _placed(fitted, density)
+def sections_of(fitted: Fitted, null: Null, density: LogPosterior) -> Sections:
+    """Return what integrates the other parameters out of a density, at any value of the row."""
+    name, element = density.priors.locate(null.quantity.variable, null.quantity.index)
+    index, scale = density.space.slices[name].start + element, Scale(null.lower, null.upper)
     logp, seed = density.sum_over_states(), fitted.pipeline.settings.seed
-    return Sections(logp, index, scale, draws, points_for(density), seed)
+    return Sections(logp, index, scale, _placed(fitted, density), points_for(density), seed)
 
 
 def standard_error(fitted: Fitted, null: Null, on: Scale = _PLAIN) -> float:
@@ -150,20 +148,24 @@ def obstacle_to_other_priors(fitted: Fitted, null: Null) -> str:
     return ""
 
 
-def own_log_prior(fitted: Fitted, null: Null, values: Array) -> Array | None:
-    """Return the row's own prior at some values, or None if it depends on other parameters."""
+def own_log_prior(fitted: Fitted, null: Null) -> Callable[[Array], Array] | None:
+    """Return the row's own prior as a function, or None if it depends on other parameters."""
     priors = fitted.pipeline.priors
     factors = priors.factors
     name, element = priors.locate(null.quantity.variable, null.quantity.index)
     term, start = factors.prior_terms[name], factors.start[name]
     if inputs_of([term], factors.values) not in ([name], []):
         return None
-    points = np.tile(start.ravel(), (len(values), 1))
-    points[:, element] = values
     evaluate = vectorize_over_draws([term.ravel()[element]], {name: factors.values[name]})
-    (logs,) = evaluate({name: points.reshape(-1, *start.shape)}, factors.data)
     lower, upper = prior_support(fitted, null)
-    return np.where((lower < values) & (values < upper) & np.isfinite(logs), logs, -np.inf)
+
+    def log_prior(values: Array) -> Array:
+        points = np.tile(start.ravel(), (len(values), 1))
+        points[:, element] = values
+        (logs,) = evaluate({name: points.reshape(-1, *start.shape)}, factors.data)
+        return np.where((lower < values) & (values < upper) & np.isfinite(logs), logs, -np.inf)
+
+    return log_prior
 
 
 def prior_support(fitted: Fitted, null: Null) -> tuple[float, float]:
@@ -171,19 +173,18 @@ def prior_support(fitted: Fitted, null: Null) -> tuple[float, float]:
     return fitted.pipeline.density.space.bounds(*place) or (-np.inf, np.inf)
 
 
-def _without_its_prior(
-    fitted: Fitted, null: Null, flat: Sequence[Quantity], flat_in_log: Sequence[Quantity]
-) -> tuple[LogPosterior, int]:
-    """Return the density without the row's prior, and the coordinate that is the row itself."""
+def without_its_prior(
+    fitted: Fitted, null: Null, flat: Sequence[Quantity] = (), flat_in_log: Sequence[Quantity] = ()
+) -> LogPosterior:
+    """Return the density without the row's prior, with the row itself as a coordinate."""
     pipeline, quantity = fitted.pipeline, null.quantity
     improper = {row.name: "Flat()" for row in (quantity, *flat, *flat_in_log)}
     priors = pipeline.with_priors({**pipeline.settings.priors, **improper}).priors
-    name, element = priors.locate(quantity.variable, quantity.index)
+    name = priors.locate(quantity.variable, quantity.index)[0]
     factors = copy(priors.factors)
     factors.prior_terms = {n: term for n, term in factors.prior_terms.items() if n != name}
     factors.prior_terms |= {q.variable: -pt.log(factors.values[q.variable]) for q in flat_in_log}
-    density = pipeline.under(replace(priors, factors=factors, untransformed=name)).density
-    return density, density.space.slices[name].start + element
+    return pipeline.under(replace(priors, factors=factors, untransformed=name)).density
 
 
 def _placed(fitted: Fitted, density: LogPosterior) -> Array:
