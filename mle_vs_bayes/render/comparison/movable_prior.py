@@ -55,7 +55,7 @@ def prior_control(findings: Findings) -> PriorControl | None:
         subject=subject,
         axis=(subject[4].upper() + subject[5:] if subject.startswith("the ") else subject)
         + (" (log scale)" if ratio else ""),
-        scale=f", on the log of the {ratio}" if ratio else "",
+        scale=f" on the log of the {ratio}" if ratio else "",
         level=percent(findings.mle.ci_prob),
         last_bin=len(curve.prior) - 1,
         prior=_points(curve.prior, densities),
@@ -66,7 +66,7 @@ def prior_control(findings: Findings) -> PriorControl | None:
         null=null,
         texts=_texts(curve, p, ratio=bool(ratio)),
         option=(before, after),
-        key=repr(plain(p.name)),
+        key=repr(p.name),
         caption="The posterior is the prior times the likelihood, rescaled."
         + (
             ""

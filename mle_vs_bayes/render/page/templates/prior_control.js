@@ -185,7 +185,7 @@
       if (value > 0 && (curve.ratio || lower >= 0)) place = min(place, exponent(value) - 1);
       if (value < upper && !curve.ratio) place = min(place, exponent(upper - value));
       const near = Number.isFinite(place) ? rounded(value, place) : value;
-      const plain = !near || (abs(near) >= 1e-4 && abs(near) < 1e9);
+      const plain = !near || (abs(near) >= 1e-4 && abs(near) < (curve.ratio ? 1e5 : 1e9));
       const text = plain
         ? near.toFixed(clamp(-place, 0, 20) || 0)
         : near.toExponential(clamp(exponent(near) - place, 0, 15) || 0);
@@ -251,7 +251,9 @@
     say("median", texts[2]);
     if (curve.null !== null) say("above", percentage(1 - posterior.cdf(position(curve.null))));
     const [least, most] = curve.confidence.map((end) => Number(end ?? NaN));
-    reveal("moved", "known", (range[1] < least || range[0] > most) && "conflict");
+    // A short confidence interval could miss the range of a prior that suits the data well.
+    const conflict = curve.level >= 0.9 && (range[1] < least || range[0] > most);
+    reveal("moved", "known", conflict && "conflict");
     return range;
   }
 
