@@ -104,7 +104,9 @@
     widest: min(5 * span, upper - lower),
   };
   function suitableFamily() {
-    if (!hasLower && !hasUpper) return normalOnTheScale("Normal", span / 10, 50 * curve.width);
+    // A ratio's prior stops short of widths at which its range would overflow.
+    const widest = min(50 * curve.width, curve.ratio ? max(30, curve.width) : Infinity);
+    if (!hasLower && !hasUpper) return normalOnTheScale("Normal", span / 10, widest);
     if (lower === 0 && !hasUpper) return normalOnTheScale("LogNormal", curve.width, 2.5);
     return lower === 0 && upper === 1 ? beta : truncatedNormal;
   }
