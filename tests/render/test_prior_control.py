@@ -255,7 +255,9 @@ def test_the_curve_is_traced_only_for_a_result_that_is_kept(tmp_path):
 def test_a_derived_focus_moves_the_parameter_behind_it():
     with pm.Model() as model:
         pm.Binomial("y", [295, 307, 50], pm.Beta("p", 1, 1, shape=3), observed=[27, 52, 9])
-    assert as_saved(mvb.compare(model, derived={"d": "p[1] - p[0]"})).movable_prior.row == "p[1]"
+    block = prior_control(as_saved(mvb.compare(model, derived={"d": "p[1] - p[0]"})))
+    assert block.key == "'p[1]'"
+    assert "rests on" in block.caption
 
 
 def joint_prior():

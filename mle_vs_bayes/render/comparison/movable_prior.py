@@ -7,12 +7,14 @@ import shlex
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mle_vs_bayes.render.comparison.naming import row_words
 from mle_vs_bayes.render.comparison.parameters import Parameter, parameters
 from mle_vs_bayes.render.comparison.ratios import overflows, ratio_name
 from mle_vs_bayes.render.page.canvas import Window, ticks
 from mle_vs_bayes.render.page.escaping import name, plain
 from mle_vs_bayes.render.page.formats import to_json
 from mle_vs_bayes.render.page.numbers import Precision, exact, percent
+from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.page.prior_control import Bar, PriorControl
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.movable_prior import MovablePrior
@@ -23,6 +25,10 @@ LIKELIHOOD_HEIGHT = 0.68
 RIM = 4
 # The characters of ticks' labels that fit across a phone, with two between each pair.
 TICK_ROOM = 44
+METHOD = (
+    "The posterior is the prior times the likelihood, rescaled. Any other parameters keep their "
+    "priors, and this likelihood is averaged over them; the confidence interval uses no prior."
+)
 
 
 def prior_control(findings: Findings) -> PriorControl | None:
@@ -33,7 +39,7 @@ def prior_control(findings: Findings) -> PriorControl | None:
     e, m, window = p.estimate, p.marginal, curve.window
     ratio = ratio_name(p, findings.description.ratio) if p.coefficient else ""
     ratio = "" if any(map(overflows, window)) else ratio
-    subject = f"the {ratio} for {name(p.name)}{p.condition}" if ratio else p.subject
+    subject = f"the {ratio} for {name(p.shown)}{p.condition}" if ratio else p.subject
 
     top = max(curve.likelihood) / LIKELIHOOD_HEIGHT
     densities = max(top, *curve.prior[RIM:-RIM], *curve.posterior[RIM:-RIM])
@@ -49,7 +55,6 @@ def prior_control(findings: Findings) -> PriorControl | None:
     marks = _ratio_ticks(window) if ratio else _ticks(window)
     # A prior's text needs quotes in a shell, and has nothing else that a shell would read.
     before, _, after = shlex.quote(f"{plain(p.name)}=()").rpartition("()")
-    alone = len(findings.mle.estimates) == 1 and not findings.hierarchy
     return PriorControl(
         curve=_for_script(curve, p, findings.mle.ci_prob, top, ratio=bool(ratio)),
         subject=subject,
@@ -67,14 +72,16 @@ def prior_control(findings: Findings) -> PriorControl | None:
         texts=_texts(curve, p, ratio=bool(ratio)),
         option=(before, after),
         key=repr(p.name),
-        caption="The posterior is the prior times the likelihood, rescaled."
-        + (
-            ""
-            if alone
-            else " The other parameters keep their priors, and this likelihood is averaged over "
-            "them; the confidence interval uses no prior."
-        ),
+        caption=sentences(_why_this_row(findings, p), METHOD),
     )
+
+
+def _why_this_row(findings: Findings, p: Parameter) -> str:
+    focus = findings.focus
+    if not focus or focus.row == p.name:
+        return ""
+    derived = name(row_words(findings.description, focus.row))
+    return f"There is no prior on {derived} itself, so this moves one that it rests on."
 
 
 def _for_script(curve: MovablePrior, p: Parameter, level: float, top: float, *, ratio: bool) -> str:
