@@ -2,6 +2,7 @@
 
 import ast
 import pickle
+import re
 import shlex
 from functools import cache
 
@@ -150,6 +151,8 @@ def assert_exact(control, x, logs):
     exact = np.interp([0.025, 0.975], below, x)
     # Rounding alone can cost 0.005 of the width.
     assert control.interval() == pytest.approx(exact, abs=0.01 * np.ptp(exact))
+    if stated := re.search(r"above 0 is ([\d.]+)%", control.sentence()):
+        assert float(stated[1]) == pytest.approx(100 * (1 - np.interp(0, x, below)), abs=0.8)
 
 
 @pytest.mark.parametrize("write", [chance, all_heads, rate, correlation, mean, schools, separated])
@@ -180,6 +183,16 @@ def test_a_typed_range_gets_a_prior_with_that_range(control, write, ends, family
     assert control.prior().interval(0.95) == pytest.approx(ends, abs=0.002 * np.ptp(ends))
     assert_exact(control, x, logs)
     assert ("disagree" in control.sentence()) == (write in (chance, rate, mean))
+
+
+def test_the_prior_follows_the_mouse_across_the_picture(control):
+    control.open(result := solved(mean)[0])
+    left, right = as_saved(result).movable_prior.window
+    plot = control.root.locator(".plot")
+    width = plot.bounding_box()["width"]
+    start, end = ({"x": share * width, "y": 20} for share in (0.5, 0.8))
+    plot.drag_to(plot, source_position=start, target_position=end)
+    assert control.prior().mean() == pytest.approx(left + 0.8 * (right - left), abs=0.05)
 
 
 def test_a_prior_beyond_the_curve_or_the_range_gets_no_numbers(control):
