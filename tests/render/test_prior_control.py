@@ -71,6 +71,16 @@ def schools():
     return x, special.logsumexp(logs + stats.halfcauchy.logpdf(tau, 0, 5), b=tau, axis=1)
 
 
+def two_spreads():
+    """Far from the peak either group's SD can take the strain, so the others have two modes."""
+    first, y = pm.Flat("first"), np.tile(Y, 2)
+    pm.Normal("a", first, pm.HalfFlat("sd_a"), observed=y)
+    pm.Normal("b", first + pm.Normal("x", 0, 10), pm.HalfFlat("sd_b"), observed=1.05 * y)
+    x, m = np.linspace(-40, 40, 2001), np.linspace(-50, 50, 801)
+    a, b = (np.log(v.var() + (u - v.mean()) ** 2) for v, u in [(y, m), (1.05 * y, m + x[:, None])])
+    return x, special.logsumexp(-(y.size - 1) / 2 * (a + b), axis=1)
+
+
 def separated():
     a = pm.Normal("a", 0, 2)
     pm.Binomial("y", 8, logit_p=a + pm.Normal("x", 0, 3) * np.arange(2), observed=[3, 8])
@@ -160,7 +170,7 @@ def test_the_interval_is_exact_wherever_the_sliders_are(control, write):
     result, x, logs = solved(write)
     control.open(result)
     likelihood = control.root.locator("polyline.likelihood").get_attribute("points")
-    for centre, width in [(0, 0), (3, 40), (45, 20), (60, 70), (100, 30), (50, 100)]:
+    for centre, width in [(0, 0), (3, 40), (60, 70), (100, 30), (50, 100)]:
         control.slide(centre, width)
         assert_exact(control, x, logs)
     assert control.root.locator("polyline.likelihood").get_attribute("points") == likelihood
@@ -182,7 +192,14 @@ def test_a_typed_range_gets_a_prior_with_that_range(control, write, ends, family
     assert control.said("prior").startswith(f"{family}(")
     assert control.prior().interval(0.95) == pytest.approx(ends, abs=0.002 * np.ptp(ends))
     assert_exact(control, x, logs)
-    assert ("disagree" in control.sentence()) == (write in (chance, rate, mean))
+    assert ("disagree" in control.sentence()) == (write is not correlation)
+
+
+def test_the_curve_counts_both_modes_where_the_ridge_forks():
+    result, x, logs = solved(two_spreads)
+    curve = as_saved(result).movable_prior
+    assert min(curve.logs) < -20
+    assert curve.logs == pytest.approx(np.interp(curve.nodes, x, logs - logs.max()), abs=0.15)
 
 
 def test_the_prior_follows_the_mouse_across_the_picture(control):

@@ -166,7 +166,7 @@ def _traced(
     else:
         sections = sections_of(fitted, row, density := without_its_prior(fitted, row))
     count = 2 ** int(np.log2(np.clip(budget / USUAL_SECTIONS, LEAST_POINTS, MOST_POINTS)))
-    sections = replace(sections, count=count, budget=budget)
+    sections = replace(sections, count=count, budget=budget, twins=True)
     inside = np.array([1, -1]) * np.ptp(window) / BINS
     lower, upper = sections.scale.forward(window + inside).tolist()
     if (curve := sections.cover(lower, upper, standard_error(fitted, row, sections.scale))) is None:

@@ -39,6 +39,8 @@ DEEPEST = 700.0
 HALVINGS, FINE_GAP, COARSE_GAP, WORST_GAP = 6, 0.004, 0.025, 0.05
 # Nor is a section with a larger Monte Carlo error in its log.
 WORST_MCSE = 0.08
+# A section's second mode is ignored this far below its first.
+LOW_TWIN = 8.0
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,8 @@ class Sections:
 
     `draws` lie roughly where its mass does. Positions are on the scale, and each section starts
     from the nearest ones before it. `budget` is the number of evaluations that are left to spend.
-    `without` is the log of a factor, in that coordinate alone, to divide the density by.
+    `without` is the log of a factor, in that coordinate alone, to divide the density by. With
+    `twins`, each section is searched for a second mode.
     """
 
     logp: LogDensity
@@ -133,6 +136,7 @@ class Sections:
     seed: int
     budget: float = np.inf
     without: Callable[[Array], Array] = np.zeros_like
+    twins: bool = False
     found: dict[float, Section] = field(default_factory=dict)
 
     @property
@@ -196,7 +200,7 @@ class Sections:
         if not free.any():
             return True
         mode = newton(restricted(self.logp, x, free)[0], x[free], steps=40)[0]
-        return bool(np.linalg.norm(self._framed(t).frame.standardised(mode[None])) < 1)
+        return bool(_distance(self._framed(t).frame, mode) < 1)
 
     def integral_at(self, position: float, count: int) -> LogIntegral | None:
         """Integrate a traced section again with `count` points; for a bound, the outermost."""
@@ -237,9 +241,12 @@ class Sections:
 
     def _add(self, t: float) -> float | None:
         """Return the log integral of the section at a position, or None if it is not reliable."""
-        if t not in self.found and self.budget < self.count:
-            return None
-        section = self.found.get(t) or self._integrated(t, self._framed(t), self.count)
+        if (section := self.found.get(t)) is None:
+            if self.budget < self.count:
+                return None
+            section = self._integrated(t, self._framed(t), self.count)
+            if self.twins and (twin := self._twin(t, section.frame)):
+                section = replace(section, integral=self._over_both(t, section.frame, twin))
         if section.integral is None:
             return None
         self.found[t] = section
@@ -272,14 +279,48 @@ class Sections:
         sphere = StudentT(np.zeros(mode.size), np.eye(mode.size))
         return Section(frame, Proposal.around(sphere.refit(u)))
 
-    def _integrated(self, t: float, start: Section, count: int) -> Section:
+    def _twin(self, t: float, frame: StudentT) -> StudentT | None:
+        """Seek a second mode, across the straight line from which the first has bent away.
+
+        A ridge forks where either of two parameters can take the strain, as two groups' SDs can.
+        """
+        free = np.arange(self.draws.shape[1]) != self.index
+        if not (free.any() and self.found):
+            return None
+        line = np.polyfit(self.scale.forward(self.draws[:, self.index]) - t, self.draws[:, free], 1)
+        start = np.insert(2 * line[1] - frame.centre, self.index, self.scale.backward(t))
+        held = restricted(self.logp, start, free)[0]
+        if _distance(frame, line[1]) < 2 or not np.isfinite(held.value(start[free])):
+            return None
+        mode = newton(held, start[free], steps=40)[0]
+        high = held.value(mode) > held.value(frame.centre) - LOW_TWIN
+        return laplace_frame(held, mode) if high and _distance(frame, mode) > 1 else None
+
+    def _over_both(self, t: float, *frames: StudentT) -> LogIntegral | None:
+        """Share a section between two modes by nearness, and integrate each share by itself."""
+        size = frames[0].centre.size
+        sphere, parts = Proposal.around(StudentT(np.zeros(size), np.eye(size))), []
+        for own, other in (frames, frames[::-1]):
+            part = self._integrated(t, Section(own, sphere), self.count, other).integral
+            if part is None:
+                return None
+            parts.append((part.value, part.mcse))
+        logs, errors = np.transpose(parts)
+        return LogIntegral(float(special.logsumexp(logs)), float(special.softmax(logs) @ errors))
+
+    def _integrated(
+        self, t: float, start: Section, count: int, twin: StudentT | None = None
+    ) -> Section:
         """Weigh points around the section, and fit a new proposal if the last has gone stale."""
         frame, value, size = start.frame, self.scale.backward(t), start.frame.centre.size
         factor = self.without(np.atleast_1d(value))
 
         def target(others: Array) -> Array:
             self.budget -= len(others)
-            return self.logp.logp_many(np.insert(others, self.index, value, axis=1)) - factor
+            logs = self.logp.logp_many(np.insert(others, self.index, value, axis=1)) - factor
+            if twin is None:
+                return logs
+            return logs + special.log_expit(_distance(twin, others) - _distance(frame, others))
 
         if not size:
             logp = float(target(np.zeros((1, 0)))[0])
@@ -304,3 +345,8 @@ class Sections:
         return IntegratedDensity(
             self.scale, np.array(nodes), np.array([i.value for i in integrals]), mcse
         )
+
+
+def _distance(frame: StudentT, points: Array) -> Array:
+    """Return how many of a frame's own widths each point lies from its centre."""
+    return np.linalg.norm(frame.standardised(np.atleast_2d(points)), axis=1).squeeze()
