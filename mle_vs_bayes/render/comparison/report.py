@@ -14,6 +14,7 @@ from mle_vs_bayes.render.comparison.focus import effect_rows, effects_table, foc
 from mle_vs_bayes.render.comparison.hierarchy import hierarchy_blocks
 from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_blocks
 from mle_vs_bayes.render.comparison.misfit import misfit_blocks
+from mle_vs_bayes.render.comparison.movable_prior import prior_control
 from mle_vs_bayes.render.comparison.naming import shown
 from mle_vs_bayes.render.comparison.overview import methods, overview, title
 from mle_vs_bayes.render.comparison.parameters import (
@@ -149,6 +150,7 @@ def _answer(
         disputed = most_disputed(findings, focus_rows(findings, rows), MOST_DRAWN)
         yield tables.prior_sets_table(findings, disputed, "prior_sets.csv has every parameter.")
         yield replace(figures, named=disputed).prior_sets()
+    yield prior_control(findings)
 
 
 def _intervals(findings: Findings, rows: Rows) -> Iterator[Block]:
