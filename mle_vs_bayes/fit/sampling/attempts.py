@@ -80,7 +80,7 @@ def next_attempt(
     if done >= MOST_CAREFUL and (funnel or not last.r_hat < AGREEING_R_HAT):
         return None
     if last.diverged:
-        return replace(ladder[done], after_divergences=True)
+        return replace(ladder[done], after_divergences=True, rewhiten=remedy == "rewhiten")
     if remedy == "stretch":
         return STRETCHED[done]
     # Smaller steps would only cost more: these chains need to be longer.

@@ -13,8 +13,8 @@ from mle_vs_bayes.numerics.log_density import Array, LogDensity, LogpMany
 from mle_vs_bayes.numerics.montecarlo.adaptation import fit_proposal
 from mle_vs_bayes.numerics.montecarlo.metropolis import Independent
 
-# Each SD's matrix is measured by raising its log this far.
-STEP = 1.5
+# An SD's matrix is measured with its log so much higher, by nudging the coefficients so many SDs.
+STEP, NUDGE = 1.5, 0.05
 # The constant is at least this share of the covariance at the centre, to keep it positive definite.
 LEAST_CONSTANT = 0.02
 # Each point costs a Cholesky factor of their covariance, so more coefficients are left as they are.
@@ -43,8 +43,8 @@ class Funnel:
         steps[:, free] = np.linalg.qr(factor[free].T).R
 
         def covariance(x: Array) -> Array:
-            slopes = np.array([logp.evaluate(x + step)[1] - logp.evaluate(x)[1] for step in steps])
-            precision = -slopes @ steps.T
+            slopes = np.array([logp.evaluate(x + NUDGE * step)[1] for step in steps])
+            precision = (logp.evaluate(x)[1] - slopes) @ steps.T / NUDGE
             return np.linalg.inv(np.linalg.cholesky(precision + precision.T) / np.sqrt(2))
 
         # Correlations are put at 0, where no direction is narrow by chance.
