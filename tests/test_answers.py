@@ -5,8 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from click.testing import CliRunner
 from scipy import stats
+from statsmodels.genmod.families import Poisson
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.cli import main
@@ -117,3 +119,22 @@ def test_the_seed_changes_no_reading_of_six_groups():
     assert len({re.sub(r"[\d.]+", "", result.verdict()[0]) for result in results}) == 1
     shifts = np.array([result.influence()["end_shift"] for result in results])
     assert np.abs(shifts - shifts.mean(axis=0)).max() < 0.02
+
+
+def test_an_interaction_is_told_with_the_two_slopes_that_it_compares(trial):
+    model = mvb.build("linear", trial, formula="y ~ arm * age")
+    second = mvb.compare(model, focus="arm[T.placebo]:age").verdict()[1]
+    slopes = [np.polyfit(rows["age"], rows["y"], 1)[0] for _, rows in trial.groupby("arm")]
+    assert re.match(r"From the data alone it is \S+ for drug and \S+ for placebo", second)
+    assert numbers(second)[:2] == pytest.approx(slopes, abs=0.006)
+
+
+@pytest.mark.parametrize("ratio", [0.75, 0.4])
+def test_an_overdispersed_finding_survives_as_it_does_under_quasi_likelihood(ratio):
+    counts = np.random.default_rng(0).negative_binomial(2, 2 / 32, 30)
+    data = pd.DataFrame({"y": np.r_[counts, ratio * counts].round(), "b": np.repeat([*"ab"], 30)})
+    quasi = smf.glm("y ~ b", data, family=Poisson()).fit(scale="X2")
+    second = mvb.compare(mvb.build("poisson", data, formula="y ~ b")).verdict()[1]
+    assert numbers(second)[0] == round(100 * (1 - np.exp(quasi.params.iloc[1])))
+    assert ("would even if" if quasi.pvalues.iloc[1] < 0.05 else "they would not") in second
+    assert (quasi.pvalues.iloc[1] < 0.05) == (ratio < 0.5)

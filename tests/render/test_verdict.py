@@ -126,7 +126,7 @@ def test_an_end_is_never_rounded_to_the_null():
 def test_an_interaction_is_a_difference_of_differences():
     about = {"meanings": {"arm[T.drug]": ARM, "dose": DOSE}, "predictors": ("arm", "dose")}
     first = verdict(regression({"arm[T.drug]:dose": 3.0}, about))[0]
-    assert first.startswith("The difference in y per unit of dose is 3.0 higher where arm is drug")
+    assert first.startswith("The change in y per unit of dose is 3.0 higher where arm is drug")
     assert "adjusted" not in first
 
 
@@ -136,7 +136,7 @@ def test_of_many_levels_the_largest_is_told_and_called_that():
     first, rest, _ = verdict(regression(mles, {"meanings": meanings}, Focus("g", row="g[b]")))
     assert "6.0 lower where g is c than where it is a" in first
     assert "the largest of 4 comparisons" in rest
-    assert "lies within 2 of the 4 confidence intervals" in rest
+    assert "Of the 4 confidence intervals, 2 include" in rest
 
 
 def test_a_later_claim_repeats_only_what_has_changed():
@@ -162,7 +162,9 @@ def test_a_nuisance_parameter_is_left_to_the_table():
 def test_a_boundary_keeps_its_one_sided_bound():
     said = text(cases.EVERY_KIND["boundary"]())
     assert "is 1, at the edge of its range (95% confidence interval 0.825 to 1.000" in said
-    assert "The prior decides the answer: with it the estimate is 0.917" in said  # 11 / 12
+    assert (
+        "The prior, Beta(1, 1), decides the answer: with it the estimate is 0.917" in said
+    )  # 11 / 12
 
 
 def test_an_infinite_mle_is_bounded_only_if_its_interval_has_an_end():
@@ -183,7 +185,7 @@ def test_without_an_mle_the_posterior_is_given_and_the_prior_is_not_judged(statu
 def test_a_conflict_gives_the_other_estimate_and_blames_neither_side():
     said = verdict(cases.EVERY_KIND["conflict"]()[0])[1]
     assert said.startswith(
-        "Prior and data conflict: with the prior the estimate is 0.262."
+        "Prior and data conflict: with the prior the estimate is 0.262 instead of 0.900."
     )  # 11 / 42
     assert "Check both" in said
 
@@ -207,8 +209,9 @@ def test_the_urn_is_told_in_probabilities():
 
 def test_sets_of_priors_are_quoted_only_where_usable():
     assert verdict(cases.prior_sets()[0])[1] == (
-        "The answer depends on the prior: the estimate runs from 0.52 under sceptical to 0.80 "
-        "under enthusiastic. There is no usable posterior under flat."
+        "The prior used for that interval makes little difference, but others would: the estimate "
+        "runs from 0.52 under the sceptical prior to 0.80 under the enthusiastic prior. There is "
+        "no usable posterior under the flat prior."
     )
 
 
@@ -216,7 +219,7 @@ def test_the_sets_under_which_an_interval_holds_zero_are_named():
     findings, _ = cases.normal_means(["b"], [2.2])
     sceptic = cases.normal_means(["b"], [2.2], prior_sd=1)[0].posterior
     said = " ".join(verdict(replace(findings, alternatives=(replace(sceptic, name="sceptic"),))))
-    assert "includes 0 only under sceptic." in said
+    assert "includes 0 only under the sceptic prior." in said
 
 
 def test_a_rival_peak_is_mentioned():

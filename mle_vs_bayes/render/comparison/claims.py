@@ -45,6 +45,8 @@ class Claim:
         What stands before the number, with its verb, and the phrases after it.
     scale, null
         What turns the row's values into the reader's, and its value when there is no effect.
+    baseline
+        For an interaction with a factor: the row that it adds to, and the two levels compared.
     """
 
     row: Parameter
@@ -53,6 +55,7 @@ class Claim:
     where: tuple[str, ...] = ()
     scale: Callable[[float], float] = float
     null: float = math.nan
+    baseline: tuple[str, ...] = ()
 
     @property
     def digits(self) -> Precision:
@@ -141,6 +144,7 @@ def row_claim(about: Description, p: Parameter) -> Claim:
         )
     ratio = (about.ratio or "geometric" * bool(about.log_base)) * p.coefficient
     parts = [about.meanings.get(row) for row in factors(p.name)] if p.coefficient else []
+    baseline: tuple[str, ...] = ()
     if meaning.predictor:
         subject = _subject(about, about.response, meaning.ratio or ratio)
     elif len(parts) == 2 and all(
@@ -149,7 +153,7 @@ def row_claim(about: Description, p: Parameter) -> Claim:
         inner, meaning = sorted(filter(None, parts), key=lambda m: bool(m.level))
         x, change = (
             name(shown(about, inner.predictor)),
-            about.ratio or ("ratio" if ratio else "difference"),
+            about.ratio or ("ratio" if ratio else "difference" if inner.level else "change"),
         )
         between = (
             f"between {x} {inner.level} and {inner.reference}"
@@ -157,6 +161,9 @@ def row_claim(about: Description, p: Parameter) -> Claim:
             else f"per unit of {x}"
         )
         subject = f"the {change} in {_response(about, about.response)} {between} is"
+        own_row = factors(p.name)[parts.index(inner)]
+        if meaning.level and about.interactions.get(own_row) == (meaning.predictor,):
+            baseline = own_row, meaning.reference, meaning.level
     else:
         return _by_name(about, p)
 
@@ -171,10 +178,12 @@ def row_claim(about: Description, p: Parameter) -> Claim:
     if meaning.ratio:
         return Claim(p, subject, "ratio", where, null=1)
     if not ratio:
-        return Claim(p, subject, "difference", where, float if size == 1 else size.__mul__, 0)
+        return Claim(
+            p, subject, "difference", where, float if size == 1 else size.__mul__, 0, baseline
+        )
     if any(overflows(size * value) for value in p.estimates):
         return _by_name(about, p)
-    return Claim(p, subject, "ratio", where, lambda value: _exp(size * value), 0)
+    return Claim(p, subject, "ratio", where, lambda value: _exp(size * value), 0, baseline)
 
 
 def contrast_claims(about: Description, effects: Effects) -> list[Claim]:

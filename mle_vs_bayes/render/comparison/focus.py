@@ -47,9 +47,9 @@ def effects_table(findings: Findings, effects: Effects, most: int | None = None)
     effects = _in_words(findings.description, effects)
     level, alpha = percent(findings.mle.ci_prob), 1 - findings.mle.ci_prob
     tested, rows = effects.scale != "mean", effect_rows(effects)[:most]
-    alone = ["MLE", f"{level} confidence", *["p-value"] * tested]
+    alone = ["Estimate", f"{level} confidence", *["p-value"] * tested]
     alone += ["Adjusted"] * bool(effects.adjustment)
-    with_prior = ["Mean", f"{level} credible"]
+    with_prior = ["Estimate", f"{level} credible"]
     with_prior += [f"P(above {int(effects.scale == 'ratio')})"] * tested
     reading = Column("Reading", numeric=False)
     columns = [

@@ -37,20 +37,37 @@ def prior_effect(
     effects, conflict = [], m.influence == "conflict"
     if not (e.status in NO_ESTIMATE or e.discrete) or claim is not first:
         told = replace(claim, subject="the estimate is", where=()) if claim is first else claim
-        effects.append(f"with {'the prior' if conflict else 'it'} {told.says(claim.centre)}")
+        instead = f" instead of {claim.amount(e.value)}" * (claim is first)
+        effects.append(
+            f"with {'the prior' if conflict else 'it'} {told.says(claim.centre)}{instead}"
+        )
     if m.moved and not (m.others_kept or m.long_tail or conflict):
         flat = claim.interval(m.flat_lower, m.flat_upper)
         effects.append(f"under flat priors the credible interval would be {flat}")
     how = f": {', and '.join(effects)}." if effects else "."
     if conflict:
         return f"Prior and data conflict{how} Check both before quoting either fit."
-    said = f"{prior} {'decides the answer' if m.influence == 'prior decides' else 'matters'}{how}"
-    if not default:
-        return said
     # If the focus's own peak has not moved, the cause is likely to be another row's prior.
     own = m.prior and not abs(claim.row.prior_shift) < CLEAR_SHIFT
+    if (
+        own
+        and claim is first
+        and [p.name for p in rows if not p.marginal.default_prior] == [e.name]
+    ):
+        prior += f", {m.prior}{' on the log scale' * (claim.kind == 'ratio' and claim.null == 0)},"
+    said = f"{prior} {'decides the answer' if m.influence == 'prior decides' else 'matters'}"
+    said += _same_conclusion(findings, claim) + how
+    if not default:
+        return said
     cause = claim.row if own else ranked(rows)[0]
     return f'{said} To set your own, use --prior "{cause.name}=…".'
+
+
+def _same_conclusion(findings: Findings, claim: Claim) -> str:
+    e, m, (null, words) = claim.row.estimate, claim.row.marginal, claim.tested(findings)
+    ends = [(e.lower, e.upper), (m.lower, m.upper), (m.flat_lower, m.flat_upper)]
+    same = all(low > null for low, _ in ends) or all(high < null for _, high in ends)
+    return f", though not to whether {words} is excluded" * (same and null == claim.null)
 
 
 def _urgency(claim: Claim) -> float:
@@ -61,8 +78,8 @@ def _urgency(claim: Claim) -> float:
 
 def _prior_sets(findings: Findings) -> str:
     """Give the focus's range over the sets of priors, and say which put the null inside."""
-    sets = {name(s.name): s for s in findings.alternatives if s.sampling.status == "ok"}
-    unsound = [name(s.name) for s in findings.alternatives if s.sampling.status != "ok"]
+    sets = {_called(s.name): s for s in findings.alternatives if s.sampling.status == "ok"}
+    unsound = [_called(s.name) for s in findings.alternatives if s.sampling.status != "ok"]
     # The main priors are often one of the named sets too.
     means = [[m.mean for m in s.marginals] for s in (findings.posterior, *sets.values())]
     sets = sets if means[0] in means[1:] else {"the main priors": findings.posterior, **sets}
@@ -73,10 +90,16 @@ def _prior_sets(findings: Findings) -> str:
     told = {label: row_claim(findings.description, p) for label, p in under.items()}
     claim = next(iter(told.values()))
 
+    main = ranked(focus_rows(findings, parameters(findings)))[0].marginal.influence
     lead = {
         "data dominate": "The choice of prior makes little difference",
         "unknown": "What the priors did could not be measured",
-    }.get(worst.marginal.influence, "The answer depends on the prior")
+    }.get(
+        worst.marginal.influence,
+        "The prior used for that interval makes little difference, but others would"
+        if main == "data dominate"
+        else "The answer depends on the prior",
+    )
     order = sorted(told, key=lambda label: told[label].centre)
     low, high = (f"{claim.amount(told[s].centre)} under {s}" for s in (order[0], order[-1]))
     several = len(own) > len(sets) or (findings.focus and findings.focus.contrasts)
@@ -91,3 +114,7 @@ def _prior_sets(findings: Findings) -> str:
         f"Prior and data conflict under {series(conflicts)}." if conflicts else "",
         f"There is no usable posterior under {series(unsound)}." if unsound else "",
     )
+
+
+def _called(label: str) -> str:
+    return name(label) if "prior" in label.lower() else f"the {name(label)} prior"

@@ -42,6 +42,11 @@ ROWS_IF_MORE = 6
 MOST_VALUES_TABLED = 25
 MOST_DRAWN = 3
 
+_GLOSS = (
+    "A confidence interval rests on the model and the data. A credible interval also rests on the "
+    "prior, which is what was assumed beforehand. The reading says how much that moved it."
+)
+
 type Rows = Sequence[Parameter]
 
 
@@ -131,12 +136,13 @@ def _answer(
 ) -> Iterator[Block | None]:
     yield verdict_block(findings)
     contrasts = findings.focus and findings.focus.contrasts
-    if contrasts:
-        yield effects_table(findings, contrasts, MOST_EFFECTS)
+    answers = [effects_table(findings, contrasts, MOST_EFFECTS)] if contrasts else []
     about, row = findings.description, findings.focus and findings.focus.row
     # Beside the contrasts, the coefficients of an interaction or a spline would only mislead.
     if not contrasts or (row in about.meanings and row not in about.interactions):
-        yield _first_table(findings, rows, rest="is under “Every parameter”")
+        answers.append(_first_table(findings, rows, rest="is under “Every parameter”"))
+    yield replace(answers[0], notes=[*[_GLOSS] * trusted(findings), *answers[0].notes])
+    yield from answers[1:]
     main = parameter_figure(findings, figures.idata, drawn)
     if contrasts and trusted(findings):
         main = interval_figure(effect_rows(contrasts), findings.mle.ci_prob, null=0)

@@ -28,7 +28,7 @@ from mle_vs_bayes.render.comparison.prior_effect import prior_effect
 from mle_vs_bayes.render.page.document import Verdict
 from mle_vs_bayes.render.page.escaping import name, plain, renamed
 from mle_vs_bayes.render.page.evidence import bayes_factor, grade, p_equals
-from mle_vs_bayes.render.page.numbers import exact, percent, probability
+from mle_vs_bayes.render.page.numbers import exact, percent, probability, significant
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
 from mle_vs_bayes.results.comparison import Findings, Focus
 
@@ -61,7 +61,9 @@ def verdict_block(findings: Findings) -> Verdict:
         every = [row_claim(about, p) for p in judged(rows)]
     if trusted(findings):
         certainty = _certainty(findings, lead, alone=len(every) == 1) if lead else ""
-        rest = [sentences(certainty, *rest), prior_effect(findings, lead, every, judged(rows))]
+        again = (_both_sides(findings, lead) or _as_a_fall(lead)) if lead else ""
+        rest = [sentences(again, certainty, *rest)]
+        rest.append(prior_effect(findings, lead, every, judged(rows)))
     else:
         rest = [sampling.problem, f"The likelihood's results are not affected. {first}", *rest]
         first = _UNUSABLE[sampling.status]
@@ -79,7 +81,9 @@ def verdict_block(findings: Findings) -> Verdict:
             _assumed(findings), *findings.mle.notes, unchecked_sentences(findings.fit_checks)
         ),
     ]
-    return Verdict([text for text in paragraphs if text], warning=not trusted(findings))
+    return Verdict(
+        [text for text in paragraphs if text], warning=bool(misfit) or not trusted(findings)
+    )
 
 
 def _size(claim: Claim) -> float:
@@ -114,6 +118,14 @@ def _answer(findings: Findings, claim: Claim, *, brief: bool = False) -> str:
     return f"{capitalised(claim.says(e.value))}{edge} ({both})."
 
 
+def _as_a_fall(claim: Claim) -> str:
+    """A reader may miss that "0.79 times as high" is lower."""
+    if claim.kind != "ratio" or claim.row.estimate.status in NO_ESTIMATE:
+        return ""
+    fall = 100 * (1 - claim.scale(claim.row.estimate.value))
+    return f"That is {significant(fall, 2)}% lower." if 0 < fall < 99 else ""
+
+
 def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -> Iterator[str]:
     """The other comparisons, a lone difference as a ratio, and the predictor as a whole."""
     about, focus, more = findings.description, findings.focus, list(told[1:])
@@ -128,9 +140,21 @@ def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -
     if several and all(c.row.estimate.lower < c.row.estimate.upper for c in every):
         holding = sum(c.row.estimate.lower < c.null < c.row.estimate.upper for c in every)
         some = {0: "none" if every[2:] else "neither", len(every): "each"}.get(holding, holding)
-        yield f"“No difference” lies within {some} of the {len(every):,} confidence intervals."
+        verb = "include" if 1 < holding < len(every) else "includes"
+        yield f"Of the {len(every):,} confidence intervals, {some} {verb} “no difference”."
     if focus and not (focus.is_row or focus.by):
         yield _as_a_whole(findings, focus, several=several)
+
+
+def _both_sides(findings: Findings, claim: Claim) -> str:
+    """Give the two effects that an interaction compares."""
+    row, *levels = claim.baseline or [""]
+    own = next((e for e in findings.mle.estimates if e.name == row), None)
+    if not own or {own.status, claim.row.estimate.status} - {"ok", "approximate"}:
+        return ""
+    values = own.value, own.value + claim.row.estimate.value
+    one, other = (claim.digits.number(claim.scale(value)) for value in values)
+    return f"From the data alone it is {one} for {levels[0]} and {other} for {levels[1]}."
 
 
 def _as_a_whole(findings: Findings, focus: Focus, *, several: bool) -> str:
@@ -167,8 +191,7 @@ def _certainty(findings: Findings, claim: Claim, *, alone: bool) -> str:
         unsettled = ", so the direction is not settled" * (null in (0, claim.null))
         return f"Both intervals include {words}{unsettled}." * alone
     if not (confidence or credible):
-        both = "If the model is right, both" if findings.fit_checks.flagged else "Both"
-        return f"{both} intervals exclude {words}." * alone
+        return f"Both intervals exclude {words}{_despite_misfit(findings, claim, null)}." * alone
     cause = {
         "prior": ", and the prior is the cause",
         "shape": ", as it would under flat priors",
@@ -181,6 +204,19 @@ def _certainty(findings: Findings, claim: Claim, *, alone: bool) -> str:
         f"The fits disagree: the confidence interval {one} {words} and the credible interval "
         f"{other} it{cause}."
     )
+
+
+def _despite_misfit(findings: Findings, claim: Claim, null: float) -> str:
+    """Say whether a finding would survive too much variance, scaling as quasi-likelihood does."""
+    if not (flagged := findings.fit_checks.flagged):
+        return ""
+    e = claim.row.estimate
+    wider = [c.factor for c in flagged if c.kind == "dispersion" and c.factor > 1]
+    if not (wider and claim.row.coefficient and e.status == "ok" and not findings.hierarchy):
+        return ", but that rests on a model that fails a check"
+    if e.value + wider[0] * (e.lower - e.value) < null < e.value + wider[0] * (e.upper - e.value):
+        return ", but they are too narrow, and widened as the caution below says they would not"
+    return ", and would even if widened as the caution below says"
 
 
 def _classification(findings: Findings) -> str:

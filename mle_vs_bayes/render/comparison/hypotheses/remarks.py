@@ -26,6 +26,8 @@ def in_brief(t: Tested, null: str = "") -> str:
         if math.isfinite(t.test.log_bf10)
         else ""
     )
+    if null.startswith("“"):  # "No effect" would overstate what an interaction's row tests.
+        evidence = evidence.replace("no effect", "no difference").replace("an effect", other)
     null = null or f"{t.null} for {t.row.subject}"
     if math.isfinite(p.value):
         exactly = f" ({p_number(p.exact, t.alpha)} by {p.exact_test})" * math.isfinite(p.exact)
