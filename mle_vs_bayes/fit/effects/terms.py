@@ -49,6 +49,8 @@ def _test(regression: Regression, term: Term, terms: tuple[Term, ...]) -> TermTe
     if cutoff.dof == 0:
         return TermTest(term.name, df, PValue(note=SATURATED))
     deviance = 2 * (regression.maximum(absent) - regression.maximum(dropped))
+    if cutoff.symmetric and not absent.size:  # Welch's test, as the coefficient's own row has.
+        deviance = float(cutoff.deviance_at(regression.wald(tested)))
     if not deviance > -SEARCH_ERROR:
         return TermTest(term.name, df, PValue(note=notes.NO_NULL_MAXIMUM))
 

@@ -188,6 +188,12 @@ class Regression:
         root = self.weights(tested) @ factor[peak.coordinates]
         return root @ root.T
 
+    def wald(self, tested: Array) -> Array:
+        """Return how many standard errors from 0 the estimate of one direction lies."""
+        assert self._peak
+        estimate = self.weights(tested) @ self._peak.x[self._peak.coordinates]
+        return estimate[0] / np.sqrt(self.covariance(tested)[0, 0])
+
     def step(self, tested: Array) -> Array:
         """Return how the coefficients change with one unit of a direction."""
         return self._qr.covariance_factor @ tested[:, 0]
@@ -249,7 +255,7 @@ class Regression:
         slices = self.fitted.pipeline.likelihood.space.slices
         return [slices[row.variable].start + row.index for row in self.rows]
 
-    @property
+    @cached_property
     def observations(self) -> int:
         """Trials count one each, so that grouped counts give what their rows would."""
         factors = self.fitted.pipeline.likelihood.factors

@@ -13,11 +13,15 @@ from mle_vs_bayes.results.comparison import Curve
 
 @dataclass(frozen=True)
 class Cutoff:
-    """The confidence level and, for normal noise with one unknown SD, the n - p to go with n."""
+    """The confidence level and, for normal noise with one unknown SD, the n - p to go with n.
+
+    A `symmetric` interval is the estimate plus and minus `wald` standard errors, as Welch's is.
+    """
 
     ci_prob: float
     observations: float
     dof: float | None
+    symmetric: bool = False
 
     @property
     def wald(self) -> float:

@@ -5,15 +5,17 @@ leave nu. An estimate from one stratum gets a regression's t cutoff for m rows a
 freedom. One that draws on several averages 1/m and 1/nu, by their shares of its variance.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
+from mle_vs_bayes.numerics.profile.targets import Target
 from mle_vs_bayes.numerics.sparse.mixed_model import error_strata, orthonormal_map
 from mle_vs_bayes.numerics.sparse.patterns import TooDenseError
 
@@ -56,11 +58,38 @@ class Strata:
             return Cutoff(ci_prob, np.inf, None)
         return Cutoff(ci_prob, float(np.round(size, 6)), float(np.round(dof, 6)))
 
+    def cutoff_of(self, ci_prob: float, row: Target) -> Cutoff:
+        return self.cutoff(ci_prob, self.variances(row.evaluate(self.x)[1]))
+
     def joint_cutoff(self, ci_prob: float, gradients: Array) -> Cutoff:
         """Return the cutoff for a test of several sums at once, whichever basis they are in."""
         loads = np.concatenate(gradients @ self.roots, axis=1)
         independent = orthonormal_map(loads.T).T @ gradients
         return self.cutoff(ci_prob, self.variances(independent).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class SeparateRegressions(Strata):
+    """Groups of rows that share no coefficient and no SD, as in the Behrens-Fisher problem.
+
+    Each is a stratum, and their degrees of freedom combine by Satterthwaite's (1946) rule.
+    """
+
+    def cutoff(self, ci_prob: float, variances: Array) -> Cutoff:
+        if not (total := variances.sum()) > 0:
+            return Cutoff(ci_prob, np.inf, None)
+        unbiased = variances / total * self.sizes / self.dofs
+        dof = unbiased.sum() ** 2 / np.sum(unbiased**2 / self.dofs)
+        return Cutoff(ci_prob, float(np.round(dof * unbiased.sum(), 6)), float(np.round(dof, 6)))
+
+    def cutoff_of(self, ci_prob: float, row: Target) -> Cutoff:
+        """A sum of the coefficients gets Welch's (1947) interval, which is near its profile's."""
+        here, there = (row.evaluate(self.x + step)[1] for step in (0, self.axes.sum(axis=1)))
+        linear = np.allclose(here, there, 1e-9, 0) and not here[~self.axes.any(axis=1)].any()
+        return replace(super().cutoff_of(ci_prob, row), symmetric=linear)
+
+    def joint_cutoff(self, ci_prob: float, gradients: Array) -> Cutoff:
+        return replace(super().joint_cutoff(ci_prob, gradients), symmetric=len(gradients) == 1)
 
 
 def strata_of(likelihood: Likelihood, peak: QuadraticApproximation) -> Strata | None:
@@ -72,7 +101,7 @@ def strata_of(likelihood: Likelihood, peak: QuadraticApproximation) -> Strata | 
     if not 0 < to_basis.shape[1] < peak.x.size:
         return None
     if not (likelihood.effect_families.size or (peak.regular and _has_one_sd(model, to_basis))):
-        return None
+        return _separate_regressions(model) if peak.regular else None
     try:
         blocks = [component.Z for component in model.components]
         estimator = model.covariance.estimator(basis := model.X @ to_basis)
@@ -104,12 +133,50 @@ def tested_gradients(small: Likelihood, large: Likelihood) -> Array:
 
 def _has_one_sd(model: WorkingModel, to_basis: Array) -> bool:
     """Is all that the mean leaves to estimate one factor, common to the rows' SDs?"""
+    ratios = _scale_ratios(model)[1]
+    common = np.allclose(ratios, ratios[:, :1], rtol=1e-11, atol=0)
+    alone = to_basis.shape[1] == model.x.size - 1
+    return bool(common and np.ptp([1, *ratios[:, 0]]) > 1e-9 and alone)
+
+
+def _scale_ratios(model: WorkingModel) -> tuple[Array, Array]:
+    """Return a small step in each coordinate, and the factor by which it moves each row's SD."""
     x, likelihood = model.x, model.likelihood
-    steps = np.diag(np.where(likelihood.space.is_transformed, 1e-3, 1e-6 * (1 + np.abs(x))))
+    steps = np.where(likelihood.space.is_transformed, 1e-3, 1e-6 * (1 + np.abs(x)))
     base, *moved = (
         np.concatenate([one.scale(likelihood.point(x + step)) for one in model.observed])
-        for step in (0, *steps)
+        for step in (0, *np.diag(steps))
     )
-    ratios = np.array(moved) / base
-    common = np.allclose(ratios, ratios[:, :1], rtol=1e-11, atol=0)
-    return bool(common and np.ptp([1, *ratios[:, 0]]) > 1e-9 and to_basis.shape[1] == x.size - 1)
+    return steps, np.array(moved) / base
+
+
+def _separate_regressions(model: WorkingModel) -> SeparateRegressions | None:
+    """Split the rows by how the parameters move their SDs, and see if anything joins the parts."""
+    X, coefficients = model.X, model.X.any(axis=0)
+    if not _has_linear_means(model.likelihood, coefficients):
+        return None
+    steps, ratios = _scale_ratios(model)
+    slopes = np.log(ratios.T) / steps
+    groups = np.unique(ratios[~coefficients].round(12), axis=1, return_inverse=True)[1].ravel()
+    if groups.max() + 1 != np.sum(~coefficients) or slopes[:, coefficients].any():
+        return None
+    parts = [groups == group for group in range(groups.max() + 1)]
+    sizes, ranks = np.transpose([(p.sum(), orthonormal_map(X[p]).shape[1]) for p in parts])
+    if ranks.sum() != coefficients.sum() or np.any(sizes == ranks):
+        return None
+    # A row's information is 1 for its mean over its SD, and 2 for the log of its SD.
+    information = [np.linalg.qr(np.vstack([X[p], np.sqrt(2) * slopes[p]]), "r") for p in parts]
+    size = model.x.size
+    padded = np.array([np.pad(R, [(0, size - len(R)), (0, 0)]) for R in information])
+    root = orthonormal_map(np.concatenate(padded))
+    roots = root @ (padded @ root).mT
+    return SeparateRegressions(model.x, sizes, sizes - ranks, roots, orthonormal_map(X))
+
+
+def _has_linear_means(likelihood: Likelihood, coefficients: Array) -> bool:
+    """Is the noise normal, around means that are linear in these coordinates?"""
+    factors, space = likelihood.factors, likelihood.space
+    if not likelihood.structure.normal or space.is_transformed[coefficients].any():
+        return False
+    inputs = [factors.values[n] for n, part in space.slices.items() if coefficients[part].any()]
+    return all(is_linear(mean, inputs) for mean in factors.arguments[::2])

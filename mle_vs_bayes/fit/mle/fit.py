@@ -168,8 +168,7 @@ def _own_cutoff(
     inputs = set(likelihood.quantities[position].inputs)
     if strata is None or not inputs or not inputs <= likelihood.space.slices.keys():
         return common
-    gradient = likelihood.target(position).evaluate(strata.x)[1]
-    return strata.cutoff(common.ci_prob, strata.variances(gradient))
+    return strata.cutoff_of(common.ci_prob, likelihood.target(position))
 
 
 def _profiled(estimator: Estimator, position: int, cutoff: Cutoff) -> Estimate:

@@ -71,6 +71,9 @@ class Estimator:
         estimate = self._profiled(position, best, self.cutoff.deviance)
         if best.unbounded and not best.peak.collapsed and estimate.status == "ok":
             return exact_fit(quantity.name, estimate.value, self.cutoff)
+        if self.cutoff.symmetric and estimate.status == "ok":
+            reach = self.cutoff.wald * estimate.se
+            return replace(estimate, lower=estimate.value - reach, upper=estimate.value + reach)
         estimate = self._past_poles(position, self._explained(self._widened(position, estimate)))
         return replace(estimate, reason=estimate.reason + self._exact_limit(position, estimate))
 

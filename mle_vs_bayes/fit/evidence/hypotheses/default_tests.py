@@ -45,7 +45,8 @@ class DefaultTest:
 
     @property
     def units(self) -> float:
-        groups = self.cutoff.observations if self.cutoff.dof else np.inf
+        grouped = self.cutoff.dof and self.regression.fitted.pipeline.likelihood.latent
+        groups = self.cutoff.observations if grouped else np.inf
         return float(min(groups, self.regression.observations))
 
     @property

@@ -48,7 +48,8 @@ def likelihood_test(likelihood: Likelihood, mle: MLEFit, null: Null) -> Likeliho
     peak = Solution(mle.quadratic.x, np.zeros(mle.quadratic.x.size))
     exact = null.position in likelihood.closed_forms(peak, cutoff, curves=False)
     noise = exact and null.quantity.inputs == (likelihood.noise,)
-    if exact and not noise:
+    cutoff = cutoff if exact else mle.cutoff_of(likelihood, null.position)
+    if (exact and not noise) or (cutoff.symmetric and estimate.status == "ok"):
         assert cutoff.dof is not None
         se = estimate.se * np.sqrt(cutoff.observations / cutoff.dof)
         errors = np.divide(estimate.value - null.value, estimate.se)
