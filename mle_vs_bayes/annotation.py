@@ -243,6 +243,8 @@ class Annotation:
         What a built-in model was built from, for a saved result to keep.
     focus
         The row that the verdict is about, unless the user names another.
+    null
+        The values to test, by row, unless the user gives others.
     meanings
         For a row, a noun phrase such as ``"the pooled effect"``, or a `Meaning`. A regression's
         coefficients need none.
@@ -284,6 +286,7 @@ class Annotation:
     design: Design = field(default_factory=Design)
     build: Build | None = field(default=None, compare=False)
     focus: str = ""
+    null: Mapping[str, float] = field(default_factory=dict)
     meanings: Mapping[str, str | Meaning] = field(default_factory=dict)
     response: str = ""
     counts: Mapping[str, int] = field(default_factory=dict)

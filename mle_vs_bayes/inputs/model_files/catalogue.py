@@ -16,6 +16,24 @@ _PACKAGE = Path(str(files("mle_vs_bayes"))).resolve()
 # A wheel carries the models inside the package; a clone has them beside it.
 MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
 
+# What a course calls each analysis, less any hyphens, with the model and the options that give it.
+_KNOWN_AS = {
+    "(?:students?|welchs?|paired|unpaired|independent|twosample)t?|t": (
+        "two-groups",
+        "--column COLUMN --group COLUMN. That is Welch's test. Add --equal-sd for Student's, or "
+        "--pairs COLUMN for the paired one. For one sample, use the model normal with --null mu=0.",
+    ),
+    "onesamplet": ("normal", "--column COLUMN --null mu=0"),
+    "chisq(?:uared?)?|chi2|fishers?(?:exact)?|prop|ab|twoproportions?": (
+        "proportions",
+        "--column COLUMN --group COLUMN. In place of a file it takes counts: --events 27,52 "
+        "--trials 295,307.",
+    ),
+    "anc?ova|ols|lm|regression": ("linear", '--formula "y ~ group" --focus group'),
+    "proportionalodds|orderedlogit|likert|clm": ("ordinal", '--formula "rating ~ group"'),
+    "weibull|kaplanmeier|survreg": ("survival", '--formula "time ~ group" --status COLUMN'),
+}
+
 _SECTION = re.compile(r"^\w[\w ]*\n-{3,}$", flags=re.MULTILINE)
 
 
@@ -87,6 +105,12 @@ def find_model(name_or_path: str | os.PathLike[str]) -> ModelFile:
     name = os.fspath(name_or_path)
     if (spelt := name.lower().replace("_", "-")) in built_in_names():
         return _describe(spelt, MODELS / f"{spelt.replace('-', '_')}.py")
+    for pattern, (model, options) in _KNOWN_AS.items():
+        if re.fullmatch(rf"(?:{pattern})(?:test|regression|model)?", re.sub(r"[-' ]", "", spelt)):
+            raise InputError(
+                f"There is no model {name!r}. That analysis is the model {model}, as in: "
+                f"mle-vs-bayes report {model} data.csv {options}"
+            )
     path = user_path(name)
     if path.suffix.lower() != ".py":
         order = "The model comes first, then the data file. " if path.suffix else ""

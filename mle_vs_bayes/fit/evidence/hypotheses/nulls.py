@@ -6,6 +6,7 @@ from numbers import Real
 
 import numpy as np
 
+from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.quantities import Quantity
@@ -31,14 +32,18 @@ class Null:
 
 
 def read_nulls(likelihood: Likelihood, given: Mapping[str, float]) -> list[Null]:
-    """Raise `InputError` for a null that names no row, or lies outside its row's range."""
+    """Raise `InputError` for a null that names no row, or lies outside its row's range.
+
+    If none is given, they are the model's own, for those of its rows that are in the table.
+    """
     if not isinstance(given, Mapping) or len(given) > MOST_NULLS:
         raise InputError(
             f"null takes a value for each of up to {MOST_NULLS} rows, as in {{'treated': 0}}."
         )
     positions = {quantity.name: i for i, quantity in enumerate(likelihood.quantities)}
+    own = annotation_of(likelihood.factors.model).null
     nulls: list[Null] = []
-    for name, value in given.items():
+    for name, value in (given or {row: own[row] for row in own if row in positions}).items():
         if name not in positions:
             choices = list_choices(str(name), positions)
             raise InputError(f"The null names {name!r}, which is no row of the table. {choices}")
