@@ -25,6 +25,7 @@ from mle_vs_bayes.numerics.optimise.quadratic import (
     is_parabolic,
     quadratic_approximation,
 )
+from mle_vs_bayes.numerics.profile.corners import diagnose_corner
 from mle_vs_bayes.numerics.profile.diagnosis import (
     BRACKET_MARGIN,
     ProfileDiagnosis,
@@ -104,6 +105,9 @@ class FoldedPeak:
         if isinstance(target, Coordinate) and self.flat[target.index]:
             level = (Point(self.x, at, 0.0) for at in (-LOGIT_SATURATED, LOGIT_SATURATED))
             return ProfileDiagnosis("plateau", ends=(-np.inf, np.inf), points=tuple(level))
+        if isinstance(target, Derived) and np.all(self.at_limit & self.fold.logit):
+            row, scales = self.fold.density(target.function), self.quadratic.curvature.scales
+            return diagnose_corner(self._density, row, scales, cutoff, root_deviance)
         profile = self._profile(target, moved, own_deviance)
         if not self.quadratic.regular:
             profile = without_ridges(profile) or profile
