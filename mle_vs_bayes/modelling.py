@@ -14,7 +14,7 @@ from mle_vs_bayes.inputs.columns.counts import (
 )
 from mle_vs_bayes.inputs.columns.events import events, outcomes
 from mle_vs_bayes.inputs.columns.select import choose_column, counts, numbers, without_missing
-from mle_vs_bayes.inputs.columns.two_groups import TwoGroups, read_two_groups
+from mle_vs_bayes.inputs.columns.two_groups import TwoGroups, read_two_counts, read_two_groups
 from mle_vs_bayes.inputs.formulas.classes import read_classes
 from mle_vs_bayes.inputs.formulas.curves import Curve, read_curve
 from mle_vs_bayes.inputs.formulas.design import ModelMatrices, read_design

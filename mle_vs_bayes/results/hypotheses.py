@@ -20,7 +20,7 @@ class PValue:
 
     The statistic is a t, an F, a residual sum of squares over the `variance` that is tested, or a
     likelihood ratio. A `mixture` is of the chi-squares on `dof` and on one fewer, half each.
-    `exact` is the exact binomial test's p-value, where that applies.
+    `exact` is the p-value of an `exact_test`, where one applies.
     """
 
     value: float = nan
@@ -30,6 +30,7 @@ class PValue:
     denominator_dof: float = nan
     exact: float = nan
     note: str = ""
+    exact_test: str = "the exact binomial test"
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,10 @@ DERIVED = (
     "A derived quantity has no prior of its own to fix or replace, so it has no Bayes factor and "
     "no tipping point."
 )
+ON_LOG_ODDS = (
+    "The prior for testing is on the log odds ratio, as in a logistic regression. A derived "
+    "quantity has no tipping point."
+)
 LATENT = (
     "A group effect's distribution is part of the likelihood, so it has no Bayes factor and no "
     "tipping point."

@@ -191,11 +191,12 @@ class Dependence:
         steps = np.diff(self._predictors, axis=1)
         if np.any(np.ptp(steps, axis=1) < 0.2 * np.abs(steps).min(axis=1)):
             return False
-        others = [np.diff(np.asarray(column)) for _, column in self._columns()]
-        changes = np.vstack([steps, *others]) != 0
+        signs = np.sign(np.diff(self.residuals.observed[self.fit.rows]))
+        others = [np.diff(np.asarray(column)) != 0 for _, column in self._columns()]
+        # The response's own column is among the others.
+        changes = np.vstack([steps != 0, *(c for c in others if np.any(c != (signs != 0)))])
         # The response starts afresh wherever a column that seldom changes does.
         alike = ~changes[changes.mean(axis=1) < 0.5].any(axis=0)
-        signs = np.sign(np.diff(self.residuals.observed[self.fit.rows]))
         return any(
             abs(s.sum()) >= (2 * SORTED - 1) * np.abs(s).sum() > 0 for s in (signs, signs[alike])
         )

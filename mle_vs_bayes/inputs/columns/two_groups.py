@@ -1,6 +1,6 @@
 """One column's values in each of two groups, which may be matched in pairs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -101,6 +101,26 @@ def read_two_groups(
     notes = tuple(categories.level_notes(groups))
     both = TwoGroups(frame[column], groups, len(table) - len(frame), notes)
     return both if pairs is None else _in_pairs(both, frame[pairs], columns[2].nunique())
+
+
+def read_two_counts(
+    events: Sequence[int] | None, trials: Sequence[int] | None
+) -> tuple[TwoGroups, np.ndarray]:
+    """Check the options of these names. Return the events in groups A and B, and the trials."""
+    if events is None or trials is None or not np.shape(events) == np.shape(trials) == (2,):
+        raise InputError(
+            "Give two numbers for each of --events and --trials, as in --events 27,52 --trials "
+            "295,307, or else a data file with a row for each trial."
+        )
+    k = np.array([select.count(value, "events") for value in events])
+    n = np.array([select.count(value, "trials") for value in trials])
+    for label, seen, tried in zip("AB", k, n, strict=True):
+        if tried < max(seen, 1):
+            raise InputError(
+                f"Group {label} has {seen:,} events in {tried:,} trials. --trials counts all of a "
+                "group, with the event or without, and must be at least 1."
+            )
+    return TwoGroups(pd.Series(k), pd.Series(["A", "B"], name="group", dtype="category")), n
 
 
 def _not_two(column: str, groups: pd.Series, instead: str) -> str:

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pymc as pm
 from scipy import stats
 
+from mle_vs_bayes.annotation import Design, annotate
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.evidence import notes
@@ -23,9 +25,13 @@ from mle_vs_bayes.fit.evidence.normalisation import unnormalised
 from mle_vs_bayes.fit.evidence.notes import noted
 from mle_vs_bayes.fit.evidence.regression import Regression
 from mle_vs_bayes.fit.model.transforms import is_tied
+from mle_vs_bayes.fit.pipeline import prepare
+from mle_vs_bayes.fit.sampling.draws import Draws
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.montecarlo.evidence import LogIntegral
+from mle_vs_bayes.results.comparison import SamplerReport
 from mle_vs_bayes.results.hypotheses import DefaultPrior, HypothesisTest
+from mle_vs_bayes.results.settings import Settings
 
 # What interpolation may add to the gap between two estimates of one log evidence.
 INTERPOLATION_ERROR = 0.03
@@ -45,13 +51,15 @@ def complete_test(fitted: Fitted, started: LikelihoodTest) -> HypothesisTest:
         test, prior = _with_default_prior(test, regression, null)
     if prior and not regression.has_given_priors:
         test = _in_closed_form(test, prior, started)
+    elif _compares_two_chances(regression, started):
+        test = _as_logistic(test, started)
     if fitted.draws.sampling.status != "ok":
         return noted(test, notes.NO_POSTERIOR)
     test = _with_direction(test, fitted, null)
     # A derived row can have a value both as a limit and at ordinary points.
     test = replace(test, at_bound=test.at_bound and min(test.prob_above, test.prob_below) == 0)
     if obstacle := _obstacle(fitted, null):
-        return noted(test, notes.NO_CURVE if test.default else obstacle)
+        return noted(test, (notes.NO_CURVE if prior else "") if test.default else obstacle)
 
     lower, upper = prior_support(fitted, null)
     test, curve = replace(test, one_sided=not lower < null.value < upper), None
@@ -89,6 +97,32 @@ def _with_default_prior(
     own = np.array([other == row for other in regression.rows])
     prior = default_test(regression, tested, null.value * own)
     return (test if prior else noted(test, no_default)), prior
+
+
+def _compares_two_chances(regression: Regression, started: LikelihoodTest) -> bool:
+    """Is the null that a derived row makes two chances equal, with no prior from the user?"""
+    derived = started.null.quantity.variable not in regression.fitted.pipeline.priors.original.values
+    equality = started.table is not None and started.table.tests_equality
+    return derived and equality and not regression.has_given_priors
+
+
+def _as_logistic(test: HypothesisTest, started: LikelihoodTest) -> HypothesisTest:
+    """Test the log odds ratio, so that a table has one default Bayes factor however it is put."""
+    assert started.table is not None
+    X = np.array([[1.0, 0.0], [1.0, 1.0]])
+    with pm.Model(model=None) as model:
+        log_odds = X @ pm.Normal("beta", shape=2)
+        pm.Binomial("y", started.table.trials, logit_p=log_odds, observed=started.table.events)
+    annotate(model, design=Design("y", {"beta": X}, link="logit"), default_priors=True)
+    pipeline = prepare(model, Settings())
+    draws = Draws(SamplerReport("improper"))
+    regression = Regression(Fitted(pipeline, pipeline.maximise(intervals=False), draws))
+    tested = regression.direction_of(regression.rows[1])
+    if tested is None or (prior := default_test(regression, tested)) is None:
+        return test
+    default = DefaultPrior(prior.r, prior.units, separated=prior.separated)
+    test = replace(test, log_bf10=prior.log_bf10(started.deviance), log_bf10_mcse=0.0)
+    return noted(replace(test, default=default), notes.ON_LOG_ODDS)
 
 
 def _scale(prior: DefaultTest, null: Null) -> float:

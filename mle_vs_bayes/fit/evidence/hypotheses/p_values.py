@@ -3,16 +3,16 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from mle_vs_bayes.fit.evidence import notes
+from mle_vs_bayes.fit.evidence.hypotheses.exact_tests import Table, table_of
 from mle_vs_bayes.fit.evidence.hypotheses.null_fit import NullFit, lost_parameters, vanishing
 from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null
 from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.gaussian import GaussianLikelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.families import facts, parameters
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.results.hypotheses import PValue
 
@@ -26,13 +26,15 @@ SEARCH_ERROR = 1e-3
 class LikelihoodTest:
     """A null's p-value. `at_bound` says that the null is at the end of its row's range.
 
-    `deviance` is twice the drop in log-likelihood from the maximum to the null.
+    `deviance` is twice the drop in log-likelihood from the maximum to the null. `table` has the
+    counts, if the model is only one or two chances.
     """
 
     null: Null
     p: PValue
     at_bound: bool
     deviance: float = np.nan
+    table: Table | None = None
 
 
 def likelihood_test(likelihood: Likelihood, mle: MLEFit, null: Null) -> LikelihoodTest:
@@ -74,8 +76,10 @@ def likelihood_test(likelihood: Likelihood, mle: MLEFit, null: Null) -> Likeliho
             p = replace(p, note=notes.IRREGULAR_P)
         elif at_bound and deviance > 0:
             p = replace(p, note=notes.AT_BOUND_P)
-    p = replace(p, exact=_binomial_test(likelihood, mle, found.x))
-    return LikelihoodTest(null, p, at_bound or (found.limit and derived), deviance)
+    if table := table_of(likelihood, found.x):
+        value, name = table.p_value()
+        p = replace(p, exact=value, exact_test=name) if name else p
+    return LikelihoodTest(null, p, at_bound or (found.limit and derived), deviance, table)
 
 
 def chi_square_test(deviance: float, dof: int) -> PValue:
@@ -133,20 +137,3 @@ def _variance_test(likelihood: Likelihood, mle: MLEFit, x: Array) -> PValue:
     statistic, dof = mle.cutoff.observations * np.exp(2 * (fitted - tested)), mle.cutoff.dof
     tail = min(special.chdtr(dof, statistic), special.chdtrc(dof, statistic))
     return PValue(float(2 * tail), "variance", float(statistic), float(dof))
-
-
-def _binomial_test(likelihood: Likelihood, mle: MLEFit, x: Array) -> float:
-    """Return the exact test's p-value, if the model is one chance behind a count of successes."""
-    factors, space = likelihood.factors, likelihood.space
-    if space.size != 1 or space.discrete or likelihood.latent or len(factors.likelihood_terms) > 1:
-        return np.nan
-    rv = next(iter(factors.model.observed_RVs), None)
-    if rv is None or facts(rv).canonical_link != "logit":
-        return np.nan
-    graphs = [factors.rvs_to_values(parameter) for parameter in parameters(rv)]
-    *trials, chances = factors.evaluate(graphs, space.constrain(x, mle.state))
-    successes = factors.observed_values[rv.name]
-    total = np.broadcast_to(trials[0] if trials else 1, successes.shape).sum()
-    if np.ptp(chances) > 0:
-        return np.nan
-    return float(stats.binomtest(int(successes.sum()), int(total), chances.flat[0]).pvalue)

@@ -37,7 +37,7 @@ def for_a_paper(t: Tested, findings: Findings) -> str:
     p = f"a p-value of {t.p}" if t.row.name == "p" else p_equals(test.p.value, t.alpha)
     result = f"{p} ({method(test.p)})" if math.isfinite(test.p.value) else ""
     if math.isfinite(test.p.exact):
-        result += f"; the exact binomial test gave {p_number(test.p.exact, t.alpha)}"
+        result += f"; {test.p.exact_test} gave {p_number(test.p.exact, t.alpha)}"
     first, against = accounts.likelihood(t.row, level), t.null  # Both on the row's own scale.
     terms = findings.description.coefficients if t.row.coefficient else ()
     word = re.compile(rf"(?<![\w.]){re.escape(t.row.name)}(?![\w.\[])")

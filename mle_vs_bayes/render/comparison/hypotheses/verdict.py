@@ -50,7 +50,7 @@ def verdict_paragraphs(findings: Findings) -> Iterator[str]:
 def _results(t: Tested) -> list[str]:
     found, p = [], t.test.p
     if math.isfinite(p.value):
-        binomial = f" ({p_number(p.exact, t.alpha)} by the exact binomial test)"
+        binomial = f" ({p_number(p.exact, t.alpha)} by {p.exact_test})"
         found.append(f"the p-value is {t.p}{binomial * math.isfinite(p.exact)}")
     if t.has_direction:
         found.append(f"the posterior probability that it is {t.side} {t.null} is {t.chance}")
