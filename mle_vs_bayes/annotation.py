@@ -207,7 +207,7 @@ class Annotation:
         For a variable, the names of its rows in the table (in C order), in place of ``name[i]``.
         For an observed variable, one name: what its figure calls it.
     var_names
-        The variables that get rows, in order. By default, every free variable.
+        The variables that get rows, or single rows, in order. By default, every free variable.
     stored
         The Deterministics whose draws are kept however large they are.
     derived

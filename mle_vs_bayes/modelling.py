@@ -6,6 +6,7 @@ that they do.
 
 from mle_vs_bayes.annotation import Design, Predictor, Term
 from mle_vs_bayes.inputs.columns.categories import codes
+from mle_vs_bayes.inputs.columns.censoring import follow_up, statuses
 from mle_vs_bayes.inputs.columns.counts import (
     read_candidates,
     read_draws,
@@ -13,14 +14,23 @@ from mle_vs_bayes.inputs.columns.counts import (
     successes_and_trials,
 )
 from mle_vs_bayes.inputs.columns.events import events, outcomes
-from mle_vs_bayes.inputs.columns.select import choose_column, counts, numbers, without_missing
+from mle_vs_bayes.inputs.columns.select import (
+    amounts,
+    choose_column,
+    counts,
+    numbers,
+    without_missing,
+)
 from mle_vs_bayes.inputs.columns.two_groups import TwoGroups, read_two_counts, read_two_groups
 from mle_vs_bayes.inputs.formulas.classes import read_classes
 from mle_vs_bayes.inputs.formulas.curves import Curve, read_curve
 from mle_vs_bayes.inputs.formulas.design import ModelMatrices, read_design
+from mle_vs_bayes.inputs.formulas.ratings import read_ratings
 from mle_vs_bayes.inputs.group_effects import group_effects
+from mle_vs_bayes.inputs.ordered_logit import OrderedLogit
 from mle_vs_bayes.inputs.prior_scales import (
     alpha_scale,
+    amount_scales,
     class_scales,
     curve_scales,
     linear_scales,
@@ -29,5 +39,6 @@ from mle_vs_bayes.inputs.prior_scales import (
     logit_scales,
     noise_scale,
     residual_scale,
+    shape_scale,
 )
 from mle_vs_bayes.results.comparison import Meaning

@@ -6,6 +6,7 @@ ratio. The default priors give every value of each chance the same density.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -84,7 +85,7 @@ def build(
         f"Where {name} is {level}, {outcome} in {k.sum():,} of {m.sum():,}."
         for level, k, m in zip(both.labels, both.split(y), both.split(sizes), strict=True)
     ]
-    compared = {"predictor": name, "level": b, "reference": a}
+    compared = modelling.Meaning(predictor=name, level=b, reference=a)
     return mvb.annotate(
         proportions(both, y, n),
         labels={"y": [column]} if n is None else {},
@@ -94,9 +95,9 @@ def build(
         null={"difference": 0},
         response=f"the chance of {outcome}",
         meanings={
-            "difference": modelling.Meaning(**compared),
-            "ratio": modelling.Meaning(**compared, ratio="risk ratio"),
-            "odds_ratio": modelling.Meaning(**compared, ratio="odds ratio"),
+            "difference": compared,
+            "ratio": replace(compared, ratio="risk ratio"),
+            "odds_ratio": replace(compared, ratio="odds ratio"),
         },
         predictor=both.predictor(label, shares),
         counts={"event": int(y.sum())},

@@ -69,6 +69,7 @@ def build(
         raise mvb.InputError("With --pairs there is one SD, that of the differences, to estimate.")
     both = modelling.read_two_groups(data, column, group, pairs=pairs)
     (a, b), y = both.labels, both.values.to_numpy()
+    column, group = str(both.values.name), str(both.groups.name)
     parts = dict(zip(both.labels, both.split(y), strict=True))
     notes = [_described(f"Where {group} is {label}", part) for label, part in parts.items()]
     common = {
@@ -102,13 +103,19 @@ def build(
         modelling.Term("1", (f"mean[{a}]",), intercept=True),
         modelling.Term(group, ("difference",), factors=(group,), columns=(group,)),
     )
-    matrices = {"first_mean": 1, "difference": "second"}
+    design = modelling.Design(
+        "y",
+        {"first_mean": 1, "difference": "second"},
+        terms=terms,
+        predictors=(group,),
+        noise=("sd",),
+    )
     return mvb.annotate(
         two_groups(y, both.second, both.labels, equal_sd=equal_sd),
         kind="Student's t test" if equal_sd else "Welch's t test",
         labels={"first_mean": [f"mean[{a}]"], "second_mean": [f"mean[{b}]"], "y": [column]},
         var_names=["difference", "first_mean", "second_mean", "sd", "effect_size"],
-        design=modelling.Design("y", matrices, terms=terms, predictors=(group,), noise=("sd",)),
+        design=design,
         predictor=both.predictor(column, y, outcome="y"),
         row_labels=both.values.index,
         **common,

@@ -29,6 +29,7 @@ from mle_vs_bayes.fit.predictive.checks import check_fit
 from mle_vs_bayes.fit.predictive.curves import class_view, default_views
 from mle_vs_bayes.fit.predictive.distributions import distribution_views
 from mle_vs_bayes.fit.predictive.predictions import Predictions
+from mle_vs_bayes.fit.predictive.survival import survival_views
 from mle_vs_bayes.fit.sampling.draws import Draws
 from mle_vs_bayes.results.comparison import Findings, SamplerReport
 from mle_vs_bayes.results.recipe import Recipe
@@ -123,6 +124,8 @@ def join(
     for test in started:
         report(f"Testing {test.null.quantity.name}")
         tests.append(complete_test(fitted, test))
+    draws = draws_in(fits.tree, "posterior", main.likelihood.factors)
+    trusted = draws if fits.findings.posterior.sampling.status == "ok" else {}
     old = unless({*_POSTERIOR, "focus", "by"})
     if old and (before := old.findings.focus) and before.name == focus.name:
         focus, curves = before, old.findings.curves
@@ -131,11 +134,10 @@ def join(
             report(f"Estimating the effect of {focus.name}")
             prior = draws_in(fits.tree, "prior", main.likelihood.factors)
             focus = complete_focus(focus, predictions, fitted, prior, fits.findings)
-        curves = default_views(predictions, focus) if predictions else ()
+        curves = survival_views(main.likelihood, mle, trusted, focus)
+        curves = curves or (default_views(predictions, focus) if predictions else ())
     findings = replace(fits.findings, tests=tuple(tests), focus=focus, curves=curves)
     if not (curves or findings.distributions):
-        draws = draws_in(fits.tree, "posterior", main.likelihood.factors)
-        trusted = draws if findings.posterior.sampling.status == "ok" else {}
         views = distribution_views(main.likelihood, mle, trusted, settings.seed)
         findings = replace(findings, distributions=tuple(views))
 

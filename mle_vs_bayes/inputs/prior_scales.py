@@ -16,6 +16,8 @@ from mle_vs_bayes.inputs.formulas.groups import GroupTerm
 WIDTH = 2.5
 # A very large change in a log-odds or a log rate, which have no units to follow.
 LINK_CHANGE = 4.0
+# A shape's prior allows for terms that leave this share of the variance of the logs.
+UNEXPLAINED = 1e-3
 ROUNDING = 10 * np.finfo(float).eps
 
 
@@ -36,13 +38,14 @@ def class_scales(X: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return WIDTH * np.maximum(_size(X), np.hypot(means, sds)), WIDTH * np.maximum(_spread(X), sds)
 
 
-def linear_scales(design: ModelMatrices) -> np.ndarray:
+def linear_scales(design: ModelMatrices, errors: ArrayLike = 0) -> np.ndarray:
     """Return the SDs of priors around 0 for coefficients that add up to the response.
 
-    No least-squares coefficient can lie more than 0.4 of these from 0, whatever the data.
+    No least-squares coefficient can lie more than 0.4 of these from 0, whatever the data. Any known
+    standard `errors` of the rows widen them.
     """
-    y = _less_offset(design)
-    return _coefficient_scales(design, level=_size(y), change=_spread(y))
+    y, known = _less_offset(design), np.sqrt(np.mean(np.square(errors)))
+    return _coefficient_scales(design, level=_size(y), change=np.hypot(_spread(y), known))
 
 
 def residual_scale(design: ModelMatrices) -> np.ndarray:
@@ -62,6 +65,21 @@ def log_scales(design: ModelMatrices, counts: np.ndarray) -> np.ndarray:
     """Return the SDs of priors around 0 for coefficients that add up to a log rate."""
     offset = np.zeros(len(counts)) if design.offset is None else design.offset
     return _link_scales(design, np.log1p(counts.sum(dtype=float)) - np.logaddexp.reduce(offset))
+
+
+def amount_scales(design: ModelMatrices, amounts: np.ndarray) -> np.ndarray:
+    """Return the SDs of priors around 0 for coefficients that add up to the log of an amount."""
+    offset = 0 if design.offset is None else design.offset
+    return _link_scales(design, np.mean(np.log(amounts) - offset))
+
+
+def shape_scale(amounts: np.ndarray, *, power: int) -> float:
+    """Return the scale of a half-normal prior for a shape that is about 1 / SD(log y) ** `power`.
+
+    That power is 1 for a Weibull and 2 for a gamma. The scale is the same whatever the terms, so
+    that models of one response share it.
+    """
+    return float(WIDTH / (np.sqrt(UNEXPLAINED) * min(_spread(np.log(amounts)), 1)) ** power)
 
 
 def group_scales(design: ModelMatrices, group: GroupTerm, *, link: bool) -> np.ndarray:

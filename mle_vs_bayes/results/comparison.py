@@ -320,7 +320,8 @@ class CurveView:
     `mle` and `posterior` are the expected response with its confidence and credible interval.
     `plug_in` and `predictive` are for a new observation. With `categories`, positions along x are
     their indices. `title` tells panels apart, `note` says what was held fixed or thinned, and
-    `contrast` is a labelled curve at the MLE.
+    `contrast` is a labelled curve at the MLE. With `censored` times, the fits are survival curves
+    and the `points` are Kaplan and Meier's steps.
     """
 
     x_label: str
@@ -335,6 +336,7 @@ class CurveView:
     contrast: tuple[str, Floats] | None = None
     title: str = ""
     note: str = ""
+    censored: Curve | None = None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,9 @@ type Kind = Literal[
     "slopes",
     "clustering",
     "autocorrelation",
+    "proportional odds",
+    "survival curve",
+    "proportional hazards",
 ]
 
 
@@ -40,7 +43,9 @@ class FitCheck:
         `expected` number. For ``outliers``, the farthest row's studentised residual. For
         ``pattern``, the share of the residuals' variance that a curve explains. For ``spread``, the
         SD of the noisiest of some `groups` of rows over that of the quietest. For ``slopes`` and
-        ``clustering``, the `factor`. For ``autocorrelation``, that of neighbouring residuals.
+        ``clustering``, the `factor`. For ``autocorrelation``, that of neighbouring residuals. For
+        ``proportional odds``, the factor by which an odds ratio differs between cuts of the scale.
+        For censored times, the largest gap between Kaplan and Meier's curve and the fitted one.
     p_value
         It allows for the search over rows or predictors.
     factor

@@ -146,10 +146,14 @@ class GroupPredictions:
             shift = effects.shift(rows)
             centre, *outcome = evaluate(effects.x, shift)
             slopes, within = gradients @ held.root, np.zeros(len(centre))
+            # A row has a log-odds for each of any classes, which its effects move unequally.
+            row = np.arange(len(shift)).repeat(len(centre) // len(shift))
             if any((index >= 0).any() for index, _ in rows):
-                slopes += np.transpose([near.shift(rows) - shift for near in held.around]) / STEP
-                within += effects.known_variance(rows)
-            between = effects.new_variance(rows) * new
+                rates = (evaluate(effects.x, shift + STEP)[0] - centre) / STEP
+                moves = np.array([near.shift(rows) - shift for near in held.around]) / STEP
+                slopes += (rates * moves[:, row]).T
+                within += rates**2 * effects.known_variance(rows)[row]
+            between = effects.new_variance(rows)[row] * new
             parts.append((centre, slopes, between, within + (outcome[1] ** 2 if new else 0)))
         _, slopes, between, within = parts[0]
         shares = strata.variances(slopes @ np.linalg.pinv(self._held[0].root))

@@ -18,6 +18,7 @@ from mle_vs_bayes.fit.backend.graphs import stabilised
 from mle_vs_bayes.fit.backend.objective import Objective
 from mle_vs_bayes.fit.backend.repeated import NUMPY_CALLS
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
+from mle_vs_bayes.fit.model.families import facts, uncensored
 from mle_vs_bayes.fit.model.quantities import Quantity, quantity_vector
 from mle_vs_bayes.fit.model.simulation import PriorSampler
 from mle_vs_bayes.fit.model.structure import Structure
@@ -196,10 +197,11 @@ class Likelihood(ModelCache):
     def has_strata(self) -> bool:
         """Whether rows may need cutoffs of their own, as when a normal's mean uses its SD."""
         factors = self.factors
+        plain = not (self.space.discrete or factors.has_likelihood_potential)
         if weights := annotation_of(factors.model).weights:
-            plain = not (self.space.discrete or factors.has_likelihood_potential)
             return plain and weights.distribution is pm.Normal and factors.frequencies is not None
-        return self.structure.normal
+        scaled = all(facts(uncensored(rv)).scaled_noise for rv in factors.model.observed_RVs)
+        return self.structure.normal or (plain and scaled)
 
     @property
     def ridges(self) -> Ridges:

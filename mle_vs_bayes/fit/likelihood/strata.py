@@ -13,6 +13,7 @@ from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
+from mle_vs_bayes.fit.model.families import facts
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
 from mle_vs_bayes.numerics.profile.targets import Target
@@ -134,6 +135,8 @@ def tested_gradients(small: Likelihood, large: Likelihood) -> Array:
 def _has_one_sd(model: WorkingModel, to_basis: Array) -> bool:
     """Is all that the mean leaves to estimate one factor, common to the rows' SDs?"""
     ratios = _scale_ratios(model)[1]
+    if all(facts(one.uncensored).scaled_noise for one in model.observed):
+        ratios = ratios[~model.X.any(axis=0)]  # In the log, the mean does not move the SD.
     common = np.allclose(ratios, ratios[:, :1], rtol=1e-11, atol=0)
     alone = to_basis.shape[1] == model.x.size - 1
     return bool(common and np.ptp([1, *ratios[:, 0]]) > 1e-9 and alone)

@@ -57,6 +57,12 @@ class Family:
         Whether its values stand for classes, and so have no residuals.
     heavy_tailed
         Whether it expects far values, so that none is an outlier.
+    lifetime
+        Whether it is for positive times, so that censored ones have a survival curve.
+    pearson
+        Whether its residuals are judged by its variance, which a long tail would rule.
+    scaled_noise
+        Whether its shape scales the noise in the log, as a normal's SD does in the value.
     improper, normalised
         Whether it is flat over an infinite range, and whether PyMC's density integrates to 1.
     """
@@ -73,13 +79,16 @@ class Family:
     counts: bool = False
     categorical: bool = False
     heavy_tailed: bool = False
+    lifetime: bool = False
+    pearson: bool = True
+    scaled_noise: bool = False
     improper: bool = False
     normalised: bool = True
 
     @property
     def has_moments(self) -> bool:
         """Is it for counts or amounts, whose variance follows their mean in a known way?"""
-        return self.scipy is not None and self.location is None
+        return self.scipy is not None and self.location is None and self.pearson
 
 
 FAMILIES = {
@@ -104,11 +113,18 @@ FAMILIES = {
     CUT: Family(integer_range=lambda lower, upper: (lower, upper)),
     "DirichletMultinomial": Family(trials=True),
     "DiscreteUniform": Family(integer_range=lambda lower, upper: (lower, upper)),
-    "Exponential": Family(as_typed=lambda scale: {"scale": scale}),
+    "Exponential": Family(
+        as_typed=lambda scale: {"scale": scale},
+        scipy=lambda scale: (stats.expon, 0, scale),
+        lifetime=True,
+        pearson=False,
+    ),
     "Flat": Family(improper=True),
     "Gamma": Family(
         as_typed=lambda alpha, scale: {"alpha": alpha, "beta": 1 / scale},
         scipy=lambda alpha, scale: (stats.gamma, alpha, 0, scale),
+        lifetime=True,
+        scaled_noise=True,
     ),
     "Geometric": Family(scipy=lambda p: (stats.geom, p)),
     "HalfFlat": Family(improper=True),
@@ -123,6 +139,9 @@ FAMILIES = {
     "LogitNormal": Family(
         as_typed=lambda mu, sigma: {"mu": mu, "sigma": sigma}, support=(0.0, 1.0)
     ),
+    "LogNormal": Family(
+        scipy=lambda mu, sigma: (stats.lognorm, sigma, 0, np.exp(mu)), lifetime=True, pearson=False
+    ),
     "Multinomial": Family(trials=True, categorical=True),
     "MvNormal": Family(location=0),
     "NegativeBinomial": Family(
@@ -131,6 +150,11 @@ FAMILIES = {
         counts=True,
     ),
     "Normal": Family(scipy=lambda mu, sd: (stats.norm, mu, sd), location=0, standard_scale=-1),
+    "OrderedLogit": Family(
+        as_typed=lambda eta, cutpoints: {"eta": eta, "cutpoints": cutpoints},
+        integer_range=lambda eta, cutpoints: (0, cutpoints.shape[-1]),
+        categorical=True,
+    ),
     "Poisson": Family(
         scipy=lambda mu: (stats.poisson, np.minimum(mu, LARGEST_MEAN)),
         canonical_link="log",
@@ -141,6 +165,12 @@ FAMILIES = {
         location=1,
         standard_scale=-1,
         heavy_tailed=True,
+    ),
+    "Weibull": Family(
+        scipy=lambda alpha, beta: (stats.weibull_min, alpha, 0, beta),
+        lifetime=True,
+        pearson=False,
+        scaled_noise=True,
     ),
     "ZeroSumNormal": Family(standard_scale=0),
 }
@@ -156,6 +186,11 @@ def family(rv: Tensor) -> str:
 def facts(of: Tensor | str) -> Family:
     """Return the record of a variable's family, or of a family by name."""
     return FAMILIES.get(of if isinstance(of, str) else family(of), Family())
+
+
+def uncensored(rv: Tensor) -> Tensor:
+    """The limits of censoring are often taken from the observations, so they predict nothing."""
+    return rv.owner.inputs[0] if family(rv) == "Censored" else rv
 
 
 def parameters(rv: Tensor) -> list[Tensor]:
@@ -191,7 +226,7 @@ def integer_range(rv: Tensor, model: pm.Model) -> tuple[np.ndarray, np.ndarray] 
     else:
         return None
     tensors = [pm.math.constant(end) if isinstance(end, int) else end for end in ends]
-    if name != "Categorical" and set(ancestors(tensors)).intersection(model.basic_RVs):
+    if not facts(rv).categorical and set(ancestors(tensors)).intersection(model.basic_RVs):
         return None
     lower, upper = constant(tensors)
     return (lower.astype(int), upper.astype(int)) if np.isfinite(upper).all() else None
@@ -202,6 +237,8 @@ def describe(rv: Tensor, model: pm.Model, shape: tuple[int, ...] | None = None) 
     if isinstance(rv.owner.op, PartialObservedRV):
         rv = rv.owner.inputs[0]
     name = family(rv)
+    if (inner := uncensored(rv)) is not rv and rv in model.observed_RVs:
+        return [f"Censored({text})" for text in describe(inner, model, shape)]
     arguments = _arguments(rv, name)
     named = {*model.basic_RVs, *model.deterministics, *model.data_vars}
     elementwise = shape is not None and getattr(rv.owner.op, "ndim_supp", 1) == 0

@@ -18,7 +18,7 @@ from mle_vs_bayes.fit.backend.functions import Function, Tensor, Values, functio
 from mle_vs_bayes.fit.backend.graphs import inputs_of, substitute
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.model.factors import FactoredModel
-from mle_vs_bayes.fit.model.families import facts, family, parameters, spreads
+from mle_vs_bayes.fit.model.families import facts, family, parameters, spreads, uncensored
 from mle_vs_bayes.numerics.log_density import Array
 
 # From a variable and a value of it to the graphs that are wanted.
@@ -55,8 +55,7 @@ class Observed:
         self.rv = _conditional(factors, name)
         self.family, self.discrete = family(self.rv), not self.rv.dtype.startswith("float")
         self.facts = facts(self.rv)
-        # The limits of censoring are often taken from the observations, so they predict nothing.
-        self.uncensored = self.rv.owner.inputs[0] if self.family == "Censored" else self.rv
+        self.uncensored = uncensored(self.rv)
 
     @property
     def has_a_location(self) -> bool:
@@ -97,9 +96,13 @@ class Observed:
         mean, variance, skew, kurtosis = scipy.stats(*arguments, moments="mvsk")
         return Moments(mean, np.sqrt(variance), skew, kurtosis, scipy.support(*arguments)[1])
 
+    def arguments(self, point: Values) -> list[Array]:
+        """The parameters of each row's distribution, apart from any censoring."""
+        return self._evaluate(_parameters, self.uncensored, point)
+
     def _scipy(self, point: Values) -> tuple[Any, ...]:
         assert self.facts.scipy is not None
-        return self.facts.scipy(*self._evaluate(_parameters, self.rv, point))
+        return self.facts.scipy(*self.arguments(point))
 
     def tails(self, point: Values) -> list[Array]:
         """The logs of P(Y < y), P(Y >= y), P(Y <= y) and P(Y > y)."""

@@ -34,7 +34,9 @@ def select_quantities(
     too_many = factors.size > MOST_PARAMETERS
     own = [name for name in factors.values if not (too_many and name in latent)]
     chosen = annotation_of(model).var_names or own
-    default = [quantity for variable in chosen for quantity in quantities_of(factors, variable)]
+    single = {*chosen} - {*model.named_vars}
+    rows = {q.name: q for name in own if single for q in quantities_of(factors, name)}
+    default = [q for n in chosen for q in ([rows[n]] if n in rows else quantities_of(factors, n))]
     added = [q for name in annotation_of(model).derived for q in quantities_of(factors, name)]
     quantities = default + [quantity for quantity in added if quantity not in default]
     if var_names is not None:

@@ -102,7 +102,7 @@ class Averages:
         nodes, weights = special.roots_hermitenorm(self.nodes)
         sd = pt.sqrt(variance + 1e-30)  # The root has no slope at 0.
         at_nodes = vectorize_graph(response, {shift: nodes[:, None] * sd})
-        return (at_nodes * (weights / weights.sum())[:, None]).sum(axis=0)
+        return (at_nodes * pt.shape_padright(weights / weights.sum(), response.ndim)).sum(axis=0)
 
     def _at_point(self, tensor: Tensor, data: Data) -> Array:
         point = {**self.factors.start, **next(iter(self.predictions.mle.points), {})}

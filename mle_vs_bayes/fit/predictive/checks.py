@@ -16,11 +16,13 @@ from mle_vs_bayes.fit.backend.functions import UndefinedError
 from mle_vs_bayes.fit.hierarchy.groupings import groupings_of, standardised_effects
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.model.families import family
 from mle_vs_bayes.fit.model.observed import Observed
 from mle_vs_bayes.fit.model.simulation import SimulationError
 from mle_vs_bayes.fit.predictive.count_checks import dispersion, zeros
 from mle_vs_bayes.fit.predictive.covariates import Covariate, covariates_of, place_of
 from mle_vs_bayes.fit.predictive.dependence_checks import LEAST_SERIES, Dependence
+from mle_vs_bayes.fit.predictive.ordinal_checks import Ratings, proportional_odds
 from mle_vs_bayes.fit.predictive.points import floats, thinned
 from mle_vs_bayes.fit.predictive.residual_checks import (
     Projection,
@@ -30,6 +32,8 @@ from mle_vs_bayes.fit.predictive.residual_checks import (
     without_swamping,
 )
 from mle_vs_bayes.fit.predictive.residuals import Checked, Residuals, residuals_of
+from mle_vs_bayes.fit.predictive.survival import Lifetimes
+from mle_vs_bayes.fit.predictive.survival_checks import survival_checks
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.sparse.patterns import TooDenseError
 from mle_vs_bayes.results.fit_checks import FitCheck, FitChecks, Outlier, ResidualView, Scatter
@@ -60,6 +64,7 @@ def check_fit(likelihood: Likelihood, mle: MLEFit, seed: int) -> FitChecks:
         suitable: dict[str, Observed] = {}
         for name in factors.observed:
             label, observed = labels.get(name, [name])[0], Observed(factors, name)
+            observed = Ratings.of(observed, fit.point()) or observed
             if reason := _unsuitable(observed, len(suitable)):
                 unchecked[label] = reason
             else:
@@ -135,6 +140,10 @@ def _check_variable(
     covariates = covariates_of(observed, residuals)
     fit = Projection(np.arange(len(residuals.rows)), residuals.basis)
     found = [dispersion(residuals, level), zeros(residuals, level)]
+    if isinstance(observed, Ratings):
+        found.append(proportional_odds(observed, checked.point(), residuals, covariates, level))
+    elif times := Lifetimes.of(observed):
+        found += survival_checks(times, checked, covariates, residuals.rows, level)
     far, distorted = np.zeros(0, dtype=int), False
     if result := outliers(without_swamping(residuals), fit, level):
         check, far, high = result
@@ -151,9 +160,11 @@ def _check_variable(
         fit, distorted = fit.without(far), not linear and check.factor >= DISTORTING
     if not distorted:
         found += _shape_and_dependence(checked, observed, residuals, fit, covariates, level)
-    family, discrete, grouped = residuals.family, residuals.discrete, bool(residuals.shift.any())
+    if any(check and check.kind == "proportional hazards" for check in found):
+        found = [check for check in found if check and check.kind != "spread"]  # The same fault.
+    kind, discrete, grouped = family(observed.uncensored), residuals.discrete, residuals.shift.any()
     checks = [
-        replace(check, variable=label, family=family, discrete=discrete, grouped=grouped)
+        replace(check, variable=label, family=kind, discrete=discrete, grouped=bool(grouped))
         for check in found
         if check
     ]

@@ -19,7 +19,7 @@ def dispersion(residuals: Residuals, level: float) -> FitCheck | None:
     # A zero-inflated or truncated count has such a parameter, but it cannot reach every variance.
     # And a gamma's shape is fitted to the logs, where its intervals rest on the variance.
     matched = residuals.scale_slopes and bool(counts) == residuals.discrete
-    if residuals.binary or matched:
+    if residuals.categorical or matched:
         return None
     ratio = r @ r / residuals.dof
     skew, kurtosis = (counts.skew, counts.kurtosis) if counts else (0 * r, 0 * r)
@@ -45,7 +45,7 @@ def dispersion(residuals: Residuals, level: float) -> FitCheck | None:
 def zeros(residuals: Residuals, level: float) -> FitCheck | None:
     """Compare the number of zeros with the model's, unless it has a parameter for them."""
     chance, counts, rows = residuals.zero_chance, residuals.moments, len(residuals.rows)
-    if chance is None or residuals.binary or residuals.family.endswith(("Mixture", "Hurdle")):
+    if chance is None or residuals.categorical or residuals.family.endswith(("Mixture", "Hurdle")):
         return None
     seen, expected = int(np.sum(residuals.observed == 0)), float(chance.sum())
     if max(seen, expected) < 1:

@@ -32,6 +32,14 @@ class Covariate:
     values: Array
     levels: tuple[str, ...] = ()
 
+    @property
+    def columns(self) -> Array:
+        """An indicator for each level but the first, or else the values in units of two SDs."""
+        values = self.values[:, None]
+        if self.levels or len(np.unique(values)) == 2:
+            return (values == np.unique(values)[1:]).astype(float)
+        return (values - values.mean()) / (2 * values.std())
+
 
 def covariates_of(observed: Observed, residuals: Residuals) -> list[Covariate]:
     """Return the predictors that vary, and the fitted value unless it follows from just one."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from mle_vs_bayes.fit.model.families import family
 from mle_vs_bayes.fit.predictive.averages import Averages, Cells
 from mle_vs_bayes.fit.predictive.grid import Grid, is_number, predictors_of, text
 from mle_vs_bayes.fit.predictive.points import floats, thinned
@@ -248,6 +249,9 @@ def _notes(predictions: Predictions, grid: Grid, *, whole: bool, own_groups: boo
         and not own_groups,
         "The new observation is from a new group, whose effects are unknown.": (
             groups and whole and predictions.predictor.outcome and not own_groups
+        ),
+        "A censored value is drawn where it was cut off, and its true value lies beyond.": any(
+            family(rv) == "Censored" for rv in predictions.likelihood.factors.model.observed_RVs
         ),
         f"A random {MOST_POINTS} of the {len(rows):,} rows are drawn.": len(rows) > MOST_POINTS,
     }

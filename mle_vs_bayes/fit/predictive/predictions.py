@@ -20,7 +20,7 @@ from mle_vs_bayes.fit.backend.objective import jacobian
 from mle_vs_bayes.fit.hierarchy.predictions import GroupPredictions, Rows
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
-from mle_vs_bayes.fit.model.families import Family, facts, family, parameters
+from mle_vs_bayes.fit.model.families import Family, facts, family, parameters, uncensored
 from mle_vs_bayes.numerics.log_density import LOGIT_AT_BOUND, ZERO_EIGENVALUE, Array
 
 INVERSE_LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.exp, "logit": special.expit}
@@ -59,7 +59,7 @@ class Predictions:
             others = np.where(np.eye(len(predictor.classes)), -np.inf, 0)
             rest = pt.logsumexp(self.expected[:, None, :] + others, axis=-1)
             self.link, self._linear = "logit", (self.expected - rest).ravel()
-        outcome = named[predictor.outcome] if predictor.outcome else None
+        outcome = uncensored(named[predictor.outcome]) if predictor.outcome else None
         known = Family() if outcome is None else facts(outcome)
         self._scipy = None if known.integer_range else known.scipy  # Not for a yes or no.
         self._outcome = [self._on_new_rows(p) for p in parameters(outcome)] if self._scipy else []
@@ -93,7 +93,9 @@ class Predictions:
             index = pd.MultiIndex.from_product([index, classes], names=["row", "class"])
         table = pd.concat(parts).set_axis(index)
         if self.groups:
-            table.insert(0, "new_groups", self.groups.name_new(encoded))
+            table.insert(
+                0, "new_groups", np.repeat(self.groups.name_new(encoded), len(classes) or 1)
+            )
         return table
 
     def at_mle(self, name: str, rows: pd.DataFrame) -> Array:

@@ -85,7 +85,7 @@ def outliers(
 ) -> tuple[FitCheck, Array, Array] | None:
     """Predict the farthest rows from the rest. Also return the outliers, and which are too high."""
     heavy_tailed = facts(residuals.family).heavy_tailed  # A far value then does the fit no harm.
-    if residuals.binary or residuals.simulated or heavy_tailed or fit.dof < 3:
+    if residuals.categorical or residuals.simulated or heavy_tailed or fit.dof < 3:
         return None
     z, basis = residuals.quantile, fit.basis
     errors, free = fit.remainder(z), fit.free
@@ -181,7 +181,7 @@ def spread(
     errors = (fit.remainder(residuals.quantile[fit.rows]) / np.sqrt(fit.free))[usable]
     results = []
     for covariate in covariates:
-        groups = _groups(covariate, fit.rows[usable])
+        groups = groups_of(covariate, fit.rows[usable])
         samples = {
             label: errors[rows] for label, rows in groups.items() if rows.sum() >= LEAST_GROUP
         }
@@ -196,7 +196,7 @@ def spread(
     return worst_of(results, level)
 
 
-def _groups(covariate: Covariate, rows: Array) -> dict[str, Array]:
+def groups_of(covariate: Covariate, rows: Array) -> dict[str, Array]:
     """Split the rows by level, or into thirds that keep equal values together."""
     values = covariate.values[rows]
     distinct, sizes = np.unique(values, return_counts=True)

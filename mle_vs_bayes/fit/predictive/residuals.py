@@ -20,6 +20,7 @@ from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.factors import MOST_PARAMETERS
+from mle_vs_bayes.fit.model.families import facts
 from mle_vs_bayes.fit.model.observed import Moments, Observed
 from mle_vs_bayes.fit.model.quantities import quantities_of
 from mle_vs_bayes.fit.model.simulation import Simulator
@@ -122,15 +123,18 @@ class Residuals:
         return self.family == "Normal"
 
     @property
-    def binary(self) -> bool:
-        return self.moments is not None and bool(np.all(self.moments.trials == 1))
+    def categorical(self) -> bool:
+        """Is each value a yes or no, or a rating?"""
+        binary = self.moments is not None and bool(np.all(self.moments.trials == 1))
+        return binary or facts(self.family).categorical
 
     @property
     def link_weight(self) -> Array:
         """How far a unit of the log mean or log-odds, or else of the mean, moves each residual."""
         if (moments := self.moments) is not None:
             return moments.mean * (1 - moments.mean / moments.trials) / moments.sd
-        return self.scale.mean() / self.scale if self.normal else np.ones(len(self.rows))
+        shifts = self.normal or self.categorical
+        return self.scale.mean() / self.scale if shifts else np.ones(len(self.rows))
 
 
 def residuals_of(fit: Checked, observed: Observed, rng: np.random.Generator) -> Residuals:

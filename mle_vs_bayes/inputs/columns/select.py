@@ -181,6 +181,20 @@ def counts(column: pd.Series, *, hint: str = "") -> np.ndarray:
     return column.to_numpy(dtype=np.int64)
 
 
+def amounts(column: pd.Series, *, hint: str = "") -> np.ndarray:
+    """Return a complete column of numbers that are above 0. `hint` says what to do with zeros."""
+    if (negative := column < 0).any():
+        raise InputError(
+            f"{column.name} must be above 0, but is {first(column, negative)}. Correct it, or give "
+            "it to --missing if it marks a missing value."
+        )
+    if (zero := column == 0).any():
+        more = f" and in {zero.sum() - 1:,} more" * bool(zero.sum() > 1)
+        problem = f"{column.name} must be above 0, but is {first(column, zero)}{more}."
+        raise InputError(f"{problem} {hint}".rstrip())
+    return column.to_numpy(dtype=float)
+
+
 def count(value: object, option: str) -> int:
     """Return the value of an option that must be a count."""
     number = float(value) if isinstance(value, Real) else np.nan

@@ -83,6 +83,17 @@ class ModelMatrices:
         """The column of trials, if one was named."""
         return self.extras.get("trials")
 
+    @property
+    def slopes(self) -> list[str]:
+        """The names of the columns that are no intercept."""
+        return [name for name, one in zip(self.terms, self.intercepts, strict=True) if not one]
+
+    def least_squares(self, values: np.ndarray) -> np.ndarray:
+        """Return coefficients that bring the linear predictor near these values, for a start."""
+        sizes = np.abs(self.X).max(axis=0).clip(min=np.finfo(float).tiny)
+        offset = 0 if self.offset is None else self.offset
+        return np.linalg.lstsq(self.X / sizes, values - offset, rcond=1e-8)[0] / sizes
+
     def require_repeats(self, noise: str) -> None:
         """Refuse group intercepts that would only duplicate each row's own `noise`."""
         for group in self.groups:
@@ -99,11 +110,13 @@ class ModelMatrices:
         *,
         observed: np.ndarray,
         outcome: str | None = None,
+        classes: Sequence[str] = (),
         label: str | None = None,
         notes: Sequence[str] = (),
         link: str = "identity",
         ratio: str = "",
         names: Mapping[str, str] | None = None,
+        shown: Mapping[str, Sequence[str]] | None = None,
     ) -> pm.Model:
         """Declare a regression's `Design`, label its rows, and let it predict.
 
@@ -113,7 +126,7 @@ class ModelMatrices:
             It has the `pm.Data` ``X``, the coefficients ``beta``, the Deterministic ``expected``
             and the observed ``y``. Any ``offset`` or extra column is a `pm.Data` named for its
             role, and any scale of the noise is ``sigma``.
-        observed, outcome
+        observed, outcome, classes
             Those of `Predictor`.
         label, notes
             The name of the response's axis, and sentences about how the data were read.
@@ -121,6 +134,8 @@ class ModelMatrices:
             Those of `Design`.
         names
             The model's own names for any of those variables, as in ``{"beta": "weights"}``.
+        shown
+            For a parameter, the variables or rows that take its place in the table.
         """
         required = ["X", "beta", "expected", "y", *["offset"] * (self.offset is not None)]
         names = {"y": outcome or "y", **(names or {})}
@@ -141,17 +156,22 @@ class ModelMatrices:
             extras={role: own.get(role, cells.to_numpy()) for role, cells in self.extras.items()},
             noise=(own["sigma"],) if "sigma" in own else (),
         )
-        if self.groups:
+        if self.groups or shown:
             # With three terms or more, the correlations stand in for the partial ones.
             hidden = [group.latent for group in design.groups]
-            shown = {f"{group.stem}_partial": f"{group.stem}_cor" for group in self.groups}
-            listed = [shown.get(rv.name, rv.name) for rv in model.free_RVs if rv.name not in hidden]
-            annotate(model, var_names=listed, latent=hidden)
+            shown = {f"{g.stem}_partial": [f"{g.stem}_cor"] for g in self.groups} | {
+                **(shown or {})
+            }
+            free = [rv.name for rv in model.free_RVs if rv.name not in hidden]
+            listed = [row for name in free for row in shown.get(name, [name])]
+            annotate(model, var_names=listed, latent=hidden or None)
         name, predictor = str(self.response.name), None
         if rows.shape[1]:
             columns = {role: str(cells.name) for role, cells in needed.items()}
             encode = partial(encode_by_role, own, self.encode, columns)
-            predictor = Predictor(rows, label or name, observed, encode, own["expected"], outcome)
+            predictor = Predictor(
+                rows, label or name, observed, encode, own["expected"], outcome, tuple(classes)
+            )
         sizes = dict.fromkeys(
             f"The rows fall into {len(group.grouping.levels):,} groups by {group.grouping.name}."
             for group in self.groups
@@ -210,7 +230,7 @@ def read_design(
     if terms.bars and not groups:
         raise InputError(
             "This model takes no group term such as (1 | group). The regressions linear, logistic, "
-            "poisson, negative-binomial and robust do."
+            "poisson, negative-binomial, robust, gamma, ordinal and survival do."
         )
     # A column may group the rows and be a predictor too, so each use has a key of its own.
     by = {name: f"{name} as a group" for bar, _ in terms.bars for name in bar.columns}

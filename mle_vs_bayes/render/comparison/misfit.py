@@ -151,6 +151,9 @@ def _measure(check: FitCheck) -> str:
         "slopes": f"Factor on a standard error, if slopes on {_along(check)} vary by {_by(check)}",
         "clustering": f"Factor on a standard error, with an effect for each {_by(check)}",
         "autocorrelation": "Correlation of each row's residual with the next",
+        "proportional odds": f"Factor on the odds ratio for {_along(check)}, from cut to cut",
+        "survival curve": "Largest gap between the Kaplan–Meier and the fitted curve",
+        "proportional hazards": f"Largest gap from a Kaplan–Meier curve, by {_along(check)}",
     }[check.kind]
 
 
@@ -317,6 +320,39 @@ def _autocorrelation(check: FitCheck, several: bool) -> _Account:
     )
 
 
+def _proportional_odds(check: FitCheck, several: bool) -> _Account:
+    x, y = _along(check), name(check.variable)
+    return _Account(
+        f"the odds are not proportional: the effect of {x} differs along the scale of {y}",
+        f"The odds ratio for {x} depends on where the scale of {y} is cut, which the model does "
+        "not allow.",
+        "Both fits give a compromise between the cuts, and misjudge some categories' chances.",
+        "Fit the logistic model at each cut that matters to you.",
+    )
+
+
+def _survival_curve(check: FitCheck, several: bool) -> _Account:
+    return _Account(
+        f"the model does not fit: the survival curve of {name(check.variable)} has another shape",
+        f"The fitted survival curve is up to {_rough(100 * check.statistic)} percentage points "
+        "from the Kaplan–Meier curve.",
+        "Both fits misjudge median times and the chance of lasting, more than they do ratios.",
+        f"Try another distribution than the {check.family} in a model of your own, or look for a "
+        "predictor that is missing.",
+    )
+
+
+def _proportional_hazards(check: FitCheck, several: bool) -> _Account:
+    x = _along(check)
+    return _Account(
+        f"the hazards are not proportional: the effect of {x} changes over time",
+        f"The hazard ratio for {x} changes over time, which the model does not allow.",
+        "Both fits give an average that depends on how long the rows were followed.",
+        f"Fit early and late follow-up apart, or let the shape depend on {x} in a model of your "
+        "own.",
+    )
+
+
 def _change_in_error(check: FitCheck) -> str:
     wider = check.factor > 1
     return (
@@ -345,6 +381,9 @@ _ACCOUNTS: dict[Kind, Callable[[FitCheck, bool], _Account]] = {
     "slopes": _slopes,
     "autocorrelation": _autocorrelation,
     "pattern": _pattern,
+    "proportional odds": _proportional_odds,
+    "proportional hazards": _proportional_hazards,
+    "survival curve": _survival_curve,
     "spread": _spread,
     "outliers": _outliers,
 }

@@ -18,6 +18,7 @@ from mle_vs_bayes.render.comparison.figures.prior_sets import prior_sets_figure
 from mle_vs_bayes.render.comparison.figures.residuals import effects_figure, residual_figure
 from mle_vs_bayes.render.comparison.figures.sceptics import bayes_factor_figure, tipping_figure
 from mle_vs_bayes.render.comparison.figures.sensitivity import sensitivity_figure
+from mle_vs_bayes.render.comparison.figures.survival import survival_figure
 from mle_vs_bayes.render.comparison.figures.traces import trace_figure
 from mle_vs_bayes.render.comparison.headline import judged
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
@@ -81,7 +82,8 @@ class Figures:
 
     def data(self) -> Figure | None:
         views, level = self.findings.curves, self.findings.mle.ci_prob
-        return curve_figure(views, level, **self._fits) if views else None
+        draw = survival_figure if views and views[0].censored else curve_figure
+        return draw(views, level, **self._fits) if views else None
 
     def predicted(self) -> Figure | None:
         views = self.findings.distributions

@@ -101,7 +101,9 @@ def _with_default_prior(
 
 def _compares_two_chances(regression: Regression, started: LikelihoodTest) -> bool:
     """Is the null that a derived row makes two chances equal, with no prior from the user?"""
-    derived = started.null.quantity.variable not in regression.fitted.pipeline.priors.original.values
+    derived = (
+        started.null.quantity.variable not in regression.fitted.pipeline.priors.original.values
+    )
     equality = started.table is not None and started.table.tests_equality
     return derived and equality and not regression.has_given_priors
 

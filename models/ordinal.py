@@ -1,0 +1,70 @@
+"""Ordinal regression.
+
+Each row is in one of a few ordered categories, such as a rating. The log-odds of being above any
+one category are a weighted sum of the terms, less that category's threshold. So the exponential of
+a coefficient is an odds ratio for a higher category, and is the same wherever the scale is cut:
+the odds are proportional.
+
+The first threshold is minus the Intercept, and each later one lies a gap above the last.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes import modelling
+
+
+def ordinal(design: modelling.ModelMatrices, levels: Sequence[str], y: np.ndarray) -> pm.Model:
+    cuts = [f"{lower}|{upper}" for lower, upper in pairwise(levels)]
+    with pm.Model(coords={"term": design.terms, "cut": cuts, "level": levels[1:-1]}) as model:
+        beta = pm.Normal("beta", 0, modelling.logit_scales(design, y > 0), dims="term")
+        gap = pm.HalfNormal("gap", 10, dims="level", initval=np.ones(len(cuts) - 1))
+        log_odds = pm.Data("X", design.X) @ beta
+        if design.offset is not None:
+            log_odds += pm.Data("offset", design.offset)
+        if design.groups:
+            log_odds += modelling.group_effects(design, link=True)
+        cutpoints = pm.math.concatenate([np.zeros(1), gap.cumsum()])
+        pm.Deterministic("threshold", cutpoints - beta[0], dims="cut")
+        pm.Deterministic("expected", modelling.OrderedLogit.log_chances(log_odds, cutpoints))
+        modelling.OrderedLogit("y", log_odds, cutpoints, observed=pm.Data("response", y))
+    return model
+
+
+EXAMPLE = {"formula": "rating ~ temperature + contact"}
+SOURCE = """The bitterness of 8 bottles of white wine, rated from 1 to 5 by each of 9 judges, with
+the temperature at crushing and whether juice and skins were in contact. From J. Randall (1989),
+Biometrical Journal 31, by way of the R package ordinal."""
+
+
+def build(
+    data: pd.DataFrame, *, formula: str | None = None, levels: Sequence[str] | None = None
+) -> pm.Model:
+    """Build the model from a formula.
+
+    Parameters
+    ----------
+    formula
+        The category and the terms, as in "pain ~ arm + age". Add "(1 | patient)" to let each
+        patient have odds of their own.
+    levels
+        The categories from lowest to highest, unless they are numbers or already have an order.
+    """
+    design, classes, y = modelling.read_ratings(data, formula, levels)
+    design.require_repeats("the chance in a single rating")
+    name = design.response.name
+    model = design.annotate(
+        ordinal(design, classes, y),
+        observed=y,
+        classes=classes,
+        notes=[f"From lowest to highest, {name} is {', '.join(classes)}."],
+        link="logit",
+        ratio="odds ratio",
+        shown={"beta": design.slopes, "gap": ["threshold"]},
+    )
+    return mvb.annotate(model, response=f"a higher {name}")

@@ -1,0 +1,85 @@
+"""Weibull survival regression.
+
+Each row is a time until an event, or a time after which the event had not yet happened (censored).
+The terms stretch or shrink time: the exponential of a coefficient is a ratio of median times. They
+also multiply the hazard, by a ratio that is the same at all times. The hazard rises with time if
+the shape is above 1, and falls if it is below. Being censored must say nothing about a row's risk.
+"""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+import mle_vs_bayes as mvb
+from mle_vs_bayes import modelling
+
+
+def survival(design: modelling.ModelMatrices, time: np.ndarray, seen: np.ndarray) -> pm.Model:
+    with pm.Model(coords={"term": design.terms, "slope": design.slopes}) as model:
+        scales, start = modelling.amount_scales(design, time), design.least_squares(np.log(time))
+        beta = pm.Normal("beta", 0, scales, dims="term", initval=start)
+        log_scale = pm.Data("X", design.X) @ beta
+        if design.groups:
+            log_scale += modelling.group_effects(design, link=True)
+        shape = pm.HalfNormal("shape", modelling.shape_scale(time, power=1), initval=1)
+        slopes = beta[np.flatnonzero(~design.intercepts)]
+        pm.Deterministic("hazard_ratio", pm.math.exp(-shape * slopes), dims="slope")
+        pm.Deterministic("expected", pm.math.exp(log_scale + np.log(np.log(2)) / shape))
+        lifetime = pm.Weibull.dist(shape, pm.math.exp(log_scale))
+        followed = pm.Data("followed", modelling.follow_up(time, seen))
+        pm.Censored("y", lifetime, upper=followed, observed=pm.Data("response", time))
+    return model
+
+
+EXAMPLE = {"formula": "weeks ~ arm", "status": "relapsed"}
+SOURCE = """Weeks in remission of 42 children with acute leukaemia, in a randomised trial of
+6-mercaptopurine against a placebo. From E. Freireich and others (1963), Blood 21, and E. Gehan
+(1965), Biometrika 52, by way of the R package MASS."""
+
+
+def build(
+    data: pd.DataFrame,
+    *,
+    formula: str | None = None,
+    status: str | None = None,
+    event: str | None = None,
+) -> pm.Model:
+    """Build the model from a formula.
+
+    Parameters
+    ----------
+    formula
+        The time and the terms, as in "days ~ arm + age". Add "(1 | centre)" to let each centre
+        have a time scale of its own.
+    status
+        The column that says whether each time ended in the event, or was censored.
+    event
+        The status that marks the event. By default it is 1 of 0 and 1, or as in R, 2 of 1 and 2.
+    """
+    if status is None or "Surv(" in (formula or ""):
+        raise mvb.InputError(
+            "Put the time alone on the left of the formula, and name the column that says whether "
+            'it ended in the event, as in --formula "days ~ arm" --status died. If every time '
+            "did, add a column of ones."
+        )
+    extras = {"status": (status, modelling.outcomes)}
+    design = modelling.read_design(data, formula, extras=extras, groups=True, reserved=["shape"])
+    design.require_repeats("the noise that the shape stands for")
+    hint = (
+        "Give an event on the first day a short time, such as half a day, and leave out a row "
+        "that was never followed."
+    )
+    time, name = modelling.amounts(design.response, hint=hint), design.response.name
+    seen, note = modelling.statuses(design.extras["status"], event)
+    model = design.annotate(
+        survival(design, time, seen),
+        observed=time,
+        outcome="y",
+        label=f"median {name}",
+        notes=[note],
+        link="log",
+        ratio="time ratio",
+        names={"sigma": "shape"},
+        shown={"shape": ["shape", "hazard_ratio"]},
+    )
+    return mvb.annotate(model, counts={"event": int(seen.sum())})
