@@ -92,7 +92,10 @@ def build(
         notes=notes,
         var_names=["mu", "tau"],
         latent=["z"],
-        meanings={"mu": "the pooled effect", "tau": "the SD between studies"},
+        meanings={
+            "mu": modelling.Meaning("the pooled effect", effect=True),
+            "tau": "the SD between studies",
+        },
         design=modelling.Design("y", {"mu": 1}, extras={"se": "se"}),
         rows_used=int(used.sum()),
         row_labels=data.index[used],
