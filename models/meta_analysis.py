@@ -85,7 +85,8 @@ def build(
     if design is not None:
         design.annotate(model, observed=y[used].to_numpy(), notes=notes)
         meanings = {"tau": "the SD between like studies"}
-        return mvb.annotate(model, var_names=["beta", "tau"], latent=["z"], meanings=meanings)
+        mvb.annotate(model, kind="Random-effects meta-regression", meanings=meanings)
+        return mvb.annotate(model, var_names=["beta", "tau"], latent=["z"])
     return mvb.annotate(
         model,
         labels={"y": [effect]},

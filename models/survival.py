@@ -82,4 +82,8 @@ def build(
         names={"sigma": "shape"},
         shown={"shape": ["shape", "hazard_ratio"]},
     )
-    return mvb.annotate(model, counts={"event": int(seen.sum())})
+    ratios = {
+        f"hazard_ratio[{row}]": modelling.Meaning(predictor=row, ratio="hazard ratio")
+        for row in design.slopes
+    }
+    return mvb.annotate(model, response=name, meanings=ratios, counts={"event": int(seen.sum())})

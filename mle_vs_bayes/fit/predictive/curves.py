@@ -126,18 +126,27 @@ def _views(
             contrast = label, floats(predictions.at_mle(name, grid.cells))
     else:
         table = _averaged(predictions, grid)
-    notes = [*_notes(predictions, grid, whole=whole, own_groups=own_groups), *notes]
+    # Beside a category's chance, the share of its rows says more than their 0s and 1s.
+    shares = not line and bool(predictor.classes or np.isin(predictor.observed, (0, 1)).all())
+    notes = [*_notes(predictions, grid, whole=whole, own_groups=own_groups, shares=shares), *notes]
     places = rows[grid.x].to_numpy(float) if line else pd.factorize(rows[grid.x], sort=True)[0]
+    if len(predictor.classes) > 2 and not (line or grid.by):
+        return _by_level(predictions, grid, table, notes)
     shown, outcomes, views = thinned(len(rows), MOST_POINTS), len(predictor.classes) or 1, []
     for p, k, label in panels[:MOST_PANELS]:
         own, heights = shown[panel_of[shown] == p], predictor.observed
+        heights = heights == k if label else heights
+        points = Curve(floats(places[own]), floats(heights[own]))
+        if shares:
+            means = pd.Series(heights[panel_of == p]).groupby(places[panel_of == p]).mean()
+            points = Curve(floats(means.index), floats(means))
         titles = [f"{grid.by} = {_short(value)}" for value in grid.panels[p]]
         views.append(
             CurveView(
                 grid.x,
                 f"P({predictor.response} = {label})" if label else predictor.response,
                 floats(xs if line else range(len(xs))),
-                Curve(floats(places[own]), floats(heights[own] == k if label else heights[own])),
+                points,
                 *_bands(table.iloc[p * outcomes + k :: len(grid.panels) * outcomes]),
                 categories=() if line else tuple(map(text, xs)),
                 contrast=contrast,
@@ -145,6 +154,24 @@ def _views(
                 note=" ".join(notes),
             )
         )
+    return tuple(views)
+
+
+def _by_level(
+    predictions: Predictions, grid: Grid, table: pd.DataFrame, notes: list[str]
+) -> tuple[CurveView, ...]:
+    """Draw the classes side by side, in a panel for each level of the predictor."""
+    predictor, levels = predictions.predictor, grid.values[grid.x]
+    count, places = len(predictor.classes), floats(range(len(predictor.classes)))
+    if len(levels) > MOST_PANELS:
+        notes = [*notes, f"The first {MOST_PANELS} of {len(levels):,} panels are drawn."]
+    views = []
+    for i, level in enumerate(levels[:MOST_PANELS]):
+        own = predictor.observed[(predictor.rows[grid.x] == level).to_numpy()].astype(int)
+        points = Curve(places, floats(np.bincount(own, minlength=count) / len(own)))
+        bands, title = _bands(table.iloc[i * count : (i + 1) * count]), f"{grid.x} = {_short(level)}"
+        view = CurveView(predictor.response, "Chance", places, points, *bands, predictor.classes)
+        views.append(replace(view, title=title, note=" ".join(notes)))
     return tuple(views)
 
 
@@ -237,7 +264,7 @@ def _bands(table: Any) -> tuple[Band | None, Band | None, Band | None, Band | No
     )
 
 
-def _notes(predictions: Predictions, grid: Grid, *, whole: bool, own_groups: bool) -> list[str]:
+def _notes(predictions: Predictions, grid: Grid, *, whole: bool, own_groups: bool, shares: bool) -> list[str]:
     """Say which average the fits are, and how the rows were thinned."""
     rows, groups = predictions.predictor.rows, predictions.groups
     others = [str(c) for c in predictions.design.covariates(rows) if c not in grid.values]
@@ -253,6 +280,7 @@ def _notes(predictions: Predictions, grid: Grid, *, whole: bool, own_groups: boo
         "A censored value is drawn where it was cut off, and its true value lies beyond.": any(
             family(rv) == "Censored" for rv in predictions.likelihood.factors.model.observed_RVs
         ),
-        f"A random {MOST_POINTS} of the {len(rows):,} rows are drawn.": len(rows) > MOST_POINTS,
+        f"A random {MOST_POINTS} of the {len(rows):,} rows are drawn.": len(rows) > MOST_POINTS and not shares,
+        "The data are drawn as the share of the rows.": shares,
     }
     return [note for note, holds in notes.items() if holds]

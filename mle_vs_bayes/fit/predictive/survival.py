@@ -94,7 +94,8 @@ def survival_views(
         return np.array([times.survival(arguments, rows, grid) for rows in places])
 
     fits = [_at_the_maximum(likelihood, mle, curves), _in_the_posterior(mle, draws, curves, used)]
-    views = []
+    events = ", ".join(f"{times.seen[rows].sum():,} of {len(rows):,}" for rows in panels.values())
+    note, views = f"Rows with the event{', by panel' * (len(panels) > 1)}: {events}. {note}", []
     for i, (title, rows) in enumerate(panels.items()):
         steps, censored = times.kaplan_meier(rows), np.unique(observed.y[rows][~times.seen[rows]])
         x, marks = (
@@ -102,7 +103,6 @@ def survival_views(
             for v in (steps.quantiles, censored)
         )
         bands = [None if fit is None else Band(*map(floats, fit[:, i])) for fit in fits]
-        events = f"{times.seen[rows].sum():,} of {len(rows):,} had the event"
         views.append(
             CurveView(
                 about.labels.get(observed.name, [observed.name])[0],
@@ -111,8 +111,8 @@ def survival_views(
                 Curve(floats([0, *x]), floats([1, *steps.evaluate(x)])),
                 bands[0],
                 bands[1],
-                title=f"{title}: {events}" if title else events,
-                note=note,
+                title=title,
+                note=note.strip(),
                 censored=Curve(floats(marks), floats(steps.evaluate(marks))),
             )
         )
