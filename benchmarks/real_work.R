@@ -1,4 +1,4 @@
-# Print lme4's maximum log-likelihood for each case that real_work.py has written to a folder.
+# Print R's maximum log-likelihood for each case that real_peers.py has written to a folder.
 #
 #     Rscript benchmarks/real_work.R FOLDER
 #
@@ -12,6 +12,16 @@ fit <- function(model, formula, data) {
   if (model == "linear") return(logLik(lmer(formula, data, REML = FALSE)))
   bars <- findbars(formula)
   lone <- length(bars) == 1 && identical(bars[[1]][[2]], 1)
+  if (model == "survival") {
+    formula[[2]] <- bquote(survival::Surv(.(formula[[2]]), status))
+    return(logLik(survival::survreg(formula, data, maxiter = 200)))
+  }
+  if (model == "ordinal") {
+    y <- as.character(formula[[2]])
+    data[[y]] <- ordered(data[[y]])
+    if (!length(bars)) return(logLik(ordinal::clm(formula, data = data)))
+    return(logLik(ordinal::clmm(formula, data = data, nAGQ = if (lone) 25 else 1, Hess = FALSE)))
+  }
   family <- if (model == "logistic") binomial else poisson
   found <- glmer(formula, data, family, nAGQ = if (lone) 25 else 1)
   # With quadrature, lme4 leaves out the saturated model's log-likelihood.

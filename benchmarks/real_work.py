@@ -5,14 +5,12 @@
 Each fit runs in a process that has been warmed up on other data, so imports are not counted, and
 whatever must be compiled for a new model is. Plain models are set against our linear example, and
 mixed ones against Bambi's default fit with 4 chains. Log-likelihoods are checked against
-statsmodels and, where R has it, lme4.
+statsmodels, SciPy and, where R has them, lme4, ordinal and survival.
 """
 
 import argparse
 import multiprocessing
 import os
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -24,6 +22,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from real_data import Case, draw
+from real_peers import peers
 
 STOPPED_AFTER = 60
 BAMBI_FAMILIES = {
@@ -43,9 +42,7 @@ def ours(case: Case | None) -> dict[str, Any]:
 
     started = time.perf_counter()
     try:
-        model = (
-            mvb.build(case.model, case.data, formula=case.formula) if case else mvb.build("linear")
-        )
+        model = mvb.build(case.model, case.data, **case.options) if case else mvb.build("linear")
         findings = mvb.compare(model, progress=False).findings
     except mvb.InputError as error:
         return {"refused": str(error)}
@@ -98,63 +95,6 @@ def simulated(model: str) -> Case:
     return Case("simulated", model, "y ~ x + (1 | g)", pd.DataFrame(data))
 
 
-def by_statsmodels(case: Case) -> float:
-    import statsmodels.formula.api as smf
-    from scipy import stats
-    from statsmodels.miscmodels.tmodel import TLinearModel
-
-    formula, _, offset = case.formula.partition(" + offset(")
-    options = {"offset": case.data.eval(offset[:-1])} if offset else {}
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        linear = smf.ols(formula, case.data).fit()
-        if case.model == "linear":
-            return linear.llf
-        if case.model == "robust":  # In units of the least-squares fit, or its search goes astray.
-            sd, basis = linear.resid.std(), np.linalg.qr(linear.model.exog).Q
-            start = np.append(np.zeros(basis.shape[1]), 1)
-            model = TLinearModel(linear.resid / sd, basis, fix_df=4)
-            *beta, scale = model.fit(start, method="bfgs", gtol=1e-8, disp=0).params
-            return stats.t.logpdf(linear.resid, 4, sd * basis @ beta, sd * abs(scale)).sum()
-        kind = {"logistic": smf.logit, "poisson": smf.poisson}.get(case.model, smf.negativebinomial)
-        found = []
-        for method in ("newton", "bfgs"):
-            try:
-                fit = kind(formula, case.data, **options).fit(method=method, maxiter=500, disp=0)
-            except np.linalg.LinAlgError:
-                continue
-            # With no overdispersion left, its log-gammas cancel to noise.
-            found += [fit.llf] if fit.params.get("alpha", 1) > 1e-6 else []
-        return np.fmax.reduce([np.nan, *found])
-
-
-def by_lme4(cases: Sequence[Case]) -> list[float]:
-    if not cases or shutil.which("Rscript") is None:
-        return [np.nan] * len(cases)
-    with tempfile.TemporaryDirectory() as folder:
-        table = pd.DataFrame([{"model": c.model, "formula": c.formula} for c in cases])
-        table.to_csv(Path(folder, "cases.csv"), index=False)
-        for number, case in enumerate(cases, start=1):
-            case.data.to_csv(Path(folder, f"{number}.csv"), index=False)
-        command = ["Rscript", Path(__file__).with_suffix(".R"), folder]
-        return list(map(float, subprocess.check_output(command, text=True).split()))
-
-
-def peers(cases: Sequence[Case], integrals: Sequence[str]) -> list[float]:
-    """Return the peer's log-likelihood, where it has the model and integrates it as we do."""
-    alike = [
-        case
-        for case, integral in zip(cases, integrals, strict=True)
-        if case.mixed
-        and case.model in ("linear", "logistic", "poisson")
-        and (
-            integral != "quadrature"
-            or (case.formula.count("|"), "(1 |" in case.formula) == (1, True)
-        )
-    ]
-    mixed = dict(zip(alike, by_lme4(alike), strict=True))
-    return [mixed.get(case, np.nan) if case.mixed else by_statsmodels(case) for case in cases]
-
-
 def measure(seed: int, plain: int, mixed: int, against_bambi: int) -> pd.DataFrame:
     cases = [*draw(seed, plain, mixed=False), *draw(seed, mixed, mixed=True)]
     warm_ups = [simulated(model) for model in BAMBI_FAMILIES]
@@ -170,7 +110,9 @@ def measure(seed: int, plain: int, mixed: int, against_bambi: int) -> pd.DataFra
         table[field] = [getattr(case, field) for case in cases]
     table["rows"] = [len(case.data) for case in cases]
     table["peer"] = peers(cases, list(table["integral"]))
-    fitted = table.index[table["mixed"] & table["refused"].isna()]
+    fitted = table.index[
+        table["mixed"] & table["refused"].isna() & table["model"].isin([*BAMBI_FAMILIES])
+    ]
     chosen = np.sort(np.random.default_rng(seed).permutation(fitted)[:against_bambi])
     timed = run(bambi, [cases[i] for i in chosen], warm_ups)
     table["bambi"] = pd.Series([result["bambi"] for result in timed], chosen, float)

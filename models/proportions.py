@@ -39,6 +39,10 @@ SOURCE = """Whether the chest X-rays of 107 patients with tuberculosis had impro
 months, in the randomised trial of streptomycin against bed rest alone. From the Medical Research
 Council (1948), British Medical Journal 2, by way of the R package medicaldata."""
 INSTEAD_OF_DATA = ("events", "trials")
+EXTREME = (
+    "In a group with no events, or only events, the confidence interval is on the short side: go "
+    "by the credible interval and Fisher's test."
+)
 
 
 def build(
@@ -85,11 +89,15 @@ def build(
         f"Where {name} is {level}, {outcome} in {k.sum():,} of {m.sum():,}."
         for level, k, m in zip(both.labels, both.split(y), both.split(sizes), strict=True)
     ]
+    extreme = any(
+        k.sum() in (0, m.sum()) for k, m in zip(both.split(y), both.split(sizes), strict=True)
+    )
     compared = modelling.Meaning(predictor=name, level=b, reference=a)
     return mvb.annotate(
         proportions(both, y, n),
         labels={"y": [column]} if n is None else {},
         notes=[*notes, *both.notes],
+        caveats=[EXTREME] * extreme,
         var_names=["difference", "ratio", "odds_ratio", "p"],
         focus="difference",
         null={"difference": 0},

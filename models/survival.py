@@ -15,16 +15,21 @@ from mle_vs_bayes import modelling
 
 
 def survival(design: modelling.ModelMatrices, time: np.ndarray, seen: np.ndarray) -> pm.Model:
-    with pm.Model(coords={"term": design.terms, "slope": design.slopes}) as model:
-        scales, start = modelling.amount_scales(design, time), design.least_squares(np.log(time))
+    scales, start = modelling.amount_scales(design, time), design.least_squares(np.log(time))
+    # Where one unit of a column is far beyond its range, a ratio for that unit would overflow.
+    (slopes,) = np.nonzero(~design.intercepts & (scales < 1000))
+    with pm.Model(
+        coords={"term": design.terms, "slope": [design.terms[i] for i in slopes]}
+    ) as model:
         beta = pm.Normal("beta", 0, scales, dims="term", initval=start)
         log_scale = pm.Data("X", design.X) @ beta
         if design.groups:
             log_scale += modelling.group_effects(design, link=True)
         shape = pm.HalfNormal("shape", modelling.shape_scale(time, power=1), initval=1)
-        slopes = beta[np.flatnonzero(~design.intercepts)]
-        pm.Deterministic("hazard_ratio", pm.math.exp(-shape * slopes), dims="slope")
-        pm.Deterministic("expected", pm.math.exp(log_scale + np.log(np.log(2)) / shape))
+        pm.Deterministic("hazard_ratio", pm.math.exp(-shape * beta[slopes]), dims="slope")
+        median = pm.Deterministic("expected", pm.math.exp(log_scale + np.log(np.log(2)) / shape))
+        if design.rows.empty:
+            pm.Deterministic("median", median[0])
         lifetime = pm.Weibull.dist(shape, pm.math.exp(log_scale))
         followed = pm.Data("followed", modelling.follow_up(time, seen))
         pm.Censored("y", lifetime, upper=followed, observed=pm.Data("response", time))
@@ -80,10 +85,13 @@ def build(
         link="log",
         ratio="time ratio",
         names={"sigma": "shape"},
-        shown={"shape": ["shape", "hazard_ratio"]},
+        shown={"shape": ["shape", "median" if design.rows.empty else "hazard_ratio"]},
     )
-    ratios = {
+    meanings = {
         f"hazard_ratio[{row}]": modelling.Meaning(predictor=row, ratio="hazard ratio")
-        for row in design.slopes
+        for row in model.coords["slope"] or ()
     }
-    return mvb.annotate(model, response=name, meanings=ratios, counts={"event": int(seen.sum())})
+    if design.rows.empty:
+        meanings["median"] = modelling.Meaning(f"the median of {name}")
+        mvb.annotate(model, focus="median")
+    return mvb.annotate(model, response=name, meanings=meanings, counts={"event": int(seen.sum())})

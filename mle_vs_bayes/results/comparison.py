@@ -52,7 +52,8 @@ class Estimate:
     `reason` explains, in whole sentences, every status but ``ok``, and anything unusual about an
     ``ok``. `likelihood` is the relative profile likelihood (peak 1), dense enough to draw; it
     may run far out where the profile levels off, and is empty where there is none. `dof` is that of
-    the t behind the interval's cutoff, in a row that has a cutoff of its own.
+    the t behind the interval's cutoff, in a row that has a cutoff of its own. With `welch`, the
+    interval is Welch's and not the profile's.
     """
 
     name: str
@@ -65,6 +66,7 @@ class Estimate:
     likelihood: Curve = Curve()
     discrete: bool = False
     dof: float = nan
+    welch: bool = False
 
 
 @dataclass(frozen=True)

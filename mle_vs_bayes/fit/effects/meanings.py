@@ -67,6 +67,13 @@ def _meanings(factors: FactoredModel) -> dict[str, Meaning]:
                 X = np.transpose([columns[row] for row in term.rows])
                 found |= _steps(term, X, rows[term.columns[0]])
     own = {row: Meaning(m) if isinstance(m, str) else m for row, m in about.meanings.items()}
+    # A ratio may name the coefficient whose step it is for, as a hazard ratio does.
+    for row, meaning in own.items():
+        if meaning.ratio and meaning.predictor in names:
+            step = found.get(meaning.predictor)
+            plain = step and step.step == 1 and not step.of_logarithm
+            other = Meaning(f"the {meaning.ratio} for {meaning.predictor}")
+            own[row] = replace(step if step and plain else other, ratio=meaning.ratio)
     return found | own
 
 

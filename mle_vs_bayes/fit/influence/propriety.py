@@ -6,8 +6,10 @@ import numpy as np
 
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
+from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.numerics.log_density import Array, LogDensity
 from mle_vs_bayes.numerics.tails import MOST_TAILS_FOLLOWED, tail_diverges
+from mle_vs_bayes.results.comparison import Estimate
 
 # A group SD's profile must fall faster than its power -2, with a margin for the last traced points.
 LEAST_TAIL_POWER = 2.3
@@ -18,12 +20,16 @@ type Element = tuple[str, int]
 
 def unbounded(likelihood: Likelihood, mle: MLEFit) -> set[Element]:
     """Find those whose likelihood does not die away over an infinite range."""
-    space = likelihood.space
+    space, rows = likelihood.space, _rows(likelihood, mle)
     found = {
         (quantity.variable, quantity.index)
-        for quantity, estimate in zip(likelihood.quantities, mle.result.estimates, strict=True)
+        for quantity, estimate in rows
         if quantity.variable in space.slices and np.isinf([estimate.lower, estimate.upper]).any()
     }
+    # A parameter that has no row of its own shows in those that are derived from it.
+    behind = {name for q, e in rows if e.status == "infinite" for name in q.inputs}
+    hidden = _coordinates(likelihood).keys() - {(q.variable, q.index) for q, _ in rows}
+    found |= {element for element in hidden if element[0] in behind and _open(likelihood, element)}
     if space.discrete and space.states is not None:
         unused = unused_coordinates(likelihood, mle, space.states).any(axis=0)
         found |= {
@@ -78,13 +84,19 @@ def _few_groups(likelihood: Likelihood, mle: MLEFit) -> set[Element]:
     gives one power back. So a flat prior needs at least three groups (Gelman, 2006).
     """
     found, coordinates = set(), _coordinates(likelihood)
-    for quantity, estimate in zip(likelihood.quantities, mle.result.estimates, strict=True):
+    for quantity, estimate in _rows(likelihood, mle):
         element, curve = (quantity.variable, quantity.index), estimate.likelihood
         is_scale = element in coordinates and likelihood.space.bounds(*element) == (0, np.inf)
         if is_scale and len(curve.x) > 2:
             rise, run = (np.diff(np.log(values[-2:]))[0] for values in (curve.y, curve.x))
             found |= {element} if rise / run > -LEAST_TAIL_POWER else set()
     return found
+
+
+def _rows(likelihood: Likelihood, mle: MLEFit) -> list[tuple[Quantity, Estimate]]:
+    """The likelihood may have another table than the one that was fitted."""
+    estimates = {estimate.name: estimate for estimate in mle.result.estimates}
+    return [(q, estimates[q.name]) for q in likelihood.quantities if q.name in estimates]
 
 
 def _coordinates(likelihood: Likelihood) -> dict[Element, int]:

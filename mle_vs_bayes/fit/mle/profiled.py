@@ -73,7 +73,8 @@ class Estimator:
             return exact_fit(quantity.name, estimate.value, self.cutoff)
         if self.cutoff.symmetric and estimate.status == "ok":
             reach = self.cutoff.wald * estimate.se
-            return replace(estimate, lower=estimate.value - reach, upper=estimate.value + reach)
+            lower, upper = estimate.value - reach, estimate.value + reach
+            return replace(estimate, lower=lower, upper=upper, welch=True)
         estimate = self._past_poles(position, self._explained(self._widened(position, estimate)))
         return replace(estimate, reason=estimate.reason + self._exact_limit(position, estimate))
 

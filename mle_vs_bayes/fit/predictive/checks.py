@@ -116,7 +116,7 @@ def _obstacle(likelihood: Likelihood, mle: MLEFit) -> str:
 
 def _unsuitable(observed: Observed, before: int) -> str:
     if not observed.has_a_location:
-        return "the checks do not cover categories or vectors"
+        return "no check applies to these categories or vectors"
     if observed.weights.sum() < LEAST_ROWS:
         return TOO_FEW
     return f"only {MOST_VARIABLES} variables are checked" if before == MOST_VARIABLES else ""

@@ -207,7 +207,9 @@ class Predictions:
         scipy, *arguments = self._scipy(*np.broadcast_arrays(*columns))
         new = (
             scipy.rvs(*row, random_state=np.random.default_rng(self.seed))
-            for row in zip(*(argument.T for argument in arguments), strict=True)
+            for row in zip(
+                *(argument.T for argument in np.broadcast_arrays(*arguments)), strict=True
+            )
         )
         return np.transpose([np.quantile(v, self._tails, method="inverted_cdf") for v in new])
 

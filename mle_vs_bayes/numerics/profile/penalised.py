@@ -66,6 +66,7 @@ class PenalisedProfile:
         """Also return the step that led to each point."""
         profile, points, steps = self.profile, [self.profile.top], [0.0]
         span = abs(profile.target.evaluate(profile.anchor)[0] - profile.top.at)
+        span = min(span, abs(profile.top.at) or span)  # A log-normal's mean may be vast there.
         error = profile.standard_error
         step = sign * step_size * (error if error > 1e-4 * span else span / 4 or 1.0)
         shortest = SHORTEST * abs(step)

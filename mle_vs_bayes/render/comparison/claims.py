@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from mle_vs_bayes.render.comparison.focus import effect_rows
 from mle_vs_bayes.render.comparison.naming import factors, row_words, shown
-from mle_vs_bayes.render.comparison.parameters import Parameter, focus_rows
+from mle_vs_bayes.render.comparison.parameters import Parameter, focus_rows, parameters
 from mle_vs_bayes.render.comparison.ratios import overflows, ratio_name
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import Precision, brief, exact
@@ -178,6 +178,15 @@ def row_claim(about: Description, p: Parameter) -> Claim:
     return Claim(p, subject, "ratio", where, lambda value: _exp(size * value), 0)
 
 
+def declared_ratio(findings: Findings, row: str) -> list[Claim]:
+    """Return any other row that gives the same comparison as a ratio, as a hazard ratio does."""
+    about = findings.description
+    own = about.meanings.get(row, Meaning())
+    same = [r for r, m in about.meanings.items() if m.ratio and replace(m, ratio="") == own]
+    rows = [p for p in parameters(findings) if p.name in same[:1] and p.estimate.status == "ok"]
+    return [row_claim(about, p) for p in rows]
+
+
 def contrast_claims(about: Description, effects: Effects) -> list[Claim]:
     ratio, slope, found = effects.scale == "ratio", effects.scale == "slope", []
     others = [c for c in about.predictors if c != effects.by and (slope or c != effects.x)]
@@ -190,6 +199,8 @@ def contrast_claims(about: Description, effects: Effects) -> list[Claim]:
             where = (f" for {name(head)}",)
         when = f" when {name(shown(about, effects.by))} is {rest[0]}" if effects.by else ""
         subject = _subject(about, effects.response, "geometric" * effects.geometric)
+        if about.ratio == "time ratio":
+            subject = _subject(about, about.response, about.ratio)
         if effects.index[-1] == "class":
             subject = _subject(about, f"{effects.response} = {rest[-1]}", "risk")
         elif about.link == "logit" or effects.response.startswith("P("):
@@ -212,7 +223,7 @@ def _by_name(about: Description, p: Parameter) -> Claim:
                 where=typical,
                 scale=lambda x: float(expit(x)),
             )
-        if about.ratio == "rate ratio" or about.log_base:
+        if about.ratio in ("rate ratio", "mean ratio") or about.log_base:
             subject = _subject(about, about.response, about.ratio or "geometric")
             return Claim(p, subject, where=typical, scale=lambda x: _exp(x * (about.log_base or 1)))
         if about.link == "identity":

@@ -29,6 +29,8 @@ def row_words(about: Description, row: str) -> str:
         return about.names[row]
     if meaning and meaning.phrase:
         return meaning.phrase.removeprefix("the ")
+    if meaning and meaning.ratio:
+        return f"{_factor(about, row if meaning.level else meaning.predictor)} ({meaning.ratio})"
     if row in about.coefficients:
         return " × ".join(_factor(about, f) for f in ([row] if meaning else factors(row)))
     likelihoods = [t.text for t in about.terms if t.role == "likelihood"]

@@ -81,6 +81,7 @@ def methods(findings: Findings) -> str:
     used = series([f"{library} {version}" for library, version in versions if version])
     profiled = any(e.lower < e.upper and not e.discrete for e in mle.estimates)
     intervals = f"{percent(mle.ci_prob)} profile-likelihood intervals, with {cutoff}"
+    intervals += ", or Welch's for means and differences" * any(e.welch for e in mle.estimates)
     return sentences(
         f"{_model(about, most=12) or 'The model'} was fitted to {_rows(about)} by maximum "
         "likelihood and by Bayesian inference.",
@@ -99,7 +100,7 @@ def _model(about: Description, most: int = 3) -> str:
     kind = about.model
     if about.groups and kind:
         kind = f"Mixed-effects {kind[0].lower()}{kind[1:]}"
-    response = name(shown(about, about.response))
+    response = name(shown(about, about.response.removeprefix("a higher ")))
     if not (kind.endswith("regression") and about.response):
         return kind
     on = names([shown(about, x) for x in about.predictors], most)

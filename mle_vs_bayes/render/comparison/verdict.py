@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mle_vs_bayes.render.comparison.claims import (
+from mle_vs_bayes.render.comparison.claims import declared_ratio, (
     NO_ESTIMATE,
     Claim,
     claims,
@@ -119,6 +119,8 @@ def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -
     about, focus, more = findings.description, findings.focus, list(told[1:])
     if focus and focus.ratios and len(every) == 1 and every[0].kind == "difference":
         more = contrast_claims(about, focus.ratios)
+    if focus and len(every) == 1 and not about.interactions:
+        more += declared_ratio(findings, focus.row)
     for claim in more:
         yield _answer(findings, claim.after(told[0]), brief=True)
     if len(told) < len(every):
