@@ -22,12 +22,12 @@ from mle_vs_bayes.inputs.columns.select import (
     without_missing,
 )
 from mle_vs_bayes.inputs.columns.two_groups import TwoGroups, read_two_counts, read_two_groups
+from mle_vs_bayes.inputs.distributions import OrderedLogit, Weibull
 from mle_vs_bayes.inputs.formulas.classes import read_classes
 from mle_vs_bayes.inputs.formulas.curves import Curve, read_curve
 from mle_vs_bayes.inputs.formulas.design import ModelMatrices, read_design
 from mle_vs_bayes.inputs.formulas.ratings import read_ratings
 from mle_vs_bayes.inputs.group_effects import group_effects
-from mle_vs_bayes.inputs.ordered_logit import OrderedLogit
 from mle_vs_bayes.inputs.prior_scales import (
     alpha_scale,
     amount_scales,

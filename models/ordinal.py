@@ -5,7 +5,8 @@ one category are a weighted sum of the terms, less that category's threshold. So
 a coefficient is an odds ratio for a higher category, and is the same wherever the scale is cut:
 the odds are proportional.
 
-The first threshold is minus the Intercept, and each later one lies a gap above the last.
+The threshold that splits the rows most evenly is minus the Intercept. The others follow from the
+gap that each category leaves between its two thresholds.
 """
 
 from collections.abc import Sequence
@@ -21,15 +22,18 @@ from mle_vs_bayes import modelling
 
 def ordinal(design: modelling.ModelMatrices, levels: Sequence[str], y: np.ndarray) -> pm.Model:
     cuts = [f"{lower}|{upper}" for lower, upper in pairwise(levels)]
+    # Measured from a rare category's threshold, all the others would share its doubt.
+    middle = np.abs(np.bincount(y).cumsum()[:-1] - len(y) / 2).argmin()
     with pm.Model(coords={"term": design.terms, "cut": cuts, "level": levels[1:-1]}) as model:
-        beta = pm.Normal("beta", 0, modelling.logit_scales(design, y > 0), dims="term")
+        beta = pm.Normal("beta", 0, modelling.logit_scales(design, y > middle), dims="term")
         gap = pm.HalfNormal("gap", 10, dims="level", initval=np.ones(len(cuts) - 1))
         log_odds = pm.Data("X", design.X) @ beta
         if design.offset is not None:
             log_odds += pm.Data("offset", design.offset)
         if design.groups:
             log_odds += modelling.group_effects(design, link=True)
-        cutpoints = pm.math.concatenate([np.zeros(1), gap.cumsum()])
+        above_first = pm.math.concatenate([np.zeros(1), gap.cumsum()])
+        cutpoints = above_first - above_first[middle]
         pm.Deterministic("threshold", cutpoints - beta[0], dims="cut")
         pm.Deterministic("expected", modelling.OrderedLogit.log_chances(log_odds, cutpoints))
         modelling.OrderedLogit("y", log_odds, cutpoints, observed=pm.Data("response", y))

@@ -23,14 +23,12 @@ def survival(design: modelling.ModelMatrices, time: np.ndarray, seen: np.ndarray
     ) as model:
         beta = pm.Normal("beta", 0, scales, dims="term", initval=start)
         log_scale = pm.Data("X", design.X) @ beta
-        if design.groups:
-            log_scale += modelling.group_effects(design, link=True)
         shape = pm.HalfNormal("shape", modelling.shape_scale(time, power=1), initval=1)
         pm.Deterministic("hazard_ratio", pm.math.exp(-shape * beta[slopes]), dims="slope")
         median = pm.Deterministic("expected", pm.math.exp(log_scale + np.log(np.log(2)) / shape))
         if design.rows.empty:
             pm.Deterministic("median", median[0])
-        lifetime = pm.Weibull.dist(shape, pm.math.exp(log_scale))
+        lifetime = modelling.Weibull.dist(shape, pm.math.exp(log_scale))
         followed = pm.Data("followed", modelling.follow_up(time, seen))
         pm.Censored("y", lifetime, upper=followed, observed=pm.Data("response", time))
     return model
@@ -54,8 +52,7 @@ def build(
     Parameters
     ----------
     formula
-        The time and the terms, as in "days ~ arm + age". Add "(1 | centre)" to let each centre
-        have a time scale of its own.
+        The time and the terms, as in "days ~ arm + age".
     status
         The column that says whether each time ended in the event, or was censored.
     event
@@ -68,8 +65,7 @@ def build(
             "did, add a column of ones."
         )
     extras = {"status": (status, modelling.outcomes)}
-    design = modelling.read_design(data, formula, extras=extras, groups=True, reserved=["shape"])
-    design.require_repeats("the noise that the shape stands for")
+    design = modelling.read_design(data, formula, extras=extras, reserved=["shape"])
     hint = (
         "Give an event on the first day a short time, such as half a day, and leave out a row "
         "that was never followed."

@@ -21,6 +21,7 @@ GRID, MOST_POINTS, MOST_PANELS, MOST_GROUPS = 80, 600, 6, 20
 MOST_CLASSIFIED = 450  # Each of these costs a prediction with its intervals.
 # A curve of averages has fewer points and draws, and a budget of rows for all its points.
 AVERAGED_GRID, MOST_DRAWS, BUDGET, LEAST_ROWS, MOST_ROWS = 30, 1000, 6000, 20, 2000
+FEW_DRAWS = 300  # Where each class has a curve.
 # The step for a slope, in standard errors with the other parameters held.
 STEP = 1e-4
 LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.log, "logit": special.logit}
@@ -169,7 +170,10 @@ def _by_level(
     for i, level in enumerate(levels[:MOST_PANELS]):
         own = predictor.observed[(predictor.rows[grid.x] == level).to_numpy()].astype(int)
         points = Curve(places, floats(np.bincount(own, minlength=count) / len(own)))
-        bands, title = _bands(table.iloc[i * count : (i + 1) * count]), f"{grid.x} = {_short(level)}"
+        bands, title = (
+            _bands(table.iloc[i * count : (i + 1) * count]),
+            f"{grid.x} = {_short(level)}",
+        )
         view = CurveView(predictor.response, "Chance", places, points, *bands, predictor.classes)
         views.append(replace(view, title=title, note=" ".join(notes)))
     return tuple(views)
@@ -186,9 +190,9 @@ def _averaged(predictions: Predictions, grid: Grid) -> pd.DataFrame:
         predictions.draws,
         predictions.mle.cutoff.ci_prob,
     )
-    most = BUDGET // (len(grid.cells) * averages.nodes)
-    cells = averages.cells(grid, int(np.clip(most, LEAST_ROWS, MOST_ROWS)))
     size = len(grid.cells) * (len(predictions.predictor.classes) or 1)
+    most = BUDGET // (size * averages.nodes)
+    cells = averages.cells(grid, int(np.clip(most, LEAST_ROWS, MOST_ROWS)))
     table = pd.DataFrame(
         np.nan, range(size), ["mle", "ci_lb", "ci_ub", "post_mean", "cri_lb", "cri_ub"]
     )
@@ -196,7 +200,10 @@ def _averaged(predictions: Predictions, grid: Grid) -> pd.DataFrame:
     if predictions.mle.quadratic and integrated and not predictions.modes:
         table[["mle", "ci_lb", "ci_ub"]] = _by_delta_method(averages, cells)
     if draws:
-        step = -(-len(next(iter(draws.values()))) // MOST_DRAWS)
+        step = -(
+            -len(next(iter(draws.values())))
+            // (MOST_DRAWS if size == len(grid.cells) else FEW_DRAWS)
+        )
         means = averages.over({n: v[::step] for n, v in draws.items()}, cells).reshape(-1, size)
         ends = np.quantile(means, [(1 - level) / 2, (1 + level) / 2], axis=0)
         table[["post_mean", "cri_lb", "cri_ub"]] = np.transpose([means.mean(axis=0), *ends])
@@ -264,7 +271,9 @@ def _bands(table: Any) -> tuple[Band | None, Band | None, Band | None, Band | No
     )
 
 
-def _notes(predictions: Predictions, grid: Grid, *, whole: bool, own_groups: bool, shares: bool) -> list[str]:
+def _notes(
+    predictions: Predictions, grid: Grid, *, whole: bool, own_groups: bool, shares: bool
+) -> list[str]:
     """Say which average the fits are, and how the rows were thinned."""
     rows, groups = predictions.predictor.rows, predictions.groups
     others = [str(c) for c in predictions.design.covariates(rows) if c not in grid.values]
@@ -280,7 +289,8 @@ def _notes(predictions: Predictions, grid: Grid, *, whole: bool, own_groups: boo
         "A censored value is drawn where it was cut off, and its true value lies beyond.": any(
             family(rv) == "Censored" for rv in predictions.likelihood.factors.model.observed_RVs
         ),
-        f"A random {MOST_POINTS} of the {len(rows):,} rows are drawn.": len(rows) > MOST_POINTS and not shares,
+        f"A random {MOST_POINTS} of the {len(rows):,} rows are drawn.": len(rows) > MOST_POINTS
+        and not shares,
         "The data are drawn as the share of the rows.": shares,
     }
     return [note for note, holds in notes.items() if holds]

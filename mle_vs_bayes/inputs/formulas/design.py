@@ -230,7 +230,7 @@ def read_design(
     if terms.bars and not groups:
         raise InputError(
             "This model takes no group term such as (1 | group). The regressions linear, logistic, "
-            "poisson, negative-binomial, robust, gamma, ordinal and survival do."
+            "poisson, negative-binomial, robust, gamma and ordinal do."
         )
     # A column may group the rows and be a predictor too, so each use has a key of its own.
     by = {name: f"{name} as a group" for bar, _ in terms.bars for name in bar.columns}

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mle_vs_bayes.render.comparison.claims import declared_ratio, (
+from mle_vs_bayes.render.comparison.claims import (
     NO_ESTIMATE,
     Claim,
     claims,
     contrast_claims,
+    declared_ratio,
     row_claim,
 )
 from mle_vs_bayes.render.comparison.discrete import discrete_answer

@@ -1,15 +1,38 @@
-"""The distribution of `pm.OrderedLogistic`, with a density that is quick and keeps its digits.
-
-PyMC's subtracts cumulative chances, for every category of every row. That rounds to 0 in the upper
-tail, and costs as many times more as there are categories.
-"""
+"""Two of PyMC's distributions, with densities that are quicker and keep their digits far out."""
 
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import Discrete
+from pymc.distributions.continuous import WeibullBetaRV
+from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor.random.op import RandomVariable
+
+
+class WeibullRV(WeibullBetaRV):
+    pass
+
+
+class Weibull(pm.Weibull):
+    """`pm.Weibull` in logs, where a scale of ``exp(eta)`` costs one exponential and no power."""
+
+    rv_type, rv_op = WeibullRV, WeibullRV.rv_op
+
+    @staticmethod
+    def logp(value: Any, alpha: Any, beta: Any) -> Any:
+        z = _log_cumulative_hazard(value, alpha, beta)
+        density = pt.log(alpha) - pt.log(value) + z - pt.exp(z)
+        return check_parameters(pt.where(value > 0, density, -np.inf), alpha > 0)
+
+    @staticmethod
+    def logccdf(value: Any, alpha: Any, beta: Any) -> Any:
+        return pt.where(value > 0, -pt.exp(_log_cumulative_hazard(value, alpha, beta)), 0)
+
+
+def _log_cumulative_hazard(value: Any, alpha: Any, beta: Any) -> Any:
+    return alpha * (pt.log(value) - pt.log(beta))
 
 
 class OrderedLogitRV(RandomVariable):
@@ -22,9 +45,10 @@ class OrderedLogitRV(RandomVariable):
 
 
 class OrderedLogit(Discrete):
-    """The number of `cutpoints` below `eta` plus logistic noise.
+    """`pm.OrderedLogistic`, for one increasing vector of `cutpoints` that all the rows share.
 
-    The cutpoints are one increasing vector for all the rows.
+    PyMC's subtracts cumulative chances, for every category of every row. That rounds to 0 in the
+    upper tail, and costs as many times more as there are categories.
     """
 
     rv_op = OrderedLogitRV()
@@ -60,4 +84,5 @@ def _log_at_most(value: Any, eta: Any, cutpoints: Any) -> Any:
 
 
 def _at(vector: Any, position: Any) -> Any:
-    return vector[pt.clip(position, 0, vector.shape[0] - 1).astype("int64")]
+    # PyTensor would clip integers one by one.
+    return vector[pt.minimum(pt.maximum(position, 0).astype("int64"), vector.shape[0] - 1)]
