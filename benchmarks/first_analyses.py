@@ -81,7 +81,7 @@ def coverage() -> None:
     models = {name: mvb.build(name) for name in MODELS}
     models["meta-analysis"] = mvb.build("meta-analysis", studies(*SITES[4]), formula="~ x")
     for name, model in models.items():
-        found = mvb.study(model, replicates=REPLICATES, draws=500, chains=2, progress=False)
+        found = mvb.study(model, replicates=REPLICATES, workers=1, progress=False)
         print(name, found.summary()["coverage"].unstack("method").round(3), sep="\n", flush=True)
 
 

@@ -127,7 +127,8 @@ def join(
     draws = draws_in(fits.tree, "posterior", main.likelihood.factors)
     trusted = draws if fits.findings.posterior.sampling.status == "ok" else {}
     old = unless({*_POSTERIOR, "focus", "by"})
-    if old and (before := old.findings.focus) and before.name == focus.name:
+    before = old.findings.focus if old else None
+    if old and before and (before.name, before.is_row) == (focus.name, focus.is_row):
         focus, curves = before, old.findings.curves
     else:
         if predictions and not focus.is_row:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mle_vs_bayes.render.comparison.claims import Claim
 from mle_vs_bayes.render.comparison.verdict import verdict
 from mle_vs_bayes.results.comparison import Focus, Meaning
 
@@ -138,6 +139,19 @@ def test_of_many_levels_the_largest_is_told_and_called_that():
     assert "lies within 2 of the 4 confidence intervals" in rest
 
 
+def test_a_later_claim_repeats_only_what_has_changed():
+    first = Claim(
+        None, "y is", "difference", (" where g is b", " than where it is a", ", adjusted")
+    )
+
+    def rest(*where, kind="difference"):
+        return "".join(replace(first, where=where, kind=kind).after(first).where)
+
+    assert rest(" where g is c", *first.where[1:]) == " where g is c"
+    assert rest(" where g is b", " than where it is c") == " where g is b than where it is c"
+    assert rest(" where g is b", " as where it is a", kind="ratio") == ""
+
+
 def test_a_nuisance_parameter_is_left_to_the_table():
     findings = regression({"b": 1.0, "sigma": 90.0}, {"coefficients": ("b",)})
     assert findings.posterior.marginals[1].influence == "prior matters"
@@ -153,8 +167,8 @@ def test_a_boundary_keeps_its_one_sided_bound():
 
 def test_an_infinite_mle_is_bounded_only_if_its_interval_has_an_end():
     case = cases.without_mle("infinite")
-    assert "no finite estimate for slope: the larger" in text(case)
-    assert "0.7 to ∞" in text(case)
+    assert "no finite estimate for slope, since the larger" in text(case)
+    assert "0.74 to ∞" in text(case)
     assert "confidence" not in text(altered(case, {"lower": -inf}))
 
 
@@ -168,7 +182,9 @@ def test_without_an_mle_the_posterior_is_given_and_the_prior_is_not_judged(statu
 
 def test_a_conflict_gives_the_other_estimate_and_blames_neither_side():
     said = verdict(cases.EVERY_KIND["conflict"]()[0])[1]
-    assert said.startswith("Prior and data conflict: with it the estimate is 0.262.")  # 11 / 42
+    assert said.startswith(
+        "Prior and data conflict: with the prior the estimate is 0.262."
+    )  # 11 / 42
     assert "Check both" in said
 
 

@@ -8,10 +8,10 @@ from typing import Literal
 from scipy.special import expit
 
 from mle_vs_bayes.render.comparison.focus import effect_rows
-from mle_vs_bayes.render.comparison.naming import factors, row_words, shown
+from mle_vs_bayes.render.comparison.naming import factors, shown
 from mle_vs_bayes.render.comparison.parameters import Parameter, focus_rows, parameters
 from mle_vs_bayes.render.comparison.ratios import overflows, ratio_name
-from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.escaping import name, plain
 from mle_vs_bayes.render.page.numbers import Precision, brief, exact
 from mle_vs_bayes.render.page.phrases import count, names
 from mle_vs_bayes.results.comparison import Description, Effects, Findings, Meaning
@@ -26,8 +26,9 @@ _MULTIPLIED = {
     "time": "the median of {} is",
 }
 NO_ESTIMATE = {
-    "infinite": "The data alone give no finite estimate for {}: the {} it is, the better they fit",
-    "unidentified": "The data alone cannot pin down {}: many values fit equally well",
+    "infinite": "The data alone give no finite estimate for {}, since the {} it is, the better "
+    "they fit",
+    "unidentified": "The data alone cannot pin down {}, since many values fit equally well",
     "latent": "There is no estimate of {} from the data alone, since it is a group effect",
     "unsupported": "This tool cannot give a maximum-likelihood estimate of {}",
     "failed": "The search for the maximum-likelihood estimate of {} failed",
@@ -108,15 +109,13 @@ class Claim:
         """Leave out what the `first` claim has just said."""
         it = "they are" if self.subject.endswith("are") else "it is"
         where = tuple(phrase for phrase in self.where if phrase not in first.where)
-        if (
-            self.where[:1] == first.where[:1]
-            and self.where[1:2] != first.where[1:2]
-            and self.kind == first.kind
-        ):
-            where = self.where[:1] + where
-        return replace(
-            self, subject=it if self.subject == first.subject else self.subject, where=where
-        )
+        if self.where[:1] == first.where[:1]:
+            if self.kind != first.kind:  # The same comparison, on another scale.
+                where = ()
+            elif self.where[1:2] != first.where[1:2]:
+                where = self.where[:1] + where
+        same = plain(self.subject) == plain(first.subject)
+        return replace(self, subject=it if same else self.subject, where=where)
 
 
 def claims(findings: Findings, rows: Sequence[Parameter]) -> list[Claim]:
@@ -228,7 +227,7 @@ def _by_name(about: Description, p: Parameter) -> Claim:
             return Claim(p, subject, where=typical, scale=lambda x: _exp(x * (about.log_base or 1)))
         if about.link == "identity":
             return Claim(p, f"the mean of {name(shown(about, about.response))} is")
-    subject = p.subject if p.coefficient else f"the estimate of {name(row_words(about, p.name))}"
+    subject = p.subject if p.coefficient else f"the estimate of {p.subject}"
     return Claim(p, f"{subject} is", null=0 if p.coefficient else math.nan)
 
 

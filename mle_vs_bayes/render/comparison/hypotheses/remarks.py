@@ -20,15 +20,21 @@ LARGEST_PICTURED_LOG = math.log(1e6)
 def in_brief(t: Tested, null: str = "") -> str:
     """Give the p-value and the Bayes factor. `null` has words for it, if its row needs no name."""
     p, parts = t.test.p, []
+    other = "a difference" if null.startswith("“") else f"a value other than {null or t.null}"
+    evidence = (
+        t.evidence.replace(f"a value other than {t.null}", other)
+        if math.isfinite(t.test.log_bf10)
+        else ""
+    )
     null = null or f"{t.null} for {t.row.subject}"
     if math.isfinite(p.value):
-        other = f" ({p_number(p.exact, t.alpha)} by {p.exact_test})" * math.isfinite(p.exact)
+        exactly = f" ({p_number(p.exact, t.alpha)} by {p.exact_test})" * math.isfinite(p.exact)
         parts.append(
-            (f"the p-value is {t.p}" if t.row.name == "p" else p_equals(p.value, t.alpha)) + other
+            (f"the p-value is {t.p}" if t.row.name == "p" else p_equals(p.value, t.alpha)) + exactly
         )
     if math.isfinite(t.test.log_bf10):
         prior = "the default prior for testing" if t.test.default else t.prior()
-        parts.append(f"the Bayes factor is {t.evidence}, under {prior}")
+        parts.append(f"the Bayes factor is {evidence}, under {prior}")
     if not parts:
         return f"There is no test of a null of {null}. {t.test.note}"
     assumed = t.test.one_sided and not t.test.at_bound
@@ -37,11 +43,14 @@ def in_brief(t: Tested, null: str = "") -> str:
         p.note,
         f"The prior allows only values {t.side} {t.null}, so the direction is assumed." * assumed,
         _other_priors(t) or _default_prior(t),
+        _disagreement(t) * _opposed(t),
     )
 
 
 def at_length(t: Tested) -> str:
-    return sentences(in_brief(t), _disagreement(t), _largest_bayes_factor(t), _sceptic(t))
+    return sentences(
+        in_brief(t), _disagreement(t) * (not _opposed(t)), _largest_bayes_factor(t), _sceptic(t)
+    )
 
 
 def _sceptic(t: Tested) -> str:
@@ -78,6 +87,12 @@ def _largest_bayes_factor(t: Tested) -> str:
         "Over Normal priors of every width that are centred on the null, the Bayes factor BF₁₀ is "
         f"at most about {factor(strongest)}."
     )
+
+
+def _opposed(t: Tested) -> bool:
+    """Does the Bayes factor clearly take the other side from the p-value?"""
+    opposite = t.test.log_bf10 * (-1 if t.test.p.value < t.alpha else 1)
+    return opposite >= math.log(MODERATE)
 
 
 def _disagreement(t: Tested) -> str:
