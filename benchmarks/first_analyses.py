@@ -62,7 +62,11 @@ def gaps() -> Iterator[tuple[str, str, float]]:
             first, second = (y for _, y in case.data.iloc[:, 0].groupby(case.data.iloc[:, 1]))
             welch = stats.ttest_ind(second, first, equal_var=False).confidence_interval()
             ends = mvb.fit_mle(model).summary().loc["difference", ["ci_lb", "ci_ub"]]
-            yield case.model, "Welch's ends, over the width", max(abs(ends - welch)) / np.ptp(welch)
+            yield (
+                case.model,
+                "Welch's ends, over the width",
+                max(abs(ends - [*welch])) / np.ptp(welch),
+            )
         if case.model == "proportions":
             fisher = stats.fisher_exact(pd.crosstab(*case.data.T.to_numpy())).pvalue
             (test,) = mvb.compare(model, progress=False).findings.tests

@@ -16,13 +16,18 @@ BUILT_IN = {
     "coin": "tape",
     "curve": "least squares, tape",
     "errors-in-variables": "tape",
+    "gamma": "tape",
     "linear": "QR, tape",
     "logistic": "tape",
     "meta-analysis": "NormalIntegral",
     "negative-binomial": "tape",
     "normal": "QR, tape",
+    "ordinal": "tape",
     "poisson": "tape",
+    "proportions": "tape",
     "robust": "tape",
+    "survival": "tape",
+    "two-groups": "tape",
     "urn": "EnumeratedPosterior",
 }
 
@@ -53,6 +58,9 @@ def test_each_built_in_model_takes_its_fast_route():
         ("poisson", "y ~ x + (1 | g)", "QuadratureIntegral"),
         ("poisson", "y ~ x + (1 + x | g)", "QuadratureIntegral"),
         ("poisson", "y ~ x + (1 | g) + (1 | h)", "LaplaceIntegral"),
+        ("gamma", "y + 1 ~ x + (1 | g)", "QuadratureIntegral"),
+        ("ordinal", "y ~ x + (1 | g)", "QuadratureIntegral"),
+        ("ordinal", "y ~ x + (1 | g) + (1 | h)", "LaplaceIntegral"),
     ],
 )
 def test_each_kind_of_group_term_gets_its_integral(name, formula, integral):

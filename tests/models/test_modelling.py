@@ -47,7 +47,7 @@ def test_a_copy_elsewhere_is_the_same_model(name, tmp_path):
     own = dict.fromkeys(["predictor", "recipe", "default_priors", "row_labels", "design", "unused"])
     assert ours.unused is theirs.unused or ours.unused.equals(theirs.unused)
     assert replace(theirs, **own) == replace(ours, **own)
-    np.testing.assert_equal(theirs.design, ours.design)
+    np.testing.assert_equal(vars(theirs.design), vars(ours.design))
 
 
 def test_a_copy_elsewhere_predicts(tmp_path):
