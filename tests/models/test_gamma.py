@@ -21,7 +21,7 @@ def test_the_fit_is_statsmodels_in_any_units(unit):
     theirs = smf.glm(formula, VETERAN, family=family).fit(tol=1e-13)
     shape = stats.gamma.fit(VETERAN["time"] / theirs.mu, floc=0)[0]
     found = mvb.fit_mle(mvb.build("gamma", table, formula=formula), intervals=False).summary()
-    expected = [*(theirs.params + [np.log(unit), 0, 0]), shape]
+    expected = [*(theirs.params + np.log([unit, 1, 1])), shape]
     assert list(found["mle"]) == pytest.approx(expected, rel=1e-5)
 
 

@@ -55,7 +55,8 @@ class TwoGroups:
 
         return Predictor(self.groups.to_frame(), response, observed, encode, "expected", outcome)
 
-    def _only(self, kept: np.ndarray) -> Self:
+    def only(self, kept: np.ndarray) -> Self:
+        """Keep the rows at these positions, and count the rest as dropped."""
         dropped = self.dropped + len(self.values) - len(kept)
         values, groups = self.values.iloc[kept], self.groups.iloc[kept]
         return replace(self, values=values, groups=groups, dropped=dropped)
@@ -153,6 +154,6 @@ def _in_pairs(both: TwoGroups, pairs: pd.Series, named: int) -> TwoGroups:
             f"{pairs.name!r} there is {'only one' if count else 'none'}. If the groups are "
             "independent, leave out --pairs."
         )
-    kept, lost = both._only(complete.index.to_numpy()), named - count
+    kept, lost = both.only(complete.index.to_numpy()), named - count
     left_out = f"{lost:,} incomplete {'pair is' if lost == 1 else 'pairs are'} left out."
     return replace(kept, notes=(*kept.notes, *[left_out] * bool(lost)))

@@ -59,5 +59,5 @@ def table_of(likelihood: Likelihood, x: Array) -> Table | None:
     _, first, groups = np.unique([chances, kinds], axis=1, return_index=True, return_inverse=True)
     if len(first) != space.size:
         return None
-    events, trials = (np.bincount(groups.ravel(), one).astype(int) for one in (events, trials))
-    return Table(events, trials, chances[first])
+    seen, tried = (np.bincount(groups.ravel(), one).astype(int) for one in (events, trials))
+    return Table(seen, tried, chances[first])
