@@ -43,7 +43,6 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
         hospital have a level of its own.
     """
     design = modelling.read_design(data, formula, offsets=True, groups=True, reserved=["shape"])
-    design.require_repeats("the noise that the shape stands for")
     hint = (
         "If the zeros are real, model whether there is any amount with logistic, as in "
         '"I(y > 0) ~ x", and give gamma only the rows above 0; or use pm.HurdleGamma in a model '
@@ -51,6 +50,7 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
         "--missing 0."
     )
     y = modelling.amounts(design.response, hint=hint)
+    design.require_repeats("the noise that the shape stands for", measured=y)
     return design.annotate(
         gamma(design, y),
         observed=y,
