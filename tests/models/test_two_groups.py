@@ -56,6 +56,7 @@ def test_two_proportions_have_three_contrasts_and_fishers_test():
     g = stats.chi2_contingency(cells, correction=False, lambda_="log-likelihood")
     assert (test.p.value, test.p.exact) == pytest.approx((g.pvalue, stats.fisher_exact(cells)[1]))
     assert "Fisher's exact test" in " ".join(result.verdict())
+    assert not result.findings.fit_checks.unchecked
 
     rows = {"y": np.repeat([1, 0, 1, 0], np.ravel(cells)), "x": np.repeat([0, 1], [295, 307])}
     logistic = compared("logistic", rows, formula="y ~ x", null={"x": 0})

@@ -13,6 +13,7 @@ from scipy import special
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.errors import cause_of
 from mle_vs_bayes.fit.backend.functions import UndefinedError
+from mle_vs_bayes.fit.evidence.hypotheses.exact_tests import table_of
 from mle_vs_bayes.fit.hierarchy.groupings import groupings_of, standardised_effects
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.mle.fit import MLEFit
@@ -81,6 +82,8 @@ def check_fit(likelihood: Likelihood, mle: MLEFit, seed: int) -> FitChecks:
                     unchecked[label] = TOO_FEW if residuals.dof < LEAST_SERIES else NO_CHECK
                     continue
                 found = replace(found, checks=(*found.checks, *checks), views=(*found.views, view))
+        if not found.checks and (table := table_of(likelihood, fit.x)) and len(table.events) == 2:
+            unchecked.clear()  # Two chances fit two shares exactly, and leave nothing to check.
         kinds = standardised_effects(fit.working) if fit.working and found.checks else ()
         found = replace(found, effects=tuple(_normal_quantile_plot(*kind) for kind in kinds))
     return replace(found, unchecked=unchecked)
