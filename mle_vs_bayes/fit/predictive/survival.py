@@ -123,7 +123,9 @@ def _panels(likelihood: Likelihood, focus: Focus, count: int) -> tuple[dict[str,
     """Split the rows by the predictor behind the focus: by level, or a number into thirds."""
     about = annotation_of(likelihood.factors.model)
     table, terms = about.predictor.rows if about.predictor else about.covariates, about.design.terms
-    behind = [c for t in terms for row in t.rows if row in focus.name for c in t.columns]
+    meaning = about.meanings.get(focus.name)  # A hazard ratio names its coefficient.
+    row = getattr(meaning, "predictor", focus.name)
+    behind = [c for term in terms if row in term.rows for c in term.columns]
     names = [focus.name, *behind, *(c for term in terms for c in term.columns)]
     if table is None or len(table) != count or not (names := [n for n in names if n in table]):
         return {"": np.arange(count)}, ""
