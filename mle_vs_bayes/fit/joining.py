@@ -138,6 +138,7 @@ def join(
         curves = survival_views(main.likelihood, mle, trusted, focus)
         curves = curves or (default_views(predictions, focus) if predictions else ())
     findings = replace(fits.findings, tests=tuple(tests), focus=focus, curves=curves)
+    findings = replace(findings, movable_prior=None)
     if not (curves or findings.distributions):
         views = distribution_views(main.likelihood, mle, trusted, settings.seed)
         findings = replace(findings, distributions=tuple(views))
