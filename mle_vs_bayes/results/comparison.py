@@ -53,7 +53,8 @@ class Estimate:
     `reason` explains, in whole sentences, every status but ``ok``, and anything unusual about an
     ``ok``. `likelihood` is the relative profile likelihood (peak 1), dense enough to draw; it
     may run far out where the profile levels off, and is empty where there is none. `dof` is that of
-    the t behind the interval's cutoff, in a row that has a cutoff of its own.
+    the t behind the interval's cutoff, in a row that has a cutoff of its own. With `welch`, the
+    interval is Welch's and not the profile's.
     """
 
     name: str
@@ -66,6 +67,7 @@ class Estimate:
     likelihood: Curve = Curve()
     discrete: bool = False
     dof: float = nan
+    welch: bool = False
 
 
 @dataclass(frozen=True)
@@ -329,7 +331,8 @@ class CurveView:
     `mle` and `posterior` are the expected response with its confidence and credible interval.
     `plug_in` and `predictive` are for a new observation. With `categories`, positions along x are
     their indices. `title` tells panels apart, `note` says what was held fixed or thinned, and
-    `contrast` is a labelled curve at the MLE.
+    `contrast` is a labelled curve at the MLE. With `censored` times, the fits are survival curves
+    and the `points` are Kaplan and Meier's steps.
     """
 
     x_label: str
@@ -344,6 +347,7 @@ class CurveView:
     contrast: tuple[str, Floats] | None = None
     title: str = ""
     note: str = ""
+    censored: Curve | None = None
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from mle_vs_bayes.render.comparison.figures.prior_sets import prior_sets_figure
 from mle_vs_bayes.render.comparison.figures.residuals import effects_figure, residual_figure
 from mle_vs_bayes.render.comparison.figures.sceptics import bayes_factor_figure, tipping_figure
 from mle_vs_bayes.render.comparison.figures.sensitivity import sensitivity_figure
+from mle_vs_bayes.render.comparison.figures.survival import survival_figure
 from mle_vs_bayes.render.comparison.figures.traces import trace_figure
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
 from mle_vs_bayes.render.comparison.naming import shown
@@ -91,7 +92,8 @@ class Figures:
             replace(v, x_label=words(v.x_label), y_label=words(v.y_label), title=words(v.title))
             for v in self.findings.curves
         ]
-        return curve_figure(views, level, **self._fits) if views else None
+        draw = survival_figure if views and views[0].censored else curve_figure
+        return draw(views, level, **self._fits) if views else None
 
     def predicted(self) -> Figure | None:
         about = self.findings.description
