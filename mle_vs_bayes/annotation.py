@@ -100,6 +100,8 @@ class Design:
         What else the model reads in each row, by its role, such as ``"trials"``.
     noise
         The parameters that set the scale of the noise.
+    formula
+        As it was written, for the methods.
     """
 
     response: str = ""
@@ -113,6 +115,7 @@ class Design:
     group_sum: str = ""
     extras: Mapping[str, Columns] = field(default_factory=dict)
     noise: tuple[str, ...] = ()
+    formula: str = ""
 
     @property
     def slopes(self) -> tuple[str, ...]:

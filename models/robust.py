@@ -49,8 +49,5 @@ def build(data: pd.DataFrame, *, formula: str | None = None, nu: float = 4.0) ->
     design = modelling.read_design(data, formula, offsets=True, groups=True, reserved=["sigma"])
     y = design.response.to_numpy()
     design.require_repeats("the noise, sigma", measured=y)
-    notes = [
-        f"The response is {design.response.name}.",
-        f"The noise is Student t with nu = {nu:g}, and sigma is its scale, not its SD.",
-    ]
+    notes = [f"The noise is Student t with nu = {nu:g}, and sigma is its scale, not its SD."]
     return design.annotate(robust(design, y, nu), observed=y, outcome="y", notes=notes)

@@ -2,6 +2,7 @@
 
 import re
 
+import bambi as bmb
 import numpy as np
 import pandas as pd
 import pytest
@@ -138,3 +139,34 @@ def test_an_overdispersed_finding_survives_as_it_does_under_quasi_likelihood(rat
     assert numbers(second)[0] == round(100 * (1 - np.exp(quasi.params.iloc[1])))
     assert ("would even if" if quasi.pvalues.iloc[1] < 0.05 else "they would not") in second
     assert (quasi.pvalues.iloc[1] < 0.05) == (ratio < 0.5)
+
+
+def test_a_threshold_is_told_as_one(trial):
+    first = mvb.compare(mvb.build("linear", trial, formula="y ~ I(age > 50)")).verdict()[0]
+    older = trial["age"] > 50
+    ends = trial["age"][older].min(), trial["age"][~older].max()
+    assert "age is at least {:.0f} than where it is at most {:.0f}".format(*ends) in first
+    assert numbers(first)[0] == pytest.approx(np.ptp(trial.groupby(older)["y"].mean()), abs=0.05)
+
+
+def test_a_probit_is_told_as_a_chance_and_a_log_link_as_a_ratio(trial):
+    probit = bmb.Model("high ~ arm", trial, family="bernoulli", link="probit")
+    chances, means = trial.groupby("arm")[["high", "y"]].mean().T.to_numpy()
+    result = mvb.compare(probit)
+    assert numbers(result.verdict()[0])[1] == pytest.approx(np.ptp(chances), abs=0.005)
+    result = mvb.compare(probit, null={"arm[placebo]": 0})
+    assert "on the probit scale" in result.verdict()[0]
+    first = mvb.compare(bmb.Model("y ~ arm", trial, family="gamma", link="log")).verdict()[0]
+    assert "times as high" in first
+    assert numbers(first)[0] == pytest.approx(means[1] / means[0], abs=0.005)
+
+
+def test_an_offset_is_named_and_its_counts_are_compared_as_rates(trial, tmp_path):
+    data = trial.assign(n=trial["y"].round(), years=np.arange(1, 61) / 30)
+    formula = "n ~ arm * age + offset(log(years))"
+    result = mvb.compare(mvb.build("poisson", data, formula=formula))
+    assert re.search("times as high .* at the same exposure", result.verdict()[0])
+    result.save(tmp_path)
+    page = (tmp_path / "report.md").read_text().replace("\\", "")
+    assert "Offset: *log(years)*" in page
+    assert formula in page

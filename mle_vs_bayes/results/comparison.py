@@ -464,6 +464,16 @@ class Description:
     counts: dict[str, int] = field(default_factory=dict)
     groups: dict[str, int] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
+    formula: str = ""
+
+    @property
+    def has_offset(self) -> bool:
+        return "offset(" in self.formula
+
+    @property
+    def plain_coefficients(self) -> bool:
+        """Is each a difference in the mean, or the log of a ratio? A probit's is neither."""
+        return bool(self.ratio) or self.link == "identity"
 
 
 @dataclass(frozen=True)

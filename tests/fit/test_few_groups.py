@@ -326,3 +326,15 @@ def test_two_sds_keep_the_chi_square_cutoff():
         sds = pm.HalfNormal("sigma", 3, shape=(2, 1))
         pm.Normal("y", pm.Normal("mu"), sds, observed=np.random.default_rng(0).normal(size=(2, 6)))
     assert Fit(model).mle.strata is None
+
+
+@pytest.mark.parametrize("name", ["poisson", "linear"])
+def test_one_missing_row_barely_changes_a_comparison_within_three_groups(name):
+    rng, rows = np.random.default_rng(0), np.arange(54)
+    data = pd.DataFrame({"x": rows % 2, "g": rows % 3}).iloc[1:]
+    data["y"] = rng.poisson(np.exp(3 + 0.2 * data["x"] + 0.5 * data["g"]))
+    mixed, fixed = (
+        mvb.fit_mle(mvb.build(name, data, formula=f"y ~ x + {term}")).summary().loc["x"]
+        for term in ("(1 | g)", "C(g)")
+    )
+    assert mixed.ci_ub - mixed.ci_lb == pytest.approx(fixed.ci_ub - fixed.ci_lb, rel=0.01)

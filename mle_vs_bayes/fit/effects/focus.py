@@ -94,8 +94,9 @@ def complete_focus(
     if focus.asked:
         return _with_tables(focus, predictions, fitted, prior, findings)
     terms = [term for term in predictions.design.terms if focus.name in term.columns]
+    about = findings.description
     if predictions.predictor.classes or (
-        len(terms) == 1 and focus.row in findings.description.meanings
+        len(terms) == 1 and focus.row in about.meanings and about.plain_coefficients
     ):
         # The coefficients are the answer, and several of them need one test.
         several = len(terms) == 1 and len(terms[0].rows) > 1
@@ -117,11 +118,14 @@ def _with_tables(
     try:
         differences = table(at, "difference", read)
     except NoSlope:
+        if not focus.asked:  # A step's own row says more than its column's two extremes.
+            return focus
         column = predictions.predictor.rows[focus.name]
         differences = table(at := [column.min(), column.max()], "difference", read)
-    if not focus.asked:
-        return replace(focus, contrasts=differences)
     with_ratios = means.has_ratios and differences.scale != "slope"
+    if not focus.asked:  # Counts at an average exposure mean little, so rates get their ratios.
+        rates = with_ratios and findings.description.has_offset
+        return replace(focus, contrasts=table(at, "ratio", read) if rates else differences)
     return replace(
         focus,
         means=table(None, "mean"),

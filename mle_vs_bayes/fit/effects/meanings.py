@@ -103,6 +103,15 @@ def _steps(term: Term, X: Array, column: pd.Series) -> Iterator[tuple[str, Meani
                 step = float(f"{step:.7g}")
                 yield term.rows[0], Meaning(predictor=name, step=step, of_logarithm=bool(logged))
                 return
+        on, off = values[X[:, 0] > X.mean()], values[X[:, 0] < X.mean()]
+        if len(np.unique(X)) == 2 and np.isclose(np.ptp(X), 1):  # A threshold, as in I(x > 120).
+            if on.min() > off.max():
+                level, other = f"at least {text(on.min())}", f"at most {text(off.max())}"
+            elif on.max() < off.min():
+                level, other = f"at most {text(on.max())}", f"at least {text(off.min())}"
+            else:
+                return
+            yield term.rows[0], Meaning(predictor=name, level=level, reference=other)
         return
     codes, levels = pd.factorize(column, sort=True)
     if len(levels) != X.shape[1] + 1:

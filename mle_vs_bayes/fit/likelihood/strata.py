@@ -2,7 +2,8 @@
 
 A stratum, such as the differences between groups, has m dimensions, of which the coefficients
 leave nu. An estimate from one stratum gets a regression's t cutoff for m rows and nu degrees of
-freedom. One that draws on several averages 1/m and 1/nu, by their shares of its variance.
+freedom. One that draws on several averages 1/nu, and m/nu, by their shares of its variance: the
+first says how uncertain that variance is, and the second how far maximum likelihood understates it.
 """
 
 from dataclasses import dataclass, replace
@@ -51,10 +52,9 @@ class Strata:
     def cutoff(self, ci_prob: float, variances: Array) -> Cutoff:
         shares = np.nan_to_num(variances / variances.sum())
         used = shares > NO_SHARE
-        size, dof = (
-            np.sum(shares[used]) / np.sum(shares[used] / counts[used])
-            for counts in (self.sizes, self.dofs)
-        )
+        shares, sizes, dofs = shares[used] / shares[used].sum(), self.sizes[used], self.dofs[used]
+        dof = 1 / np.sum(shares / dofs)
+        size = dof * shares @ np.where(np.isinf(dofs), 1, sizes / dofs) if dof else sizes.min()
         if not dof < MOST_DOF:
             return Cutoff(ci_prob, np.inf, None)
         return Cutoff(ci_prob, float(np.round(size, 6)), float(np.round(dof, 6)))

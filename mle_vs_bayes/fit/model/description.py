@@ -64,6 +64,7 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         ratio=about.design.ratio,
         model=about.kind,
         link=about.design.link,
+        formula=about.design.formula,
         counts={noun: int(number) for noun, number in about.counts.items()},
         names=dict(about.rename),
         derived={about.labels[name][0]: text for name, text in about.derived.items()},

@@ -60,6 +60,8 @@ class ModelMatrices:
         The columns that the left side puts on another scale.
     gaps
         If most rows are incomplete, what they lack, to begin a message about the rest.
+    formula
+        As it was written.
     """
 
     response: pd.Series
@@ -77,6 +79,7 @@ class ModelMatrices:
     group_columns: tuple[str, ...] = ()
     transformed: tuple[Untransformed, ...] = ()
     gaps: str = ""
+    formula: str = ""
 
     @property
     def trials(self) -> pd.Series | None:
@@ -165,6 +168,7 @@ class ModelMatrices:
             group_sum=GROUP_SUM if self.groups else "",
             extras={role: own.get(role, cells.to_numpy()) for role, cells in self.extras.items()},
             noise=(own["sigma"],) if "sigma" in own else (),
+            formula=self.formula,
         )
         if self.groups or shown:
             # With three terms or more, the correlations stand in for the partial ones.
@@ -182,15 +186,11 @@ class ModelMatrices:
             predictor = Predictor(
                 rows, label or name, observed, encode, own["expected"], outcome, tuple(classes)
             )
-        sizes = dict.fromkeys(
-            f"The rows fall into {len(group.grouping.levels):,} groups by {group.grouping.name}."
-            for group in self.groups
-        )
         labels = {variable: texts for g in self.groups for variable, texts in g.labels.items()}
         return annotate(
             model,
             labels={own["beta"]: self.terms, own["y"]: [name], **labels},
-            notes=(*(notes or [f"The response is {name}."]), *self.notes, *sizes),
+            notes=(*notes, *self.notes),
             rows_used=len(rows),
             row_labels=rows.index,
             rows_dropped=self.dropped,
@@ -309,6 +309,7 @@ def read_design(
         group_columns=tuple(only_labels),
         transformed=tuple(untransformed(outcome, frame)),
         gaps=gaps,
+        formula=formula or "",
     )
 
 

@@ -126,9 +126,8 @@ def claims(findings: Findings, rows: Sequence[Parameter]) -> list[Claim]:
     about, focus = findings.description, findings.focus
     effects = focus and focus.contrasts
     if focus and effects and not (effects.index[-1] == "class" and focus.row in about.meanings):
-        return contrast_claims(
-            about, focus.ratios if focus.ratios and effects.geometric else effects
-        )
+        by_ratio = effects.geometric or about.has_offset
+        return contrast_claims(about, focus.ratios if focus.ratios and by_ratio else effects)
     return [row_claim(about, p) for p in focus_rows(findings, rows)]
 
 
@@ -141,6 +140,11 @@ def row_claim(about: Description, p: Parameter) -> Claim:
             p,
             f"{meaning.phrase} is",
             null=1 if meaning.ratio else 0 if meaning.effect else math.nan,
+        )
+    if p.coefficient and not about.plain_coefficients:
+        scale = f" on the {about.link.replace('_', ' ')} scale"
+        return Claim(
+            p, f"the coefficient of {name(p.shown)}{p.condition} is", where=(scale,), null=0
         )
     ratio = (about.ratio or "geometric" * bool(about.log_base)) * p.coefficient
     parts = [about.meanings.get(row) for row in factors(p.name)] if p.coefficient else []
@@ -197,7 +201,11 @@ def declared_ratio(findings: Findings, row: str) -> list[Claim]:
 
 def contrast_claims(about: Description, effects: Effects) -> list[Claim]:
     ratio, slope, found = effects.scale == "ratio", effects.scale == "slope", []
-    others = [c for c in about.predictors if c != effects.by and (slope or c != effects.x)]
+    others = [c for c in about.predictors if c not in (effects.by, effects.x)]
+    averaged = (
+        ", averaged over the fitted rows" if slope else _allowing(about, "averaged over", others)
+    )
+    averaged += ", at the same exposure" * about.has_offset
     for effect, p in zip(effects.rows, effect_rows(effects), strict=True):
         head, *rest = (exact(v, 6) if isinstance(v, float) else str(v) for v in effect.labels)
         level, _, reference = head.partition(" / " if ratio else " - ")
@@ -213,7 +221,7 @@ def contrast_claims(about: Description, effects: Effects) -> list[Claim]:
             subject = _subject(about, f"{effects.response} = {rest[-1]}", "risk")
         elif about.link == "logit" or effects.response.startswith("P("):
             subject = _subject(about, about.response, "risk")
-        where = (*where, when, _allowing(about, "averaged over", others))
+        where = (*where, when, averaged)
         found.append(Claim(p, subject, "ratio" if ratio else "difference", where, null=int(ratio)))
     return found
 

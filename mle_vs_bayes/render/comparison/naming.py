@@ -1,7 +1,10 @@
 """Columns and rows in the reader's words, where the files keep the formula's syntax."""
 
 import re
+from collections.abc import Sequence
 
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.phrases import names, series
 from mle_vs_bayes.results.comparison import Description
 
 _FACTORS = re.compile(r":(?![^\[]*\])(?![^(]*\))")
@@ -42,6 +45,16 @@ def row_words(about: Description, row: str) -> str:
         effects = "" if terms == "Intercept" else f" of {terms}"
         return f"{'SD' if kind == 'sd' else 'correlation'}{effects} across {shown(about, group)}"
     return row
+
+
+def baseline_words(about: Description, partners: Sequence[str]) -> str:
+    """Say where a coefficient holds, if it differs with the values of its `partners`."""
+    references = {m.predictor: m.reference for m in about.meanings.values() if m.reference}
+    known = {x: "0" for x in partners if x in about.meanings and x not in references} | references
+    if not known.keys() >= set(partners):
+        return f" at the baseline of {names([shown(about, x) for x in partners])}"
+    values = [f"{name(shown(about, x))} is {known[x]}" for x in partners]
+    return f" when {series(values)}" if partners else ""
 
 
 def _factor(about: Description, row: str) -> str:

@@ -1,6 +1,7 @@
 """What was fitted to what: the report's title, its opening lines and its methods."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
@@ -15,6 +16,7 @@ from mle_vs_bayes.results.comparison import Description, Findings
 MOST_PRIORS = 10
 MOST_REFERENCES = 6
 
+_OFFSET = re.compile(r"offset\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
 _INTEGRALS = {
     "exact": "exactly",
     "quadrature": "by adaptive quadrature",
@@ -50,6 +52,7 @@ def overview(about: Description) -> str:
     return sentences(
         f"{fitted} to {_rows(about)}." * bool(about.rows_used),
         rows_left_out(about),
+        *(f"Offset: {name(offset)}." for offset in _OFFSET.findall(about.formula)),
         f"Reference level{'s' * (len(levels) > 1)}: {listed}." * bool(levels),
     )
 
@@ -86,6 +89,11 @@ def methods(findings: Findings) -> str:
         f"{_model(about, most=12) or 'The model'} was fitted to {_rows(about)} by maximum "
         "likelihood and by Bayesian inference.",
         rows_left_out(about, "Both fits left out"),
+        about.intro if about.formula and not about.model else "",
+        # The words above have only the predictors, and not their slopes, offsets or interactions.
+        f"Its formula was {name(about.formula)}."
+        * bool(re.search(r"[(*:^/-]|\b0\b", about.formula)),
+        *about.notes,
         f"Group effects were integrated out of the likelihood {integral}." if integral else "",
         f"Confidence intervals are {intervals}." if profiled else "",
         *_bayesian(findings),

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mle_vs_bayes.render.comparison.naming import row_words
+from mle_vs_bayes.render.comparison.naming import baseline_words, row_words
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.labels import labels
 from mle_vs_bayes.render.page.numbers import Precision, brief, exact
-from mle_vs_bayes.render.page.phrases import names
 from mle_vs_bayes.results.comparison import (
     MATERIAL_END_SHIFT,
     Estimate,
@@ -33,7 +32,8 @@ URGENCY: tuple[Influence, ...] = (
 class Parameter:
     """One row of the summary table. `position` counts from 0, and `label` names it in a figure.
 
-    A `coefficient` whose term is part of an interaction has the other predictors as `partners`.
+    A `coefficient` whose term is part of an interaction has the other predictors as `partners`,
+    and holds only on a `condition`.
     """
 
     position: int
@@ -47,6 +47,7 @@ class Parameter:
     coefficient: bool = False
     partners: tuple[str, ...] = ()
     words: str = ""
+    condition: str = ""
 
     @property
     def shown(self) -> str:
@@ -63,11 +64,6 @@ class Parameter:
         """The row as a sentence calls it: a coefficient is not the column that it multiplies."""
         subject = f"the coefficient of {name(self.shown)}" if self.coefficient else name(self.shown)
         return subject + self.condition
-
-    @property
-    def condition(self) -> str:
-        """Where a coefficient holds, if an interaction makes it differ elsewhere."""
-        return f" at the baseline of {names(self.partners)}" if self.partners else ""
 
     @property
     def intercept(self) -> bool:
@@ -180,6 +176,7 @@ def parameters(findings: Findings, posterior: Posterior | None = None) -> list[P
             e.name in coefficients,
             partners.get(e.name, ()),
             words[i],
+            baseline_words(findings.description, partners.get(e.name, ())),
         )
         for i, (e, m) in enumerate(rows)
     ]

@@ -35,6 +35,8 @@ from mle_vs_bayes.results.comparison import Findings, Focus
 
 MOST_CLAIMS = 3
 MOST_TESTS = 2
+# A credible end errs by up to this share of the interval's width.
+CLOSE = 0.03
 
 _UNUSABLE = {
     "improper": "The posterior is improper, so there is no Bayesian fit and no conclusion about "
@@ -194,6 +196,8 @@ def _certainty(findings: Findings, claim: Claim, *, alone: bool) -> str:
         unsettled = ", so the direction is not settled" * (null in (0, claim.null))
         return f"Both intervals include {words}{unsettled}." * alone
     if not (confidence or credible):
+        if (e.lower > null) != (m.lower > null):
+            return f"The fits disagree: their intervals lie on opposite sides of {words}."
         return f"Both intervals exclude {words}{_despite_misfit(findings, claim, null)}." * alone
     cause = {
         "prior": ", and the prior is the cause",
@@ -202,6 +206,8 @@ def _certainty(findings: Findings, claim: Claim, *, alone: bool) -> str:
         "near": ", but that is too close to call",
         "noise": ", but that is too close to call",
     }.get(m.zero if null == 0 else "", "")
+    if not cause and min(abs(null - m.lower), abs(null - m.upper)) < CLOSE * (m.upper - m.lower):
+        cause = ", but that is too close to call"
     one, other = ("includes", "excludes") if confidence else ("excludes", "includes")
     return (
         f"The fits disagree: the confidence interval {one} {words} and the credible interval "

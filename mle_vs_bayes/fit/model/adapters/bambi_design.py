@@ -21,6 +21,8 @@ _RATIOS = {
     ("binomial", "logit"): "odds ratio",
     ("poisson", "log"): "rate ratio",
     ("negativebinomial", "log"): "rate ratio",
+    ("lognormal", "identity"): "geometric mean ratio",
+    **{(name, "log"): "mean ratio" for name in ("exponential", "gamma", "gaussian", "t", "wald")},
 }
 # What Bambi's families call the parameter that sets the noise's scale.
 _NOISE_SCALES = ("sigma", "alpha", "shape", "kappa", "lam", "b")
@@ -58,7 +60,7 @@ def design_of(spec: Any, model: pm.Model, centred: Collection[str]) -> Design:
         response=model.observed_RVs[0].name,
         matrices=matrices,
         offset=sum(np.ravel(term.data) for term in parent.offset_terms.values()),
-        link=link,
+        link="log" if spec.family.name == "hurdle_lognormal" else link,
         ratio=_RATIOS.get((spec.family.name, link), ""),
         terms=tuple(terms),
         predictors=tuple(name for name in spec.data.columns if name in names),
@@ -66,6 +68,7 @@ def design_of(spec: Any, model: pm.Model, centred: Collection[str]) -> Design:
         group_sum=GROUP_SUM if groups else "",
         extras={role: response.data[:, 1] for role, present in second_column.items() if present},
         noise=tuple(label_of(p) for n, p in spec.marginal_parameters.items() if n in _NOISE_SCALES),
+        formula="; ".join([spec.formula.main, *spec.formula.additionals]),
     )
 
 
