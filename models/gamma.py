@@ -21,7 +21,8 @@ def gamma(design: modelling.ModelMatrices, y: np.ndarray) -> pm.Model:
             log_mean += pm.Data("offset", design.offset)
         if design.groups:
             log_mean += modelling.group_effects(design, link=True)
-        shape = pm.HalfNormal("shape", modelling.shape_scale(y, power=2), initval=1)
+        rough = 1 / np.clip(np.var(np.log(y) - design.X @ start), 1e-4, 1)
+        shape = pm.HalfNormal("shape", modelling.shape_scale(y, power=2), initval=rough)
         expected = pm.Deterministic("expected", pm.math.exp(log_mean))
         pm.Gamma("y", shape, shape / expected, observed=pm.Data("response", y))
     return model
