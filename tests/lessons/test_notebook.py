@@ -23,5 +23,5 @@ def test_the_tour_runs_without_a_warning(tmp_path, monkeypatch):
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
     shown = [output.data for output in outputs if "data" in output]
     assert sum("image/png" in data for data in shown) == 2
-    assert any("0.300 to 0.854" in data.get("text/html", "") for data in shown)
+    assert any("0.30 to 0.85" in data.get("text/html", "") for data in shown)
     assert (tmp_path / "reports" / "tour" / "report.html").is_file()

@@ -99,7 +99,8 @@ def test_a_balanced_new_group_has_the_intervals_of_the_analysis_of_variance():
     fitted_squares = np.array([between, within]) * dofs / sizes
     weights = np.array([(1 + 1 / groups) / rows, 1 - 1 / rows])
     noise = fitted_squares[1] / (weights @ fitted_squares)
-    size, dof = (1 / np.sum([1 - noise, noise] / counts) for counts in (sizes, dofs))
+    dof = 1 / np.sum([1 - noise, noise] / dofs)
+    size = dof * np.sum([1 - noise, noise] * sizes / dofs)
     cutoff = size * np.log1p(stats.t.ppf(0.975, dof) ** 2 / dof)
 
     def loss(logs):

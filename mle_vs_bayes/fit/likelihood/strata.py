@@ -9,12 +9,15 @@ first says how uncertain that variance is, and the second how far maximum likeli
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
+from mle_vs_bayes.fit.backend.functions import Values
 from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.cutoffs import Cutoff
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.fit.model.families import facts
+from mle_vs_bayes.fit.model.observed import Observed
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation
 from mle_vs_bayes.numerics.profile.targets import Target
@@ -103,6 +106,11 @@ def strata_of(likelihood: Likelihood, peak: QuadraticApproximation) -> Strata | 
         return None
     if not (likelihood.effect_families.size or (peak.regular and _has_one_sd(model, to_basis))):
         return _separate_regressions(model) if peak.regular else None
+    if not likelihood.effect_families.size:
+        # Along these the noise stays as it is, whether a gamma is written by its mean or its rate.
+        steps, ratios = _scale_ratios(model)
+        level = linalg.null_space([np.log(ratios[:, 0]).round(12) / steps])
+        to_basis = level @ orthonormal_map(model.X @ level)
     try:
         blocks = [component.Z for component in model.components]
         estimator = model.covariance.estimator(basis := model.X @ to_basis)
@@ -135,8 +143,6 @@ def tested_gradients(small: Likelihood, large: Likelihood) -> Array:
 def _has_one_sd(model: WorkingModel, to_basis: Array) -> bool:
     """Is all that the mean leaves to estimate one factor, common to the rows' SDs?"""
     ratios = _scale_ratios(model)[1]
-    if all(facts(one.uncensored).scaled_noise for one in model.observed):
-        ratios = ratios[~model.X.any(axis=0)]  # In the log, the mean does not move the SD.
     common = np.allclose(ratios, ratios[:, :1], rtol=1e-11, atol=0)
     alone = to_basis.shape[1] == model.x.size - 1
     return bool(common and np.ptp([1, *ratios[:, 0]]) > 1e-9 and alone)
@@ -145,9 +151,14 @@ def _has_one_sd(model: WorkingModel, to_basis: Array) -> bool:
 def _scale_ratios(model: WorkingModel) -> tuple[Array, Array]:
     """Return a small step in each coordinate, and the factor by which it moves each row's SD."""
     x, likelihood = model.x, model.likelihood
+
+    def scale(one: Observed, point: Values) -> Array:
+        """An SD in proportion to its mean is taken as that proportion."""
+        return one.scale(point) / (one.centre(point) if facts(one.uncensored).scaled_noise else 1)
+
     steps = np.where(likelihood.space.is_transformed, 1e-3, 1e-6 * (1 + np.abs(x)))
     base, *moved = (
-        np.concatenate([one.scale(likelihood.point(x + step)) for one in model.observed])
+        np.concatenate([scale(one, likelihood.point(x + step)) for one in model.observed])
         for step in (0, *np.diag(steps))
     )
     return steps, np.array(moved) / base

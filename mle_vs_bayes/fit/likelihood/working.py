@@ -102,7 +102,8 @@ class WorkingModel:
             for name in set(factors.in_likelihood) & set(space.slices):
                 X[:, space.slices[name]] *= space.bounds(name, 0) != (0, np.inf)
         norms = np.linalg.norm(X, axis=0)
-        basis = X[:, ~logs] @ orthonormal_map(X[:, ~logs])
+        moving = X[:, ~logs & (norms > NEGLIGIBLE)]
+        basis = moving @ orthonormal_map(moving)
         # A log-normal's SD moves its mean too, but only as the intercept can.
         beyond = np.linalg.norm(X - basis @ (basis.T @ X), axis=0)
         return X / widths * (np.where(logs, beyond, norms) > NEGLIGIBLE)
