@@ -6,7 +6,12 @@ that they do.
 
 from mle_vs_bayes.annotation import Design, Predictor, Term
 from mle_vs_bayes.inputs.columns.categories import codes
-from mle_vs_bayes.inputs.columns.censoring import follow_up, statuses
+from mle_vs_bayes.inputs.columns.censoring import (
+    follow_up,
+    status_column,
+    statuses,
+    unreached_median,
+)
 from mle_vs_bayes.inputs.columns.counts import (
     read_candidates,
     read_draws,

@@ -47,8 +47,8 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
     hint = (
         "If the zeros are real, model whether there is any amount with logistic, as in "
         '"I(y > 0) ~ x", and give gamma only the rows above 0; or use pm.HurdleGamma in a model '
-        "of your own. For counts, use negative-binomial. If 0 marks a missing value, give "
-        "--missing 0."
+        "of your own. For counts, use negative-binomial. If 0 marks a missing value, empty "
+        "those cells."
     )
     y = modelling.amounts(design.response, hint=hint)
     design.require_repeats("the noise that the shape stands for", measured=y)
@@ -56,6 +56,7 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
         gamma(design, y),
         observed=y,
         outcome="y",
+        notes=["The terms add up to the log of the mean."],
         link="log",
         ratio="mean ratio",
         names={"sigma": "shape"},

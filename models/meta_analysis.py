@@ -58,6 +58,11 @@ def build(
     formula
         Moderators, as in "~ dose + design". A left side takes the place of --effect.
     """
+    if se.casefold() in ("v", "vi", "var", "variance"):
+        raise mvb.InputError(
+            f"--se takes standard errors, and {se!r} is the usual name for variances. Give a "
+            "column of their square roots, or rename this one if it holds standard errors."
+        )
     design, errors = None, modelling.numbers(modelling.choose_column(data, se))
     if formula is None:
         y = modelling.numbers(modelling.choose_column(data, effect))

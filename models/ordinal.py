@@ -66,7 +66,10 @@ def build(
         ordinal(design, classes, y),
         observed=y,
         classes=classes,
-        notes=[f"From lowest to highest, {name} is {', '.join(classes)}."],
+        notes=[
+            f"From lowest to highest, {name} is {', '.join(classes)}.",
+            "The model is a cumulative logit, with proportional odds.",
+        ],
         link="logit",
         ratio="odds ratio",
         shown={"beta": design.slopes, "gap": ["threshold"]},

@@ -64,7 +64,7 @@ def build(
             'it ended in the event, as in --formula "days ~ arm" --status died. If every time '
             "did, add a column of ones."
         )
-    extras = {"status": (status, modelling.outcomes)}
+    extras = {"status": (status, modelling.status_column)}
     design = modelling.read_design(data, formula, extras=extras, reserved=["shape"])
     hint = (
         "Give an event on the first day a short time, such as half a day, and leave out a row "
@@ -90,4 +90,5 @@ def build(
     if design.rows.empty:
         meanings["median"] = modelling.Meaning(f"the median of {name}")
         mvb.annotate(model, focus="median")
+    mvb.annotate(model, caveats=modelling.unreached_median(time, seen))
     return mvb.annotate(model, response=name, meanings=meanings, counts={"event": int(seen.sum())})

@@ -170,3 +170,19 @@ def test_an_offset_is_named_and_its_counts_are_compared_as_rates(trial, tmp_path
     page = (tmp_path / "report.md").read_text().replace("\\", "")
     assert "Offset: *log(years)*" in page
     assert formula in page
+
+
+def test_a_number_coded_1_and_2_is_at_0_in_an_interaction(trial):
+    data = trial.assign(sex=1 + np.arange(60) // 30)
+    model = mvb.build("linear", data, formula="y ~ arm * sex")
+    first = mvb.compare(model, null={"arm[T.placebo]": 0}).verdict()[0]
+    assert "when sex is 0" in first
+    model = mvb.build("linear", data, formula="y ~ age * sex")
+    assert "From the data alone" not in " ".join(mvb.compare(model, focus="age:sex").verdict())
+
+
+def test_a_prior_on_an_sd_or_on_a_part_of_the_focus_changes_no_question(trial):
+    model = mvb.build("linear", trial, formula="y ~ arm")
+    assert "where arm is" in mvb.compare(model, priors={"sigma": "HalfNormal(9)"}).verdict()[0]
+    model = mvb.build("proportions", events=[3, 9], trials=[20, 20])
+    assert "0.30 higher" in mvb.compare(model, priors={"p[A]": "Beta(2, 18)"}).verdict()[0]

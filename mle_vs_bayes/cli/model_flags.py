@@ -34,6 +34,7 @@ _READING: dict[str, dict[str, Any]] = {
     "missing": {"metavar": "TEXT", "multiple": True},
     "totals": {"metavar": "[drop|keep]"},
     "as_numbers": {"metavar": "COLUMN", "multiple": True},
+    "frequency": {"metavar": "COLUMN"},
 }
 
 

@@ -471,6 +471,11 @@ class Description:
         return "offset(" in self.formula
 
     @property
+    def compares_by_ratio(self) -> bool:
+        """Counts at an average exposure mean little, as do medians that may lie past the data."""
+        return self.has_offset or self.ratio == "time ratio"
+
+    @property
     def plain_coefficients(self) -> bool:
         """Is each a difference in the mean, or the log of a ratio? A probit's is neither."""
         return bool(self.ratio) or self.link == "identity"

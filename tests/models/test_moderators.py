@@ -49,3 +49,15 @@ def test_a_study_that_lacks_a_moderator_is_left_out(options):
 def test_what_cannot_be_fitted_is_refused(rows, options, message):
     with pytest.raises(mvb.InputError, match=message):
         mvb.build("meta-analysis", BCG.head(rows), formula="effect ~ latitude", **options)
+
+
+def test_a_prediction_has_the_profile_interval_of_the_same_mean():
+    result = compared("meta-analysis", BCG, formula="~ latitude")
+    found = result.predict(pd.DataFrame({"latitude": [0, 19, 50]}))[["ci_lb", "ci_ub"]]
+    means = result.means("latitude", at=[0, 19, 50])[["ci_lb", "ci_ub"]]
+    np.testing.assert_allclose(found, means, atol=0.005)
+
+
+def test_variances_are_not_taken_for_standard_errors():
+    with pytest.raises(mvb.InputError, match="usual name for variances"):
+        mvb.build("meta-analysis", BCG.assign(vi=BCG["se"] ** 2), se="vi")

@@ -155,3 +155,13 @@ def test_censored_times_in_a_model_of_ones_own_get_the_curves_too():
     (view,), rate = findings.curves, table["died"].sum() / table["time"].sum()
     assert view.mle.centre == pytest.approx(np.exp(-rate * np.array(view.x)), rel=1e-5)
     assert "survival curve" in [check.kind for check in findings.fit_checks.flagged]
+
+
+def test_a_status_of_na_is_missing_and_a_median_past_the_data_is_called_that():
+    status = np.where(VETERAN["time"] < 30, "dead", "alive")
+    data = VETERAN.assign(time=VETERAN["time"].clip(upper=30), status=["NA"] * 7 + [*status[7:]])
+    result = compared("survival", data, formula="time ~ trt", status="status")
+    assert result.findings.description.rows_used == len(data) - 7
+    alive = np.mean(status[7:] == "alive")
+    assert f"an estimated {alive:.0%} had not had the event" in " ".join(result.verdict())
+    assert "extrapolation" in result.means("trt").attrs["notes"][-1]

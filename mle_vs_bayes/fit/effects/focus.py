@@ -63,7 +63,13 @@ def _usual_focus(likelihood: Likelihood, recipe: Recipe) -> Focus:
     design, rows = about.design, [q.name for q in quantities]
     shown = [q for q in quantities if q.variable not in likelihood.latent] or quantities
     priors = [name for s in (recipe.settings.priors, *recipe.prior_sets.values()) for name in s]
-    with_priors = [q.name for name in priors for q in shown if name in (q.name, q.variable)]
+    # A prior on an SD, or on what the model's own focus is made from, changes no question.
+    parts = next(
+        (q.inputs for q in shown if q.name == about.focus and q.variable not in q.inputs), ()
+    )
+    declared = about.focus in rows or bool(design.slopes)
+    asking = [q for q in shown if not (q.variable in parts or (declared and _is_spread(q, design)))]
+    with_priors = [q.name for name in priors for q in asking if name in (q.name, q.variable)]
     derived = [*(recipe.settings.derived or ())]
     main = {about.focus, *design.slopes, *derived}
     if named := [*recipe.null] or sorted([*with_priors, *derived], key=lambda row: row not in main):
@@ -74,12 +80,12 @@ def _usual_focus(likelihood: Likelihood, recipe: Recipe) -> Focus:
         if row := _coefficient(design, column, rows):
             return Focus(column, row=row)
 
-    def aside(q: Quantity) -> tuple[bool, bool]:
-        spread = q.variable in design.noise or _SPREAD.search(q.variable)
-        return bool(spread), q.name.casefold() in _INTERCEPTS
-
-    row = min(shown, key=aside).name
+    row = min(shown, key=lambda q: (_is_spread(q, design), q.name.casefold() in _INTERCEPTS)).name
     return Focus(row, is_row=True, row=row)
+
+
+def _is_spread(row: Quantity, design: Design) -> bool:
+    return row.variable in design.noise or bool(_SPREAD.search(row.variable))
 
 
 def _coefficient(design: Design, column: str, rows: Collection[str]) -> str:
@@ -123,9 +129,9 @@ def _with_tables(
         column = predictions.predictor.rows[focus.name]
         differences = table(at := [column.min(), column.max()], "difference", read)
     with_ratios = means.has_ratios and differences.scale != "slope"
-    if not focus.asked:  # Counts at an average exposure mean little, so rates get their ratios.
-        rates = with_ratios and findings.description.has_offset
-        return replace(focus, contrasts=table(at, "ratio", read) if rates else differences)
+    if not focus.asked:
+        by_ratio = with_ratios and findings.description.compares_by_ratio
+        return replace(focus, contrasts=table(at, "ratio", read) if by_ratio else differences)
     return replace(
         focus,
         means=table(None, "mean"),

@@ -122,7 +122,7 @@ class Means:
             tuple(read(effects, values, cutoffs) if read else effects),
             geometric=self._logarithm is not None,
             adjustment=adjustment,
-            notes=tuple(self._notes(grid, cells)),
+            notes=(*self._notes(grid, cells), *self._beyond_follow_up(effects, scale)),
         )
 
     def _layout(self, grid: Grid, scale: Scale) -> Iterator[_Row]:
@@ -244,6 +244,12 @@ class Means:
         pairs = zip(effects, adjusted.tolist(), strict=True)
         method = "both" if len(methods) > 1 else methods.pop()
         return [replace(e, p_adjusted=p) for e, p in pairs], method
+
+    def _beyond_follow_up(self, effects: list[Effect], scale: Scale) -> Iterator[str]:
+        predictions, longest = self.predictions, self.predictions.predictor.observed.max()
+        medians = scale == "mean" and predictions.design.ratio == "time ratio"
+        if medians and any(effect.estimate.value > longest for effect in effects):
+            yield f"A median above {text(longest)}, the longest time observed, is an extrapolation."
 
     def _notes(self, grid: Grid, cells: Cells) -> Iterator[str]:
         """Say which average this is."""

@@ -143,7 +143,7 @@ class GroupPredictions:
         assert strata is not None
         for held in self._held:
             effects = held.effects
-            shift = effects.shift(rows)
+            shift = effects.shift(rows) if rows else np.zeros(len(gradients))
             centre, *outcome = evaluate(effects.x, shift)
             slopes, within = gradients @ held.root, np.zeros(len(centre))
             # A row has a log-odds for each of any classes, which its effects move unequally.
@@ -153,7 +153,7 @@ class GroupPredictions:
                 moves = np.array([near.shift(rows) - shift for near in held.around]) / STEP
                 slopes += (rates * moves[:, row]).T
                 within += rates**2 * effects.known_variance(rows)[row]
-            between = effects.new_variance(rows)[row] * new
+            between = effects.new_variance(rows)[row] if new else 0
             parts.append((centre, slopes, between, within + (outcome[1] ** 2 if new else 0)))
         _, slopes, between, within = parts[0]
         shares = strata.variances(slopes @ np.linalg.pinv(self._held[0].root))

@@ -46,6 +46,10 @@ class Predictions:
         self.groups = None
         if design.groups:
             self.groups = GroupPredictions(likelihood, design, mle, draws, named)
+        # A meta-regression has no group term, and yet its intervals rest on an SD between groups.
+        self._variances = self.groups
+        if likelihood.structure.linear_mixed and not design.groups:
+            self._variances = GroupPredictions(likelihood, design, mle, draws, named)
         # The sum of each row's group effects is worked out apart, from its own groups alone.
         self._sum, self.shift = design.group_sum, pt.dvector("shift")
         self.inputs = {
@@ -143,8 +147,8 @@ class Predictions:
         strata = self.mle.strata
 
         def interval(*, new: bool) -> Array:
-            if groups and strata:
-                ends = groups.interval(
+            if self._variances and strata and (groups or not new):
+                ends = self._variances.interval(
                     rows, gradients, lambda x, shift: evaluate(x, state, shift, data=data), new=new
                 )
                 return np.where(np.isnan(linear + error), np.nan, ends)

@@ -8,6 +8,7 @@ from scipy import stats
 
 from mle_vs_bayes.errors import InputError, list_choices
 from mle_vs_bayes.inputs.columns.categories import codes
+from mle_vs_bayes.inputs.columns.numerals import NOT_AVAILABLE
 from mle_vs_bayes.inputs.columns.select import fold
 
 # Each pair is a censored row's status, then an event's. R's survival package also has 1 and 2.
@@ -17,6 +18,11 @@ _CENSORED = {"censored", "censor", "alive", "living", "survived", "no event"}
 # In a column with such a name, 1 is as often the censored row as the event.
 _NAMES_THE_OTHER = re.compile(r"cens|cnsr|alive|living|surviv(ed|or)")
 GOLDEN = (np.sqrt(5) - 1) / 2
+
+
+def status_column(column: pd.Series) -> pd.Series:
+    """NA may name a region, but never a status."""
+    return column.mask(column.str.fullmatch(NOT_AVAILABLE)) if column.dtype == "str" else column
 
 
 def statuses(column: pd.Series, event: str | None = None) -> tuple[np.ndarray, str]:
@@ -50,6 +56,16 @@ def _usual_event(name: str, labels: set[str]) -> str | None:
     if _NAMES_THE_OTHER.search(fold(name)):
         return None
     return next((pair[1] for pair in _CODES if labels <= set(pair)), None)
+
+
+def unreached_median(time: np.ndarray, seen: np.ndarray) -> list[str]:
+    """Return a caveat if the Kaplan–Meier curve never falls to a half."""
+    least = stats.ecdf(stats.CensoredData.right_censored(time, ~seen)).sf.probabilities[-1]
+    caveat = (
+        f"At the end of follow-up an estimated {least:.0%} had not had the event, so median times "
+        "rest on extending the fitted curve beyond the data."
+    )
+    return [caveat] * bool(least > 0.5)
 
 
 def follow_up(time: np.ndarray, seen: np.ndarray) -> np.ndarray:

@@ -42,6 +42,8 @@ class ReadOptions:
         Whether to drop or keep rows that look like totals.
     as_numbers
         A Stata column to take as numbers, whatever their labels. There may be several.
+    frequency
+        The column that says how many cases each row stands for, or none.
     """
 
     sheet: str | int | None = None
@@ -53,6 +55,7 @@ class ReadOptions:
     missing: Sequence[str] = ()
     totals: Literal["drop", "keep"] | None = None
     as_numbers: Sequence[str] = ()
+    frequency: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("skip_row", "missing", "as_numbers"):

@@ -12,6 +12,7 @@ import pymc as pm
 
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError, list_choices
+from mle_vs_bayes.inputs.columns import frequencies
 from mle_vs_bayes.inputs.columns.categories import doubts
 from mle_vs_bayes.inputs.columns.origin import by_position, line_numbers
 from mle_vs_bayes.inputs.columns.references import choosing
@@ -88,6 +89,9 @@ def build_file(
             raise InputError(f"The model {file.name} needs {flags.model_flag(option.name)}.")
 
     table, notes, summary_rows = (None, (), ()) if data is None else read_table(data, reading)
+    if table is not None and reading.frequency not in (None, frequencies.NONE):
+        table = frequencies.as_cases(table, str(reading.frequency))
+        notes = [*notes, f"Each row of the table is repeated as often as {reading.frequency} says."]
     columns = [] if table is None else list(table.columns)
     try:
         _by_own_names("--reference", naming.reference, columns)
@@ -97,6 +101,8 @@ def build_file(
         if on_example:
             raise InputError(f"{error}{EXAMPLE_USED}") from None
         raise
+    if table is not None and file.built_in and reading.frequency is None:
+        frequencies.refuse_unread_frequencies(table, read)
     if table is not None and not file.built_in:
         # We cannot tell which columns their code uses, so a spoilt one is pointed out.
         notes = [*notes, *doubts(table)[:MOST_DOUBTS]]

@@ -8,7 +8,7 @@ from typing import Literal
 from scipy.special import expit
 
 from mle_vs_bayes.render.comparison.focus import effect_rows
-from mle_vs_bayes.render.comparison.naming import factors, shown
+from mle_vs_bayes.render.comparison.naming import coded_as_zero, factors, shown
 from mle_vs_bayes.render.comparison.parameters import Parameter, focus_rows, parameters
 from mle_vs_bayes.render.comparison.ratios import overflows, ratio_name
 from mle_vs_bayes.render.page.escaping import name, plain
@@ -126,7 +126,7 @@ def claims(findings: Findings, rows: Sequence[Parameter]) -> list[Claim]:
     about, focus = findings.description, findings.focus
     effects = focus and focus.contrasts
     if focus and effects and not (effects.index[-1] == "class" and focus.row in about.meanings):
-        by_ratio = effects.geometric or about.has_offset
+        by_ratio = effects.geometric or about.compares_by_ratio
         return contrast_claims(about, focus.ratios if focus.ratios and by_ratio else effects)
     return [row_claim(about, p) for p in focus_rows(findings, rows)]
 
@@ -164,9 +164,11 @@ def row_claim(about: Description, p: Parameter) -> Claim:
             if inner.level
             else f"per unit of {x}"
         )
-        subject = f"the {change} in {_response(about, about.response)} {between} is"
+        change += " for" if ratio else " in"
+        subject = f"the {change} {_response(about, about.response)} {between} is"
         own_row = factors(p.name)[parts.index(inner)]
-        if meaning.level and about.interactions.get(own_row) == (meaning.predictor,):
+        alone = about.interactions.get(own_row) == (meaning.predictor,)
+        if alone and meaning.level and coded_as_zero(about, meaning.predictor) == meaning.reference:
             baseline = own_row, meaning.reference, meaning.level
     else:
         return _by_name(about, p)

@@ -9,6 +9,7 @@ from mle_vs_bayes.results.comparison import Description
 
 _FACTORS = re.compile(r":(?![^\[]*\])(?![^(]*\))")
 _LEVEL = re.compile(r"(?:C\(([^,()]+)(?:,.*)?\)|(.+?))\[(?:T\.)?(.+)\]")
+_OTHER_CODING = re.compile(r"contr\.(?!treatment|SAS)|\b(S|Sum|Diff|Helmert|Poly)\b")
 _GROUP_TERM = re.compile(r"(sd|cor)\((.+) \| (.+)\)")
 
 
@@ -49,12 +50,25 @@ def row_words(about: Description, row: str) -> str:
 
 def baseline_words(about: Description, partners: Sequence[str]) -> str:
     """Say where a coefficient holds, if it differs with the values of its `partners`."""
-    references = {m.predictor: m.reference for m in about.meanings.values() if m.reference}
-    known = {x: "0" for x in partners if x in about.meanings and x not in references} | references
-    if not known.keys() >= set(partners):
+    zeros = {x: coded_as_zero(about, x) for x in partners}
+    if not all(zeros.values()):
         return f" at the baseline of {names([shown(about, x) for x in partners])}"
-    values = [f"{name(shown(about, x))} is {known[x]}" for x in partners]
+    values = [f"{name(shown(about, x))} is {zero}" for x, zero in zeros.items()]
     return f" when {series(values)}" if partners else ""
+
+
+def coded_as_zero(about: Description, predictor: str) -> str:
+    """Return the value at which a predictor's columns are 0, or nothing if that is not known.
+
+    A bare number is 0 at 0, even if its only values are 1 and 2.
+    """
+    for row, meaning in about.meanings.items():
+        if meaning.predictor == predictor and row in about.coefficients:
+            if row.strip("`") == predictor:
+                return "0"
+            if row.endswith("]") and not _OTHER_CODING.search(row):
+                return meaning.reference
+    return ""
 
 
 def _factor(about: Description, row: str) -> str:

@@ -156,6 +156,7 @@ def _test(t: Tested, *, exactly: bool) -> str:
     """A test, with all that it takes to repeat it."""
     test, default = t.test, t.test.default
     parts = [f"a two-sided p-value ({method(test.p)})"] * math.isfinite(test.p.value)
+    parts += [test.p.exact_test] * math.isfinite(test.p.exact)
     if math.isfinite(test.log_bf10):
         prior = t.prior(f" on the log {t.ratio}" * bool(t.ratio))
         if default:

@@ -192,13 +192,15 @@ def _certainty(findings: Findings, claim: Claim, *, alone: bool) -> str:
     asked = not math.isnan(claim.null) or any(t.parameter == e.name for t in findings.tests)
     if not (asked or (claim.scale is float and (confidence or credible))):
         return ""
+    close = min(abs(null - m.lower), abs(null - m.upper)) < CLOSE * (m.upper - m.lower)
     if confidence and credible:
         unsettled = ", so the direction is not settled" * (null in (0, claim.null))
         return f"Both intervals include {words}{unsettled}." * alone
     if not (confidence or credible):
         if (e.lower > null) != (m.lower > null):
             return f"The fits disagree: their intervals lie on opposite sides of {words}."
-        return f"Both intervals exclude {words}{_despite_misfit(findings, claim, null)}." * alone
+        but = _despite_misfit(findings, claim, null) or ", the credible one only just" * close
+        return f"Both intervals exclude {words}{but}." * alone
     cause = {
         "prior": ", and the prior is the cause",
         "shape": ", as it would under flat priors",
@@ -206,7 +208,7 @@ def _certainty(findings: Findings, claim: Claim, *, alone: bool) -> str:
         "near": ", but that is too close to call",
         "noise": ", but that is too close to call",
     }.get(m.zero if null == 0 else "", "")
-    if not cause and min(abs(null - m.lower), abs(null - m.upper)) < CLOSE * (m.upper - m.lower):
+    if close and not cause:
         cause = ", but that is too close to call"
     one, other = ("includes", "excludes") if confidence else ("excludes", "includes")
     return (

@@ -10,6 +10,9 @@ from mle_vs_bayes.render.page.numbers import exact, probability, significant
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.hypotheses import HypothesisTest
 
+# A log Bayes factor this near 0 leans neither way.
+LEVEL = 0.02
+
 
 @dataclass(frozen=True)
 class Tested:
@@ -76,6 +79,8 @@ class Tested:
     @property
     def evidence(self) -> str:
         log_bf = self.test.log_bf10
+        if abs(log_bf) < LEVEL:
+            return f"BF₁₀ = {bayes_factor(log_bf)}, no evidence either way"
         return f"BF₁₀ = {bayes_factor(log_bf)}, {grade(log_bf)} evidence for {self.favoured}"
 
     def prior(self, on: str = "") -> str:
