@@ -67,7 +67,7 @@ def _same_conclusion(findings: Findings, claim: Claim) -> str:
     e, m, (null, words) = claim.row.estimate, claim.row.marginal, claim.tested(findings)
     ends = [(e.lower, e.upper), (m.lower, m.upper), (m.flat_lower, m.flat_upper)]
     same = all(low > null for low, _ in ends) or all(high < null for _, high in ends)
-    return f", though not to whether {words} is excluded" * (same and null == claim.null)
+    return f", though not to whether {words} is excluded" * bool(same and null == claim.null)
 
 
 def _urgency(claim: Claim) -> float:

@@ -192,7 +192,7 @@ def _certainty(findings: Findings, claim: Claim, *, alone: bool) -> str:
     asked = not math.isnan(claim.null) or any(t.parameter == e.name for t in findings.tests)
     if not (asked or (claim.scale is float and (confidence or credible))):
         return ""
-    close = min(abs(null - m.lower), abs(null - m.upper)) < CLOSE * (m.upper - m.lower)
+    close = bool(min(abs(null - m.lower), abs(null - m.upper)) < CLOSE * (m.upper - m.lower))
     if confidence and credible:
         unsettled = ", so the direction is not settled" * (null in (0, claim.null))
         return f"Both intervals include {words}{unsettled}." * alone
