@@ -126,8 +126,8 @@ def test_an_interaction_is_told_with_the_two_slopes_that_it_compares(trial):
     model = mvb.build("linear", trial, formula="y ~ arm * age")
     second = mvb.compare(model, focus="arm[T.placebo]:age").verdict()[1]
     slopes = [np.polyfit(rows["age"], rows["y"], 1)[0] for _, rows in trial.groupby("arm")]
-    assert re.match(r"From the data alone it is \S+ for drug and \S+ for placebo", second)
-    assert numbers(second)[:2] == pytest.approx(slopes, abs=0.006)
+    assert re.search(r"The two values compared are \S+ for drug and \S+ for placebo", second)
+    assert numbers(second)[-2:] == pytest.approx(slopes, abs=0.006)
 
 
 @pytest.mark.parametrize("ratio", [0.75, 0.4])
@@ -137,7 +137,7 @@ def test_an_overdispersed_finding_survives_as_it_does_under_quasi_likelihood(rat
     quasi = smf.glm("y ~ b", data, family=Poisson()).fit(scale="X2")
     second = mvb.compare(mvb.build("poisson", data, formula="y ~ b")).verdict()[1]
     assert numbers(second)[0] == round(100 * (1 - np.exp(quasi.params.iloc[1])))
-    assert ("would even if" if quasi.pvalues.iloc[1] < 0.05 else "they would not") in second
+    assert ("still exclude" if quasi.pvalues.iloc[1] < 0.05 else "may be chance") in second
     assert (quasi.pvalues.iloc[1] < 0.05) == (ratio < 0.5)
 
 
@@ -178,7 +178,7 @@ def test_a_number_coded_1_and_2_is_at_0_in_an_interaction(trial):
     first = mvb.compare(model, null={"arm[T.placebo]": 0}).verdict()[0]
     assert "when sex is 0" in first
     model = mvb.build("linear", data, formula="y ~ age * sex")
-    assert "From the data alone" not in " ".join(mvb.compare(model, focus="age:sex").verdict())
+    assert "two values compared" not in " ".join(mvb.compare(model, focus="age:sex").verdict())
 
 
 def test_a_prior_on_an_sd_or_on_a_part_of_the_focus_changes_no_question(trial):

@@ -183,10 +183,9 @@ def test_without_an_mle_the_posterior_is_given_and_the_prior_is_not_judged(statu
 
 
 def test_a_conflict_gives_the_other_estimate_and_blames_neither_side():
-    said = verdict(cases.EVERY_KIND["conflict"]()[0])[1]
-    assert said.startswith(
-        "Prior and data conflict: with the prior the estimate is 0.262 instead of 0.900."
-    )  # 11 / 42
+    first, said, *_ = verdict(cases.EVERY_KIND["conflict"]()[0])
+    assert "With the prior, the estimate is 0.262 (credible" in first  # 11 / 42
+    assert said.startswith("Prior and data conflict.")
     assert "Check both" in said
 
 

@@ -121,6 +121,10 @@ def _with_tables(
         _Readings(fitted, prior, default).of if predictions.draws else lambda effects, *_: effects
     )
     table, at = partial(means.table, focus.name, focus.by), None
+    if not focus.asked and means.has_ratios and findings.description.compares_by_ratio:
+        grid = Grid.of(predictions.predictor, predictions.design, focus.name, None, slope=True)
+        if not grid.is_slope:
+            return replace(focus, contrasts=table(at, "ratio", read))
     try:
         differences = table(at, "difference", read)
     except NoSlope:
@@ -128,10 +132,9 @@ def _with_tables(
             return focus
         column = predictions.predictor.rows[focus.name]
         differences = table(at := [column.min(), column.max()], "difference", read)
-    with_ratios = means.has_ratios and differences.scale != "slope"
     if not focus.asked:
-        by_ratio = with_ratios and findings.description.compares_by_ratio
-        return replace(focus, contrasts=table(at, "ratio", read) if by_ratio else differences)
+        return replace(focus, contrasts=differences)
+    with_ratios = means.has_ratios and differences.scale != "slope"
     return replace(
         focus,
         means=table(None, "mean"),

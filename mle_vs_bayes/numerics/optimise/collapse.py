@@ -69,7 +69,7 @@ def _rises_linearly(logp: LogDensity, x: Array, index: int) -> bool:
 
 
 def retreat(logp: LogDensity, x: Array, indices: Sequence[int]) -> Array:
-    """Move some logs or logits towards 0 along their profile, until rounding is negligible."""
+    """Move some logs or logits back along their profile, until rounding is negligible."""
     x = np.where(np.isin(np.arange(x.size), indices), np.clip(x, -LOGIT_FAR, LOGIT_FAR), x)
     for _ in range(MAX_RETREATS):
         accurate = logp.noise(x) < ACCURATE
@@ -80,7 +80,9 @@ def retreat(logp: LogDensity, x: Array, indices: Sequence[int]) -> Array:
 
 
 def step_back(logp: LogDensity, x: Array, indices: Sequence[int], length: float = 1.0) -> Array:
-    """Move some logs or logits towards 0 by `length`, and maximise over the other coordinates."""
+    """Move some logs or logits back by `length`, and maximise over the other coordinates."""
+    # Near 0 a log's sign is a matter of units, and only its slope shows the way that it came.
+    outward = np.sign(np.where(logp.saturated(x), x, logp.evaluate(x)[1]))
     free = ~np.isin(np.arange(x.size), indices)
-    conditional, lift = restricted(logp, x - length * np.sign(x), free)
+    conditional, lift = restricted(logp, x - length * outward, free)
     return lift(newton(conditional, x[free], steps=MAX_NEWTON_STEPS)[0])

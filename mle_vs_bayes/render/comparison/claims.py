@@ -69,6 +69,12 @@ class Claim:
         """The posterior's estimate. Only a median is the same on every scale."""
         return self.row.centre[1] if self.scale is float else self.row.marginal.median
 
+    @property
+    def apart(self) -> bool:
+        """Is an ordinary MLE outside the credible interval, so that one number cannot lead both?"""
+        e, m = self.row.estimate, self.row.marginal
+        return e.status == "ok" and not e.discrete and bool(e.value < m.lower or e.value > m.upper)
+
     def amount(self, value: float) -> str:
         """Write one of the row's values, as in "284 lower" or "2.02 times as high"."""
         value = self.scale(value)

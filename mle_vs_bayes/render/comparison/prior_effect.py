@@ -16,6 +16,9 @@ from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.phrases import sentences, series
 from mle_vs_bayes.results.comparison import CLEAR_SHIFT, Findings
 
+# As a share of the credible interval's width, a move of the estimate that is not worth quoting.
+BARELY = 0.05
+
 
 def prior_effect(
     findings: Findings, first: Claim | None, every: Sequence[Claim], rows: Sequence[Parameter]
@@ -35,13 +38,16 @@ def prior_effect(
     if m.influence == "data dominate":
         return f"{prior} makes little difference."
     effects, conflict = [], m.influence == "conflict"
-    if not (e.status in NO_ESTIMATE or e.discrete) or claim is not first:
+    flat_ends = m.moved and not (m.others_kept or m.long_tail or conflict)
+    # The headline may have given the posterior's estimate, or only the interval may have moved.
+    barely = flat_ends and abs(claim.centre - e.value) < BARELY * (m.upper - m.lower)
+    if claim is not first or not (e.status in NO_ESTIMATE or e.discrete or claim.apart or barely):
         told = replace(claim, subject="the estimate is", where=()) if claim is first else claim
         instead = f" instead of {claim.amount(e.value)}" * (claim is first)
         effects.append(
             f"with {'the prior' if conflict else 'it'} {told.says(claim.centre)}{instead}"
         )
-    if m.moved and not (m.others_kept or m.long_tail or conflict):
+    if flat_ends:
         flat = claim.interval(m.flat_lower, m.flat_upper)
         effects.append(f"under flat priors the credible interval would be {flat}")
     how = f": {', and '.join(effects)}." if effects else "."

@@ -64,8 +64,8 @@ def verdict_block(findings: Findings) -> Verdict:
         every = [row_claim(about, p) for p in judged(rows)]
     if trusted(findings):
         certainty = _certainty(findings, lead, alone=len(every) == 1) if lead else ""
-        again = (_both_sides(findings, lead) or _as_a_fall(lead)) if lead else ""
-        rest = [sentences(again, certainty, *rest)]
+        fall, sides = (_as_a_fall(lead), _both_sides(findings, lead)) if lead else ("", "")
+        rest = [sentences(fall, certainty, sides, *rest)]
         rest.append(prior_effect(findings, lead, every, judged(rows)))
     else:
         rest = [sampling.problem, f"The likelihood's results are not affected. {first}", *rest]
@@ -113,6 +113,12 @@ def _answer(findings: Findings, claim: Claim, *, brief: bool = False) -> str:
             ends = f"; {confidence}" * bounded
             return f"{lack}. With the prior, {claim.says(claim.centre)} ({credible}{ends})."
         return f"{lack}{ends}."
+    if sound and claim.apart and not brief:
+        credible = f"credible interval {claim.interval(m.lower, m.upper, claim.centre)}"
+        return (
+            f"From the data alone, {claim.says(e.value)} ({confidence}). With the prior, the "
+            f"estimate is {claim.amount(claim.centre)} ({credible})."
+        )
     credible = f"; credible interval {claim.interval(m.lower, m.upper, e.value)}" * sound
     both = f"{confidence}{credible}"
     if brief:
@@ -123,7 +129,7 @@ def _answer(findings: Findings, claim: Claim, *, brief: bool = False) -> str:
 
 def _as_a_fall(claim: Claim) -> str:
     """A reader may miss that "0.79 times as high" is lower."""
-    if claim.kind != "ratio" or claim.row.estimate.status in NO_ESTIMATE:
+    if claim.kind != "ratio" or claim.apart or claim.row.estimate.status in NO_ESTIMATE:
         return ""
     fall = 100 * (1 - claim.scale(claim.row.estimate.value))
     return f"That is {significant(fall, 2)}% lower." if 0 < fall < 99 else ""
@@ -159,7 +165,7 @@ def _both_sides(findings: Findings, claim: Claim) -> str:
         return ""
     values = own.value, own.value + claim.row.estimate.value
     one, other = (claim.digits.number(claim.scale(value)) for value in values)
-    return f"From the data alone it is {one} for {levels[0]} and {other} for {levels[1]}."
+    return f"The two values compared are {one} for {levels[0]} and {other} for {levels[1]}."
 
 
 def _as_a_whole(findings: Findings, focus: Focus, *, several: bool) -> str:
@@ -226,8 +232,8 @@ def _despite_misfit(findings: Findings, claim: Claim, null: float) -> str:
     if not (wider and claim.row.coefficient and e.status == "ok" and not findings.hierarchy):
         return ", but that rests on a model that fails a check"
     if e.value + wider[0] * (e.lower - e.value) < null < e.value + wider[0] * (e.upper - e.value):
-        return ", but they are too narrow, and widened as the caution below says they would not"
-    return ", and would even if widened as the caution below says"
+        return ", but they are too narrow. Corrected, they would include it, so this may be chance"
+    return ". They are too narrow, but would still exclude it if corrected"
 
 
 def _classification(findings: Findings) -> str:
