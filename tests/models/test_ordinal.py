@@ -124,3 +124,12 @@ def test_a_model_of_ones_own_gets_that_check():
         pm.OrderedLogistic("y", eta, cuts, observed=table["y"])
     ours = checks_of(mvb.build("ordinal", table, formula="y ~ x")).flagged[0]
     assert checks_of(model).flagged[0].statistic == pytest.approx(ours.statistic, rel=1e-3)
+
+
+def test_a_rating_that_a_predictor_separates_completely_has_no_finite_estimate():
+    x, other = np.arange(1.0, 41), np.random.default_rng(0).normal(size=40)
+    data = pd.DataFrame({"y": (x - 1) // 10, "x": x, "other": other})
+    table = mvb.fit_mle(mvb.build("ordinal", data, formula="y ~ x + other")).summary()
+    assert list(table["mle_status"]) == ["infinite", "unidentified", *["infinite"] * 3]
+    assert (table["ci_ub"] == np.inf).all()
+    assert table.loc["x", "ci_lb"] > 0

@@ -20,6 +20,8 @@ FAR_ENOUGH_IN_SCALES = 100
 CONVERGED_SHARE = 1e-10
 # or, where the trace was stopped sooner, when its gradient leaves it this share to move.
 NEARLY_CONVERGED_SHARE = 1e-4
+# A fit that predicts every row perfectly is tried with its coefficients this many times as large.
+MAGNIFIED = 1000.0
 
 
 def has_levelled(profile: ProfileDeviance, points: list[Point], count: int = LEVEL_POINTS) -> bool:
@@ -75,3 +77,15 @@ def probable_limit(profile: ProfileDeviance, last: Point, sign: int) -> float:
     further_step = np.minimum(profile.logp.max_step, np.abs(last.x))
     remaining = np.abs(target.evaluate(last.x)[1]) @ further_step
     return last.at if remaining < NEARLY_CONVERGED_SHARE * travelled else sign * np.inf
+
+
+def separates_for_ever(profile: ProfileDeviance, point: Point, sign: int) -> bool:
+    """Does a perfect prediction stay one when it is magnified, taking the target towards `sign`?
+
+    Under complete separation that shows at once what a trace is slow to, on so level a surface.
+    """
+    if abs(profile.quadratic.value) + point.deviance > profile.tolerance or sign * point.at <= 0:
+        return False
+    far = np.where(profile.logp.is_transformed, point.x + np.log(MAGNIFIED), MAGNIFIED * point.x)
+    in_proportion = np.isclose(profile.target.evaluate(far)[0], MAGNIFIED * point.at, atol=0)
+    return bool(in_proportion and abs(profile.logp.value(far)) < profile.tolerance)

@@ -98,6 +98,8 @@ class Profile(ProfileDeviance):
 
             # Predict.
             last = points[-1]
+            if asymptotes.separates_for_ever(self, last, sign):
+                return Side(tuple(points), "open", sign * np.inf)
             if sign * self.target.evaluate(last.x)[1] @ step < 0:
                 step = predictor.initial_step(self, last.x, sign, step_size)[0]
             step = self.limited_step(step, points)
