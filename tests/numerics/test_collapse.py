@@ -41,13 +41,19 @@ def test_a_straight_rise_is_a_collapse_only_once_floating_point_has_stopped_it()
 
 @pytest.mark.parametrize("sign", [-1, 1])
 def test_a_step_back_is_towards_zero_and_stays_on_the_profile(sign):
-    found = step_back(normal_sample(Y), np.array([0, sign * 5.0]), [1], 2.0)
+    found = step_back(normal_sample(Y), np.array([0, sign * 5.0]), np.array([0, sign]), 2.0)
     assert found == pytest.approx([Y.mean(), sign * 3])
 
 
 def test_a_retreat_ends_where_rounding_is_negligible():
     # At 1e6 the mean's last bit is 1e-10, which an SD of exp(-20) turns into an error of 0.01.
     density = normal_sample(np.full(5, 1e6))
-    found = retreat(density, np.array([1e6, -150]), [1])
+    found = retreat(density, np.array([1e6, -150]), np.array([0, -1]))
     assert -LOGIT_FAR < found[1] < -5
     assert density.value(found) - density.value(np.nextafter(found, [0, found[1]])) < 1e-8
+
+
+def test_a_retreat_carries_on_through_zero():
+    # At 1e13 the mean's last bit is 0.002, so rounding matters until the SD is above 1.
+    found = retreat(normal_sample(np.full(5, 1e13)), np.array([1e13, -5.0]), np.array([0, -1]))
+    assert found[1] > 2

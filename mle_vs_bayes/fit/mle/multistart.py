@@ -24,7 +24,7 @@ from mle_vs_bayes.fit.model.start import impossible
 from mle_vs_bayes.fit.model.surgery import with_flat_priors
 from mle_vs_bayes.numerics.log_density import LOGIT_SATURATED, Array, LogDensity, pinned
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult, feasible_near, maximise
-from mle_vs_bayes.numerics.optimise.collapse import retreat, step_back
+from mle_vs_bayes.numerics.optimise.collapse import outward_direction, retreat, step_back
 from mle_vs_bayes.numerics.optimise.extrapolation import extrapolated
 from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
 
@@ -178,8 +178,9 @@ class MultiStart:
             return LocalMaximum(logp, replace(peak, x=x), state, limits)
         indices = list(peak.collapsed)
         limits[indices] = np.inf * peak.x[indices]
-        x = retreat(logp, peak.x, indices)
-        earlier = step_back(logp, x, indices, 2.0)
+        outward = outward_direction(peak.x, indices)
+        x = retreat(logp, peak.x, outward)
+        earlier = step_back(logp, x, outward, 2.0)
         behind = quadratic_approximation(pinned(logp, earlier, limits != 0), earlier)
         logp = pinned(logp, x, limits != 0)
         peak = replace(maximise(logp, x), collapsed=peak.collapsed)

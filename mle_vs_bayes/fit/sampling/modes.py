@@ -15,7 +15,7 @@ from mle_vs_bayes.numerics.log_density import (
     Array,
 )
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult
-from mle_vs_bayes.numerics.optimise.collapse import retreat
+from mle_vs_bayes.numerics.optimise.collapse import outward_direction, retreat
 from mle_vs_bayes.numerics.optimise.quadratic import quadratic_approximation
 from mle_vs_bayes.numerics.tails import MOST_TAILS_FOLLOWED, tail_diverges
 
@@ -49,7 +49,8 @@ def impropriety(
         width = max(widths[index], abs(base[index])) or 1.0
         for sign in (-1, 1):
             piles = index in highest.collapsed and sign * (highest.x[index] - start[index]) > 0
-            reach = abs((retreat(logp, highest.x, [index]) - base)[index]) if piles else np.inf
+            outward = outward_direction(highest.x, [index])
+            reach = abs((retreat(logp, highest.x, outward) - base)[index]) if piles else np.inf
             if tail_diverges(logp, base, index, sign, width, reach):
                 reason = reasons.UNBOUNDED_POSTERIOR if piles else reasons.IMPROPER_POSTERIOR
                 return reason.format(name)

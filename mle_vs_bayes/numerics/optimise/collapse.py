@@ -46,7 +46,7 @@ def _stopped_by_floating_point(logp: LogDensity, x: Array, converged: bool) -> I
     far = np.abs(x) > LOGIT_ROUNDED
     for index in map(int, np.flatnonzero(logp.is_transformed & (far | (not converged)))):
         value, gradient = logp.evaluate(x)
-        outward = np.sign(x) * (np.arange(x.size) == index)
+        outward = outward_direction(x, [index])
         if far[index] and logp.value(x - outward / 100) == value:  # Rounded to its bound.
             yield index
         elif not converged or abs(gradient[index]) > NONZERO_GRADIENT:
@@ -61,28 +61,35 @@ def _stopped_by_floating_point(logp: LogDensity, x: Array, converged: bool) -> I
 
 def _rises_linearly(logp: LogDensity, x: Array, index: int) -> bool:
     """Was the profile of a log or logit a rising straight line where it was accurate?"""
-    outer = retreat(logp, x, [index])
-    middle = step_back(logp, outer, [index])
-    inner = step_back(logp, middle, [index])
+    outward = outward_direction(x, [index])
+    outer = retreat(logp, x, outward)
+    middle = step_back(logp, outer, outward)
+    inner = step_back(logp, middle, outward)
     slope, inner_slope = -np.diff([logp.value(point) for point in (outer, middle, inner)])
     return bool(slope > MIN_SLOPE and abs(slope - inner_slope) < slope / STRAIGHT_PARTS)
 
 
-def retreat(logp: LogDensity, x: Array, indices: Sequence[int]) -> Array:
+def outward_direction(x: Array, indices: Sequence[int]) -> Array:
+    """Return the sign of some logs or logits, and 0 for the other coordinates.
+
+    It is taken once, at the far end: on the way back a log may pass 0, which is a matter of units.
+    """
+    return np.sign(x) * np.isin(np.arange(x.size), indices)
+
+
+def retreat(logp: LogDensity, x: Array, outward: Array) -> Array:
     """Move some logs or logits back along their profile, until rounding is negligible."""
-    x = np.where(np.isin(np.arange(x.size), indices), np.clip(x, -LOGIT_FAR, LOGIT_FAR), x)
+    x = np.where(outward != 0, np.clip(x, -LOGIT_FAR, LOGIT_FAR), x)
     for _ in range(MAX_RETREATS):
         accurate = logp.noise(x) < ACCURATE
-        x = step_back(logp, x, indices, 1.0 if accurate else RETREAT_STEP)
+        x = step_back(logp, x, outward, 1.0 if accurate else RETREAT_STEP)
         if accurate:
             break
     return x
 
 
-def step_back(logp: LogDensity, x: Array, indices: Sequence[int], length: float = 1.0) -> Array:
+def step_back(logp: LogDensity, x: Array, outward: Array, length: float = 1.0) -> Array:
     """Move some logs or logits back by `length`, and maximise over the other coordinates."""
-    # Near 0 a log's sign is a matter of units, and only its slope shows the way that it came.
-    outward = np.sign(np.where(logp.saturated(x), x, logp.evaluate(x)[1]))
-    free = ~np.isin(np.arange(x.size), indices)
+    free = outward == 0
     conditional, lift = restricted(logp, x - length * outward, free)
     return lift(newton(conditional, x[free], steps=MAX_NEWTON_STEPS)[0])
