@@ -11,5 +11,6 @@ REPLICATES = 1000
 STUDY_CHAINS = 2
 STUDY_DRAWS = 1000
 MOST_POINTS = 500
+MOST_LOOKS = 20
 PRIOR = "prior"
 STUDY_FILES = ("report.html", "report.md", "summary.csv", "summary.tex", "replicates.csv")

@@ -11,6 +11,7 @@ from mle_vs_bayes import defaults
 from mle_vs_bayes.cli import options, values
 from mle_vs_bayes.cli.destination import REPORTS, destination
 from mle_vs_bayes.cli.model_command import ModelCommand, Request
+from mle_vs_bayes.cli.spelling import refuse_misspelt_rows
 from mle_vs_bayes.defaults import MOST_POINTS, PRIOR
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.model_files.flags import model_flag
@@ -81,6 +82,33 @@ _OPTIONS = [
         read=_sweep,
         help="Sweep a true value, as in p=0.02:0.5:25 or p=0.1,0.2,0.3.",
     ),
+    options.repeated(
+        "--null",
+        metavar="NAME=VALUE",
+        read=values.nulls,
+        help="Count how often each interval excludes this value of a row, as in treated=0: its "
+        "power or, with a truth drawn from the prior, its assurance. Repeatable.",
+    ),
+    options.number(
+        "--power",
+        click.FloatRange(0, 1, min_open=True, max_open=True),
+        None,
+        "Search for the sample size that gives each method this power, as in 0.8.",
+        "P",
+    ),
+    click.Option(
+        ["--unit"],
+        metavar="COLUMN",
+        help="Make a size count this column's groups, such as subjects or clusters; or `rows`.",
+    ),
+    options.number(
+        "--looks",
+        click.IntRange(1, defaults.MOST_LOOKS),
+        1,
+        "Analyse each data set this many times as it grows, and stop at the first interval that "
+        "excludes the null.",
+        "K",
+    ),
     options.PRIOR,
     *options.VARIABLES,
     *options.fitting(defaults.STUDY_DRAWS, defaults.STUDY_CHAINS),
@@ -97,10 +125,10 @@ _OPTIONS = [
 
 @click.command(cls=ModelCommand, params=_OPTIONS)
 def study(request: Request | None, out: Path | None, **settings: Any) -> None:
-    """Count how often each interval holds the truth.
+    """Count how often each interval holds the truth, or find a study's power and size.
 
     Simulate data sets from the model, fit each by maximum likelihood and by sampling, and write a
-    report on coverage, width and bias. MODEL and DATA are those of `report`.
+    report on coverage, width, bias and power. MODEL and DATA are those of `report`.
 
     Finished replicates are kept in the output folder. After Ctrl-C or a crash, the same command
     carries on from them.
@@ -110,9 +138,12 @@ def study(request: Request | None, out: Path | None, **settings: Any) -> None:
       mle-vs-bayes study coin --flips 20 --sweep p=0.02:0.5:25
       mle-vs-bayes study normal heights.csv --column height --sizes 5,20,80
       mle-vs-bayes study mine.py data.csv --truth prior
+      mle-vs-bayes study two-groups --truth difference=25 --power 0.8
+      mle-vs-bayes study two-groups --truth difference=0 --sizes 200 --looks 4
     """
     if request is None:
         raise InputError("Name a model, as in: mle-vs-bayes study coin --flips 20 --truth p=0.05")
+    refuse_misspelt_rows(request, settings)
     # These change no replicate, so a study with more of them, or run elsewhere, carries on.
     asked = sorted(s for s in settings.items() if s[0] not in ("replicates", "workers", "client"))
     with destination(out, REPORTS / f"{request.name}-study", (request.identity(), asked)) as out:
@@ -139,7 +170,7 @@ def _write_study(request: Request, out: Path, settings: dict[str, Any]) -> None:
     with stages(title=request.name, at_once=True) as stage:
         stage("Writing the report")
         result.save(out)
-    show(View(result.design, result.replicates), Console())
+    show(View(result.design, result.replicates, result.looks), Console())
     click.echo(f"\nReport: {out / 'report.html'}\n")
 
 
@@ -152,7 +183,9 @@ def _build(request: Request) -> "pm.Model":
     except InputError:
         if not 0 < len(lacking) < len(counts):
             raise
-    zeros = {**request.options, **dict.fromkeys(lacking, 0)}
+    given = next(request.options[name] for name in counts if name not in lacking)
+    zero = [0] * len(given) if isinstance(given, list | tuple) else 0
+    zeros = {**request.options, **dict.fromkeys(lacking, zero)}
     return _without_data(replace(request, options=zeros).build(), lacking)
 
 
@@ -163,4 +196,4 @@ def _without_data(model: "pm.Model", stand_ins: list[str]) -> "pm.Model":
     recipe = list(annotation_of(model).recipe)
     for flag in set(map(model_flag, stand_ins)).intersection(recipe):
         del recipe[recipe.index(flag) : recipe.index(flag) + 2]
-    return mvb.annotate(model, rows_used=0, notes=(), recipe=recipe)
+    return mvb.annotate(model, rows_used=0, notes=(), caveats=(), recipe=recipe)

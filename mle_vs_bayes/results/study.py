@@ -39,10 +39,48 @@ class Outcome:
     sampler_problem: str = ""
 
 
-# A model's position among the study's sample sizes, and a replicate's number.
+# A model's position among the sample sizes (in a search, its size), and a replicate's number.
 type Task = tuple[int, int]
-# One outcome for each true value of a sweep, or else just one.
+# An outcome for each look, under each true value of a sweep.
 type Finished = tuple[Task, Sequence[Outcome]]
+
+
+@dataclass(frozen=True)
+class Counted:
+    """What a sample size counts, with sentences on how it is changed.
+
+    `column` is the one whose groups are counted. There are never more of the `same_groups`.
+    """
+
+    noun: str = ""
+    account: str = ""
+    column: str = ""
+    same_groups: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SizeNeeded:
+    """The size at which a method reaches the power asked for, with a 95% Monte Carlo interval.
+
+    Attributes
+    ----------
+    status
+        ``ok``; ``smallest`` if the least size that can be fitted is enough; or why `n` is
+        infinite: ``at the null``, ``too large`` or ``no interval``.
+    arms
+        How many of `n` are at each level of the factor that the parameter compares.
+    extrapolated
+        A rough size where that is ``too large``.
+    """
+
+    parameter: str
+    method: str
+    n: float
+    n_lb: float
+    n_ub: float
+    status: str = "ok"
+    arms: Mapping[str, int] = field(default_factory=dict)
+    extrapolated: float = float("nan")
 
 
 @dataclass(frozen=True)
@@ -63,8 +101,15 @@ class StudyDesign:
         The variables whose true value is drawn from the prior for each replicate.
     swept, points
         The parameter whose true value is swept, if any, and its values or the sample sizes.
-    unit, resizing
-        In a sweep of the sample size: what it counts, and a sentence on how it was changed.
+    counted, size
+        Where the sample size is changed: what it counts, and the first or only size.
+    null, estimated
+        The value that each tested row's interval should exclude, and those of these rows whose
+        truth is the user's own estimate.
+    power, needed
+        The power that a search was for, and what it found.
+    looks
+        How often each replicate is analysed as it grows.
     """
 
     description: Description
@@ -77,8 +122,13 @@ class StudyDesign:
     drawn: tuple[str, ...] = ()
     swept: str = ""
     points: Floats = ()
-    unit: str = ""
-    resizing: str = ""
+    counted: Counted = Counted()
+    size: int = 0
+    null: Mapping[str, float] = field(default_factory=dict)
+    estimated: tuple[str, ...] = ()
+    power: float | None = None
+    needed: tuple[SizeNeeded, ...] = ()
+    looks: int = 1
 
     @property
     def axis(self) -> str:

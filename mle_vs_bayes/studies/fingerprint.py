@@ -37,7 +37,8 @@ def fingerprint(experiment: Experiment, trials: Sequence[Simulated]) -> str:
         *factors.evaluate(terms, trials[0].point),
     ]
     names = [quantity.name for quantity in likelihood.quantities]
-    options = repr([*astuple(job.settings), names, [list(truth) for truth in job.truths]])
+    truths, looks = [list(truth) for truth in job.truths], [look.size for look in job.looks]
+    options = repr([*astuple(job.settings), names, truths, looks, job.drawn, job.stream])
     return digest([options, *_structure(graphs), *map(_content, arrays)])
 
 

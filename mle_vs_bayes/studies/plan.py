@@ -2,32 +2,114 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
-import numpy as np
 import pymc as pm
 
 from mle_vs_bayes.annotation import annotate, annotation_of
-from mle_vs_bayes.defaults import MOST_POINTS, PRIOR, REPLICATES
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null, read_nulls
+from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.description import command_line, describe_model
+from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.model.surgery import private_copy
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.results.settings import Settings
-from mle_vs_bayes.results.study import StudyDesign
+from mle_vs_bayes.results.study import Counted, StudyDesign
 from mle_vs_bayes.studies.experiment import Experiment, Job
 from mle_vs_bayes.studies.fingerprint import digest, fingerprint
-from mle_vs_bayes.studies.sizes import Resized, resize
+from mle_vs_bayes.studies.options import Options, read_options
+from mle_vs_bayes.studies.sizes import Resized, Rows, Span, Trials, sizes_of
 from mle_vs_bayes.studies.source import check_generative
 from mle_vs_bayes.studies.truths import Truth, Truths
 
-MOST_SIZE = 10_000_000
-MOST_REPLICATES = 10_000_000
+# A search begins at the size of the user's data, unless that is slow to fit.
+LARGEST_START = 500
+_BUILT = Counted("observations", "Your function built the model for each sample size.")
+_BUILT_SPAN = Span(own=50, least=2)
 
-type Given = Mapping[str, Any] | str
+
+class Stages:
+    """Sets a study up at any sample size. A size of 0 is the model as it is."""
+
+    def __init__(
+        self, model: AnyModel | Callable[[int], AnyModel], settings: Settings, options: Options
+    ) -> None:
+        self._model, self._settings, self._options = model, settings, options
+        self.sizes: Trials | Rows | None = None
+        self.counted, self.span = Counted(), _BUILT_SPAN
+        sized, looks = bool(options.sizes or options.power), options.looks > 1
+        if callable(model):
+            if not sized or looks or options.unit:
+                raise InputError(
+                    "A function that builds the model goes with sizes=[10, 100, ...] or power=, "
+                    "and not with unit= or looks=."
+                )
+            self.counted = _BUILT
+            self._read(as_pymc(model((options.sizes or [self.span.own])[0])))
+            return
+        self._read(as_pymc(model))
+        if sized or looks or options.unit:
+            with fitting():
+                self.sizes = sizes_of(self.likelihood, options.unit, ask=options.tests)
+            self.counted, span = self.sizes.counted, self.sizes.span
+            self.span = replace(span, least=span.least * options.looks)
+            if held := set(self.sizes.growing) & set(self.truths[0].values):
+                raise InputError(f"New groups draw their own {min(held)!r}: give it no true value.")
+
+    @fitting()
+    def _read(self, model: pm.Model) -> None:
+        self.model, pipeline = model, _generative(model, self._settings)
+        has_data = not callable(self._model) and annotation_of(model).rows_used != 0
+        reader = Truths(pipeline, has_data=has_data, own_priors=self._settings.priors)
+        self.likelihood = pipeline.likelihood
+        self.truths = [reader.settle(truth) for truth in self._options.truths]
+        self.nulls = _nulls(self.likelihood, self._options) if self._options.tests else []
+
+    @property
+    def first_sizes(self) -> list[int]:
+        """The sizes to run, or the one at which a search begins."""
+        options, span = self._options, self.span
+        if options.power:
+            return [span.nearest(min(span.own, LARGEST_START))]
+        return options.sizes or [span.own if options.looks > 1 else 0]
+
+    def experiment(self, size: int) -> Experiment:
+        """Compile the model for this size, and for each earlier look at its data."""
+        if callable(self._model):  # The user's code runs outside `fitting`.
+            self._read(as_pymc(self._model(size)))
+        return self._compiled(size)
+
+    @fitting()
+    def _compiled(self, size: int) -> Experiment:
+        samples = [Resized(self.model)]
+        if self.sizes and size:
+            looks = self._options.looks
+            if looks > 1 and size < self.span.least:
+                raise InputError(
+                    f"With {looks} looks at a size of {size:,}, the first has too little to fit. "
+                    f"Look less often, or give --sizes of {self.span.least:,} or more."
+                )
+            samples = [self.sizes.at(round(size * k / looks)) for k in range(1, looks + 1)]
+        job = Job(
+            [replace(sample, model=_portable(sample.model)) for sample in samples],
+            [truth.values for truth in self.truths],
+            replace(self._settings, var_names=self._rows()),
+            drawn=self.truths[0].drawn,
+            # A search pools its sizes, which must then be independent.
+            stream=(size,) if self._options.power else (),
+        )
+        return Experiment(job)
+
+    def _rows(self) -> Sequence[str] | None:
+        """Leave out the rows that a search does not need, and those of groups that come and go."""
+        if self._settings.var_names is None and self._options.power:
+            return [null.quantity.name for null in self.nulls]
+        if self.sizes and (growing := set(self.sizes.growing)):
+            return [q.name for q in self.likelihood.quantities if growing.isdisjoint(q.inputs)]
+        return self._settings.var_names
 
 
 @dataclass(frozen=True)
@@ -37,40 +119,25 @@ class Plan:
     design: StudyDesign
     experiments: Sequence[Experiment]
     fingerprint: str
+    stages: Stages
 
 
 def make_plan(
-    model: AnyModel | Callable[[int], AnyModel],
-    settings: Settings,
-    *,
-    truth: Given | None = None,
-    replicates: int = REPLICATES,
-    sizes: Sequence[int] | None = None,
-    sweep: Mapping[str, Sequence[float]] | None = None,
+    model: AnyModel | Callable[[int], AnyModel], settings: Settings, **given: Any
 ) -> Plan:
     """Check and prepare a study. The options are those of `study`."""
     settings.check()
-    if not (isinstance(replicates, Integral) and 1 <= replicates <= MOST_REPLICATES):
-        raise InputError(
-            f"replicates must be a whole number from 1 to {MOST_REPLICATES:,}, not {replicates!r}."
-        )
-    model = model if callable(model) else as_pymc(model)
-    given = _given(truth)
-    swept, points = _axis(sizes, sweep, given)
-    variants = [given]
-    if swept and not isinstance(given, str):
-        variants = [{**given, swept: point} for point in points]
-    stages = _stages(model, settings, [] if swept else points, variants)
+    options = read_options(**given)
+    if options.power and options.power <= 1 - settings.ci_prob + 1e-9:
+        raise InputError(f"A power of {options.power:g} is no more than chance alone gives.")
+    stages = Stages(model, settings, options)
+    truths, sizes = stages.truths, stages.first_sizes
+    experiments = [stages.experiment(size) for size in sizes]
     with fitting():
-        experiments = [
-            Experiment(Job(_portable(stage.model), [truth.values for truth in truths], settings))
-            for stage, truths in stages
-        ]
         prints = [fingerprint(experiment, experiment.dry_run()) for experiment in experiments]
-        (first, truths), pipeline = stages[0], experiments[0].pipeline
-        recipe = () if callable(model) else annotation_of(first.model).recipe
-        flags = _flags(given, swept, points, replicates)
-        command = command_line("study", recipe, flags, settings, Settings())
+        pipeline = experiments[0].pipeline
+        recipe = () if callable(model) else annotation_of(stages.model).recipe
+        command = command_line("study", recipe, options.flags, settings, Settings())
         description = describe_model(pipeline.priors, command=command, seed=settings.seed)
     if len({tuple(quantity.name for quantity in e.likelihood.quantities) for e in experiments}) > 1:
         raise InputError("The parameters differ between sample sizes. Choose some with var_names.")
@@ -78,84 +145,49 @@ def make_plan(
     design = StudyDesign(
         description=description,
         settings=settings,
-        replicates=int(replicates),
+        replicates=options.replicates,
         parameters=tuple(quantity.name for quantity in quantities),
         discrete=tuple(q.name for q in quantities if factors.is_discrete(q.inputs)),
         fixed={
             name: value
             for name, value in truths[0].stated.items()
-            if name != swept and all(truth.stated[name] == value for truth in truths)
+            if name != options.swept and all(truth.stated[name] == value for truth in truths)
         },
         from_mle=truths[0].from_mle,
-        drawn=tuple(name for name in factors.values if name not in truths[0].values),
-        swept=swept,
-        points=tuple(points),
-        unit=first.unit,
-        resizing=first.account,
+        drawn=(
+            *(row.name for row in truths[0].drawn),
+            *(name for name in factors.values if name not in truths[0].values),
+        ),
+        swept=options.swept,
+        points=tuple(sizes if options.power else options.points),
+        counted=stages.counted,
+        size=sizes[0],
+        null={null.quantity.name: null.value for null in stages.nulls},
+        estimated=_estimated(stages.likelihood, stages.nulls, truths[0]),
+        power=options.power,
+        looks=options.looks,
     )
-    return Plan(design, experiments, digest([*prints, repr(description.versions)]))
+    return Plan(design, experiments, digest([*prints, repr(description.versions)]), stages)
 
 
-def _stages(
-    model: pm.Model | Callable[[int], pm.Model],
-    settings: Settings,
-    sizes: Sequence[float],
-    variants: Sequence[Given],
-) -> list[tuple[Resized, list[Truth]]]:
-    """Return the model at each sample size, with the truths to simulate it under."""
-    if callable(model):
-        if not sizes:
-            raise InputError("A function that builds the model goes with sizes=[10, 100, ...].")
-        account = "Your function built the model for each sample size."
-        built = [Resized(as_pymc(model(int(size))), "observations", account) for size in sizes]
-        with fitting():
-            readers = [Truths(_generative(b.model, settings), has_data=False) for b in built]
-            return [(b, [r.settle(variants[0])]) for b, r in zip(built, readers, strict=True)]
-    with fitting():
-        pipeline = _generative(model, settings)
-        resized = [resize(pipeline.likelihood, int(size)) for size in sizes]
-        reader = Truths(pipeline, has_data=annotation_of(model).rows_used != 0)
-        truths = [reader.settle(variant) for variant in variants]
-    return [(stage, truths) for stage in resized or [Resized(model)]]
+def _nulls(likelihood: Likelihood, options: Options) -> list[Null]:
+    if not (nulls := read_nulls(likelihood, options.null)):
+        raise InputError("Say which value an interval should exclude, as in --null treated=0.")
+    for null in nulls:
+        if set(null.quantity.inputs) & set(likelihood.latent):
+            raise null.refusal("it is a group's own effect, which a new study would not have.")
+    return nulls
 
 
-def _given(truth: Given | None) -> Given:
-    if truth is None:
-        return {}
-    if isinstance(truth, Mapping):
-        return {str(name): value for name, value in truth.items()}
-    if isinstance(truth, str) and truth == PRIOR:
-        return truth
-    raise InputError(f"truth is 'prior' or values by name, such as {{'p': 0.05}}, not {truth!r}.")
+def _estimated(likelihood: Likelihood, nulls: Sequence[Null], truth: Truth) -> tuple[str, ...]:
+    """Name the tested rows whose true value is the estimate from the user's own data."""
+    rows: Mapping[str, str] = {q.name: q.variable for q in parameter_quantities(likelihood.factors)}
 
+    def sources(null: Null) -> set[str]:
+        own = null.quantity
+        return {own.name} if own.name in rows else {n for n in rows if rows[n] in own.inputs}
 
-def _axis(
-    sizes: Sequence[int] | None, sweep: Mapping[str, Sequence[float]] | None, given: Given
-) -> tuple[str, list[float]]:
-    """Return the swept parameter, if there is one, and the points of either kind of sweep."""
-    if sweep is None:
-        points = [] if sizes is None else _points(sizes, "sizes")
-        if not all(point % 1 == 0 and 1 <= point <= MOST_SIZE for point in points):
-            raise InputError(f"Each of sizes must be a whole number from 1 to {MOST_SIZE:,}.")
-        return "", [int(point) for point in points]
-    if sizes is not None:
-        raise InputError("A study sweeps the sample size or a true value, not both.")
-    if not isinstance(sweep, Mapping) or len(sweep) != 1:
-        raise InputError("sweep takes one parameter and its values, as in {'p': [0.1, 0.2, 0.3]}.")
-    ((name, values),) = sweep.items()
-    if isinstance(given, str) or name in given:
-        raise InputError(f"{name!r} is swept, so the truth cannot also set it or draw it.")
-    return str(name), _points(values, "sweep")
-
-
-def _points(values: Any, option: str) -> list[float]:
-    try:
-        points = np.unique(np.array(list(values), dtype=float))
-    except (TypeError, ValueError):
-        points = np.zeros(0)
-    if not (1 <= points.size <= MOST_POINTS and np.isfinite(points).all()):
-        raise InputError(f"{option} takes a list of 1 to {MOST_POINTS} finite numbers.")
-    return points.tolist()
+    return tuple(n.quantity.name for n in nulls if sources(n) <= set(truth.from_mle))
 
 
 def _generative(model: pm.Model, settings: Settings) -> Pipeline:
@@ -167,17 +199,3 @@ def _generative(model: pm.Model, settings: Settings) -> Pipeline:
 def _portable(model: pm.Model) -> pm.Model:
     """Copy a model, leaving behind what workers do not need and may be unable to unpickle."""
     return annotate(private_copy(model), predictor=None, transformed=())
-
-
-def _flags(given: Given, swept: str, points: Sequence[float], replicates: int) -> dict[str, Any]:
-    """Return the values of a study's own flags, leaving out defaults."""
-
-    def listed(values: Any) -> str:
-        if isinstance(values, str):
-            return values
-        return ",".join(repr(float(value)).removesuffix(".0") for value in np.ravel(values))
-
-    truths = [given] if isinstance(given, str) else [f"{k}={listed(v)}" for k, v in given.items()]
-    sweep = {"--sweep": f"{swept}={listed(points)}"} if swept else {"--sizes": listed(points)}
-    count = {} if replicates == REPLICATES else {"--replicates": replicates}
-    return {"--truth": truths, **(sweep if points else {}), **count}

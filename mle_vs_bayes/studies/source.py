@@ -10,6 +10,7 @@ from mle_vs_bayes.fit.backend.functions import ONCE, Values, function
 from mle_vs_bayes.fit.backend.graphs import inputs_of
 from mle_vs_bayes.fit.model.factors import FactoredModel
 from mle_vs_bayes.fit.model.families import facts, family
+from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.model.simulation import PriorSampler, SimulationError, Simulator
 from mle_vs_bayes.fit.sampling.density import LogPosterior
 
@@ -49,13 +50,19 @@ def check_generative(factors: FactoredModel) -> None:
 
 
 class Source:
-    """Simulates data given the `fixed` parameters, drawing any others from the priors in use."""
+    """Simulates data given the `fixed` parameters, drawing any others from the priors in use.
 
-    def __init__(self, density: LogPosterior, fixed: Collection[str]) -> None:
+    So are the `drawn` rows of fixed variables, each of which has a prior of its own.
+    """
+
+    def __init__(
+        self, density: LogPosterior, fixed: Collection[str], drawn: Collection[Quantity] = ()
+    ) -> None:
         self._priors = priors = density.priors
         original, own, blocks = priors.original, priors.factors, priors.blocks
         held = [n for n in own.values if (blocks[n].variable if n in blocks else n) in fixed]
-        self._prior = PriorSampler(density.space, held)
+        loose = {priors.locate(row.variable, row.index)[0] for row in drawn}
+        self._prior = PriorSampler(density.space, [name for name in held if name not in loose])
         self._check_drawable()
         parameters = list(original.values.values())
         joined = [priors.rewrite_graph(value) for value in parameters]

@@ -8,16 +8,17 @@ from typing import Any
 import pandas as pd
 
 from mle_vs_bayes import defaults
+from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel
 from mle_vs_bayes.fit.model.adapters.prior_objects import PriorLike
 from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.templating import fill
-from mle_vs_bayes.render.study.tables import main_table
+from mle_vs_bayes.render.study.tables import leading_table
 from mle_vs_bayes.render.study.verdict import verdict_block
 from mle_vs_bayes.render.study.view import View
 from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.results.study import StudyDesign
-from mle_vs_bayes.results.study_tables import replicate_table, summary_table
+from mle_vs_bayes.results.study_tables import at_the_stop, sizes_table, summary_table
 from mle_vs_bayes.studies.execution.running import run_plan
 from mle_vs_bayes.studies.plan import make_plan
 
@@ -32,11 +33,15 @@ class Study:
         The model, the truth and the options.
     replicates
         A row for each replicate, parameter and method, with the columns `truth`, `estimate`,
-        `lower`, `upper`, `covered`, `status` and `problem`. A sweep adds `n` or `swept`.
+        `lower`, `upper`, `covered`, `status` and `problem`. A sweep adds `n` or `swept`, and a null
+        adds `excludes`. With looks, each row is that of its stop, at `look` and the size `n_used`.
+    looks
+        With looks, the same for every look, as if nothing had stopped.
     """
 
     design: StudyDesign
     replicates: pd.DataFrame
+    looks: pd.DataFrame | None = None
 
     def summary(self) -> pd.DataFrame:
         """Return coverage, width, bias and RMSE, indexed by parameter and method.
@@ -44,8 +49,21 @@ class Study:
         A sweep adds a last level: ``n`` for the sample size, or ``swept`` for the true value. An
         interval that does not exist counts as a miss. Averages are over finite values, and the
         columns from `no_interval` on count what they leave out.
+
+        A null adds `power`, the share of replicates whose interval excludes it, and `power_mcse`.
+        With looks, everything is as at the stop, and `mean_n` is the average size there.
         """
         return summary_table(self.replicates, self.design.axis)
+
+    def sizes_needed(self) -> pd.DataFrame:
+        """Return the size `n` that gives the `power` asked for, indexed by parameter and method.
+
+        `n_lb` and `n_ub` are its 95% Monte Carlo interval. Where the power cannot be reached, `n`
+        is infinite and `status` says why.
+        """
+        if not self.design.power:
+            raise InputError("This study searched for no size. Run it with power=0.8 and null=.")
+        return sizes_table(self.design)
 
     def verdict(self) -> list[str]:
         """Return the answer in plain sentences."""
@@ -59,14 +77,15 @@ class Study:
 
     @property
     def _view(self) -> View:
-        return View(self.design, self.replicates)
+        return View(self.design, self.replicates, self.looks)
 
     def __repr__(self) -> str:
-        return "\n\n".join([*self.verdict(), self.summary().iloc[:, :6].to_string()])
+        table = self.sizes_needed() if self.design.power else self.summary().iloc[:, :6]
+        return "\n\n".join([*self.verdict(), table.to_string()])
 
     def _repr_html_(self) -> str:
         view = self._view
-        return fill("notebook.html", verdict=verdict_block(view), table=main_table(view))
+        return fill("notebook.html", verdict=verdict_block(view), table=leading_table(view))
 
 
 def study(
@@ -76,6 +95,10 @@ def study(
     replicates: int = defaults.REPLICATES,
     sizes: Sequence[int] | None = None,
     sweep: Mapping[str, Sequence[float]] | None = None,
+    null: Mapping[str, float] | None = None,
+    power: float | None = None,
+    unit: str | None = None,
+    looks: int = 1,
     priors: Mapping[str, PriorLike] | None = None,
     var_names: Sequence[str] | None = None,
     derived: Mapping[str, str] | None = None,
@@ -100,18 +123,29 @@ def study(
     Parameters
     ----------
     model
-        Any PyMC or Bambi model whose observed variables can be drawn from. With `sizes` it may be a
-        function that builds the model for n observations.
+        Any PyMC or Bambi model whose observed variables can be drawn from. With `sizes` or `power`
+        it may be a function that builds the model for n observations.
     truth
         True values by row or variable name, such as ``{"p": 0.05}``; a parameter left out takes
-        the MLE of the model's data. ``"prior"``, as the whole truth or as one variable's value,
-        draws it from the prior for each replicate. So are group effects that are left out.
+        the MLE of the model's data. ``"prior"``, as the whole truth or as the value of a variable
+        or of a row in `priors`, draws it from the prior for each replicate. So are group effects
+        that are left out.
     replicates
-        The number of data sets, at each point of a sweep.
+        The number of data sets, at each point of a sweep; in a search, near each answer.
     sizes
-        Sample sizes to sweep: the trials of a single count, or else rows.
+        Sample sizes to sweep: the trials of a single count, or else rows or `unit`s.
     sweep
         One parameter and the true values to sweep, such as ``{"p": [0.1, 0.2, 0.3]}``.
+    null
+        Values by row, such as ``{"treated": 0}``. The summary gains their `power`: how often each
+        interval excludes its value. With a truth drawn from the prior, that is assurance.
+    power
+        Search for the size at which each method has this power, such as 0.8.
+    unit
+        A grouping column, such as ``"subject"``, whose groups a size counts; or ``"rows"``.
+    looks
+        Analyse each replicate at this many evenly spaced sizes, and stop each method at its first
+        interval that excludes the null.
     priors, var_names, derived, potentials, bounds, latent, start, ci_prob, draws, chains
         As in `compare`, for every replicate.
     seed
@@ -145,7 +179,20 @@ def study(
         latent=latent,
         derived=derived,
     )
-    plan = make_plan(model, settings, truth=truth, replicates=replicates, sizes=sizes, sweep=sweep)
+    plan = make_plan(
+        model,
+        settings,
+        truth=truth,
+        replicates=replicates,
+        sizes=sizes,
+        sweep=sweep,
+        null=null,
+        power=power,
+        unit=unit,
+        looks=looks,
+    )
     folder = None if checkpoint is None else Path(checkpoint)
-    finished = run_plan(plan, workers=workers, client=client, checkpoint=folder, progress=progress)
-    return Study(plan.design, replicate_table(plan.design, finished))
+    design, table = run_plan(
+        plan, workers=workers, client=client, checkpoint=folder, progress=progress
+    )
+    return Study(design, at_the_stop(design, table), table if design.looks > 1 else None)

@@ -1,6 +1,6 @@
 """Settle the true values: those given, those drawn from the prior, and the MLE for the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,17 +24,23 @@ class Truth:
     """The fixed parameters. Any other is drawn from its prior for each replicate.
 
     `values` holds them by variable, and `stated` as single numbers by the names that users know.
+    The `drawn` rows are exceptions, whose places in `values` hold stand-ins.
     """
 
     values: Values
     stated: Mapping[str, float]
     from_mle: tuple[str, ...] = ()
+    drawn: tuple[Quantity, ...] = ()
 
 
 class Truths:
-    """Reads true values for one model. Without `has_data`, its observations are only stand-ins."""
+    """Reads true values for one model. Without `has_data`, its observations are only stand-ins.
 
-    def __init__(self, pipeline: Pipeline, *, has_data: bool) -> None:
+    `own_priors` names the rows and variables that the user gave priors.
+    """
+
+    def __init__(self, pipeline: Pipeline, *, has_data: bool, own_priors: Collection[str]) -> None:
+        self._own_priors = own_priors
         self._pipeline, self._likelihood, self._has_data = pipeline, pipeline.likelihood, has_data
         self._factors = factors = pipeline.likelihood.factors
         self._by_name = {quantity.name: quantity for quantity in parameter_quantities(factors)}
@@ -49,6 +55,11 @@ class Truths:
         # Whole variables first, so that a row's own value overrides its variable's.
         for name in sorted(given.keys() - drawn, key=lambda name: (name in self._by_name, name)):
             self._assign(values, name, given[name])
+        rows = [q for n in drawn if n in self._own_priors and (q := self._by_name.get(n))]
+        rows = [row for row in rows if start[row.variable].size > 1]
+        for row in rows:
+            values[row.variable].flat[row.index] = start[row.variable].flat[row.index]
+            drawn.remove(row.name)
         for name in drawn:
             variable = self._whole_variable(name)
             if not np.isnan(values.pop(variable, np.nan)).all():
@@ -67,7 +78,8 @@ class Truths:
         for name, value in values.items():
             self._check_range(name, value)
         typed = {name: value.astype(start[name].dtype) for name, value in values.items()}
-        return Truth(typed, self._stated(typed), tuple(quantity.name for quantity in missing))
+        stated = {k: v for k, v in self._stated(typed).items() if self._by_name.get(k) not in rows}
+        return Truth(typed, stated, tuple(quantity.name for quantity in missing), tuple(rows))
 
     def _stated(self, values: Values) -> dict[str, float]:
         """Name each fixed number; a discrete parameter with no row goes by the rows it decides."""
@@ -147,6 +159,11 @@ class Truths:
         if name in self._factors.values:
             return name
         inputs = (self._by_name.get(name) or self._derived(name)).inputs
+        if name in self._by_name and self._factors.start[inputs[0]].size > 1:
+            raise InputError(
+                f"To draw {name!r} alone, give it a prior of its own that says what you expect, as "
+                f'in --prior "{name}=Normal(0.5, 0.2)".'
+            )
         if len(inputs) != 1 or self._factors.start[inputs[0]].size > 1:
             raise InputError(
                 f"Only a whole variable can be drawn from its prior, and {name!r} comes from "

@@ -7,7 +7,7 @@ from scipy import optimize, special, stats
 
 from mle_vs_bayes.results.comparison import Description, Term
 from mle_vs_bayes.results.settings import Settings
-from mle_vs_bayes.results.study import Outcome, StudyDesign
+from mle_vs_bayes.results.study import Counted, Outcome, StudyDesign
 from mle_vs_bayes.results.study_tables import replicate_table
 from mle_vs_bayes.studies.study import Study
 
@@ -78,7 +78,7 @@ def sized():
         Description("Heights", priors_from_data=True),
         fixed={"mu": 0, "sigma": 1},
         points=(5, 20, 80),
-        unit="rows",
+        counted=Counted("rows"),
     )
 
 
@@ -114,4 +114,4 @@ def single():
 
 def hopeless():
     outcome = Outcome((1,), [(nan,) * 4], ["failed"], [(nan,) * 3], "failed")
-    return made([[outcome] * 3], fixed={"p": 1}, points=(4,), unit="rows")
+    return made([[outcome] * 3], fixed={"p": 1}, points=(4,), counted=Counted("rows"))

@@ -14,8 +14,9 @@ from scipy import stats
 
 from mle_vs_bayes.render.study.tables import main_table
 from mle_vs_bayes.render.study.terminal import show
-from mle_vs_bayes.render.study.view import View, error_bars, share
+from mle_vs_bayes.render.study.view import View, share
 from mle_vs_bayes.results.comparison import Description, Term
+from mle_vs_bayes.results.power_curves import error_bars
 
 from . import cases
 

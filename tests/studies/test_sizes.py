@@ -13,8 +13,8 @@ from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.pipeline import likelihood_of
 from mle_vs_bayes.inputs.model_files.catalogue import built_in_names, find_model
 from mle_vs_bayes.results.settings import Settings
+from mle_vs_bayes.studies.enrolment import Enrolment
 from mle_vs_bayes.studies.plan import make_plan
-from mle_vs_bayes.studies.sizes import chosen_rows
 
 X = np.array([-1.0, 0.5, 2.0, 3.0])
 
@@ -22,10 +22,36 @@ X = np.array([-1.0, 0.5, 2.0, 3.0])
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.integers(1, 200), st.integers(1, 1000))
 def test_rows_are_used_as_evenly_as_they_can_be(available, size):
-    uses = np.bincount(chosen_rows(available, size), minlength=available)
-    assert uses.sum() == size
-    assert np.ptp(uses) <= 1
-    assert size == 1 or uses[[0, -1]].all()
+    x = np.random.default_rng(available).normal(size=(available, 1))
+    enrolment = Enrolment.of(x, np.arange(available))
+    rows, turns = enrolment.sample(size)
+    assert np.array_equal(np.sort(turns), np.arange(size))
+    assert np.ptp(np.bincount(rows, minlength=available)) <= 1
+    assert np.array_equal(enrolment.sample(size // 2 + 1)[0], rows[turns <= size // 2])
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.integers(2, 5), st.integers(3, 40), st.integers(1, 300), st.integers(0, 2))
+def test_equal_arms_stay_equal_however_the_file_is_sorted(arms, each, size, layout):
+    rng = np.random.default_rng(size)
+    arm = np.arange(arms * each) % arms
+    arm = [arm, np.sort(arm), rng.permutation(arm)][layout]
+    columns = np.column_stack([rng.normal(size=arm.size), np.eye(arms)[arm, 1:]])
+    enrolment = Enrolment.of(columns, np.arange(arm.size))
+    assert enrolment.block == arms
+    assert np.ptp(np.bincount(arm[enrolment.sample(size)[0]], minlength=arms)) <= 1
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.integers(1, 99), st.integers(20, 100))
+def test_a_smaller_sample_keeps_a_factors_shares_and_a_numbers_spread(treated, size):
+    rng = np.random.default_rng(treated)
+    columns = np.column_stack([rng.permutation(100) < treated, rng.permutation(100)])
+    sample = columns[Enrolment.of(columns, np.arange(100)).sample(size)[0]]
+    assert abs(sample[:, 0].sum() - size * treated / 100) <= 1
+    # A random sample of 20 would be off by 6 and 3, typically.
+    assert abs(sample[:, 1].mean() - 49.5) < 5
+    assert abs(sample[:, 1].std() - 28.9) < 4
 
 
 def at_size(model, size, truth="prior"):
@@ -81,10 +107,10 @@ def test_a_censored_regression_keeps_each_rows_predictor_and_limit():
             "y", pm.Normal.dist(slope * X, 1e-6), upper=limits, observed=np.zeros(4)
         )
     )
-    experiment = at_size(model, 6, {"slope": 2})
+    experiment = at_size(model, 8, {"slope": 2})
     with fitting():
         y = experiment.simulate(0, experiment.job.truths[0]).data["y"]
-    np.testing.assert_allclose(y, [-2, 0, 4, 1, -2, 1], atol=1e-4)
+    np.testing.assert_allclose(y, [-2, 0, 4, 1] * 2, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -24,13 +24,14 @@ def lede(view: View) -> str:
         truths.append(f"{count(len(design.fixed), 'true value')} held fixed")
     if design.drawn and not design.from_prior:
         truths.append(f"{names(design.drawn)} drawn anew for each")
-    sweep = ""
+    sweep, sets = "", view.total if design.power else design.replicates
     if design.axis:
         kind = "true value" if design.swept else "sample size"
         ends = dict.fromkeys(view.place(design.points[i]) for i in (0, -1))
-        sweep = f" at each of {count(len(design.points), kind)} ({' to '.join(ends)})"
+        each = "" if design.power else " each of"
+        sweep = f" at{each} {count(len(design.points), kind)} ({' to '.join(ends)})"
     return (
-        f"{count(design.replicates, 'data set')}{sweep}, simulated from the model"
+        f"{count(sets, 'data set')}{sweep}, simulated from the model"
         f"{f' with {series(truths)}' if truths else ''}, and fitted both ways."
     )
 
@@ -46,7 +47,9 @@ def priors(view: View) -> str:
     if rest := each[MOST_PRIORS_NAMED:]:
         each[MOST_PRIORS_NAMED:] = [f"{len(rest):,} more in the report's last table"]
     # A function that builds the model may choose other priors for each sample size.
-    opening = f"At {view.place(design.points[0])} the" if design.unit == "observations" else "The"
+    opening = (
+        f"At {view.place(design.points[0])} the" if design.counted.noun == "observations" else "The"
+    )
     subject = "prior is" if len(each) == 1 else "priors are"
     return f"{opening} {subject} {series(each)}." if each else ""
 
@@ -108,12 +111,19 @@ def procedure(view: View) -> Iterator[Paragraph]:
         ),
         lead="The truth.",
     )
+    same = design.counted.same_groups
+    looks = (
+        f"Each data set is analysed at {design.looks} evenly spaced sizes, and each method stops "
+        "at its first interval that excludes the null."
+    )
     yield Paragraph(
         sentences(
             "Every observed variable is simulated from the model, so the study shows what each "
             "method delivers when the model is right. Whatever the model takes as given, such as a "
             "predictor or a lagged value entered as data, stays as it is.",
-            design.resizing,
+            design.counted.account,
+            f"There are never more groups of {names(same)}." if same else "",
+            looks if design.looks > 1 else "",
             *(about.notes if design.from_mle else ()),
         ),
         lead="The data.",
@@ -133,3 +143,12 @@ def procedure(view: View) -> Iterator[Paragraph]:
         ),
         lead="The fits.",
     )
+    if design.power:
+        yield Paragraph(
+            "Small pilots closed in on each size, and most replicates then went to sizes around "
+            "it. The size is where a line through the probits of their power reaches the goal, and "
+            "its range is Fieller's 95% interval. That is the error of the simulation alone, and "
+            "not your doubt about the truth. With counts, power rises in small teeth around that "
+            "line, so try the size that you choose with --sizes.",
+            lead="The search.",
+        )

@@ -1,20 +1,25 @@
 """The tables of a study's report."""
 
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from mle_vs_bayes.render.page.document import Column, Table
-from mle_vs_bayes.render.page.numbers import MISSING, Precision, exact, fixed, significant
-from mle_vs_bayes.render.page.phrases import capitalised, sentences
+from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.numbers import MISSING, Precision, exact, fixed, percent, significant
+from mle_vs_bayes.render.page.phrases import capitalised, sentences, series
 from mle_vs_bayes.render.study.explanations import approximation
+from mle_vs_bayes.render.study.power import size_range
 from mle_vs_bayes.render.study.view import INTERVALS, View, share
-from mle_vs_bayes.results.study import METHODS, ORDINARY
+from mle_vs_bayes.results.study import METHODS, ORDINARY, SizeNeeded
 
 MOST_PARAMETERS = 8
 MOST_SWEEP_ROWS = 24
 MOST_TROUBLES = 24
 
+_PROFILE = "The confidence interval of the verdict is the profile one."
 _HAPPENED = {
     "boundary": "The MLE was on a boundary",
     "infinite": "The MLE was infinite",
@@ -27,6 +32,81 @@ _HAPPENED = {
     "unsampled": "The search of the likelihood failed",
 }
 _SAMPLER = {"failed": "The sampler failed its checks", "improper": "The posterior was improper"}
+
+
+def leading_table(view: View) -> Table:
+    """Return the table that has the answer: sizes after a search, else power, else coverage."""
+    if view.design.power:
+        return _sizes_table(view)
+    return power_table(view) if view.design.null else main_table(view)
+
+
+def _sizes_table(view: View) -> Table:
+    design = view.design
+    columns = [Column("Parameter", numeric=False), Column("Interval", numeric=False)]
+    columns += map(Column, ("Size", "Monte Carlo range"))
+    rows = [
+        [one.parameter, capitalised(INTERVALS[one.method]), *_size_and_range(one)]
+        for one in design.needed
+    ]
+    counted = f"{design.counted.noun}{f' of {name(c)}' if (c := design.counted.column) else ''}"
+    caption = (
+        f"The number of {counted} at which each {view.level} interval excludes the null "
+        f"{percent(design.power or 0)} of the time. {_PROFILE}"
+    )
+    return Table(caption, columns, rows)
+
+
+def _size_and_range(needed: SizeNeeded) -> list[str]:
+    if needed.status == "too large":
+        return [f"> {needed.n_lb:,.0f}", MISSING]
+    return [f"{needed.n:,.0f}", size_range(needed)] if np.isfinite(needed.n) else ["none", MISSING]
+
+
+def power_table(view: View) -> Table:
+    """Return how often each interval excluded its null, at each point of any sweep."""
+    design, positions = view.design, _positions(view)
+    measure = capitalised(view.tested[0].measure.removeprefix("the "))
+    measure = measure if len({t.measure for t in view.tested}) == 1 else "Excluded the null"
+    point = [Column(f"True {design.swept}" if design.swept else "n")] if design.axis else []
+    columns = [
+        Column("Parameter", numeric=False),
+        *point,
+        *[Column("Replicates")] * bool(design.power),
+    ]
+    groups = [measure, "Mean size at the stop"][: 1 + (design.looks > 1)]
+    columns += [Column(capitalised(INTERVALS[m]), group=g) for g in groups for m in METHODS]
+    rows = []
+    for row, position in product(design.null, positions):
+        cells = [view.of(method, row).iloc[position] for method in METHODS]
+        rows.append(
+            [
+                row,
+                *([exact(design.points[position], 6)] if point else []),
+                *([f"{cells[0].replicates:,}"] if design.power else []),
+                *(_with_error(cell.power, cell.power_mcse) for cell in cells),
+                *(fixed(cell.mean_n, 1) for cell in cells if design.looks > 1),
+            ]
+        )
+    nulls = series([f"{name(row)} = {exact(value)}" for row, value in design.null.items()])
+    caption = sentences(
+        f"How often each {view.level} interval excluded {nulls}, ± one Monte Carlo standard error.",
+        "" if design.power else _PROFILE,
+        _thinning(view, positions),
+    )
+    return Table(caption, columns, rows)
+
+
+def _positions(view: View) -> Sequence[int]:
+    """Choose the points of a sweep that get rows."""
+    count = max(1, len(view.design.points))
+    spaced = np.unique(np.linspace(0, count - 1, MOST_SWEEP_ROWS // 2).round()).astype(int)
+    return spaced.tolist() if count > MOST_SWEEP_ROWS else range(count)
+
+
+def _thinning(view: View, positions: Sequence[int]) -> str:
+    count = len(view.design.points)
+    return f"These are {len(positions)} of the {count} points." if len(positions) < count else ""
 
 
 def main_table(view: View) -> Table:
@@ -62,9 +142,7 @@ def _method_table(view: View) -> Table:
 def _sweep_table(view: View) -> Table:
     design = view.design
     shown = view.featured(int(np.clip(MOST_SWEEP_ROWS // len(design.points), 1, MOST_PARAMETERS)))
-    spaced = np.unique(np.linspace(0, len(design.points) - 1, MOST_SWEEP_ROWS // 2).round())
-    thinned = len(design.points) > MOST_SWEEP_ROWS
-    positions = spaced.astype(int).tolist() if thinned else range(len(design.points))
+    positions = _positions(view)
     columns = [
         Column("Parameter", numeric=False),
         Column(f"True {design.swept}" if design.swept else "n"),
@@ -84,7 +162,7 @@ def _sweep_table(view: View) -> Table:
         f"How often each {view.level} interval held the truth, with Monte Carlo standard errors "
         f"of at most {error} points, and the error of each estimate.",
         _selection(view, shown),
-        f"These are {len(positions)} of the {len(design.points)} points." if thinned else "",
+        _thinning(view, positions),
     )
     return Table(caption, columns, rows, _notes(view))
 
@@ -92,8 +170,11 @@ def _sweep_table(view: View) -> Table:
 def _coverage(cell: Any, *, with_error: bool = False) -> str:
     if cell.absent:
         return "none"
-    error = f" ± {fixed(100 * cell.coverage_mcse, 1)}" if with_error and cell.coverage_mcse else ""
-    return share(cell.coverage) + error
+    return _with_error(cell.coverage, cell.coverage_mcse * with_error)
+
+
+def _with_error(value: float, error: float) -> str:
+    return share(value) + (f" ± {fixed(100 * error, 1)}" if error else "")
 
 
 def _bias(cell: Any) -> str:
@@ -136,7 +217,7 @@ def trouble_table(view: View) -> Table | None:
     counts = distinct.value_counts(["parameter", "happened"])
     if counts.empty:
         return None
-    total = design.replicates * max(1, len(design.points))
+    total = view.total
     rows = [
         [parameter, text, f"{number:,}", share(number / total)]
         for parameter, text, number in counts.head(MOST_TROUBLES).reset_index().to_numpy()

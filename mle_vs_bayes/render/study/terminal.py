@@ -4,7 +4,7 @@ from rich.console import Console
 
 from mle_vs_bayes.render.page.console import plain_table, print_lines, print_verdict
 from mle_vs_bayes.render.study.explanations import lede
-from mle_vs_bayes.render.study.tables import main_table
+from mle_vs_bayes.render.study.tables import leading_table
 from mle_vs_bayes.render.study.verdict import verdict_block
 from mle_vs_bayes.render.study.view import View
 
@@ -13,6 +13,6 @@ def show(view: View, console: Console) -> None:
     """Print the verdict and the table."""
     print_lines(console, lede(view), "", style="dim")
     print_verdict(console, verdict_block(view))
-    source = main_table(view)
+    source = leading_table(view)
     console.print(plain_table(console, source, keys=2), "")
     print_lines(console, source.caption, *source.notes, style="dim")

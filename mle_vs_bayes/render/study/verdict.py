@@ -14,6 +14,7 @@ from mle_vs_bayes.render.page.phrases import (
     series,
 )
 from mle_vs_bayes.render.study.explanations import approximation, priors
+from mle_vs_bayes.render.study.power import power_paragraphs
 from mle_vs_bayes.render.study.view import ESTIMATES, FEW, INTERVALS, View, share
 
 # With error bars wider than this, a study can miss a shortfall that matters.
@@ -21,8 +22,16 @@ WIDE_BARS = 0.1
 
 
 def verdict_block(view: View) -> Verdict:
-    """Return the headline and a paragraph each on the priors, the schools and the estimates."""
+    """Return the answer: about power if there is a null, and otherwise about coverage."""
     view = view.without_latent
+    if not view.design.null:
+        return coverage_verdict(view)
+    paragraphs = [*power_paragraphs(view), sentences(priors(view), approximation(view))]
+    return Verdict([p for p in paragraphs if p])
+
+
+def coverage_verdict(view: View) -> Verdict:
+    """Return the headline and a paragraph each on the priors, the schools and the estimates."""
     paragraphs = [
         _headline(view),
         sentences(priors(view), approximation(view)),
@@ -181,7 +190,7 @@ def _washing_out(view: View) -> str:
 
 
 def _breakdowns(view: View) -> str:
-    table, total = view.replicates, view.design.replicates * max(1, len(view.design.points))
+    table, total = view.replicates, view.total
     replicate = [table[key] for key in (view.design.axis, "replicate") if key]
     sampled, status = table["method"] == "credible", table["status"]
     kinds = {

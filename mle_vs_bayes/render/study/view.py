@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv, ndtri
+from scipy.special import ndtri
 
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import MISSING, exact, fixed, percent
-from mle_vs_bayes.results.study import BROKEN, StudyDesign
-from mle_vs_bayes.results.study_tables import summary_table
+from mle_vs_bayes.results.power_curves import error_bars
+from mle_vs_bayes.results.study import BROKEN, SizeNeeded, StudyDesign
+from mle_vs_bayes.results.study_tables import at_the_null, summary_table
 
 # The chance that Monte Carlo error alone puts any of a study's error bars off its exact value.
 FALSE_ALARM = 0.05
@@ -20,6 +21,62 @@ FEW = 0.02
 INTERVALS = {"wald": "Wald", "profile": "profile", "credible": "credible"}
 # Both confidence intervals go with the MLE, so the profile's rows stand for it.
 ESTIMATES = {"profile": "MLE", "credible": "posterior mean"}
+SCHOOLS = {"profile": "confidence", "credible": "credible"}
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """A row that has a null, with its replicates."""
+
+    design: StudyDesign
+    row: str
+    rows: pd.DataFrame
+
+    @property
+    def null(self) -> float:
+        return self.design.null[self.row]
+
+    @property
+    def needed(self) -> dict[str, SizeNeeded]:
+        """The size that a search found, by method."""
+        return {one.method: one for one in self.design.needed if one.parameter == self.row}
+
+    @cached_property
+    def drawn(self) -> bool:
+        """Whether its truth differs from one replicate to the next."""
+        return self.at(self.typical_point)["truth"].nunique() > 1
+
+    @cached_property
+    def share_at_null(self) -> float:
+        return float(at_the_null(self.design, self.rows.dropna(subset="truth")).mean())
+
+    @property
+    def measure(self) -> str:
+        """What the share of its intervals that exclude the null is called."""
+        if self.share_at_null == 1:
+            return "the false-alarm rate"
+        return "assurance" if self.drawn else "power"
+
+    @cached_property
+    def null_points(self) -> list[float]:
+        """The points of the sweep at which the truth is the null."""
+        points = self.design.points or [np.nan]
+        return [point for point in points if at_the_null(self.design, self.at(point)).all()]
+
+    @cached_property
+    def typical_point(self) -> float:
+        """The point that sentences are about: nearest a search's answer, or else in the middle."""
+        points = [p for p in self.design.points if p not in self.null_points] or self.design.points
+        if self.design.power:
+            counts, n = self.rows["n"].value_counts(), min(self.needed["profile"].n, points[-1])
+            return min(counts.index[counts > counts.max() / 4], key=lambda p: abs(np.log(p / n)))
+        return points[len(points) // 2] if points else np.nan
+
+    def at(self, point: float) -> pd.DataFrame:
+        """Return its rows at a point of the sweep, indexed by replicate."""
+        axis = self.design.axis
+        rows = self.rows[self.rows[axis] == point] if axis else self.rows
+        return rows.set_axis(rows["replicate"].to_numpy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +85,24 @@ class View:
 
     design: StudyDesign
     replicates: pd.DataFrame
+    looks: pd.DataFrame | None = None
+
+    @cached_property
+    def tested(self) -> list[Tested]:
+        """The rows that have a null."""
+        table, design = self.replicates, self.design
+        return [Tested(design, row, table[table["parameter"] == row]) for row in design.null]
+
+    @cached_property
+    def at_the_end(self) -> "View":
+        """The study as if only its last look had been taken."""
+        looks = self.replicates if self.looks is None else self.looks
+        return View(self.design, looks[looks["look"] == self.design.looks])
+
+    @property
+    def total(self) -> int:
+        """The number of replicates, over all the points of a sweep."""
+        return int(self.of("profile", self.design.parameters[0])["replicates"].sum())
 
     @property
     def level(self) -> str:
@@ -44,7 +119,8 @@ class View:
         kept = self.replicates[~self.replicates["parameter"].isin(self.having("latent"))]
         if len(kept) in (0, len(self.replicates)):
             return self
-        return View(replace(self.design, parameters=tuple(kept["parameter"].unique())), kept)
+        design = replace(self.design, parameters=tuple(kept["parameter"].unique()))
+        return View(design, kept, self.looks)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -111,12 +187,19 @@ class View:
         swept = self.design.swept
         return f"{name(swept)} = {exact(point, 6)}" if swept else f"n = {point:,.0f}"
 
+    def at(self, point: float) -> str:
+        """Open a sentence about one point, if there are others."""
+        return f"at {self.place(point)}, " if len(self.design.points) > 1 else ""
 
-def error_bars(hits: pd.Series, count: pd.Series, risk: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the Clopper-Pearson interval for each share, which is sound at 0 and 1 too."""
-    k, n = np.asarray(hits, dtype=float), np.asarray(count, dtype=float)
-    floor = np.where(k > 0, betaincinv(np.maximum(k, 1), n - k + 1, risk / 2), 0.0)
-    return floor, np.where(k < n, betaincinv(k + 1, np.maximum(n - k, 1), 1 - risk / 2), 1.0)
+    def size_at(self, point: float) -> float:
+        """Return the sample size at a point of the sweep, or 0 if it is the model's own."""
+        return point if self.design.axis == "n" else self.design.size
+
+    def amount(self, size: float) -> str:
+        """Write a sample size with what it counts."""
+        counted = self.design.counted
+        column = f" of {name(counted.column)}" if counted.column else ""
+        return f"{size:,.0f} {counted.noun}{column}" if size else "a sample like yours"
 
 
 def share(value: float) -> str:

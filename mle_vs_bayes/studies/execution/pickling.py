@@ -35,7 +35,8 @@ class PickledJob:
     @classmethod
     def of(cls, job: Job) -> "PickledJob":
         """Pack a job, or raise `NotPortable`."""
-        classes = set(_op_classes([*job.model.basic_RVs, *job.model.potentials]))
+        model = job.looks[-1].model
+        classes = set(_op_classes([*model.basic_RVs, *model.potentials]))
         own = [kind for kind in classes if not _importable(kind)]
         methods = [{k: r.registry[k] for k in own if k in r.registry} for r in REGISTRIES]
         try:

@@ -4,9 +4,9 @@ import math
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import batched, groupby, islice
 from statistics import median_high
@@ -31,19 +31,72 @@ IDLE_SECONDS = 20
 CONNECT_SECONDS = 15
 
 type Run = Generator[Finished]
+type Experiments = Mapping[int, Experiment]
 
 
-def run_locally(
-    experiments: Sequence[Experiment], tasks: Sequence[Task], workers: int | None
-) -> Run:
-    """Run on this machine. By default, workers start only once they would save time."""
-    waiting = dict.fromkeys(tasks)
-    if workers is None:
-        yield from _while_cheap(experiments, waiting)
-    elif workers > 1:
-        yield from _on_cores(experiments, waiting, workers)
-    for task in list(waiting):
-        yield _here(experiments, task)
+class LocalCores:
+    """Runs on this machine. By default, workers start only once they would save time.
+
+    They then stay for later rounds, until `stack` closes.
+    """
+
+    def __init__(self, workers: int | None, stack: ExitStack) -> None:
+        self._workers, self._stack = workers, stack
+        self._pool: loky.ProcessPoolExecutor | None = None
+
+    def run(self, experiments: Experiments, tasks: Sequence[Task]) -> Run:
+        """Yield each replicate as it finishes."""
+        waiting = dict.fromkeys(tasks)
+        if self._workers is None:
+            yield from self._while_cheap(experiments, waiting)
+        elif self._workers > 1 and waiting:
+            yield from self._on_cores(experiments, waiting, self._workers)
+        for task in list(waiting):
+            yield _here(experiments, task)
+
+    def _while_cheap(self, experiments: Experiments, waiting: dict[Task, None]) -> Run:
+        """Time replicates here, and hand the rest to workers if that is worth it."""
+        cores, recent = loky.cpu_count(), deque([LEAST_SECONDS] * 3, maxlen=5)
+        for task in list(waiting):
+            # The median passes over the replicates that compile something.
+            workers = workers_worth_starting(median_high(recent) * len(waiting), cores)
+            if workers > 1:
+                try:
+                    yield from self._on_cores(experiments, waiting, workers)
+                except NotPortable:
+                    self._workers = 1
+                return
+            began = time.perf_counter()
+            finished = _here(experiments, task)
+            recent.append(time.perf_counter() - began)
+            del waiting[task]
+            yield finished
+
+    def _on_cores(self, experiments: Experiments, waiting: dict[Task, None], workers: int) -> Run:
+        """Share tasks between this process and new ones, striking each off as it finishes."""
+        jobs = {stage: PickledJob.of(experiments[stage].job) for stage in dict(waiting.keys())}
+        if self._pool is None:
+            # loky's workers do not import the user's script, so it needs no guard.
+            self._workers = workers
+            self._pool = loky.ProcessPoolExecutor(
+                min(workers - 1, len(waiting)),
+                timeout=IDLE_SECONDS,
+                initializer=signal.signal,  # Ctrl-C is for this process, which stops the workers.
+                initargs=(signal.SIGINT, signal.SIG_IGN),
+            )
+            self._stack.callback(self._pool.shutdown, kill_workers=True)
+        batches, here = _batches(experiments, list(waiting), workers), partial(_here, experiments)
+        try:
+            for task, outcomes in _spread(
+                self._pool.submit, jobs, batches, ahead=2 * workers, here=here
+            ):
+                del waiting[task]
+                yield task, outcomes
+        except loky.BrokenProcessPool as error:
+            raise InputError(
+                "A worker process died, perhaps for want of memory. Run the study again with "
+                "fewer workers."
+            ) from error
 
 
 def workers_worth_starting(seconds: float, cores: int) -> int:
@@ -52,65 +105,21 @@ def workers_worth_starting(seconds: float, cores: int) -> int:
     return workers if START_SECONDS + seconds / workers < seconds else 1
 
 
-def _here(experiments: Sequence[Experiment], task: Task) -> Finished:
+def _here(experiments: Experiments, task: Task) -> Finished:
     with fitting():
         return task, experiments[task[0]].run(task[1])
 
 
-def _while_cheap(experiments: Sequence[Experiment], waiting: dict[Task, None]) -> Run:
-    """Time replicates here, and hand the rest to workers if that is worth it."""
-    cores, recent = loky.cpu_count(), deque([LEAST_SECONDS] * 3, maxlen=5)
-    for task in list(waiting):
-        # The median passes over the replicates that compile something.
-        workers = workers_worth_starting(median_high(recent) * len(waiting), cores)
-        if workers > 1:
-            with suppress(NotPortable):
-                yield from _on_cores(experiments, waiting, workers)
-            return
-        began = time.perf_counter()
-        finished = _here(experiments, task)
-        recent.append(time.perf_counter() - began)
-        del waiting[task]
-        yield finished
-
-
-def _on_cores(experiments: Sequence[Experiment], waiting: dict[Task, None], workers: int) -> Run:
-    """Share tasks between this process and new ones, striking each off as it finishes."""
-    if not waiting:
-        return
-    jobs = [PickledJob.of(experiment.job) for experiment in experiments]
-    # loky's workers do not import the user's script, so it needs no guard and may be a notebook.
-    pool = loky.ProcessPoolExecutor(
-        min(workers - 1, len(waiting)),
-        timeout=IDLE_SECONDS,
-        initializer=signal.signal,  # Ctrl-C is for this process, which then stops the workers.
-        initargs=(signal.SIGINT, signal.SIG_IGN),
-    )
-    batches = _batches(experiments, list(waiting), workers)
-    try:
-        here = partial(_here, experiments)
-        for task, outcomes in _spread(pool.submit, jobs, batches, ahead=2 * workers, here=here):
-            del waiting[task]
-            yield task, outcomes
-    except loky.BrokenProcessPool as error:
-        raise InputError(
-            "A worker process died, perhaps for want of memory. Run the study again with fewer "
-            "workers."
-        ) from error
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
-def run_on_cluster(experiments: Sequence[Experiment], tasks: Sequence[Task], client: Any) -> Run:
+def run_on_cluster(experiments: Experiments, tasks: Sequence[Task], client: Any) -> Run:
     """Run on a Dask cluster, whose scheduler gives a lost worker's batches to the others."""
     from distributed import KilledWorker
     from distributed.client import ClosedClientError
 
     # The result of a task can be made again if the workers that hold it die; scattered data cannot.
-    jobs = [
-        client.submit(PickledJob, PickledJob.of(experiment.job).content, pure=False)
-        for experiment in experiments
-    ]
+    jobs = {
+        stage: client.submit(PickledJob, PickledJob.of(experiments[stage].job).content, pure=False)
+        for stage in dict(tasks)
+    }
     threads, executor = max(1, sum(client.nthreads().values())), client.get_executor(pure=False)
     try:
         batches = _batches(experiments, tasks, threads)
@@ -129,7 +138,7 @@ def run_on_cluster(experiments: Sequence[Experiment], tasks: Sequence[Task], cli
 def connected(client: Any) -> Iterator[Any]:
     """Yield a Dask client as it is, or one that is connected to a scheduler's address."""
     if not isinstance(client, str):
-        if not (client is None or hasattr(client, "get_executor")):
+        if not hasattr(client, "get_executor"):
             raise InputError(f"client is a Dask Client or an address, not {client!r}.")
         yield client
         return
@@ -150,17 +159,18 @@ def connected(client: Any) -> Iterator[Any]:
 
 
 def _batches(
-    experiments: Sequence[Experiment], tasks: Sequence[Task], workers: int
+    experiments: Experiments, tasks: Sequence[Task], workers: int
 ) -> Iterator[Sequence[Task]]:
     """Group tasks of one sample size: enough to repay a message, few enough to lose little."""
-    size = min(FITS_PER_BATCH / len(experiments[0].job.truths), len(tasks) / workers)
+    job = experiments[tasks[0][0]].job
+    size = min(FITS_PER_BATCH / (len(job.truths) * len(job.looks)), len(tasks) / workers)
     for _, stage in groupby(tasks, key=lambda task: task[0]):
         yield from batched(stage, math.ceil(size))
 
 
 def _spread(
     submit: Callable[..., Future],
-    jobs: Sequence[Any],
+    jobs: Mapping[int, Any],
     batches: Iterator[Sequence[Task]],
     *,
     ahead: int,

@@ -8,8 +8,14 @@ from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import house_style, new_axes, ticks, to_panel
 from mle_vs_bayes.render.page.document import Figure, Panel
 from mle_vs_bayes.render.page.phrases import sentences
-from mle_vs_bayes.render.study.figures.marks import INTERVAL_MARKS, draw_curve, set_sweep_axis
-from mle_vs_bayes.render.study.view import FALSE_ALARM, View, error_bars, share
+from mle_vs_bayes.render.study.figures.marks import (
+    INTERVAL_MARKS,
+    draw_curve,
+    set_sweep_axis,
+    shares_panel,
+)
+from mle_vs_bayes.render.study.view import FALSE_ALARM, View
+from mle_vs_bayes.results.power_curves import error_bars
 
 MOST_PANELS = 6
 BINS = 10
@@ -32,7 +38,9 @@ def coverage_figure(view: View) -> Figure:
     caption = sentences(
         "Coverage: the share of replicates in which the interval held the truth.",
         _BARS,
-        "All points of the sweep use the same random numbers." if view.design.axis else "",
+        "All points of the sweep use the same random numbers."
+        if view.design.axis and not view.design.power
+        else "",
         selection if len(shown) < len(view.design.parameters) else "",
     )
     return Figure("coverage", panels, [*INTERVAL_MARKS.values(), level], caption)
@@ -51,24 +59,10 @@ def _scale(view: View, floors: pd.Series) -> tuple[float, float, dict[float, str
 
 
 def _by_method(view: View, parameter: str, stem: str) -> list[Panel]:
-    ax = new_axes(parameter, "Coverage", height=1.6, left=0.7, right=0.6)
-    lower, upper, marks = _scale(view, view.present["floor"])
-    ax.axvline(view.design.settings.ci_prob, **_stated_level(view).stroke())
-    said = []
-    for row, (method, mark) in enumerate(INTERVAL_MARKS.items()):
-        cell = view.of(method, parameter).iloc[0]
-        text = "none" if cell["absent"] else share(cell["coverage"])
-        if not cell["absent"]:
-            ax.plot([cell["floor"], cell["ceiling"]], [row, row], color=mark.colour, linewidth=1.6)
-            ax.plot([cell["coverage"]], [row], **mark.point())
-        ax.text(1.22, row, text, transform=ax.get_yaxis_transform(), ha="right", va="center")
-        said.append(f"{mark.label} {text}")
-    ax.set_yticks(range(3), [mark.label for mark in INTERVAL_MARKS.values()], color=theme.INK)
-    ax.set_xticks(list(marks), list(marks.values()))
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
-    ax.set(xlim=(lower, upper), ylim=(2.6, -0.6))
-    return [to_panel(ax, stem, f"Coverage for {parameter}: {', '.join(said)}.")]
+    cells = view.present[view.present["parameter"] == parameter].set_index("method")
+    axis = "Coverage", *_scale(view, view.present["floor"])
+    level = view.design.settings.ci_prob, _stated_level(view)
+    return [shares_panel(parameter, cells.assign(share=cells["coverage"]), axis, level, stem)]
 
 
 def _along_sweep(view: View, parameter: str, stem: str) -> list[Panel]:

@@ -5,8 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import label, padded, set_x
+from mle_vs_bayes.render.page.canvas import label, new_axes, padded, set_x, to_panel
+from mle_vs_bayes.render.page.document import Panel
 from mle_vs_bayes.render.page.theme import Mark
+from mle_vs_bayes.render.study.view import share
 from mle_vs_bayes.results.study import StudyDesign
 
 type Bars = tuple[pd.Series, pd.Series]
@@ -35,6 +37,35 @@ def draw_curve(ax: Axes, x: pd.Series, y: pd.Series, mark: Mark, bars: Bars | No
         ax.fill_between(x, *bars, facecolor=mark.colour, alpha=0.18, linewidth=0)
 
 
+def shares_panel(
+    title: str,
+    shares: pd.DataFrame,
+    axis: tuple[str, float, float, dict[float, str]],
+    level: tuple[float, Mark],
+    stem: str,
+) -> Panel:
+    """Draw each method's `share` between its `floor` and `ceiling`, beside a line at some level."""
+    name, lower, upper, marks = axis
+    ax = new_axes(title, name, height=1.6, left=0.7, right=0.6)
+    ax.axvline(level[0], **level[1].stroke())
+    said = []
+    for row, (method, mark) in enumerate(INTERVAL_MARKS.items()):
+        text = "none"
+        if method in shares.index:
+            cell = shares.loc[method]
+            ax.plot([cell["floor"], cell["ceiling"]], [row, row], color=mark.colour, linewidth=1.6)
+            ax.plot([cell["share"]], [row], **mark.point())
+            text = share(cell["share"])
+        ax.text(1.22, row, text, transform=ax.get_yaxis_transform(), ha="right", va="center")
+        said.append(f"{mark.label} {text}")
+    ax.set_yticks(range(3), [mark.label for mark in INTERVAL_MARKS.values()], color=theme.INK)
+    ax.set_xticks(list(marks), list(marks.values()))
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.set(xlim=(lower, upper), ylim=(2.6, -0.6))
+    return to_panel(ax, stem, f"{name} for {title}: {', '.join(said)}.")
+
+
 def set_sweep_axis(ax: Axes, design: StudyDesign) -> None:
     """Lay out the true values evenly, or the sample sizes on a log scale."""
     first, last = design.points[0], design.points[-1]
@@ -51,4 +82,4 @@ def set_sweep_axis(ax: Axes, design: StudyDesign) -> None:
     ax.minorticks_off()
     ax.set_xticks(marked, [f"{size:,}" for size in marked])
     ax.set_xlim(*np.exp(padded(np.log([first, last]), 0.06)))
-    ax.set_xlabel(f"Sample size n ({design.unit})")
+    ax.set_xlabel(f"Sample size n ({design.counted.noun})")
