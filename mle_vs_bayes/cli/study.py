@@ -170,7 +170,7 @@ def _write_study(request: Request, out: Path, settings: dict[str, Any]) -> None:
     with stages(title=request.name, at_once=True) as stage:
         stage("Writing the report")
         result.save(out)
-    show(View(result.design, result.replicates, result.looks), Console())
+    show(View.of_study(result.design, result.replicates, result.looks), Console())
     click.echo(f"\nReport: {out / 'report.html'}\n")
 
 

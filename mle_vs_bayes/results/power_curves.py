@@ -63,6 +63,10 @@ class ProbitLine:
     def rises(self) -> bool:
         return bool(self.coefficients[0] > 0)
 
+    def power(self, n: np.ndarray) -> np.ndarray:
+        """Return its power at some sizes."""
+        return ndtr(np.polyval(self.coefficients, np.log(n) if self.logarithmic else np.sqrt(n)))
+
     def sizes(self, power: float) -> tuple[float, float, float]:
         """Return the size at which it reaches a power, and Fieller's 95% interval for that."""
         line, z = self.coefficients - [0, ndtri(power)], ndtri(0.975)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mle_vs_bayes.results import Floats
-from mle_vs_bayes.results.comparison import Description
+from mle_vs_bayes.results.comparison import Curve, Description
 from mle_vs_bayes.results.settings import Settings
 
 METHODS = ("wald", "profile", "credible")
@@ -71,6 +71,8 @@ class SizeNeeded:
         How many of `n` are at each level of the factor that the parameter compares.
     extrapolated
         A rough size where that is ``too large``.
+    curve
+        The power that was fitted to the sizes around `n`.
     """
 
     parameter: str
@@ -81,6 +83,7 @@ class SizeNeeded:
     status: str = "ok"
     arms: Mapping[str, int] = field(default_factory=dict)
     extrapolated: float = float("nan")
+    curve: Curve = field(default_factory=Curve)
 
 
 @dataclass(frozen=True)

@@ -93,11 +93,11 @@ def at_the_null(design: StudyDesign, table: pd.DataFrame) -> pd.Series:
 
 def sizes_table(design: StudyDesign) -> pd.DataFrame:
     """Return what a search found, indexed by parameter and method."""
-    table = pd.DataFrame(map(vars, design.needed)).drop(columns=["arms", "extrapolated"])
+    table = pd.DataFrame(map(vars, design.needed)).loc[:, :"status"]
     return _in_row_order(table, ["parameter", "method"])
 
 
-def summary_table(table: pd.DataFrame, axis: str) -> pd.DataFrame:
+def summary_table(table: pd.DataFrame) -> pd.DataFrame:
     """Count and average over the replicates. Whatever an average leaves out has a count.
 
     The likelihood attempts nothing for a group effect, so there it neither covers nor misses.
@@ -114,7 +114,7 @@ def summary_table(table: pd.DataFrame, axis: str) -> pd.DataFrame:
         "not_ok": attempted & (table["status"] != "ok"),
     }
     width, error = width.where(np.isfinite(width)), error.where(np.isfinite(error))
-    keys = ["parameter", "method", *filter(None, [axis])]
+    keys = ["parameter", "method", *table.columns.intersection(["n", "swept"])]
     hit = table["covered"].astype(float).where(attempted)
     parts = table.assign(hit=hit, width=width, error=error, squared=error**2, **faults)
     groups = parts.groupby(keys, sort=False)

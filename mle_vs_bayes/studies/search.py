@@ -12,6 +12,7 @@ from math import ceil, inf, isfinite, log, sqrt
 import numpy as np
 import pandas as pd
 
+from mle_vs_bayes.results.comparison import Curve
 from mle_vs_bayes.results.power_curves import ProbitLine, ceiling, error_bars, extrapolated_size
 from mle_vs_bayes.results.study import METHODS, SizeNeeded, StudyDesign
 from mle_vs_bayes.results.study_tables import at_the_null
@@ -87,13 +88,17 @@ class Seeker:
         if too_few == largest >= 3 * by_width and lacking > 1 - self._power:
             return replace(never, n_lb=np.nan, status="no interval")
 
-        n, lower, upper = by_width, 0.0, inf
+        n, lower, upper, curve = by_width, 0.0, inf, Curve()
         first, last = self._window(guess)
         near = tally[(first <= tally.index) & (tally.index <= last)]
         if len(near) > 1 and near["size"].sum() >= self.design.replicates / 4:
             line = ProbitLine.of(near, logarithmic=self._is_assurance)
             n, lower, upper = line.sizes(self._power) if line.rises else (guess, lower, upper)
-            n = float(np.clip(n, first / NEAR, last * NEAR))
+            n, sizes = (
+                float(np.clip(n, first / NEAR, last * NEAR)),
+                np.geomspace(first / 3, last, 20),
+            )
+            curve = Curve(tuple(sizes.tolist()), tuple(line.power(sizes).tolist()))
         elif np.isnan(n):
             n = guess
         if not too_few < n <= enough:
@@ -103,7 +108,9 @@ class Seeker:
             return replace(never, n_lb=span.most, status="too large", extrapolated=rough)
         lower, upper = max(min(lower, n), too_few), min(max(upper, n), enough)
         status = "smallest" if n <= span.least else "ok"
-        return SizeNeeded(self.row, self.method, min(n, span.most), lower, upper, status)
+        return SizeNeeded(
+            self.row, self.method, min(n, span.most), lower, upper, status, curve=curve
+        )
 
     def wanted(self, needed: SizeNeeded, counts: Mapping[int, int]) -> Counter[int]:
         """Return the replicates to add to those that are planned."""

@@ -53,7 +53,7 @@ class Study:
         A null adds `power`, the share of replicates whose interval excludes it, and `power_mcse`.
         With looks, everything is as at the stop, and `mean_n` is the average size there.
         """
-        return summary_table(self.replicates, self.design.axis)
+        return summary_table(self.replicates)
 
     def sizes_needed(self) -> pd.DataFrame:
         """Return the size `n` that gives the `power` asked for, indexed by parameter and method.
@@ -77,7 +77,7 @@ class Study:
 
     @property
     def _view(self) -> View:
-        return View(self.design, self.replicates, self.looks)
+        return View.of_study(self.design, self.replicates, self.looks)
 
     def __repr__(self) -> str:
         table = self.sizes_needed() if self.design.power else self.summary().iloc[:, :6]

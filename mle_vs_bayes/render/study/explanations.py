@@ -25,7 +25,9 @@ def lede(view: View) -> str:
     if design.drawn and not design.from_prior:
         truths.append(f"{names(design.drawn)} drawn anew for each")
     sweep, sets = "", view.total if design.power else design.replicates
-    if design.axis:
+    if design.size and not design.swept and len(design.points) < 2:
+        sweep = f" of {view.amount(design.size)}"
+    elif design.axis:
         kind = "true value" if design.swept else "sample size"
         ends = dict.fromkeys(view.place(design.points[i]) for i in (0, -1))
         each = "" if design.power else " each of"
@@ -47,9 +49,8 @@ def priors(view: View) -> str:
     if rest := each[MOST_PRIORS_NAMED:]:
         each[MOST_PRIORS_NAMED:] = [f"{len(rest):,} more in the report's last table"]
     # A function that builds the model may choose other priors for each sample size.
-    opening = (
-        f"At {view.place(design.points[0])} the" if design.counted.noun == "observations" else "The"
-    )
+    varies = design.counted.noun == "observations" and design.axis
+    opening = f"At {view.place(design.points[0])} the" if varies else "The"
     subject = "prior is" if len(each) == 1 else "priors are"
     return f"{opening} {subject} {series(each)}." if each else ""
 

@@ -151,20 +151,24 @@ def _definition(view: View, tested: Tested) -> str:
 
 def _directions(view: View, tested: Tested) -> str:
     """Say how many exclusions are on the side that nobody hoped for, if they are not rare."""
-    rows = tested.at(tested.typical_point).query("method == 'profile'")
-    truths = np.sign(rows["truth"] - tested.null)
-    side = 1 if truths.mean() >= 0 else -1
-    wrong = (rows["excludes"] & (side * (rows["estimate"] - tested.null) < 0)).mean()
-    if wrong < 0.01 or tested.share_at_null == 1:
+    if tested.share_at_null == 1 or not all(isfinite(one.n) for one in tested.needed.values()):
+        return ""
+    truths = np.sign(tested.at(tested.typical_point)["truth"] - tested.null)
+    side, wrong = 1 if truths.mean() >= 0 else -1, {}
+    for method in SCHOOLS:
+        rows = tested.at(tested.point_of(method)).query("method == @method")
+        wrong[method] = (rows["excludes"] & (side * (rows["estimate"] - tested.null) < 0)).mean()
+    method = max(wrong, key=wrong.__getitem__)
+    if wrong[method] < 0.01:
         return ""
     hoped, other = ("above", "below")[::side]
     found = (
-        f"{view.at(tested.typical_point)}{share(wrong)} of all confidence intervals lay wholly "
-        f"{other} {exact(tested.null)}, and count too."
+        f"{view.at(tested.point_of(method))}the {SCHOOLS[method]} interval lay wholly {other} "
+        f"{exact(tested.null)} in {share(wrong[method])} of replicates, and those count too."
     )
     limit = (
-        f"If only a result {hoped} it is a success, no size takes assurance past about "
-        f"{(truths == side).mean():.0%}, the prior's share on that side."
+        f"If only a result {hoped} it is a success, a larger sample cannot take assurance past "
+        f"about {(truths == side).mean():.0%}, the prior's share on that side."
     )
     return sentences(capitalised(found), limit if tested.drawn else "")
 
@@ -174,13 +178,15 @@ def _false_alarms(view: View, tested: Tested) -> str:
     design, point = view.design, tested.typical_point
     if tested.null_points:
         point = tested.null_points[len(tested.null_points) // 2]
+    rate = "false-alarm rate" if tested.null_points else tested.measure
     stopped, single = (
         [share(one.at(point).query("method == @m")["excludes"].mean()) for m in SCHOOLS]
         for one in (tested, view.at_the_end.tested[0])
     )
     compared = capitalised(
-        f"{view.at(point)}a single look at the end gives {single[0]} and {single[1]}, where "
-        f"stopping at the first exclusion gives {stopped[0]} and {stopped[1]}."
+        f"{view.at(point)}stopping at the first exclusion takes the confidence interval's "
+        f"{rate} from {single[0]}, with one look at the end, to {stopped[0]}; and the credible "
+        f"interval's from {single[1]} to {stopped[1]}."
     )
     posterior = (
         "Under a vague prior a credible interval's false alarms rise just as much: the posterior "
@@ -215,16 +221,14 @@ def _at_the_stop(view: View, tested: Tested) -> str:
     used = stopped["profile"]["n_used"].mean()
     size = f"{view.at(point)}the confidence interval stopped after {view.amount(used)} on average."
     confidence, credible = (share(rows["covered"].mean()) for rows in stopped.values())
-    held = (
-        f"At the stop it held the truth in {confidence}, and the credible interval in {credible}."
-    )
+    held = f"It then held the truth in {confidence}, and the credible interval in {credible}."
     promise = (
         f"When the whole truth is drawn from the prior, as {{}}, a credible interval holds it "
         f"{view.level} of the time however you stop. A confidence interval has no such promise "
         "unless it allows for the looks."
     ).format("here" if view.design.from_prior else "with --truth prior")
     bias = "" if tested.drawn else _bias(stopped, single["profile"], tested.null)
-    return sentences(capitalised(size), bias, held, promise)
+    return sentences(capitalised(size), held, promise, bias)
 
 
 def _bias(stopped: dict[str, pd.DataFrame], single: pd.DataFrame, null: float) -> str:
@@ -242,7 +246,7 @@ def _bias(stopped: dict[str, pd.DataFrame], single: pd.DataFrame, null: float) -
         f"averaged {number(final.mean())}.",
         "A run stops when chance favours the effect, which exaggerates it."
         if sure
-        else f"Its typical error was {errors[0]}, against {errors[1]}.",
+        else f"Stopping made its typical error {errors[0]}, against {errors[1]}.",
     )
 
 
@@ -250,15 +254,16 @@ def _own_estimate(view: View, tested: Tested) -> str:
     design = view.design
     if design.estimated:
         return (
-            f"The true {names(design.estimated)} is your own estimate, which flatters power: we "
-            "follow up the results that came out large, partly by luck, and its uncertainty is "
-            "ignored. Give --truth the smallest effect that would matter, or draw it from a prior."
+            f"The true {names(design.estimated)} is your own estimate, which flatters power: "
+            "the results that get followed up are those that came out large, partly by luck, and "
+            "one value ignores how unsure it is. Give --truth the smallest effect that would "
+            "matter, or draw it from a prior."
         )
     if not design.from_mle or tested.share_at_null == 1:
         return ""
     return (
-        f"The true {names(design.from_mle)} came from your data, and "
-        f"{'is' if len(design.from_mle) == 1 else 'are'} taken as known."
+        f"Your data gave the true {names(design.from_mle)}, and the answer does not allow for "
+        "error in that."
     )
 
 

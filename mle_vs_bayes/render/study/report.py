@@ -21,7 +21,7 @@ from mle_vs_bayes.results.study_tables import sizes_table, summary_table
 def save(view: View, out: Path) -> None:
     """Write the report and its tables to a folder, replacing an earlier study's."""
     check_writable(out, STUDY_FILES, kind="study")
-    summary = summary_table(view.replicates, view.design.axis)
+    summary = summary_table(view.replicates)
     files = report_files(document(view), summary, tables.leading_table(view))
     files["replicates.csv"] = to_csv(view.replicates)
     if view.design.power:

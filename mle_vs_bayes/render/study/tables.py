@@ -74,8 +74,10 @@ def power_table(view: View) -> Table:
         *point,
         *[Column("Replicates")] * bool(design.power),
     ]
-    groups = [measure, "Mean size at the stop"][: 1 + (design.looks > 1)]
-    columns += [Column(capitalised(INTERVALS[m]), group=g) for g in groups for m in METHODS]
+    labels = [capitalised(INTERVALS[method]) for method in METHODS]
+    columns += [Column(label, group=measure) for label in labels]
+    if design.looks > 1:
+        columns += [Column(f"{label} n", group="Mean size at the stop") for label in labels]
     rows = []
     for row, position in product(design.null, positions):
         cells = [view.of(method, row).iloc[position] for method in METHODS]

@@ -65,10 +65,14 @@ class Tested:
 
     @cached_property
     def typical_point(self) -> float:
-        """The point that sentences are about: nearest a search's answer, or else in the middle."""
+        """The point that sentences are about."""
+        return self.point_of("profile")
+
+    def point_of(self, method: str) -> float:
+        """Return the size nearest to a search's answer for a method, or else a middle point."""
         points = [p for p in self.design.points if p not in self.null_points] or self.design.points
         if self.design.power:
-            counts, n = self.rows["n"].value_counts(), min(self.needed["profile"].n, points[-1])
+            counts, n = self.rows["n"].value_counts(), min(self.needed[method].n, points[-1])
             return min(counts.index[counts > counts.max() / 4], key=lambda p: abs(np.log(p / n)))
         return points[len(points) // 2] if points else np.nan
 
@@ -86,6 +90,15 @@ class View:
     design: StudyDesign
     replicates: pd.DataFrame
     looks: pd.DataFrame | None = None
+
+    @classmethod
+    def of_study(
+        cls, design: StudyDesign, replicates: pd.DataFrame, looks: pd.DataFrame | None
+    ) -> "View":
+        """Return the view of a study. One at a single size is told of as no sweep."""
+        if design.axis == "n" and len(design.points) == 1 and not design.power:
+            design = replace(design, points=(), size=int(design.points[0]))
+        return cls(design, replicates, looks)
 
     @cached_property
     def tested(self) -> list[Tested]:
@@ -130,7 +143,7 @@ class View:
         nothing of its method, so a shortfall that such fits could explain is `undecided`.
         """
         axis, level = self.design.axis, self.design.settings.ci_prob
-        cells = summary_table(self.replicates, axis).reset_index()
+        cells = summary_table(self.replicates).reset_index()
         hits = (cells["coverage"] * cells["replicates"]).round()
         risk = FALSE_ALARM / len(cells)
         cells["floor"], cells["ceiling"] = error_bars(hits, cells["replicates"], risk)

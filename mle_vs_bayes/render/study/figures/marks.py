@@ -26,10 +26,19 @@ INTERVAL_MARKS = {
 TRUTH = Mark("Truth", theme.INK, width=0.8)
 
 
-def draw_curve(ax: Axes, x: pd.Series, y: pd.Series, mark: Mark, bars: Bars | None = None) -> None:
+def draw_curve(
+    ax: Axes,
+    x: pd.Series,
+    y: pd.Series,
+    mark: Mark,
+    bars: Bars | None = None,
+    *,
+    joined: bool = True,
+) -> None:
     """Draw a curve, with its Monte Carlo error as bars or, for many points, as a band."""
-    ax.plot(x, y, **mark.stroke())
-    if len(x) <= MOST_MARKED:
+    if joined:
+        ax.plot(x, y, **mark.stroke())
+    if len(x) <= MOST_MARKED or not joined:
         ax.plot(x, y, **mark.point(markersize=6 if mark.marker == "o" else 3.4))
         if bars:
             ax.vlines(x, *bars, colors=mark.colour, linewidths=0.8)
@@ -67,11 +76,15 @@ def shares_panel(
 
 
 def set_sweep_axis(ax: Axes, design: StudyDesign) -> None:
-    """Lay out the true values evenly, or the sample sizes on a log scale."""
+    """Lay out the true values evenly, and a search's sizes; and other sizes on a log scale."""
     first, last = design.points[0], design.points[-1]
     if design.swept:
         set_x(ax, *padded([first, last]))
         ax.set_xlabel(f"True {label(design.swept, 30)}")
+        return
+    ax.set_xlabel(f"Sample size n ({design.counted.noun})")
+    if design.power:
+        set_x(ax, 0, 1.08 * last, whole=True)
         return
     # A size gets a tick only if there is room for its label after the one before.
     room = np.log(last / first) * (len(f"{last:,}") + 1.5) / 38
@@ -82,4 +95,3 @@ def set_sweep_axis(ax: Axes, design: StudyDesign) -> None:
     ax.minorticks_off()
     ax.set_xticks(marked, [f"{size:,}" for size in marked])
     ax.set_xlim(*np.exp(padded(np.log([first, last]), 0.06)))
-    ax.set_xlabel(f"Sample size n ({design.counted.noun})")

@@ -44,7 +44,9 @@ def power_figure(view: View) -> Figure:
     caption = sentences(
         f"The share of replicates whose {view.level} interval excluded the null, each with a 95% "
         "bar for its Monte Carlo error.",
-        "Upright lines mark the sizes needed." if design.power else "",
+        "The curves are fitted near each size needed, which an upright line marks."
+        if design.power
+        else "",
         capitalised(
             f"{view.at(shown[0].typical_point)}the share that had stopped grows with each look."
         )
@@ -66,7 +68,15 @@ def _scale(highest: float) -> tuple[float, float, dict[float, str]]:
     return -0.03 * top, 1.03 * top, marks
 
 
-def _curves(view: View, tested: Tested, shares: pd.DataFrame, aim: theme.Mark, label: str) -> Axes:
+def _curves(
+    view: View,
+    tested: Tested,
+    shares: pd.DataFrame,
+    aim: theme.Mark,
+    label: str,
+    *,
+    joined: bool = True,
+) -> Axes:
     ax, level = (
         new_axes(tested.row, left=0.62),
         view.design.power or 1 - view.design.settings.ci_prob,
@@ -74,7 +84,8 @@ def _curves(view: View, tested: Tested, shares: pd.DataFrame, aim: theme.Mark, l
     ax.axhline(level, **aim.stroke())
     for method, mark in INTERVAL_MARKS.items():
         own = shares.loc[method]
-        draw_curve(ax, own.index.to_series(), own["share"], mark, (own["floor"], own["ceiling"]))
+        bars = own["floor"], own["ceiling"]
+        draw_curve(ax, own.index.to_series(), own["share"], mark, bars, joined=joined)
     lower, upper, marks = _scale(max(shares["ceiling"].max(), level))
     ax.set_yticks(list(marks), list(marks.values()))
     ax.set(ylim=(lower, upper), ylabel=label)
@@ -84,8 +95,9 @@ def _curves(view: View, tested: Tested, shares: pd.DataFrame, aim: theme.Mark, l
 def _along_sweep(view: View, tested: Tested, aim: theme.Mark, stem: str) -> Panel:
     design, label = view.design, capitalised(tested.measure.removeprefix("the "))
     shares = _shares(tested.rows.groupby(["method", design.axis])["excludes"])
-    ax = _curves(view, tested, shares, aim, label)
+    ax = _curves(view, tested, shares, aim, label, joined=not design.power)
     for method, needed in tested.needed.items():
+        ax.plot(needed.curve.x, needed.curve.y, **INTERVAL_MARKS[method].stroke())
         if np.isfinite(needed.n):
             ax.vlines(needed.n, -1, design.power or 0, INTERVAL_MARKS[method].colour, lw=0.8)
     set_sweep_axis(ax, design)
