@@ -14,7 +14,7 @@ QUICK += $(patsubst %,tests/render/test_%.py,figures hierarchy misfit numbers st
 QUICK += $(patsubst %,tests/studies/test_%.py,checkpoint command)
 QUICK += $(patsubst %,tests/lessons/test_%.py,exercises prose)
 
-.PHONY: report test test-quick lint gallery lessons benchmark constraints
+.PHONY: report test test-quick lint docs gallery lessons benchmark constraints
 
 report: $(INSTALLED)
 	$(BIN)/mle-vs-bayes report
@@ -35,6 +35,11 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: $(INSTALLED)
+	$(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --group docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/manual
+	@echo "Start here: build/manual/index.html"
+
 gallery: $(INSTALLED)
 	$(BIN)/python reports/build_gallery.py
 
@@ -45,8 +50,8 @@ benchmark: $(INSTALLED)
 
 # Pins the newest versions that work together.
 constraints: $(UV)
-	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --group benchmarks --universal \
-		--python-version 3.12 --upgrade --no-header --no-annotate --output-file constraints.txt
+	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --group benchmarks --group docs \
+		--universal --python-version 3.12 --upgrade --no-header --no-annotate --output-file constraints.txt
 
 $(UV):
 	python3 -m venv .tools

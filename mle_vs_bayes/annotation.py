@@ -298,7 +298,21 @@ class Annotation:
 
 
 def annotate(model: pm.Model, **fields: Any) -> pm.Model:
-    """Attach fields of `Annotation` to a model, keeping those already there, and return it."""
+    """Attach fields of `Annotation` to a model, keeping those already there, and return it.
+
+    Notes
+    -----
+    These fields shape the verdict. A regression's coefficients need none of them.
+
+    `focus="ld50", meanings={"ld50": "the lethal dose"}`
+        “The lethal dose is 4.2 (…)”.
+    `meanings={"d": Meaning(predictor="arm", level="drug", reference="placebo")}`
+        “On average, pain is 1.3 lower where arm is drug than where it is placebo (…)”, given
+        `response="pain"`. With `ratio="hazard ratio"`, “The hazard is 0.62 times as high where …”.
+        Odds, rate, risk and time ratios are known too, and any other is taken for a ratio of means.
+    `counts={"event": 59}`
+        “Fitted to 189 rows (59 events)”.
+    """
     if isinstance(fields.get("design"), Mapping):
         fields["design"] = Design(matrices=fields["design"])
     setattr(model, _ATTRIBUTE, replace(annotation_of(model), **fields))

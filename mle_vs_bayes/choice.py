@@ -36,7 +36,36 @@ class Choice:
     findings: ChoiceFindings
 
     def summary(self) -> pd.DataFrame:
-        """Return every criterion, one row for each model."""
+        """Return every criterion, one row for each model.
+
+        Notes
+        -----
+        `n_parameters`
+            What the likelihood can tell apart, as R counts: `sigma` counts, collinear terms count
+            once, and group effects not at all.
+        `log_likelihood`, `aic`, `bic`
+            At the MLE, with group effects integrated out. BIC's n is the number of observations,
+            the same for every model: a count out of many trials is one, and so is a row of a
+            multivariate variable. A row with a whole weight from Bambi's `weighted` counts that
+            many times, in LOO too.
+        `p_value`
+            Against the model before, if the two are nested: the F test with normal noise, or with
+            the cutoff for few groups, and otherwise the likelihood ratio. One more group SD, or a
+            negative binomial against a Poisson, gets the mixture of chi-squares.
+        `elpd_loo`, `elpd_loo_se`
+            ArviZ's leave-one-out cross-validation. With group effects it predicts a new row of a
+            known group. There is none for a likelihood Potential, or for a series with one joint
+            density, such as `pm.AR`.
+        `log_evidence`, `log_evidence_mcse`
+            The likelihood averaged over the priors. Differences are log Bayes factors. If any model
+            keeps a wide default prior, only differences are defined, and the first model that has a
+            value is set to 0. A prior of your own must be known to integrate to 1: a flat one, a
+            `CustomDist`, a Potential, an ordering and PyMC's `CAR` and `ICAR` are not.
+
+        A model has no AIC, BIC or p-value if its integral over the group effects could not be
+        checked, or if its likelihood includes a `CAR` or `ICAR` density, from which PyMC leaves out
+        a constant.
+        """
         return self.findings.summary()
 
     def diagnostics(self) -> pd.DataFrame:
@@ -44,7 +73,16 @@ class Choice:
         return self.findings.diagnostics()
 
     def verdict(self) -> list[str]:
-        """Return the answer in plain sentences."""
+        """Return the answer in plain sentences.
+
+        Notes
+        -----
+        A clear margin is more than twice its standard error, and at least 2 in AIC or BIC, 4 in
+        LOO, or a Bayes factor of 3. AIC's standard error comes from the differences, observation by
+        observation, in the log-likelihoods at the MLEs. There is none with group effects, and BIC
+        has none. A model with a high Pareto k never has a clear margin in LOO. Where the criteria
+        disagree, each is quoted against a model that another prefers.
+        """
         return [plain(paragraph) for paragraph in verdict_block(self.findings).paragraphs]
 
     def save(self, out: str | Path) -> None:
@@ -97,6 +135,45 @@ def choose(
     ------
     InputError
         Before any sampling, if the models are not of the same observations.
+
+    Notes
+    -----
+    Models with different rows, different values or another order are refused, as is a count against
+    a density, or a censored or hurdle model against one with no such point masses, even where the
+    censoring is written by hand in a `CustomDist`. A likelihood Potential is taken on trust, and
+    needs one element for each observation. The command line fits the rows that all its formulas can
+    use, and says so. A formula such as `log(y) ~ x` is compared with `y ~ x` on the scale of `y`,
+    with the Jacobian.
+
+    Regressions that declare their design, built in, Bambi's or your own, know whether they are
+    nested. For other models say so, with `nested=True` or `--nested`. Each parameter that only the
+    larger has is then tried at 0, at 1 and at the ends of its range. If that gives the smaller
+    model, an end gets the mixture of chi-squares, and there is no p-value if another parameter
+    drops out there. Two models with equally many parameters get no p-value.
+
+    Under default priors, what two models share has the same prior in both. Their Bayes factor
+    depends on what they differ in:
+
+    Nothing but how they are written
+        1, unless that changes what a prior of yours says, as centring a column does to the
+        intercept's. Among three or more models, the verdict lets the first stand for both.
+    Terms of the formula
+        Under the prior for testing, so that one more coefficient gets what `null=` gives it. If
+        neither is nested in the other, each is tested against the terms that they share, whatever
+        those terms' priors.
+    A correlation of group effects
+        The ratio of their evidences, under its uniform default.
+    Parameters whose priors you gave, or the family alone, as `linear` and `robust` do
+        The ratio of their evidences, with the shared default coefficients flat.
+    A group SD, `alpha`, a curve, the link or the response's scale, or one is written by hand
+        None, until you give the priors that the `note` names.
+
+    Three or more models are joined by the Bayes factors between the pairs that differ least, and
+    among those the pairs with the best BIC. Any other pair's is the product along the way, which
+    can differ from what those two would get alone: each step has a Cauchy of its own. The order of
+    the models does not matter. If they cannot all be joined, the evidence covers the set with the
+    best BIC, and has no say in the headline if it leaves out a model that another criterion
+    prefers.
     """
     if not (isinstance(models, Mapping) and 2 <= len(models) <= defaults.MOST_MODELS):
         raise InputError(

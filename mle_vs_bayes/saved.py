@@ -26,6 +26,19 @@ def load(folder: str | Path, *, model: AnyModel | None = None) -> Any:
     ------
     InputError
         If there is no saved result, or the draws are not from `model`.
+
+    Notes
+    -----
+    A folder can name only a built-in model, and its formula may hold only arithmetic and the listed
+    functions, though that arithmetic can take any time or memory. A result in format 1 or 2 needs
+    `model` even if that is built in.
+
+    Every release opens the formats before it; a file in a newer one is refused with a message. A
+    result in format 1 has no `end_shift` and no checks on the model. It keeps every number, but
+    only the readings that those can support: `data dominate` becomes `unknown`, as does any other
+    reading of an ordinary MLE that the prior moved by under 0.3 standard errors. The verdict says
+    why. A hierarchy in format 2 keeps the intervals and p-values of an earlier rule and has no
+    checks, and its verdict says so.
     """
     findings, idata = storage.read(Path(folder))
     if isinstance(findings, ChoiceFindings):

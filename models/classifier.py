@@ -4,6 +4,11 @@ Each class has a share of the population, and within a class the features are in
 normal. Bayes' rule turns these into the probability of each class for a new row. Plugging in the
 MLE treats the shares, means and standard deviations as known. The posterior predictive averages
 over their uncertainty, which matters most when a class has few rows.
+
+Notes
+-----
+The class shares are estimated from the rows, so the rows should be a fair sample of what will be
+classified. `--predict` gives the probability of each class for new rows.
 """
 
 import numpy as np

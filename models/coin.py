@@ -2,6 +2,12 @@
 
 Every flip lands heads with the same probability p, whatever the other flips did. Any outcome with
 two possibilities can stand for the coin. The default prior gives every value of p the same density.
+
+Notes
+-----
+A column holds one of two outcomes in each row. Without `--event`, the event is the usual one of a
+familiar pair (1, true, yes, heads, success), or the one that the other denies (checked, beside
+unchecked or not checked), and otherwise the later of the two in sorted order. The report names it.
 """
 
 import pandas as pd

@@ -3,6 +3,15 @@
 The response is a curve of the predictors, plus independent normal noise with the same standard
 deviation, sigma, in every row. The parameters that maximise the likelihood are those of nonlinear
 least squares.
+
+Notes
+-----
+Both sides are ordinary arithmetic: `+ - * /`, `**` or `^`, and a formula's functions. The names in
+`start` are the parameters and all others are columns. A parameter cannot be called `sigma`, `X`,
+`y`, `response`, `expected` or `pi`.
+
+Every parameter may take any real value. Where only positive ones make sense, say so with a prior,
+such as `--prior "b=HalfNormal(0.1)"`.
 """
 
 from collections.abc import Mapping
@@ -45,7 +54,7 @@ def build(
     Parameters
     ----------
     formula
-        The response and the curve, as in "rate ~ Vm * conc / (K + conc)". It may use + - * / **,
+        The response and the curve, as in "rate ~ Vm * conc / (K + conc)". It may use + - * / ^,
         exp, log, sqrt, sin, cos, arctan and pi.
     start
         A first guess at each parameter. Every other name in the formula is a column.

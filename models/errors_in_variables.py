@@ -4,6 +4,20 @@ The true values of x and y lie on a line, and each is seen with its own normal e
 values are taken to be normally distributed and are integrated out. The line of greatest likelihood
 is then Deming's. Ordinary least squares ignores the error in x, and so estimates a flatter slope:
 the true one times the share of x's variance that is not error.
+
+Notes
+-----
+The slope depends on `error_ratio`, which must come from outside the data.
+
+`true_x_mean`, `true_x_sd`
+    The normal distribution of the true x values, which are integrated out.
+`x_error_sd`
+    The SD of the error in x.
+`least_squares_slope`
+    What ordinary least squares estimates: the slope times the share of x's variance that is not
+    error.
+
+Predictions lie on the true line, so they take each new x as exact.
 """
 
 import numpy as np

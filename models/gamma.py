@@ -3,6 +3,12 @@
 Each row is a positive amount, such as a cost, whose log mean is a weighted sum of the terms. The
 exponential of a coefficient is a ratio of means. An amount's standard deviation is its mean over
 the root of the shape, so large amounts vary more than small ones, and are skewed to the right.
+
+Notes
+-----
+The ratios are of arithmetic means, where `log(y) ~ x` in `linear` compares geometric ones. The
+coefficients are those of R's `glm` with `Gamma(link = "log")`; `shape` is the MLE, where R takes
+its dispersion from Pearson's residuals. Zeros are refused, with the ways to handle them.
 """
 
 import numpy as np

@@ -3,6 +3,11 @@
 The log-odds of the event are a weighted sum of the terms, and given those the rows are independent.
 A coefficient is the change in log-odds when its term rises by one and the others stay fixed, so its
 exponential is an odds ratio.
+
+Notes
+-----
+The event is chosen as for `coin`. The model allows for no more variation than the binomial
+distribution has.
 """
 
 import numpy as np

@@ -4,6 +4,11 @@ Each study estimates a true effect of its own, with a standard error that is tak
 true effects are normal around mu, with standard deviation tau, which says how much the studies
 really differ. With moderators, a weighted sum of the terms takes the place of mu, and tau says how
 much the studies differ beyond that.
+
+Notes
+-----
+The MLE is that of metafor's `rma` with `method = "ML"`. `effects()` has each study's `true_effect`.
+With moderators, the rows are `Intercept`, the terms and `tau`.
 """
 
 import numpy as np

@@ -3,6 +3,11 @@
 Each row is a count whose log mean is a weighted sum of the terms, and given those the rows are
 independent. The exponential of a coefficient is a ratio of rates. A count's variance is mean +
 mean² / alpha: the smaller alpha is, the more the counts vary beyond what a Poisson model allows.
+
+Notes
+-----
+`alpha` is PyMC's, which is R's `theta`, and the reciprocal of statsmodels' `alpha`. If the counts
+vary no more than Poisson ones, it has no finite MLE, and `poisson` is the simpler model.
 """
 
 import numpy as np

@@ -7,6 +7,16 @@ the odds are proportional.
 
 The threshold that splits the rows most evenly is minus the Intercept. The others follow from the
 gap that each category leaves between its two thresholds.
+
+Notes
+-----
+There may be 3 to 30 categories, and the signs are those of R's `clm`. The order comes from
+`--levels`, from numbers or from an ordered Categorical; other labels are refused. A category that
+no row has is left out.
+
+Predictions, means and contrasts are each category's chance. The report checks that the odds are
+proportional. The thresholds are derived, so their priors and a study's truths go on `Intercept` and
+on each `gap`.
 """
 
 from collections.abc import Sequence

@@ -3,6 +3,18 @@
 In each group, every trial ends in the event with the same probability, whatever the other trials
 did. The second group's chance is set against the first's as a difference, a ratio and an odds
 ratio. The default priors give every value of each chance the same density.
+
+Notes
+-----
+From counts, the groups are `A` and `B`. The event is chosen as for `coin`. A difference of 0 is
+tested by the likelihood ratio, with Fisher's exact p-value beside it, and by the Bayes factor that
+`logistic` gives the log odds ratio. Priors go on the two chances, as in
+`--prior "p[A]=Beta(2, 18)"`.
+
+With no events in the first group the ratios are infinite and have a lower limit; with none in
+either, they can be anything, and the difference still has an interval. Such confidence intervals
+are short: 0 events in 20 gives 0 to 0.09, where the exact one reaches 0.17. The verdict then points
+to the credible interval, which reaches 0.16.
 """
 
 from collections.abc import Sequence

@@ -3,6 +3,11 @@
 The response is a weighted sum of the terms, plus independent Student t noise with scale sigma. Its
 tails are heavier than normal ones, so a few wild values of the response pull the fit far less than
 they pull least squares.
+
+Notes
+-----
+The noise's SD is `sigma` √(`nu` / (`nu` − 2)), if `nu` is above 2. The model is no guard against a
+wild value of a *predictor*, which can still pull the fit or give the likelihood a second peak.
 """
 
 import numpy as np

@@ -4,6 +4,30 @@ Each row is a time until an event, or a time after which the event had not yet h
 The terms stretch or shrink time: the exponential of a coefficient is a ratio of median times. They
 also multiply the hazard, by a ratio that is the same at all times. The hazard rises with time if
 the shape is above 1, and falls if it is below. Being censored must say nothing about a row's risk.
+
+Notes
+-----
+The coefficients are on log time, as in R's `survreg`, whose scale is 1 / `shape`. The exponential
+of one is a time ratio, and its `hazard_ratio` is exp(−`shape` × coefficient). A term has no such
+row if one unit is about 100 of its typical steps or more; rescale it. Predictions and means are
+median times, and with `time ~ 1` the table has the `median`. The figure sets both fits over the
+Kaplan–Meier curve for each value of the focus, or each third of a number.
+
+The event depends on what `--status` holds:
+
+0 and 1, false and true, no and yes
+    The second.
+1 and 2
+    2, as in R.
+Words such as `dead` and `alive`, or `event` and `censored`
+    The first.
+Anything else, or codes in a column with a name such as `censored` or `alive`
+    Asked for: give `--event`. All other values are then censored.
+
+The report says which value was taken as the event, and whether a median lies beyond the follow-up.
+In a study, a row that had the event gets a later censoring time from the censoring times' own
+Kaplan–Meier curve, so simulated data are censored about as much as yours. There are no group terms,
+late entry, or predictors that change over time.
 """
 
 import numpy as np

@@ -3,6 +3,19 @@
 Each group's values are independent and normal, with a mean of its own. The difference is the second
 group's mean less the first's. By default each group has its own standard deviation too, which gives
 Welch's t test. With one for both it is Student's, and with matched pairs the paired t test.
+
+Notes
+-----
+The labels are in sorted order unless `--reference` names the first. A difference of 0 is tested
+unless `--null` asks for something else.
+
+`effect_size` is the difference over the root mean square of the two SDs; with `--equal-sd`, over
+the one `sd`; and with `--pairs`, over the SD of the differences. Incomplete pairs are left out and
+counted.
+
+The report gives each group's n, mean and usual SD. The rows for SDs are MLEs, which divide by n, so
+in a small sample `effect_size` is a little above Cohen's d. To set a prior on the means, use
+`difference` and the first group's `mean`.
 """
 
 import numpy as np

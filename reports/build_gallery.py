@@ -12,8 +12,18 @@ import numpy as np
 import mle_vs_bayes as mvb
 
 GALLERY = Path(__file__).resolve().parent / "gallery"
-README_PICTURE = "sceptic"
+PICTURE = ("trial", "arm[T.streptomycin]")
 REPORTS = {
+    "trial": (
+        "A trial, for a sceptic",
+        "logistic ../../models/proportions.csv --formula 'improved ~ arm' "
+        "--prior 'arm[T.streptomycin]=Normal(0, 0.7)' --title 'Streptomycin for tuberculosis'",
+    ),
+    "mixed": (
+        "A mixed model",
+        "linear ../../docs/data/stools.csv --formula 'effort ~ stool + (1 | person)' "
+        "--title 'The effort of rising from four stools'",
+    ),
     "coin": ("6 heads in 10 flips", "coin --heads 6 --flips 10 --prior 'p=Beta(2, 2)'"),
     "normal": ("1,000 draws from Normal(2, 1.5)", "normal draws.csv --column y"),
     "line": ("A line through four points", "linear points.csv --formula 'y ~ x'"),
@@ -40,8 +50,9 @@ def write_report(name: str, arguments: str) -> str:
         shutil.copytree(Path(out, "figures"), GALLERY / name / "figures")
         shutil.copy(Path(out, "report.md"), GALLERY / name)
         result = mvb.load(out)
-    if name == README_PICTURE:
-        result.plot().savefig(GALLERY / "picture.png", dpi=130, facecolor="white")
+    if name == PICTURE[0]:
+        figure = result.plot(var_names=[PICTURE[1]])
+        figure.savefig(GALLERY / "picture.png", dpi=130, facecolor="white")
     return result.verdict()[0]
 
 

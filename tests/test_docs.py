@@ -32,7 +32,9 @@ GAP = "..."
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?")
 # Where numbers come from draws: a table with such a column, or else these stretches of text.
 DRAWN_TABLE = re.compile(r"(?:  |^)(?:95% credible|LOO|elpd\w*|mean|post_mean|Tipping SD)\b", re.M)
-DRAWN_TEXT = re.compile(r"(credible\s(?:interval\s)?-?\d[^);]*|  posterior  .*)")
+DRAWN_TEXT = re.compile(
+    r"((?:credible|runs from)[a-z\s]*-?\d[^);]*|  posterior  .*|estimate is \d[^)]*)"
+)
 # Of an interval's width. Its ends err by 1 to 2% of that, and by about 5% in a long tail.
 MONTE_CARLO = 0.15
 

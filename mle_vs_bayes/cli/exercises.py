@@ -53,6 +53,19 @@ def exercises(
     """Write a sheet of exercises to print, and a key with worked solutions.
 
     There are two questions on each lesson, and their data change with the seed.
+
+    A lesson's data depend only on the seed and the version's number, so a late student can be added
+    with a larger --versions, up to 500. No two sheets have the same data for a lesson, though a
+    question may come again after about 50. The seed is printed on the key alone.
+
+    sheet.html and key.html hold every version. sheets/ and keys/ hold one to a file, which is safer
+    for printing on both sides. A key is replaced only by one for the same seed and lessons, with at
+    least as many versions.
+
+    The text has the markup of `lessons --help`. In each file the first paragraph is a reminder of
+    formulas, each `## Heading` begins a question, a numbered list gives its parts, and a block
+    `::: solution` is for the key alone. sheet.md has the title and the instructions. Questions can
+    be added or removed.
     """
     from mle_vs_bayes.lessons.texts import EXERCISES, LESSONS, copy_texts
 

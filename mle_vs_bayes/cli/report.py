@@ -82,6 +82,19 @@ def report(request: Request | None, predict: str | None, out: Path | None, **set
 
     DATA is a CSV, TSV, Excel, Parquet or Stata file, or - for standard input. Without it the model
     runs on its example. With no MODEL either, coin, normal and linear run on theirs.
+
+    The report goes to a folder such as reports/linear-crops. Without --out, only the same request
+    (model, paths, options and standard input) replaces it; another gets reports/linear-crops-2. A
+    file that you edited is never replaced.
+
+    The rows to --predict are checked before the fit. --decimal, --separator, --encoding and
+    --missing apply to both files.
+
+    The exit status is 0 if the report was written, even with statistical trouble such as an
+    infinite MLE; 2 if the input must change; and 130 if interrupted.
+
+    Compiled code is cached in ~/.pytensor and by Numba. If that cannot be written, each run
+    compiles afresh; PYTENSOR_FLAGS=base_compiledir=DIR gives it a lasting folder.
     """
     if request is not None:
         refuse_misspelt_rows(request, settings)

@@ -1,6 +1,72 @@
 """How wide the default priors are. Every width follows the data's units, and none is a location.
 
 The factor 2.5 is the one that Bambi uses.
+
+Here `rms` is the root mean square. For a constant column it takes the place of `sd`.
+
+`p`
+    Beta(1, 1).
+`share` of the urn
+    `weights`, equal by default.
+`share` of the classes
+    Dirichlet(1, ..., 1).
+The mean of a column v
+    Normal(0, 2.5 rms(v)).
+An SD of a column v, such as `sigma`
+    HalfNormal(2.5 sd(v)).
+The coefficient of x
+    Normal(0, 2.5 change × reach).
+`Intercept`, or each level in `y ~ 0 + group`
+    Normal(0, 2.5 (level + change × reach)).
+`alpha`
+    HalfNormal(2.5 √(1 + Σ y (y − 1) / 2)), which reaches the point where the counts cannot be told
+    from Poisson ones.
+`difference` of two means
+    Normal(0, 2.5 sd(y) / sd(g)), where g is 1 in the second group and 0 in the first.
+`shape`
+    HalfNormal(2.5 / s) for a Weibull and HalfNormal(2.5 / s²) for a gamma, where s is √0.001
+    min(sd(log y), 1): the noise that is left if the terms explain nearly all.
+`gap` between two thresholds
+    HalfNormal(10).
+A group SD
+    HalfNormal(2.5 change × reach), with reach taken among the columns of its group term. For
+    `(1 | g)` that is 2.5 sd(y), or 10 for a log-odds or log rate.
+A correlation, or a partial one
+    Uniform(−1, 1).
+`mu` of a meta-analysis
+    Normal(0, 2.5 √(rms(effect)² + rms(se)²)).
+`tau`
+    HalfNormal(2.5 √(sd(effect)² + rms(se)²)).
+A parameter of a curve
+    Normal(0, 2.5 √(start² + (rms(y) × reach)²)), taking as columns the curve's derivatives at the
+    start.
+
+The level and the change depend on the model:
+
+`linear`, `robust`, `errors-in-variables`
+    Level: rms(y). Change: sd(y).
+`gamma`, `survival`
+    Level: the size of the mean of log y. Change: 4 sd(x) / step(x).
+`logistic`, `ordinal` at its middle cut
+    Level: the size of log((1 + events) / (1 + non-events)). Change: 4 sd(x) / step(x).
+`poisson`, `negative-binomial`
+    Level: the size of log((1 + all counts) / all exposure). Change: 4 sd(x) / step(x).
+
+- reach is √k / rms(r), where r is what is left of the column after regressing it on the others.
+  Nearly collinear terms, such as `year` and its square, need large coefficients that cancel, and
+  get priors to match: no least-squares coefficient can lie more than 0.4 prior SDs from 0. k counts
+  the terms whose priors pull the same way. It is the sum of the squared correlations in that
+  column's row of (X′X)⁻¹. Exactly collinear columns use the pseudo-inverse, and so get ordinary
+  widths.
+- step(x) is the median distance from the median, among values that differ from it. It is 1 for a
+  category, however rare, and follows the bulk of a skewed column. A step may thus change a log-odds
+  or a log rate by about 10.
+- For a meta-analysis with moderators, change is √(sd(effect)² + rms(se)²).
+- An offset is first taken from y, and its mean from a log-odds.
+- level lets the intercept reach rare events, such as a few cases in a million.
+- With no intercept of any kind, every coefficient takes level + change for change, and `sigma` is
+  scaled by rms(y). The classifier takes rms and sd from the widest class, if that is wider than the
+  whole column.
 """
 
 from dataclasses import replace

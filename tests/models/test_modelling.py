@@ -1,10 +1,8 @@
 """A user's model file can do all that a built-in does."""
 
 import ast
-import re
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,8 +12,6 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes import modelling
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.inputs.model_files.catalogue import built_in_names, find_model
-
-MANUAL = Path(__file__).resolve().parents[2] / "docs" / "your-own-model.md"
 
 
 def copied(name, folder):
@@ -58,7 +54,6 @@ def test_a_copy_elsewhere_predicts(tmp_path):
     assert found.loc[0, "predictive_lb"] < line < found.loc[0, "predictive_ub"]
 
 
-def test_the_manual_names_all_of_the_module():
-    section = MANUAL.read_text("utf-8").partition("## Building on `modelling`")[2]
-    public = {name for name in vars(modelling) if not name.startswith("_")}
-    assert public <= set(re.findall(r"`(\w+)", section))
+def test_every_name_has_a_docstring_for_the_manual():
+    public = [value for name, value in vars(modelling).items() if not name.startswith("_")]
+    assert [value for value in public if not value.__doc__] == []

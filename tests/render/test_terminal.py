@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 from rich.console import Console
 
+import mle_vs_bayes as mvb
 from mle_vs_bayes.render.comparison.terminal import show
 
 from . import cases
@@ -52,3 +53,10 @@ def test_a_narrow_terminal_has_every_number_of_a_wide_one(width):
         return Counter(re.findall(r"-?\d[\d.]*\d", console.file.getvalue()))
 
     assert numbers(width) == numbers(200)
+
+
+def test_a_contrast_has_one_line_for_each_fit():
+    result = mvb.compare(mvb.build("negative-binomial"), focus="tension")
+    lines = [line for line in printed(result.findings).splitlines() if line.startswith("low - ")]
+    assert len(lines) == 2
+    assert all(re.search(r"\d to -?\d", line) for line in lines)

@@ -58,6 +58,18 @@ def build(
     ------
     InputError
         If the file, the table or an option cannot be used.
+
+    Notes
+    -----
+    A row that lacks a value in a column that the model uses is left out of both fits, and the
+    report counts it.
+
+    A DataFrame, a dict, or a Parquet or Stata file keeps its types and all its rows. Names and
+    labels are tidied, and `missing` applies. The first category of a `Categorical` is the reference
+    level.
+
+    After `pm.set_data`, the report describes the new data, but gives no command and no predictions,
+    and the priors stay those that the model was built with. Build it again to get all three.
     """
     file = find_model(name_or_path)
     own = [option.name for option in file.options]

@@ -45,7 +45,13 @@ def show(findings: Findings, console: Console) -> None:
     for effects in filter(None, [focus.contrasts, focus.ratios] if focus else []):
         contrasts = effects_table(findings, effects, MOST_ROWS)
         print_lines(console, contrasts.caption, *contrasts.notes)
-        console.print(plain_table(console, contrasts), "")
+        # Side by side, the two fits would be too wide to keep an interval on one line.
+        alone = contrasts.without("posterior")
+        if alone.columns == contrasts.columns:
+            console.print(plain_table(console, alone), "")
+        else:
+            console.print(plain_table(console, alone.without(contrasts.columns[-1])), "")
+            console.print(plain_table(console, contrasts.without("likelihood")), "")
 
     rows = parameters(findings)
     shown = featured(judged(rows), MOST_ROWS)
