@@ -31,7 +31,7 @@ EXAMPLE = re.compile(
 GAP = "..."
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?")
 # Where numbers come from draws: a table with such a column, or else these stretches of text.
-DRAWN_TABLE = re.compile(r"(?:  |^)(?:95% credible|LOO|elpd\w*|mean|post_mean|Tipping SD)\b", re.M)
+DRAWN_TABLE = re.compile(r"(?:  |^)(?:95% credible|LOO|elpd\w*|mean|post_\w+|Tipping SD)\b", re.M)
 DRAWN_TEXT = re.compile(
     r"((?:credible|runs from)[a-z\s]*-?\d[^);]*|  posterior  .*|estimate is \d[^)]*)"
 )
@@ -69,7 +69,8 @@ def allowances(paragraph):
         stretches = [(part, i % 2) for i, part in enumerate(DRAWN_TEXT.split(paragraph))]
     for stretch, drawn in stretches:
         numbers = NUMBER.findall(stretch)
-        values = [float(number) for number in numbers]
+        signed = re.sub(r"([\d.]+)\slower", r"-\1", stretch)
+        values = [float(number) for number in NUMBER.findall(signed)]
         for number in numbers:
             digit = 10.0 ** -len(number.partition(".")[2])
             if drawn:

@@ -46,11 +46,11 @@ def show(findings: Findings, console: Console) -> None:
         contrasts = effects_table(findings, effects, MOST_ROWS)
         print_lines(console, contrasts.caption, *contrasts.notes)
         # Side by side, the two fits would be too wide to keep an interval on one line.
-        alone = contrasts.without("posterior")
-        if alone.columns == contrasts.columns:
-            console.print(plain_table(console, alone), "")
+        first = contrasts.without("posterior")
+        if first.columns == contrasts.columns:
+            console.print(plain_table(console, first), "")
         else:
-            console.print(plain_table(console, alone.without(contrasts.columns[-1])), "")
+            console.print(plain_table(console, first.without(contrasts.columns[-1])), "")
             console.print(plain_table(console, contrasts.without("likelihood")), "")
 
     rows = parameters(findings)
