@@ -11,6 +11,9 @@ from pytensor.graph import Op
 from scipy import special, stats
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes.fit.backend.nuts import SamplerError
+from mle_vs_bayes.fit.sampling.density import LogPosterior
+from mle_vs_bayes.inputs.model_files.catalogue import find_model
 
 COLUMNS = (
     "mle mle_se ci_lb ci_ub mle_status map post_mean post_sd cri_lb cri_ub prior_shift shape_shift "
@@ -347,3 +350,17 @@ def test_the_classifiers_figure_keeps_a_rare_class_among_many_rows():
     )
     shown = mvb.compare(model, draws=300).findings.classes.actual
     assert np.bincount(shown).tolist() == [441, 9]
+
+
+def test_a_sampler_that_cannot_run_leaves_the_mle(monkeypatch, tmp_path):
+    def draw(*_):
+        raise SamplerError("All initialization points failed")
+
+    monkeypatch.setattr(LogPosterior, "draw", draw)
+    model = mvb.build("logistic", find_model("proportions").example, formula="improved ~ arm")
+    result = mvb.compare(model, null={"arm[T.streptomycin]": 0})
+    result.save(tmp_path)
+    said = " ".join(mvb.load(tmp_path).verdict())
+    assert "All initialization points failed" in said
+    assert "4.6 times as high" in said
+    assert "credible" not in str(result)

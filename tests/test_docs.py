@@ -63,6 +63,11 @@ def wording(paragraph):
 
 def allowances(paragraph):
     """Yield how far each number may be out: only one from draws may differ, but for rounding."""
+    if stated := re.search(r"Monte Carlo range (\d+) to (\d+)", paragraph):
+        # Other draws can lead a search for a size to other replicates altogether.
+        width = int(stated[2]) - int(stated[1]) + 2  # Each end is rounded.
+        yield from [width] * len(NUMBER.findall(paragraph))
+        return
     if DRAWN_TABLE.search(paragraph) and "  " in paragraph:
         stretches = [(line, True) for line in paragraph.splitlines()]
     else:

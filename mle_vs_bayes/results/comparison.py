@@ -178,8 +178,8 @@ def gaps(e: Estimate, m: Marginal) -> tuple[float, float, float]:
 class SamplerReport:
     """How the draws were made and whether they can be trusted.
 
-    With `status` ``failed`` the draws exist but did not pass their checks; with ``improper`` there
-    are no draws. `problem` then says why, in whole sentences. `method` is ``exact`` when every
+    With `status` ``failed`` the sampler could not run, or its draws did not pass their checks; with
+    ``improper`` there are none. `problem` says why, in sentences. `method` is ``exact`` when every
     parameter is discrete and was enumerated, ``metropolis`` for independence Metropolis steps,
     ``compound`` for PyMC's mix of NUTS and Metropolis steps, and ``given`` for the user's draws.
     `attempts` counts the first run and each more careful retry.
@@ -193,6 +193,11 @@ class SamplerReport:
     attempts: int = 0
     target_accept: float = nan
     problem: str = ""
+
+    @property
+    def has_draws(self) -> bool:
+        """Whether there is a posterior to show, reliable or not."""
+        return self.status == "ok" or self.chains > 0
 
 
 @dataclass(frozen=True)

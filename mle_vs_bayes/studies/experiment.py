@@ -9,7 +9,6 @@ import numpy as np
 
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.backend.functions import Values
-from mle_vs_bayes.fit.backend.nuts import SamplerError
 from mle_vs_bayes.fit.model.quantities import Quantity
 from mle_vs_bayes.fit.model.simulation import SimulationError
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
@@ -20,7 +19,7 @@ from mle_vs_bayes.studies.sizes import Resized
 from mle_vs_bayes.studies.source import Simulated, Source
 
 # What a freak data set can raise, which must not end a study of thousands. Anything else is a bug.
-CANNOT_FIT = (InputError, SamplerError, np.linalg.LinAlgError)
+CANNOT_FIT = (InputError, np.linalg.LinAlgError)
 TRIAL_DRAWS = 20
 
 

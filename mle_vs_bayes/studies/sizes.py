@@ -115,13 +115,19 @@ class Rows:
         own = round(np.mean([len(enrolment.turns) for enrolment in self._enrolments.values()]))
         kept = {name for v, name in groupings.names.items() if v not in self.growing}
         if units is None:
-            self.counted = _counted_rows(len(self._enrolments) > 1, sorted(kept))
+            self.counted = _counted_rows(self._noun(), sorted(kept))
             self.span = Span(own, likelihood.space.size + 1, block=first.block)
         else:
             self.counted = _counted_units(str(unit), np.bincount(units), sorted(kept))
             effects = sum(factors.start[name].size for name in likelihood.latent)
             most = own * min(MOST_SEARCHED_ROWS / len(units), 0.9 * MOST_EFFECTS / effects)
             self.span = Span(own, LEAST_GROUPS, int(most), first.block)
+
+    def _noun(self) -> str:
+        """A model's row may stand for several of the file's, as a pair does."""
+        (count, *others), about = self._enrolments, annotation_of(self._factors.model)
+        own = [f"{noun}s" for noun, n in about.counts.items() if n == count != about.rows_used]
+        return "rows of each observed variable" if others else [*own, ROWS][0]
 
     def _enrol(self, units: np.ndarray | None, known: list[np.ndarray]) -> dict[int, Enrolment]:
         """Order the rows of the observed variables. Those of one length share their rows."""
@@ -207,8 +213,7 @@ class Rows:
         )
 
 
-def _counted_rows(several: bool, groupings: list[str]) -> Counted:
-    noun = "rows of each observed variable" if several else ROWS
+def _counted_rows(noun: str, groupings: list[str]) -> Counted:
     account = (
         f"The sample size is the number of {noun}. They copy your rows' predictors, in the "
         "proportions of your data, and every outcome is drawn anew."

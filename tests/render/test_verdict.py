@@ -245,3 +245,11 @@ def test_a_stated_range_is_called_an_assumption():
     findings, _ = cases.coin()
     about = replace(findings.description, bounds={"p": (0.5, inf)})
     assert "p from 0.5 to ∞. That is an assumption" in text((replace(findings, description=about),))
+
+
+def test_a_prior_that_moves_the_estimate_gives_each_fit_its_own():
+    moved = text(cases.coin(6, 10, 1, 5, influence="prior matters"))
+    assert re.search(
+        r"From the data alone, .* 0\.60 .*With the prior, the estimate is 0\.44", moved
+    )
+    assert "From the data alone" not in text(cases.coin(6, 10, 2, 2, influence="prior matters"))

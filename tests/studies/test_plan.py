@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import mle_vs_bayes as mvb
-from mle_vs_bayes.fit.backend.nuts import SamplerError
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.pipeline import Pipeline
 from mle_vs_bayes.fit.sampling.draws import Draws
@@ -186,7 +185,7 @@ def test_the_fingerprint_follows_all_that_decides_a_replicate():
 
 def test_a_sampler_that_fails_or_raises_costs_one_interval_and_is_counted(monkeypatch):
     troubles = iter(
-        [SamplerError("No start was found."), SamplerReport("failed", problem="Diverged.")]
+        [mvb.InputError("No start was found."), SamplerReport("failed", problem="Diverged.")]
     )
 
     def sample(*_, **__):

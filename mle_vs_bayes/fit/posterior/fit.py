@@ -56,7 +56,7 @@ def assess(
     """
     estimates, ci_prob = mle.result.estimates, mle.cutoff.ci_prob
     marginals = _with_prior_texts(density, summarise(density.likelihood, sample, ci_prob))
-    if sample.sampling.status == "improper":
+    if not sample.sampling.has_draws:
         return PosteriorFit(Posterior("", tuple(marginals), sample.sampling), density, sample)
 
     log_priors = _log_priors(density, sample)

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mle_vs_bayes.errors import InputError
+from mle_vs_bayes.errors import InputError, cause_of
 from mle_vs_bayes.fit import reasons
 from mle_vs_bayes.fit.backend.functions import Values
+from mle_vs_bayes.fit.backend.nuts import SamplerError
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.sampling.attempts import MOST_CAREFUL, Outcome, next_attempt
@@ -47,7 +48,11 @@ class Sampler:
         if highest and (problem := impropriety(density, highest, starts[0], loose)):
             return Draws(SamplerReport("improper", problem=problem))
         if self.given is None:
-            return self._with_retries(around, np.random.default_rng(seed))
+            try:
+                return self._with_retries(around, np.random.default_rng(seed))
+            except SamplerError as error:  # The likelihood's results are still worth having.
+                problem = f"It could not run: {cause_of(error)}."
+                return Draws(SamplerReport("failed", problem=problem))
         exact = density.exact()
         return replace(self.given, x=None, exact=exact) if exact else self.given
 

@@ -147,7 +147,7 @@ def _by_own_names(flag: str, given: Mapping[str, Any], known: Sequence[Any]) -> 
     texts, found = list(dict.fromkeys(map(str, known))), dict[str, Any]()
     for name, value in given.items():
         if not (own := namesakes(name, texts)):
-            choices = list_choices(name, texts)
+            choices = list_choices(name, texts) if texts else "It needs a data file's column."
             raise InputError(f"{flag} names {name!r}, which is unknown. {choices}")
         found |= dict.fromkeys(own, value)
     return found

@@ -12,6 +12,7 @@ AIC, BIC, LOO, EVIDENCE = "AIC", "BIC", "LOO", "the evidence"
 # others, 2025), whose standard error is then too low.
 SMALL_IC_GAP, SMALL_LOO_GAP = 2.0, 4.0
 TIE = 0.005
+LOO_NOISE = 0.3  # Between seeds, a gap in LOO from 4,000 draws varies by about a third of this.
 
 # Each criterion as a log score, for which higher is better.
 SCORES: dict[str, Callable[[Candidate], float]] = {
@@ -93,9 +94,11 @@ def preferences(findings: ChoiceFindings) -> dict[str, Gap]:
 
 
 def with_a_vote(chosen: Mapping[str, Gap]) -> dict[str, Gap]:
-    """Leave out the evidence if it has no value for a model that another criterion prefers."""
+    """Leave out the evidence if it has no value for a model that another criterion prefers, and
+    LOO if another seed could turn it round."""
     blind = any(math.isnan(gap.best.log_evidence) for gap in chosen.values())
-    return {c: gap for c, gap in chosen.items() if not (c == EVIDENCE and blind)}
+    noisy = LOO in chosen and len(chosen) > 1 and chosen[LOO].size < LOO_NOISE
+    return {c: gap for c, gap in chosen.items() if not {EVIDENCE: blind, LOO: noisy}.get(c)}
 
 
 def disputed(findings: ChoiceFindings, chosen: Mapping[str, Gap]) -> dict[str, Gap]:

@@ -25,6 +25,8 @@ _MULTIPLIED = {
     "hazard": "the hazard is",
     "time": "the median of {} is",
 }
+# As a share of the credible interval's width, about one posterior SD.
+APART = 0.2
 NO_ESTIMATE = {
     "infinite": "The data alone give no finite estimate for {}, since the {} it is, the better "
     "they fit",
@@ -71,9 +73,12 @@ class Claim:
 
     @property
     def apart(self) -> bool:
-        """Is an ordinary MLE outside the credible interval, so that one number cannot lead both?"""
+        """Has the prior moved an ordinary estimate so far that one number cannot lead both fits?"""
         e, m = self.row.estimate, self.row.marginal
-        return e.status == "ok" and not e.discrete and bool(e.value < m.lower or e.value > m.upper)
+        moved = m.influence not in ("data dominate", "unknown")
+        far = moved and abs(self.centre - e.value) > APART * (m.upper - m.lower)
+        outside = e.value < m.lower or e.value > m.upper
+        return e.status == "ok" and not e.discrete and bool(far or outside)
 
     def amount(self, value: float) -> str:
         """Write one of the row's values, as in "284 lower" or "2.02 times as high"."""

@@ -78,7 +78,7 @@ class Figures:
 
     def traces(self) -> Figure | None:
         sampling = self.findings.posterior.sampling
-        if sampling.status == "improper" or sampling.method == "exact":
+        if not sampling.has_draws or sampling.method == "exact":
             return None
         return trace_figure(self.named or self.every, self.idata, whole=bool(self.named))
 

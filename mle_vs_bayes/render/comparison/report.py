@@ -190,7 +190,7 @@ def _influence(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Blo
 
 def _diagnostics(findings: Findings, figures: Figures, rows: Rows) -> Iterator[Block]:
     sampling = findings.posterior.sampling
-    if sampling.status != "improper":
+    if sampling.has_draws:
         yield explanations.sampler(sampling)
     # Chains that passed their checks all look alike, so the worst is enough.
     worst = [min(rows, key=lambda p: p.effective_draws)] if trusted(findings) else []

@@ -61,13 +61,13 @@ def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = 
     ]
     cells = [[p.name, *likelihood_cells(p), *posterior_cells(p), reading(p)] for p in rows]
     legend = "MLE: maximum-likelihood estimate. SE: its standard error."
-    if status != "improper":
+    if findings.posterior.sampling.has_draws:
         legend += " MAP: the posterior's peak."
     if status == "failed":
         legend += " The posterior's numbers are not reliable."
     notes = _notes(findings, rows)
     table = Table(sentences(caption, legend), [*columns, _READING], cells, notes, paired=True)
-    if status == "improper":
+    if not findings.posterior.sampling.has_draws:
         table = table.without("posterior")
     return table if status == "ok" else table.without(_READING)
 

@@ -75,7 +75,7 @@ def show(findings: Findings, console: Console) -> None:
         fit = text("likelihood", theme.LIKELIHOOD)
         cells = [alone.mle, "", alone.se, alone.interval]
         table.add_row(text(p.name, "bold"), fit, *map(text, cells))
-        if status != "improper":
+        if findings.posterior.sampling.has_draws:
             fit = text("posterior", _POSTERIOR) if status == "ok" else text("unreliable", "red")
             cells = [*posterior_cells(p), reading(p)] if with_readings else [*posterior_cells(p)]
             table.add_row("", fit, *map(text, cells))
@@ -85,7 +85,7 @@ def show(findings: Findings, console: Console) -> None:
         console.print(plain_table(console, hypothesis_table(findings), keys=2), "")
 
     legend = "Likelihood: MLE, standard error, confidence interval."
-    if status != "improper":
+    if findings.posterior.sampling.has_draws:
         legend += " Posterior: MAP, mean, SD, credible interval."
     notes = [legend, *summary_table(findings, shown).notes, *hypothesis_table(findings).notes]
     if status == "ok" and not with_readings:

@@ -69,6 +69,14 @@ class Table:
         runs = [list(run) for _, run in groupby(self.columns, lambda column: column.group)]
         return [(run[0], len(run)) for run in runs]
 
+    def headings(self) -> list[str]:
+        """Return one line of headings, in which any that repeat have their groups' names."""
+        own = [column.heading for column in self.columns]
+        return [
+            f"{column.group}: {heading}" if column.group and own.count(heading) > 1 else heading
+            for column, heading in zip(self.columns, own, strict=True)
+        ]
+
     def without(self, unwanted: Column | Fit) -> "Table":
         """Return the table less one column, or less all the columns of one fit."""
         kept = [unwanted not in (column, column.fit) for column in self.columns]
