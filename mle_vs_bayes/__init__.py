@@ -9,8 +9,9 @@ from mle_vs_bayes.errors import InputError
 if TYPE_CHECKING:
     from mle_vs_bayes.annotation import annotate
     from mle_vs_bayes.choice import Choice, choose
-    from mle_vs_bayes.comparison import Comparison, compare, fit_mle
+    from mle_vs_bayes.comparison import Comparison
     from mle_vs_bayes.fit.model.flat import flatten
+    from mle_vs_bayes.fits import compare, fit_mle
     from mle_vs_bayes.inputs.model_files.build import build
     from mle_vs_bayes.saved import load
     from mle_vs_bayes.studies.study import Study, study
@@ -25,8 +26,8 @@ _HOMES = {
     "annotate": "annotation",
     "build": "inputs.model_files.build",
     "choose": "choice",
-    "compare": "comparison",
-    "fit_mle": "comparison",
+    "compare": "fits",
+    "fit_mle": "fits",
     "flatten": "fit.model.flat",
     "load": "saved",
     "study": "studies.study",

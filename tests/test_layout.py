@@ -12,7 +12,7 @@ SOURCES = sorted(PACKAGE.rglob("*.py"))
 ORDERS = [
     "errors defaults numerics results annotation inputs fit comparison studies lessons cli",
     "progress numerics fit",
-    "comparison choice saved cli",
+    "comparison fits choice saved cli",
     "results render comparison",
     "inputs modelling",
     "fit.backend fit.model fit.likelihood fit.mle fit.sampling fit.influence fit.posterior",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv, ndtr, ndtri
+from scipy.special import betaincinv, chdtrc, ndtr, ndtri
 
 SIZES = np.geomspace(1, 1e12, 1200)
 
@@ -43,11 +43,13 @@ class ProbitLine:
     """The probit of power, as a straight line in sqrt(n) or else in log(n).
 
     The first is exact for a z test at one truth. Assurance flattens out, and is nearer the second.
+    `fits` says that the points stray from it by no more than chance would have them.
     """
 
     coefficients: np.ndarray
     covariance: np.ndarray
     logarithmic: bool
+    fits: bool
 
     @classmethod
     def of(cls, tally: pd.DataFrame, *, logarithmic: bool) -> "ProbitLine":
@@ -57,7 +59,8 @@ class ProbitLine:
         weight = np.sqrt(tally["size"] * np.exp(-(probit**2)) / (2 * np.pi * share * (1 - share)))
         x = np.log(n) if logarithmic else np.sqrt(n)
         coefficients, covariance = np.polyfit(x, probit, 1, w=weight, cov="unscaled")
-        return cls(coefficients, covariance, logarithmic)
+        misfit = np.sum((weight * (probit - np.polyval(coefficients, x))) ** 2)
+        return cls(coefficients, covariance, logarithmic, bool(chdtrc(len(x) - 2, misfit) > 0.1))
 
     @property
     def rises(self) -> bool:

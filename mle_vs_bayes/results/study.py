@@ -50,12 +50,14 @@ class Counted:
     """What a sample size counts, with sentences on how it is changed.
 
     `column` is the one whose groups are counted. There are never more of the `same_groups`.
+    `evened` says that counts with unequal numbers of trials were each given the same.
     """
 
     noun: str = ""
     account: str = ""
     column: str = ""
     same_groups: tuple[str, ...] = ()
+    evened: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,9 @@ class SizeNeeded:
     Attributes
     ----------
     status
-        ``ok``; ``smallest`` if the least size that can be fitted is enough; or why `n` is
-        infinite: ``at the null``, ``too large`` or ``no interval``.
+        ``ok``; ``smallest`` if the least size that can be fitted is enough; ``prior alone`` if the
+        prior rules the null out, so that `n` is 0; or why `n` is infinite: ``at the null``,
+        ``too large`` or ``no interval``.
     arms
         How many of `n` are at each level of the factor that the parameter compares.
     extrapolated
@@ -109,6 +112,9 @@ class StudyDesign:
     null, estimated
         The value that each tested row's interval should exclude, and those of these rows whose
         truth is the user's own estimate.
+    prejudged
+        The tested rows whose prior's own interval excludes the null, each with the share of the
+        prior that lies at or beyond it.
     power, needed
         The power that a search was for, and what it found.
     looks
@@ -129,6 +135,7 @@ class StudyDesign:
     size: int = 0
     null: Mapping[str, float] = field(default_factory=dict)
     estimated: tuple[str, ...] = ()
+    prejudged: Mapping[str, float] = field(default_factory=dict)
     power: float | None = None
     needed: tuple[SizeNeeded, ...] = ()
     looks: int = 1

@@ -91,6 +91,12 @@ def at_the_null(design: StudyDesign, table: pd.DataFrame) -> pd.Series:
     return pd.Series(np.isclose(table["truth"], null, rtol=1e-9, atol=0), table.index)
 
 
+def is_ruled_out(design: StudyDesign, credible: pd.DataFrame) -> bool:
+    """Does one row's prior leave no room for its null, so that its credible intervals never do?"""
+    found = credible.loc[credible["lower"].notna(), "excludes"]
+    return design.prejudged.get(credible["parameter"].iloc[0]) == 0 and bool(found.all())
+
+
 def sizes_table(design: StudyDesign) -> pd.DataFrame:
     """Return what a search found, indexed by parameter and method."""
     table = pd.DataFrame(map(vars, design.needed)).loc[:, :"status"]

@@ -5,11 +5,12 @@ from itertools import accumulate
 
 import numpy as np
 import pandas as pd
-from scipy.constants import golden
 
-MOST_LEVELS = 12  # A column with more is taken as a measurement.
-MOST_FACTORS = 20
+from mle_vs_bayes.numerics.sparse.mixed_model import orthonormal_map
+
 LARGEST_BLOCK = 6
+# Past this many units, chance alone keeps a sample close to the whole design.
+MOST_MATCHED = 2000
 
 
 @dataclass(frozen=True)
@@ -25,24 +26,16 @@ class Enrolment:
 
     @classmethod
     def of(cls, columns: np.ndarray, units: np.ndarray) -> "Enrolment":
-        """Stratify by the rows' factors, and sample systematically along their other columns."""
-        by_unit = pd.DataFrame(columns).groupby(units)
-        between = (by_unit.max() == by_unit.min()).all()
-        features = by_unit.first().loc[:, between].assign(rows=by_unit.size())
-        codes = [np.unique(features[column], return_inverse=True)[1] for column in features]
-        count, most = len(features), min(MOST_LEVELS, max(2, len(features) // 2))
-        factors = sorted((c for c in codes if 0 < c.max() < most), key=np.max)
-        measured = [c for c in codes if c.max() >= most]
-        # Multiples of the golden ratio spread evenly over (0, 1), however many are taken.
-        spread = (0.5 + golden * np.arange(count)) % 1
-        place = spread[np.lexsort([np.arange(count), *measured[::-1], *factors[::-1]]).argsort()]
-        strata = list(accumulate(factors[:MOST_FACTORS], _crossed))
-        for stratum in reversed(strata):
-            ranks = pd.Series(place).groupby(stratum).rank(method="first").to_numpy()
-            place = (ranks - spread[stratum]) / np.bincount(stratum)[stratum]
-        blocks = [count // np.gcd.reduce(np.bincount(stratum)) for stratum in strata]
-        block = max((int(b) for b in blocks if b <= LARGEST_BLOCK), default=1)
-        return cls(units, np.argsort(place, kind="stable").argsort(), block)
+        """Let the arms take turns, and pick within each so as to match all the rows' `columns`."""
+        known = pd.DataFrame(np.where(np.isfinite(columns), columns, np.nan))
+        by_unit = known.fillna(known.max()).fillna(0).groupby(units)
+        arms, block = _arms(by_unit.first().loc[:, (by_unit.max() == by_unit.min()).all()])
+        shuffled = np.random.default_rng(0).permutation(len(arms))
+        ranks = pd.Series(shuffled).groupby(arms).rank().to_numpy()
+        order = np.lexsort([arms, (ranks - 0.5) / np.bincount(arms)[arms]])
+        features, first = by_unit.mean().assign(rows=by_unit.size()), order[:MOST_MATCHED]
+        order[:MOST_MATCHED] = first[_herded(features.to_numpy()[first], arms[first])]
+        return cls(units, order.argsort(), block)
 
     def sample(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of the first `size` units, and the turn of each row's unit."""
@@ -52,5 +45,36 @@ class Enrolment:
         return kept % len(self.units), turns[kept]
 
 
-def _crossed(stratum: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    return np.unique(stratum * MOST_LEVELS + factor, return_inverse=True)[1]
+def _arms(columns: pd.DataFrame) -> tuple[np.ndarray, int]:
+    """Return each unit's cell among the first factors, and the size of a block that has them all.
+
+    Factors are crossed for as long as a small block can keep every cell's share.
+    """
+    codes = (np.unique(columns[name], return_inverse=True)[1] for name in columns)
+    most = min(LARGEST_BLOCK, max(2, len(columns) // 2))
+    factors = sorted((code for code in codes if 0 < code.max() < most), key=np.max)
+    arms, block = factors[0] if factors else np.zeros(len(columns), dtype=int), 1
+    for cells in accumulate(factors, lambda a, b: np.unique(a * most + b, return_inverse=True)[1]):
+        if (size := len(cells) // np.gcd.reduce(np.bincount(cells))) > LARGEST_BLOCK:
+            break
+        arms, block = cells, int(size)
+    return arms, block
+
+
+def _herded(features: np.ndarray, arms: np.ndarray) -> list[int]:
+    """Fill each place from its arm, keeping the means and covariances nearest to the whole's.
+
+    Those decide a regression's standard errors. It is kernel herding (Chen, Welling and Smola,
+    2010), with a quadratic kernel.
+    """
+    X = np.column_stack([np.ones(len(features)), features - features.mean(axis=0)])
+    basis = X @ orthonormal_map(X)
+    kernel = (basis @ basis.T) ** 2
+    means = kernel.mean(axis=0)
+    kernel += means.mean() - means - means[:, None]
+    cost, order = kernel.diagonal() / 2, []
+    for arm in arms:
+        order.append(int(np.where(arms == arm, cost, np.inf).argmin()))
+        cost += kernel[order[-1]]
+        cost[order[-1]] = np.inf
+    return order

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pymc as pm
 
 from mle_vs_bayes.annotation import annotate, annotation_of
@@ -14,6 +15,7 @@ from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc
 from mle_vs_bayes.fit.model.description import command_line, describe_model
 from mle_vs_bayes.fit.model.quantities import parameter_quantities
+from mle_vs_bayes.fit.model.simulation import SimulationError
 from mle_vs_bayes.fit.model.surgery import private_copy
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.results.settings import Settings
@@ -22,11 +24,12 @@ from mle_vs_bayes.studies.experiment import Experiment, Job
 from mle_vs_bayes.studies.fingerprint import digest, fingerprint
 from mle_vs_bayes.studies.options import Options, read_options
 from mle_vs_bayes.studies.sizes import Resized, Rows, Span, Trials, sizes_of
-from mle_vs_bayes.studies.source import check_generative
+from mle_vs_bayes.studies.source import Source, check_generative
 from mle_vs_bayes.studies.truths import Truth, Truths
 
 # A search begins at the size of the user's data, unless that is slow to fit.
 LARGEST_START = 500
+PRIOR_DRAWS = 1000
 _BUILT = Counted("observations", "Your function built the model for each sample size.")
 _BUILT_SPAN = Span(own=50, least=2)
 
@@ -138,6 +141,7 @@ def make_plan(
         pipeline = experiments[0].pipeline
         recipe = () if callable(model) else annotation_of(stages.model).recipe
         command = command_line("study", recipe, options.flags, settings, Settings())
+        prejudged = _prejudged(pipeline, stages.nulls)
         description = describe_model(pipeline.priors, command=command, seed=settings.seed)
     if len({tuple(quantity.name for quantity in e.likelihood.quantities) for e in experiments}) > 1:
         raise InputError("The parameters differ between sample sizes. Choose some with var_names.")
@@ -164,6 +168,7 @@ def make_plan(
         size=sizes[0],
         null={null.quantity.name: null.value for null in stages.nulls},
         estimated=_estimated(stages.likelihood, stages.nulls, truths[0]),
+        prejudged=prejudged,
         power=options.power,
         looks=options.looks,
     )
@@ -188,6 +193,25 @@ def _estimated(likelihood: Likelihood, nulls: Sequence[Null], truth: Truth) -> t
         return {own.name} if own.name in rows else {n for n in rows if rows[n] in own.inputs}
 
     return tuple(n.quantity.name for n in nulls if sources(n) <= set(truth.from_mle))
+
+
+def _prejudged(pipeline: Pipeline, nulls: Sequence[Null]) -> dict[str, float]:
+    """Find the nulls that the prior excludes by itself, and its share at or beyond each."""
+    try:
+        draws = Source(pipeline.density, ()).truths(PRIOR_DRAWS) if nulls else np.zeros((0, 0))
+    except (InputError, SimulationError):  # An improper prior has no interval.
+        return {}
+    rows, settings = [q.name for q in pipeline.likelihood.quantities], pipeline.settings
+    vague = annotation_of(pipeline.likelihood.factors.model).default_priors and not settings.priors
+    found = {}
+    for null in nulls:
+        values = draws[:, rows.index(null.quantity.name)]
+        share = float(min(np.mean(values <= null.value), np.mean(values >= null.value)))
+        # A wide default has little mass near any one value, yet the first rows overrule it.
+        at_edge = share == 0 and null.value in (0, null.lower, null.upper)
+        if share < (1 - settings.ci_prob) / 2 and (at_edge or not vague):
+            found[null.quantity.name] = share
+    return found
 
 
 def _generative(model: pm.Model, settings: Settings) -> Pipeline:

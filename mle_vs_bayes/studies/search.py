@@ -7,7 +7,7 @@ it and to a size on each side, and the rest to wherever a line through those say
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from math import ceil, inf, isfinite, log, sqrt
+from math import ceil, inf, log, sqrt
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ import pandas as pd
 from mle_vs_bayes.results.comparison import Curve
 from mle_vs_bayes.results.power_curves import ProbitLine, ceiling, error_bars, extrapolated_size
 from mle_vs_bayes.results.study import METHODS, SizeNeeded, StudyDesign
-from mle_vs_bayes.results.study_tables import at_the_null
+from mle_vs_bayes.results.study_tables import at_the_null, is_ruled_out
 from mle_vs_bayes.studies.sizes import Span
 
 PILOT = 50
@@ -41,7 +41,7 @@ def search(run: Replicates, design: StudyDesign, span: Span) -> list[SizeNeeded]
         for key in order:
             seeker = Seeker(design, span, table[table["parameter"] == key[0]], *key)
             found[key] = seeker.size_needed(guesses[key])
-            guesses[key] = found[key].n if isfinite(found[key].n) else guesses[key]
+            guesses[key] = found[key].n if 0 < found[key].n < inf else guesses[key]
             counts += seeker.wanted(found[key], counts)
         if counts.total() == before:
             break
@@ -79,6 +79,8 @@ class Seeker:
             <= self._power
         ):
             return never
+        if self.method == "credible" and is_ruled_out(self.design, own):
+            return SizeNeeded(self.row, self.method, 0, 0, 0, "prior alone")
         tally = own.groupby("n")["excludes"].agg(["sum", "size"]).astype(float)
         low, high = error_bars(tally["sum"], tally["size"], RISK)
         enough = min(tally.index[low > self._power], default=inf)
@@ -92,11 +94,14 @@ class Seeker:
         first, last = self._window(guess)
         near = tally[(first <= tally.index) & (tally.index <= last)]
         if len(near) > 1 and near["size"].sum() >= self.design.replicates / 4:
-            line = ProbitLine.of(near, logarithmic=self._is_assurance)
+            # Smaller sizes steady the slope, as long as they lie on the same line.
+            line = ProbitLine.of(tally[tally.index <= last * NEAR], logarithmic=False)
+            if self._is_assurance or not line.fits:
+                line = ProbitLine.of(near, logarithmic=self._is_assurance)
             n, lower, upper = line.sizes(self._power) if line.rises else (guess, lower, upper)
             n, sizes = (
                 float(np.clip(n, first / NEAR, last * NEAR)),
-                np.geomspace(first / 3, last, 20),
+                np.geomspace(first / 1.5, last, 20),
             )
             curve = Curve(tuple(sizes.tolist()), tuple(line.power(sizes).tolist()))
         elif np.isnan(n):
@@ -121,7 +126,7 @@ class Seeker:
             sure = ceiling(fewest, self.design.settings.ci_prob) < self._power
             enough = at_null.size if sure or not self._is_assurance else 2 * at_null.size
             return Counter({self.design.size: max(0, min(enough, budget) - sum(counts.values()))})
-        if not isfinite(n):
+        if not 0 < n < inf:
             return Counter()
         tried = min(self._own["n"].unique(), key=lambda size: abs(log(size / n)))
         pilot = self.span.nearest(np.clip(n, tried / LONGEST_JUMP, tried * LONGEST_JUMP))
@@ -167,7 +172,7 @@ class Seeker:
 
 def _rounded(needed: SizeNeeded, span: Span) -> SizeNeeded:
     """Round up to sizes that keep the arms in balance."""
-    if not isfinite(needed.n):
+    if not 0 < needed.n < inf:
         return needed
     n, lower, upper = (
         inf if size > span.most else span.nearest(span.block * ceil(size / span.block))

@@ -70,9 +70,10 @@ class Trials:
     def __init__(self, factors: FactoredModel) -> None:
         self._factors, observed = factors, factors.model.observed_RVs
         each = " in each group" if len(observed) > 1 else ""
-        self.counted = Counted(f"trials{each}", f"The sample size is the number of trials{each}.")
-        own = np.mean([np.sum(trials) for trials in constant([parameters(r)[0] for r in observed])])
-        self.span = Span(round(own), 1, MOST_SIZE)
+        own = [np.sum(trials) for trials in constant([parameters(rv)[0] for rv in observed])]
+        account = f"The sample size is the number of trials{each}."
+        self.counted = Counted(f"trials{each}", account, evened=bool(np.ptp(own) > 0.1 * max(own)))
+        self.span = Span(round(np.mean(own)), 1, MOST_SIZE)
 
     def at(self, size: int) -> Resized:
         """Return the model for this many trials."""
@@ -186,7 +187,8 @@ class Rows:
             pairs = table[[column]].iloc[chosen].set_axis(["level"], axis=1).assign(turn=turns)
             counts = pairs.drop_duplicates()["level"].value_counts().sort_index()
             if counts.sum() == size and len(counts) <= LARGEST_BLOCK:
-                return {f"{column} = {level}": int(count) for level, count in counts.items()}
+                levels = (f"{v:g}" if isinstance(v, float) else v for v in counts.index)
+                return {f"{column} = {v}": int(n) for v, n in zip(levels, counts, strict=True)}
         return {}
 
     def _agrees(
@@ -224,6 +226,7 @@ def _counted_rows(noun: str, groupings: list[str]) -> Counted:
 def _counted_units(unit: str, rows: np.ndarray, groupings: list[str]) -> Counted:
     each = " to ".join(dict.fromkeys([f"{rows.min():,}", f"{rows.max():,}"]))
     account = (
+        f"The sample size is the number of groups of {unit}. "
         f"Each has the predictors of one of your {len(rows):,}, with its {each} "
         f"row{'s' * (each != '1')}, and effects and outcomes that are drawn anew. The arms keep "
         "the proportions of your data."

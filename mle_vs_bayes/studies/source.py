@@ -84,6 +84,12 @@ class Source:
         truths = self._quantities(*original.arrays(point), data=original.with_data(data).data)
         return Simulated(data, point, np.array(truths))
 
+    def truths(self, count: int) -> np.ndarray:
+        """Draw the quantities alone, with nothing fixed."""
+        original = self._priors.original
+        points = (self._truth({}, seed) for seed in range(count))
+        return np.array([self._quantities(*original.arrays(p), data=original.data) for p in points])
+
     def _truth(self, fixed: Values, seed: int) -> Values:
         original, own = self._priors.original, self._priors.factors
         given = self._priors.split_point({**original.start, **fixed})

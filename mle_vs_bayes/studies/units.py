@@ -58,7 +58,7 @@ class Groupings:
             raise InputError(f"The model has no group effects for {unit!r}. {self.choices}")
         raise InputError(
             f"The model has no independent group effects to draw for each new {unit}. If several "
-            f"rows share one, add a term such as (1 | {unit}). If each row is one, "
+            f"rows share one, add a term such as (1 | {unit}). If each row or pair is one, "
             "leave out --unit."
         )
 

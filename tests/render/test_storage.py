@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+import mle_vs_bayes as mvb
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.render.comparison.exports import save
 from mle_vs_bayes.render.comparison.verdict import verdict
@@ -150,3 +151,9 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path, monkeypatch):
         write(tmp_path, *cases.urn())
     with pytest.raises(InputError, match="Upgrade"):
         storage.read(tmp_path)
+
+
+def test_a_file_from_the_first_release_can_be_joined_to_its_model():
+    model = mvb.build("coin", heads=10, flips=10)
+    again = mvb.load(Path(__file__).with_name("format-1.nc"), model=model)
+    assert again.summary().loc["p", "ci_lb"] == pytest.approx(0.82525, abs=1e-5)

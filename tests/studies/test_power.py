@@ -166,3 +166,34 @@ def test_the_verdict_says_what_kind_of_truth_it_had(model, options, said, unsaid
 def test_bad_options_are_refused(model, options, message):
     with pytest.raises(mvb.InputError, match=message):
         mvb.study(model, **options)
+
+
+def test_a_prior_that_excludes_the_null_by_itself_is_named(model):
+    def said(prior):
+        options = {"truth": truth(0.2), "null": NULL, "replicates": 20, "workers": 1}
+        return " ".join(mvb.study(model, priors={"arm": prior}, **options).verdict())
+
+    assert "own 95% interval for arm already excludes 0" in (eager := said("Normal(0.25, 0.1)"))
+    assert "excludes 0 more often, as it also uses your prior" in eager
+    assert "already excludes" not in said("Normal(0.25, 1)")
+
+
+def test_a_null_at_the_edge_of_the_range_gets_no_credible_size():
+    coin = mvb.build("coin", heads=0, flips=10)
+    study = mvb.study(coin, truth={"p": 0.3}, null={"p": 0}, power=0.8, replicates=20, workers=1)
+    headline, reason, *_ = study.verdict()
+    assert "credible" not in headline
+    assert "its power means nothing" in reason
+    assert list(study.sizes_needed().loc[("p", "credible"), ["n", "status"]]) == [0, "prior alone"]
+
+
+def test_a_size_says_what_it_counts():
+    pairs = ARMS.assign(id=np.arange(20) // 2)
+    paired = mvb.build("two-groups", pairs, column="y", group="arm", pairs="id")
+    options = {"null": {"difference": 0}, "sizes": [30], "replicates": 2}
+    assert mvb.study(paired, **options).verdict()[0].startswith("With 30 pairs,")
+    headline, arms, *_ = mvb.study(
+        mvb.build("proportions", events=[9, 60], trials=[99, 300]), **options
+    ).verdict()
+    assert headline.startswith("With 30 trials in each group,")
+    assert "though yours were not equal" in arms

@@ -54,6 +54,14 @@ def test_a_smaller_sample_keeps_a_factors_shares_and_a_numbers_spread(treated, s
     assert abs(sample[:, 1].std() - 28.9) < 4
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_half_of_the_rows_have_about_half_of_the_information(seed):
+    X = np.random.default_rng(seed).gamma(4, size=(40, 2)) @ [[1, 1], [0, 1]]
+    rows = Enrolment.of(X, np.arange(40)).sample(20)[0]
+    half, whole = (np.diag(np.linalg.inv(np.cov(x.T, ddof=0))) ** 0.5 for x in (X[rows], X))
+    assert half == pytest.approx(whole, rel=0.15)
+
+
 def at_size(model, size, truth="prior"):
     (experiment,) = make_plan(model, Settings(), truth=truth, sizes=[size]).experiments
     return experiment

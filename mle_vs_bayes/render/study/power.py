@@ -25,13 +25,17 @@ def power_paragraphs(view: View) -> list[str]:
     rest = [tested.row for tested in view.tested[MOST_TESTED_IN_VERDICT:]]
     return [
         _answer(view, first),
+        _prejudged(view, first),
         sentences(_arms(view, first), _definition(view, first), _directions(view, first)),
-        *(sentences(_answer(view, one), _definition(view, one)) for one in others),
+        *(
+            sentences(_answer(view, one), _prejudged(view, one), _definition(view, one))
+            for one in others
+        ),
         f"The table also has {names(rest)}." if rest else "",
         _false_alarms(view, first) if view.design.looks > 1 else "",
         _at_the_stop(view, first) if view.design.looks > 1 else "",
         _own_estimate(view, first),
-        sentences(_difference(view, first), _failures(view, first)),
+        sentences(_difference(view, first), _failures(view, first), _unbounded(view, first)),
     ]
 
 
@@ -49,17 +53,13 @@ def _answer(view: View, tested: Tested) -> str:
         places = [view.place(design.points[i]) for i in ends]
         confidence, credible = ([share(c["power"].iloc[i]) for i in ends] for c in cells.values())
         each = [f"{power} at {place}" for power, place in zip(confidence, places, strict=True)]
-        text = (
-            f"{tested.measure} goes from {' to '.join(each)} with the confidence interval, and "
-            f"from {' to '.join(credible)} with the credible interval."
-        )
+        first, second = f"goes from {' to '.join(each)}", f"from {' to '.join(credible)}"
     else:
         given.insert(0, f"{'up to ' * (design.looks > 1)}{view.amount(design.size)}")
         first, second = (_with_error(c.iloc[0]) for c in cells.values())
-        text = (
-            f"{tested.measure} is {first} with the confidence interval, and {second} with "
-            "the credible interval."
-        )
+        first = f"is {first}"
+    other = "" if tested.ruled_out else f", and {second} with the credible interval"
+    text = f"{tested.measure} {first} with the confidence interval{other}."
     return capitalised(f"{opening}{f'with {series(given)}, ' if given else ''}{text}")
 
 
@@ -84,7 +84,7 @@ def _size_needed(view: View, tested: Tested) -> str:
             f"are the null value itself, so assurance cannot pass about {limit:.0%}."
         )
     looks = f" with {design.looks} looks" if design.looks > 1 else ""
-    if all(one.status == "too large" for one in needed):
+    if all(one.status in ("too large", "prior alone") for one in needed):
         rough = needed[0].extrapolated
         hint = f" By extrapolation it takes about {float(f'{rough:.2g}'):,.0f}."
         return sentences(
@@ -93,7 +93,7 @@ def _size_needed(view: View, tested: Tested) -> str:
             hint.strip() if isfinite(rough) else "",
         )
     confidence, credible = (_size(view, one, first=one is needed[0]) for one in needed)
-    return f"{aim}{looks} takes {confidence}, and {credible}."
+    return f"{aim}{looks} takes {confidence}{'' if tested.ruled_out else f', and {credible}'}."
 
 
 def _size(view: View, needed: SizeNeeded, *, first: bool) -> str:
@@ -115,11 +115,33 @@ def size_range(needed: SizeNeeded) -> str:
     return " to ".join(dict.fromkeys(f"{end:,.0f}" for end in (needed.n_lb, needed.n_ub)))
 
 
+def _prejudged(view: View, tested: Tested) -> str:
+    row, null = name(tested.row), exact(tested.null)
+    if tested.ruled_out:
+        return (
+            f"The prior leaves no room for {row} to be {null} or beyond, so the credible interval "
+            "excludes it whatever the data, and its power means nothing. "
+            "Is that the null you meant?"
+        )
+    return (
+        f"The prior's own {view.level} interval for {row} already excludes {null}. So the credible "
+        "interval can do so with hardly any data, and its power may fall before it rises."
+    ) * (tested.row in view.design.prejudged)
+
+
 def _arms(view: View, tested: Tested) -> str:
-    if not (view.design.power and (needed := tested.needed["profile"]).arms):
-        return ""
-    each = series([f"{count:,} with {name(level)}" for level, count in needed.arms.items()])
-    return f"Of the {needed.n:,.0f}, there are {each}, in the proportions of your data."
+    """Say how the size is shared out, and what it does not add."""
+    counted, needed = view.design.counted, tested.needed.get("profile")
+    each = [f"{n:,} with {name(level)}" for level, n in needed.arms.items()] if needed else []
+    return sentences(
+        f"Of the {needed.n:,.0f}, there are {series(each)}, in the proportions of your data."
+        if needed and each
+        else "",
+        "The groups are given equal sizes, though yours were not equal." * counted.evened,
+        f"The number of groups of {names(same)} stays as in your data."
+        if (same := counted.same_groups)
+        else "",
+    )
 
 
 def _definition(view: View, tested: Tested) -> str:
@@ -168,7 +190,7 @@ def _directions(view: View, tested: Tested) -> str:
     )
     limit = (
         f"If only a result {hoped} it is a success, a larger sample cannot take assurance past "
-        f"about {(truths == side).mean():.0%}, the prior's share on that side."
+        f"about {(truths == side).mean():.0%}, the share of the truths on that side."
     )
     return sentences(capitalised(found), limit if tested.drawn else "")
 
@@ -188,6 +210,8 @@ def _false_alarms(view: View, tested: Tested) -> str:
         f"{rate} from {single[0]}, with one look at the end, to {stopped[0]}; and the credible "
         f"interval's from {single[1]} to {stopped[1]}."
     )
+    if stopped == single:
+        compared = "In these replicates one look at the end would have excluded the null as often."
     posterior = (
         "Under a vague prior a credible interval's false alarms rise just as much: the posterior "
         "does not depend on why you stopped, but it makes no promise about errors at a fixed truth."
@@ -196,8 +220,8 @@ def _false_alarms(view: View, tested: Tested) -> str:
         return sentences(compared, "Each look is another chance of a false alarm.", posterior)
     level = design.settings.ci_prob
     price = (
-        f"That is not free. With no effect at all, {design.looks} looks at a large sample raise a "
-        f"confidence interval's false alarms from {percent(1 - level)} to about "
+        f"Looks have a price: with no effect at all, {design.looks} of them at a large sample "
+        f"raise a confidence interval's false alarms from {percent(1 - level)} to about "
         f"{repeated_significance(design.looks, level):.1%}. "
         "Put the truth at the null to count your own."
     )
@@ -269,17 +293,28 @@ def _own_estimate(view: View, tested: Tested) -> str:
 
 def _difference(view: View, tested: Tested) -> str:
     """The two powers are not at the same false-alarm rate, so a gap is no win for either."""
-    rows = tested.at(tested.typical_point)
-    both = rows.pivot(index="replicate", columns="method", values="excludes").astype(float)
-    fitted = rows.groupby("replicate")["lower"].count() == len(both.columns)
-    gap = (both["credible"] - both["profile"]).where(fitted, 0)
-    if not abs(gap.mean()) > max(NOTABLE, 3 * gap.sem()) or tested.share_at_null == 1:
+    keys = [*filter(None, [view.design.axis]), "replicate"]
+    rows = tested.rows[tested.rows["method"].isin(SCHOOLS) & tested.rows["lower"].notna()]
+    both = rows.pivot(index=keys, columns="method", values="excludes").reindex(columns=[*SCHOOLS])
+    gap = (both["credible"].astype(float) - both["profile"].astype(float)).dropna()
+    notable = len(gap) > 1 and abs(gap.mean()) > max(NOTABLE, 2 * gap.sem())
+    if not notable or tested.share_at_null == 1 or tested.ruled_out:
         return ""
     more = "more" if gap.mean() > 0 else "less"
+    cause = "" if not view.design.settings.priors else ", as it also uses your prior"
     return (
-        f"The credible interval excludes {exact(tested.null)} {more} often because it also uses "
-        "the prior. That changes its false alarms too: put the truth at the null to count them."
+        f"The credible interval excludes {exact(tested.null)} {more} often{cause}. It may raise "
+        f"false alarms {more} often too: put the truth at the null to count them."
     )
+
+
+def _unbounded(view: View, tested: Tested) -> str:
+    rows = tested.rows[tested.rows["method"] == "profile"]
+    endless = (np.isinf(rows["lower"]) & np.isinf(rows["upper"])).mean()
+    return (
+        f"In {share(endless)} of replicates the confidence interval had no end on either side, and "
+        "so excluded nothing. If the row is a ratio, test its numerator."
+    ) * bool(endless > FEW)
 
 
 def _failures(view: View, tested: Tested) -> str:

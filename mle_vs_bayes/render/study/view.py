@@ -11,7 +11,7 @@ from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import MISSING, exact, fixed, percent
 from mle_vs_bayes.results.power_curves import error_bars
 from mle_vs_bayes.results.study import BROKEN, SizeNeeded, StudyDesign
-from mle_vs_bayes.results.study_tables import at_the_null, summary_table
+from mle_vs_bayes.results.study_tables import at_the_null, is_ruled_out, summary_table
 
 # The chance that Monte Carlo error alone puts any of a study's error bars off its exact value.
 FALSE_ALARM = 0.05
@@ -51,6 +51,11 @@ class Tested:
         return float(at_the_null(self.design, self.rows.dropna(subset="truth")).mean())
 
     @property
+    def ruled_out(self) -> bool:
+        """Whether the prior leaves the credible interval nothing to decide."""
+        return is_ruled_out(self.design, self.rows[self.rows["method"] == "credible"])
+
+    @property
     def measure(self) -> str:
         """What the share of its intervals that exclude the null is called."""
         if self.share_at_null == 1:
@@ -72,7 +77,7 @@ class Tested:
         """Return the size nearest to a search's answer for a method, or else a middle point."""
         points = [p for p in self.design.points if p not in self.null_points] or self.design.points
         if self.design.power:
-            counts, n = self.rows["n"].value_counts(), min(self.needed[method].n, points[-1])
+            counts, n = self.rows["n"].value_counts(), np.clip(self.needed[method].n, 1, points[-1])
             return min(counts.index[counts > counts.max() / 4], key=lambda p: abs(np.log(p / n)))
         return points[len(points) // 2] if points else np.nan
 

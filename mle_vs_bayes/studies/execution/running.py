@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from math import isfinite
+from math import inf
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ def run_plan(
             )
         needed = search(lambda n: at_the_stop(design, runner.run(n)), design, plan.stages.span)
     for i, one in enumerate(needed):
-        if sizes and isfinite(one.n):
+        if sizes and 0 < one.n < inf:
             needed[i] = replace(one, arms=sizes.arms(int(one.n), one.parameter))
     table = replicate_table(design, runner.finished)
     return replace(design, points=tuple(table["n"].unique().tolist()), needed=tuple(needed)), table
