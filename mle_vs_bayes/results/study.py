@@ -119,6 +119,8 @@ class StudyDesign:
         The power that a search was for, and what it found.
     looks
         How often each replicate is analysed as it grows.
+    on_example
+        Whether a built-in model's example stands in for the user's data.
     """
 
     description: Description
@@ -139,6 +141,7 @@ class StudyDesign:
     power: float | None = None
     needed: tuple[SizeNeeded, ...] = ()
     looks: int = 1
+    on_example: bool = False
 
     @property
     def axis(self) -> str:

@@ -17,30 +17,37 @@ MOST_MATCHED = 2000
 class Enrolment:
     """Each row's unit, each unit's turn, and the fewest units that keep the arms' shares exactly.
 
-    Past its last unit the design starts again, so a sample holds every smaller one.
+    After `cycle` turns the design starts again, so a sample holds every smaller one.
     """
 
     units: np.ndarray
     turns: np.ndarray
     block: int
+    cycle: int
 
     @classmethod
-    def of(cls, columns: np.ndarray, units: np.ndarray) -> "Enrolment":
-        """Let the arms take turns, and pick within each so as to match all the rows' `columns`."""
+    def of(cls, columns: np.ndarray, units: np.ndarray, *, even: bool = False) -> "Enrolment":
+        """Let the arms take turns, and pick within each so as to match all the rows' `columns`.
+
+        With `even`, the arms are made equal by leaving out what the larger ones have over.
+        """
         known = pd.DataFrame(np.where(np.isfinite(columns), columns, np.nan))
         by_unit = known.fillna(known.max()).fillna(0).groupby(units)
         arms, block = _arms(by_unit.first().loc[:, (by_unit.max() == by_unit.min()).all()])
         shuffled = np.random.default_rng(0).permutation(len(arms))
         ranks = pd.Series(shuffled).groupby(arms).rank().to_numpy()
-        order = np.lexsort([arms, (ranks - 0.5) / np.bincount(arms)[arms]])
+        sizes, cycle = np.bincount(arms), len(arms)
+        if even:
+            sizes, block, cycle = np.ones_like(sizes), len(sizes), len(sizes) * int(sizes.min())
+        order = np.lexsort([arms, (ranks - 0.5) / sizes[arms]])
         features, first = by_unit.mean().assign(rows=by_unit.size()), order[:MOST_MATCHED]
         order[:MOST_MATCHED] = first[_herded(features.to_numpy()[first], arms[first])]
-        return cls(units, order.argsort(), block)
+        return cls(units, order.argsort(), block, cycle)
 
     def sample(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of the first `size` units, and the turn of each row's unit."""
-        count = len(self.turns)
-        turns = (self.turns[self.units] + np.arange(0, size, count)[:, None]).ravel()
+        own = np.where(self.turns < self.cycle, self.turns, size)[self.units]
+        turns = (own + np.arange(0, size, self.cycle)[:, None]).ravel()
         (kept,) = np.nonzero(turns < size)
         return kept % len(self.units), turns[kept]
 

@@ -23,7 +23,7 @@ from mle_vs_bayes.results.study import Counted, StudyDesign
 from mle_vs_bayes.studies.experiment import Experiment, Job
 from mle_vs_bayes.studies.fingerprint import digest, fingerprint
 from mle_vs_bayes.studies.options import Options, read_options
-from mle_vs_bayes.studies.sizes import Resized, Rows, Span, Trials, sizes_of
+from mle_vs_bayes.studies.sizes import Resized, Rows, Span, Trials, is_example, sizes_of
 from mle_vs_bayes.studies.source import Source, check_generative
 from mle_vs_bayes.studies.truths import Truth, Truths
 
@@ -146,6 +146,9 @@ def make_plan(
     if len({tuple(quantity.name for quantity in e.likelihood.quantities) for e in experiments}) > 1:
         raise InputError("The parameters differ between sample sizes. Choose some with var_names.")
     factors, quantities = pipeline.likelihood.factors, pipeline.likelihood.quantities
+    effects = {
+        g.latent: f"the effects of {g.grouping}" for g in annotation_of(stages.model).design.groups
+    }
     design = StudyDesign(
         description=description,
         settings=settings,
@@ -160,7 +163,7 @@ def make_plan(
         from_mle=truths[0].from_mle,
         drawn=(
             *(row.name for row in truths[0].drawn),
-            *(name for name in factors.values if name not in truths[0].values),
+            *(effects.get(name, name) for name in factors.values if name not in truths[0].values),
         ),
         swept=options.swept,
         points=tuple(sizes if options.power else options.points),
@@ -171,6 +174,7 @@ def make_plan(
         prejudged=prejudged,
         power=options.power,
         looks=options.looks,
+        on_example=is_example(stages.model),
     )
     return Plan(design, experiments, digest([*prints, repr(description.versions)]), stages)
 

@@ -55,8 +55,13 @@ class Span:
         return self.block * max(blocks, -(-self.least // self.block))
 
 
+def is_example(model: pm.Model) -> bool:
+    """Is this a built-in model on its example, whose arms say nothing of the user's plans?"""
+    return bool((about := annotation_of(model)).source and about.build)
+
+
 def sizes_of(likelihood: Likelihood, unit: str | None, *, ask: bool) -> "Trials | Rows":
-    """Return what changes a model's size. With `ask`, a model that has groups needs a `unit`."""
+    """Return what changes a model's size. `ask` is for planning, where groups need a `unit`."""
     factors = likelihood.factors
     counts = all(_is_single_count(factors, rv) for rv in factors.model.observed_RVs)
     return Trials(factors) if counts and unit is None else Rows(likelihood, unit, ask=ask)
@@ -109,7 +114,9 @@ class Rows:
         units = None if by_row else groupings.units(str(unit))
         self.growing = [] if units is None else groupings.within(units)
         try:
-            self._enrolments = self._enrol(units, groupings.columns)
+            self._enrolments = self._enrol(
+                units, groupings.columns, even=ask and is_example(factors.model)
+            )
         except CANNOT_REBUILD as error:
             raise _refusal() from error
         first = next(iter(self._enrolments.values()))
@@ -130,7 +137,9 @@ class Rows:
         own = [f"{noun}s" for noun, n in about.counts.items() if n == count != about.rows_used]
         return "rows of each observed variable" if others else [*own, ROWS][0]
 
-    def _enrol(self, units: np.ndarray | None, known: list[np.ndarray]) -> dict[int, Enrolment]:
+    def _enrol(
+        self, units: np.ndarray | None, known: list[np.ndarray], *, even: bool
+    ) -> dict[int, Enrolment]:
         """Order the rows of the observed variables. Those of one length share their rows."""
         surveys: dict[int, Reindexing] = {}
         for rv in self._factors.model.observed_RVs:
@@ -144,6 +153,7 @@ class Rows:
             count: Enrolment.of(
                 np.column_stack([np.zeros(count), *survey.columns(), *known]),
                 np.arange(count) if units is None else units,
+                even=even,
             )
             for count, survey in surveys.items()
         }
@@ -217,8 +227,8 @@ class Rows:
 
 def _counted_rows(noun: str, groupings: list[str]) -> Counted:
     account = (
-        f"The sample size is the number of {noun}. They copy your rows' predictors, in the "
-        "proportions of your data, and every outcome is drawn anew."
+        f"The sample size is the number of {noun}. They copy the fitted rows' predictors, in "
+        "balance, and every outcome is drawn anew."
     )
     return Counted(noun, account, same_groups=tuple(groupings))
 
@@ -227,9 +237,8 @@ def _counted_units(unit: str, rows: np.ndarray, groupings: list[str]) -> Counted
     each = " to ".join(dict.fromkeys([f"{rows.min():,}", f"{rows.max():,}"]))
     account = (
         f"The sample size is the number of groups of {unit}. "
-        f"Each has the predictors of one of your {len(rows):,}, with its {each} "
-        f"row{'s' * (each != '1')}, and effects and outcomes that are drawn anew. The arms keep "
-        "the proportions of your data."
+        f"Each has the predictors of a fitted one, with its {each} "
+        f"row{'s' * (each != '1')}, and effects and outcomes that are drawn anew."
     )
     return Counted("groups", account, unit, tuple(groupings))
 

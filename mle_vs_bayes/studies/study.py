@@ -133,7 +133,7 @@ def study(
     replicates
         The number of data sets, at each point of a sweep; in a search, near each answer.
     sizes
-        Sample sizes to sweep: the trials of a single count, or else rows or `unit`s.
+        Sample sizes to sweep: the trials of a single count, or else rows or groups.
     sweep
         One parameter and the true values to sweep, such as ``{"p": [0.1, 0.2, 0.3]}``.
     null

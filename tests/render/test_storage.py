@@ -153,7 +153,9 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path, monkeypatch):
         storage.read(tmp_path)
 
 
-def test_a_file_from_the_first_release_can_be_joined_to_its_model():
-    model = mvb.build("coin", heads=10, flips=10)
-    again = mvb.load(Path(__file__).with_name("format-1.nc"), model=model)
-    assert again.summary().loc["p", "ci_lb"] == pytest.approx(0.82525, abs=1e-5)
+def test_a_result_with_no_recipe_as_in_earlier_formats_can_be_joined_to_its_model():
+    model = mvb.build("coin", heads=7, flips=10)
+    result = mvb.compare(model, null={"p": 0.5})
+    again = mvb.Comparison(result.findings, result.idata).with_model(model)
+    assert again.summary().loc["p", "cri_lb"] == result.summary().loc["p", "cri_lb"]
+    assert list(again.tests()["null"]) == [0.5]

@@ -253,3 +253,27 @@ def test_a_prior_that_moves_the_estimate_gives_each_fit_its_own():
         r"From the data alone, .* 0\.60 .*With the prior, the estimate is 0\.44", moved
     )
     assert "From the data alone" not in text(cases.coin(6, 10, 2, 2, influence="prior matters"))
+
+
+@pytest.mark.parametrize(
+    ("mles", "lead", "said"),
+    [
+        ([1, 3, 2], "L1", "Of the 3 confidence intervals"),
+        ([1, inf, 4, 2], "L2", "the largest of the 3 with a finite estimate"),
+        ([inf] * 4, "", "choose another with --reference"),
+    ],
+)
+def test_the_level_that_differs_most_leads_and_an_infinite_one_is_not_called_largest(
+    mles, lead, said
+):
+    rows = [f"g[T.L{i}]" for i in range(len(mles))]
+    meanings = {r: Meaning(predictor="g", level=r[4:6], reference="base") for r in rows}
+    finite = {row: min(value, 9) for row, value in zip(rows, mles, strict=True)}
+    findings = regression(finite, {"meanings": meanings}, Focus("g", row=rows[0]))
+    estimates = tuple(
+        replace(e, status="infinite", value=inf, upper=inf) if value == inf else e
+        for e, value in zip(findings.mle.estimates, mles, strict=True)
+    )
+    headline, *rest = verdict(replace(findings, mle=replace(findings.mle, estimates=estimates)))
+    assert lead in headline
+    assert said in " ".join(rest)

@@ -135,7 +135,7 @@ def test_assurance_draws_one_coefficient_and_tests_a_derived_row(model):
     ("options", "said", "unsaid"),
     [
         ({}, "is your own estimate, which flatters power", "false-alarm"),
-        ({"truth": {"arm": 1}}, "Your data gave the true Intercept and sigma", "flatters"),
+        ({"truth": {"arm": 1}}, r"Your data gave sigma = [\d.]+ and Intercept =", "flatters"),
         ({"truth": {"arm": 0}}, "the false-alarm rate is", "ower"),
         ({"truth": {"arm": 0}, "power": 0.8}, "^No sample size gives 80% power", "takes"),
         ({"truth": truth(1e-3), "power": 0.8}, "out of reach of 100,000 rows", "with the credible"),
@@ -197,3 +197,15 @@ def test_a_size_says_what_it_counts():
     ).verdict()
     assert headline.startswith("With 30 trials in each group,")
     assert "though yours were not equal" in arms
+
+
+def test_with_no_data_the_arms_are_equal_and_the_example_is_owned_up_to():
+    options = {"truth": {"difference": 1e3, "sd": 1e-3}, "null": {"difference": 0}, "sizes": [46]}
+    (experiment,) = make_plan(mvb.build("two-groups"), Settings(), **options).experiments
+    with fitting():
+        assert np.sum(seen(experiment, 0)[0] > 1e3) == 23
+    said = " ".join(
+        mvb.study(mvb.build("two-groups"), null={"difference": 0}, replicates=2).verdict()
+    )
+    assert "You gave no data" in said
+    assert "your own estimate" not in said

@@ -88,7 +88,8 @@ def read_two_groups(
     if column is None or group is None:
         raise InputError(
             "Name the column of values with --column, and the column that gives each row's group "
-            f"with --group. {list_choices('', table)}"
+            f"with --group. {list_choices('', table)} For paired values in two columns, use the "
+            'model linear with --formula "I(after - before) ~ 1" --null Intercept=0.'
         )
     names = [column, group, *filter(None, [pairs])]
     found = [select.find_column(table, name) for name in names]

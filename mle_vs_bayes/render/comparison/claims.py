@@ -69,7 +69,8 @@ class Claim:
     @property
     def centre(self) -> float:
         """The posterior's estimate. Only a median is the same on every scale."""
-        return self.row.centre[1] if self.scale is float else self.row.marginal.median
+        plain_scale = self.scale is float and self.kind != "ratio"
+        return self.row.centre[1] if plain_scale else self.row.marginal.median
 
     @property
     def apart(self) -> bool:

@@ -93,13 +93,18 @@ def answer_table(findings: Findings, rows: Sequence[Parameter], caption: str = "
             q = replace(p, estimate=e, marginal=m, precision=brief(ratios, 1, ratio=True))
             label, with_ratios = f"{label} ({ratio_name(p, about.ratio)})", True
         else:
-            q = p.in_brief(null=bool(about.meanings.get(p.name, Meaning()).ratio))
+            q = p.in_brief(null=(ratio := bool(about.meanings.get(p.name, Meaning()).ratio)))
+            if ratio and not p.heavy_tailed:
+                q, with_ratios = (
+                    replace(q, marginal=replace(p.marginal, mean=p.marginal.median)),
+                    True,
+                )
             if about.ratio and (p.coefficient or p.intercept):
                 label += " (log odds)" if about.link == "logit" else " (log scale)"
         ours, theirs = likelihood_cells(q), posterior_cells(q)
         cells.append([label, ours.mle, ours.interval, theirs.mean, theirs.interval, reading(p)])
     legend = "The maximum-likelihood estimate, and the posterior mean"
-    legend += f" (for {about.ratio}s, the median)." if with_ratios else "."
+    legend += " (for ratios, the median)." if with_ratios else "."
     if not trusted(findings):
         legend = "The maximum-likelihood estimate. There is no usable posterior."
     notes = _notes(findings, [p.in_words() for p in rows])

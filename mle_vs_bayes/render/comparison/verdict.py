@@ -56,7 +56,7 @@ def verdict_block(findings: Findings) -> Verdict:
     about, sampling = findings.description, findings.posterior.sampling
     rows = parameters(findings)
     every = claims(findings, rows)
-    told = every if len(every) <= MOST_CLAIMS else [max(every, key=_size)]
+    told = _told(findings, every)
     first, *rest = [_answer(findings, told[0]), *_others(findings, told, every)]
     lead: Claim | None = told[0]
     if classified := _classification(findings):
@@ -89,9 +89,35 @@ def verdict_block(findings: Findings) -> Verdict:
     )
 
 
+def _told(findings: Findings, every: Sequence[Claim]) -> list[Claim]:
+    """Of a factor's levels, lead with the one that differs most, and keep only that of many."""
+    largest = max(every, key=_size)
+    if len(every) > MOST_CLAIMS:
+        return [largest]
+    levels = findings.focus and not (findings.focus.is_row or findings.focus.by)
+    return sorted(every, key=lambda claim: bool(levels) and claim is not largest)
+
+
 def _size(claim: Claim) -> float:
-    """Zero for an estimate that is missing."""
-    return float(np.nan_to_num(abs(claim.row.estimate.value - claim.null)))
+    """Less than 0 for an estimate that is missing or infinite."""
+    size = abs(claim.row.estimate.value - claim.null)
+    return size if math.isfinite(size) else -1
+
+
+def _one_of_many(findings: Findings, every: Sequence[Claim]) -> str:
+    finite = sum(math.isfinite(claim.row.estimate.value) for claim in every)
+    if finite == len(every):
+        return f"That is the largest of {len(every):,} comparisons; the table has the rest."
+    if finite:
+        return (
+            f"Of {len(every):,} comparisons, that is the largest of the {finite:,} with a finite "
+            "estimate; the table has the rest."
+        )
+    hint = " The reference level may be the cause: choose another with --reference."
+    return (
+        f"Nor has any of the other {len(every) - 1:,} comparisons a finite estimate."
+        + hint * bool(findings.focus and not findings.focus.contrasts)
+    )
 
 
 def _answer(findings: Findings, claim: Claim, *, brief: bool = False) -> str:
@@ -145,7 +171,7 @@ def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -
     for claim in more:
         yield _answer(findings, claim.after(told[0]), brief=True)
     if len(told) < len(every):
-        yield f"That is the largest of {len(every):,} comparisons; the table has the rest."
+        yield _one_of_many(findings, every)
     # A summing-up would be too sure of itself beside a model that fails a check.
     several = len(every) > 1 and not findings.fit_checks.flagged
     if several and all(c.row.estimate.lower < c.row.estimate.upper for c in every):

@@ -8,7 +8,7 @@ from scipy import stats
 
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import Precision, exact, fixed, percent, significant
-from mle_vs_bayes.render.page.phrases import capitalised, names, sentences, series
+from mle_vs_bayes.render.page.phrases import MOST_NAMED, capitalised, names, sentences, series
 from mle_vs_bayes.render.study.view import FEW, SCHOOLS, Tested, View, share
 from mle_vs_bayes.results.power_curves import ceiling
 from mle_vs_bayes.results.study import SizeNeeded
@@ -133,10 +133,10 @@ def _arms(view: View, tested: Tested) -> str:
     """Say how the size is shared out, and what it does not add."""
     counted, needed = view.design.counted, tested.needed.get("profile")
     each = [f"{n:,} with {name(level)}" for level, n in needed.arms.items()] if needed else []
+    shares = "" if view.design.on_example else ", in the proportions of your data"
     return sentences(
-        f"Of the {needed.n:,.0f}, there are {series(each)}, in the proportions of your data."
-        if needed and each
-        else "",
+        f"Of the {needed.n:,.0f}, there are {series(each)}{shares}." if needed and each else "",
+        counted.account * bool(counted.column),
         "The groups are given equal sizes, though yours were not equal." * counted.evened,
         f"The number of groups of {names(same)} stays as in your data."
         if (same := counted.same_groups)
@@ -275,7 +275,17 @@ def _bias(stopped: dict[str, pd.DataFrame], single: pd.DataFrame, null: float) -
 
 
 def _own_estimate(view: View, tested: Tested) -> str:
-    design = view.design
+    """Say what the truth owes to data, with the spreads first, since power turns on them."""
+    design, about = view.design, view.design.description
+    given = sorted(
+        set(design.from_mle), key=lambda p: (p in about.coefficients, p == "Intercept", p)
+    )
+    values = [f"{name(p)} = {exact(design.fixed[p], 3)}" for p in given if p in design.fixed]
+    if rest := values[MOST_NAMED:]:
+        values[MOST_NAMED:] = [f"{len(rest):,} more"]
+    if design.on_example:
+        also = f", and gave the truth {series(values)}" if values else ""
+        return f"You gave no data, so the example set the labels and any default priors{also}."
     if design.estimated:
         return (
             f"The true {names(design.estimated)} is your own estimate, which flatters power: "
@@ -283,12 +293,9 @@ def _own_estimate(view: View, tested: Tested) -> str:
             "one value ignores how unsure it is. Give --truth the smallest effect that would "
             "matter, or draw it from a prior."
         )
-    if not design.from_mle or tested.share_at_null == 1:
+    if not values or tested.share_at_null == 1:
         return ""
-    return (
-        f"Your data gave the true {names(design.from_mle)}, and the answer does not allow for "
-        "error in that."
-    )
+    return f"Your data gave {series(values)}, and the answer does not allow for error in that."
 
 
 def _difference(view: View, tested: Tested) -> str:

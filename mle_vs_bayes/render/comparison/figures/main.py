@@ -54,13 +54,14 @@ def _caption(
 ) -> str:
     several = len(findings.mle.estimates) > 1
     refitted = ", with the other parameters refitted at each value" * several
+    densities = "The posterior (right axis) is."
+    if any(p.marginal.prior_curve.x for p in shown):
+        densities = "The prior and the posterior (right axis) are."
     return sentences(
         selection(shown, rows),
         f"The likelihood (left axis) says how well each value fits the data, relative to the "
         f"best{refitted}. It is not a probability distribution over the parameter.",
-        "The prior and the posterior (right axis) are."
-        if trusted(findings)
-        else "There is no usable posterior to draw.",
+        densities if trusted(findings) else "There is no usable posterior to draw.",
         f"Beneath the curves are the {percent(findings.mle.ci_prob)} intervals."
         if {theme.MLE, theme.MEAN, theme.MEDIAN} & set(marks)
         else "",
