@@ -18,7 +18,7 @@ from mle_vs_bayes.fit.backend.functions import UndefinedError, function
 from mle_vs_bayes.fit.backend.graphs import stabilised
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.objective import Objective
-from mle_vs_bayes.fit.backend.repeated import Repeated
+from mle_vs_bayes.fit.backend.repeated import OverRows, Repeated
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.model.priors.replacement import with_priors
 from mle_vs_bayes.fit.pipeline import likelihood_of
@@ -263,3 +263,29 @@ def test_a_tape_does_not_depend_on_the_point_at_which_it_was_specialised():
         compiled = function([x, weights], [pt.exp(weights * pt.exp(x) + 1).sum()], mode=ONCE)
         tape = compiled.tape([np.full(2, 1000.0), np.array([0.0, 2.0])], 1)
         assert tape([np.zeros(2)])[0] == pytest.approx(np.exp(1) + np.exp(3))
+
+
+@pytest.mark.parametrize("distinct", [3, 2000])
+def test_a_sum_over_rows_is_the_same_by_a_tape_or_in_two_stages(distinct):
+    rng, x = np.random.default_rng(0), pt.dvector()
+    column, group = rng.normal(size=distinct)[np.arange(2000) % distinct], np.arange(2000) % 3
+    effects = pt.stack([x[0], x[1] * x[0], pt.exp(x[2])])
+    eta = effects[pytensor.shared(group)] + x[1] * column
+    output = pt.sum(pt.softplus(eta) * eta - eta**2) - x @ x
+    points, one = rng.normal(size=(70, 3)), function([x], output)
+    found = OverRows(x, output, 2000).given({})(points)
+    assert found == pytest.approx([float(one(point)) for point in points], rel=1e-12)
+
+
+def test_numpy_scatters_a_batch_and_never_returns_an_input_from_a_switch():
+    rng, x, index = np.random.default_rng(0), pt.dmatrix(), np.arange(900) % 7 - 2
+    rows = rng.uniform(1, 2, (9, 900))
+    outputs = [
+        pt.zeros((9, 7))[:, index].inc(x),
+        *(pt.where(x > edge, x, pt.exp(x)) for edge in (0, 1.5, 3)),
+    ]
+    sums, *chosen = function([x], outputs)(rows)
+    assert sums == pytest.approx(rows @ np.eye(7)[index])
+    for edge, found in zip((0, 1.5, 3), chosen, strict=True):
+        assert found == pytest.approx(np.where(rows > edge, rows, np.exp(rows)))
+        assert not np.shares_memory(found, rows)

@@ -1,7 +1,9 @@
 """PyTensor modes that run on NumPy alone: they compile nothing, so they start at once."""
 
+import math
 from collections.abc import Callable
 from functools import cache, cached_property, partial, reduce
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,8 +22,10 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, unflatten_index_vari
 from scipy import special
 
 from mle_vs_bayes.fit.backend.internals import swap_op
+from mle_vs_bayes.numerics.sparse.cholesky import sums
 
 MIN_VECTORISED = 500  # From this size on, several SIMD passes beat one scalar loop.
+MIN_SHARED = 5000  # From this size on, copying an array costs more than asking if that is needed.
 MOST_COLUMNS_ADDED = 4  # Adding so few columns one by one beats NumPy's sum over each row.
 
 
@@ -47,10 +51,16 @@ def _log1mexp(x: np.ndarray) -> np.ndarray:
     return np.where(x < -np.log(2), far, np.log(-np.expm1(x)))
 
 
+def _product(*factors: np.ndarray) -> np.ndarray:
+    """The small factors go first, so that each costs no pass over the large ones."""
+    first, *rest = sorted(factors, key=attrgetter("size")) if len(factors) > 2 else factors
+    return reduce(np.multiply, rest, np.asarray(first, dtype=float))
+
+
 # PyTensor's own Python mode loops over the elements for these.
 _VECTORISED: dict[type, Callable[..., Any]] = {
     ps.Add: lambda first, *rest: reduce(np.add, rest, np.asarray(first, dtype=float)),
-    ps.Mul: lambda first, *rest: reduce(np.multiply, rest, np.asarray(first, dtype=float)),
+    ps.Mul: _product,
     ps.Softplus: _softplus,
     ps.Sigmoid: _sigmoid,
     ps.Log1mexp: _log1mexp,
@@ -58,7 +68,6 @@ _VECTORISED: dict[type, Callable[..., Any]] = {
     ps.Cast: partial(np.array, dtype=float),
     ps.Identity: partial(np.array, dtype=float),
     ps.Second: lambda shape, value: np.full(np.broadcast(shape, value).shape, value),
-    ps.Switch: np.where,
     ps.TriGamma: partial(special.zeta, 2.0),
 }
 
@@ -71,11 +80,27 @@ def _sum_last(x: np.ndarray) -> np.ndarray:
 
 
 def _add_at(idx_list: Any, base: np.ndarray, added: np.ndarray, *indices: np.ndarray) -> np.ndarray:
-    """`np.add.at` is fast only on a vector."""
-    places = np.arange(base.size).reshape(base.shape)
-    targets = places[tuple(unflatten_index_variables(indices, idx_list))]
-    sums = np.bincount(targets.ravel(), np.broadcast_to(added, targets.shape).ravel(), base.size)
-    return base + sums.reshape(base.shape)
+    """`np.add.at` is fast only on a vector. A batch's rows share their places, and go together."""
+    index = tuple(unflatten_index_variables(indices, idx_list))
+    batch = len(index) == base.ndim == 2 and isinstance(index[0], slice) and index[0] == slice(None)
+    shape, rows = base.shape[batch:], base.shape[:batch]
+    size = math.prod(shape)
+    targets = np.arange(size).reshape(shape)[index[batch:]]
+    values = np.broadcast_to(added, (*rows, *targets.shape)).reshape(*rows, targets.size)
+    return base + sums(targets.ravel(), values.T, size).T.reshape(base.shape)
+
+
+def _switch(fresh: list[bool], condition: np.ndarray, *branches: np.ndarray) -> np.ndarray:
+    """Most switches are checks that every row passes. A `fresh` array is no input, nor a view."""
+    for own, branch, wanted in zip(fresh, branches, (True, False), strict=True):
+        if (
+            own
+            and branch.size >= MIN_SHARED
+            and branch.shape == np.broadcast(condition, *branches).shape
+            and (condition.all() if wanted else not condition.any())
+        ):
+            return branch
+    return np.where(condition, *branches)
 
 
 class _Categorical(CategoricalRV):
@@ -104,6 +129,9 @@ def _function_for(node: Apply) -> Callable[..., Any] | None:
     op, dtype = node.op, getattr(node.outputs[0], "dtype", None)
     if len(node.outputs) > 1 or dtype not in ("float64", "bool"):
         return None
+    if isinstance(op, Elemwise) and isinstance(op.scalar_op, ps.Switch) and dtype == "float64":
+        makers = [branch.owner and branch.owner.op for branch in node.inputs[1:]]
+        return partial(_switch, [isinstance(maker, Elemwise | Direct) for maker in makers])
     if isinstance(op, Elemwise):
         return _elementwise(op.scalar_op, dtype, [variable.dtype for variable in node.inputs])
     if isinstance(op, Sum | AdvancedIncSubtensor) and node.inputs[0].dtype == "float64":

@@ -8,12 +8,16 @@ which only sampling or a long search repays, and only where there is no tape.
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from numba.core.errors import NumbaError
+from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.tensor.variable import TensorConstant
 
+from mle_vs_bayes.fit.backend.batches import IN_CACHE, chunks, vectorize_over_draws
+from mle_vs_bayes.fit.backend.dependence import dependents
 from mle_vs_bayes.fit.backend.functions import (
     CANNOT_BUILD,
     OWN_DATA,
@@ -22,13 +26,17 @@ from mle_vs_bayes.fit.backend.functions import (
     Tensor,
     UndefinedError,
     function,
+    shared_inputs,
 )
+from mle_vs_bayes.fit.backend.graphs import substitute
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.tape import Tape
-from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.log_density import Array, LogpMany
 
 # On small data, about as many NumPy calls as one compilation costs.
 NUMPY_CALLS = 10_000
+# Over a run of Metropolis steps, NumPy beats a tape that is this long in all and for each row.
+LONG_TAPE, STEPS_PER_ROW = 5000, 5
 
 
 class Repeated:
@@ -113,3 +121,42 @@ class Partial:
     def __getstate__(self) -> dict[str, object]:
         """A tape holds addresses, which mean nothing to another process."""
         return {**vars(self), "_tapes": {}}
+
+
+class OverRows:
+    """A sum over `rows` of data, as a function of many points `x`.
+
+    A tape merges equal rows. Where few are equal, NumPy passes over them several times as fast,
+    and a tape is left the small steps before them, which NumPy would take one point at a time.
+    """
+
+    def __init__(self, x: Tensor, output: Tensor, rows: int) -> None:
+        self._x, self._output, self._rows = x, output, rows
+        self._whole = Repeated([x], [output])
+
+    def given(self, data: Data) -> LogpMany:
+        whole = self._whole.given(data=data)
+        before = cache(lambda: self._stages[0].given(data=data))
+
+        def many(x: Array) -> Array:
+            tape = whole.tape(x[0])
+            if tape and tape.length < max(LONG_TAPE, STEPS_PER_ROW * self._rows):
+                return tape.many(x)[0]
+            parts = (before().many(x[part]) for part in chunks(len(x), self._rows, IN_CACHE))
+            return np.concatenate([self._stages[1](dict(enumerate(p)), data)[0] for p in parts])
+
+        return many
+
+    @cached_property
+    def _stages(self) -> tuple[Repeated, Callable[..., list[Array]]]:
+        outputs = [self._output]
+        arrays = {s: s.get_value(borrow=True) for s in shared_inputs(outputs)}
+        arrays |= {c: c.data for c in graph_inputs(outputs) if isinstance(c, TensorConstant)}
+        wide = dependents(outputs, [v for v, array in arrays.items() if array.size >= self._rows])
+        narrow = dependents(outputs, [self._x]) - wide
+        nodes = (node for node in toposort(outputs) if wide.intersection(node.outputs))
+        slots = {v: v.type() for node in nodes for v in node.inputs if v in narrow}
+        rest = substitute(outputs, slots)
+        return Repeated([self._x], [*slots]), vectorize_over_draws(
+            rest, dict(enumerate(slots.values()))
+        )

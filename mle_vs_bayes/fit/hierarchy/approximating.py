@@ -18,7 +18,7 @@ from mle_vs_bayes.fit.backend.functions import Data, Tensor, function
 from mle_vs_bayes.fit.backend.graphs import stabilised, substitute, total
 from mle_vs_bayes.fit.backend.linearity import is_linear
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
-from mle_vs_bayes.fit.backend.repeated import Partial, Repeated
+from mle_vs_bayes.fit.backend.repeated import OverRows, Partial
 from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
 from mle_vs_bayes.fit.hierarchy.integrals.normal import (
     NormalIntegral,
@@ -27,7 +27,7 @@ from mle_vs_bayes.fit.hierarchy.integrals.normal import (
 )
 from mle_vs_bayes.fit.hierarchy.joint import Joint
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
-from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.log_density import Array, LogpMany
 from mle_vs_bayes.numerics.montecarlo.funnel import Funnel, fit_in_funnel
 from mle_vs_bayes.numerics.montecarlo.importance import effective_share
 from mle_vs_bayes.numerics.montecarlo.metropolis import Independent
@@ -84,7 +84,7 @@ class Approximation:
     """
 
     normal: NormalIntegral
-    logp: Partial
+    logp: LogpMany
     parts: Partial
     noise: Noise
 
@@ -95,7 +95,7 @@ class Approximation:
         x, z = np.hsplit(whole, [-self.noise.count])
         thetas, log_prior = self.parts.many(x)
         v, log_jacobian = self.normal.carry(thetas, z)
-        logp = self.logp.many(np.hstack([thetas, v]))[0] + log_prior + log_jacobian
+        logp = self.logp(np.hstack([thetas, v])) + log_prior + log_jacobian
         return np.where(np.isfinite(logp), logp, -np.inf)
 
     def proposal(
@@ -133,7 +133,7 @@ class ApproximatingModel:
         both, size = pt.dvector("both"), trials.shape[1]
         logp = stabilised(joint.bind(total([*joint.data_terms, *joint.effect_terms])))
         logp = substitute(logp, {joint.theta: both[:size], joint.v: both[size:]})
-        self._logp = Repeated([both], [logp])
+        self._logp = OverRows(both, logp, int(np.prod(shape)))
 
     @classmethod
     def of(cls, joint: Joint, trials: Array) -> "ApproximatingModel | None":
@@ -191,5 +191,5 @@ class ApproximatingModel:
         if not np.isfinite(y + sd).all():
             return None
         normal = NormalIntegral(self._normal, {**data, self._y: y, self._sd: sd})
-        found = Approximation(normal, self._logp.given(data=data), parts, Noise(effects[0].size))
+        found = Approximation(normal, self._logp.given(data), parts, Noise(effects[0].size))
         return found if normal.is_batched else None
