@@ -103,8 +103,10 @@ class Fold:
 
     def onto(self, u: Array, chosen: Array) -> Array:
         """Put some coordinates on their folds, yet just inside, where they have a gradient."""
-        nearest = self.nearest(u)
-        return np.where(chosen, nearest + np.where(nearest > 0, -ON, ON), u)
+        return np.where(chosen, self.nearest(u) + ON * self._inward(u), u)
+
+    def _inward(self, u: Array) -> Array:
+        return np.where(self.nearest(u) > 0, -1, 1)
 
     def ascend(
         self, optimiser: Bfgs, logp: LogDensity, u: Array, tolerance: float
@@ -112,8 +114,10 @@ class Fold:
         """Maximise, and go on from any saddle on the folds."""
         for _ in range(MOST_ESCAPES):
             u, value, converged = optimiser.ascend(logp, u, tolerance)
-            on = np.zeros(u.size, dtype=bool)
-            for axis in np.eye(u.size, dtype=bool)[self.distances(u) < NEAR]:
+            distances = self.distances(u)
+            # One that began on its fold has stayed there, and moving it would cost an evaluation.
+            on = (distances < 2 * ON) & (np.sign(u - self.nearest(u)) == self._inward(u))
+            for axis in np.eye(u.size, dtype=bool)[(distances < NEAR) & ~on]:
                 if logp.value(self.onto(u, axis)) > value - tolerance**2:
                     u, on = self.onto(u, axis), on | axis
             if not on.any() or (higher := self._escape(logp, u, on)) is None:
@@ -128,12 +132,12 @@ class Fold:
         of 0 has none, is tried at each end, where the Hessian shows every way up that it allows.
         """
         value, axes = logp.value(u), np.eye(u.size)
-        idle = self.logit.copy()
+        idle = self.logit & (on.sum() > on)  # Only another's fold can leave it no effect.
         for i in np.flatnonzero(idle):
             idle[i] = abs(logp.value(u + axes[i] / 2) - value) < LEVEL
         for end in (ON, QUARTER_TURN - ON) if idle.any() else (0,):
             base = np.where(idle, end, u)
-            inward = (axes * np.where(self.nearest(base) > 0, -1, 1))[on & ~idle]
+            inward = (axes * self._inward(base))[on & ~idle]
             if not len(inward):
                 continue
             hessian = np.array([inward @ logp.evaluate(base + STEP * a)[1] for a in inward]) / STEP
