@@ -18,6 +18,8 @@ PAIR_GRID = 21
 DRAWN_SLOPE = 0.02
 # The cells at which an interpolated grid is checked.
 CHECKED = ((10, 10), (5, 7), (7, 15), (13, 5), (15, 13))
+# The error allowed there, as a share of an axis or in the log-likelihood, and the most in that.
+SPLINE_ERROR, MOST_SPLINE_ERROR = 2e-3, 0.1
 # With more, the grid's integrals would cost more than both fits, to draw an ellipse.
 MOST_ROWS_INTEGRATED = 500
 
@@ -61,14 +63,18 @@ def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
         first, second = likelihood.quantity_values(lift(part), mle.state)[positions]
         return first, second, value - peak.value
 
-    grid = _filled(profiled, steps)
+    # Laplace's approximation can be too rough for splines, which need not be more exact than it.
+    error = np.nan_to_num(mle.hierarchy.integration.error) if mle.hierarchy else 0.0
+    grid = _filled(profiled, steps, float(np.clip(abs(error), SPLINE_ERROR, MOST_SPLINE_ERROR)))
     grid[..., 2] = np.minimum(np.exp(grid[..., 2]), 1.0)
     x, y, relative = (tuple(map(tuple, layer.tolist())) for layer in np.moveaxis(grid, 2, 0))
     names = [likelihood.quantities[position].name for position in positions]
     return PairView((names[0], names[1]), x, y, relative)
 
 
-def _filled(profiled: Callable[[int, int], tuple[float, float, float]], steps: Array) -> Array:
+def _filled(
+    profiled: Callable[[int, int], tuple[float, float, float]], steps: Array, error: float
+) -> Array:
     """Fill the grid from every fourth or second line, where splines fit it, as on many rows."""
 
     def lines(every: int) -> Array:
@@ -80,7 +86,7 @@ def _filled(profiled: Callable[[int, int], tuple[float, float, float]], steps: A
             break
         spread = make_interp_spline(steps[::every], np.eye(len(coarse)), k=5)(steps)
         guess = np.einsum("ia,jb,abk->ijk", spread, spread, coarse)
-        tolerance = 2e-3 * np.append(np.ptp(coarse[..., :2], axis=(0, 1)), 1)
+        tolerance = np.append(SPLINE_ERROR * np.ptp(coarse[..., :2], axis=(0, 1)), error)
         if all(np.all(np.abs(guess[cell] - profiled(*cell)) < tolerance) for cell in CHECKED):
             return guess
     return lines(1)
