@@ -290,3 +290,14 @@ def test_a_slope_on_two_years_keeps_its_error_where_the_group_sd_is_zero(seed):
     table = mvb.fit_mle(mvb.build("linear", data, formula="y ~ year + (1 | g)")).summary()
     errors = smf.ols("y ~ year", data).fit().bse * np.sqrt(178 / 180)
     assert table.loc[errors.index, "mle_se"].values == pytest.approx(errors.values, rel=0.02)
+
+
+def test_a_slope_on_a_column_with_one_huge_value_is_still_integrated_out():
+    rng, g = np.random.default_rng(0), np.arange(40) % 4
+    x = np.append(rng.exponential(200, 39), 3e5)
+    data = pd.DataFrame({"y": rng.poisson(np.exp(2 + g / 2)), "x": x, "g": g})
+    fits = [
+        mvb.fit_mle(mvb.build("poisson", rows, formula="y ~ x + (1 + x | g)"), intervals=False)
+        for rows in (data, data.assign(x=x / 3e5))
+    ]
+    assert fits[0].log_likelihood == pytest.approx(fits[1].log_likelihood, abs=1e-3)

@@ -51,7 +51,8 @@ class Integrator:
                     return exact
         with suppress(TooDenseError, *NO_DERIVATIVE):
             integrand = Integrand(self._terms, data, self.trials[1])
-            if integrand.is_complete(self.trials[0], integrand.start + 0.1):
+            # A slope on a column of huge numbers overflows unless its effects are tiny.
+            if any(integrand.is_complete(self.trials[0], integrand.start + v) for v in (0.1, 1e-6)):
                 if np.bincount(integrand.block).max() <= LARGEST_QUADRATURE_BLOCK:
                     return QuadratureIntegral(integrand)
                 return LaplaceIntegral(integrand)
