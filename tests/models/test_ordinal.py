@@ -133,3 +133,10 @@ def test_a_rating_that_a_predictor_separates_completely_has_no_finite_estimate()
     assert list(table["mle_status"]) == ["infinite", "unidentified", *["infinite"] * 3]
     assert (table["ci_ub"] == np.inf).all()
     assert table.loc["x", "ci_lb"] > 0
+
+
+def test_complete_separation_keeps_every_prior_and_is_not_sampled_again(monkeypatch):
+    monkeypatch.delattr("mle_vs_bayes.fit.influence.flat.PriorRemoval._sampled")
+    data = pd.DataFrame({"y": np.arange(30) // 10, "x": np.arange(30)})
+    posterior = compared("ordinal", data, formula="y ~ x").findings.posterior
+    assert {(m.prior_kept, m.influence) for m in posterior.marginals} == {(True, "prior decides")}

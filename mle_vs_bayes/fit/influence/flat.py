@@ -88,6 +88,10 @@ class PriorRemoval:
         """Reweight the draws and, unless that gives a `decisive` answer, sample afresh."""
         likelihood = self.density.likelihood
         kept = propriety.unbounded(likelihood, self.mle)
+        sought = [e for e in self.mle.result.estimates if e.status != "latent"]
+        if kept and all(np.isinf(e.upper - e.lower) for e in sought):
+            # Every row keeps its prior, as under complete separation, so no shift would be read.
+            return FlatPosterior("reweighted", self._own, self._own, kept)
         rough = self._reweighted(kept)
         # A long tail can hide mass from the probes, as well as from the draws.
         if rough and self._parabolic and decisive(rough):
