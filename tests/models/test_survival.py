@@ -165,3 +165,18 @@ def test_a_status_of_na_is_missing_and_a_median_past_the_data_is_called_that():
     alive = np.mean(status[7:] == "alive")
     assert f"an estimated {alive:.0%} had not had the event" in " ".join(result.verdict())
     assert "extrapolation" in result.means("trt").attrs["notes"][-1]
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_year_with_no_events_is_bounded_on_one_side_beside_a_nearly_exact_fit(seed):
+    """Its ridge with the intercept is a million times longer than wide, and ends at a cliff."""
+    rng, later = np.random.default_rng(seed), np.arange(80) % 2
+    x = rng.normal(8, 1, 80)
+    time = np.exp(x - 7 + rng.normal(size=80) * 2e-7)
+    data = pd.DataFrame({"time": time, "x": x, "year": 2001 + 3 * later, "died": later})
+    result = compared("survival", data, formula="time ~ x + year", status="died")
+    table, sampling = result.summary(), result.findings.posterior.sampling
+    assert table.loc["year", ["ci_lb", "ci_ub"]].tolist() == pytest.approx([-np.inf, 0], abs=1e-6)
+    assert table.loc["x", "ci_lb"] < table.loc["x", "mle"] < table.loc["x", "ci_ub"] < 1 + 1e-6
+    assert sampling.status == "ok"
+    assert sampling.attempts <= 2

@@ -7,7 +7,13 @@ from itertools import cycle
 
 import numpy as np
 
-from mle_vs_bayes.numerics.log_density import Array, LogDensity, curvature_at
+from mle_vs_bayes.numerics.log_density import (
+    ZERO_EIGENVALUE,
+    Array,
+    Curvature,
+    LogDensity,
+    curvature_at,
+)
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult
 from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation, quadratic_approximation
 
@@ -15,6 +21,8 @@ from mle_vs_bayes.numerics.optimise.quadratic import QuadraticApproximation, qua
 LOG_MASS_THAT_MATTERS = 4.5
 # With fewer draws for each coordinate, their covariance is too noisy to whiten by.
 DRAWS_PER_COORDINATE = 20
+# A width along a ridge ends before the log density has lost this much, as it has at two SDs.
+RIDGE_DROP = 2.0
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,7 @@ class Preconditioner:
     """Coordinates z, with x = centre + factor @ z, in which the posterior is roughly round.
 
     Chains start around the z in each row of `modes`, a mode whose widths are that row of `widths`.
-    Unless there is a `regular` mode, the factor is only a guess at each coordinate's scale.
+    Unless there is a `regular` mode, the factor is only a guess.
     `visited` are the draws of an attempt that diverged.
     """
 
@@ -91,9 +99,10 @@ def find_preconditioner(
         # A funnel or a kink has no usable mode, so scale each coordinate and let NUTS adapt.
         centre = highest.x if highest.converged else max(starts, key=logp.value)
         gradient = logp.evaluate(centre)[1]
-        scales = curvature_at(logp, centre, gradient).scales
-        scales = np.minimum(np.minimum(scales, logp.max_step / 8), 1 / np.abs(gradient))
-        return Preconditioner.scaled(centre, scales), highest
+        curvature = curvature_at(logp, centre, gradient)
+        scales = np.minimum(np.minimum(curvature.scales, logp.max_step / 8), 1 / np.abs(gradient))
+        around = Preconditioner.scaled(centre, scales)
+        return _along_ridges(around, logp, curvature) if highest.converged else around, highest
     masses = np.array([mode.value + mode.log_volume for mode in modes])
     main = modes[int(np.argmax(masses))]
     # The symmetric root keeps z close to the model's own axes, which suits a diagonal mass matrix.
@@ -106,6 +115,22 @@ def find_preconditioner(
     centres = np.array([np.linalg.solve(factor, mode.x - main.x) for mode in heavy])
     widths = np.array([np.linalg.norm(np.linalg.solve(factor, m.factor), axis=1) for m in heavy])
     return Preconditioner(main.x, factor, centres, widths), highest
+
+
+def _along_ridges(around: Preconditioner, logp: LogDensity, curvature: Curvature) -> Preconditioner:
+    """Widen along a mode's ridges, which NUTS does not adapt to, as far as the density bears out.
+
+    Beside a cliff the curvature is no parabola's, but its axes still show the correlations.
+    """
+    rotation = curvature.axes / curvature.scales[:, None]
+    lengths = np.clip(np.abs(curvature.values), ZERO_EIGENVALUE, 1) ** -0.5
+    floor = logp.value(around.centre) - RIDGE_DROP
+    for i, axis in enumerate((around.factor @ rotation).T):
+        while lengths[i] > 1 and not any(
+            logp.value(around.centre + side * lengths[i] * axis) > floor for side in (-1, 1)
+        ):
+            lengths[i] = max(lengths[i] / 4, 1)
+    return replace(around, factor=around.factor @ (rotation * lengths) @ rotation.T)
 
 
 def _leads_elsewhere(logp: LogDensity, start: Array, peak: OptimizeResult) -> bool:

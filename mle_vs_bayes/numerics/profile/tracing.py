@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import brentq
 
-from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.log_density import EPS, Array
 from mle_vs_bayes.numerics.profile import asymptotes, predictor
 from mle_vs_bayes.numerics.profile.nuisance import (
     NEGLIGIBLE_DEVIANCE,
@@ -236,7 +236,12 @@ class Profile(ProfileDeviance):
         change = abs(trial.deviance - last.deviance)
         if self.in_trust_region(trial.x) or change <= NEGLIGIBLE_DEVIANCE:
             return False
-        return self.logp.noise(trial.x) > max(self.tolerance / 10, change / SIGNAL_TO_ROUNDING)
+        noise = self.logp.noise(trial.x)
+        if change < asymptotes.LEVEL_TOLERANCES * self.tolerance:
+            # Far along a narrow ridge coefficients cancel, which a few samples of noise can miss.
+            scales = self.quadratic.curvature.scales
+            noise = max(noise, EPS * np.max(abs(trial.x - self.top.x) / scales))
+        return noise > max(self.tolerance / 10, change / SIGNAL_TO_ROUNDING)
 
     def _stopped_early(
         self, points: list[Point], sign: int, scale: float, at_boundary: bool, failures: int
