@@ -10,6 +10,7 @@ import pytest
 from pytensor.compile.mode import Mode
 from pytensor.gradient import pushforward
 from pytensor.graph import vectorize_graph
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from scipy import special
 
@@ -121,6 +122,16 @@ def test_an_inner_graph_is_evaluated_for_all_draws_at_once():
     graph = vectorize_graph(pt.logsumexp(x, axis=1), {x: batch})
     (found,) = by_tape(function([batch], graph), draws)  # A tape has no loops.
     np.testing.assert_allclose(found, special.logsumexp(draws, axis=2), 1e-14)
+
+
+def test_vectors_are_joined_and_indexed_for_all_draws_at_once():
+    x, draws, index = pt.dvector(), pt.dmatrix(), np.array([0, 3, 3, -1, 1])
+    picked = pt.concatenate([np.zeros(1), x.cumsum(), np.ones(2)])[pytensor.shared(index)]
+    compiled = function([draws], vectorize_graph(picked, {x: draws}))
+    nodes = compiled._compiled.maker.fgraph.apply_nodes
+    assert not any(isinstance(node.op, Blockwise) for node in nodes)
+    rows, one = np.random.default_rng(0).normal(size=(6, 3)), function([x], picked)
+    assert compiled(rows) == pytest.approx(np.array([one(row) for row in rows]))
 
 
 def test_trigamma_is_exact_for_positive_numbers():

@@ -3,22 +3,27 @@
 import math
 from collections.abc import Callable
 from functools import cache, cached_property, partial, reduce
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
+import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, FunctionGraph, Op, node_rewriter, vectorize_graph
 from pytensor.graph.rewriting.basic import graph_rewriter, in2out
+from pytensor.tensor.basic import Join
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Sum
 from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.rewriting.ofg import inline_ofg_node
-from pytensor.tensor.subtensor import AdvancedIncSubtensor, unflatten_index_variables
+from pytensor.tensor.subtensor import (
+    AdvancedIncSubtensor,
+    AdvancedSubtensor,
+    unflatten_index_variables,
+)
 from scipy import special
 
 from mle_vs_bayes.fit.backend.internals import swap_op
@@ -53,7 +58,7 @@ def _log1mexp(x: np.ndarray) -> np.ndarray:
 
 def _product(*factors: np.ndarray) -> np.ndarray:
     """The small factors go first, so that each costs no pass over the large ones."""
-    first, *rest = sorted(factors, key=attrgetter("size")) if len(factors) > 2 else factors
+    first, *rest = sorted(factors, key=np.size) if len(factors) > 2 else factors
     return reduce(np.multiply, rest, np.asarray(first, dtype=float))
 
 
@@ -180,10 +185,27 @@ def _inline_batch(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
     return vectorize_graph(inlined, dict(zip(rows, node.inputs, strict=True)))
 
 
+@node_rewriter([Blockwise])
+def _move_batch(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
+    """PyTensor would join or index one draw at a time, where some inputs are the same for all."""
+    core, batched = node.op.core_op, [v for v in node.inputs if v.broadcastable[:1] == (False,)]
+    if node.op.batch_ndim(node) != 1 or not batched or {v.ndim for v in node.inputs} != {2}:
+        return None
+    if isinstance(core, Join):
+        draws = batched[0].shape[0]
+        parts = [v if v in batched else pt.repeat(v, draws, axis=0) for v in node.inputs]
+        return [pt.concatenate(parts, axis=1)]
+    if isinstance(core, AdvancedSubtensor) and core.idx_list == (0,):
+        vectors, index = node.inputs
+        return None if index in batched else [vectors[:, index[0]]]
+    return None
+
+
 _FOR_MACHINE_CODE = ("fusion", "inplace", "BlasOpt", "cxx_only", "local_pow_to_nested_squaring")
 # The numbers are positions among PyTensor's rewrites. `_call_directly` must be the last.
 _REWRITES = (
     (in2out(_inline_batch, ignore_newtrees=False), 0.5),
+    (in2out(_move_batch), 198),
     (in2out(_inline, ignore_newtrees=False), 199),
     (_call_directly, 200),
 )
