@@ -6,7 +6,7 @@ which only sampling or a long search repays, and only where there is no tape.
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
@@ -143,7 +143,7 @@ class OverRows:
             if tape and tape.length < max(LONG_TAPE, STEPS_PER_ROW * self._rows):
                 return tape.many(x)[0]
             parts = (before().many(x[part]) for part in chunks(len(x), self._rows, IN_CACHE))
-            return np.concatenate([self._stages[1](dict(enumerate(p)), data)[0] for p in parts])
+            return np.concatenate([self._stages[1](_numbered(p), data)[0] for p in parts])
 
         return many
 
@@ -157,6 +157,8 @@ class OverRows:
         nodes = (node for node in toposort(outputs) if wide.intersection(node.outputs))
         slots = {v: v.type() for node in nodes for v in node.inputs if v in narrow}
         rest = substitute(outputs, slots)
-        return Repeated([self._x], [*slots]), vectorize_over_draws(
-            rest, dict(enumerate(slots.values()))
-        )
+        return Repeated([self._x], [*slots]), vectorize_over_draws(rest, _numbered(slots.values()))
+
+
+def _numbered(parts: Iterable[Any]) -> dict[str, Any]:
+    return {str(i): part for i, part in enumerate(parts)}
