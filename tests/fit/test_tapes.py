@@ -10,6 +10,7 @@ import pytest
 from pytensor.compile.mode import Mode
 from pytensor.gradient import pushforward
 from pytensor.graph import vectorize_graph
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from scipy import special
 
@@ -18,7 +19,7 @@ from mle_vs_bayes.fit.backend.functions import UndefinedError, function
 from mle_vs_bayes.fit.backend.graphs import stabilised
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.objective import Objective
-from mle_vs_bayes.fit.backend.repeated import Repeated
+from mle_vs_bayes.fit.backend.repeated import OverRows, Repeated
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.model.priors.replacement import with_priors
 from mle_vs_bayes.fit.pipeline import likelihood_of
@@ -121,6 +122,16 @@ def test_an_inner_graph_is_evaluated_for_all_draws_at_once():
     graph = vectorize_graph(pt.logsumexp(x, axis=1), {x: batch})
     (found,) = by_tape(function([batch], graph), draws)  # A tape has no loops.
     np.testing.assert_allclose(found, special.logsumexp(draws, axis=2), 1e-14)
+
+
+def test_vectors_are_joined_and_indexed_for_all_draws_at_once():
+    x, draws, index = pt.dvector(), pt.dmatrix(), np.array([0, 3, 3, -1, 1])
+    picked = pt.concatenate([np.zeros(1), x.cumsum(), np.ones(2)])[pytensor.shared(index)]
+    compiled = function([draws], vectorize_graph(picked, {x: draws}))
+    nodes = compiled._compiled.maker.fgraph.apply_nodes
+    assert not any(isinstance(node.op, Blockwise) for node in nodes)
+    rows, one = np.random.default_rng(0).normal(size=(6, 3)), function([x], picked)
+    assert compiled(rows) == pytest.approx(np.array([one(row) for row in rows]))
 
 
 def test_trigamma_is_exact_for_positive_numbers():
@@ -263,3 +274,29 @@ def test_a_tape_does_not_depend_on_the_point_at_which_it_was_specialised():
         compiled = function([x, weights], [pt.exp(weights * pt.exp(x) + 1).sum()], mode=ONCE)
         tape = compiled.tape([np.full(2, 1000.0), np.array([0.0, 2.0])], 1)
         assert tape([np.zeros(2)])[0] == pytest.approx(np.exp(1) + np.exp(3))
+
+
+@pytest.mark.parametrize("distinct", [3, 2000])
+def test_a_sum_over_rows_is_the_same_by_a_tape_or_in_two_stages(distinct):
+    rng, x = np.random.default_rng(0), pt.dvector()
+    column, group = rng.normal(size=distinct)[np.arange(2000) % distinct], np.arange(2000) % 3
+    effects = pt.stack([x[0], x[1] * x[0], pt.exp(x[2])])
+    eta = effects[pytensor.shared(group)] + x[1] * column
+    output = pt.sum(pt.softplus(eta) * eta - eta**2) - x @ x
+    points, one = rng.normal(size=(70, 3)), function([x], output)
+    found = OverRows(x, output, 2000).given({})(points)
+    assert found == pytest.approx([float(one(point)) for point in points], rel=1e-12)
+
+
+def test_numpy_scatters_a_batch_and_never_returns_an_input_from_a_switch():
+    rng, x, index = np.random.default_rng(0), pt.dmatrix(), np.arange(900) % 7 - 2
+    rows = rng.uniform(1, 2, (9, 900))
+    outputs = [
+        pt.zeros((9, 7))[:, index].inc(x),
+        *(pt.where(x > edge, x, pt.exp(x)) for edge in (0, 1.5, 3)),
+    ]
+    sums, *chosen = function([x], outputs)(rows)
+    assert sums == pytest.approx(rows @ np.eye(7)[index])
+    for edge, found in zip((0, 1.5, 3), chosen, strict=True):
+        assert found == pytest.approx(np.where(rows > edge, rows, np.exp(rows)))
+        assert not np.shares_memory(found, rows)
