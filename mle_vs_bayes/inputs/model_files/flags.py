@@ -15,7 +15,7 @@ _TAKEN = frozenset(
         *("help", "data", "out", "seed", "draws", "chains", "ci_prob"),
         *("prior", "prior_set", "var", "potential", "bounds", "latent", "predict"),
         *("truth", "replicates", "sizes", "sweep", "workers", "scheduler"),
-        *("null", "derive", "against", "nested", "focus", "by"),
+        *("null", "derive", "against", "nested", "focus", "by", "power", "unit", "looks"),
     }
 )
 

@@ -94,8 +94,11 @@ def _told(findings: Findings, every: Sequence[Claim]) -> list[Claim]:
     largest = max(every, key=_size)
     if len(every) > MOST_CLAIMS:
         return [largest]
-    levels = findings.focus and not (findings.focus.is_row or findings.focus.by)
-    return sorted(every, key=lambda claim: bool(levels) and claim is not largest)
+    return sorted(every, key=lambda claim: _compares_levels(findings) and claim is not largest)
+
+
+def _compares_levels(findings: Findings) -> bool:
+    return bool(findings.focus and not (findings.focus.is_row or findings.focus.by))
 
 
 def _size(claim: Claim) -> float:
@@ -168,6 +171,8 @@ def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -
         more = contrast_claims(about, focus.ratios)
     if focus and len(every) == 1 and not about.interactions:
         more += declared_ratio(findings, focus.row)
+    if len(told) > 1 and _compares_levels(findings) and all(_size(c) >= 0 for c in told):
+        yield f"That is the largest of {len(told)} comparisons."
     for claim in more:
         yield _answer(findings, claim.after(told[0]), brief=True)
     if len(told) < len(every):
