@@ -17,7 +17,7 @@ from scipy import special, stats
 import mle_vs_bayes as mvb
 
 CLUSTER_SIZE, ICC = 10, 0.2
-# Armitage, McPherson and Rowe (1969), Journal of the Royal Statistical Society A 132.
+# Armitage, McPherson and Rowe (1969).
 REPEATED = {2: 0.083, 3: 0.107, 4: 0.126, 5: 0.142}
 
 

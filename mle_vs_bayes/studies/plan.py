@@ -108,11 +108,13 @@ class Stages:
 
     def _rows(self) -> Sequence[str] | None:
         """Leave out the rows that a search does not need, and those of groups that come and go."""
-        if self._settings.var_names is None and self._options.power:
+        if self._settings.var_names is not None:
+            return self._settings.var_names
+        if self._options.power:
             return [null.quantity.name for null in self.nulls]
         if self.sizes and (growing := set(self.sizes.growing)):
             return [q.name for q in self.likelihood.quantities if growing.isdisjoint(q.inputs)]
-        return self._settings.var_names
+        return None
 
 
 @dataclass(frozen=True)

@@ -282,7 +282,7 @@ def test_a_sum_over_rows_is_the_same_by_a_tape_or_in_two_stages(distinct):
     column, group = rng.normal(size=distinct)[np.arange(2000) % distinct], np.arange(2000) % 3
     effects = pt.stack([x[0], x[1] * x[0], pt.exp(x[2])])
     eta = effects[pytensor.shared(group)] + x[1] * column
-    output = pt.sum(pt.softplus(eta) * eta - eta**2) - x @ x
+    output = pt.sum(pt.softplus(eta) * eta - eta**2) - x @ x + pt.sum(eta * x[:2].shape[0])
     points, one = rng.normal(size=(70, 3)), function([x], output)
     found = OverRows(x, output, 2000).given({})(points)
     assert found == pytest.approx([float(one(point)) for point in points], rel=1e-12)

@@ -142,8 +142,9 @@ class OverRows:
             tape = whole.tape(x[0])
             if tape and tape.length < max(LONG_TAPE, STEPS_PER_ROW * self._rows):
                 return tape.many(x)[0]
-            parts = (before().many(x[part]) for part in chunks(len(x), self._rows, IN_CACHE))
-            return np.concatenate([self._stages[1](_numbered(p), data)[0] for p in parts])
+            points = (x[part] for part in chunks(len(x), self._rows, IN_CACHE))
+            parts = (_numbered([some, *before().many(some)]) for some in points)
+            return np.concatenate([self._stages[1](part, data)[0] for part in parts])
 
         return many
 
@@ -157,7 +158,8 @@ class OverRows:
         nodes = (node for node in toposort(outputs) if wide.intersection(node.outputs))
         slots = {v: v.type() for node in nodes for v in node.inputs if v in narrow}
         rest = substitute(outputs, slots)
-        return Repeated([self._x], [*slots]), vectorize_over_draws(rest, _numbered(slots.values()))
+        inputs = _numbered([self._x, *slots.values()])  # The rest may still need shapes from x.
+        return Repeated([self._x], [*slots]), vectorize_over_draws(rest, inputs)
 
 
 def _numbered(parts: Iterable[Any]) -> dict[str, Any]:

@@ -73,7 +73,9 @@ class Table:
         """Return one line of headings, in which any that repeat have their groups' names."""
         own = [column.heading for column in self.columns]
         return [
-            f"{column.group}: {heading}" if column.group and own.count(heading) > 1 else heading
+            f"{heading} ({column.group.partition(':')[0].lower()})"
+            if column.group and own.count(heading) > 1
+            else heading
             for column, heading in zip(self.columns, own, strict=True)
         ]
 

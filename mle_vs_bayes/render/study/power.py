@@ -102,7 +102,7 @@ def _size(view: View, needed: SizeNeeded, *, first: bool) -> str:
     if needed.status == "too large":
         return f"more than {amount(needed.n_lb)} {interval}"
     if needed.status == "no interval":
-        return f"is out of reach {interval}, which too often does not exist"
+        return f"an unknown number {interval}, which too often does not exist"
     if needed.status == "smallest":
         return f"only {amount(needed.n)} {interval} (the fewest that a search tries)"
     return f"{amount(needed.n)} {interval} ({'Monte Carlo range ' * first}{size_range(needed)})"
@@ -119,9 +119,8 @@ def _prejudged(view: View, tested: Tested) -> str:
     row, null = name(tested.row), exact(tested.null)
     if tested.ruled_out:
         return (
-            f"The prior leaves no room for {row} to be {null} or beyond, so the credible interval "
-            "excludes it whatever the data, and its power means nothing. "
-            "Is that the null you meant?"
+            f"The prior all but rules out {row} being {null} or beyond, so every credible interval "
+            "excluded it, and its power means nothing. Is that the null you meant?"
         )
     return (
         f"The prior's own {view.level} interval for {row} already excludes {null}. So the credible "
@@ -334,5 +333,5 @@ def _failures(view: View, tested: Tested) -> str:
     ]
     if not each:
         return ""
-    remedy = " The last table says why." if max(lacking) > FEW * total else ""
+    remedy = " The report says why." if max(lacking) > FEW * total else ""
     return f"Of {total:,} replicates, {series(each)}. Those count as no exclusion.{remedy}"
