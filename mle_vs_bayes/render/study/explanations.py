@@ -45,9 +45,14 @@ def _settings(view: View, digits: int) -> list[str]:
 def priors(view: View) -> str:
     """Name the priors that the replicates were fitted under."""
     design = view.design
-    each = [f"{t.text} for {name(t.name)}" for t in design.description.terms if t.role == "prior"]
-    if rest := each[MOST_PRIORS_NAMED:]:
-        each[MOST_PRIORS_NAMED:] = [f"{len(rest):,} more in the report's last table"]
+    terms = [term for term in design.description.terms if term.role == "prior"]
+    most, chosen = MOST_PRIORS_NAMED, {*design.null, *design.settings.priors}
+    if design.null:  # A plan turns on the priors that were given, and those of the tested rows.
+        terms.sort(key=lambda term: term.name not in chosen)
+        most = min(most, sum(term.name in chosen for term in terms) or most)
+    each = [f"{term.text} for {name(term.name)}" for term in terms]
+    if rest := each[most:]:
+        each[most:] = [f"{len(rest):,} more in the report's last table"]
     # A function that builds the model may choose other priors for each sample size.
     varies = design.counted.noun == "observations" and design.axis
     opening = f"At {view.place(design.points[0])} the" if varies else "The"
