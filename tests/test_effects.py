@@ -218,3 +218,9 @@ def test_a_risk_of_zero_in_one_row_has_the_binomial_interval():
     model = mvb.build("logistic", pd.DataFrame(rows, columns=["f", "y"]), formula="y ~ f")
     found = mvb.compare(model).means("f").loc["d", ["mle", "ci_lb", "ci_ub"]]
     assert found.tolist() == pytest.approx([0, 0, 1 - np.exp(-3.841459 / 2)], abs=1e-5)
+
+
+def test_levels_that_differ_only_from_each_other_are_not_left_as_a_contradiction():
+    y = np.repeat([0, -0.7, 0.7], 10) + np.resize([-1.0, 1.0], 30)
+    model = mvb.build("linear", {"y": y, "g": np.repeat([*"abc"], 10)}, formula="y ~ g")
+    assert "none clearly does from the reference level" in " ".join(mvb.compare(model).verdict())

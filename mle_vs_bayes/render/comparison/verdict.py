@@ -185,7 +185,8 @@ def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -
         verb = "include" if 1 < holding < len(every) else "includes"
         yield f"Of the {len(every):,} confidence intervals, {some} {verb} “no difference”."
     if focus and not (focus.is_row or focus.by):
-        yield _as_a_whole(findings, focus, several=several)
+        unclear = all(c.row.estimate.lower < c.null < c.row.estimate.upper for c in every)
+        yield _as_a_whole(findings, focus, several=several, unclear=unclear)
 
 
 def _both_sides(findings: Findings, claim: Claim) -> str:
@@ -199,7 +200,7 @@ def _both_sides(findings: Findings, claim: Claim) -> str:
     return f"The two values compared are {one} for {levels[0]} and {other} for {levels[1]}."
 
 
-def _as_a_whole(findings: Findings, focus: Focus, *, several: bool) -> str:
+def _as_a_whole(findings: Findings, focus: Focus, *, several: bool, unclear: bool) -> str:
     """Own up to an interaction that was averaged away, or give one test of several levels."""
     about = findings.description
     x = name(shown(about, focus.name))
@@ -215,6 +216,11 @@ def _as_a_whole(findings: Findings, focus: Focus, *, several: bool) -> str:
     if math.isfinite(log_bf := term.log_bf10):
         favoured = "a difference" if log_bf > 0 else "no difference"
         said += f" and BF₁₀ = {bayes_factor(log_bf)}, {grade(log_bf)} evidence for {favoured}"
+    if unclear and not focus.contrasts and term.p.value < 1 - findings.mle.ci_prob:
+        said += (
+            ". So they seem to differ, though none clearly does from the reference level; "
+            f"--focus {x} compares every pair"
+        )
     return f"{said}."
 
 
