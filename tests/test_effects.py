@@ -224,3 +224,10 @@ def test_levels_that_differ_only_from_each_other_are_not_left_as_a_contradiction
     y = np.repeat([0, -0.7, 0.7], 10) + np.resize([-1.0, 1.0], 30)
     model = mvb.build("linear", {"y": y, "g": np.repeat([*"abc"], 10)}, formula="y ~ g")
     assert "none clearly does from the reference level" in " ".join(mvb.compare(model).verdict())
+
+
+@pytest.mark.parametrize(("model", "said"), [("poisson", True), ("linear", False)])
+def test_only_the_offset_of_a_count_is_called_an_exposure(model, said):
+    data = {"y": [3, 5, 4, 9, 7, 12], "g": [*"aaabbb"], "t": [1.0, 2, 3] * 2}
+    result = mvb.compare(mvb.build(model, data, formula="y ~ g + offset(log(t))"), focus="g")
+    assert ("average exposure" in " ".join(str(result).split())) is said

@@ -68,7 +68,8 @@ def effects_table(findings: Findings, effects: Effects, most: int | None = None)
 
     reasons = subjects_by_remark(zip(heads, (p.estimate.reason for p in rows), strict=False))
     notes = [f"{names(members)}: {reason}" for reason, members in reasons.items()]
-    if findings.description.has_offset and effects.scale != "ratio":
+    about = findings.description
+    if about.has_offset and about.ratio == "rate ratio" and effects.scale != "ratio":
         notes.append(
             "Every level is given the exposures of all the fitted rows, so these are counts at "
             "about the average exposure. The ratios do not depend on that."
