@@ -38,6 +38,11 @@ class Selection:
     chosen: np.ndarray
     units: np.ndarray
 
+    @classmethod
+    def of_all(cls, count: int) -> "Selection":
+        """Choose every row once, each as a unit of its own."""
+        return cls(count, np.arange(count), np.arange(count))
+
     def of_groups(self, index: np.ndarray, count: int) -> tuple["Selection", np.ndarray]:
         """Give each new unit its own copies of its groups. Return those, and the new index."""
         pairs = self.units * count + index[self.chosen] % count

@@ -146,9 +146,8 @@ class Rows:
             data = self._factors.observed_values[rv.name]
             if data.ndim <= rv.owner.op.ndim_supp:
                 raise NotImplementedError("The observation is not a stack of rows.")
-            rows = np.arange(len(data))
             survey = surveys.setdefault(len(data), Reindexing(self._factors, (), self._shape))
-            survey.take(rv, Selection(len(data), rows, rows))
+            survey.take(rv, Selection.of_all(len(data)))
         return {
             count: Enrolment.of(
                 np.column_stack([np.zeros(count), *survey.columns(), *known]),

@@ -36,10 +36,10 @@ class Groupings:
         for name in likelihood.latent if len(lengths) == 1 else ():
             with suppress(*CANNOT_REBUILD):  # Its elements are tied, as a random walk's are.
                 # With every row a unit of its own, each takes a copy of just its own group.
-                rows, survey = np.arange(*min(lengths)), Reindexing(factors, [name], shape)
+                rows, survey = Selection.of_all(*min(lengths)), Reindexing(factors, [name], shape)
                 for rv in factors.model.observed_RVs:
-                    survey.take(rv, Selection(len(rows), rows, rows))
-                if name in survey.effects and len(survey.effects[name][1].chosen) == len(rows):
+                    survey.take(rv, rows)
+                if name in survey.effects and len(survey.effects[name][1].chosen) == rows.available:
                     _, selection, self._axes[name] = survey.effects[name]
                     self.groups[name] = selection.chosen
                     self.columns += survey.columns()

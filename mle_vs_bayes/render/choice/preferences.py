@@ -12,7 +12,7 @@ AIC, BIC, LOO, EVIDENCE = "AIC", "BIC", "LOO", "the evidence"
 # others, 2025), whose standard error is then too low.
 SMALL_IC_GAP, SMALL_LOO_GAP = 2.0, 4.0
 TIE = 0.005
-LOO_NOISE = 0.3  # Between seeds, a gap in LOO from 4,000 draws varies by about a third of this.
+LOO_NOISE = 0.3  # A gap in LOO this small may be the draws' own error.
 
 # Each criterion as a log score, for which higher is better.
 SCORES: dict[str, Callable[[Candidate], float]] = {

@@ -25,7 +25,7 @@ _MULTIPLIED = {
     "hazard": "the hazard is",
     "time": "the median of {} is",
 }
-# As a share of the credible interval's width, about one posterior SD.
+# As a share of the credible interval's width, about 0.8 posterior SDs.
 APART = 0.2
 NO_ESTIMATE = {
     "infinite": "The data alone give no finite estimate for {}, since the {} it is, the better "

@@ -93,12 +93,11 @@ def answer_table(findings: Findings, rows: Sequence[Parameter], caption: str = "
             q = replace(p, estimate=e, marginal=m, precision=brief(ratios, 1, ratio=True))
             label, with_ratios = f"{label} ({ratio_name(p, about.ratio)})", True
         else:
-            q = p.in_brief(null=(ratio := bool(about.meanings.get(p.name, Meaning()).ratio)))
-            if ratio and not p.heavy_tailed:
-                q, with_ratios = (
-                    replace(q, marginal=replace(p.marginal, mean=p.marginal.median)),
-                    True,
-                )
+            is_ratio = bool(about.meanings.get(p.name, Meaning()).ratio)
+            q = p.in_brief(null=is_ratio)
+            if is_ratio and not p.heavy_tailed:
+                q = replace(q, marginal=replace(p.marginal, mean=p.marginal.median))
+                with_ratios = True
             if about.ratio and (p.coefficient or p.intercept):
                 label += " (log odds)" if about.link == "logit" else " (log scale)"
         ours, theirs = likelihood_cells(q), posterior_cells(q)

@@ -49,9 +49,8 @@ def _sizes_table(view: View) -> Table:
         [one.parameter, capitalised(INTERVALS[one.method]), *_size_and_range(one)]
         for one in design.needed
     ]
-    counted = f"{design.counted.noun}{f' of {name(c)}' if (c := design.counted.column) else ''}"
     caption = (
-        f"The number of {counted} at which each {view.level} interval excludes the null "
+        f"The number of {view.counted} at which each {view.level} interval excludes the null "
         f"{percent(design.power or 0)} of the time. {_PROFILE}"
     )
     return Table(caption, columns, rows)

@@ -213,11 +213,15 @@ class View:
         """Return the sample size at a point of the sweep, or 0 if it is the model's own."""
         return point if self.design.axis == "n" else self.design.size
 
+    @property
+    def counted(self) -> str:
+        """What a sample size counts, in words."""
+        counted = self.design.counted
+        return f"{counted.noun} of {name(counted.column)}" if counted.column else counted.noun
+
     def amount(self, size: float) -> str:
         """Write a sample size with what it counts."""
-        counted = self.design.counted
-        column = f" of {name(counted.column)}" if counted.column else ""
-        return f"{size:,.0f} {counted.noun}{column}" if size else "a sample like yours"
+        return f"{size:,.0f} {self.counted}" if size else "a sample like yours"
 
 
 def share(value: float) -> str:
