@@ -16,6 +16,8 @@ LOG_DISTANCES = np.arange(4.0, 25, 4)
 RELATIVE_DISTANCES = 10.0 ** np.arange(5)
 # The log mass must fall by this much in the last step, which allows for Laplace's error.
 MIN_DECAY = 0.1
+# No sampler would cross a valley this deep, so what lies beyond it does not matter.
+DEEPEST = 200.0
 # Each costs many optimisations, so callers follow only so many, the likeliest first.
 MOST_TAILS_FOLLOWED = 12
 
@@ -34,13 +36,13 @@ def tail_diverges(
     distances = reachable if in_logs else width * RELATIVE_DISTANCES
     free = np.arange(x.size) != index
     origin, previous, secant = x[index], 0.0, np.where(free, 0.0, sign)
-    log_masses, log_volumes = [], []
+    log_masses, log_volumes, floor = [], [], logp.value(x) - DEEPEST
     for distance in distances:
         straight = np.where(free, x, origin + sign * distance)
         start = max(straight, x + secant * (distance - previous), key=logp.value)
         conditional, lift = restricted(logp, start, free)
         peak = maximise(conditional, start[free], simplex_tolerance=MIN_DECAY / 100)
-        if not peak.converged:
+        if not peak.converged or peak.value < floor:
             return False
         if distance in distances[-2:]:  # The nearer steps only lead the way.
             quadratic = quadratic_approximation(conditional, peak.x)

@@ -20,8 +20,12 @@ NO_NOISE = (
 )
 UNSETTLED = (
     "No maximum was found, because the integral over the group effects would not settle. That "
-    "happens when a group SD grows without limit, as when no group has both outcomes, or when the "
-    "noise's density has a kink, as Laplace's has."
+    "happens when a group SD grows without limit, or when the noise's density has a kink, as "
+    "Laplace's has."
+)
+SEPARATED = (
+    "No maximum was found. The group effects can predict every outcome, as when no group has both, "
+    "so a group SD grows until they can no longer be integrated out accurately."
 )
 NO_CURVATURE = (
     "The peak's curvature could not be measured, so there is no standard error and the numbers "

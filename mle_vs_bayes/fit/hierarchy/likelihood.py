@@ -176,9 +176,29 @@ class MarginalLikelihood(Likelihood):
     def failure(self, start: Values) -> str:
         """The ascent from the model's own start may lead to where the integral fails."""
         assert self.integral is not None
-        own = np.array_equal(self.space.unconstrain_inside(start), self.start)
-        failed = own and self.integral.cannot_converge(self.theta(self._pilot))
-        return findings.UNSETTLED if failed else ""
+        if not np.array_equal(self.space.unconstrain_inside(start), self.start):
+            return ""
+        if self._is_separated(self._pilot):
+            return findings.SEPARATED
+        return findings.UNSETTLED if self.integral.cannot_converge(self.theta(self._pilot)) else ""
+
+    def _is_separated(self, x: Array) -> bool:
+        """Do the effects predict every outcome, so sharply that the integral is inaccurate?
+
+        It then has a maximum of its own making. Coefficients that do so alone are just infinite.
+        """
+        assert self.integral is not None
+        factors, theta = self.factors, self.theta(x)
+        if not all(y.dtype.kind in "iub" for y in factors.observed_values.values()):
+            return False
+
+        def predicts_all(point: Values) -> bool:
+            terms = factors.evaluate([*factors.likelihood_terms.values()], point)
+            return all(np.all(term > np.log(0.5)) for term in terms)
+
+        centred = self.point(x)
+        by_effects = predicts_all(centred | self.modes_at(theta)) and not predicts_all(centred)
+        return by_effects and not self.integral.check(theta).accurate
 
     def solve(self, logp: LogDensity, x: Array) -> Solution:
         """Begin at the pilot's peak, unless `x` is a start of the search's own making."""
@@ -255,7 +275,7 @@ class MarginalLikelihood(Likelihood):
         if self.integral and self.integral.exact:
             return self._ascent(self._logp, self._start)
         x = self._ascent(self._logp, self._start, GRADIENT_TOLERANCE)[0]
-        while self.refine(x):
+        while self.refine(x) and not self._is_separated(x):
             x = self._ascent(self._logp, x, GRADIENT_TOLERANCE)[0]
         return x, False
 

@@ -59,8 +59,8 @@ REFUTING_TOLERANCES = 10
 ASYMPTOTE_CHANGE = ZERO_DEVIANCE / 100
 # A smaller drop along an asymptote may be rounding, so it is used only if no larger is found.
 CLEAR_DROP = 1e-3
-# A drop whose log has a slope this close to 2 is quadratic in the parameter, as for an SD.
-RATE_TOLERANCE = 0.1
+# The log of a drop has a slope near 2 for an SD, and near 1 for a variance. This lies between.
+QUADRATIC_RATE = 1.5
 # Points interpolated towards a fold, as shares of the first step: evenly in the log, to 0.001.
 FILL_SHARES = 0.7 ** np.arange(1, 20)
 
@@ -425,7 +425,7 @@ def _fit_asymptote(
         value, gradient = logp.evaluate(x - distance * outward)
         if (drop := top - value) > (CLEAR_DROP if found else ZERO_DEVIANCE):
             rate = -gradient[index] / drop
-            power = np.sign(rate) * (1 if abs(abs(rate) - 2) < RATE_TOLERANCE else 2)
+            power = np.sign(rate) * (1 if abs(rate) > QUADRATIC_RATE else 2)
             found = x[index] - distance * outward[index] - np.log(drop) * power / 2, power
             if drop > CLEAR_DROP:
                 break
