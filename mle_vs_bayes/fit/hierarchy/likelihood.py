@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cache, cached_property
 from itertools import combinations
 from typing import Self
@@ -73,6 +74,7 @@ class MarginalLikelihood(Likelihood):
             "_to_theta",
             "_prior_integrand",
             "_logp",
+            "_rough_logp",
             "_start",
             "_ascent",
             "_first_ascent",
@@ -126,7 +128,16 @@ class MarginalLikelihood(Likelihood):
     @cached_property
     def _logp(self) -> LogDensity:
         assert self.integral is not None
-        logp = self.over_x(self.integral)
+        return self._identified(self.integral)
+
+    @cached_property
+    def _rough_logp(self) -> LogDensity:
+        """The integral before any refinement, which is enough to show the way to a peak."""
+        assert self.integral is not None
+        return self._identified(copy(self.integral)) if self.integral.adjustable else self._logp
+
+    def _identified(self, integral: Integral) -> LogDensity:
+        logp = self.over_x(integral)
         if not self.ridges:
             return logp
         return by_differences(self.ridges.penalised(logp.evaluate, self.start), logp.max_step)
@@ -205,7 +216,7 @@ class MarginalLikelihood(Likelihood):
         own = np.array_equal(x, self.start) and logp.value(self._pilot) > logp.value(x)
         x, final = self._pilot if own else x, False
         if self.structure.linear_mixed and self.fold:
-            x, converged = (x, True) if own and self._first_ascent[1] else self._ascent(logp, x)
+            x, converged = (x, True) if own and self._first_ascent[1] else self._climb(logp, x)
             # Any other log that has run out is left to the search, which knows about its rounding.
             final = converged and not np.any(logp.saturated(x) & (self.fold.power == 0))
         return Solution(x, np.zeros(x.size), final)
@@ -214,7 +225,9 @@ class MarginalLikelihood(Likelihood):
         """Use quasi-Newton steps, since each Hessian would cost many integrals."""
         if not self.structure.linear_mixed:
             return super().short_ascent(logp, x, steps)
-        known, (x, converged) = self._pilot, self._ascent(logp, x, RESTART_TOLERANCE)
+        known = self._pilot
+        for density in (self._rough_logp, logp):
+            x, converged = self._ascent(density, x, RESTART_TOLERANCE)
         # Most starts lead back to the first peak, which need not be polished again.
         path = [logp.value(x + share * (known - x)) for share in (0, 0.1, 0.5, 1)]
         if 0 <= path[-1] - path[0] < RESTART_TOLERANCE or np.all(np.diff(path) > -SAME_LOGP):
@@ -272,12 +285,15 @@ class MarginalLikelihood(Likelihood):
     @cached_property
     def _first_ascent(self) -> tuple[Array, bool]:
         """A first maximum, around which the integral has been refined, and whether it is final."""
-        if self.integral and self.integral.exact:
-            return self._ascent(self._logp, self._start)
-        x = self._ascent(self._logp, self._start, GRADIENT_TOLERANCE)[0]
+        x, converged = self._climb(self._rough_logp, self._start)
         while self.refine(x) and not self._is_separated(x):
-            x = self._ascent(self._logp, x, GRADIENT_TOLERANCE)[0]
-        return x, False
+            x, converged = self._climb(self._logp, x)
+        return x, converged
+
+    def _climb(self, logp: LogDensity, x: Array) -> tuple[Array, bool]:
+        """Only an exact integral's gradient can be brought to the finest tolerance."""
+        exact = self.integral and self.integral.exact
+        return self._ascent(logp, x) if exact else self._ascent(logp, x, GRADIENT_TOLERANCE)
 
     def _moderate_start(self, logp: LogDensity) -> Array:
         """A vague prior's centre is a poor start for a spread, and a hard one to integrate at.

@@ -17,11 +17,11 @@ from mle_vs_bayes.fit.backend.batches import vectorize_over_draws
 from mle_vs_bayes.fit.backend.functions import Tensor, Values, function
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.hierarchy.likelihood import MarginalLikelihood
+from mle_vs_bayes.fit.hierarchy.pilot import Ascent
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.fit.mle.fit import MLEFit
 from mle_vs_bayes.numerics.log_density import SMALL_EIGENVALUE, Array, LogDensity, restricted
-from mle_vs_bayes.numerics.optimise.newton import newton
 from mle_vs_bayes.numerics.sparse.cholesky import Factor
 
 # For each group term, the rows' groups (negative if new) and their design matrix.
@@ -36,6 +36,8 @@ STEP = 1e-3
 MOST_ENDS, MOST_RAYS, LONGEST_RAY, RAY_DEVIANCES = 12, 4, 12.0, (0.3, 1.1, 2.5)
 # With no more degrees of freedom than the first, they are also fitted to so many rows.
 FEW_GROUPS, MOST_ROWS_TRIED = 15, 5
+# A whitened gradient that leaves a deviance of 0.001, which moves no end.
+ROUGH_GRADIENT = 0.03
 
 
 @dataclass(frozen=True)
@@ -202,7 +204,7 @@ class GroupPredictions:
         if spreads.sum() <= 2 or strata.dofs.min() > FEW_GROUPS:
             return
         logp, X = self._likelihood.logp(self._mle.state), WorkingModel(self._likelihood, strata.x).X
-        rows = np.vstack([X.mean(axis=0), X])
+        rows, fold = np.vstack([X.mean(axis=0), X]), self._likelihood.fold
         ways = rows @ strata.axes
         ways = np.nan_to_num(ways / np.linalg.norm(ways, axis=1, keepdims=True))
         likeness = np.where(ways.any(axis=1), 0.0, 1.0)
@@ -213,7 +215,8 @@ class GroupPredictions:
             for sign in (-1, 1) if np.isfinite(wald) else ():
                 x = start + sign * wald * strata.axes @ ways[i]
                 held, lift = restricted(logp, x, spreads)
-                yield lift(newton(held, x[spreads], steps=12)[0])
+                ascent = Ascent.around(held, x[spreads], fold and fold.among(spreads))
+                yield lift(ascent(held, x[spreads], ROUGH_GRADIENT)[0])
 
     def _at(self, x: Array, *, precise: bool = True) -> Effects:
         likelihood = self._likelihood

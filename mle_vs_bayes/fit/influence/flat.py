@@ -86,8 +86,7 @@ class PriorRemoval:
 
     def flat_posterior(self, decisive: Callable[[FlatPosterior], bool]) -> FlatPosterior | None:
         """Reweight the draws and, unless that gives a `decisive` answer, sample afresh."""
-        likelihood = self.density.likelihood
-        kept = propriety.unbounded(likelihood, self.mle)
+        likelihood, kept = self.density.likelihood, self._kept
         sought = [e for e in self.mle.result.estimates if e.status != "latent"]
         if kept and all(np.isinf(e.upper - e.lower) for e in sought):
             # Every row keeps its prior, as under complete separation, so no shift would be read.
@@ -104,6 +103,10 @@ class PriorRemoval:
         if more == kept:
             return first or self._sampled(kept)
         return self._importance_sampled(more) or self._reweighted(more) or self._sampled(more)
+
+    @cached_property
+    def _kept(self) -> set[Element]:
+        return propriety.unbounded(self.density.likelihood, self.mle)
 
     @cached_property
     def _own(self) -> Weighted:
@@ -145,19 +148,25 @@ class PriorRemoval:
     def _probes(self) -> list[tuple[Array, bool]]:
         """The MLE, and points on each side of it in each parameter where little mass is left.
 
-        Each says whether the likelihood fell there about as a parabola would. There are none if
-        it has no regular peak, or does not fall far enough.
+        Each says whether the density fell there about as a parabola would. There are none if it
+        has no regular peak, or does not fall far enough. A hierarchy's seldom does, as its SDs may
+        be 0, so its flat posterior is probed from the middle of the draws.
         """
-        peak, fall = self.mle.quadratic, SUPPORT_NEEDED**2 / 2
-        if peak is None or not self.mle.regular:
+        likelihood, peak, state = self.density.likelihood, self.mle.quadratic, self.mle.state
+        if peak and likelihood.latent:
+            logp, points = propriety.flat_density(likelihood, state), self._own_points
+            centre, covariance = np.median(points, axis=0), np.atleast_2d(np.cov(points.T))
+        elif peak and self.mle.regular:
+            logp, centre, covariance = likelihood.logp(state), peak.x, peak.factor @ peak.factor.T
+        else:
             return []
-        logp, covariance = self.density.likelihood.logp(self.mle.state), peak.factor @ peak.factor.T
         steps = SUPPORT_NEEDED * covariance / np.sqrt(np.diag(covariance))[:, None]
-        probes = [(peak.x, True)]
+        steps = np.delete(steps, propriety.coordinates_of(likelihood, self._kept), axis=0)
+        probes, floor = [(centre, True)], logp.value(centre) - 0.7 * SUPPORT_NEEDED**2 / 2
         for step in (*steps, *-steps):
             for stretch in (1.0, 1.5, 2.5):
-                if peak.value - logp.value(peak.x + stretch * step) > 0.7 * fall:
-                    probes.append((peak.x + stretch * step, stretch == 1))
+                if logp.value(centre + stretch * step) < floor:
+                    probes.append((centre + stretch * step, stretch == 1))
                     break
             else:
                 return []

@@ -46,6 +46,20 @@ def unused_coordinates(likelihood: Likelihood, mle: MLEFit, states: Array) -> Ar
     return np.array([(gradient == 0) & np.isfinite(value) for value, gradient in found])
 
 
+def flat_density(likelihood: Likelihood, state: Array) -> LogDensity:
+    """Return the posterior under flat priors, in the likelihood's coordinates."""
+    logp = likelihood.logp(state)
+    jacobian = likelihood.objective(likelihood.space.log_jacobian).logp(state, data=likelihood.data)
+
+    def evaluate(x: Array) -> tuple[float, Array]:
+        (one, slope), (other, more) = logp.evaluate(x), jacobian.evaluate(x)
+        return one + other, slope + more
+
+    return LogDensity(
+        evaluate, lambda x, v: logp.neg_hvp(x, v) + jacobian.neg_hvp(x, v), logp.max_step
+    )
+
+
 def diverging(
     likelihood: Likelihood, mle: MLEFit, x: Array, scales: Array, known: Collection[Element]
 ) -> set[Element]:
@@ -53,16 +67,7 @@ def diverging(
     space = likelihood.space
     if likelihood.costly:
         return _few_groups(likelihood, mle)
-    logp = likelihood.logp(mle.state)
-    jacobian = likelihood.objective(space.log_jacobian).logp(mle.state, data=likelihood.data)
-
-    def evaluate(x: Array) -> tuple[float, Array]:
-        (one, slope), (other, more) = logp.evaluate(x), jacobian.evaluate(x)
-        return one + other, slope + more
-
-    flat = LogDensity(
-        evaluate, lambda x, v: logp.neg_hvp(x, v) + jacobian.neg_hvp(x, v), logp.max_step
-    )
+    flat = flat_density(likelihood, mle.state)
     candidates = [(e, i) for e, i in _coordinates(likelihood).items() if e not in known]
 
     def among(*, transformed: bool) -> set[Element]:
@@ -97,6 +102,10 @@ def _rows(likelihood: Likelihood, mle: MLEFit) -> list[tuple[Quantity, Estimate]
     """The likelihood may have another table than the one that was fitted."""
     estimates = {estimate.name: estimate for estimate in mle.result.estimates}
     return [(q, estimates[q.name]) for q in likelihood.quantities if q.name in estimates]
+
+
+def coordinates_of(likelihood: Likelihood, elements: Collection[Element]) -> list[int]:
+    return [i for element, i in _coordinates(likelihood).items() if element in elements]
 
 
 def _coordinates(likelihood: Likelihood) -> dict[Element, int]:

@@ -84,7 +84,7 @@ def fit_maximum(
     multistart = MultiStart(likelihood, start)
     optima = multistart.search(seed)
     while likelihood.refine(optima.best.x):
-        optima = multistart.search(seed, also=optima.best.x)
+        optima = multistart.climb_again(optima)
     for restarts in range(MOST_RESTARTS):
         cutoff = likelihood.cutoff(ci_prob, optima.best.x)
         folded = cache(partial(at_a_limit, likelihood, anchor=optima.anchor))
@@ -93,7 +93,7 @@ def fit_maximum(
         strata = strata_of(likelihood, optima.best.quadratic) if bounded else None
         estimates = _estimates(estimator, strata)
         if not restarts and likelihood.refine_at_ends(estimator.ends):
-            optima = multistart.search(seed, also=optima.best.x)
+            optima = multistart.climb_again(optima)
             continue
         if not estimator.higher:
             break

@@ -77,6 +77,15 @@ class MultiStart:
                 found.append(self._climb(logp, leader.state, reached, anchors[0]))
         return ranked_optima(self._without_copies(found), anchors[0])
 
+    def climb_again(self, optima: Optima) -> Optima:
+        """Follow each peak to its new place, after the likelihood has been made more accurate."""
+        peaks, anchor = (
+            (optima.best, *optima.equivalent_maxima, *optima.local_maxima),
+            optima.anchor,
+        )
+        found = [self._climb(self.likelihood.logp(m.state), m.state, m.x, anchor) for m in peaks]
+        return ranked_optima(found, anchor)
+
     def _without_copies(self, found: list[LocalMaximum]) -> list[LocalMaximum]:
         """Leave out a peak beyond the priors' support that only relabels one within it."""
         inside = [self.likelihood.space.in_prior_support(m.peak.x).all() for m in found]

@@ -14,8 +14,8 @@ from mle_vs_bayes.numerics.log_density import Array, LogpMany
 WARM_UP = 25
 # A stay of 20 in 4,000 draws can move the end of a 95% interval by about 0.1 SD.
 LONGEST_STAY = 20
-# A chain that still sticks when eight times as long is left to fail its checks.
-MOST_DOUBLINGS = 3
+# A chain that still sticks when eight times as long, or thinned so far, is left to fail its checks.
+MOST_DOUBLINGS, MOST_THINNING = 3, 100
 # A point that is proposed this many times too seldom is missed, as this share of them may be.
 SHORTFALL, MOST_MISSED = 100, 0.002
 
@@ -48,7 +48,8 @@ def run_chains(
         x = np.hstack([x, new.reshape(chains, -1, x.shape[2])])
         logps, log_ratios, slacks = records = np.dstack([records, more.reshape(3, chains, -1)])
         kept = np.array(list(map(_visits, log_ratios, slacks)))[:, warm_up + step - 1 :: step]
-        if max(np.bincount(visits).max() for visits in kept) <= max(LONGEST_STAY, kept.size / 200):
+        stay = max(np.bincount(visits).max() for visits in kept)
+        if stay <= max(LONGEST_STAY, kept.size / 200) or 2 * step > MOST_THINNING:
             break
     return x[rows, kept], logps[rows, kept]
 

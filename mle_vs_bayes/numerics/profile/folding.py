@@ -57,10 +57,8 @@ MAX_PREDICTED_RISE, MAX_HALVINGS = 30, 8
 REFUTING_TOLERANCES = 10
 # A coordinate is on an asymptote if a unit step outward changes the log density by less than this.
 ASYMPTOTE_CHANGE = ZERO_DEVIANCE / 100
-# A smaller drop along an asymptote may be rounding, so it is used only if no larger is found.
+# An asymptote is followed inward until the drop is this clear of rounding.
 CLEAR_DROP = 1e-3
-# The log of a drop has a slope near 2 for an SD, and near 1 for a variance. This lies between.
-QUADRATIC_RATE = 1.5
 # Points interpolated towards a fold, as shares of the first step: evenly in the log, to 0.001.
 FILL_SHARES = 0.7 ** np.arange(1, 20)
 
@@ -420,13 +418,16 @@ def _fit_asymptote(
     outward = np.sign(x[index] - anchor) * axis
     if not (outward.any() and abs(logp.value(x + outward) - top) < ASYMPTOTE_CHANGE):
         return None
-    found = None
+    fits = []
     for distance in np.arange(1.0, 100.0):
         value, gradient = logp.evaluate(x - distance * outward)
-        if (drop := top - value) > (CLEAR_DROP if found else ZERO_DEVIANCE):
+        if (drop := top - value) > ZERO_DEVIANCE:
+            # The drop's log has a slope of 2 for an SD and 1 for a variance, but for rounding
+            # far out and curvature further in. So the point that is nearest to either is used.
             rate = -gradient[index] / drop
-            power = np.sign(rate) * (1 if abs(rate) > QUADRATIC_RATE else 2)
-            found = x[index] - distance * outward[index] - np.log(drop) * power / 2, power
-            if drop > CLEAR_DROP:
-                break
-    return found
+            for power in np.sign(rate) * np.array([1, 2]):
+                origin = x[index] - distance * outward[index] - np.log(drop) * power / 2
+                fits.append((abs(rate * power - 2), origin, power))
+        if drop > CLEAR_DROP:
+            break
+    return min(fits)[1:] if fits else None
