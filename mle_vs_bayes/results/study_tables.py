@@ -91,6 +91,11 @@ def at_the_null(design: StudyDesign, table: pd.DataFrame) -> pd.Series:
     return pd.Series(np.isclose(table["truth"], null, rtol=1e-9, atol=0), table.index)
 
 
+def is_drawn(rows: pd.DataFrame) -> bool:
+    """Does one row's truth differ from one replicate to the next?"""
+    return rows["truth"].nunique() != 1
+
+
 def is_ruled_out(design: StudyDesign, credible: pd.DataFrame) -> bool:
     """Does one row's prior leave no room for its null, so that its credible intervals never do?"""
     found = credible.loc[credible["lower"].notna(), "excludes"]

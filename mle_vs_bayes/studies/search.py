@@ -7,6 +7,7 @@ it and to a size on each side, and the rest to wherever a line through those say
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil, inf, log, sqrt
 
 import numpy as np
@@ -15,7 +16,7 @@ import pandas as pd
 from mle_vs_bayes.results.comparison import Curve
 from mle_vs_bayes.results.power_curves import ProbitLine, ceiling, error_bars, extrapolated_size
 from mle_vs_bayes.results.study import METHODS, SizeNeeded, StudyDesign
-from mle_vs_bayes.results.study_tables import at_the_null, is_ruled_out
+from mle_vs_bayes.results.study_tables import at_the_null, is_drawn, is_ruled_out
 from mle_vs_bayes.studies.sizes import Span
 
 PILOT = 50
@@ -62,50 +63,25 @@ class Seeker:
     def _power(self) -> float:
         return float(self.design.power or 0)
 
-    @property
+    @cached_property
     def _own(self) -> pd.DataFrame:
         return self.replicates[self.replicates["method"] == self.method]
-
-    @property
-    def _is_assurance(self) -> bool:
-        return self._own["truth"].nunique() > 1
 
     def size_needed(self, guess: float) -> SizeNeeded:
         """Improve on a guess."""
         own, span = self._own, self.span
         never = SizeNeeded(self.row, self.method, inf, inf, inf, "at the null")
-        if (
-            ceiling(at_the_null(self.design, own).mean(), self.design.settings.ci_prob)
-            <= self._power
-        ):
+        at_null = at_the_null(self.design, own).mean()
+        if ceiling(at_null, self.design.settings.ci_prob) <= self._power:
             return never
         if self.method == "credible" and is_ruled_out(self.design, own):
             return SizeNeeded(self.row, self.method, 0, 0, 0, "prior alone")
-        tally = own.groupby("n")["excludes"].agg(["sum", "size"]).astype(float)
-        low, high = error_bars(tally["sum"], tally["size"], RISK)
-        enough = min(tally.index[low > self._power], default=inf)
-        too_few = max((n for n in tally.index[high < self._power] if n < enough), default=0)
-        largest, by_width = tally.index.max(), self._by_width(guess)
-        lacking = own.loc[own["n"] == largest, ["lower", "upper"]].isna().any(axis=1).mean()
-        if too_few == largest >= 3 * by_width and lacking > 1 - self._power:
+        (too_few, enough), by_width = self._bracket(), self._by_width(guess)
+        if too_few == own["n"].max() >= 3 * by_width and self._lacks_intervals(too_few):
             return replace(never, n_lb=np.nan, status="no interval")
 
-        n, lower, upper, curve = by_width, 0.0, inf, Curve()
-        first, last = self._window(guess)
-        near = tally[(first <= tally.index) & (tally.index <= last)]
-        if len(near) > 1 and near["size"].sum() >= self.design.replicates / 4:
-            # Smaller sizes steady the slope, as long as they lie on the same line.
-            line = ProbitLine.of(tally[tally.index <= last * NEAR], logarithmic=False)
-            if self._is_assurance or not line.fits:
-                line = ProbitLine.of(near, logarithmic=self._is_assurance)
-            n, lower, upper = line.sizes(self._power) if line.rises else (guess, lower, upper)
-            n, sizes = (
-                float(np.clip(n, first / NEAR, last * NEAR)),
-                np.geomspace(first / 1.5, last, 20),
-            )
-            curve = Curve(tuple(sizes.tolist()), tuple(line.power(sizes).tolist()))
-        elif np.isnan(n):
-            n = guess
+        rough = guess if np.isnan(by_width) else by_width
+        n, lower, upper, curve = self._by_line(guess) or (rough, 0.0, inf, Curve())
         if not too_few < n <= enough:
             n = sqrt(too_few * enough) if too_few and enough < inf else 3 * too_few or enough / 3
         if n > span.most and (by_width > span.most or too_few >= span.most - span.block):
@@ -117,6 +93,37 @@ class Seeker:
             self.row, self.method, min(n, span.most), lower, upper, status, curve=curve
         )
 
+    @cached_property
+    def _tally(self) -> pd.DataFrame:
+        return self._own.groupby("n")["excludes"].agg(["sum", "size"]).astype(float)
+
+    def _bracket(self) -> tuple[float, float]:
+        """Return the largest size that is known to be too small, and the least that is enough."""
+        sizes = self._tally.index
+        low, high = error_bars(self._tally["sum"], self._tally["size"], RISK)
+        enough = min(sizes[low > self._power], default=inf)
+        return max((n for n in sizes[high < self._power] if n < enough), default=0), enough
+
+    def _lacks_intervals(self, size: float) -> bool:
+        """Are so many missing at this size that the rest could not give the power?"""
+        ends = self._own.loc[self._own["n"] == size, ["lower", "upper"]]
+        return bool(ends.isna().any(axis=1).mean() > 1 - self._power)
+
+    def _by_line(self, guess: float) -> tuple[float, float, float, Curve] | None:
+        """Read a size and its range off a line, once there are enough replicates near a guess."""
+        tally, (first, last), drawn = self._tally, self._window(guess), is_drawn(self._own)
+        near = tally[(first <= tally.index) & (tally.index <= last)]
+        if len(near) < 2 or near["size"].sum() < self.design.replicates / 4:
+            return None
+        # Smaller sizes steady the slope, as long as they lie on the same line.
+        line = ProbitLine.of(tally[tally.index <= last * NEAR], logarithmic=False)
+        if drawn or not line.fits:
+            line = ProbitLine.of(near, logarithmic=drawn)
+        n, lower, upper = line.sizes(self._power) if line.rises else (guess, 0.0, inf)
+        sizes = np.geomspace(first / 1.5, last, 20)
+        curve = Curve(tuple(sizes.tolist()), tuple(line.power(sizes).tolist()))
+        return float(np.clip(n, first / NEAR, last * NEAR)), lower, upper, curve
+
     def wanted(self, needed: SizeNeeded, counts: Mapping[int, int]) -> Counter[int]:
         """Return the replicates to add to those that are planned."""
         budget, n = self.design.replicates, needed.n
@@ -124,7 +131,7 @@ class Seeker:
             at_null = at_the_null(self.design, self._own)
             (fewest,), _ = error_bars(pd.Series([at_null.sum()]), pd.Series([at_null.size]), RISK)
             sure = ceiling(fewest, self.design.settings.ci_prob) < self._power
-            enough = at_null.size if sure or not self._is_assurance else 2 * at_null.size
+            enough = at_null.size if sure or not is_drawn(self._own) else 2 * at_null.size
             return Counter({self.design.size: max(0, min(enough, budget) - sum(counts.values()))})
         if not 0 < n < inf:
             return Counter()
@@ -156,7 +163,7 @@ class Seeker:
 
     @property
     def _spread(self) -> float:
-        return SPREAD_OF_ASSURANCE if self._is_assurance else SPREAD
+        return SPREAD_OF_ASSURANCE if is_drawn(self._own) else SPREAD
 
     def _around(self, n: float) -> list[int]:
         span, centre = self.span, self.span.nearest(n)

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy import stats
 
 from mle_vs_bayes.render.page.escaping import name
-from mle_vs_bayes.render.page.numbers import Precision, exact, fixed, percent, significant
+from mle_vs_bayes.render.page.numbers import Precision, exact, percent, significant
 from mle_vs_bayes.render.page.phrases import MOST_NAMED, capitalised, names, sentences, series
-from mle_vs_bayes.render.study.view import FEW, SCHOOLS, Tested, View, share
+from mle_vs_bayes.render.study.view import FEW, SCHOOLS, Tested, View, share, share_with_error
 from mle_vs_bayes.results.power_curves import ceiling
 from mle_vs_bayes.results.study import SizeNeeded
 
@@ -56,16 +56,12 @@ def _answer(view: View, tested: Tested) -> str:
         first, second = f"goes from {' to '.join(each)}", f"from {' to '.join(credible)}"
     else:
         given.insert(0, f"{'up to ' * (design.looks > 1)}{view.amount(design.size)}")
-        first, second = (_with_error(c.iloc[0]) for c in cells.values())
+        only = (c.iloc[0] for c in cells.values())
+        first, second = (share_with_error(c["power"], c["power_mcse"], " (± {})") for c in only)
         first = f"is {first}"
     other = "" if tested.ruled_out else f", and {second} with the credible interval"
     text = f"{tested.measure} {first} with the confidence interval{other}."
     return capitalised(f"{opening}{f'with {series(given)}, ' if given else ''}{text}")
-
-
-def _with_error(cell: pd.Series) -> str:
-    error = f" (± {fixed(100 * cell['power_mcse'], 1)})" if cell["power_mcse"] else ""
-    return share(cell["power"]) + error
 
 
 def _size_needed(view: View, tested: Tested) -> str:

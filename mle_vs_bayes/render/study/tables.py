@@ -12,7 +12,7 @@ from mle_vs_bayes.render.page.numbers import MISSING, Precision, exact, fixed, p
 from mle_vs_bayes.render.page.phrases import capitalised, sentences, series
 from mle_vs_bayes.render.study.explanations import approximation
 from mle_vs_bayes.render.study.power import size_range
-from mle_vs_bayes.render.study.view import INTERVALS, View, share
+from mle_vs_bayes.render.study.view import INTERVALS, View, share, share_with_error
 from mle_vs_bayes.results.study import METHODS, ORDINARY, SizeNeeded
 
 MOST_PARAMETERS = 8
@@ -85,7 +85,7 @@ def power_table(view: View) -> Table:
                 row,
                 *([exact(design.points[position], 6)] if point else []),
                 *([f"{cells[0].replicates:,}"] if design.power else []),
-                *(_with_error(cell.power, cell.power_mcse) for cell in cells),
+                *(share_with_error(cell.power, cell.power_mcse) for cell in cells),
                 *(fixed(cell.mean_n, 1) for cell in cells if design.looks > 1),
             ]
         )
@@ -171,11 +171,7 @@ def _sweep_table(view: View) -> Table:
 def _coverage(cell: Any, *, with_error: bool = False) -> str:
     if cell.absent:
         return "none"
-    return _with_error(cell.coverage, cell.coverage_mcse * with_error)
-
-
-def _with_error(value: float, error: float) -> str:
-    return share(value) + (f" ± {fixed(100 * error, 1)}" if error else "")
+    return share_with_error(cell.coverage, cell.coverage_mcse * with_error)
 
 
 def _bias(cell: Any) -> str:

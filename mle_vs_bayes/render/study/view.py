@@ -11,7 +11,7 @@ from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.numbers import MISSING, exact, fixed, percent
 from mle_vs_bayes.results.power_curves import error_bars
 from mle_vs_bayes.results.study import BROKEN, SizeNeeded, StudyDesign
-from mle_vs_bayes.results.study_tables import at_the_null, is_ruled_out, summary_table
+from mle_vs_bayes.results.study_tables import at_the_null, is_drawn, is_ruled_out, summary_table
 
 # The chance that Monte Carlo error alone puts any of a study's error bars off its exact value.
 FALSE_ALARM = 0.05
@@ -44,7 +44,7 @@ class Tested:
     @cached_property
     def drawn(self) -> bool:
         """Whether its truth differs from one replicate to the next."""
-        return self.at(self.typical_point)["truth"].nunique() > 1
+        return is_drawn(self.at(self.typical_point))
 
     @cached_property
     def share_at_null(self) -> float:
@@ -222,6 +222,11 @@ class View:
     def amount(self, size: float) -> str:
         """Write a sample size with what it counts."""
         return f"{size:,.0f} {self.counted}" if size else "a sample like yours"
+
+
+def share_with_error(value: float, error: float, form: str = " ± {}") -> str:
+    """Write a counted share with any Monte Carlo error, which is in percentage points."""
+    return share(value) + form.format(fixed(100 * error, 1)) * bool(error)
 
 
 def share(value: float) -> str:

@@ -16,6 +16,7 @@ from mle_vs_bayes.render.study.figures.marks import (
     set_sweep_axis,
 )
 from mle_vs_bayes.render.study.view import ESTIMATES, View
+from mle_vs_bayes.results.study_tables import is_drawn
 
 MOST_HISTOGRAMS = 6
 MOST_SWEPT = 3
@@ -57,7 +58,7 @@ def estimate_figure(view: View) -> Figure:
 
 def _histogram(view: View, parameter: str, stem: str) -> Panel:
     rows = view.replicates[view.replicates["parameter"] == parameter]
-    shifted = rows["truth"].nunique() != 1
+    shifted = is_drawn(rows)
     values = rows["estimate"] - rows["truth"] if shifted else rows["estimate"]
     truth = 0.0 if shifted else float(rows["truth"].max())
     finite = values[np.isfinite(values) & (rows["method"] != "wald")]

@@ -10,6 +10,7 @@ from mle_vs_bayes.render.page.phrases import capitalised, count, sentences
 from mle_vs_bayes.render.page.theme import Mark
 from mle_vs_bayes.render.study.figures.marks import TRUTH
 from mle_vs_bayes.render.study.view import INTERVALS, View
+from mle_vs_bayes.results.study_tables import is_drawn
 
 RUNGS = 60
 MOST_PARAMETERS = 2
@@ -35,7 +36,7 @@ def ladder_figure(view: View) -> Figure:
     for parameter in shown:
         rows = table[table["parameter"] == parameter]
         # Where the truth differs between replicates, each rung is shifted to put it at zero.
-        shifted = rows["truth"].nunique() != 1
+        shifted = is_drawn(rows)
         moving |= shifted
         values = rows[["lower", "estimate", "upper", "truth"]]
         values = values.sub(rows["truth"], axis=0) if shifted else values
