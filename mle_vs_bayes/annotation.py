@@ -259,6 +259,9 @@ class Annotation:
         The kind of model, such as ``"Linear regression"``. By default, a model file's title.
     rename
         What is shown in place of the name of a column or a row.
+    levels
+        What is shown in place of a column's levels, or of a variable's labels:
+        ``{"sex": {"1": "Male"}}``.
     """
 
     title: str = ""
@@ -295,6 +298,7 @@ class Annotation:
     counts: Mapping[str, int] = field(default_factory=dict)
     kind: str = ""
     rename: Mapping[str, str] = field(default_factory=dict)
+    levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
 def annotate(model: pm.Model, **fields: Any) -> pm.Model:

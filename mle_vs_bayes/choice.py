@@ -80,8 +80,9 @@ class Choice:
         A clear margin is more than twice its standard error, and at least 2 in AIC or BIC, 4 in
         LOO, or a Bayes factor of 3. AIC's standard error comes from the differences, observation by
         observation, in the log-likelihoods at the MLEs. There is none with group effects, and BIC
-        has none. A model with a high Pareto k never has a clear margin in LOO. Where the criteria
-        disagree, each is quoted against a model that another prefers.
+        has none. LOO has no say where the model that it prefers has a high Pareto k, nor with a
+        lead under 0.3, which other draws could reverse. Where the criteria disagree, each is quoted
+        against a model that another prefers.
         """
         return [plain(paragraph) for paragraph in verdict_block(self.findings).paragraphs]
 

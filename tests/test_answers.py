@@ -12,6 +12,7 @@ from scipy import stats
 from statsmodels.genmod.families import Poisson
 
 import mle_vs_bayes as mvb
+from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.cli import main
 
 
@@ -84,23 +85,41 @@ def test_the_names_reach_the_page_and_leave_the_files_alone(trial, tmp_path):
     trial.assign(age=trial["age"].mask(trial.index < 2)).to_csv(tmp_path / "t.csv", index=False)
     words = ["report", "logistic", str(tmp_path / "t.csv"), "--formula", "high ~ arm + age"]
     words += ["--title", "Day 30", "--rename", "AGE=Age (years)", "--reference", "arm=placebo"]
+    words += ["--rename", "placebo=<b>sugar", "--rename", "high[1]=yes"]
     assert CliRunner().invoke(main, [*words, "--out", str(tmp_path / "out")]).exit_code == 0
     page = (tmp_path / "out/report.md").read_text("utf-8").partition("\n## ")[0].replace("*", "")
-    assert page.startswith("# Day 30\n\nLogistic regression of high = 1 on arm and Age (years), ")
+    assert page.startswith("# Day 30\n\nLogistic regression of high = yes on arm and Age (years), ")
     assert f"58 rows ({trial['high'][2:].sum()} events). Left out: 2 rows with missing" in page
-    assert "Reference level: arm = placebo" in page
-    assert "> The odds of high = 1 are" in page
-    assert "| arm: drug vs placebo (odds ratio) |" in page
-    assert "T.drug" not in page
+    assert "Reference level: arm = \\<b\\>sugar" in page
+    assert "> The odds of high = yes are" in page
+    assert "| arm: drug vs \\<b\\>sugar (odds ratio) |" in page
+    assert not re.search("T.drug|placebo", page)
+    figure = (tmp_path / "out/figures/data-1.svg").read_text("utf-8")
+    assert "&lt;b&gt;sugar" in figure
+    assert "placebo" not in figure
     loaded = mvb.load(tmp_path / "out")
     assert list(loaded.summary().index) == ["Intercept", "arm[T.drug]", "age"]
-    assert loaded.update(ci_prob=0.9).findings.description.names == {"age": "Age (years)"}
+    about = loaded.update(ci_prob=0.9).findings.description
+    assert about.names == {"age": "Age (years)"}
+    assert about.levels == {"arm": {"placebo": "<b>sugar"}, "high": {"1": "yes"}}
+
+
+def test_a_level_needs_its_column_only_if_the_model_has_it_twice(trial):
+    data = trial.assign(before=np.repeat(["drug", "none"], 30))
+    with pytest.raises(mvb.InputError, match=r"arm\[drug\]=…. or .before\[drug\]="):
+        mvb.build("linear", data, formula="y ~ arm + before", rename={"drug": "aspirin"})
+    model = mvb.build("two-groups", data, column="y", group="arm", rename={"drug": "aspirin"})
+    assert annotation_of(model).levels == {
+        name: {"drug": "aspirin"} for name in ("arm", "mean", "sd")
+    }
 
 
 @pytest.mark.parametrize(
     ("option", "message"),
     [
         ({"rename": {"aeg": "Age"}}, "'aeg', which is unknown"),
+        ({"rename": {"arm[durg]": "A"}}, "no level 'durg'. Did you mean 'drug'"),
+        ({"rename": {"drug": "placebo"}}, "two levels of 'arm' under one name"),
         ({"reference": {"arm": "none"}}, "cannot be 'none'"),
         ({"reference": {"age": 40}}, "does not take as categories"),
         ({"title": 3}, "title takes text"),
@@ -153,7 +172,7 @@ def test_a_probit_is_told_as_a_chance_and_a_log_link_as_a_ratio(trial):
     probit = bmb.Model("high ~ arm", trial, family="bernoulli", link="probit")
     chances, means = trial.groupby("arm")[["high", "y"]].mean().T.to_numpy()
     result = mvb.compare(probit)
-    assert numbers(result.verdict()[0])[1] == pytest.approx(np.ptp(chances), abs=0.005)
+    assert numbers(result.verdict()[0])[1] == pytest.approx(100 * np.ptp(chances), abs=0.5)
     result = mvb.compare(probit, null={"arm[placebo]": 0})
     assert "on the probit scale" in result.verdict()[0]
     first = mvb.compare(bmb.Model("y ~ arm", trial, family="gamma", link="log")).verdict()[0]
@@ -165,8 +184,11 @@ def test_an_offset_is_named_and_its_counts_are_compared_as_rates(trial, tmp_path
     data = trial.assign(n=trial["y"].round(), years=np.arange(1, 61) / 30)
     formula = "n ~ arm * age + offset(log(years))"
     result = mvb.compare(mvb.build("poisson", data, formula=formula))
-    assert re.search("times as high .* at the same exposure", result.verdict()[0])
-    result.save(tmp_path)
+    said = result.verdict()[0]
+    assert re.search("rate of n is .* times as high .* at the same exposure", said)
+    result.update(focus="arm").save(tmp_path)
+    first_table = (tmp_path / "tables/table-1.tex").read_text()
+    assert f"placebo / drug & {numbers(said)[0]}" in first_table
     page = (tmp_path / "report.md").read_text().replace("\\", "")
     assert "Offset: *log(years)*" in page
     assert formula in page
@@ -185,4 +207,7 @@ def test_a_prior_on_an_sd_or_on_a_part_of_the_focus_changes_no_question(trial):
     model = mvb.build("linear", trial, formula="y ~ arm")
     assert "where arm is" in mvb.compare(model, priors={"sigma": "HalfNormal(9)"}).verdict()[0]
     model = mvb.build("proportions", events=[3, 9], trials=[20, 20])
-    assert "0.30 higher" in mvb.compare(model, priors={"p[A]": "Beta(2, 18)"}).verdict()[0]
+    assert (
+        "30 percentage points higher"
+        in mvb.compare(model, priors={"p[A]": "Beta(2, 18)"}).verdict()[0]
+    )

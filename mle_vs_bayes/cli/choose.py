@@ -40,6 +40,7 @@ _OPTIONS = [
 
 class _ChooseCommand(ModelCommand):
     alternatives = ("formula",)
+    takes_names = False
 
 
 @click.command(cls=_ChooseCommand, params=_OPTIONS)

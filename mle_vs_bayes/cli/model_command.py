@@ -38,7 +38,8 @@ class Request:
         """A name for the output folder, from those of the model and the data file."""
         model = self.file.name if self.file.built_in else self.file.path.stem
         data = "stdin" if self.data == STANDARD_INPUT else Path(self.data or "").stem
-        parts = (model, data, str(self.reading.sheet or ""))
+        repeats = data.replace("_", "-").casefold() == model.replace("_", "-").casefold()
+        parts = filter(None, [model, "" if repeats else data, str(self.reading.sheet or "")])
         return re.sub(r"[^\w.]+", "-", "-".join(parts)).strip("-.")
 
     def identity(self) -> tuple[Any, ...]:
@@ -70,7 +71,7 @@ class ModelCommand(click.Command):
 
     # The model's options that may be repeated, each time for another model.
     alternatives: tuple[str, ...] = ()
-    takes_names = False
+    takes_names = True
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Find the model first, since it decides which other options exist."""

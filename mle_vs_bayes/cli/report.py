@@ -69,11 +69,7 @@ _OPTIONS = [
 ]
 
 
-class _ReportCommand(ModelCommand):
-    takes_names = True
-
-
-@click.command(cls=_ReportCommand, params=_OPTIONS)
+@click.command(cls=ModelCommand, params=_OPTIONS)
 def report(request: Request | None, predict: str | None, out: Path | None, **settings: Any) -> None:
     """Fit a model both ways and write a report.
 

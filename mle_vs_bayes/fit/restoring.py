@@ -36,6 +36,7 @@ def rebuilt(findings: Findings, recipe: Recipe) -> pm.Model:
         build_file(file, table, AS_FOUND, recipe.build.options, naming),
         title=about.title,
         rename=about.names,
+        levels=about.levels,
         intro=about.intro,
         source=about.source,
         notes=about.notes,

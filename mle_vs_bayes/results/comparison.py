@@ -391,11 +391,15 @@ class PairView:
 
 @dataclass(frozen=True)
 class Term:
-    """One factor of the model, such as ``sigma`` and ``HalfNormal(2.5)``, and how it was taken."""
+    """One factor of the model, such as ``sigma`` and ``HalfNormal(2.5)``, and how it was taken.
+
+    `size` counts its values or its observations, and is 0 where that is not known.
+    """
 
     name: str
     text: str
     role: Literal["prior", "likelihood"]
+    size: int = 0
 
 
 @dataclass(frozen=True)
@@ -440,7 +444,9 @@ class Description:
     `model` is its kind, such as ``Linear regression``. `response` is what the sentences call that,
     and if the model is of its log, `log_base` is the natural log of the base. `counts` has the
     number of events and the like, by a singular noun, and `groups` the levels of each grouping.
-    `names` has what is shown in place of a column's or a row's own name.
+    `names` has what is shown in place of a column's or a row's own name, and `levels` the
+    same for the levels of a column or the labels of a variable. A `hand_written` model is not one
+    of the built-in ones.
     """
 
     title: str
@@ -470,6 +476,8 @@ class Description:
     groups: dict[str, int] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     formula: str = ""
+    levels: dict[str, dict[str, str]] = field(default_factory=dict)
+    hand_written: bool = False
 
     @property
     def has_offset(self) -> bool:

@@ -16,29 +16,57 @@ MOST_REPLICATES = 10_000_000
 type Given = Mapping[str, Any] | str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
-    """Those of `study`. `points` are the sizes, or the true values of the parameter `swept`."""
+    """Those of `study`. One that is out of range, or that another rules out, raises `InputError`.
 
-    truth: Given
-    replicates: int
-    swept: str
-    points: Sequence[float]
-    null: Mapping[str, float]
-    power: float | None
-    unit: str | None
-    looks: int
+    `points` are the sizes, or the true values of the parameter `swept`.
+    """
+
+    truth: Given | None = None
+    replicates: int = REPLICATES
+    sizes: Sequence[int] | None = None
+    sweep: Mapping[str, Sequence[float]] | None = None
+    null: Mapping[str, float] | None = None
+    power: float | None = None
+    unit: str | None = None
+    looks: int = 1
+
+    def __post_init__(self) -> None:
+        limits = {
+            "replicates": (self.replicates, MOST_REPLICATES),
+            "looks": (self.looks, MOST_LOOKS),
+        }
+        for name, (number, most) in limits.items():
+            if not (isinstance(number, Integral) and 1 <= number <= most):
+                raise InputError(
+                    f"{name} must be a whole number from 1 to {most:,}, not {number!r}."
+                )
+        power, unit = self.power, self.unit
+        if power is not None:
+            if not (isinstance(power, Real) and 0 < float(power) < 1):
+                raise InputError(
+                    f"power must lie between 0 and 1, such as 0.8, but it is {power!r}."
+                )
+            if self.sizes is not None or self.sweep is not None:
+                raise InputError(
+                    "--power searches for the size itself: leave out --sizes and --sweep."
+                )
+        if not (unit is None or (isinstance(unit, str) and unit)):
+            raise InputError(f"unit is the name of a column, such as 'subject', not {unit!r}.")
+        self._given = _given(self.truth)
+        self.swept, self.points = _axis(self.sizes, self.sweep, self._given)
 
     @property
-    def sizes(self) -> list[int]:
+    def sample_sizes(self) -> list[int]:
         return [] if self.swept else [int(point) for point in self.points]
 
     @property
     def truths(self) -> list[Given]:
         """The truth at each point of a sweep of one parameter, or else the only one."""
-        if self.swept and not isinstance(self.truth, str):
-            return [{**self.truth, self.swept: point} for point in self.points]
-        return [self.truth]
+        if self.swept and not isinstance(self._given, str):
+            return [{**self._given, self.swept: point} for point in self.points]
+        return [self._given]
 
     @property
     def tests(self) -> bool:
@@ -48,47 +76,18 @@ class Options:
     @property
     def flags(self) -> dict[str, Any]:
         """The values of the command's flags, leaving out defaults."""
-        truth, points = self.truth, _listed(self.points)
+        truth, points = self._given, _listed(self.points)
         flags = {
             "--truth": [truth] if isinstance(truth, str) else _each_listed(truth),
             "--sweep": self.swept and f"{self.swept}={points}",
-            "--sizes": self.sizes and points,
-            "--null": _each_listed(self.null),
+            "--sizes": self.sample_sizes and points,
+            "--null": _each_listed(self.null or {}),
             "--power": self.power,
             "--unit": self.unit,
             "--looks": self.looks > 1 and self.looks,
             "--replicates": self.replicates != REPLICATES and self.replicates,
         }
         return {flag: value for flag, value in flags.items() if value}
-
-
-def read_options(
-    *,
-    truth: Given | None = None,
-    replicates: int = REPLICATES,
-    sizes: Sequence[int] | None = None,
-    sweep: Mapping[str, Sequence[float]] | None = None,
-    null: Mapping[str, float] | None = None,
-    power: float | None = None,
-    unit: str | None = None,
-    looks: int = 1,
-) -> Options:
-    """Raise `InputError` for an option that is out of range, or that another rules out."""
-    limits = {"replicates": (replicates, MOST_REPLICATES), "looks": (looks, MOST_LOOKS)}
-    for name, (number, most) in limits.items():
-        if not (isinstance(number, Integral) and 1 <= number <= most):
-            raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {number!r}.")
-    if power is not None:
-        if not (isinstance(power, Real) and 0 < float(power) < 1):
-            raise InputError(f"power must lie between 0 and 1, such as 0.8, but it is {power!r}.")
-        if sizes is not None or sweep is not None:
-            raise InputError("--power searches for the size itself: leave out --sizes and --sweep.")
-    if not (unit is None or (isinstance(unit, str) and unit)):
-        raise InputError(f"unit is the name of a column, such as 'subject', not {unit!r}.")
-    given = _given(truth)
-    swept, points = _axis(sizes, sweep, given)
-    null = {} if null is None else null
-    return Options(given, int(replicates), swept, points, null, power, unit, int(looks))
 
 
 def _given(truth: Given | None) -> Given:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -10,6 +9,7 @@ import pymc as pm
 from mle_vs_bayes.annotation import annotate, annotation_of
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.effects.meanings import with_meanings
 from mle_vs_bayes.fit.evidence.hypotheses.nulls import Null, read_nulls
 from mle_vs_bayes.fit.likelihood.base import Likelihood
 from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel, as_pymc
@@ -22,7 +22,7 @@ from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.results.study import Counted, StudyDesign
 from mle_vs_bayes.studies.experiment import Experiment, Job
 from mle_vs_bayes.studies.fingerprint import digest, fingerprint
-from mle_vs_bayes.studies.options import Options, read_options
+from mle_vs_bayes.studies.options import Options
 from mle_vs_bayes.studies.sizes import Resized, Rows, Span, Trials, is_example, sizes_of
 from mle_vs_bayes.studies.source import Source, check_generative
 from mle_vs_bayes.studies.truths import Truth, Truths
@@ -43,7 +43,7 @@ class Stages:
         self._model, self._settings, self._options = model, settings, options
         self.sizes: Trials | Rows | None = None
         self.counted, self.span = Counted(), _BUILT_SPAN
-        sized, looks = bool(options.sizes or options.power), options.looks > 1
+        sized, looks = bool(options.sample_sizes or options.power), options.looks > 1
         if callable(model):
             if not sized or looks or options.unit:
                 raise InputError(
@@ -51,7 +51,7 @@ class Stages:
                     "and not with unit= or looks=."
                 )
             self.counted = _BUILT
-            self._read(as_pymc(model((options.sizes or [self.span.own])[0])))
+            self._read(as_pymc(model((options.sample_sizes or [self.span.own])[0])))
             return
         self._read(as_pymc(model))
         if sized or looks or options.unit:
@@ -77,7 +77,7 @@ class Stages:
         options, span = self._options, self.span
         if options.power:
             return [span.nearest(min(span.own, LARGEST_START))]
-        return options.sizes or [span.own if options.looks > 1 else 0]
+        return options.sample_sizes or [span.own if options.looks > 1 else 0]
 
     def experiment(self, size: int) -> Experiment:
         """Compile the model for this size, and for each earlier look at its data."""
@@ -128,11 +128,10 @@ class Plan:
 
 
 def make_plan(
-    model: AnyModel | Callable[[int], AnyModel], settings: Settings, **given: Any
+    model: AnyModel | Callable[[int], AnyModel], settings: Settings, options: Options
 ) -> Plan:
-    """Check and prepare a study. The options are those of `study`."""
+    """Check and prepare a study."""
     settings.check()
-    options = read_options(**given)
     if options.power and options.power <= 1 - settings.ci_prob + 1e-9:
         raise InputError(f"A power of {options.power:g} is no more than chance alone gives.")
     stages = Stages(model, settings, options)
@@ -145,6 +144,7 @@ def make_plan(
         command = command_line("study", recipe, options.flags, settings, Settings())
         prejudged = _prejudged(pipeline, stages.nulls)
         description = describe_model(pipeline.priors, command=command, seed=settings.seed)
+        description = with_meanings(description, stages.likelihood.factors)
     if len({tuple(quantity.name for quantity in e.likelihood.quantities) for e in experiments}) > 1:
         raise InputError("The parameters differ between sample sizes. Choose some with var_names.")
     factors, quantities = pipeline.likelihood.factors, pipeline.likelihood.quantities
@@ -154,7 +154,7 @@ def make_plan(
     design = StudyDesign(
         description=description,
         settings=settings,
-        replicates=options.replicates,
+        replicates=int(options.replicates),
         parameters=tuple(quantity.name for quantity in quantities),
         discrete=tuple(q.name for q in quantities if factors.is_discrete(q.inputs)),
         fixed={
@@ -175,14 +175,14 @@ def make_plan(
         estimated=_estimated(stages.likelihood, stages.nulls, truths[0]),
         prejudged=prejudged,
         power=options.power,
-        looks=options.looks,
+        looks=int(options.looks),
         on_example=is_example(stages.model),
     )
     return Plan(design, experiments, digest([*prints, repr(description.versions)]), stages)
 
 
 def _nulls(likelihood: Likelihood, options: Options) -> list[Null]:
-    if not (nulls := read_nulls(likelihood, options.null)):
+    if not (nulls := read_nulls(likelihood, {} if options.null is None else options.null)):
         raise InputError("Say which value an interval should exclude, as in --null treated=0.")
     for null in nulls:
         if set(null.quantity.inputs) & set(likelihood.latent):

@@ -13,6 +13,7 @@ from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel
 from mle_vs_bayes.fit.model.adapters.prior_objects import PriorLike
 from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.templating import fill
+from mle_vs_bayes.render.study.naming import in_words
 from mle_vs_bayes.render.study.tables import leading_table
 from mle_vs_bayes.render.study.verdict import verdict_block
 from mle_vs_bayes.render.study.view import View
@@ -20,6 +21,7 @@ from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.results.study import StudyDesign
 from mle_vs_bayes.results.study_tables import at_the_stop, sizes_table, summary_table
 from mle_vs_bayes.studies.execution.running import run_plan
+from mle_vs_bayes.studies.options import Options
 from mle_vs_bayes.studies.plan import make_plan
 
 
@@ -67,7 +69,7 @@ class Study:
 
     def verdict(self) -> list[str]:
         """Return the answer in plain sentences."""
-        return [plain(text) for text in verdict_block(self._view).paragraphs]
+        return [plain(text) for text in verdict_block(in_words(self._view)).paragraphs]
 
     def save(self, out: str | Path) -> None:
         """Write the report, the summary and every replicate to a folder."""
@@ -84,7 +86,7 @@ class Study:
         return "\n\n".join([*self.verdict(), table.to_string()])
 
     def _repr_html_(self) -> str:
-        view = self._view
+        view = in_words(self._view)
         return fill("notebook.html", verdict=verdict_block(view), table=leading_table(view))
 
 
@@ -179,18 +181,8 @@ def study(
         latent=latent,
         derived=derived,
     )
-    plan = make_plan(
-        model,
-        settings,
-        truth=truth,
-        replicates=replicates,
-        sizes=sizes,
-        sweep=sweep,
-        null=null,
-        power=power,
-        unit=unit,
-        looks=looks,
-    )
+    options = Options(truth, replicates, sizes, sweep, null, power, unit, looks)
+    plan = make_plan(model, settings, options)
     folder = None if checkpoint is None else Path(checkpoint)
     design, table = run_plan(
         plan, workers=workers, client=client, checkpoint=folder, progress=progress

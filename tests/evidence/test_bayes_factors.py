@@ -16,7 +16,7 @@ from mle_vs_bayes.fit.evidence.hypotheses import bayesian_tests
 from mle_vs_bayes.numerics.log_density import LogDensity
 from mle_vs_bayes.numerics.montecarlo.evidence import bridge_sample
 from mle_vs_bayes.render.comparison.hypotheses import remarks, tested
-from mle_vs_bayes.render.page.evidence import factor, p_number
+from mle_vs_bayes.render.page.evidence import bayes_factor_equals, factor, p_number
 
 
 def one_mean(y, prior=lambda: pm.Normal("mu", 0, 10)):
@@ -153,7 +153,12 @@ def test_rounding_never_moves_a_p_value_onto_the_level():
     written = [p_number(p, 0.05) for p in (0.04996, 0.0504, 0.044775, 0.9999, 0.0)]
     assert written == ["0.04996", "0.0504", "0.045", "1.0", "< 1e−300"]
     factors = [factor(np.log(value)) for value in (1.004, 1 / 19.2, 9.97, 6543, 9.7e8)]
-    assert [*factors, factor(-3000)] == ["1.00", "19", "10", "6,500", "1e9", "8e1302"]
+    assert [*factors, factor(-3000)] == ["1.00", "19", "10", "6,500", *["over 1,000,000"] * 2]
+    assert [bayes_factor_equals(log) for log in (805, np.log(9e5), -805)] == [
+        "BF₁₀ > 1,000,000",
+        "BF₁₀ = 900,000",
+        "BF₁₀ < 1/1,000,000",
+    ]
 
 
 @pytest.mark.parametrize("events", [(6, 0), (0, 0)])

@@ -24,6 +24,7 @@ from mle_vs_bayes.inputs.formulas.rows import parse_rows
 from mle_vs_bayes.numerics.montecarlo.importance import Weighted
 from mle_vs_bayes.results.comparison import Estimate, Marginal
 from mle_vs_bayes.results.settings import Settings
+from mle_vs_bayes.studies.options import Options
 from mle_vs_bayes.studies.plan import make_plan
 
 TRIAL = pd.DataFrame({"treated": [0, 1], "died": [283, 95], "n": [683, 324]})
@@ -154,7 +155,7 @@ def test_the_command_line_derives_a_row_and_repeats_it(tmp_path):
 def test_a_study_knows_the_truth_of_a_derived_row_at_every_size():
     settings = Settings(derived={"odds": "p / (1 - p)"})
     coin = mvb.build("coin", heads=4, flips=20)
-    plan = make_plan(coin, settings, sizes=[10, 40], replicates=1)
+    plan = make_plan(coin, settings, Options(sizes=[10, 40], replicates=1))
     assert plan.design.parameters == ("p", "odds")
     with fitting():
         for experiment in plan.experiments:

@@ -17,6 +17,7 @@ from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.sampling.sampler import Sampler
 from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.studies.execution.pickling import PickledJob, run_batch
+from mle_vs_bayes.studies.options import Options
 from mle_vs_bayes.studies.plan import make_plan
 
 
@@ -73,7 +74,7 @@ def test_global_settings_are_left_as_they_were_found():
         level = logging.getLogger("pytensor").level
         return gc.get_threshold(), threads, np.geterr(), list(warnings.filters), level
 
-    plan = make_plan(mvb.build("urn"), Settings(), truth={"share": 0.5})
+    plan = make_plan(mvb.build("urn"), Settings(), Options(truth={"share": 0.5}))
     before = state()
     run_batch(PickledJob.of(plan.experiments[0].job), [(0, 0)])
     mvb.fit_mle(mvb.build("coin"))

@@ -55,6 +55,21 @@ def test_a_narrow_terminal_has_every_number_of_a_wide_one(width):
     assert numbers(width) == numbers(200)
 
 
+@pytest.mark.parametrize("width", [60, 80, 100])
+def test_a_long_name_breaks_only_between_its_words(width):
+    findings, _ = cases.normal_means(["C(treatment)[T.mercaptopurine]:weeks_since_entry"], [1.0])
+    show(findings, console := Console(file=io.StringIO(), width=width))
+    table = console.file.getvalue().partition("─")[2]
+    assert all(word in table for word in ("treatment", "mercaptopurine", "weeks", "since", "entry"))
+
+
+def test_estimates_far_apart_under_a_prior_that_does_nothing_are_explained():
+    findings, _ = cases.pooled()
+    assert findings.posterior.marginals[1].influence == "data dominate"
+    assert "tau: the estimates differ because" in printed(findings)
+    assert "estimates differ" not in printed(cases.coin()[0])
+
+
 def test_a_contrast_has_one_line_for_each_fit():
     result = mvb.compare(mvb.build("negative-binomial"), focus="tension")
     lines = [line for line in printed(result.findings).splitlines() if line.startswith("low - ")]

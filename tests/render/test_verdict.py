@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mle_vs_bayes.render.comparison.claims import Claim
 from mle_vs_bayes.render.comparison.verdict import verdict
-from mle_vs_bayes.results.comparison import Focus, Meaning
+from mle_vs_bayes.results.comparison import Band, Curve, CurveView, Focus, Meaning
 
 from . import cases
 
@@ -77,11 +77,21 @@ DOSE = Meaning(predictor="dose")
         (replace(DOSE, step=10), {}, "On average, y is 0.50 lower for each rise of 10 in dose"),
         (replace(DOSE, step=-1), {}, "On average, y is 0.50 higher for each extra unit"),
         (replace(DOSE, of_logarithm=True), {}, "On average, y is 0.347 lower for each doubling"),
-        (ARM, {"response": "the chance of death"}, "The chance of death is 0.50 lower where"),
+        (
+            ARM,
+            {"response": "the chance of death"},
+            "The chance of death is 50 percentage points lower where arm is drug than where it is "
+            "placebo (95% confidence interval 30 to 70;",
+        ),
         (
             DOSE,
             {"names": {"y": "pain", "dose": "mg"}},
             "On average, pain is 0.50 lower for each extra unit of mg",
+        ),
+        (
+            ARM,
+            {"levels": {"arm": {"drug": "aspirin"}, "sex": {"placebo": "other"}}},
+            "On average, y is 0.50 lower where arm is aspirin than where it is placebo",
         ),
         (Meaning("the pooled effect"), {}, "The pooled effect is −0.50 (95%"),
         (Meaning(), {"ratio": "odds ratio"}, "The odds ratio for b is 0.607 (95%"),
@@ -121,6 +131,25 @@ def test_the_words_give_back_the_signed_numbers(mle, se, step):
 def test_an_end_is_never_rounded_to_the_null():
     about = {"meanings": {"b": ARM}, "ratio": "odds ratio"}
     assert "interval 1.004 to " in verdict(regression({"b": 0.984}, about, se=0.5))[0]
+
+
+def test_odds_are_told_apart_from_chances():
+    findings = regression({"b": 1.5}, {"meanings": {"b": ARM}, "ratio": "odds ratio"}, se=0.4)
+    assert "the ratio of the chances is nearer 1" in verdict(findings)[1]
+    band = Band((0.9971, 0.327), (), ())
+    view = CurveView("arm", "P(y)", (0, 1), Curve(), band, None, categories=("drug", "placebo"))
+    assert "chance is about 99.71% against 33%" in verdict(replace(findings, curves=(view,)))[1]
+
+
+@pytest.mark.parametrize(
+    ("log_time", "hazard", "said"),
+    [(0.7, 0.5, "Longer times mean a lower risk"), (-0.7, 2.0, "Shorter times mean a higher risk")],
+)
+def test_a_hazard_ratio_says_why_it_points_the_other_way(log_time, hazard, said):
+    meanings = {"b": ARM, "hr": replace(ARM, ratio="hazard ratio")}
+    about = {"meanings": meanings, "ratio": "time ratio", "coefficients": ("b",)}
+    second = verdict(regression({"b": log_time, "hr": hazard}, about, se=0.1))[1]
+    assert f"{said} of the event at any moment: that risk, the hazard, is {hazard}" in second
 
 
 def test_an_interaction_is_a_difference_of_differences():

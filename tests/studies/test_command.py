@@ -4,11 +4,15 @@ import shlex
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.cli import main
+from mle_vs_bayes.render.page.naming import title
+from mle_vs_bayes.render.study.naming import in_words
+from mle_vs_bayes.render.study.view import View
 from mle_vs_bayes.studies import study as module
 
 
@@ -43,6 +47,20 @@ def test_the_coin_needs_no_heads():
     assert (plan.design.fixed, about.notes) == ({"p": 0.05}, ())
     assert about.terms[-1].text == "Binomial(n=20, p=p)"
     assert options["checkpoint"].as_posix() == "reports/coin-study"
+
+
+def test_a_study_takes_the_names_that_a_report_does(folder):
+    rows = (f"{'ab'[i % 2]},{i // 4},{i // 4 + i * i % 7}" for i in range(24))
+    (folder / "linear.csv").write_text("\n".join(["arm,site,y", *rows]))
+    line = "study linear linear.csv --formula 'y ~ arm + (1 | site)' --truth 'arm[T.b]=1'"
+    plan, options = planned(f"{line} --rename y=Pain --rename b=drug")
+    design = plan.design
+    assert title(design.description) == "Mixed-effects linear regression of Pain on arm"
+    assert options["checkpoint"].as_posix() == "reports/linear-study"
+    view = in_words(View(design, pd.DataFrame({"parameter": design.parameters})))
+    assert view.design.fixed["arm: drug vs a"] == 1
+    assert tuple(view.replicates["parameter"]) == view.design.parameters
+    assert title(planned("study coin --title Flips")[0].design.description) == "Flips"
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.results.study_tables import replicate_table
+from mle_vs_bayes.studies.options import Options
 from mle_vs_bayes.studies.plan import make_plan
 
 FLIPS, REPLICATES = 20, 120
@@ -102,7 +103,9 @@ def normal():
     """Replicates on five rows, made by shrinking a model of eight, with their data and seeds."""
     settings = Settings(priors={"mu": "Normal(0, 1)"})
     truth = {"mu": 3, "sigma": 2}
-    plan = make_plan(normal_model(np.arange(8.0)), settings, truth=truth, replicates=8, sizes=[5])
+    plan = make_plan(
+        normal_model(np.arange(8.0)), settings, Options(truth=truth, replicates=8, sizes=[5])
+    )
     (experiment,) = plan.experiments
     with fitting():
         finished = {(0, i): experiment.run(i) for i in range(8)}

@@ -12,6 +12,7 @@ from mle_vs_bayes.fit.sampling.draws import Draws
 from mle_vs_bayes.fit.sampling.sampler import Sampler
 from mle_vs_bayes.results.comparison import SamplerReport
 from mle_vs_bayes.results.settings import Settings
+from mle_vs_bayes.studies.options import Options
 from mle_vs_bayes.studies.plan import make_plan
 
 Y = np.array([1.0, 3.0, 5.0, 7.0, 9.0, 11.0])
@@ -60,13 +61,13 @@ def coin(heads=6):
 
 
 def simulated(model, count, priors=None, **options):
-    (experiment,) = make_plan(model, Settings(priors=priors or {}), **options).experiments
+    (experiment,) = make_plan(model, Settings(priors=priors or {}), Options(**options)).experiments
     with fitting():
         return [experiment.simulate(i, experiment.job.truths[0]) for i in range(count)]
 
 
 def test_a_truth_left_out_is_the_mle():
-    design = make_plan(normal(), Settings(), truth={"mu": -2}).design
+    design = make_plan(normal(), Settings(), Options(truth={"mu": -2})).design
     assert design.fixed == pytest.approx({"mu": -2, "sigma": Y.std()})
     assert design.from_mle == ("sigma",)
 
@@ -157,7 +158,7 @@ def test_the_fingerprint_follows_all_that_decides_a_replicate():
     def mark(model, truth=None, replicates=5, **settings):
         truth = truth or {"mu": 1, "sigma": 2}
         return make_plan(
-            model, Settings(**settings), truth=truth, replicates=replicates
+            model, Settings(**settings), Options(truth=truth, replicates=replicates)
         ).fingerprint
 
     def with_predictor(x):

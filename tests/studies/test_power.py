@@ -13,6 +13,7 @@ from mle_vs_bayes.render.study.power import repeated_significance
 from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.results.study import Counted, Outcome
 from mle_vs_bayes.studies.experiment import Experiment
+from mle_vs_bayes.studies.options import Options
 from mle_vs_bayes.studies.plan import make_plan
 
 from . import cases
@@ -45,7 +46,7 @@ def seen(experiment, replicate):
 def test_each_method_stops_at_its_first_significant_t_test(model, tmp_path):
     options = {"truth": truth(0.6), "null": NULL, "sizes": [60], "looks": 3}
     study = mvb.study(model, replicates=30, workers=1, **options)
-    (experiment,) = make_plan(model, Settings(), **options).experiments
+    (experiment,) = make_plan(model, Settings(), Options(**options)).experiments
     with fitting():
         looks = [seen(experiment, replicate) for replicate in range(30)]
     p = np.array([[stats.ttest_ind(y[1::2], y[::2]).pvalue for y in one] for one in looks])
@@ -72,7 +73,7 @@ def test_each_method_stops_at_its_first_significant_t_test(model, tmp_path):
 def test_looks_at_a_true_null_reject_as_published(looks, rate):
     assert repeated_significance(looks, 0.95) == pytest.approx(rate, abs=6e-4)
     coin, count = mvb.build("coin", heads=0, flips=6000), 4000
-    plan = make_plan(coin, Settings(), truth={"p": 0.5}, null={"p": 0.5}, looks=looks)
+    plan = make_plan(coin, Settings(), Options(truth={"p": 0.5}, null={"p": 0.5}, looks=looks))
     with fitting():
         heads = np.array([seen(plan.experiments[0], replicate) for replicate in range(count)])
     flips = 6000 * np.arange(1, looks + 1) / looks
@@ -201,7 +202,7 @@ def test_a_size_says_what_it_counts():
 
 def test_with_no_data_the_arms_are_equal_and_the_example_is_owned_up_to():
     options = {"truth": {"difference": 1e3, "sd": 1e-3}, "null": {"difference": 0}, "sizes": [46]}
-    (experiment,) = make_plan(mvb.build("two-groups"), Settings(), **options).experiments
+    (experiment,) = make_plan(mvb.build("two-groups"), Settings(), Options(**options)).experiments
     with fitting():
         assert np.sum(seen(experiment, 0)[0] > 1e3) == 23
     said = " ".join(

@@ -14,6 +14,7 @@ from mle_vs_bayes.fit.pipeline import likelihood_of
 from mle_vs_bayes.inputs.model_files.catalogue import built_in_names, find_model
 from mle_vs_bayes.results.settings import Settings
 from mle_vs_bayes.studies.enrolment import Enrolment
+from mle_vs_bayes.studies.options import Options
 from mle_vs_bayes.studies.plan import make_plan
 
 X = np.array([-1.0, 0.5, 2.0, 3.0])
@@ -63,7 +64,7 @@ def test_half_of_the_rows_have_about_half_of_the_information(seed):
 
 
 def at_size(model, size, truth="prior"):
-    (experiment,) = make_plan(model, Settings(), truth=truth, sizes=[size]).experiments
+    (experiment,) = make_plan(model, Settings(), Options(truth=truth, sizes=[size])).experiments
     return experiment
 
 
@@ -139,6 +140,6 @@ def test_a_function_builds_the_model_for_each_size():
             lambda slope: pm.MvNormal("y", slope * np.arange(n), np.eye(n), observed=np.zeros(n))
         )
 
-    plan = make_plan(model_of_size, Settings(), truth={"slope": 1}, sizes=[7, 3])
+    plan = make_plan(model_of_size, Settings(), Options(truth={"slope": 1}, sizes=[7, 3]))
     assert plan.design.points == (3, 7)
     assert [e.likelihood.factors.observations for e in plan.experiments] == [3, 7]

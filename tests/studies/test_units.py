@@ -9,6 +9,7 @@ import pytest
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.results.settings import Settings
+from mle_vs_bayes.studies.options import Options
 from mle_vs_bayes.studies.plan import make_plan
 
 
@@ -20,7 +21,7 @@ def table(subjects=6, seed=0):
 
 
 def grown(model, size, unit="subject", **options):
-    plan = make_plan(model, Settings(), truth="prior", sizes=[size], unit=unit, **options)
+    plan = make_plan(model, Settings(), Options(truth="prior", sizes=[size], unit=unit, **options))
     return plan.experiments[0]
 
 
@@ -109,7 +110,7 @@ def test_arms_known_only_by_group_stay_equal_and_each_look_has_whole_new_subject
     frame = table().assign(arm=lambda f: f["subject"] // 3)
     options = {"truth": truth, "unit": "subject", "null": {"b": 0}, "looks": 2}
     (experiment,) = make_plan(
-        by_hand(centred, frame), Settings(), sizes=[2 * size], **options
+        by_hand(centred, frame), Settings(), Options(sizes=[2 * size], **options)
     ).experiments
     with fitting():
         data = experiment.simulate(0, experiment.job.truths[0]).data

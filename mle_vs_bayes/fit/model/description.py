@@ -28,15 +28,16 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
     for name in factors.values:
         texts = priors.texts(name)
         if len(set(texts)) == 1 and (name not in about.labels or len(texts) > MOST_PRIORS_LISTED):
-            terms.append(Term(name, texts[0], "prior"))
+            terms.append(Term(name, texts[0], "prior", len(texts)))
         else:
             quantities = quantities_of(factors, name)
             terms += [
-                Term(q.name, text, "prior") for q, text in zip(quantities, texts, strict=True)
+                Term(q.name, text, "prior", 1) for q, text in zip(quantities, texts, strict=True)
             ]
     for rv in model.observed_RVs:
         label = about.labels.get(rv.name, [rv.name])[0]
-        terms.append(Term(label, describe(rv, model)[0], "likelihood"))
+        size = np.size(factors.observed_values.get(rv.name, ()))
+        terms.append(Term(label, describe(rv, model)[0], "likelihood", size))
     for name, role in factors.roles.items():
         terms.append(Term(name, "Potential", "prior" if role == "prior" else "likelihood"))
     if about.rows_used is None:
@@ -67,6 +68,8 @@ def describe_model(priors: Priors, *, command: str, seed: int) -> Description:
         formula=about.design.formula,
         counts={noun: int(number) for noun, number in about.counts.items()},
         names=dict(about.rename),
+        levels={column: dict(words) for column, words in about.levels.items()},
+        hand_written=about.build is None,
         derived={about.labels[name][0]: text for name, text in about.derived.items()},
         bounds={row.name: ends for row, ends in stated_bounds(factors).items()},
         command=command,

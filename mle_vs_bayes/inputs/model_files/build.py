@@ -2,7 +2,7 @@
 
 import os
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,6 @@ from mle_vs_bayes.inputs.columns import frequencies
 from mle_vs_bayes.inputs.columns.categories import doubts
 from mle_vs_bayes.inputs.columns.origin import by_position, line_numbers
 from mle_vs_bayes.inputs.columns.references import choosing
-from mle_vs_bayes.inputs.columns.select import namesakes
 from mle_vs_bayes.inputs.columns.unused import unused_columns
 from mle_vs_bayes.inputs.columns.usage import recording
 from mle_vs_bayes.inputs.files.options import STANDARD_INPUT, ReadOptions
@@ -26,6 +25,7 @@ from mle_vs_bayes.inputs.model_files.catalogue import ModelFile, find_model
 from mle_vs_bayes.inputs.model_files.modules import loaded
 from mle_vs_bayes.inputs.model_files.naming import NAMING_OPTIONS, UNNAMED, Naming
 from mle_vs_bayes.inputs.model_files.rebuilding import kept
+from mle_vs_bayes.inputs.model_files.renaming import by_own_names, rename
 
 MOST_DOUBTS = 3
 EXAMPLE_USED = " (No data were given, so the example was used.)"
@@ -45,9 +45,11 @@ def build(
         By default, the model's example.
     **options
         The model's own options, such as `formula`, and those of `ReadOptions`, such as `sheet`.
-        Every model also takes the report's `title`; `rename`, with words to show for columns or
-        rows, as in ``{"age": "Age (years)"}``; and `reference`, with the level of a column that
-        the others are compared with, as in ``{"arm": "placebo"}``.
+        Every model also takes the report's `title`; `rename`, with words to show for columns,
+        rows or levels, as in ``{"age": "Age (years)", "RT": "Red-tailed", "sex[1]": "Male"}``;
+        and `reference`, with the level of a column that the others are compared with, as in
+        ``{"arm": "placebo"}``. A level needs its column's name only if another column shares it.
+        Tables in Python, CSV and JSON keep the names and levels as they were.
 
     Returns
     -------
@@ -104,9 +106,9 @@ def build_file(
     if table is not None and reading.frequency not in (None, frequencies.NONE):
         table = frequencies.as_cases(table, str(reading.frequency))
         notes = [*notes, f"Each row of the table is repeated as often as {reading.frequency} says."]
-    columns = [] if table is None else list(table.columns)
     try:
-        _by_own_names("--reference", naming.reference, columns)
+        for name in naming.reference:
+            by_own_names("--reference", name, [] if table is None else table.columns)
         with recording() as read, choosing(naming.reference):
             model = (_run if file.built_in else _run_theirs)(file, table, options)
     except InputError as error:
@@ -119,18 +121,13 @@ def build_file(
         # We cannot tell which columns their code uses, so a spoilt one is pointed out.
         notes = [*notes, *doubts(table)[:MOST_DOUBTS]]
     own = annotation_of(model)
-    rows = [label for labels in own.labels.values() for label in labels]
-    elements = [name for name in naming.rename if name.partition("[")[0] in model.named_vars]
-    renamed = _by_own_names(
-        "--rename", naming.rename, [*columns, *rows, *elements, *model.named_vars]
-    )
+    rename(model, naming.rename, table, read)
     if table is not None and own.row_labels is not None:
         used = own.predictor.rows.columns if own.predictor else pd.Index([])
         annotate(model, unused=unused_columns(table, pd.Index(own.row_labels), used))
     return annotate(
         model,
         title=naming.title or own.title or file.title,
-        rename={**own.rename, **renamed},
         kind=own.kind or file.title,
         intro=own.intro or file.intro,
         source=own.source or (file.source if on_example else ""),
@@ -140,17 +137,6 @@ def build_file(
         recipe=recipe,
         build=kept(file, table, options, read, naming.reference) if file.built_in else None,
     )
-
-
-def _by_own_names(flag: str, given: Mapping[str, Any], known: Sequence[Any]) -> dict[str, Any]:
-    """Spell each key as the data or the model do, and refuse one that is unknown."""
-    texts, found = list(dict.fromkeys(map(str, known))), dict[str, Any]()
-    for name, value in given.items():
-        if not (own := namesakes(name, texts)):
-            choices = list_choices(name, texts) if texts else "It needs a data file's column."
-            raise InputError(f"{flag} names {name!r}, which is unknown. {choices}")
-        found |= dict.fromkeys(own, value)
-    return found
 
 
 def _run(file: ModelFile, table: pd.DataFrame | None, options: Mapping[str, Any]) -> Any:

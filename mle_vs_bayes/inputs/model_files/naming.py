@@ -16,8 +16,9 @@ class Naming:
     title
         The report's heading.
     rename
-        Words to show in place of a column's or a row's name, as in "age=Age (years)". The files
-        and the other options keep the name. Repeatable.
+        Words to show in place of a column, a row or a level, as in "age=Age (years)" or
+        "RT=Red-tailed". To say which column's level, write "sex[1]=Male". The CSV files and the
+        other options keep the old names. Repeatable.
     reference
         The level of a column that the others are compared with, as in arm=placebo. Repeatable.
     """

@@ -20,9 +20,8 @@ _ROW_HEIGHT = 0.42
 
 @house_style()
 def gap_figure(findings: ChoiceFindings) -> Figure | None:
-    panels = [
-        _panel(findings, found) for criterion in SCORES if (found := gaps(findings, criterion))
-    ]
+    every = (gaps(findings, criterion) for criterion in SCORES)
+    panels = [_panel(findings, found) for found in every if found and not found[0].unreliable]
     caption = (
         "How far each model is behind the best, by each criterion. A gap of 2 in AIC or BIC "
         "matches one of 1 in LOO or the log evidence. Bars reach two standard errors: from "

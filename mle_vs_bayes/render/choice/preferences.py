@@ -55,11 +55,14 @@ class Gap:
         return self.size > max(2 * self.error, TIE)
 
     @property
+    def unreliable(self) -> bool:
+        """Weights that fail their check tend to flatter a model, so the lead may be their doing."""
+        return self.criterion == LOO and self.best.loo.high_k > 0
+
+    @property
     def clear(self) -> bool:
         least = {LOO: SMALL_LOO_GAP, EVIDENCE: math.log(MODERATE)}.get(self.criterion, SMALL_IC_GAP)
-        # Weights that fail their check tend to flatter a model.
-        doubted = self.criterion == LOO and self.best.loo.high_k > 0
-        return self.beyond_error and self.size >= least and not doubted
+        return self.beyond_error and self.size >= least and not self.unreliable
 
 
 def gaps(findings: ChoiceFindings, criterion: str) -> list[Gap]:
@@ -95,10 +98,11 @@ def preferences(findings: ChoiceFindings) -> dict[str, Gap]:
 
 def with_a_vote(chosen: Mapping[str, Gap]) -> dict[str, Gap]:
     """Leave out the evidence if it has no value for a model that another criterion prefers, and
-    LOO if another seed could turn it round."""
+    LOO if it is unreliable or another seed could turn it round."""
     blind = any(math.isnan(gap.best.log_evidence) for gap in chosen.values())
     noisy = LOO in chosen and len(chosen) > 1 and chosen[LOO].size < LOO_NOISE
-    return {c: gap for c, gap in chosen.items() if not {EVIDENCE: blind, LOO: noisy}.get(c)}
+    silent = {EVIDENCE: blind, LOO: noisy}
+    return {c: gap for c, gap in chosen.items() if not (silent.get(c) or gap.unreliable)}
 
 
 def disputed(findings: ChoiceFindings, chosen: Mapping[str, Gap]) -> dict[str, Gap]:

@@ -4,33 +4,25 @@ import math
 
 from mle_vs_bayes.numerics.montecarlo.importance import RELIABLE_PARETO_K
 from mle_vs_bayes.render.choice.names import called, listed
-from mle_vs_bayes.render.page.document import Column, Table
+from mle_vs_bayes.render.page.document import Column, Table, fit_columns
 from mle_vs_bayes.render.page.evidence import p_number, zellner_siow
 from mle_vs_bayes.render.page.numbers import MISSING
 from mle_vs_bayes.render.page.phrases import names, sentences, series, subjects_by_remark
 from mle_vs_bayes.results.choice import ChoiceFindings
 
 _MODEL = Column("Model", numeric=False)
-_LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with priors"
 
 
 def criteria_table(findings: ChoiceFindings) -> Table:
     alone = ("Parameters", "Log-likelihood", "AIC", "BIC", "p-value")
-    columns = [
-        _MODEL,
-        *(Column(heading, fit="likelihood", group=_LIKELIHOOD) for heading in alone),
-        *(
-            Column(heading, fit="posterior", group=_POSTERIOR)
-            for heading in ("LOO", "Log evidence")
-        ),
-    ]
+    columns = [_MODEL, *fit_columns(alone, ["LOO", "Log evidence"], "Posterior: with priors")]
     rows = [
         [
             listed(findings, m),
             f"{m.n_parameters:,}",
             *(_decimal(value, 1) for value in (m.log_likelihood, m.aic, m.bic)),
             p_number(m.p.value, 1 - findings.ci_prob),
-            _with_error(m.loo.elpd, m.loo.se, 1),
+            _with_error(m.loo.elpd, m.loo.se, 1) + " (unreliable)" * bool(m.loo.high_k),
             _with_error(m.log_evidence, m.log_evidence_mcse, 2),
         ]
         for m in findings.models

@@ -44,14 +44,14 @@ def verdict_block(findings: ChoiceFindings) -> Verdict:
         ),
         sentences(_loo(findings, quoted.get(LOO)), _evidence(findings, quoted.get(EVIDENCE))),
         sentences(*_close_seconds(findings, chosen, quoted), *_why_they_part(findings, voting)),
-        sentences(*_missing(findings, chosen), *_misfits(findings, chosen), *_scale(findings)),
+        sentences(*_missing(findings, chosen), *_misfits(findings, voting), *_scale(findings)),
     ]
-    return Verdict([text for text in paragraphs if text], warning=not chosen)
+    return Verdict([text for text in paragraphs if text], warning=not voting)
 
 
 def _headline(findings: ChoiceFindings, chosen: Mapping[str, Gap]) -> str:
     if not chosen:
-        return "No criterion could be computed for two of the models, so none is preferred."
+        return "No criterion has a usable value for two of the models, so none is preferred."
     backers = defaultdict(list)
     for criterion, gap in chosen.items():
         if gap.size > TIE and (criterion != EVIDENCE or gap.beyond_error):
@@ -119,23 +119,27 @@ def _information(findings: ChoiceFindings, gap: Gap) -> str:
 def _loo(findings: ChoiceFindings, gap: Gap | None) -> str:
     if gap is None:
         return ""
-    decimals = 1 if min(gap.size, gap.error) >= 0.1 else 2
-    judgement = "which is beyond its error"
-    if not gap.beyond_error:
-        judgement = "so it cannot tell them apart"
-    elif gap.size < SMALL_LOO_GAP:
-        judgement = f"though a gap under {SMALL_LOO_GAP:g} is small and its error unreliable"
     doubts = [
         f"{count(model.loo.high_k, 'observation')} of {called(findings, model)} (Pareto k up to "
         f"{fixed(model.loo.pareto_k)})"
         for model in findings.models
         if model.loo.high_k
     ]
+    if gap.unreliable:
+        return f"LOO is left out, since it is not reliable for {series(doubts)}."
+    decimals = 1 if min(gap.size, gap.error) >= 0.1 else 2
+    judgement = "which is beyond its error"
+    if not gap.beyond_error:
+        judgement = "so it cannot tell them apart"
+    elif gap.size < SMALL_LOO_GAP:
+        judgement = f"though a gap under {SMALL_LOO_GAP:g} is small and its error unreliable"
     return sentences(
         f"LOO puts {called(findings, gap.best)} ahead of {called(findings, gap.model)} by "
         f"{fixed(gap.size, decimals)} with a standard error of {fixed(gap.error, decimals)}, "
         f"{judgement}.",
-        f"LOO is not reliable for {series(doubts)}." if doubts else "",
+        f"LOO is not reliable for {series(doubts)}, which tends to flatter a model."
+        if doubts
+        else "",
     )
 
 

@@ -7,11 +7,17 @@ from typing import Literal
 
 from scipy.special import expit
 
-from mle_vs_bayes.render.comparison.focus import effect_rows
-from mle_vs_bayes.render.comparison.naming import coded_as_zero, factors, shown
+from mle_vs_bayes.render.comparison.focus import (
+    SIGNS,
+    effect_labels,
+    effect_rows,
+    gives_chances,
+    leading_effects,
+)
 from mle_vs_bayes.render.comparison.parameters import Parameter, focus_rows, parameters
 from mle_vs_bayes.render.comparison.ratios import overflows, ratio_name
 from mle_vs_bayes.render.page.escaping import name, plain
+from mle_vs_bayes.render.page.naming import coded_as_zero, compared, factors, shown
 from mle_vs_bayes.render.page.numbers import Precision, brief, exact
 from mle_vs_bayes.render.page.phrases import count, names
 from mle_vs_bayes.results.comparison import Description, Effects, Findings, Meaning
@@ -25,8 +31,7 @@ _MULTIPLIED = {
     "hazard": "the hazard is",
     "time": "the median of {} is",
 }
-# As a share of the credible interval's width, about 0.8 posterior SDs.
-APART = 0.2
+_POINTS = " percentage points"
 NO_ESTIMATE = {
     "infinite": "The data alone give no finite estimate for {}, since the {} it is, the better "
     "they fit",
@@ -49,6 +54,8 @@ class Claim:
         What turns the row's values into the reader's, and its value when there is no effect.
     baseline
         For an interaction with a factor: the row that it adds to, and the two levels compared.
+    of_chances
+        Whether it compares probabilities.
     """
 
     row: Parameter
@@ -58,6 +65,7 @@ class Claim:
     scale: Callable[[float], float] = float
     null: float = math.nan
     baseline: tuple[str, ...] = ()
+    of_chances: bool = False
 
     @property
     def digits(self) -> Precision:
@@ -77,9 +85,14 @@ class Claim:
         """Has the prior moved an ordinary estimate so far that one number cannot lead both fits?"""
         e, m = self.row.estimate, self.row.marginal
         moved = m.influence not in ("data dominate", "unknown")
-        far = moved and abs(self.centre - e.value) > APART * (m.upper - m.lower)
+        far = moved and self.row.is_far_from(self.centre)
         outside = e.value < m.lower or e.value > m.upper
         return e.status == "ok" and not e.discrete and bool(far or outside)
+
+    @property
+    def in_points(self) -> bool:
+        """Is it a difference between chances, which readers know in percentage points?"""
+        return self.kind == "difference" and self.of_chances
 
     def amount(self, value: float) -> str:
         """Write one of the row's values, as in "284 lower" or "2.02 times as high"."""
@@ -91,24 +104,39 @@ class Claim:
         ):
             return exact(value, 6)
         if self.kind == "difference":
-            return f"{self.digits.number(abs(value))} {'lower' if value < 0 else 'higher'}"
+            size = self._size(value) + _POINTS * self.in_points
+            return f"{size} {'lower' if value < 0 else 'higher'}"
         return self.digits.number(value) + " times as high" * (self.kind == "ratio")
 
     def interval(self, lower: float, upper: float, beside: float = 0) -> str:
         """Write an interval, with no direction if it is all that of the estimate `beside` it."""
         low, high = sorted([self.scale(lower), self.scale(upper)])
-        if self.kind != "difference" or math.isnan(lower) or math.isnan(upper):
+        if self.kind != "difference":
             return self.digits.interval(low, high)
+        if math.isnan(lower) or math.isnan(upper):
+            return self._in_units.interval(self._unit * low, self._unit * high)
         if low < 0 < high:
-            return f"{self.digits.number(-low)} lower to {self.digits.number(high)} higher"
-        way = (
-            ""
-            if beside and self.scale(beside) * (low + high) > 0
-            else " lower"
-            if low < 0
-            else " higher"
+            return f"{self._size(low)} lower to {self._size(high)} higher"
+        ends = " to ".join(map(self._size, sorted([low, high], key=abs)))
+        if beside and self.scale(beside) * (low + high) > 0:
+            return ends
+        return f"{ends} {'lower' if low < 0 else 'higher'}"
+
+    @property
+    def _unit(self) -> int:
+        return 100 if self.in_points else 1
+
+    @property
+    def _in_units(self) -> Precision:
+        place = self.digits.place
+        return (
+            replace(self.digits, place=place + 2)
+            if self.in_points and place is not None
+            else self.digits
         )
-        return self.digits.interval(*sorted([abs(low), abs(high)])) + way
+
+    def _size(self, difference: float) -> str:
+        return self._in_units.number(self._unit * abs(difference))
 
     def says(self, value: float) -> str:
         return f"{self.subject} {self.amount(value)}{''.join(self.where)}"
@@ -117,8 +145,9 @@ class Claim:
         """Return the value to look for in the intervals, which is any that was tested, in words."""
         usual = 0 if math.isnan(self.null) else self.null
         value = next((t.null for t in findings.tests if t.parameter == self.row.name), usual)
-        compared = value == self.null and self.kind != "value"
-        return value, "“no difference”" if compared else exact(self.scale(value), 4)
+        if value == self.null and self.kind != "value":
+            return value, "“no difference”"
+        return value, exact(self._unit * self.scale(value), 4) + _POINTS * self.in_points
 
     def after(self, first: "Claim") -> "Claim":
         """Leave out what the `first` claim has just said."""
@@ -126,7 +155,7 @@ class Claim:
         where = tuple(phrase for phrase in self.where if phrase not in first.where)
         if self.where[:1] == first.where[:1]:
             if self.kind != first.kind:  # The same comparison, on another scale.
-                where = ()
+                where, it = (), f"as a {self.kind}, {it}"
             elif self.where[1:2] != first.where[1:2]:
                 where = self.where[:1] + where
         same = plain(self.subject) == plain(first.subject)
@@ -136,10 +165,9 @@ class Claim:
 def claims(findings: Findings, rows: Sequence[Parameter]) -> list[Claim]:
     """Return the focus's contrasts if it has them, and else its rows."""
     about, focus = findings.description, findings.focus
-    effects = focus and focus.contrasts
+    effects = leading_effects(findings)
     if focus and effects and not (effects.index[-1] == "class" and focus.row in about.meanings):
-        by_ratio = effects.geometric or about.compares_by_ratio
-        return contrast_claims(about, focus.ratios if focus.ratios and by_ratio else effects)
+        return contrast_claims(about, effects)
     return [row_claim(about, p) for p in focus_rows(findings, rows)]
 
 
@@ -172,7 +200,7 @@ def row_claim(about: Description, p: Parameter) -> Claim:
             about.ratio or ("ratio" if ratio else "difference" if inner.level else "change"),
         )
         between = (
-            f"between {x} {inner.level} and {inner.reference}"
+            f"between {x} {' and '.join(compared(about, inner))}"
             if inner.level
             else f"per unit of {x}"
         )
@@ -181,7 +209,7 @@ def row_claim(about: Description, p: Parameter) -> Claim:
         own_row = factors(p.name)[parts.index(inner)]
         alone = about.interactions.get(own_row) == (meaning.predictor,)
         if alone and meaning.level and coded_as_zero(about, meaning.predictor) == meaning.reference:
-            baseline = own_row, meaning.reference, meaning.level
+            baseline = own_row, *compared(about, meaning)[::-1]
     else:
         return _by_name(about, p)
 
@@ -196,9 +224,9 @@ def row_claim(about: Description, p: Parameter) -> Claim:
     if meaning.ratio:
         return Claim(p, subject, "ratio", where, null=1)
     if not ratio:
-        return Claim(
-            p, subject, "difference", where, float if size == 1 else size.__mul__, 0, baseline
-        )
+        claim = Claim(p, subject, "difference", where, null=0, baseline=baseline)
+        chances = about.response.startswith("the chance of ")
+        return replace(claim, scale=float if size == 1 else size.__mul__, of_chances=chances)
     if any(overflows(size * value) for value in p.estimates):
         return _by_name(about, p)
     return Claim(p, subject, "ratio", where, lambda value: _exp(size * value), 0, baseline)
@@ -210,7 +238,12 @@ def declared_ratio(findings: Findings, row: str) -> list[Claim]:
     own = about.meanings.get(row, Meaning())
     same = [r for r, m in about.meanings.items() if m.ratio and replace(m, ratio="") == own]
     rows = [p for p in parameters(findings) if p.name in same[:1] and p.estimate.status == "ok"]
-    return [row_claim(about, p) for p in rows]
+    found = [row_claim(about, p) for p in rows]
+    if found and about.ratio == "time ratio":  # The hazard falls as times rise, which puzzles.
+        times, risk = ("longer", "lower") if rows[0].estimate.value < 1 else ("shorter", "higher")
+        why = f"{times} times mean a {risk} risk of the event at any moment"
+        return [replace(found[0], subject=f"{why}: that risk, the hazard, is")]
+    return found
 
 
 def contrast_claims(about: Description, effects: Effects) -> list[Claim]:
@@ -219,24 +252,27 @@ def contrast_claims(about: Description, effects: Effects) -> list[Claim]:
     averaged = (
         ", averaged over the fitted rows" if slope else _allowing(about, "averaged over", others)
     )
+    chances = gives_chances(about, effects)
     averaged += ", at the same exposure" * about.has_offset
-    for effect, p in zip(effects.rows, effect_rows(effects), strict=True):
-        head, *rest = (exact(v, 6) if isinstance(v, float) else str(v) for v in effect.labels)
-        level, _, reference = head.partition(" / " if ratio else " - ")
-        meaning = Meaning(predictor=effects.x, level=level * (not slope), reference=reference)
-        where = _where(about, meaning, ratio=ratio)
-        if head.count(" / " if ratio else " - ") > 1:  # The levels' own names have that sign.
-            where = (f" for {name(head)}",)
+    for effect, p in zip(effects.rows, effect_rows(about, effects), strict=True):
+        head, *rest = effect_labels(about, effects, effect)
+        levels = str(effect.labels[0]).split(SIGNS.get(effects.scale))
+        # The levels' own names may have the sign that stands between them.
+        where: tuple[str, ...] = (f" for {name(head)}",)
+        if not levels[2:]:
+            meaning = Meaning("", effects.x, levels[0] * (not slope), levels[-1])
+            where = _where(about, meaning, ratio=ratio)
         when = f" when {name(shown(about, effects.by))} is {rest[0]}" if effects.by else ""
         subject = _subject(about, effects.response, "geometric" * effects.geometric)
-        if about.ratio == "time ratio":
+        if about.ratio == "time ratio" or (ratio and about.ratio == "rate ratio"):
             subject = _subject(about, about.response, about.ratio)
         if effects.index[-1] == "class":
-            subject = _subject(about, f"{effects.response} = {rest[-1]}", "risk")
-        elif about.link == "logit" or effects.response.startswith("P("):
+            subject = _subject(about, f"{effects.response} = {effect.labels[-1]}", "risk")
+        elif chances:
             subject = _subject(about, about.response, "risk")
         where = (*where, when, averaged)
-        found.append(Claim(p, subject, "ratio" if ratio else "difference", where, null=int(ratio)))
+        claim = Claim(p, subject, "ratio" if ratio else "difference", where, null=int(ratio))
+        found.append(replace(claim, of_chances=chances))
     return found
 
 
@@ -278,8 +314,8 @@ def _response(about: Description, response: str) -> str:
 def _where(about: Description, meaning: Meaning, *, ratio: bool) -> tuple[str, ...]:
     x = name(shown(about, meaning.predictor))
     if meaning.level:
-        than = "as" if ratio else "than"
-        return f" where {x} is {meaning.level}", f" {than} where it is {meaning.reference}"
+        level, reference = compared(about, meaning)
+        return f" where {x} is {level}", f" {'as' if ratio else 'than'} where it is {reference}"
     if meaning.of_logarithm:
         return (f" for each doubling of {x}",)
     step = abs(meaning.step)

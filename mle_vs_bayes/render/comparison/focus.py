@@ -1,21 +1,22 @@
 """The report's section on its focus: a predictor's contrasts and means, and the formula's terms."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mle_vs_bayes.render.comparison import tables
-from mle_vs_bayes.render.comparison.naming import shown
 from mle_vs_bayes.render.comparison.parameters import Parameter, trusted
-from mle_vs_bayes.render.page.document import Block, Column, Table
+from mle_vs_bayes.render.page.document import Block, Column, Table, fit_columns
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.evidence import bayes_factor, method, p_number, zellner_siow
-from mle_vs_bayes.render.page.numbers import MISSING, Precision, exact, fixed, percent
+from mle_vs_bayes.render.page.naming import level_words, retold, shown
+from mle_vs_bayes.render.page.numbers import MISSING, Precision, fixed, percent
 from mle_vs_bayes.render.page.phrases import names, sentences, subjects_by_remark
 from mle_vs_bayes.results.comparison import Description, Effect, Effects, Findings, TermTest
 
 MOST_ROWS = 40
-_LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with prior"
+SIGNS = {"difference": " - ", "ratio": " / "}
 _ADJUSTMENTS = {
     "Tukey": "Tukey's method",
     "Holm": "Holm's method",
@@ -23,53 +24,79 @@ _ADJUSTMENTS = {
 }
 
 
+def leading_effects(findings: Findings) -> Effects | None:
+    """Return the contrasts that the first page answers with, unless coefficients serve better."""
+    about, focus = findings.description, findings.focus
+    if not (focus and focus.contrasts):
+        return None
+    if focus.ratios and (focus.contrasts.geometric or about.compares_by_ratio):
+        return focus.ratios
+    one_ratio = focus.row in about.meanings and focus.row not in about.interactions and not focus.by
+    if focus.contrasts.scale == "slope" and about.compares_by_ratio and about.ratio and one_ratio:
+        return None
+    return focus.contrasts
+
+
 def focus_blocks(findings: Findings) -> Iterator[Block]:
-    """Yield all but the contrasts, which are on the first page."""
+    """Yield all but the leading contrasts, which are on the first page."""
     if focus := findings.focus:
-        for effects in filter(None, [focus.ratios, focus.means]):
-            yield effects_table(findings, effects, MOST_ROWS)
+        for effects in filter(None, [focus.contrasts, focus.ratios, focus.means]):
+            if effects is not leading_effects(findings):
+                yield effects_table(findings, effects, MOST_ROWS)
         if focus.terms:
             yield terms_table(findings, focus.terms)
 
 
-def effect_rows(effects: Effects) -> list[Parameter]:
+def effect_rows(about: Description, effects: Effects) -> list[Parameter]:
     """Return each mean or contrast as a row, which is written as a parameter is."""
     nan = math.nan  # It has no MAP to measure a shift by.
     digits = Precision.of_ratios if effects.scale == "ratio" else Precision.of
-    return [
-        Parameter(i, e.name, e, m, nan, nan, nan, digits((e.lower, e.upper), (m.lower, m.upper)))
-        for i, (e, m) in enumerate((row.estimate, row.marginal) for row in effects.rows)
-    ]
+    rows = []
+    for i, row in enumerate(effects.rows):
+        e, m, words = row.estimate, row.marginal, ", ".join(effect_labels(about, effects, row))
+        precision = digits((e.lower, e.upper), (m.lower, m.upper))
+        rows.append(Parameter(i, words, e, m, nan, nan, nan, precision, words=words))
+    return rows
+
+
+def effect_labels(about: Description, effects: Effects, row: Effect) -> list[str]:
+    """Return a row's place in its table, with the user's words for any levels."""
+    columns = [effects.x, *filter(None, [effects.by]), effects.response]
+    words = [level_words(about, c, v) for c, v in zip(columns, row.labels, strict=False)]
+    if sign := SIGNS.get(effects.scale):
+        # The levels' own names may have that sign too, so each cut is tried.
+        head = str(row.labels[0])
+        cuts = [(head[: cut.start()], head[cut.end() :]) for cut in re.finditer(sign, head)]
+        heads = [sign.join(level_words(about, effects.x, level) for level in two) for two in cuts]
+        words[0] = next((text for text in heads if text != head), head)
+    return words
 
 
 def effects_table(findings: Findings, effects: Effects, most: int | None = None) -> Table:
     """Return the means, or the contrasts with their tests and the prior's reading."""
-    effects = _in_words(findings.description, effects)
+    about = findings.description
+    rows, effects = effect_rows(about, effects)[:most], _in_words(about, effects)
     level, alpha = percent(findings.mle.ci_prob), 1 - findings.mle.ci_prob
-    tested, rows = effects.scale != "mean", effect_rows(effects)[:most]
+    tested = effects.scale != "mean"
     alone = ["Estimate", f"{level} confidence", *["p-value"] * tested]
     alone += ["Adjusted"] * bool(effects.adjustment)
     with_prior = ["Estimate", f"{level} credible"]
     with_prior += [f"P(above {int(effects.scale == 'ratio')})"] * tested
-    reading = Column("Reading", numeric=False)
-    columns = [
-        Column(", ".join(["Contrast" if tested else effects.x, *effects.index[1:]]), numeric=False),
-        *(Column(heading, fit="likelihood", group=_LIKELIHOOD) for heading in alone),
-        *(Column(heading, fit="posterior", group=_POSTERIOR) for heading in with_prior),
-        reading,
-    ]
-    cells, heads = [], [_head(row) for row in effects.rows]
-    for head, row, p in zip(heads, effects.rows, rows, strict=False):
+    first_column = ", ".join(["Contrast" if tested else effects.x, *effects.index[1:]])
+    columns = [Column(first_column, numeric=False), *fit_columns(alone, with_prior), tables.READING]
+    cells = []
+    for row, p in zip(effects.rows, rows, strict=False):
         ours, theirs = tables.likelihood_cells(p), tables.posterior_cells(p)
         tests = [p_number(value, alpha) for value in (row.p_value, row.p_adjusted)]
         first = [ours.mle, ours.interval, *tests][: len(alone)]
         second = [theirs.mean, theirs.interval, _share(row.prob_above)][: len(with_prior)]
-        cells.append([head, *first, *second, tables.reading(p)])
+        cells.append([p.shown, *first, *second, tables.reading(p)])
 
-    reasons = subjects_by_remark(zip(heads, (p.estimate.reason for p in rows), strict=False))
+    reasons = subjects_by_remark((p.shown, p.estimate.reason) for p in rows)
     notes = [f"{names(members)}: {reason}" for reason, members in reasons.items()]
-    about = findings.description
-    if about.has_offset and about.ratio == "rate ratio" and effects.scale != "ratio":
+    if gives_chances(about, effects) and effects.scale in ("difference", "slope"):
+        notes.append(tables.POINTS)
+    if _compares_rates(about) and effects.scale != "ratio":
         notes.append(
             "Every level is given the exposures of all the fitted rows, so these are counts at "
             "about the average exposure. The ratios do not depend on that."
@@ -82,8 +109,14 @@ def effects_table(findings: Findings, effects: Effects, most: int | None = None)
         )
     if len(rows) < len(effects.rows):
         notes.append(f"These are the first {len(rows)} of {len(effects.rows):,}; the CSV has all.")
-    table = Table(sentences(_caption(effects), *effects.notes), columns, cells, notes, paired=True)
-    table = table if tested and trusted(findings) else table.without(reading)
+    table = Table(
+        sentences(_caption(about, effects), *(retold(about, note) for note in effects.notes)),
+        columns,
+        cells,
+        notes,
+        paired=True,
+    )
+    table = table if tested and trusted(findings) else table.without(tables.READING)
     return table if trusted(findings) else table.without("posterior")
 
 
@@ -126,14 +159,18 @@ def terms_table(findings: Findings, terms: Sequence[TermTest]) -> Table:
     return Table(caption, columns, cells, notes, paired=True)
 
 
+def gives_chances(about: Description, effects: Effects) -> bool:
+    return effects.index[-1] == "class" or about.link == "logit" or effects.response[:2] == "P("
+
+
+def _compares_rates(about: Description) -> bool:
+    return about.has_offset and about.ratio == "rate ratio"
+
+
 def _in_words(about: Description, effects: Effects) -> Effects:
     x, response, *index = (shown(about, n) for n in (effects.x, effects.response, *effects.index))
     by = effects.by and shown(about, effects.by)
     return replace(effects, x=x, by=by, response=response, index=tuple(index))
-
-
-def _head(row: Effect) -> str:
-    return ", ".join(exact(v, 6) if isinstance(v, float) else str(v) for v in row.labels)
 
 
 def _share(share: float) -> str:
@@ -141,13 +178,15 @@ def _share(share: float) -> str:
     return "> 0.99" if share > 0.99 else "< 0.01" if share < 0.01 else fixed(share)
 
 
-def _caption(effects: Effects) -> str:
+def _caption(about: Description, effects: Effects) -> str:
     x, response = name(effects.x), name(effects.response)
     mean = f"the {'geometric mean of' if effects.geometric else 'expected'} {response}"
     if effects.index[-1] == "class" and effects.by != "class":
         mean = f"the probability of each class of {response}"
     elif effects.response.startswith("P("):
         mean = response
+    elif _compares_rates(about) and effects.scale == "ratio":
+        mean = f"the rate of {response}"
     by = f", at each value of {name(effects.by)}" if effects.by else ""
     return {
         "mean": f"Means: {mean} for each value of {x}{by}.",

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 from mle_vs_bayes.render.comparison.parameters import Parameter, parameters, trusted
-from mle_vs_bayes.render.page.document import Block, Column, Paragraph, Table
+from mle_vs_bayes.render.page.document import Block, Column, Figure, Paragraph, Table
 from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.naming import element_words
 from mle_vs_bayes.render.page.numbers import Precision, fixed, percent
 from mle_vs_bayes.render.page.phrases import count, names, sentences
 from mle_vs_bayes.results.comparison import Findings
@@ -43,14 +46,24 @@ def zero_sd_sentence(findings: Findings) -> str:
     return f"{claim}: these data do not rule out an SD as large as {p.value(upper)}{which}."
 
 
-def hierarchy_blocks(findings: Findings) -> Iterator[Block]:
-    """Return the section on the groups, which is empty for a model without latent variables."""
+def group_figure(findings: Findings) -> Figure | None:
+    """Return the figure of the groups, if the model has any."""
     # Matplotlib is slow to import, and the verdict does without it.
     from mle_vs_bayes.render.comparison.figures.pooling import pooling_figure
 
     if not (hierarchy := findings.hierarchy):
+        return None
+    words = partial(element_words, findings.description)
+    groups = tuple(replace(g, names=tuple(map(words, g.names))) for g in hierarchy.groups)
+    named = replace(hierarchy, groups=groups)
+    return pooling_figure(named, findings.mle.ci_prob, with_posterior=trusted(findings))
+
+
+def hierarchy_blocks(findings: Findings) -> Iterator[Block]:
+    """Return the section on the groups, which is empty for a model without latent variables."""
+    if not (hierarchy := findings.hierarchy):
         return
-    if figure := pooling_figure(hierarchy, findings.mle.ci_prob, with_posterior=trusted(findings)):
+    if figure := group_figure(findings):
         yield figure
         yield from _why_they_differ(findings, hierarchy)
         if sum(len(group.names) for group in hierarchy.groups) <= MOST_EFFECTS_TABLED:
@@ -74,7 +87,7 @@ def effects_table(findings: Findings, hierarchy: Hierarchy) -> Table:
         digits = Precision.of((low, high) if high > low else (mode - 2 * spread, mode + 2 * spread))
         likelihood = digits.number(alone), digits.number(mode), digits.number(spread)
         both = *likelihood, digits.number(mean), digits.spread(sd), digits.interval(low, high)
-        cells.append([effect, *both])
+        cells.append([element_words(findings.description, effect), *both])
     caption = (
         "The group effects. “Shrunk” is an effect's conditional mode: its peak given the data, if "
         "the MLE were the truth. The SD beside it leaves out all doubt about the MLE."

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from mle_vs_bayes.render.comparison.overview import title
 from mle_vs_bayes.render.comparison.verdict import verdict_block
 from mle_vs_bayes.render.page.folder import write_files
+from mle_vs_bayes.render.page.naming import title
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.results.comparison import Findings
 

@@ -7,12 +7,12 @@ import shlex
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mle_vs_bayes.render.comparison.naming import row_words
 from mle_vs_bayes.render.comparison.parameters import Parameter, parameters
 from mle_vs_bayes.render.comparison.ratios import overflows, ratio_name
 from mle_vs_bayes.render.page.canvas import Window, ticks
 from mle_vs_bayes.render.page.escaping import name, plain
 from mle_vs_bayes.render.page.formats import to_json
+from mle_vs_bayes.render.page.naming import row_words
 from mle_vs_bayes.render.page.numbers import Precision, exact, percent
 from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.page.prior_control import Bar, PriorControl

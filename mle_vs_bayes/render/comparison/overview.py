@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
-from mle_vs_bayes.render.comparison.naming import row_words, shown
 from mle_vs_bayes.render.comparison.parameters import trusted
-from mle_vs_bayes.render.page.escaping import name, plain
+from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.evidence import method
+from mle_vs_bayes.render.page.naming import level_words, model_words, retold, row_words, shown
 from mle_vs_bayes.render.page.numbers import exact, fixed, percent
 from mle_vs_bayes.render.page.phrases import count, names, sentences, series
-from mle_vs_bayes.results.comparison import Description, Findings
+from mle_vs_bayes.results.comparison import Description, Findings, Term
 
 MOST_PRIORS = 10
 MOST_REFERENCES = 6
@@ -36,19 +36,18 @@ _SAMPLERS = {
 }
 
 
-def title(about: Description) -> str:
-    """Return any title that was given, and else the model with its variables."""
-    return plain(_model(about, most=2)) if about.title == about.model else about.title
-
-
 def overview(about: Description) -> str:
     """Say what was fitted to how many rows, and which levels the others are compared with."""
     levels = {m.predictor: m.reference for m in about.meanings.values() if m.reference}
-    references = [f"{name(shown(about, x))} = {level}" for x, level in levels.items()]
+    references = [
+        f"{name(shown(about, x))} = {level_words(about, x, level)}" for x, level in levels.items()
+    ]
     listed = ", ".join(references[:MOST_REFERENCES]) + " and so on" * (
         len(levels) > MOST_REFERENCES
     )
-    fitted = f"{_model(about)}, fitted" if about.model and about.title != about.model else "Fitted"
+    fitted = (
+        f"{model_words(about)}, fitted" if about.model and about.title != about.model else "Fitted"
+    )
     return sentences(
         f"{fitted} to {_rows(about)}." * bool(about.rows_used),
         rows_left_out(about),
@@ -71,6 +70,10 @@ def methods(findings: Findings) -> str:
     """Return a paragraph for a paper."""
     about, mle, hierarchy = findings.description, findings.mle, findings.hierarchy
     integral = hierarchy and _INTEGRALS.get(hierarchy.integration.method)
+    # Bambi's account of its model is the intro.
+    from_bambi = bool(about.formula and not about.model)
+    from_graph = about.hand_written and not from_bambi
+    integrated = _latent(findings) if from_graph and not about.groups else "Group effects were"
     cutoff = "the chi-square cutoff"
     if mle.residual_dof is not None:
         cutoff = f"a t cutoff on {count(mle.residual_dof, 'degree')} of freedom"
@@ -86,15 +89,16 @@ def methods(findings: Findings) -> str:
     intervals = f"{percent(mle.ci_prob)} profile-likelihood intervals, with {cutoff}"
     intervals += ", or Welch's for means and differences" * any(e.welch for e in mle.estimates)
     return sentences(
-        f"{_model(about, most=12) or 'The model'} was fitted to {_rows(about)} by maximum "
+        f"{model_words(about, most=12) or 'The model'} was fitted to {_rows(about)} by maximum "
         "likelihood and by Bayesian inference.",
         rows_left_out(about, "Both fits left out"),
-        about.intro if about.formula and not about.model else "",
+        about.intro if from_bambi else "",
         # The words above have only the predictors, and not their slopes, offsets or interactions.
         f"Its formula was {name(about.formula)}."
         * bool(re.search(r"[(*:^/-]|\b0\b", about.formula)),
-        *about.notes,
-        f"Group effects were integrated out of the likelihood {integral}." if integral else "",
+        *(retold(about, note) for note in about.notes),
+        _likelihood(about) if from_graph else "",
+        f"{integrated} integrated out of the likelihood {integral}." if integral else "",
         f"Confidence intervals are {intervals}." if profiled else "",
         *_bayesian(findings),
         *(_test(t, exactly=mle.residual_dof is not None) for t in tested(findings)),
@@ -104,22 +108,51 @@ def methods(findings: Findings) -> str:
     )
 
 
-def _model(about: Description, most: int = 3) -> str:
-    kind = about.model
-    if about.groups and kind:
-        kind = f"Mixed-effects {kind[0].lower()}{kind[1:]}"
-    response = name(shown(about, about.response.removeprefix("a higher ")))
-    if not (kind.endswith("regression") and about.response):
-        return kind
-    on = names([shown(about, x) for x in about.predictors], most)
-    return f"{kind} of {f'log({response})' if about.log_base else response}{on and f' on {on}'}"
-
-
 def _rows(about: Description) -> str:
     counts = [count(number, noun) for noun, number in about.counts.items()]
     counts += [f"{count(n, 'group')} by {name(shown(about, g))}" for g, n in about.groups.items()]
     rows = count(about.rows_used, "row") if about.rows_used else "the data"
     return rows + f" ({', '.join(counts)})" * bool(counts)
+
+
+def _likelihood(about: Description) -> str:
+    """Describe a model that has no name by its observed variables."""
+    terms = [term for term in about.terms if term.role == "likelihood"]
+    each = [
+        f"{_distribution(term)} for {name(shown(about, term.name))}"
+        + f" ({count(term.size, 'observation')})" * bool(term.size)
+        for term in terms[:MOST_PRIORS]
+    ]
+    if rest := terms[MOST_PRIORS:]:
+        each.append(count(len(rest), "other term"))
+    signs = {
+        "=f(": "f for a function of the variables in its brackets",
+        "...": "“...” for known values",
+    }
+    used = series(
+        [words for sign, words in signs.items() if any(sign in t.text for t in about.terms)]
+    )
+    return f"The likelihood was {series(each)}{used and f', writing {used}'}." if each else ""
+
+
+def _latent(findings: Findings) -> str:
+    """Open a sentence on the variables that were integrated out, with their distributions."""
+    about, latent = findings.description, findings.hierarchy.latent if findings.hierarchy else ()
+    terms = [term for term in about.terms if term.name in latent]
+    each = [f"{_variable(about, term)}, distributed as {term.text}," for term in terms]
+    if not 0 < len(terms) == len(latent) <= MOST_PRIORS:
+        each = [names(latent)]
+    noun, verb = ("variables", "were") if latent[1:] else ("variable", "was")
+    return f"The latent {noun} {series(each)} {verb}"
+
+
+def _distribution(term: Term) -> str:
+    return "a custom term" if term.text == "Potential" else term.text
+
+
+def _variable(about: Description, term: Term) -> str:
+    size = f" ({count(term.size, 'value')})" * (about.hand_written and term.size > 1)
+    return name(row_words(about, term.name)) + size
 
 
 def _bayesian(findings: Findings) -> Iterator[str]:
@@ -130,7 +163,7 @@ def _bayesian(findings: Findings) -> Iterator[str]:
     weak = about.priors_from_data and defaults and all(defaults)
     priors = "The weak default priors, scaled to the data," if weak else "The priors"
     if 0 < len(terms) <= MOST_PRIORS:
-        listed = series([f"{t.text} for {name(row_words(about, t.name))}" for t in terms])
+        listed = series([f"{_distribution(t)} for {_variable(about, t)}" for t in terms])
         yield f"{priors} were {listed}."
     elif terms:
         yield f"{priors} are listed in the full report."

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mle_vs_bayes.render.comparison.naming import baseline_words, row_words
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.labels import labels
+from mle_vs_bayes.render.page.naming import baseline_words, rows_in_words
 from mle_vs_bayes.render.page.numbers import Precision, brief, exact
 from mle_vs_bayes.results.comparison import (
     MATERIAL_END_SHIFT,
@@ -26,6 +26,8 @@ URGENCY: tuple[Influence, ...] = (
     "unknown",
     "data dominate",
 )
+# As a share of the credible interval's width, about 0.8 posterior SDs.
+APART = 0.2
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,11 @@ class Parameter:
         """The kind and the value of the posterior's average that is fit to quote."""
         m = self.marginal
         return ("median", m.median) if self.heavy_tailed else ("mean", m.mean)
+
+    def is_far_from(self, centre: float) -> bool:
+        """Would a reader take the MLE and a posterior's `centre` for different answers?"""
+        m = self.marginal
+        return APART * (m.upper - m.lower) < abs(centre - self.estimate.value) < math.inf
 
     @property
     def mark(self) -> theme.Mark:
@@ -161,9 +168,7 @@ def parameters(findings: Findings, posterior: Posterior | None = None) -> list[P
     rows = zip(findings.mle.estimates, marginals, strict=True)
     coefficients = set(findings.description.coefficients)
     partners = findings.description.interactions
-    words = [row_words(findings.description, e.name) for e in findings.mle.estimates]
-    if len(set(words)) < len(words):
-        words = [e.name for e in findings.mle.estimates]
+    words = rows_in_words(findings.description, [e.name for e in findings.mle.estimates])
     short = labels(words)
     return [
         Parameter(

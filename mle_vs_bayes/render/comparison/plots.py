@@ -1,8 +1,9 @@
 """Any of the report's figures, by name, as a Matplotlib figure of its own."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import xarray as xr
 
@@ -13,15 +14,14 @@ from mle_vs_bayes.render.comparison.figures.distributions import distribution_fi
 from mle_vs_bayes.render.comparison.figures.intervals import interval_figure
 from mle_vs_bayes.render.comparison.figures.main import parameter_figure
 from mle_vs_bayes.render.comparison.figures.pair import pair_figure
-from mle_vs_bayes.render.comparison.figures.pooling import pooling_figure
 from mle_vs_bayes.render.comparison.figures.prior_sets import prior_sets_figure
 from mle_vs_bayes.render.comparison.figures.residuals import effects_figure, residual_figure
 from mle_vs_bayes.render.comparison.figures.sceptics import bayes_factor_figure, tipping_figure
 from mle_vs_bayes.render.comparison.figures.sensitivity import sensitivity_figure
 from mle_vs_bayes.render.comparison.figures.survival import survival_figure
 from mle_vs_bayes.render.comparison.figures.traces import trace_figure
+from mle_vs_bayes.render.comparison.hierarchy import group_figure
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested, tested
-from mle_vs_bayes.render.comparison.naming import shown
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
     judged,
@@ -30,8 +30,9 @@ from mle_vs_bayes.render.comparison.parameters import (
     trusted,
 )
 from mle_vs_bayes.render.page.document import Figure
+from mle_vs_bayes.render.page.naming import level_words, shown
 from mle_vs_bayes.render.page.sheet import Sheet, on_one_sheet
-from mle_vs_bayes.results.comparison import Findings
+from mle_vs_bayes.results.comparison import CurveView, Description, Findings
 
 MOST_NAMED = 60
 MOST_DISPUTED = 6
@@ -87,11 +88,8 @@ class Figures:
         return pair_figure(view, self.every, idata) if view else None
 
     def data(self) -> Figure | None:
-        words, level = partial(shown, self.findings.description), self.findings.mle.ci_prob
-        views = [
-            replace(v, x_label=words(v.x_label), y_label=words(v.y_label), title=words(v.title))
-            for v in self.findings.curves
-        ]
+        about, level = self.findings.description, self.findings.mle.ci_prob
+        views = [_in_words(about, view) for view in self.findings.curves]
         draw = survival_figure if views and views[0].censored else curve_figure
         return draw(views, level, **self._fits) if views else None
 
@@ -106,9 +104,7 @@ class Figures:
         return class_figure(view) if view and drawable else None
 
     def pooling(self) -> Figure | None:
-        groups, level = self.findings.hierarchy, self.findings.mle.ci_prob
-        sound = trusted(self.findings)
-        return pooling_figure(groups, level, with_posterior=sound) if groups else None
+        return group_figure(self.findings)
 
     def residuals(self) -> Figure | None:
         checks = self.findings.fit_checks
@@ -134,6 +130,20 @@ class Figures:
     def _fits(self) -> dict[str, bool]:
         grouped = self.findings.hierarchy is not None
         return {"with_posterior": trusted(self.findings), "grouped": grouped}
+
+
+def _in_words(about: Description, view: CurveView) -> CurveView:
+    title, chance = view.title, re.fullmatch(r"P\((.+?) = (.+)\)", view.y_label)
+    # The title of a class's panel ends with its bare label.
+    if chance and f", {title}".endswith(f", {chance[2]}"):
+        title = title.removesuffix(chance[2]) + level_words(about, chance[1], chance[2])
+    return replace(
+        view,
+        x_label=shown(about, view.x_label),
+        y_label=shown(about, view.y_label),
+        title=shown(about, title),
+        categories=tuple(level_words(about, view.x_label, v) for v in view.categories),
+    )
 
 
 # The kinds for which rows can be chosen.

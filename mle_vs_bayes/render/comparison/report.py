@@ -10,13 +10,17 @@ from mle_vs_bayes.render.comparison import explanations, tables
 from mle_vs_bayes.render.comparison.figures.intervals import interval_figure
 from mle_vs_bayes.render.comparison.figures.main import MOST_PANELS, parameter_figure
 from mle_vs_bayes.render.comparison.focus import MOST_ROWS as MOST_EFFECTS
-from mle_vs_bayes.render.comparison.focus import effect_rows, effects_table, focus_blocks
+from mle_vs_bayes.render.comparison.focus import (
+    effect_rows,
+    effects_table,
+    focus_blocks,
+    leading_effects,
+)
 from mle_vs_bayes.render.comparison.hierarchy import hierarchy_blocks
 from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_blocks
 from mle_vs_bayes.render.comparison.misfit import misfit_blocks
 from mle_vs_bayes.render.comparison.movable_prior import prior_control
-from mle_vs_bayes.render.comparison.naming import shown
-from mle_vs_bayes.render.comparison.overview import methods, overview, title
+from mle_vs_bayes.render.comparison.overview import methods, overview
 from mle_vs_bayes.render.comparison.parameters import (
     Parameter,
     featured,
@@ -32,6 +36,7 @@ from mle_vs_bayes.render.comparison.plots import Figures
 from mle_vs_bayes.render.comparison.verdict import verdict_block
 from mle_vs_bayes.render.page import provenance
 from mle_vs_bayes.render.page.document import Block, Document, Figure, Paragraph, Table, sections
+from mle_vs_bayes.render.page.naming import shown, title
 from mle_vs_bayes.render.page.numbers import Precision, percent
 from mle_vs_bayes.render.page.phrases import count, paragraphs, sentences
 from mle_vs_bayes.render.page.templating import fill
@@ -58,7 +63,7 @@ def report(findings: Findings, idata: xr.DataTree) -> Document:
         focus_rows(findings, rows),
         findings.hierarchy and findings.hierarchy.integration,
     )
-    drawn = [] if findings.focus and findings.focus.contrasts else _largest(own)
+    drawn = [] if leading_effects(findings) else _largest(own)
     x = shown(about, findings.focus.name) if findings.focus else ""
     groups = list(hierarchy_blocks(findings))
     # With no predictor to draw along, as in a meta-analysis, the groups are the data.
@@ -135,7 +140,7 @@ def _answer(
     findings: Findings, figures: Figures, rows: Rows, drawn: Rows, pooling: Block | None
 ) -> Iterator[Block | None]:
     yield verdict_block(findings)
-    contrasts = findings.focus and findings.focus.contrasts
+    contrasts = leading_effects(findings)
     answers = [effects_table(findings, contrasts, MOST_EFFECTS)] if contrasts else []
     about, row = findings.description, findings.focus and findings.focus.row
     # Beside the contrasts, the coefficients of an interaction or a spline would only mislead.
@@ -145,7 +150,8 @@ def _answer(
     yield from answers[1:]
     main = parameter_figure(findings, figures.idata, drawn)
     if contrasts and trusted(findings):
-        main = interval_figure(effect_rows(contrasts), findings.mle.ci_prob, null=0)
+        null = float(contrasts.scale == "ratio")
+        main = interval_figure(effect_rows(about, contrasts), findings.mle.ci_prob, null=null)
     data = [figures.data(), pooling or figures.predicted(), figures.class_probabilities()]
     # A regression is best understood from its points; for other models the curves say more.
     yield from [*data, main] if findings.curves else [main, *data]

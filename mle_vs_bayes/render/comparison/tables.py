@@ -12,8 +12,9 @@ from mle_vs_bayes.render.comparison.ratios import (
     overflows,
     ratio_name,
 )
-from mle_vs_bayes.render.page.document import Column, Table
+from mle_vs_bayes.render.page.document import Column, Table, fit_columns
 from mle_vs_bayes.render.page.escaping import name
+from mle_vs_bayes.render.page.naming import retold
 from mle_vs_bayes.render.page.numbers import (
     MISSING,
     Precision,
@@ -27,8 +28,8 @@ from mle_vs_bayes.render.page.phrases import capitalised, names, sentences, subj
 from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, MaximumLikelihood, Meaning
 
 _NAME = Column("Parameter", numeric=False)
-_READING = Column("Reading", numeric=False)
-_LIKELIHOOD, _POSTERIOR = "Likelihood: data alone", "Posterior: with prior"
+READING = Column("Reading", numeric=False)
+POINTS = "A difference of 0.01 in a chance is one percentage point."
 _MOST_REASONS = 8
 
 
@@ -48,17 +49,10 @@ class PosteriorCells(NamedTuple):
 def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = "") -> Table:
     """Return both fits of some parameters; the likelihood alone if there is no posterior."""
     level, status = percent(findings.mle.ci_prob), findings.posterior.sampling.status
-    posterior = _POSTERIOR if status == "ok" else "Posterior: NOT RELIABLE"
-    discrete = all(p.estimate.discrete for p in rows)
-    columns = [_NAME]
-    columns += [
-        Column(heading, fit="likelihood", group=_LIKELIHOOD)
-        for heading in ("MLE", "SE", "Likelihood range" if discrete else f"{level} confidence")
-    ]
-    columns += [
-        Column(heading, fit="posterior", group=posterior)
-        for heading in ("MAP", "Mean", "SD", f"{level} credible")
-    ]
+    alone = "MLE", "SE", _likelihood_interval(rows, level)
+    with_prior = "MAP", "Mean", "SD", f"{level} credible"
+    posterior = f"Posterior: {'with prior' if status == 'ok' else 'NOT RELIABLE'}"
+    columns = [_NAME, *fit_columns(alone, with_prior, posterior)]
     cells = [[p.name, *likelihood_cells(p), *posterior_cells(p), reading(p)] for p in rows]
     legend = "MLE: maximum-likelihood estimate. SE: its standard error."
     if findings.posterior.sampling.has_draws:
@@ -66,23 +60,17 @@ def summary_table(findings: Findings, rows: Sequence[Parameter], caption: str = 
     if status == "failed":
         legend += " The posterior's numbers are not reliable."
     notes = _notes(findings, rows)
-    table = Table(sentences(caption, legend), [*columns, _READING], cells, notes, paired=True)
+    table = Table(sentences(caption, legend), [*columns, READING], cells, notes, paired=True)
     if not findings.posterior.sampling.has_draws:
         table = table.without("posterior")
-    return table if status == "ok" else table.without(_READING)
+    return table if status == "ok" else table.without(READING)
 
 
 def answer_table(findings: Findings, rows: Sequence[Parameter], caption: str = "") -> Table:
     """Return the first page's table: each fit's estimate and interval, as ratios where they are."""
     about, level = findings.description, percent(findings.mle.ci_prob)
-    interval = (
-        "Likelihood range" if all(p.estimate.discrete for p in rows) else f"{level} confidence"
-    )
-    columns = [_NAME]
-    columns += [Column(h, fit="likelihood", group=_LIKELIHOOD) for h in ("Estimate", interval)]
-    columns += [
-        Column(h, fit="posterior", group=_POSTERIOR) for h in ("Estimate", f"{level} credible")
-    ]
+    interval = _likelihood_interval(rows, level)
+    columns = [_NAME, *fit_columns(["Estimate", interval], ["Estimate", f"{level} credible"])]
     cells, with_ratios = [], False
     for p in sorted(rows, key=lambda p: bool(about.ratio) and not p.coefficient):
         label = p.shown
@@ -107,8 +95,14 @@ def answer_table(findings: Findings, rows: Sequence[Parameter], caption: str = "
     if not trusted(findings):
         legend = "The maximum-likelihood estimate. There is no usable posterior."
     notes = _notes(findings, [p.in_words() for p in rows])
-    table = Table(sentences(legend, caption), [*columns, _READING], cells, notes, paired=True)
-    return table if trusted(findings) else table.without("posterior").without(_READING)
+    if about.response.startswith("the chance of "):
+        notes.append(POINTS)
+    table = Table(sentences(legend, caption), [*columns, READING], cells, notes, paired=True)
+    return table if trusted(findings) else table.without("posterior").without(READING)
+
+
+def _likelihood_interval(rows: Sequence[Parameter], level: str) -> str:
+    return "Likelihood range" if all(p.estimate.discrete for p in rows) else f"{level} confidence"
 
 
 def likelihood_cells(p: Parameter) -> LikelihoodCells:
@@ -153,7 +147,7 @@ def _notes(findings: Findings, rows: Sequence[Parameter]) -> list[str]:
             "confidence interval it has the range of values with a high likelihood, which carries "
             "no guarantee of coverage."
         )
-    notes += _interactions(rows)
+    notes += _interactions(rows) + _lopsided(rows) * trusted(findings)
     if heavy := [p.name for p in rows if p.heavy_tailed]:
         notes.append(f"{names(heavy)}: the tails are too long for a posterior mean and SD.")
     if any("?" in p.confidence_interval() for p in rows):
@@ -161,8 +155,22 @@ def _notes(findings: Findings, rows: Sequence[Parameter]) -> list[str]:
     about = findings.description
     derived = "; ".join(f"{name(row)} = {text}" for row, text in about.derived.items())
     # How the data were read, such as which label is the event, decides what the numbers mean.
-    read = sentences(*about.notes, derived and f"Derived: {derived}.")
+    read = sentences(
+        *(retold(about, note) for note in about.notes), derived and f"Derived: {derived}."
+    )
     return [*filter(None, [read]), *notes, *findings.posterior.notes]
+
+
+def _lopsided(rows: Sequence[Parameter]) -> list[str]:
+    """Say how the data can dominate where the two estimates are far apart."""
+    cleared = [p for p in rows if reading(p) == "data dominate" and not p.estimate.discrete]
+    apart = [p.name for p in cleared if p.is_far_from(p.centre[1])]
+    note = (
+        f"{names(apart)}: the estimates differ because the MLE is the one value that fits best, "
+        "and the posterior averages over all that the data allow. The prior is not the cause, "
+        "since flat priors give nearly the same credible interval."
+    )
+    return [note] * bool(apart)
 
 
 def _interactions(rows: Sequence[Parameter]) -> list[str]:
@@ -177,13 +185,8 @@ def _interactions(rows: Sequence[Parameter]) -> list[str]:
 def ratio_table(findings: Findings, rows: Sequence[Parameter]) -> Table:
     """Return the coefficients' exponentials, such as odds ratios."""
     level, ratio = percent(findings.mle.ci_prob), findings.description.ratio
-    columns = [Column("Term", numeric=False)]
-    columns += [
-        Column(h, fit="likelihood", group=_LIKELIHOOD) for h in ("MLE", f"{level} confidence")
-    ]
-    columns += [
-        Column(h, fit="posterior", group=_POSTERIOR) for h in ("Median", f"{level} credible")
-    ]
+    fits = fit_columns(["MLE", f"{level} confidence"], ["Median", f"{level} credible"])
+    columns = [Column("Term", numeric=False), *fits]
     cells = [[p.name, *(exponentiated(p) or as_powers(p))] for p in rows]
     caption = (
         f"{capitalised(ratio)}s: the exponential of each coefficient. It multiplies the "
@@ -204,7 +207,7 @@ def flat_table(rows: Sequence[Parameter], level: str, caption: str = "") -> Tabl
     ]
     legend = sentences("What the priors do to the intervals.", caption)
     note = "Each end has Monte Carlo error, so the end shift may not match their difference."
-    return Table(legend, [*columns, Column("End shift"), _READING], cells, [note])
+    return Table(legend, [*columns, Column("End shift"), READING], cells, [note])
 
 
 def gap_table(rows: Sequence[Parameter], caption: str = "") -> Table:
@@ -347,7 +350,7 @@ def prior_sets_table(findings: Findings, rows: Sequence[Parameter], caption: str
         Column(f"{percent(findings.mle.ci_prob)} interval"),
         Column("Prior shift"),
         Column("End shift"),
-        _READING,
+        READING,
         Column("Its prior", numeric=False),
     ]
     legend = (

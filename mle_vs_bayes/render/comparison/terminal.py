@@ -4,7 +4,7 @@ from functools import partial
 
 from rich.console import Console
 
-from mle_vs_bayes.render.comparison.focus import effects_table
+from mle_vs_bayes.render.comparison.focus import effects_table, leading_effects
 from mle_vs_bayes.render.comparison.hypotheses.section import hypothesis_table
 from mle_vs_bayes.render.comparison.overview import overview
 from mle_vs_bayes.render.comparison.parameters import featured, judged, parameters
@@ -42,7 +42,8 @@ def show(findings: Findings, console: Console) -> None:
         print_lines(console, fitted, "")
 
     focus = findings.focus
-    for effects in filter(None, [focus.contrasts, focus.ratios] if focus else []):
+    both = filter(None, [focus.contrasts, focus.ratios] if focus else [])
+    for effects in sorted(both, key=lambda effects: effects is not leading_effects(findings)):
         contrasts = effects_table(findings, effects, MOST_ROWS)
         print_lines(console, contrasts.caption, *contrasts.notes)
         # Side by side, the two fits would be too wide to keep an interval on one line.
@@ -58,11 +59,10 @@ def show(findings: Findings, console: Console) -> None:
     if ratios := [p for p in shown if p.coefficient and findings.description.ratio]:
         table = plain_table(console, ratio_table(findings, ratios))
         table.columns[0].header = capitalised(findings.description.ratio)
-        table.columns[0].max_width = 24
         console.print(table, "")
 
     table = plain_table(console, keys=2)
-    table.add_column("Parameter", max_width=24)
+    table.add_column("Parameter")
     table.add_column("Fit", vertical="bottom")
     for heading in ("Peak", "Mean", "SE or SD", f"{percent(findings.mle.ci_prob)} interval"):
         table.add_column(heading, justify="right", vertical="bottom")

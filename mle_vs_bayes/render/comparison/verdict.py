@@ -19,7 +19,6 @@ from mle_vs_bayes.render.comparison.hierarchy import approximation_sentences
 from mle_vs_bayes.render.comparison.hypotheses.remarks import in_brief
 from mle_vs_bayes.render.comparison.hypotheses.tested import tested
 from mle_vs_bayes.render.comparison.misfit import misfit_paragraph, unchecked_sentences
-from mle_vs_bayes.render.comparison.naming import shown
 from mle_vs_bayes.render.comparison.parameters import (
     judged,
     parameters,
@@ -28,10 +27,11 @@ from mle_vs_bayes.render.comparison.parameters import (
 from mle_vs_bayes.render.comparison.prior_effect import prior_effect
 from mle_vs_bayes.render.page.document import Verdict
 from mle_vs_bayes.render.page.escaping import name, plain, renamed
-from mle_vs_bayes.render.page.evidence import bayes_factor, grade, p_equals
-from mle_vs_bayes.render.page.numbers import exact, percent, probability, significant
+from mle_vs_bayes.render.page.evidence import bayes_factor_equals, grade, p_equals
+from mle_vs_bayes.render.page.naming import level_words, shown
+from mle_vs_bayes.render.page.numbers import exact, percent, probability, rough_percent, significant
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
-from mle_vs_bayes.results.comparison import Findings, Focus
+from mle_vs_bayes.results.comparison import Findings, Focus, Meaning
 
 MOST_CLAIMS = 3
 MOST_TESTS = 2
@@ -64,15 +64,20 @@ def verdict_block(findings: Findings) -> Verdict:
         every = [row_claim(about, p) for p in judged(rows)]
     if trusted(findings):
         certainty = _certainty(findings, lead, alone=len(every) == 1) if lead else ""
-        fall, sides = (_as_a_fall(lead), _both_sides(findings, lead)) if lead else ("", "")
-        rest = [sentences(fall, certainty, sides, *rest)]
+        gloss = sentences(_as_a_fall(lead), _as_chances(findings, lead)) if lead else ""
+        rest = [sentences(gloss, certainty, _both_sides(findings, lead) if lead else "", *rest)]
         rest.append(prior_effect(findings, lead, every, judged(rows)))
     else:
         rest = [sampling.problem, f"The likelihood's results are not affected. {first}", *rest]
         first = _UNUSABLE[sampling.status]
     tests, misfit = tested(findings), misfit_paragraph(findings.fit_checks)
     nulls = {c.row.name: c.tested(findings)[1] for c in told if len(every) == len(tests) == 1}
-    words = {**about.names, **{p.name: p.shown for p in rows if p.coefficient}}
+    words = {
+        level: level_words(about, check.against, level)
+        for check in findings.fit_checks.flagged
+        for level in check.groups
+    }
+    words |= about.names | {p.name: p.shown for p in rows if p.coefficient}
     paragraphs = [
         first,
         *rest,
@@ -164,6 +169,29 @@ def _as_a_fall(claim: Claim) -> str:
     return f"That is {significant(fall, 2)}% lower." if 0 < fall < 99 else ""
 
 
+def _as_chances(findings: Findings, claim: Claim) -> str:
+    """A reader may take odds for chances. The figure of the data may have those of two levels."""
+    about = findings.description
+    if not (claim.kind == "ratio" and claim.subject.startswith("the odds of ")):
+        return ""
+    if claim.row.estimate.status in NO_ESTIMATE:
+        return ""
+    meaning, (view, *others) = (
+        about.meanings.get(claim.row.name, Meaning()),
+        findings.curves or [None],
+    )
+    if view and view.mle and view.x_label == meaning.predictor and not others:
+        fitted = dict(zip(view.categories, view.mle.centre, strict=False))
+        chances = [fitted.get(level, math.nan) for level in (meaning.level, meaning.reference)]
+        if all(0 < chance < 1 for chance in chances):
+            average = "average " * bool(about.predictors[1:] or about.groups)
+            return (
+                f"Odds are not chances: from the data alone, the {average}chance is about "
+                f"{' against '.join(map(rough_percent, chances))}."
+            )
+    return "Odds are not chances: the ratio of the chances is nearer 1."
+
+
 def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -> Iterator[str]:
     """The other comparisons, a lone difference as a ratio, and the predictor as a whole."""
     about, focus, more = findings.description, findings.focus, list(told[1:])
@@ -215,11 +243,11 @@ def _as_a_whole(findings: Findings, focus: Focus, *, several: bool, unclear: boo
     )
     if math.isfinite(log_bf := term.log_bf10):
         favoured = "a difference" if log_bf > 0 else "no difference"
-        said += f" and BF₁₀ = {bayes_factor(log_bf)}, {grade(log_bf)} evidence for {favoured}"
+        said += f" and {bayes_factor_equals(log_bf)}, {grade(log_bf)} evidence for {favoured}"
     if unclear and not focus.contrasts and term.p.value < 1 - findings.mle.ci_prob:
         said += (
             ". So they seem to differ, though none clearly does from the reference level; "
-            f"--focus {x} compares every pair"
+            f"--focus {name(focus.name)} compares every pair"
         )
     return f"{said}."
 

@@ -1,11 +1,13 @@
 """Text for a terminal."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from io import StringIO
 
 from rich import box
-from rich.console import Console, ConsoleOptions, RenderResult
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.measure import measure_renderables
 from rich.table import Column, Table
 from rich.text import Text
@@ -15,6 +17,8 @@ from mle_vs_bayes.render.page.escaping import plain
 
 WIDEST_TEXT = 100
 _NARROWEST_NAME = 12
+# Where a name such as ``C(dose_mg)[T.high]:week`` can go on to the next line.
+_JOINTS = re.compile(r"(?<=[ :_])|(?=[\[(])")
 _GAP = 2
 # Numbers copied from a terminal should paste into a program.
 _ASCII = str.maketrans({"−": "-", "–": "-", "∞": "inf", "±": "+/-", "₁": "1", "₀": "0"})
@@ -59,7 +63,7 @@ class WholeTable(Table):
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for i, columns in enumerate(self._parts(console, options.max_width)):
-            sizes = [_sizes(console, column) for column in columns]
+            sizes = [_sizes(console, column, options.max_width) for column in columns]
             for most in range(options.max_width, 0, -1):  # The widest columns give way first.
                 widths = [max(least, min(full, most)) for least, full in sizes]
                 if _total(widths) <= options.max_width:
@@ -74,7 +78,7 @@ class WholeTable(Table):
                     overflow="fold",
                 )
             for row in zip(*(column.cells for column in columns), strict=True):
-                part.add_row(*row)
+                part.add_row(*map(_wrapped, row, widths))
             lines = console.render_lines(part, options.update_width(sys.maxsize), pad=False)
             for line in [[], *lines] if i else lines:
                 text = Text.assemble(*((piece.text, piece.style or "") for piece in line))
@@ -87,7 +91,7 @@ class WholeTable(Table):
         for column in self.columns[self.keys :]:
             if (
                 part is not keys
-                and _total([_sizes(console, c)[0] for c in (*part, column)]) > width
+                and _total([_sizes(console, c, width)[0] for c in (*part, column)]) > width
             ):
                 yield part
                 part = keys
@@ -95,13 +99,26 @@ class WholeTable(Table):
         yield part
 
 
-def _sizes(console: Console, column: Column) -> tuple[int, int]:
-    """Return the least width that keeps a column's numbers whole, and the most that it needs."""
+def _sizes(console: Console, column: Column, room: int) -> tuple[int, int]:
+    """Return the least width that keeps a column's words whole, and the most that it needs."""
     unlimited = console.options.update_width(sys.maxsize)
     least, full = measure_renderables(console, unlimited, [column.header, *column.cells])
     if column.justify == "left":
-        least = min(least, _NARROWEST_NAME)
-    return least, min(full, column.max_width or full)
+        parts = (p for cell in (column.header, *column.cells) for p in _JOINTS.split(str(cell)))
+        least = min(max(cell_len(p.rstrip()) for p in parts), max(room // 3, _NARROWEST_NAME))
+    return least, full
+
+
+def _wrapped(cell: RenderableType, width: int) -> RenderableType:
+    """Break a cell at its joints, where Rich knows only spaces."""
+    if not isinstance(cell, Text):
+        return cell
+    lines = [""]
+    for part in _JOINTS.split(cell.plain):
+        if lines[-1] and cell_len(lines[-1] + part.rstrip()) > width:
+            lines.append("")
+        lines[-1] += part
+    return Text("\n".join(line.rstrip() for line in lines), cell.style)
 
 
 def _total(widths: Sequence[int]) -> int:

@@ -49,6 +49,14 @@ class Column:
     group: str = ""
 
 
+def fit_columns(
+    alone: Iterable[str], with_prior: Iterable[str], posterior: str = "Posterior: with prior"
+) -> list[Column]:
+    """Return columns with these headings: the likelihood's, and then the posterior's."""
+    first = [Column(h, fit="likelihood", group="Likelihood: data alone") for h in alone]
+    return [*first, *(Column(h, fit="posterior", group=posterior) for h in with_prior)]
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows of text whose first cell names the row.

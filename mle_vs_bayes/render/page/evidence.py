@@ -7,6 +7,8 @@ from mle_vs_bayes.render.page.numbers import MISSING, exact, fixed, significant
 from mle_vs_bayes.results.hypotheses import PValue
 
 SMALLEST_P = 1e-300
+# A larger Bayes factor tells a reader no more. The tables have its log.
+LARGEST_FACTOR = 1_000_000
 # Past this many degrees of freedom a t is a normal.
 MOST_DOF = 1e7
 # The conventional grades, after Jeffreys, by the least Bayes factor of each.
@@ -23,8 +25,7 @@ def p_number(p: float, alpha: float) -> str:
 
 
 def p_equals(p: float, alpha: float) -> str:
-    number = p_number(p, alpha)
-    return f"p {number}" if number.startswith("<") else f"p = {number}"
+    return _equation("p", p_number(p, alpha))
 
 
 def method(p: PValue) -> str:
@@ -49,22 +50,30 @@ def method(p: PValue) -> str:
 
 def factor(log_factor: float) -> str:
     """Write the larger of a Bayes factor and its inverse, from its natural log."""
-    power = abs(log_factor) / math.log(10)
-    if power < 6:
-        digits = 2 if power > 0.04 else 3
-        rounded = float(f"{10**power:.{digits}g}")
-        return f"{rounded:,.{digits - 1 if rounded < 10 else 0}f}"
-    mantissa, _, carried = f"{10 ** (power % 1):.0e}".partition("e")
-    return f"{mantissa}e{int(power) + int(carried)}"
+    if abs(log_factor) > math.log(LARGEST_FACTOR):
+        return f"over {LARGEST_FACTOR:,}"
+    digits = 2 if abs(log_factor) > 0.09 else 3
+    rounded = float(f"{math.exp(abs(log_factor)):.{digits}g}")
+    return f"{rounded:,.{digits - 1 if rounded < 10 else 0}f}"
 
 
 def bayes_factor(log_factor: float) -> str:
     """Write a Bayes factor itself, from its natural log."""
+    if abs(log_factor) > math.log(LARGEST_FACTOR):
+        return f"{'> ' if log_factor > 0 else '< 1/'}{LARGEST_FACTOR:,}"
     if log_factor >= 0:
         return factor(log_factor)
     if log_factor < math.log(0.001):
         return f"1/{factor(log_factor)}"
     return significant(math.exp(log_factor), 2 if log_factor < -0.05 else 3)
+
+
+def bayes_factor_equals(log_factor: float) -> str:
+    return _equation("BF₁₀", bayes_factor(log_factor))
+
+
+def _equation(symbol: str, number: str) -> str:
+    return f"{symbol} {number}" if number[0] in "<>" else f"{symbol} = {number}"
 
 
 def zellner_siow(scales: Iterable[float]) -> str:

@@ -59,6 +59,12 @@ def percent(share: float) -> str:
     return f"{exact(100 * share)}%"
 
 
+def rough_percent(chance: float) -> str:
+    """Write a chance between 0 and 1 as a whole percentage, with decimals only near either end."""
+    nearest_end = 100 * min(chance, 1 - chance)
+    return f"{_write(100 * chance, min(_exponent(nearest_end) - 1, 0), scientific=False)}%"
+
+
 def probability(value: float) -> str:
     """Write a probability without rounding it to an impossibility or a certainty."""
     if 0.9995 <= value < 1:

@@ -8,11 +8,13 @@ from mle_vs_bayes.render.page.document import Block, Document, Paragraph, sectio
 from mle_vs_bayes.render.page.exports import report_files
 from mle_vs_bayes.render.page.folder import check_writable, write_files
 from mle_vs_bayes.render.page.formats import to_csv
+from mle_vs_bayes.render.page.naming import title
 from mle_vs_bayes.render.study import explanations, tables
 from mle_vs_bayes.render.study.figures.coverage import conditional_figure, coverage_figure
 from mle_vs_bayes.render.study.figures.estimates import estimate_figure
 from mle_vs_bayes.render.study.figures.ladder import ladder_figure
 from mle_vs_bayes.render.study.figures.power import power_figure
+from mle_vs_bayes.render.study.naming import in_words
 from mle_vs_bayes.render.study.verdict import coverage_verdict, verdict_block
 from mle_vs_bayes.render.study.view import View
 from mle_vs_bayes.results.study_tables import sizes_table, summary_table
@@ -31,7 +33,8 @@ def save(view: View, out: Path) -> None:
 
 def document(view: View) -> Document:
     """Return the whole report, with its figures drawn."""
-    about, table = view.design.description, tables.main_table(view)
+    about, view = view.design.description, in_words(view)
+    table = tables.main_table(view)
     view = view.without_latent  # Group effects appear in the main table alone.
     where = f" at {view.place(view.design.points[0])}" if view.design.axis == "n" else ""
     model = f"The model{where}. It both simulates the data and is fitted to them."
@@ -56,7 +59,7 @@ def document(view: View) -> Document:
         ],
     }
     return Document(
-        title=f"{about.title}: {'planning a study' if design.null else 'repeated sampling'}",
+        title=f"{title(about)}: {'planning a study' if design.null else 'repeated sampling'}",
         lede=explanations.lede(view),
         sections=sections(parts),
         footer=provenance.footer(about),

@@ -36,7 +36,7 @@ def interval_figure(
         for row, p in enumerate(group):
             _draw_row(ax, row, p, shared)
         alt = "; ".join(
-            f"{p.name}: confidence {p.confidence_interval()}, credible {p.credible_interval()}"
+            f"{p.shown}: confidence {p.confidence_interval()}, credible {p.credible_interval()}"
             for p in group
         )
         panels.append(to_panel(ax, f"intervals-{len(panels) + 1}", alt))

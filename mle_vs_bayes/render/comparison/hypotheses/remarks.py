@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mle_vs_bayes.render.comparison.hypotheses.tested import Tested
-from mle_vs_bayes.render.page.evidence import MODERATE, factor, p_equals, p_number
+from mle_vs_bayes.render.page.evidence import LARGEST_FACTOR, MODERATE, factor, p_equals, p_number
 from mle_vs_bayes.render.page.numbers import Precision, exact, percent, significant
 from mle_vs_bayes.render.page.phrases import sentences
 
@@ -85,9 +85,10 @@ def _largest_bayes_factor(t: Tested) -> str:
     largest = t.test.default.largest if t.test.default else math.nan
     if (strongest := float(np.nanmax([*t.test.sceptics.log_bf10, largest]))) < 0.01:
         return "No Normal prior centred on the null, of any width, takes the Bayes factor above 1."
+    size = "can be" if strongest > math.log(LARGEST_FACTOR) else "is at most about"
     return (
-        "Over Normal priors of every width that are centred on the null, the Bayes factor BF₁₀ is "
-        f"at most about {factor(strongest)}."
+        "Over Normal priors of every width that are centred on the null, the Bayes factor BF₁₀ "
+        f"{size} {factor(strongest)}."
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mle_vs_bayes.render.comparison.parameters import Parameter, parameters
 from mle_vs_bayes.render.comparison.ratios import ratio_name
-from mle_vs_bayes.render.page.evidence import bayes_factor, grade, p_number, zellner_siow
+from mle_vs_bayes.render.page.evidence import bayes_factor_equals, grade, p_number, zellner_siow
 from mle_vs_bayes.render.page.numbers import exact, probability, significant
 from mle_vs_bayes.results.comparison import Findings
 from mle_vs_bayes.results.hypotheses import HypothesisTest
@@ -80,8 +80,8 @@ class Tested:
     def evidence(self) -> str:
         log_bf = self.test.log_bf10
         if abs(log_bf) < LEVEL:
-            return f"BF₁₀ = {bayes_factor(log_bf)}, no evidence either way"
-        return f"BF₁₀ = {bayes_factor(log_bf)}, {grade(log_bf)} evidence for {self.favoured}"
+            return f"{bayes_factor_equals(log_bf)}, no evidence either way"
+        return f"{bayes_factor_equals(log_bf)}, {grade(log_bf)} evidence for {self.favoured}"
 
     def prior(self, on: str = "") -> str:
         """Name the prior behind the Bayes factor."""
