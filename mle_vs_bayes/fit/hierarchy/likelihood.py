@@ -208,7 +208,7 @@ class MarginalLikelihood(Likelihood):
             return all(np.all(term > np.log(0.5)) for term in terms)
 
         centred = self.point(x)
-        by_effects = predicts_all(centred | self.modes_at(theta)) and not predicts_all(centred)
+        by_effects = predicts_all({**centred, **self.modes_at(theta)}) and not predicts_all(centred)
         return by_effects and not self.integral.check(theta).accurate
 
     def solve(self, logp: LogDensity, x: Array) -> Solution:
