@@ -39,7 +39,7 @@ LEAST_WEIGHT = 1e-3
 # So many draws of the effects show where the predictors lie, and so many how near the fit comes.
 DRAWS_TO_FIT, DRAWS_TO_TRY = 10, 400
 # The errors of the effects add up, and with more than this no proposal is accepted.
-MOST_EFFECTS = 300
+MOST_EFFECTS = 1000
 
 
 @dataclass(frozen=True)

@@ -228,10 +228,10 @@ class MarginalLikelihood(Likelihood):
         known = self._pilot
         for density in (self._rough_logp, logp):
             x, converged = self._ascent(density, x, RESTART_TOLERANCE)
-        # Most starts lead back to the first peak, which need not be polished again.
-        path = [logp.value(x + share * (known - x)) for share in (0, 0.1, 0.5, 1)]
-        if 0 <= path[-1] - path[0] < RESTART_TOLERANCE or np.all(np.diff(path) > -SAME_LOGP):
-            return known, False
+            # Most starts lead back to the first peak, which need not be polished again.
+            path = [logp.value(x + share * (known - x)) for share in (0, 0.1, 0.5, 1)]
+            if 0 <= path[-1] - path[0] < RESTART_TOLERANCE or np.all(np.diff(path) > -SAME_LOGP):
+                return known, False
         return x, converged
 
     def other_starts(self, peak: Array) -> Iterator[Array] | None:

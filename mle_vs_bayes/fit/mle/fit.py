@@ -85,25 +85,28 @@ def fit_maximum(
     optima = multistart.search(seed)
     while likelihood.refine(optima.best.x):
         optima = multistart.climb_again(optima)
-    for restarts in range(MOST_RESTARTS):
+    refined = False
+    for _ in range(MOST_RESTARTS):
         cutoff = likelihood.cutoff(ci_prob, optima.best.x)
         folded = cache(partial(at_a_limit, likelihood, anchor=optima.anchor))
         estimator = Estimator(likelihood, optima, cutoff, intervals, curves and intervals, folded)
         bounded = intervals and optima.best.peak.converged and not optima.best.unbounded
         strata = strata_of(likelihood, optima.best.quadratic) if bounded else None
-        estimates = _estimates(estimator, strata)
-        if not restarts and likelihood.refine_at_ends(estimator.ends):
-            optima = multistart.climb_again(optima)
-            continue
-        if not estimator.higher:
+        rows, estimates = _estimates(estimator, strata), []
+        while not estimator.higher and (estimate := next(rows, None)):
+            estimates.append(estimate)
+        if estimator.higher:  # A profile ran above the peak: climb on from there.
+            again = multistart.search(seed, also=estimator.higher[0])
+            if again.best.peak.value > optima.best.peak.value:
+                optima = again
+                continue
+        estimates.extend(rows)
+        if refined or not (refined := likelihood.refine_at_ends(estimator.ends)):
             break
-        # A profile ran above the peak, so that was not the maximum: climb on from there.
-        again = multistart.search(seed, also=estimator.higher[0])
-        if not again.best.peak.value > optima.best.peak.value:
-            break
-        optima = again
+        optima = multistart.climb_again(optima)
     else:
-        estimates = [Estimate(e.name, "failed", reason=reasons.NOT_CONVERGED) for e in estimates]
+        names = (quantity.name for quantity in likelihood.quantities)
+        estimates = [Estimate(name, "failed", reason=reasons.NOT_CONVERGED) for name in names]
     if not intervals:
         estimates = [replace(e, lower=np.nan, upper=np.nan) for e in estimates]
 
@@ -147,19 +150,19 @@ def _no_maximum(likelihood: Likelihood, status: Status, reason: str, ci_prob: fl
     return MLEFit(result, likelihood.cutoff(ci_prob, None), hierarchy=hierarchy)
 
 
-def _estimates(estimator: Estimator, strata: Strata | None) -> list[Estimate]:
+def _estimates(estimator: Estimator, strata: Strata | None) -> Iterator[Estimate]:
     likelihood, best, exact = estimator.likelihood, estimator.optima.best, {}
     if best.peak.converged:
         peak = Solution(best.peak.x, best.limits)
         exact = likelihood.closed_forms(peak, estimator.cutoff, curves=estimator.curves)
-    return [
+    return (
         exact.get(i)
         or _latent(likelihood, quantity)
         or _beyond_the_data(likelihood, quantity)
         or _collinear(likelihood, i, best.peak.x)
         or _profiled(estimator, i, _own_cutoff(likelihood, strata, i, estimator.cutoff))
         for i, quantity in enumerate(counted(likelihood.quantities))
-    ]
+    )
 
 
 def _own_cutoff(

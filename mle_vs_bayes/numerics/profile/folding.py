@@ -67,7 +67,7 @@ FILL_SHARES = 0.7 ** np.arange(1, 20)
 class FoldedPeak:
     """A maximum `x` of `logp`, whose coordinates that are `at_limit` are folded there.
 
-    `flat` marks the logits that have no effect at it, as a correlation has none with an SD of 0.
+    `flat` marks those that have no effect at it, as a correlation has none with an SD of 0.
     """
 
     logp: LogDensity
@@ -80,7 +80,8 @@ class FoldedPeak:
     @cached_property
     def quadratic(self) -> QuadraticApproximation:
         """The maximum in folded coordinates."""
-        u = np.where(self.at_limit, 0, self.fold.fold(np.where(self.flat, self.anchor, self.x)))
+        x = np.where(self.flat & self.fold.logit, self.anchor, self.x)
+        u = np.where(self.at_limit, 0, self.fold.fold(x))
         return quadratic_approximation(pinned(self._density, u, self.flat), u)
 
     def has_parabolas(self, axes: Array) -> bool:
@@ -194,6 +195,8 @@ class _FoldedProfile(Profile):
         points = [self.top]
         for sign in (1,) if at_limit else (-1, 1):
             side = self.trace(sign, root_deviance=root_deviance, step_size=step_size)
+            if self.costly and side.ending == "higher" and side.max_deviance <= self.tolerance:
+                return ProfileDiagnosis("unknown", higher=side.points[-1].x)
             if (end := self._end(side, cutoff)) is None:
                 return None
             ends.append(end)
@@ -213,7 +216,7 @@ class _FoldedProfile(Profile):
         crossings = tuple(unfold(x)[0] for x in found.crossings)
         higher = None if found.higher is None else unfold(found.higher)[0]
         found = replace(found, crossings=crossings, higher=higher)
-        if not self.is_folded:
+        if not self.is_folded or found.shape == "unknown":
             return found
         points = tuple(replace(p, at=self._unfolded(p.at)) for p in _interpolated(points))
         lower, upper = map(self._unfolded, found.ends[:: int(np.sign(self._own(self.fold.power)))])
@@ -385,8 +388,10 @@ def folded_peak(
         np.zeros((2, x.size)) if always is None else np.array([always.origin, always.power])
     )
     at_limit, flat = np.zeros((2, x.size), dtype=bool)
+    # Coefficients that predict every outcome do so beside any SD, once they are large enough.
+    separated = abs(logp.value(x)) < NEGLIGIBLE_DEVIANCE
     for index in np.flatnonzero(logp.is_transformed).tolist():
-        if power[index] and logit[index] and _has_no_effect(logp, x, index):
+        if power[index] and (separated or (logit[index] and _has_no_effect(logp, x, index))):
             flat[index] = True
         elif found := _fit_asymptote(logp, x, index, anchor[index]):
             (origin[index], power[index]), at_limit[index] = found, True
