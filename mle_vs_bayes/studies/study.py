@@ -37,6 +37,10 @@ class Study:
         A row for each replicate, parameter and method, with the columns `truth`, `estimate`,
         `lower`, `upper`, `covered`, `status` and `problem`. A sweep adds `n` or `swept`, and a null
         adds `excludes`. With looks, each row is that of its stop, at `look` and the size `n_used`.
+
+        The status is the MLE's or the sampler's, or else `no standard error`, `end not found`,
+        `unsimulated` (a truth from the prior that gave no data) or `unsampled` (the search of the
+        likelihood broke down first). `problem` says why a fit broke down.
     looks
         With looks, the same for every look, as if nothing had stopped.
     """
@@ -48,20 +52,57 @@ class Study:
     def summary(self) -> pd.DataFrame:
         """Return coverage, width, bias and RMSE, indexed by parameter and method.
 
-        A sweep adds a last level: ``n`` for the sample size, or ``swept`` for the true value. An
-        interval that does not exist counts as a miss. Averages are over finite values, and the
-        columns from `no_interval` on count what they leave out.
+        A sweep adds a last level: ``n`` for the sample size, or ``swept`` for the true value.
 
-        A null adds `power`, the share of replicates whose interval excludes it, and `power_mcse`.
-        With looks, everything is as at the stop, and `mean_n` is the average size there.
+        Notes
+        -----
+        `coverage`, `coverage_mcse`
+            The share of all `replicates` whose interval held the truth, and its standard error.
+        `mean_width`
+            The mean over intervals with two finite ends.
+        `bias`, `bias_mcse`, `rmse`
+            The mean of the finite estimates' errors, its standard error, and the root mean square.
+        `too_low`, `too_high`
+            Intervals that lay wholly below, or above, the truth.
+        `no_interval`
+            Replicates with no interval, such as a Wald interval at a boundary or a sampler that
+            failed its checks. Each is a miss.
+        `unbounded`, `no_estimate`
+            Intervals with an infinite end, and estimates that are infinite or missing. The averages
+            leave these out.
+        `not_ok`
+            Replicates whose status is neither `ok` nor `latent`.
+        `power`, `power_mcse`
+            With a null, the share of replicates whose interval excludes it, and its standard error.
+        `mean_n`
+            With looks, the average size at the stop. Every other column is then of the stop too.
+
+        An `approximate` MLE counts like an ordinary one, and the report says that it is Laplace's
+        approximation. A `latent` row is a group effect, which has no MLE: its `wald` and `profile`
+        rows have a coverage of NaN and count as no miss. Its credible interval is left out of the
+        verdict and the figures, unless the study has no other rows.
         """
         return summary_table(self.replicates)
 
     def sizes_needed(self) -> pd.DataFrame:
         """Return the size `n` that gives the `power` asked for, indexed by parameter and method.
 
-        `n_lb` and `n_ub` are its 95% Monte Carlo interval. Where the power cannot be reached, `n`
-        is infinite and `status` says why.
+        Notes
+        -----
+        `n_lb` and `n_ub` are its 95% Monte Carlo interval. The `status` is one of these:
+
+        `ok`
+            The size was found.
+        `smallest`
+            The least size that can be fitted is enough.
+        `prior alone`
+            The prior leaves no room for the null, as at the edge of a range, so `n` is 0.
+        `at the null`
+            The truth is the null, or the prior draws it too often. `n` is infinite, as below.
+        `too large`
+            It takes more than 100,000 rows, or 10 million trials.
+        `no interval`
+            The method too often gives no interval.
         """
         if not self.design.power:
             raise InputError("This study searched for no size. Run it with power=0.8 and null=.")

@@ -58,7 +58,11 @@ def read_focus(likelihood: Likelihood, recipe: Recipe) -> Focus:
 
 
 def _usual_focus(likelihood: Likelihood, recipe: Recipe) -> Focus:
-    """Take what the other options name, or else the model's own choice, or its first predictor."""
+    """Take what the other options name, or else the model's own choice, or its first predictor.
+
+    A tested row comes first, then one that has a given prior or is derived, with a predictor's row
+    before the intercept. The last resort is the first row not named like an intercept or an SD.
+    """
     about, quantities = annotation_of(likelihood.factors.model), likelihood.quantities
     design, rows = about.design, [q.name for q in quantities]
     shown = [q for q in quantities if q.variable not in likelihood.latent] or quantities

@@ -1,4 +1,10 @@
-"""Trace the focus's integrated likelihood far enough for a reader to move its prior."""
+"""Trace the focus's integrated likelihood far enough for a reader to move its prior.
+
+The curve is a spline through 10 to 40 cross-sections, each found by importance sampling. It is
+traced when a result is saved or pickled, in 0.1 to 1.5 seconds. The page multiplies it by the new
+prior on a grid, and its sliders stop where more than `MOST_UNKNOWN` of the posterior could lie
+beyond the last section.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace

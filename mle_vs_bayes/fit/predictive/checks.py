@@ -137,7 +137,13 @@ def _at_an_edge(likelihood: Likelihood, mle: MLEFit) -> bool:
 def _check_variable(
     checked: Checked, observed: Observed, residuals: Residuals, label: str, level: float
 ) -> tuple[list[FitCheck], ResidualView]:
-    """Set flagged outliers aside, and then a flagged curve, so that one fault is told once."""
+    """Set flagged outliers aside, and then a flagged curve, so that one fault is told once.
+
+    Where outliers double the residuals' SD in a hierarchy or a model that is not normal, the whole
+    fit is bent, so the checks from `pattern` to `autocorrelation` are left out. `spread` and
+    `autocorrelation` are measured around any flagged curve, and `pattern` allows for flagged
+    autocorrelation. Of a drift and a grouping, the one that fits better is shown.
+    """
     factors = observed.factors
     linear = residuals.normal and not checked.likelihood.latent
     covariates = covariates_of(observed, residuals)

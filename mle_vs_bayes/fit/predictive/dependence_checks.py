@@ -67,7 +67,11 @@ class Dependence:
         return worst_of(results, self.level)
 
     def clustering(self) -> FitCheck | None:
-        """Give an effect to each label of a column that the model leaves out."""
+        """Give an effect to each label of a column that the model leaves out.
+
+        A trend in whole numbers is taken out first, unless the groups are of equal size, or few and
+        in unbroken runs.
+        """
         results: list[FitCheck] = []
         y = self.residuals.observed[self.fit.rows]
         errors = self.fit.remainder(self.residuals.quantile[self.fit.rows])
@@ -92,7 +96,11 @@ class Dependence:
         return worst_of(results, self.level)
 
     def autocorrelation(self, around: Projection) -> FitCheck | None:
-        """Correlate each residual with the next, apart from whatever the rows are sorted by."""
+        """Correlate each residual with the next, apart from whatever the rows are sorted by.
+
+        The factor is that of a first-order autoregression. A column that rises evenly, like a time,
+        is not taken for a sorting.
+        """
         residuals, fit = self.residuals, around.plus(self._sorting())
         if fit.dof < LEAST_SERIES or not residuals.coefficients or self._sorted_by_response():
             return None

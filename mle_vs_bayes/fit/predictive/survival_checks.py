@@ -29,7 +29,11 @@ LEAST_AT_RISK, MOST_TIMES = 5, 200
 def survival_checks(
     times: Lifetimes, fit: Checked, covariates: Sequence[Covariate], rows: Array, level: float
 ) -> list[FitCheck | None]:
-    """Let the log hazard bend with time, and each predictor's effect on it drift."""
+    """Let the log hazard bend with time, and each predictor's effect on it drift.
+
+    The bend is a cubic in log time, over up to eight stretches with equal numbers of events. The
+    gap is measured while five rows or more are still followed.
+    """
     y, seen, observed = times.observed.y[rows], times.seen[rows], times.observed
     if len(edges := _edges(y, seen)) < 3:
         return []

@@ -1,4 +1,9 @@
-"""The posterior's side of a test: the direction, the Bayes factor and the tipping point."""
+"""The posterior's side of a test: the direction, the Bayes factor and the tipping point.
+
+With the parameter's own prior, its integrated likelihood must give the bridge's evidence. If it
+does not, or cannot be traced, the null model is sampled instead, and `prob_above` is a share of the
+draws. A sceptic's prior is cut to the parameter's range.
+"""
 
 from dataclasses import replace
 

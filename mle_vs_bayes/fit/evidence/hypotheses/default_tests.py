@@ -1,4 +1,10 @@
-"""The Bayes factor for some of a regression's coefficients, under Zellner and Siow's prior."""
+"""The Bayes factor for some of a regression's coefficients, under Zellner and Siow's prior.
+
+Where the user gave a prior for another parameter, the Cauchy's scale comes from the curvature with
+those priors in it. Default coefficients are then flat, and so is the log of the noise's scale
+unless there are groups. `null=` sums the tested parameter's likelihood against the Cauchy, and
+`choose` reweights each model's draws.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,5 +1,8 @@
 """The likelihood of one parameter, with the others integrated out under their priors.
 
+It is found at about 15 values, by importance sampling around each one's own mode, and joined by a
+spline. Its value at the null is the null model's evidence, however far out that is.
+
 Any prior can then be tried on that parameter by a sum over a grid, with no more sampling.
 """
 
