@@ -1,14 +1,14 @@
 """An observed variable's residuals at the MLE, and the directions in which the fit took them up.
 
 A quantile residual (Dunn and Smyth, 1996) is the normal score of an observation's place in its
-fitted distribution, drawn at random within the step where that distribution has one. With no CDF, the
-observation is ranked among 20 to 200 simulated ones, which cannot reach far into a tail. For the
+fitted distribution, drawn at random within the step where that distribution has one. With no CDF,
+the observation is ranked among 20 to 200 simulated ones, which cannot reach far into a tail. For
 common counts and the gamma, `dispersion` and `pattern` use Pearson's residuals, which need no draw.
 
 Residuals around fitted group effects are too tight. But the data and one draw of the effects given
 them are together a draw from the model, so around those effects the residuals are independent and
-have their full spread (Waagepetersen, 2006).
-Where each row has a normal effect of its own, as in a meta-analysis, that counts as its noise.
+have their full spread (Waagepetersen, 2006). Where each row has a normal effect of its own, as in a
+meta-analysis, that counts as its noise.
 """
 
 from collections.abc import Callable, Iterator
