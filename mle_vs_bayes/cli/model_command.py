@@ -38,8 +38,7 @@ class Request:
         """A name for the output folder, from those of the model and the data file."""
         model = self.file.name if self.file.built_in else self.file.path.stem
         data = "stdin" if self.data == STANDARD_INPUT else Path(self.data or "").stem
-        repeats = data.replace("_", "-").casefold() == model.replace("_", "-").casefold()
-        parts = filter(None, [model, "" if repeats else data, str(self.reading.sheet or "")])
+        parts = (model, data, str(self.reading.sheet or ""))
         return re.sub(r"[^\w.]+", "-", "-".join(parts)).strip("-.")
 
     def identity(self) -> tuple[Any, ...]:

@@ -56,7 +56,7 @@ def test_a_study_takes_the_names_that_a_report_does(folder):
     plan, options = planned(f"{line} --rename y=Pain --rename b=drug")
     design = plan.design
     assert title(design.description) == "Mixed-effects linear regression of Pain on arm"
-    assert options["checkpoint"].as_posix() == "reports/linear-study"
+    assert options["checkpoint"].as_posix() == "reports/linear-linear-study"
     view = in_words(View(design, pd.DataFrame({"parameter": design.parameters})))
     assert view.design.fixed["arm: drug vs a"] == 1
     assert tuple(view.replicates["parameter"]) == view.design.parameters
