@@ -484,6 +484,10 @@ class Description:
         return "offset(" in self.formula
 
     @property
+    def has_exposure(self) -> bool:
+        return self.has_offset and self.ratio == "rate ratio"
+
+    @property
     def compares_by_ratio(self) -> bool:
         """Counts at an average exposure mean little, as do medians that may lie past the data."""
         return self.has_offset or self.ratio == "time ratio"

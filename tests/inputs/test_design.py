@@ -55,6 +55,12 @@ def test_main_effects_come_first_and_a_dot_means_the_other_columns():
     assert design("y ~ . - soil", blank=np.nan).terms == ["Intercept", "x", "k"]
 
 
+def test_row_names_are_mentioned_only_where_a_dot_leaves_them_out():
+    table = pd.DataFrame({"rownames": [1, 2, 3], "x": [1.0, 2, 4], "y": [2.0, 1, 5]})
+    assert read_design(table, "y ~ .").notes == ["The column 'rownames' is taken for row names."]
+    assert read_design(table, "y ~ I(0.5 * x)").notes == []
+
+
 def test_powers_of_integers_do_not_overflow():
     assert design("y ~ I(x**30)").X[-1, 1] == pytest.approx(7**30, rel=1e-15)
 

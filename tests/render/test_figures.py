@@ -180,6 +180,18 @@ def test_long_categories_are_named_by_the_words_that_differ():
     assert [tick.get_text() for tick in ax.get_xticklabels()] == ["low", "high", "top"]
 
 
+@pytest.mark.parametrize(
+    ("title", "shown"),
+    [
+        ("Period of operation: 1975–79 vs 1960–74", "Period of operation: 1975–79 vs\n1960–74"),
+        ("Treatment: streptomycin vs rest in bed", "Treatment: streptomycin vs rest in bed"),
+        ("x" * 50 + " y", f"{'x' * 18}…{'x' * 16} y"),
+    ],
+)
+def test_a_long_title_takes_two_lines_before_it_is_cut(title, shown):
+    assert new_axes(title).get_title() == shown
+
+
 def test_studies_that_differ_by_a_letter_are_told_apart():
     names = [f"Anders{vowel}n and colleagues, {year}" for vowel in "oe" for year in (2018, 2019)]
     findings, idata = cases.pooled(4)

@@ -101,3 +101,16 @@ def test_the_checks_are_saved_and_come_back(tmp_path):
 def test_a_result_from_before_the_checks_has_none():
     findings, _ = storage.read(Path(__file__).parent / "format-1.nc")
     assert findings.fit_checks.table().empty
+
+
+@pytest.mark.parametrize(
+    ("response", "groups", "advised"),
+    [
+        ("y", ("high", "low"), True),
+        ("y", ("low", "high"), False),
+        ("log2(y)", ("high", "low"), False),
+    ],
+)
+def test_a_log_is_advised_only_where_it_could_help(response, groups, advised):
+    check = FitCheck("spread", 2, 0, True, response, groups=groups, family="Normal")
+    assert ("model its log" in misfit_paragraph(FitChecks(checks=(check,)))) is advised

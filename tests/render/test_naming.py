@@ -1,11 +1,12 @@
 """The user's words in place of levels, and the methods of a model that has no name."""
 
 from dataclasses import replace
+from math import log
 
 import pytest
 
 from mle_vs_bayes.render.comparison.focus import effect_labels
-from mle_vs_bayes.render.comparison.overview import methods
+from mle_vs_bayes.render.comparison.overview import methods, overview
 from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.naming import element_words, retold, shown
 from mle_vs_bayes.results.comparison import Description, Effect, Effects, Term
@@ -27,6 +28,7 @@ ABOUT = Description(
         (shown, "arm = A plus", "Arm = A plus"),
         (retold, "The event is that event is 'A'.", "The event is that Relapse is 'A'."),
         (retold, "Where arm is A: n = 1.", "Where Arm is drug: n = 1."),
+        (retold, "From lowest to highest, arm is B, A.", "From lowest to highest, Arm is B, drug."),
         (element_words, "sd[A]", "sd[drug]"),
         (element_words, "beta[1]", "beta[1]"),
         (element_words, "sex[1, arm]", "sex[Male, Arm]"),
@@ -43,6 +45,12 @@ def test_a_contrast_has_the_words_for_its_levels(head, expected):
     row = Effect((head, 1.0), None, None)
     effects = Effects("arm", "sex", "difference", "y", ("contrast", "sex"), (row,))
     assert effect_labels(ABOUT, effects, row) == [expected, "Male"]
+
+
+def test_the_opening_names_the_offset_and_the_base_of_a_log():
+    about = replace(ABOUT, model="Linear regression", response="y", log_base=log(2), rows_used=9)
+    text = plain(overview(replace(about, formula="log2(y) ~ offset(log(event))")))
+    assert text == "Linear regression of log2(y), fitted to 9 rows. Offset: log(Relapse)."
 
 
 def test_the_methods_describe_a_hand_written_model_by_its_terms():

@@ -8,7 +8,17 @@ from hypothesis import strategies as st
 
 from mle_vs_bayes.render.comparison.claims import Claim
 from mle_vs_bayes.render.comparison.verdict import verdict
-from mle_vs_bayes.results.comparison import Band, Curve, CurveView, Focus, Meaning
+from mle_vs_bayes.results.comparison import (
+    Band,
+    Curve,
+    CurveView,
+    Effect,
+    Effects,
+    Focus,
+    Meaning,
+    TermTest,
+)
+from mle_vs_bayes.results.hypotheses import PValue
 
 from . import cases
 
@@ -164,7 +174,7 @@ def test_of_many_levels_the_largest_is_told_and_called_that():
     mles = dict(zip(meanings, [1.0, -6.0, 3.0, 0.5], strict=True))
     first, rest, _ = verdict(regression(mles, {"meanings": meanings}, Focus("g", row="g[b]")))
     assert "6.0 lower where g is c than where it is a" in first
-    assert "the largest of 4 comparisons" in rest
+    assert "This comparison is the largest of 4;" in rest
     assert "Of the 4 confidence intervals, 2 include" in rest
 
 
@@ -306,3 +316,27 @@ def test_the_level_that_differs_most_leads_and_an_infinite_one_is_not_called_lar
     headline, *rest = verdict(replace(findings, mle=replace(findings.mle, estimates=estimates)))
     assert lead in headline
     assert said in " ".join(rest)
+
+
+def by_dose(values, scale="difference", by="dose", terms=()):
+    """A result whose focus has these contrasts."""
+    labels = [(f"{arm} {'/' if scale == 'ratio' else '-'} a", "1")[: 1 + bool(by)] for arm in "bc"]
+    findings = regression(dict(zip("bc", values, strict=True)), {"formula": "y ~ offset(t)"})
+    fits = zip(labels, findings.mle.estimates, findings.posterior.marginals, strict=True)
+    index = ("contrast", by)[: 1 + bool(by)]
+    effects = Effects("arm", by, scale, "y", index, tuple(Effect(*fit) for fit in fits))
+    return replace(findings, focus=Focus("arm", by=by, row="b", contrasts=effects, terms=terms))
+
+
+def test_a_fifth_is_a_larger_ratio_than_a_doubling():
+    assert "where arm is c as where it is a" in verdict(by_dose([2.0, 0.2], "ratio", by=None))[0]
+
+
+def test_effects_by_another_predictor_come_with_the_test_of_their_interaction():
+    terms = (
+        TermTest("arm", 1, PValue(0.001), 5.0),
+        TermTest("C(dose, contr.sum):arm", 1, PValue(0.4), log(0.2)),
+    )
+    said = "interaction of arm and dose, p = 0.40 and BF₁₀ = 0.20, moderate evidence for no inter"
+    assert said in verdict(by_dose([1.0, 3.0], terms=terms))[1]
+    assert "interaction" not in verdict(by_dose([1.0, 3.0], terms=terms[:1]))[1]

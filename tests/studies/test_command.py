@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -58,8 +59,12 @@ def test_a_study_takes_the_names_that_a_report_does(folder):
     assert title(design.description) == "Mixed-effects linear regression of Pain on arm"
     assert options["checkpoint"].as_posix() == "reports/linear-linear-study"
     view = in_words(View(design, pd.DataFrame({"parameter": design.parameters})))
-    assert view.design.fixed["arm: drug vs a"] == 1
+    assert view.design.fixed["arm (drug vs a)"] == 1
     assert tuple(view.replicates["parameter"]) == view.design.parameters
+    odds = replace(
+        design, description=replace(design.description, ratio="odds ratio", link="logit")
+    )
+    assert in_words(replace(view, design=odds)).design.fixed["arm (drug vs a, log odds)"] == 1
     assert title(planned("study coin --title Flips")[0].design.description) == "Flips"
 
 

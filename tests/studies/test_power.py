@@ -136,13 +136,17 @@ def test_assurance_draws_one_coefficient_and_tests_a_derived_row(model):
     ("options", "said", "unsaid"),
     [
         ({}, "is your own estimate, which flatters power", "false-alarm"),
-        ({"truth": {"arm": 1}}, r"Your data gave sigma = [\d.]+ and Intercept =", "flatters"),
+        ({"truth": {"arm": 1}}, r"Your data gave residual SD = [\d.]+ and Intercept =", "flatters"),
         ({"truth": {"arm": 0}}, "the false-alarm rate is", "ower"),
         ({"truth": {"arm": 0}, "power": 0.8}, "^No sample size gives 80% power", "takes"),
         ({"truth": truth(1e-3), "power": 0.8}, "out of reach of 100,000 rows", "with the credible"),
         ({"truth": "prior", "looks": 2}, "from the prior, as here.*", "averaged -?0"),
         ({"truth": "prior"}, "came from default priors", "flatters"),
-        ({"sweep": {"arm": [0, 3]}}, "to 100% at arm = 3 with the confidence", "flatters"),
+        (
+            {"sweep": {"arm": [0, 3]}},
+            r"to 100% at arm \(1 vs 0\) = 3 with the confidence",
+            "flatters",
+        ),
     ],
 )
 def test_the_verdict_says_what_kind_of_truth_it_had(model, options, said, unsaid, tmp_path):
@@ -174,7 +178,9 @@ def test_a_prior_that_excludes_the_null_by_itself_is_named(model):
         options = {"truth": truth(0.2), "null": NULL, "replicates": 20, "workers": 1}
         return " ".join(mvb.study(model, priors={"arm": prior}, **options).verdict())
 
-    assert "own 95% interval for arm already excludes 0" in (eager := said("Normal(0.25, 0.1)"))
+    assert "own 95% interval for arm (1 vs 0) already excludes 0" in (
+        eager := said("Normal(0.25, 0.1)")
+    )
     assert "excludes 0 more often, as it also uses your prior" in eager
     assert "already excludes" not in said("Normal(0.25, 1)")
 

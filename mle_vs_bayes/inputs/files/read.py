@@ -13,7 +13,7 @@ import pandas as pd
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.columns.categories import LONG_ID
 from mle_vs_bayes.inputs.columns.origin import origin_of
-from mle_vs_bayes.inputs.columns.select import clean_name, variables
+from mle_vs_bayes.inputs.columns.select import clean_name
 from mle_vs_bayes.inputs.files import cells, delimited, formats
 from mle_vs_bayes.inputs.files.layout import find_table
 from mle_vs_bayes.inputs.files.options import AS_FOUND, STANDARD_INPUT, ReadOptions, user_path
@@ -55,9 +55,7 @@ def read_table(
     except InputError as error:
         subject = "Standard input" if name == STANDARD_INPUT else name
         raise InputError(f"{subject}: {error}") from None
-    row_names = table.columns[: -variables(table).shape[1]]
-    named = [f"The column {name!r} is taken for row names." for name in row_names]
-    return TableRead(table, [*notes, *named], totals)
+    return TableRead(table, notes, totals)
 
 
 def _read_bytes(name: str) -> bytes:

@@ -269,6 +269,9 @@ def read_design(
         but = " but SDs. Keep the intercept, or add a term" if by else ""
         raise InputError(f"The formula {formula!r} leaves nothing to estimate{but}.")
     notes += [note for column in labels.values() for note in categories.level_notes(column)]
+    if re.search(r"(?<![\w.])\.(?![\w.])", right):  # Only a dot would have taken them in.
+        row_names = table.columns[: -select.variables(table).shape[1]]
+        notes += [f"The column {name!r} is taken for row names." for name in row_names]
     check_terms([group for group, _ in varying])
 
     def arrays(values: np.ndarray) -> dict[str, np.ndarray]:

@@ -96,7 +96,7 @@ def effects_table(findings: Findings, effects: Effects, most: int | None = None)
     notes = [f"{names(members)}: {reason}" for reason, members in reasons.items()]
     if gives_chances(about, effects) and effects.scale in ("difference", "slope"):
         notes.append(tables.POINTS)
-    if _compares_rates(about) and effects.scale != "ratio":
+    if about.has_exposure and effects.scale != "ratio":
         notes.append(
             "Every level is given the exposures of all the fitted rows, so these are counts at "
             "about the average exposure. The ratios do not depend on that."
@@ -163,10 +163,6 @@ def gives_chances(about: Description, effects: Effects) -> bool:
     return effects.index[-1] == "class" or about.link == "logit" or effects.response[:2] == "P("
 
 
-def _compares_rates(about: Description) -> bool:
-    return about.has_offset and about.ratio == "rate ratio"
-
-
 def _in_words(about: Description, effects: Effects) -> Effects:
     x, response, *index = (shown(about, n) for n in (effects.x, effects.response, *effects.index))
     by = effects.by and shown(about, effects.by)
@@ -185,7 +181,7 @@ def _caption(about: Description, effects: Effects) -> str:
         mean = f"the probability of each class of {response}"
     elif effects.response.startswith("P("):
         mean = response
-    elif _compares_rates(about) and effects.scale == "ratio":
+    elif about.has_exposure and effects.scale == "ratio":
         mean = f"the rate of {response}"
     by = f", at each value of {name(effects.by)}" if effects.by else ""
     return {

@@ -1,6 +1,7 @@
 """What the checks on the model found, what that does to both fits, and what to do about it."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -269,6 +270,9 @@ def _spread(check: FitCheck, several: bool) -> _Account:
     y, along = name(check.variable), _along(check)
     noisy, quiet = (g if g in ("low", "middling", "high") else name(g) for g in check.groups)
     ratio = f"{_rough(check.statistic)} times as" if check.statistic < 1000 else "vastly more"
+    shrinks = not check.against and check.groups[0] == "low"
+    logged = re.match(r"log\w*\(", check.variable)
+    log_may_help = check.family in ("Normal", "StudentT") and not (shrinks or logged)
     return _Account(
         f"the model does not fit: it misses how the spread of {y} changes with {along}",
         f"The residuals of {y} are {ratio} spread out where {along} is {noisy} "
@@ -276,11 +280,7 @@ def _spread(check: FitCheck, several: bool) -> _Account:
         "In both fits, intervals that rest on the noisier rows are too narrow, and those that rest "
         "on the quieter rows too wide.",
         "Let the SD depend on the predictors in a model of your own"
-        + (
-            ", or, if a positive response spreads as it grows, model its log."
-            if check.family in ("Normal", "StudentT")
-            else "."
-        ),
+        f"{', or, if a positive response spreads as it grows, model its log' * log_may_help}.",
     )
 
 

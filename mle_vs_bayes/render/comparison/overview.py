@@ -51,7 +51,7 @@ def overview(about: Description) -> str:
     return sentences(
         f"{fitted} to {_rows(about)}." * bool(about.rows_used),
         rows_left_out(about),
-        *(f"Offset: {name(offset)}." for offset in _OFFSET.findall(about.formula)),
+        *(f"Offset: {name(shown(about, offset))}." for offset in _OFFSET.findall(about.formula)),
         f"Reference level{'s' * (len(levels) > 1)}: {listed}." * bool(levels),
     )
 

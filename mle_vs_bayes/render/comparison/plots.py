@@ -30,7 +30,9 @@ from mle_vs_bayes.render.comparison.parameters import (
     trusted,
 )
 from mle_vs_bayes.render.page.document import Figure
+from mle_vs_bayes.render.page.labels import two_lines
 from mle_vs_bayes.render.page.naming import level_words, shown
+from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.page.sheet import Sheet, on_one_sheet
 from mle_vs_bayes.results.comparison import CurveView, Description, Findings
 
@@ -137,8 +139,10 @@ def _in_words(about: Description, view: CurveView) -> CurveView:
     # The title of a class's panel ends with its bare label.
     if chance and f", {title}".endswith(f", {chance[2]}"):
         title = title.removesuffix(chance[2]) + level_words(about, chance[1], chance[2])
+    exposure = "The fits are counts at about the average exposure, while each row has its own."
     return replace(
         view,
+        note=sentences(view.note, exposure * about.has_exposure),
         x_label=shown(about, view.x_label),
         y_label=shown(about, view.y_label),
         title=shown(about, title),
@@ -182,7 +186,9 @@ def plot(
     if named and kind not in BY_ROW and {p.name for p in named} != set(pair):
         shows = f"is of {' and '.join(pair)}" if pair else "is not drawn row by row"
         raise InputError(f"The figure {kind!r} {shows}, so leave out var_names.")
-    stand_ins = {p.label: f"Parameter {p.position + 1}" for p in every}
+    stand_ins = {
+        text: f"Parameter {p.position + 1}" for p in every for text in (p.label, two_lines(p.shown))
+    }
     if kind == "parameters" and not (named or trusted(findings)):
         # With nothing to draw, the panels still say why.
         named = [] if any(p.estimate.likelihood.x for p in judged(every)) else judged(every)[:6]

@@ -14,7 +14,7 @@ from mle_vs_bayes.render.comparison.ratios import (
 )
 from mle_vs_bayes.render.page.document import Column, Table, fit_columns
 from mle_vs_bayes.render.page.escaping import name
-from mle_vs_bayes.render.page.naming import retold
+from mle_vs_bayes.render.page.naming import log_scale, retold
 from mle_vs_bayes.render.page.numbers import (
     MISSING,
     Precision,
@@ -25,7 +25,7 @@ from mle_vs_bayes.render.page.numbers import (
     significant,
 )
 from mle_vs_bayes.render.page.phrases import capitalised, names, sentences, subjects_by_remark
-from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, MaximumLikelihood, Meaning
+from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, MaximumLikelihood
 
 _NAME = Column("Parameter", numeric=False)
 READING = Column("Reading", numeric=False)
@@ -72,7 +72,9 @@ def answer_table(findings: Findings, rows: Sequence[Parameter], caption: str = "
     interval = _likelihood_interval(rows, level)
     columns = [_NAME, *fit_columns(["Estimate", interval], ["Estimate", f"{level} credible"])]
     cells, with_ratios = [], False
-    for p in sorted(rows, key=lambda p: bool(about.ratio) and not p.coefficient):
+    declared = {row for row, meaning in about.meanings.items() if meaning.ratio}
+    effects = declared.union(about.coefficients)
+    for p in sorted(rows, key=lambda p: bool(about.ratio) and p.name not in effects):
         label = p.shown
         if about.ratio and p.coefficient and not any(map(overflows, p.estimates)):
             mle, low, high, median, lower, upper = ratios = [*map(math.exp, p.estimates)]
@@ -81,13 +83,12 @@ def answer_table(findings: Findings, rows: Sequence[Parameter], caption: str = "
             q = replace(p, estimate=e, marginal=m, precision=brief(ratios, 1, ratio=True))
             label, with_ratios = f"{label} ({ratio_name(p, about.ratio)})", True
         else:
-            is_ratio = bool(about.meanings.get(p.name, Meaning()).ratio)
+            is_ratio = p.name in declared
             q = p.in_brief(null=is_ratio)
             if is_ratio and not p.heavy_tailed:
                 q = replace(q, marginal=replace(p.marginal, mean=p.marginal.median))
                 with_ratios = True
-            if about.ratio and (p.coefficient or p.intercept):
-                label += " (log odds)" if about.link == "logit" else " (log scale)"
+            label += log_scale(about) * (p.coefficient or p.intercept)
         ours, theirs = likelihood_cells(q), posterior_cells(q)
         cells.append([label, ours.mle, ours.interval, theirs.mean, theirs.interval, reading(p)])
     legend = "The maximum-likelihood estimate, and the posterior mean"

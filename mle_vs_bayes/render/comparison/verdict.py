@@ -28,10 +28,10 @@ from mle_vs_bayes.render.comparison.prior_effect import prior_effect
 from mle_vs_bayes.render.page.document import Verdict
 from mle_vs_bayes.render.page.escaping import name, plain, renamed
 from mle_vs_bayes.render.page.evidence import bayes_factor_equals, grade, p_equals
-from mle_vs_bayes.render.page.naming import level_words, shown
+from mle_vs_bayes.render.page.naming import factors, level_words, shown
 from mle_vs_bayes.render.page.numbers import exact, percent, probability, rough_percent, significant
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
-from mle_vs_bayes.results.comparison import Findings, Focus, Meaning
+from mle_vs_bayes.results.comparison import Findings, Focus, Meaning, TermTest
 
 MOST_CLAIMS = 3
 MOST_TESTS = 2
@@ -108,17 +108,19 @@ def _compares_levels(findings: Findings) -> bool:
 
 def _size(claim: Claim) -> float:
     """Less than 0 for an estimate that is missing or infinite."""
-    size = abs(claim.row.estimate.value - claim.null)
+    value = claim.row.estimate.value
+    # Among ratios, a half is as far from no difference as a doubling.
+    size = abs(math.log(max(value, 1e-300)) if claim.null == 1 else value - claim.null)
     return size if math.isfinite(size) else -1
 
 
 def _one_of_many(findings: Findings, every: Sequence[Claim]) -> str:
     finite = sum(math.isfinite(claim.row.estimate.value) for claim in every)
     if finite == len(every):
-        return f"That is the largest of {len(every):,} comparisons; the table has the rest."
+        return f"This comparison is the largest of {len(every):,}; the table has the rest."
     if finite:
         return (
-            f"Of {len(every):,} comparisons, that is the largest of the {finite:,} with a finite "
+            f"Of {len(every):,} comparisons, this is the largest of the {finite:,} with a finite "
             "estimate; the table has the rest."
         )
     hint = " The reference level may be the cause: choose another with --reference."
@@ -200,7 +202,7 @@ def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -
     if focus and len(every) == 1 and not about.interactions:
         more += declared_ratio(findings, focus.row)
     if len(told) > 1 and _compares_levels(findings) and all(_size(c) >= 0 for c in told):
-        yield f"That is the largest of {len(told)} comparisons."
+        yield f"This comparison is the largest of {len(told)}."
     for claim in more:
         yield _answer(findings, claim.after(told[0]), brief=True)
     if len(told) < len(every):
@@ -212,6 +214,8 @@ def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -
         some = {0: "none" if every[2:] else "neither", len(every): "each"}.get(holding, holding)
         verb = "include" if 1 < holding < len(every) else "includes"
         yield f"Of the {len(every):,} confidence intervals, {some} {verb} “no difference”."
+    if focus and focus.by and several:
+        yield _interaction(findings, focus)
     if focus and not (focus.is_row or focus.by):
         unclear = all(c.row.estimate.lower < c.null < c.row.estimate.upper for c in every)
         yield _as_a_whole(findings, focus, several=several, unclear=unclear)
@@ -234,22 +238,43 @@ def _as_a_whole(findings: Findings, focus: Focus, *, several: bool, unclear: boo
     x = name(shown(about, focus.name))
     if partners := [shown(about, c) for c in about.interactions.get(focus.row, ())]:
         return f"The effect of {x} may differ with {names(partners)}; see the figure."
-    own = re.compile(rf"(C\()?`?{re.escape(focus.name)}`?(,.*)?\)?")
-    term = next((t for t in focus.terms if own.fullmatch(t.name)), None)
-    if not (several and term and math.isfinite(term.p.value)):
+    if not (several and (term := _term(focus, focus.name))):
         return ""
-    said = (
-        f"Comparing all values of {x} at once, {p_equals(term.p.value, 1 - findings.mle.ci_prob)}"
-    )
-    if math.isfinite(log_bf := term.log_bf10):
-        favoured = "a difference" if log_bf > 0 else "no difference"
-        said += f" and {bayes_factor_equals(log_bf)}, {grade(log_bf)} evidence for {favoured}"
+    said = f"Comparing all values of {x} at once, {_tests(findings, term, 'a difference')}"
     if unclear and not focus.contrasts and term.p.value < 1 - findings.mle.ci_prob:
         said += (
             ". So they seem to differ, though none clearly does from the reference level; "
             f"--focus {name(focus.name)} compares every pair"
         )
     return f"{said}."
+
+
+def _interaction(findings: Findings, focus: Focus) -> str:
+    """That one interval excludes the null and another does not is no test of their difference."""
+    about = findings.description
+    if not (focus.by and (term := _term(focus, focus.name, focus.by))):
+        return ""
+    both = names([shown(about, focus.name), shown(about, focus.by)])
+    # The contrasts are on the response's scale, where effects can differ with no such term.
+    scale = " on the model's own scale" * bool(about.link != "identity" or about.log_base)
+    return f"For the interaction of {both}{scale}, {_tests(findings, term, 'an interaction')}."
+
+
+def _term(focus: Focus, *columns: str) -> TermTest | None:
+    """Find the test of the term that has just these columns, bare or inside `C()`."""
+    for term in focus.terms:
+        bare = (re.sub(r"^C\((.+?)(,.*)?\)$", r"\1", part) for part in factors(term.name))
+        if {part.strip("`") for part in bare} == set(columns) and math.isfinite(term.p.value):
+            return term
+    return None
+
+
+def _tests(findings: Findings, term: TermTest, effect: str) -> str:
+    said = p_equals(term.p.value, 1 - findings.mle.ci_prob)
+    if not math.isfinite(log_bf := term.log_bf10):
+        return said
+    favoured = effect if log_bf > 0 else f"no {effect.split()[1]}"
+    return f"{said} and {bayes_factor_equals(log_bf)}, {grade(log_bf)} evidence for {favoured}"
 
 
 def _certainty(findings: Findings, claim: Claim, *, alone: bool) -> str:

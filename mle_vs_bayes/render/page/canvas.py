@@ -22,7 +22,7 @@ from numpy.typing import ArrayLike
 
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.document import Panel
-from mle_vs_bayes.render.page.labels import ROOM, labels, own_words
+from mle_vs_bayes.render.page.labels import ROOM, labels, own_words, two_lines
 from mle_vs_bayes.render.page.numbers import exact
 
 type Window = tuple[float, float]
@@ -97,8 +97,9 @@ def new_axes(
     top: float = 0.3,
 ) -> Axes:
     """Return the axes of a new panel, with these margins in inches. Its texts may be a user's."""
+    top += 0.15 * bool(wrapped := two_lines(title))
     box = (left / WIDTH, bottom / height, 1 - (left + right) / WIDTH, 1 - (bottom + top) / height)
-    ax = _new_panel(height).add_axes(box, title=label(title), xlabel=label(xlabel))
+    ax = _new_panel(height).add_axes(box, title=wrapped or label(title), xlabel=label(xlabel))
     ax.yaxis.set_visible(y_axis)
     ax.spines["left"].set_visible(y_axis)
     return ax

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from os.path import commonprefix
+from textwrap import wrap
 from unicodedata import east_asian_width
 
 from mle_vs_bayes.render.page.escaping import plain
@@ -23,6 +24,13 @@ def labels(texts: Iterable[str], room: int = ROOM) -> list[str]:
         for alike in (alike for alike in sharing.values() if len(alike) > 1):
             for text in alike:
                 places[text].append(len(commonprefix(alike)))  # noqa: RUF071  They are no paths.
+
+
+def two_lines(text: str) -> str:
+    """Return a long title whole on two lines, or nothing if it needs one or more than two."""
+    lines = wrap(plain(text), ROOM - 2, break_long_words=False, break_on_hyphens=False)
+    fits = len(lines) == 2 and labels([text]) != [text] and labels(lines) == lines
+    return "\n".join(lines) * fits
 
 
 def own_words(texts: Sequence[str]) -> list[str]:

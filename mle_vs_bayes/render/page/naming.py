@@ -1,5 +1,6 @@
 """The model, its columns, levels and rows in the reader's words. The files keep their names."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 
@@ -12,6 +13,7 @@ _FACTORS = re.compile(r":(?![^\[]*\])(?![^(]*\))")
 _LEVEL = re.compile(r"(?:C\(([^,()]+)(?:,.*)?\)|(.+?))\[(?:T\.)?(.+)\]")
 _OTHER_CODING = re.compile(r"contr\.(?!treatment|SAS)|\b(S|Sum|Diff|Helmert|Poly)\b")
 _ELEMENT = re.compile(r"(.+?)\[(.+)\]")
+_SCALE = re.compile(r"(From lowest to highest, )(.+?) is (.+)\.")
 _GROUP_TERM = re.compile(r"(sd|cor)\((.+) \| (.+)\)")
 
 
@@ -23,6 +25,9 @@ def shown(about: Description, text: str) -> str:
 
 def retold(about: Description, note: str) -> str:
     """Like `shown`, for a sentence, whose ordinary words may also be the names of columns."""
+    if scale := _SCALE.fullmatch(note):
+        levels = ", ".join(level_words(about, scale[2], level) for level in scale[3].split(", "))
+        return f"{scale[1]}{shown(about, scale[2])} is {levels}."
     known = _any_of(about.names)
     beside_a_value = rf"(?<![\w.])({known})(?= = )|(?:(?<=Where )|(?<=that ))({known})(?= is )"
     return re.sub(beside_a_value, lambda found: about.names[found[0]], _with_levels(about, note))
@@ -90,7 +95,15 @@ def model_words(about: Description, most: int = 3) -> str:
     if not (kind.endswith("regression") and about.response):
         return kind
     on = names([shown(about, x) for x in about.predictors], most)
-    return f"{kind} of {f'log({response})' if about.log_base else response}{on and f' on {on}'}"
+    if about.log_base:
+        base = "" if about.log_base == 1 else exact(math.exp(about.log_base), 3)
+        response = f"log{base}({response})"
+    return f"{kind} of {response}{on and f' on {on}'}"
+
+
+def log_scale(about: Description) -> str:
+    """Return what follows a coefficient's name where readers might take its value for a ratio."""
+    return (" (log odds)" if about.link == "logit" else " (log scale)") * bool(about.ratio)
 
 
 def factors(row: str) -> list[str]:

@@ -1,11 +1,12 @@
 """A study with its rows under the names that a report's first page gives them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
-from mle_vs_bayes.render.page.naming import retold, rows_in_words, shown
+from mle_vs_bayes.render.page.naming import log_scale, retold, rows_in_words, shown
 from mle_vs_bayes.render.study.view import View
 
 
@@ -15,6 +16,10 @@ def in_words(view: View) -> View:
     rows = [*design.parameters, *design.fixed, *design.drawn, *(t.name for t in about.terms)]
     rows = list(dict.fromkeys([*rows, *design.from_mle, *design.settings.priors, design.swept]))
     words = dict(zip(rows, rows_in_words(about, rows), strict=True))
+    for row in words.keys() & {*about.coefficients, "Intercept"}:
+        # A true value follows the name, and "arm: 1 vs 0 = 3" is hard to read.
+        bracketed = re.sub(r"^([^×]+): ([^×]+ vs [^×]+)$", r"\1 (\2)", words[row])
+        words[row] = (bracketed + log_scale(about)).replace(") (log ", ", log ")
 
     def each(names: Sequence[str]) -> tuple[str, ...]:
         return tuple(words.get(name, name) for name in names)

@@ -82,14 +82,18 @@ def _size_needed(view: View, tested: Tested) -> str:
     looks = f" with {design.looks} looks" if design.looks > 1 else ""
     if all(one.status in ("too large", "prior alone") for one in needed):
         rough = needed[0].extrapolated
-        hint = f" By extrapolation it takes about {float(f'{rough:.2g}'):,.0f}."
+        hint = f"By extrapolation it takes about {float(f'{rough:.2g}'):,.0f}."
         return sentences(
             f"{aim}{looks} is out of reach of {view.amount(needed[0].n_lb)}, the most that a "
             "search simulates.",
-            hint.strip() if isfinite(rough) else "",
+            hint if isfinite(rough) else "",
         )
     confidence, credible = (_size(view, one, first=one is needed[0]) for one in needed)
-    return f"{aim}{looks} takes {confidence}{'' if tested.ruled_out else f', and {credible}'}."
+    loose = any(one.status == "ok" and not isfinite(one.n_ub) for one in needed)
+    return sentences(
+        f"{aim}{looks} takes {confidence}{'' if tested.ruled_out else f', and {credible}'}.",
+        "That is too rough to plan by: give more --replicates." * loose,
+    )
 
 
 def _size(view: View, needed: SizeNeeded, *, first: bool) -> str:
@@ -273,7 +277,7 @@ def _own_estimate(view: View, tested: Tested) -> str:
     """Say what the truth owes to data, with the spreads first, since power turns on them."""
     design, about = view.design, view.design.description
     given = sorted(
-        set(design.from_mle), key=lambda p: (p in about.coefficients, p == "Intercept", p)
+        set(design.from_mle), key=lambda p: (p in about.coefficients, p.startswith("Intercept"), p)
     )
     values = [f"{name(p)} = {exact(design.fixed[p], 3)}" for p in given if p in design.fixed]
     if rest := values[MOST_NAMED:]:

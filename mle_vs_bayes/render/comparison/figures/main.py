@@ -11,6 +11,7 @@ from mle_vs_bayes.render.comparison.ratios import ratio_name
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import house_style, new_axes, to_panel
 from mle_vs_bayes.render.page.document import Figure
+from mle_vs_bayes.render.page.labels import two_lines
 from mle_vs_bayes.render.page.numbers import percent
 from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.page.theme import Mark
@@ -39,7 +40,8 @@ def parameter_figure(
     panels, marks = [], []
     for p in shown:
         ratio = ratio_name(p, findings.description.ratio) * p.coefficient
-        ax = new_axes(p.label, ratio and f"Log {ratio}", right=0.62, bottom=0.45 if ratio else 0.28)
+        title = p.shown if two_lines(p.shown) else p.label
+        ax = new_axes(title, ratio and f"Log {ratio}", right=0.62, bottom=0.45 if ratio else 0.28)
         marks += draw_overlay(ax, p, draws_of(idata, p.name) if trusted(findings) else None)
         alt = f"{p.shown}: MLE {p.mle()}"
         if trusted(findings):
