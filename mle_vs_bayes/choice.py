@@ -24,7 +24,6 @@ from mle_vs_bayes.fit.model.quantities import parameter_quantities
 from mle_vs_bayes.fit.pipeline import Pipeline, prepare
 from mle_vs_bayes.progress import Progress, stages
 from mle_vs_bayes.render.choice.verdict import verdict_block
-from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.results.choice import Candidate, ChoiceFindings
 from mle_vs_bayes.results.settings import Settings
 
@@ -84,7 +83,7 @@ class Choice:
         lead under 0.3, which other draws could reverse. Where the criteria disagree, each is quoted
         against a model that another prefers.
         """
-        return [plain(paragraph) for paragraph in verdict_block(self.findings).paragraphs]
+        return verdict_block(self.findings).as_text()
 
     def save(self, out: str | Path) -> None:
         """Write the report and every export to a folder."""

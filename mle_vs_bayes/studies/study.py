@@ -11,7 +11,6 @@ from mle_vs_bayes import defaults
 from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.fit.model.adapters.bambi_models import AnyModel
 from mle_vs_bayes.fit.model.adapters.prior_objects import PriorLike
-from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.render.study.naming import in_words
 from mle_vs_bayes.render.study.tables import leading_table
@@ -110,7 +109,7 @@ class Study:
 
     def verdict(self) -> list[str]:
         """Return the answer in plain sentences."""
-        return [plain(text) for text in verdict_block(in_words(self._view)).paragraphs]
+        return verdict_block(in_words(self._view)).as_text()
 
     def save(self, out: str | Path) -> None:
         """Write the report, the summary and every replicate to a folder."""

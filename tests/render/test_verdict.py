@@ -321,7 +321,7 @@ def test_the_level_that_differs_most_leads_and_an_infinite_one_is_not_called_lar
 def by_dose(values, scale="difference", by="dose", terms=()):
     """A result whose focus has these contrasts."""
     labels = [(f"{arm} {'/' if scale == 'ratio' else '-'} a", "1")[: 1 + bool(by)] for arm in "bc"]
-    findings = regression(dict(zip("bc", values, strict=True)), {"formula": "y ~ offset(t)"})
+    findings = regression(dict(zip("bc", values, strict=True)), {"predictors": ("arm", "dose")})
     fits = zip(labels, findings.mle.estimates, findings.posterior.marginals, strict=True)
     index = ("contrast", by)[: 1 + bool(by)]
     effects = Effects("arm", by, scale, "y", index, tuple(Effect(*fit) for fit in fits))

@@ -10,7 +10,6 @@ from mle_vs_bayes.render.choice.figure import gap_figure
 from mle_vs_bayes.render.choice.verdict import verdict_block
 from mle_vs_bayes.render.page import provenance
 from mle_vs_bayes.render.page.document import Block, Document, Paragraph, sections
-from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.evidence import prior_for_testing
 from mle_vs_bayes.render.page.exports import report_files, result_files
 from mle_vs_bayes.render.page.folder import check_writable, write_files
@@ -107,7 +106,7 @@ def notebook_html(findings: ChoiceFindings) -> str:
 def _summary(findings: ChoiceFindings) -> dict[str, Any]:
     about, table = findings.description, findings.summary().join(findings.diagnostics())
     return {
-        "verdict": [plain(paragraph) for paragraph in verdict_block(findings).paragraphs],
+        "verdict": verdict_block(findings).as_text(),
         "rows_used": about.rows_used,
         "rows_dropped": about.rows_dropped,
         "models": table.reset_index().to_dict("records"),

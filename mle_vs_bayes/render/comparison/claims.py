@@ -271,7 +271,8 @@ def contrast_claims(about: Description, effects: Effects) -> list[Claim]:
         elif chances:
             subject = _subject(about, about.response, "risk")
         where = (*where, when, averaged)
-        claim = Claim(p, subject, "ratio" if ratio else "difference", where, null=int(ratio))
+        row = p.in_brief(null=0) if chances and not ratio else p
+        claim = Claim(row, subject, "ratio" if ratio else "difference", where, null=int(ratio))
         found.append(replace(claim, of_chances=chances))
     return found
 

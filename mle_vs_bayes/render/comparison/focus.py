@@ -12,7 +12,7 @@ from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.evidence import bayes_factor, method, p_number, zellner_siow
 from mle_vs_bayes.render.page.naming import level_words, retold, shown
 from mle_vs_bayes.render.page.numbers import MISSING, Precision, fixed, percent
-from mle_vs_bayes.render.page.phrases import names, sentences, subjects_by_remark
+from mle_vs_bayes.render.page.phrases import remarks, sentences
 from mle_vs_bayes.results.comparison import Description, Effect, Effects, Findings, TermTest
 
 MOST_ROWS = 40
@@ -92,8 +92,7 @@ def effects_table(findings: Findings, effects: Effects, most: int | None = None)
         second = [theirs.mean, theirs.interval, _share(row.prob_above)][: len(with_prior)]
         cells.append([p.shown, *first, *second, tables.reading(p)])
 
-    reasons = subjects_by_remark((p.shown, p.estimate.reason) for p in rows)
-    notes = [f"{names(members)}: {reason}" for reason, members in reasons.items()]
+    notes = remarks((p.shown, p.estimate.reason) for p in rows)
     if gives_chances(about, effects) and effects.scale in ("difference", "slope"):
         notes.append(tables.POINTS)
     if about.has_exposure and effects.scale != "ratio":
@@ -154,8 +153,7 @@ def terms_table(findings: Findings, terms: Sequence[TermTest]) -> Table:
         if scales
         else "",
     )
-    sharing = subjects_by_remark((t.name, t.p.note) for t in terms)
-    notes = [f"{names(members)}: {note}" for note, members in sharing.items()]
+    notes = remarks((t.name, t.p.note) for t in terms)
     return Table(caption, columns, cells, notes, paired=True)
 
 

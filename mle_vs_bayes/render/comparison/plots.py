@@ -139,10 +139,11 @@ def _in_words(about: Description, view: CurveView) -> CurveView:
     # The title of a class's panel ends with its bare label.
     if chance and f", {title}".endswith(f", {chance[2]}"):
         title = title.removesuffix(chance[2]) + level_words(about, chance[1], chance[2])
+    offset = about.formula.partition("offset(")[2].partition(")")[0]
     exposure = "The fits are counts at about the average exposure, while each row has its own."
     return replace(
         view,
-        note=sentences(view.note, exposure * about.has_exposure),
+        note=sentences(view.note, exposure * (about.has_exposure and view.x_label not in offset)),
         x_label=shown(about, view.x_label),
         y_label=shown(about, view.y_label),
         title=shown(about, title),

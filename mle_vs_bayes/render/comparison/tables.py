@@ -24,7 +24,13 @@ from mle_vs_bayes.render.page.numbers import (
     probability,
     significant,
 )
-from mle_vs_bayes.render.page.phrases import capitalised, names, sentences, subjects_by_remark
+from mle_vs_bayes.render.page.phrases import (
+    capitalised,
+    names,
+    remarks,
+    sentences,
+    subjects_by_remark,
+)
 from mle_vs_bayes.results.comparison import Estimate, Findings, Marginal, MaximumLikelihood
 
 _NAME = Column("Parameter", numeric=False)
@@ -138,8 +144,7 @@ def reading(p: Parameter) -> str:
 
 
 def _notes(findings: Findings, rows: Sequence[Parameter]) -> list[str]:
-    sharing = subjects_by_remark((p.name, p.estimate.reason) for p in rows)
-    notes = [f"{names(members)}: {reason}" for reason, members in sharing.items()]
+    notes = remarks((p.name, p.estimate.reason) for p in rows)
     if len(notes) > _MOST_REASONS:
         notes[_MOST_REASONS:] = ["The reasons for the other parameters are in influence.csv."]
     if discrete := [p.name for p in rows if p.estimate.discrete and p.estimate.likelihood.x]:

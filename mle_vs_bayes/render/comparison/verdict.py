@@ -1,7 +1,6 @@
 """The answer in a few plain sentences: the focus from both fits, then what the prior did."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -26,12 +25,12 @@ from mle_vs_bayes.render.comparison.parameters import (
 )
 from mle_vs_bayes.render.comparison.prior_effect import prior_effect
 from mle_vs_bayes.render.page.document import Verdict
-from mle_vs_bayes.render.page.escaping import name, plain, renamed
+from mle_vs_bayes.render.page.escaping import name, renamed
 from mle_vs_bayes.render.page.evidence import bayes_factor_equals, grade, p_equals
-from mle_vs_bayes.render.page.naming import factors, level_words, shown
+from mle_vs_bayes.render.page.naming import level_words, predictors_in, shown
 from mle_vs_bayes.render.page.numbers import exact, percent, probability, rough_percent, significant
 from mle_vs_bayes.render.page.phrases import capitalised, count, names, sentences, series
-from mle_vs_bayes.results.comparison import Findings, Focus, Meaning, TermTest
+from mle_vs_bayes.results.comparison import Description, Findings, Focus, Meaning, TermTest
 
 MOST_CLAIMS = 3
 MOST_TESTS = 2
@@ -48,7 +47,7 @@ _UNUSABLE = {
 
 def verdict(findings: Findings) -> list[str]:
     """Return the answer as plain text: a headline, then short paragraphs."""
-    return [plain(paragraph) for paragraph in verdict_block(findings).paragraphs]
+    return verdict_block(findings).as_text()
 
 
 def verdict_block(findings: Findings) -> Verdict:
@@ -238,7 +237,7 @@ def _as_a_whole(findings: Findings, focus: Focus, *, several: bool, unclear: boo
     x = name(shown(about, focus.name))
     if partners := [shown(about, c) for c in about.interactions.get(focus.row, ())]:
         return f"The effect of {x} may differ with {names(partners)}; see the figure."
-    if not (several and (term := _term(focus, focus.name))):
+    if not (several and (term := _term(about, focus, focus.name))):
         return ""
     said = f"Comparing all values of {x} at once, {_tests(findings, term, 'a difference')}"
     if unclear and not focus.contrasts and term.p.value < 1 - findings.mle.ci_prob:
@@ -252,7 +251,7 @@ def _as_a_whole(findings: Findings, focus: Focus, *, several: bool, unclear: boo
 def _interaction(findings: Findings, focus: Focus) -> str:
     """That one interval excludes the null and another does not is no test of their difference."""
     about = findings.description
-    if not (focus.by and (term := _term(focus, focus.name, focus.by))):
+    if not (focus.by and (term := _term(about, focus, focus.name, focus.by))):
         return ""
     both = names([shown(about, focus.name), shown(about, focus.by)])
     # The contrasts are on the response's scale, where effects can differ with no such term.
@@ -260,13 +259,10 @@ def _interaction(findings: Findings, focus: Focus) -> str:
     return f"For the interaction of {both}{scale}, {_tests(findings, term, 'an interaction')}."
 
 
-def _term(focus: Focus, *columns: str) -> TermTest | None:
-    """Find the test of the term that has just these columns, bare or inside `C()`."""
-    for term in focus.terms:
-        bare = (re.sub(r"^C\((.+?)(,.*)?\)$", r"\1", part) for part in factors(term.name))
-        if {part.strip("`") for part in bare} == set(columns) and math.isfinite(term.p.value):
-            return term
-    return None
+def _term(about: Description, focus: Focus, *columns: str) -> TermTest | None:
+    """Find the test of the one term that has just these columns, however they are transformed."""
+    own = [term for term in focus.terms if predictors_in(about, term.name) == set(columns)]
+    return own[0] if len(own) == 1 and math.isfinite(own[0].p.value) else None
 
 
 def _tests(findings: Findings, term: TermTest, effect: str) -> str:

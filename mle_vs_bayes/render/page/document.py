@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
 from typing import Any, ClassVar, Literal
 
+from mle_vs_bayes.render.page.escaping import plain
 from mle_vs_bayes.render.page.prior_control import PriorControl
 from mle_vs_bayes.render.page.templating import fill
 from mle_vs_bayes.render.page.theme import Mark
@@ -29,6 +30,10 @@ class Verdict:
     kind: ClassVar[str] = "verdict"
     paragraphs: Sequence[str]
     warning: bool = False
+
+    def as_text(self) -> list[str]:
+        """Return the paragraphs with no markup."""
+        return [plain(paragraph) for paragraph in self.paragraphs]
 
 
 @dataclass(frozen=True)

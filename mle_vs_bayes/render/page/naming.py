@@ -111,6 +111,11 @@ def factors(row: str) -> list[str]:
     return _FACTORS.split(row)
 
 
+def predictors_in(about: Description, term: str) -> set[str]:
+    """Return the predictors that a term such as ``C(dose):log(age)`` is made from."""
+    return set(re.findall(rf"(?<![\w.])({_any_of(about.predictors)})(?![\w.(])", term))
+
+
 def row_words(about: Description, row: str) -> str:
     """Return what the first page calls a row."""
     meaning = about.meanings.get(row)

@@ -33,6 +33,11 @@ def subjects_by_remark(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]
     return subjects
 
 
+def remarks(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """Return a table's notes from (row, remark) pairs, as in "a and b: remark"."""
+    return [f"{names(rows)}: {remark}" for remark, rows in subjects_by_remark(pairs).items()]
+
+
 def capitalised(text: str) -> str:
     """Return text with a capital first letter and the rest as it is."""
     return text[:1].upper() + text[1:]

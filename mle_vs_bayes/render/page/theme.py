@@ -17,6 +17,7 @@ MUTED = "#585e66"
 RULE = "#d8d9db"
 WARNING = "#a3201d"
 
+FEW_POINTS = 60
 SANS = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
 
 
@@ -62,6 +63,11 @@ class Mark:
             "markerfacecolor": self.colour,
             "markeredgewidth": 1.3 if self.marker == "|" else 1,
         } | changes
+
+    def cloud(self, points: int) -> dict[str, Any]:
+        """Like `point`, for a scatter, whose markers are smaller and paler if they are many."""
+        size, alpha = (4, 0.8) if points <= FEW_POINTS else (2.6, 0.45)
+        return self.point(markersize=size, alpha=alpha, markeredgewidth=0)
 
     def area(self) -> dict[str, Any]:
         """Return the arguments of `Axes.fill_between` that shade the area."""

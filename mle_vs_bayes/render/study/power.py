@@ -245,11 +245,12 @@ def _at_the_stop(view: View, tested: Tested) -> str:
     size = f"{view.at(point)}the confidence interval stopped after {view.amount(used)} on average."
     confidence, credible = (share(rows["covered"].mean()) for rows in stopped.values())
     held = f"It then held the truth in {confidence}, and the credible interval in {credible}."
+    how = "here" if view.design.from_prior else "with --truth prior"
     promise = (
-        f"When the whole truth is drawn from the prior, as {{}}, a credible interval holds it "
+        f"When the whole truth is drawn from the prior, as {how}, a credible interval holds it "
         f"{view.level} of the time however you stop. A confidence interval has no such promise "
         "unless it allows for the looks."
-    ).format("here" if view.design.from_prior else "with --truth prior")
+    )
     bias = "" if tested.drawn else _bias(stopped, single["profile"], tested.null)
     return sentences(capitalised(size), held, promise, bias)
 

@@ -113,20 +113,28 @@ def _draw(
         name_categories(ax, view.categories, shift=0.14)
         ax.set_xlim(-0.4, len(view.categories) - 0.35)
     else:
-        if mle:
-            ax.plot(x, mle.centre, **MLE_LINE.stroke(), zorder=2.5)
-            marks.append(MLE_LINE)
-            if np.isfinite([mle.lower, mle.upper]).any():
-                ax.plot(x, np.transpose([mle.lower, mle.upper]), **MLE_LIMITS.stroke())
-                marks.append(MLE_LIMITS)
-        if posterior:
-            ax.fill_between(x, posterior.lower, posterior.upper, **POSTERIOR_BAND.area())
-            ax.plot(x, posterior.centre, **POSTERIOR_BAND.stroke())
-            marks.append(POSTERIOR_BAND)
+        marks += draw_fits(ax, view.x, mle, posterior)
         set_x(ax, *padded([*view.x, *view.points.x]))
     if contrast:
         marks.append(Mark(contrast[0], theme.INK, width=1.4, dashes=(1, 1.6)))
         ax.plot(x, contrast[1], **marks[-1].stroke())
+    return marks
+
+
+def draw_fits(ax: Axes, x: Sequence[float], mle: Band | None, posterior: Band | None) -> list[Mark]:
+    """Draw each fit as a line with its interval, and return the marks used."""
+    marks = []
+    if mle:
+        ax.plot(x, mle.centre, **MLE_LINE.stroke(), zorder=2.5)
+        marks.append(MLE_LINE)
+        limits = np.transpose([mle.lower, mle.upper])
+        if np.isfinite(limits[1:]).any():  # Every survival curve has limits at time 0.
+            ax.plot(x, limits, **MLE_LIMITS.stroke())
+            marks.append(MLE_LIMITS)
+    if posterior:
+        ax.fill_between(x, posterior.lower, posterior.upper, **POSTERIOR_BAND.area())
+        ax.plot(x, posterior.centre, **POSTERIOR_BAND.stroke())
+        marks.append(POSTERIOR_BAND)
     return marks
 
 
@@ -136,11 +144,8 @@ def _points(ax: Axes, view: CurveView, *, jitter: float) -> None:
     if len(x) > _MOST_POINTS:
         kept = rng.choice(len(x), _MOST_POINTS, replace=False)
         x, y = x[kept], y[kept]
-    few = len(x) <= 60
-    style = {"markersize": 4 if few else 2.6, "alpha": 0.8 if few else 0.45, "markeredgewidth": 0}
-    ax.plot(
-        x + rng.uniform(-jitter, jitter, len(x)), y, **DATA.point(**style), zorder=3 if few else 1
-    )
+    x = x + rng.uniform(-jitter, jitter, len(x))
+    ax.plot(x, y, **DATA.cloud(len(x)), zorder=3 if len(x) <= theme.FEW_POINTS else 1)
 
 
 def _heights(views: Sequence[CurveView]) -> tuple[float, float]:

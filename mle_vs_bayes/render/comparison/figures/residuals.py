@@ -91,7 +91,7 @@ def _scatter(view: ResidualView, scatter: Scatter) -> Axes:
     else:
         set_x(ax, *padded([*x, *scatter.bin_x]))
     ax.axhline(0, **EXPECTED.stroke())
-    _points(ax, np.delete(x, marked), np.delete(y, marked))
+    ax.plot(np.delete(x, marked), np.delete(y, marked), **RESIDUAL.cloud(len(x)))
     ax.plot(x[marked], y[marked], **OUTLIER.point())
     if not names:
         ax.plot(scatter.bin_x, scatter.bin_y, **AVERAGE.stroke())
@@ -104,13 +104,7 @@ def _quantiles(view: ResidualView, title: str, label: str) -> Axes:
     ax = new_axes(title, "Normal quantile")
     ends = padded(view.normal)
     ax.plot(ends, ends, **EXPECTED.stroke())
-    _points(ax, np.array(view.normal), np.array(view.ordered))
+    ax.plot(view.normal, view.ordered, **RESIDUAL.cloud(len(view.normal)))
     set_x(ax, *ends)
     set_y(ax, *padded([-2.2, 2.2, *ends, *view.ordered]), label)
     return ax
-
-
-def _points(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
-    few = len(x) <= 60
-    style = {"markersize": 4 if few else 2.6, "alpha": 0.8 if few else 0.5, "markeredgewidth": 0}
-    ax.plot(x, y, **RESIDUAL.point(**style))

@@ -2,14 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from mle_vs_bayes.render.comparison.figures.curves import (
-    MLE_LIMITS,
-    MLE_LINE,
-    OTHERS,
-    POSTERIOR_BAND,
-)
+from mle_vs_bayes.render.comparison.figures.curves import OTHERS, draw_fits
 from mle_vs_bayes.render.page import theme
 from mle_vs_bayes.render.page.canvas import house_style, new_axes, set_x, set_y, to_panel
 from mle_vs_bayes.render.page.document import Figure
@@ -34,16 +27,7 @@ def survival_figure(
         if view.censored and view.censored.x:
             ax.plot(view.censored.x, view.censored.y, **CENSORED.point(markersize=6), zorder=3)
             marks.append(CENSORED)
-        if mle := view.mle:
-            ax.plot(view.x, mle.centre, **MLE_LINE.stroke(), zorder=2.5)
-            marks.append(MLE_LINE)
-            if np.isfinite(mle.lower[1:]).any():
-                ax.plot(view.x, np.transpose([mle.lower, mle.upper]), **MLE_LIMITS.stroke())
-                marks.append(MLE_LIMITS)
-        if with_posterior and (band := view.posterior):
-            ax.fill_between(view.x, band.lower, band.upper, **POSTERIOR_BAND.area())
-            ax.plot(view.x, band.centre, **POSTERIOR_BAND.stroke())
-            marks.append(POSTERIOR_BAND)
+        marks += draw_fits(ax, view.x, view.mle, view.posterior if with_posterior else None)
         for other in views:
             if other is not view and other.mle:
                 ax.plot(other.x, other.mle.centre, **OTHERS.stroke(), zorder=1.5)

@@ -10,7 +10,7 @@ from mle_vs_bayes.render.comparison.misfit import misfit_clause
 from mle_vs_bayes.render.page.document import Block, Column, Paragraph, Table
 from mle_vs_bayes.render.page.evidence import bayes_factor, p_number
 from mle_vs_bayes.render.page.numbers import MISSING, fixed, probability, significant
-from mle_vs_bayes.render.page.phrases import capitalised, names, subjects_by_remark
+from mle_vs_bayes.render.page.phrases import capitalised, remarks
 from mle_vs_bayes.results.comparison import Findings
 
 _PRIOR = "Posterior: with prior"
@@ -47,13 +47,12 @@ def hypothesis_blocks(findings: Findings) -> Iterator[Block]:
 
 def hypothesis_table(findings: Findings) -> Table:
     every = tested(findings)
-    sharing = subjects_by_remark((t.row.name, note) for t in every for note in _notes(t))
+    notes = remarks((t.row.name, note) for t in every for note in _notes(t))
     caption = (
         "P(above) is the posterior probability of a value above the null. BF₁₀ is the Bayes "
         "factor for other values against the null. Its natural log has any Monte Carlo error "
         "beside it."
     )
-    notes = [f"{names(rows)}: {note}" for note, rows in sharing.items()]
     return Table(caption, _COLUMNS, [_cells(t) for t in every], notes, paired=True)
 
 

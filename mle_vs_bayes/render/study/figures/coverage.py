@@ -5,12 +5,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import house_style, new_axes, ticks, to_panel
+from mle_vs_bayes.render.page.canvas import house_style, new_axes, to_panel
 from mle_vs_bayes.render.page.document import Figure, Panel
 from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.study.figures.marks import (
     INTERVAL_MARKS,
     draw_curve,
+    percent_ticks,
     set_sweep_axis,
     shares_panel,
 )
@@ -53,7 +54,7 @@ def _stated_level(view: View) -> theme.Mark:
 def _scale(view: View, floors: pd.Series) -> tuple[float, float, dict[float, str]]:
     """Return the range of a coverage axis, and its ticks as percentages."""
     least = min([view.design.settings.ci_prob - 0.05, *floors])
-    marks = {at / 100: f"{text}%" for at, text in ticks(100 * max(least - 0.02, 0), 100).items()}
+    marks = percent_ticks(max(least - 0.02, 0), 1)
     pad = 0.04 * (1 - least)
     return min(least, *marks) - pad, 1 + pad, marks
 

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import label, new_axes, padded, set_x, to_panel
+from mle_vs_bayes.render.page.canvas import label, new_axes, padded, set_x, ticks, to_panel
 from mle_vs_bayes.render.page.document import Panel
 from mle_vs_bayes.render.page.theme import Mark
 from mle_vs_bayes.render.study.view import share
@@ -44,6 +44,11 @@ def draw_curve(
             ax.vlines(x, *bars, colors=mark.colour, linewidths=0.8)
     elif bars:
         ax.fill_between(x, *bars, facecolor=mark.colour, alpha=0.18, linewidth=0)
+
+
+def percent_ticks(lower: float, upper: float, most: int = 5) -> dict[float, str]:
+    """Return round shares in a range, labelled as percentages."""
+    return {at / 100: f"{text}%" for at, text in ticks(100 * lower, 100 * upper, most).items()}
 
 
 def shares_panel(

@@ -5,13 +5,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mle_vs_bayes.render.page import theme
-from mle_vs_bayes.render.page.canvas import house_style, new_axes, padded, set_x, ticks, to_panel
+from mle_vs_bayes.render.page.canvas import house_style, new_axes, padded, set_x, to_panel
 from mle_vs_bayes.render.page.document import Figure, Panel
 from mle_vs_bayes.render.page.numbers import percent
 from mle_vs_bayes.render.page.phrases import capitalised, sentences
 from mle_vs_bayes.render.study.figures.marks import (
     INTERVAL_MARKS,
     draw_curve,
+    percent_ticks,
     set_sweep_axis,
     shares_panel,
 )
@@ -37,7 +38,7 @@ def power_figure(view: View) -> Figure:
             panels.append(_by_look(view, tested, aim, f"looks-{i}"))
         elif len(design.points) < 2:
             shares = _shares(tested.rows.groupby("method")["excludes"])
-            axis = f"{capitalised(tested.measure)}", *_scale(shares["ceiling"].max())
+            axis = capitalised(tested.measure), *_scale(shares["ceiling"].max())
             panels.append(
                 shares_panel(tested.row, shares, axis, (design.power or risk, aim), f"power-{i}")
             )
@@ -64,8 +65,7 @@ def _shares(excludes: "pd.api.typing.SeriesGroupBy") -> pd.DataFrame:
 
 def _scale(highest: float) -> tuple[float, float, dict[float, str]]:
     top = 1.0 if highest > 0.4 else max(1.15 * highest, 0.1)
-    marks = {at / 100: f"{text}%" for at, text in ticks(0, 100 * top, 6).items()}
-    return -0.03 * top, 1.03 * top, marks
+    return -0.03 * top, 1.03 * top, percent_ticks(0, top, 6)
 
 
 def _curves(
