@@ -17,7 +17,7 @@ from scipy import integrate, special, stats
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.numerics.zellner_siow import log_bayes_factor
-from mle_vs_bayes.render.page.evidence import bayes_factor
+from mle_vs_bayes.render.page.evidence import bayes_factor_equals
 from mle_vs_bayes.results.choice import Loo
 from mle_vs_bayes.results.hypotheses import HypothesisTest
 
@@ -332,9 +332,9 @@ def test_a_given_prior_that_decides_a_bayes_factor_is_named_and_leaves_aic_alone
     models = {t: mvb.build("linear", data, formula=f"y ~ {t}") for t in ("1", "x")}
     large = mvb.compare(models["x"], priors=priors, null={"x": 0})
     full, reduced = (smf.ols(f"y ~ {terms}", data).fit() for terms in ("x", "1"))
-    alone = bayes_factor(by_noncentral_t(full.tvalues["x"], 34, np.sqrt(36 / 8)))
+    alone = bayes_factor_equals(by_noncentral_t(full.tvalues["x"], 34, np.sqrt(36 / 8)))
     verdict = " ".join(large.verdict())
-    assert f"other parameters decide this: without them it would be BF₁₀ = {alone}," in verdict
+    assert f"other parameters decide this: without them it would be {alone}," in verdict
     assert "an average over the prior" not in verdict
     heights = [stats.norm.logpdf(one.resid, 0, one.resid.std(ddof=0)) for one in (full, reduced)]
     error = 2 * np.sqrt(36) * np.std(heights[0] - heights[1])

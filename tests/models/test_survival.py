@@ -36,7 +36,7 @@ def test_the_report_names_the_event_and_gives_the_hazard_ratio(veteran, tmp_path
     veteran.save(tmp_path)
     text = (tmp_path / "report.md").read_text("utf-8")
     assert "The event is status = 2, in 128 of 137 rows; the 9 with 1 are censored." in text
-    for words in ("128 events", "The hazard is 1.13 times", "trt: 2 vs 1 (hazard ratio)"):
+    for words in ("128 events", "the hazard, is 1.13 times", "trt: 2 vs 1 (hazard ratio)"):
         assert words in text
     assert "hazard ratio for *karno* changes over time" in text
     assert mvb.load(tmp_path).findings.curves[0].censored == veteran.findings.curves[0].censored
