@@ -12,7 +12,7 @@ from mle_vs_bayes.render.page.escaping import name
 from mle_vs_bayes.render.page.evidence import bayes_factor, method, p_number, zellner_siow
 from mle_vs_bayes.render.page.naming import level_words, retold, shown
 from mle_vs_bayes.render.page.numbers import MISSING, Precision, fixed, percent
-from mle_vs_bayes.render.page.phrases import names, sentences, subjects_by_remark
+from mle_vs_bayes.render.page.phrases import remarks, sentences
 from mle_vs_bayes.results.comparison import Description, Effect, Effects, Findings, TermTest
 
 MOST_ROWS = 40
@@ -92,11 +92,10 @@ def effects_table(findings: Findings, effects: Effects, most: int | None = None)
         second = [theirs.mean, theirs.interval, _share(row.prob_above)][: len(with_prior)]
         cells.append([p.shown, *first, *second, tables.reading(p)])
 
-    reasons = subjects_by_remark((p.shown, p.estimate.reason) for p in rows)
-    notes = [f"{names(members)}: {reason}" for reason, members in reasons.items()]
+    notes = remarks((p.shown, p.estimate.reason) for p in rows)
     if gives_chances(about, effects) and effects.scale in ("difference", "slope"):
         notes.append(tables.POINTS)
-    if _compares_rates(about) and effects.scale != "ratio":
+    if about.has_exposure and effects.scale != "ratio":
         notes.append(
             "Every level is given the exposures of all the fitted rows, so these are counts at "
             "about the average exposure. The ratios do not depend on that."
@@ -154,17 +153,12 @@ def terms_table(findings: Findings, terms: Sequence[TermTest]) -> Table:
         if scales
         else "",
     )
-    sharing = subjects_by_remark((t.name, t.p.note) for t in terms)
-    notes = [f"{names(members)}: {note}" for note, members in sharing.items()]
+    notes = remarks((t.name, t.p.note) for t in terms)
     return Table(caption, columns, cells, notes, paired=True)
 
 
 def gives_chances(about: Description, effects: Effects) -> bool:
     return effects.index[-1] == "class" or about.link == "logit" or effects.response[:2] == "P("
-
-
-def _compares_rates(about: Description) -> bool:
-    return about.has_offset and about.ratio == "rate ratio"
 
 
 def _in_words(about: Description, effects: Effects) -> Effects:
@@ -185,7 +179,7 @@ def _caption(about: Description, effects: Effects) -> str:
         mean = f"the probability of each class of {response}"
     elif effects.response.startswith("P("):
         mean = response
-    elif _compares_rates(about) and effects.scale == "ratio":
+    elif about.has_exposure and effects.scale == "ratio":
         mean = f"the rate of {response}"
     by = f", at each value of {name(effects.by)}" if effects.by else ""
     return {
