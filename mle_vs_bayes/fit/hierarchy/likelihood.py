@@ -3,8 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from copy import copy
-from functools import cache, cached_property
-from itertools import combinations
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -21,8 +20,9 @@ from mle_vs_bayes.fit.backend.repeated import Partial
 from mle_vs_bayes.fit.hierarchy import findings
 from mle_vs_bayes.fit.hierarchy.approximating import ApproximatingModel
 from mle_vs_bayes.fit.hierarchy.estimates import qualified
+from mle_vs_bayes.fit.hierarchy.folds import fold_of
 from mle_vs_bayes.fit.hierarchy.integrals.base import ROUGH, Integral
-from mle_vs_bayes.fit.hierarchy.integrals.selection import Integrator
+from mle_vs_bayes.fit.hierarchy.integrals.selection import Integrator, ordinary_points
 from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand
 from mle_vs_bayes.fit.hierarchy.joint import Joint
 from mle_vs_bayes.fit.hierarchy.latent import hyperparameters_of
@@ -52,8 +52,6 @@ INTEGRAL_COST, EFFECT_COST = 1500, 1
 RESTART_TOLERANCE = 1e-2
 # An SD this far below an ordinary one, in logs, is as good as 0.
 VANISHED = 8
-# Those of four terms. With more, there are too many subsets to try.
-MOST_CORRELATIONS_TRIED = 6
 
 
 class MarginalLikelihood(Likelihood):
@@ -102,7 +100,8 @@ class MarginalLikelihood(Likelihood):
 
     @per_model
     def integrator(self) -> Integrator:
-        return Integrator(self.joint, self._trials(), self.data, normal=self.structure.normal)
+        trials = np.array([self.theta(x) for x in ordinary_points(self.space, self.start)])
+        return Integrator(self.joint, trials, self.data, normal=self.structure.normal)
 
     @per_model
     def approximating(self) -> ApproximatingModel | None:
@@ -147,20 +146,6 @@ class MarginalLikelihood(Likelihood):
         space = self.space
         theta = space.bind(flattened([self.factors.values[n] for n in space.continuous]))
         return Composite(theta, pt.constant(0.0, dtype="float64"), space.x, [space.state])
-
-    def _trials(self) -> Array:
-        """Two ordinary values of `theta`, at which nothing is 0 or equal by chance."""
-        x, space, rng = self.start, self.space, np.random.default_rng(0)
-
-        def size(x: Array) -> float:
-            point = space.constrain(x, space.state_of(self.factors.start))
-            return np.abs(self.factors.term_totals(point)).sum()
-
-        # A slope on a column of huge numbers, such as timestamps, has far less room to move.
-        steps = [share * (1 + np.abs(x)) * ~space.is_transformed for share in (1e-4, 1e-8, 1e-12)]
-        step = next((step for step in steps if size(x + step) < 100 * (1 + size(x))), steps[0])
-        reach = step + 0.1 * space.is_transformed
-        return np.array([self.theta(x + reach * rng.uniform(0.5, 1, x.size)) for _ in range(2)])
 
     # The search for the maximum.
 
@@ -319,38 +304,9 @@ class MarginalLikelihood(Likelihood):
 
     @per_model
     def fold(self) -> Fold | None:
-        """Group SDs are often estimated as 0, and their correlations as 1 or -1."""
-        space, chosen = self.space, np.zeros(self.space.size, dtype=bool)
-        for name in self.hyperparameters.intersection(space.slices):
-            # In a Cholesky factor's coordinates, a fold would trap a correlation on one side of 0.
-            if space.coordinate(name, 0) is None:
-                return None
-            chosen[space.slices[name]] = True
-        lower, upper = space.ranges
-        scales, logits = chosen & (lower == 0) & (upper == np.inf), chosen & space.is_logit
-        if not scales.any():
-            return None
-        reflections = self._reflections(scales, logits & (lower == -upper))
-        return Fold(
-            np.where(scales, self.start, 0), scales + 2.0 * logits, logits, tuple(reflections)
-        )
-
-    def _reflections(self, scales: Array, correlations: Array) -> Iterator[tuple[int, int]]:
-        """Find by trial the correlations that a negative SD would stand for the negatives of."""
         assert self.integral is not None
-        theta, evaluate = self.integrator.trials[0], self.integral.evaluate
-        if theta.size != scales.size or not 0 < correlations.sum() <= MOST_CORRELATIONS_TRIED:
-            return
-
-        @cache
-        def negating(*indices: int) -> float:
-            return evaluate(np.where(np.isin(np.arange(theta.size), indices), -theta, theta))[0]
-
-        others = np.flatnonzero(correlations).tolist()
-        for scale in np.flatnonzero(scales).tolist():
-            subsets = (s for count in range(scales.sum()) for s in combinations(others, count))
-            same = (s for s in subsets if np.isclose(negating(*s), negating(scale), 1e-13, 1e-10))
-            yield from ((scale, logit) for logit in next(same, ()))
+        trial = self.integrator.trials[0]
+        return fold_of(self.space, self.hyperparameters, self.start, self.integral, trial)
 
     @cached_property
     def ridges(self) -> Ridges:

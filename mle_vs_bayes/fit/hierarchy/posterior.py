@@ -56,7 +56,7 @@ JOINT_LADDER = (
 
 
 # The least effective shares of a proposal for the parameters and the effects together.
-SHARE_TO_BEAT_NUTS, SHARE_AFTER_DIVERGENCES = 0.15, 0.02
+SHARE_TO_BEAT_NUTS, SHARE_AFTER_DIVERGENCES = 0.25, 0.02
 
 type Carry = Callable[[Array, Array], tuple[Array, Any]]
 

@@ -16,6 +16,7 @@ from mle_vs_bayes.fit.hierarchy.integrals.normal import NormalIntegral, NormalMo
 from mle_vs_bayes.fit.hierarchy.integrals.quadrature import QuadratureIntegral
 from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand, Terms
 from mle_vs_bayes.fit.hierarchy.joint import Joint
+from mle_vs_bayes.fit.model.unconstrained import UnconstrainedSpace
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.numerics.sparse.patterns import TooDenseError
 
@@ -26,8 +27,8 @@ LARGEST_QUADRATURE_BLOCK = 2
 class Integrator:
     """The compiled parts of a model's integrals, which serve every data set.
 
-    `trials` are two ordinary values of `theta`, at which nothing is 0 or equal by chance. `normal`
-    says whether all the observations are.
+    `trials` are the values of `theta` at two `ordinary_points`. `normal` says whether all the
+    observations are.
     """
 
     def __init__(self, joint: Joint, trials: Array, data: Data, *, normal: bool) -> None:
@@ -93,6 +94,19 @@ class Integrator:
             ]
         )
         return function([joint.theta, joint.v], [joint.bind(ours), joint.bind(pymcs)], mode=ONCE)
+
+
+def ordinary_points(space: UnconstrainedSpace, x: Array) -> Array:
+    """Return two points near `x`, at which nothing is 0 or equal by chance."""
+    factors, rng = space.factors, np.random.default_rng(0)
+
+    def size(x: Array) -> float:
+        return np.abs(factors.term_totals(space.constrain(x, space.state_of(factors.start)))).sum()
+
+    # A slope on a column of huge numbers, such as timestamps, has far less room to move.
+    steps = [share * (1 + np.abs(x)) * ~space.is_transformed for share in (1e-4, 1e-8, 1e-12)]
+    step = next((step for step in steps if size(x + step) < 100 * (1 + size(x))), steps[0])
+    return x + (step + 0.1 * space.is_transformed) * rng.uniform(0.5, 1, (2, x.size))
 
 
 def _close(one: float | Array, other: float | Array) -> bool:
