@@ -12,6 +12,7 @@ from scipy import linalg, optimize, special, stats
 import mle_vs_bayes as mvb
 from mle_vs_bayes.annotation import annotation_of
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.hierarchy import findings
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.predictive.predictions import Predictions
 from mle_vs_bayes.results.settings import Settings
@@ -301,3 +302,39 @@ def test_a_slope_on_a_column_with_one_huge_value_is_still_integrated_out():
         for rows in (data, data.assign(x=x / 3e5))
     ]
     assert fits[0].log_likelihood == pytest.approx(fits[1].log_likelihood, abs=1e-3)
+
+
+def test_a_predictor_that_separates_the_outcomes_keeps_its_bound_and_frees_the_group_sd():
+    data = pd.DataFrame({"x": np.tile([-2, -1, 1, 2], 10), "g": np.arange(40) // 4})
+    data["y"] = data.x > 0
+    fit = mvb.fit_mle(mvb.build("logistic", data, formula="y ~ x + (1 | g)"))
+    _, slope, spread = fit.estimates[:3]
+    assert (slope.status, slope.upper) == ("infinite", np.inf)
+    assert (spread.status, spread.lower, spread.upper) == ("unidentified", 0, np.inf)
+    # The groups are alike and symmetric, so at that end the intercept and the SD are 0.
+    deviance = -2 * special.log_expit(slope.lower * data.x.abs()).sum()
+    assert deviance == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
+
+
+def test_groups_with_thresholds_of_their_own_are_said_to_separate_the_outcomes():
+    data = pd.DataFrame({"x": np.arange(96) % 8, "g": np.arange(96) // 8})
+    data["y"] = data.x > np.array([-1, 9, 4])[data.g % 3]
+    fit = mvb.fit_mle(mvb.build("logistic", data, formula="y ~ x + (1 | g)"))
+    assert {(e.status, e.reason) for e in fit.estimates[:3]} == {("failed", findings.SEPARATED)}
+
+
+def test_reweighted_draws_of_grouped_counts_give_the_flat_posterior_of_a_grid():
+    rng, g = np.random.default_rng(1), np.arange(120) // 4
+    y = rng.poisson(np.exp(2 + 0.5 * rng.normal(size=30)[g]))
+    result = mvb.compare(mvb.build("poisson", {"y": y, "g": g}, formula="y ~ 1 + (1 | g)"))
+    assert result.findings.posterior.flat_method == "reweighted"
+
+    means, sds, logs = np.linspace(1, 3, 201), np.linspace(0.15, 1.2, 211), np.linspace(0, 4, 401)
+    by_group = stats.poisson.pmf(y.reshape(30, 4, 1), np.exp(logs)).prod(axis=1)
+    effects = stats.norm.pdf(logs, means[:, None, None], sds[:, None])
+    mass = special.softmax(np.log(effects @ by_group.T).sum(axis=2))
+    for row, grid, axis in ((0, means, 1), (1, sds, 0)):
+        below = mass.sum(axis=axis).cumsum() - mass.sum(axis=axis) / 2
+        exact = np.interp([0.025, 0.975], below, grid)
+        found = result.findings.posterior.marginals[row]
+        assert [found.flat_lower, found.flat_upper] == pytest.approx(exact, abs=0.05 * np.ptp(exact))
