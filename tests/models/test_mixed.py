@@ -337,4 +337,6 @@ def test_reweighted_draws_of_grouped_counts_give_the_flat_posterior_of_a_grid():
         below = mass.sum(axis=axis).cumsum() - mass.sum(axis=axis) / 2
         exact = np.interp([0.025, 0.975], below, grid)
         found = result.findings.posterior.marginals[row]
-        assert [found.flat_lower, found.flat_upper] == pytest.approx(exact, abs=0.05 * np.ptp(exact))
+        assert [found.flat_lower, found.flat_upper] == pytest.approx(
+            exact, abs=0.05 * np.ptp(exact)
+        )

@@ -26,7 +26,7 @@ from mle_vs_bayes.fit.hierarchy.integrals.selection import Integrator, ordinary_
 from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand
 from mle_vs_bayes.fit.hierarchy.joint import Joint
 from mle_vs_bayes.fit.hierarchy.latent import hyperparameters_of
-from mle_vs_bayes.fit.hierarchy.pilot import Ascent, normal_start
+from mle_vs_bayes.fit.hierarchy.pilot import Ascent, moderate_start, normal_start
 from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.fit.mle.optima import SAME_LOGP
@@ -229,7 +229,7 @@ class MarginalLikelihood(Likelihood):
         if self.joint.size > MOST_EFFECTS_RESTARTED:
             return iter([])
         scales = self.fold.is_scale if self.fold else self.space.is_transformed
-        ordinary = self._moderate_start(self._logp)
+        ordinary = moderate_start(self._logp, self.start, self.space.is_logit)
         vanished = scales & (peak < ordinary - VANISHED)
         inside = np.where(vanished, ordinary - 2, np.where(self.space.is_logit, ordinary, peak))
         lowered = inside - 4 * np.eye(peak.size)[scales & ~vanished][:4]
@@ -252,7 +252,7 @@ class MarginalLikelihood(Likelihood):
     def _start(self) -> Array:
         """A point at which the spreads are ordinary, and no coefficient has run off."""
         assert self.integral is not None
-        x = self._moderate_start(self._logp)
+        x = moderate_start(self._logp, self.start, self.space.is_logit)
         start = feasible_near(self._logp, x, np.random.default_rng(0))
         x = x if start is None else start
         if self.integral.exact and self.space.is_transformed.any():
@@ -280,16 +280,6 @@ class MarginalLikelihood(Likelihood):
         exact = self.integral and self.integral.exact
         return self._ascent(logp, x) if exact else self._ascent(logp, x, GRADIENT_TOLERANCE)
 
-    def _moderate_start(self, logp: LogDensity) -> Array:
-        """A vague prior's centre is a poor start for a spread, and a hard one to integrate at.
-
-        A twentieth of it keeps the units of a slope's SD, and 0.6 suits a prior that has none.
-        """
-        x, logs = self.start, logp.is_transformed
-        return max(
-            (x, np.where(logs, -0.5, x), x - 3 * (logs & ~self.space.is_logit)), key=logp.value
-        )
-
     # Intervals.
 
     def refine_at_ends(self, ends: Sequence[Array]) -> bool:
@@ -314,7 +304,7 @@ class MarginalLikelihood(Likelihood):
         if not (regression and self.integral):
             return super().ridges
         logp = self.over_x(self.integral)
-        x = self._moderate_start(logp)
+        x = moderate_start(logp, self.start, self.space.is_logit)
         (value, gradient), X = logp.evaluate(x), WorkingModel(self, x, logp).X
         # The log of an SD moves no row either, but it has a slope.
         coefficients = ~logp.is_transformed & (X.any(axis=0) | (gradient == 0))

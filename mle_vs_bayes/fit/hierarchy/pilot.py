@@ -54,10 +54,25 @@ class Ascent:
             factor = _whitening(folded, u, np.where(fold.is_scale, np.abs(u) + 0.1, longest))
             u, _, converged = fold.ascend(Bfgs(factor @ factor.T, longest), folded, u, tolerance)
             # Rounding may stop it just short of so fine a tolerance.
-            slope = np.linalg.norm(folded.evaluate(u)[1] @ factor)
-            if converged := bool(converged or slope < GRADIENT_TOLERANCE):
+            value, gradient = folded.evaluate(u)
+            level = np.isfinite(value) and np.linalg.norm(gradient @ factor) < GRADIENT_TOLERANCE
+            if converged := bool(converged or level):
                 break
         return fold.unfold(u)[0], converged
+
+
+def moderate_start(logp: LogDensity, x: Array, logits: Array) -> Array:
+    """A vague prior's centre is a poor start for a spread, and a hard one to integrate at.
+
+    A twentieth of it keeps the units of a slope's SD, and 0.6 suits a prior that has none. One
+    huge value of a predictor can leave its slope's SD too large still, so each is lowered further.
+    """
+    steps = 3 * np.eye(x.size)[logp.is_transformed & ~logits]
+    x = max((x, np.where(logp.is_transformed, -0.5, x), x - steps.sum(axis=0)), key=logp.value)
+    for step in steps:
+        while logp.value(x - step) > logp.value(x) + 1:
+            x = x - step
+    return x
 
 
 def normal_start(logp: LogDensity, x: Array) -> Array:
