@@ -65,7 +65,7 @@ def test_a_first_predictor_in_an_interaction_is_told_by_its_average_effect(trial
     assert "averaged over age" in first
     average = np.polyval(lines[1] - lines[0], trial["age"].mean())
     assert numbers(first)[0] == pytest.approx(average, abs=0.01)
-    assert "may differ with age" in second
+    assert "lets the effect of arm differ with age" in second
 
 
 def test_beside_its_square_a_coefficient_is_not_called_a_slope(trial):

@@ -231,3 +231,13 @@ def test_only_the_offset_of_a_count_is_called_an_exposure(model, said):
     data = {"y": [3, 5, 4, 9, 7, 12], "g": [*"aaabbb"], "t": [1.0, 2, 3] * 2}
     result = mvb.compare(mvb.build(model, data, formula="y ~ g + offset(log(t))"), focus="g")
     assert ("average exposure" in " ".join(str(result).split())) is said
+
+
+def test_counts_are_drawn_at_the_average_exposure_and_one_that_is_not_logged_is_refused():
+    data = {"y": [2, 20, 5, 50], "g": [*"aabb"], "t": [20.0, 200] * 2}
+    result = mvb.compare(mvb.build("poisson", data, formula="y ~ g + offset(log(t))"))
+    (view,) = result.findings.curves
+    assert view.points.y == pytest.approx([11, 11, 27.5, 27.5])
+    assert view.mle.centre == pytest.approx([11, 27.5])
+    with pytest.raises(mvb.InputError, match=r"runs from 20 to 200.*offset\(log\(exposure\)\)"):
+        mvb.build("poisson", data, formula="y ~ g + offset(t)")

@@ -43,7 +43,7 @@ def test_the_report_names_the_event_and_gives_the_hazard_ratio(veteran, tmp_path
 
 
 def test_means_and_predictions_are_medians_of_the_uncensored_time(veteran):
-    medians = [weibull(VETERAN.assign(trt=arm)).median().mean() for arm in (1, 2)]
+    medians = [stats.gmean(weibull(VETERAN.assign(trt=arm)).median()) for arm in (1, 2)]
     assert list(veteran.means("trt")["mle"]) == pytest.approx(medians, rel=1e-4)
     new = VETERAN[VETERAN["status"] == 0].head(3)
     found = veteran.predict(new[["trt", "karno"]])[["plug_in_lb", "mle", "plug_in_ub"]]
@@ -180,3 +180,14 @@ def test_a_year_with_no_events_is_bounded_on_one_side_beside_a_nearly_exact_fit(
     assert table.loc["x", "ci_lb"] < table.loc["x", "mle"] < table.loc["x", "ci_ub"] < 1 + 1e-6
     assert sampling.status == "ok"
     assert sampling.attempts <= 2
+
+
+def test_a_time_ratio_that_varies_is_averaged_on_the_log_scale():
+    rng, x, arm = np.random.default_rng(0), np.linspace(0, 3, 60), np.arange(60) % 2
+    time = rng.weibull(2, 60) * np.exp(x + arm * (x - 1.8))
+    data = pd.DataFrame({"time": time, "x": x, "arm": arm, "died": 1})
+    result = compared("survival", data, formula="time ~ arm * x", status="died", focus="arm")
+    assert "For the interaction of arm and x" in " ".join(result.verdict())
+    beta = result.summary()["mle"]
+    found = result.findings.focus.ratios.rows[0].estimate.value
+    assert found == pytest.approx(np.exp(beta["arm"] + beta["arm:x"] * x.mean()))

@@ -270,7 +270,8 @@ class Means:
                 if self.averages.row_weights is None
                 else ", each by the number that it stands for"
             )
-            yield f"The average is over {some}the {len(rows):,} fitted rows{weighted}."
+            scale = ", on the log scale" * self.averages.in_logs
+            yield f"The average is over {some}the {len(rows):,} fitted rows{weighted}{scale}."
         if predictions.groups and self.typical:
             yield "It is for a typical group, whose effects are 0."
         elif predictions.groups:

@@ -63,6 +63,8 @@ class Averages:
         A matrix with a row for each cell, as a function of the parameters and of `data`.
     linear
         Whether the response is linear in its inputs, so that one average row can stand for all.
+    in_logs
+        Whether the average is a geometric one, as it is of median times.
     """
 
     def __init__(self, predictions: Predictions, *, typical: bool = False) -> None:
@@ -80,7 +82,12 @@ class Averages:
         self.linear = all(v.dtype == "float64" for v in inputs) and is_linear(response, inputs)
         classes = max(len(predictions.predictor.classes), 1)
         by_cell = self._by_row.reshape((-1, self._weights.shape[0], classes))
-        self.graph = (by_cell * self._weights[:, None]).sum(axis=1)
+        weights = self._weights[:, None]
+        self.graph = (by_cell * weights).sum(axis=1)
+        # The longest medians would rule a plain average, and can even reverse a comparison.
+        self.in_logs = predictions.design.ratio == "time ratio"
+        if self.in_logs:
+            self.graph = pt.exp((pt.log(by_cell) * weights).sum(axis=1))
 
     def _over_groups(self, response: Tensor, typical: bool) -> Tensor:
         """A row's effects add up to one normal variable, so the integral has one dimension."""

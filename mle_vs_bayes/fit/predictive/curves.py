@@ -134,9 +134,13 @@ def _views(
     places = rows[grid.x].to_numpy(float) if line else pd.factorize(rows[grid.x], sort=True)[0]
     if len(predictor.classes) > 2 and not (line or grid.by):
         return _by_level(predictions, grid, table, notes)
+    observed = predictor.observed
+    if (exposures := _exposures(predictions, grid)) is not None:
+        observed = observed * exposures.mean() / exposures
+        notes.append("Each row's count is scaled to the average exposure, as the fits are.")
     shown, outcomes, views = thinned(len(rows), MOST_POINTS), len(predictor.classes) or 1, []
     for p, k, label in panels[:MOST_PANELS]:
-        own, heights = shown[panel_of[shown] == p], predictor.observed
+        own, heights = shown[panel_of[shown] == p], observed
         heights = heights == k if label else heights
         points = Curve(floats(places[own]), floats(heights[own]))
         if shares:
@@ -157,6 +161,16 @@ def _views(
             )
         )
     return tuple(views)
+
+
+def _exposures(predictions: Predictions, grid: Grid) -> Array | None:
+    """Return each row's, unless there is none or the figure runs along it."""
+    design, predictor = predictions.design, predictions.predictor
+    in_terms = {column for term in design.terms for column in term.columns}
+    if design.ratio != "rate ratio" or not isinstance(design.offset, str) or grid.x not in in_terms:
+        return None
+    offset = predictor.encode(predictor.rows).get(design.offset)
+    return None if offset is None else np.exp(offset)
 
 
 def _by_level(

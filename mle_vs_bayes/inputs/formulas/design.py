@@ -31,6 +31,9 @@ from mle_vs_bayes.inputs.formulas.terms import Terms, parse_terms
 
 type Reader = Callable[[pd.Series], pd.Series]
 
+# Exposures that differ by a factor of e to this power were meant to be logged.
+WIDEST_OFFSET = 50
+
 
 @dataclass(frozen=True)
 class ModelMatrices:
@@ -150,6 +153,11 @@ class ModelMatrices:
         shown
             For a parameter, the variables or rows that take its place in the table.
         """
+        if link != "identity" and self.offset is not None and np.ptp(self.offset) > WIDEST_OFFSET:
+            raise InputError(
+                f"The offset runs from {self.offset.min():.6g} to {self.offset.max():.6g}, but it "
+                f"is added on the {link} scale. For an exposure, write offset(log(exposure))."
+            )
         required = ["X", "beta", "expected", "y", *["offset"] * (self.offset is not None)]
         names = {"y": outcome or "y", **(names or {})}
         own = variables_by_role(model, names, required, ["sigma", *self.extras])

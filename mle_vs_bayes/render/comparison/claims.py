@@ -151,7 +151,7 @@ class Claim:
 
     def after(self, first: "Claim") -> "Claim":
         """Leave out what the `first` claim has just said."""
-        it = "they are" if self.subject.endswith("are") else "it is"
+        it = "the odds are" if self.subject.startswith("the odds") else "it is"
         where = tuple(phrase for phrase in self.where if phrase not in first.where)
         if self.where[:1] == first.where[:1]:
             if self.kind != first.kind:  # The same comparison, on another scale.

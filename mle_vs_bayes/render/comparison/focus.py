@@ -51,9 +51,10 @@ def effect_rows(about: Description, effects: Effects) -> list[Parameter]:
     """Return each mean or contrast as a row, which is written as a parameter is."""
     nan = math.nan  # It has no MAP to measure a shift by.
     digits = Precision.of_ratios if effects.scale == "ratio" else Precision.of
-    rows = []
+    rows, columns = [], [shown(about, c) for c in (effects.by, effects.response) if c]
     for i, row in enumerate(effects.rows):
-        e, m, words = row.estimate, row.marginal, ", ".join(effect_labels(about, effects, row))
+        e, m, (head, *rest) = row.estimate, row.marginal, effect_labels(about, effects, row)
+        words = ", ".join([head, *(f"{c} = {v}" for c, v in zip(columns, rest, strict=False))])
         precision = digits((e.lower, e.upper), (m.lower, m.upper))
         rows.append(Parameter(i, words, e, m, nan, nan, nan, precision, words=words))
     return rows
@@ -80,16 +81,18 @@ def effects_table(findings: Findings, effects: Effects, most: int | None = None)
     tested = effects.scale != "mean"
     alone = ["Estimate", f"{level} confidence", *["p-value"] * tested]
     alone += ["Adjusted"] * bool(effects.adjustment)
-    with_prior = ["Estimate", f"{level} credible"]
+    with_prior = ["Median" if effects.scale == "ratio" else "Estimate", f"{level} credible"]
     with_prior += [f"P(above {int(effects.scale == 'ratio')})"] * tested
-    first_column = ", ".join(["Contrast" if tested else effects.x, *effects.index[1:]])
+    first_column = "Contrast" if tested else effects.x
     columns = [Column(first_column, numeric=False), *fit_columns(alone, with_prior), tables.READING]
     cells = []
     for row, p in zip(effects.rows, rows, strict=False):
         ours, theirs = tables.likelihood_cells(p), tables.posterior_cells(p)
         tests = [p_number(value, alpha) for value in (row.p_value, row.p_adjusted)]
         first = [ours.mle, ours.interval, *tests][: len(alone)]
-        second = [theirs.mean, theirs.interval, _share(row.prob_above)][: len(with_prior)]
+        # A ratio's mean changes with the way round that it is taken, and its median does not.
+        centre = p.precision.number(p.marginal.median) if effects.scale == "ratio" else theirs.mean
+        second = [centre, theirs.interval, _share(row.prob_above)][: len(with_prior)]
         cells.append([p.shown, *first, *second, tables.reading(p)])
 
     notes = remarks((p.shown, p.estimate.reason) for p in rows)
@@ -102,6 +105,7 @@ def effects_table(findings: Findings, effects: Effects, most: int | None = None)
         )
     if effects.adjustment:
         within = f" at each value of {name(effects.by)}" if effects.by else ""
+        within += " for one class" * (len(effects.index) > 1 + bool(effects.by))
         notes.append(
             f"The adjusted p-value allows for all the contrasts{within}, by "
             f"{_ADJUSTMENTS[effects.adjustment]}. The intervals are not adjusted."

@@ -32,7 +32,6 @@ from mle_vs_bayes.render.comparison.parameters import (
 from mle_vs_bayes.render.page.document import Figure
 from mle_vs_bayes.render.page.labels import two_lines
 from mle_vs_bayes.render.page.naming import level_words, shown
-from mle_vs_bayes.render.page.phrases import sentences
 from mle_vs_bayes.render.page.sheet import Sheet, on_one_sheet
 from mle_vs_bayes.results.comparison import CurveView, Description, Findings
 
@@ -139,11 +138,8 @@ def _in_words(about: Description, view: CurveView) -> CurveView:
     # The title of a class's panel ends with its bare label.
     if chance and f", {title}".endswith(f", {chance[2]}"):
         title = title.removesuffix(chance[2]) + level_words(about, chance[1], chance[2])
-    offset = about.formula.partition("offset(")[2].partition(")")[0]
-    exposure = "The fits are counts at about the average exposure, while each row has its own."
     return replace(
         view,
-        note=sentences(view.note, exposure * (about.has_exposure and view.x_label not in offset)),
         x_label=shown(about, view.x_label),
         y_label=shown(about, view.y_label),
         title=shown(about, title),

@@ -214,10 +214,15 @@ def _others(findings: Findings, told: Sequence[Claim], every: Sequence[Claim]) -
         verb = "include" if 1 < holding < len(every) else "includes"
         yield f"Of the {len(every):,} confidence intervals, {some} {verb} “no difference”."
     if focus and focus.by and several:
-        yield _interaction(findings, focus)
+        yield _interaction(findings, focus, focus.by)
     if focus and not (focus.is_row or focus.by):
         unclear = all(c.row.estimate.lower < c.null < c.row.estimate.upper for c in every)
         yield _as_a_whole(findings, focus, several=several, unclear=unclear)
+        if partners := about.interactions.get(focus.row, ()):  # It was averaged away.
+            x, others = name(shown(about, focus.name)), names([shown(about, c) for c in partners])
+            yield f"The model lets the effect of {x} differ with {others}; see the figure."
+            if len(partners) == 1 and not findings.fit_checks.flagged:
+                yield _interaction(findings, focus, *partners)
 
 
 def _both_sides(findings: Findings, claim: Claim) -> str:
@@ -232,11 +237,9 @@ def _both_sides(findings: Findings, claim: Claim) -> str:
 
 
 def _as_a_whole(findings: Findings, focus: Focus, *, several: bool, unclear: bool) -> str:
-    """Own up to an interaction that was averaged away, or give one test of several levels."""
+    """Give one test of several levels."""
     about = findings.description
     x = name(shown(about, focus.name))
-    if partners := [shown(about, c) for c in about.interactions.get(focus.row, ())]:
-        return f"The effect of {x} may differ with {names(partners)}; see the figure."
     if not (several and (term := _term(about, focus, focus.name))):
         return ""
     said = f"Comparing all values of {x} at once, {_tests(findings, term, 'a difference')}"
@@ -248,12 +251,12 @@ def _as_a_whole(findings: Findings, focus: Focus, *, several: bool, unclear: boo
     return f"{said}."
 
 
-def _interaction(findings: Findings, focus: Focus) -> str:
+def _interaction(findings: Findings, focus: Focus, by: str) -> str:
     """That one interval excludes the null and another does not is no test of their difference."""
     about = findings.description
-    if not (focus.by and (term := _term(about, focus, focus.name, focus.by))):
+    if not (term := _term(about, focus, focus.name, by)):
         return ""
-    both = names([shown(about, focus.name), shown(about, focus.by)])
+    both = names([shown(about, focus.name), shown(about, by)])
     # The contrasts are on the response's scale, where effects can differ with no such term.
     scale = " on the model's own scale" * bool(about.link != "identity" or about.log_base)
     return f"For the interaction of {both}{scale}, {_tests(findings, term, 'an interaction')}."

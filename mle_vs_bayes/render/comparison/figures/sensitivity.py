@@ -90,7 +90,7 @@ def _panels(p: Parameter, idata: xr.DataTree) -> list[Panel]:
                 # One bandwidth for all the curves, so that they differ only by their weights.
                 stats={"dist": {"bw": 0.065, "grid_len": GRID}},
             )
-    top = max(np.asarray(line.get_ydata()).max() for ax in axes for line in ax.lines)
+    top = max(np.nan_to_num(line.get_ydata()).max() for ax in axes for line in ax.lines)
     panels = []
     for ax, component in zip(axes, _COMPONENTS, strict=True):
         for line, mark in zip(ax.lines, POWERS.values(), strict=True):
