@@ -258,10 +258,10 @@ class Comparison:
         names take the form `outliers (y)`. Each check, with its statistic:
 
         `dispersion`
-            The residuals' variance over the model's. Large enough to matter: 1.5 or more, or 0.5 or
-            less. Applies to: models with no parameter to fit the variance, such as Poisson,
-            binomial, exponential, or normal with a known SD; gamma data; zero-inflated and
-            truncated counts.
+            The residuals' variance over the model's, within any groups. Large enough to matter: 1.5
+            or more, or 0.5 or less. Applies to: models with no parameter to fit the variance, such
+            as Poisson, binomial, exponential, or normal with a known SD; gamma data; zero-inflated
+            and truncated counts.
         `zeros`
             The number of zeros over the number expected. Large enough to matter: their odds are off
             by a factor of 1.5, and their number by 3% of the rows. Applies to: counts where a zero

@@ -241,3 +241,11 @@ def test_counts_are_drawn_at_the_average_exposure_and_one_that_is_not_logged_is_
     assert view.mle.centre == pytest.approx([11, 27.5])
     with pytest.raises(mvb.InputError, match=r"runs from 20 to 200.*offset\(log\(exposure\)\)"):
         mvb.build("poisson", data, formula="y ~ g + offset(t)")
+
+
+def test_a_term_has_no_test_where_the_others_predict_every_outcome():
+    x = np.arange(30.0)
+    data = {"y": x > 14, "x": x, "g": np.resize([*"abc"], 30)}
+    terms = mvb.compare(mvb.build("logistic", data, formula="y ~ g + x")).terms()
+    assert terms["p_value"].isna().tolist() == [True, False]
+    assert np.isnan(terms.loc["g", "log_bf10"])

@@ -8,6 +8,7 @@ from mle_vs_bayes.fit.sampling.attempts import STRETCHED, USUAL, Outcome, next_a
 
 PASSED, SLOW, DIVERGED = (True, False, 1.0), (False, False, 1.02), (False, True, 1.02)
 DISAGREED, SEPARATED = (False, False, 1.1), (False, False, 2.0)
+STUCK = (False, False, 1.4, True)
 
 
 def played(results, remedy, ladder=USUAL):
@@ -38,6 +39,7 @@ def played(results, remedy, ladder=USUAL):
         ([SLOW], "rewhiten", replace(USUAL[1], rewhiten=True)),
         ([SLOW, SLOW], "none", replace(USUAL[2], target_accept=0.95)),
         ([SLOW, SLOW, DISAGREED], "none", None),
+        ([DIVERGED, STUCK], "none", replace(USUAL[2], metropolis=False, after_divergences=True)),
         ([SEPARATED], "none", USUAL[1]),
         ([SEPARATED, SEPARATED], "none", None),
     ],

@@ -253,3 +253,12 @@ def test_an_observation_at_the_end_of_its_range_is_no_outlier():
     with fitting():
         pipeline = prepare(model, Settings())
         assert not check_fit(pipeline.likelihood, pipeline.maximise(intervals=False), 1).flagged
+
+
+def test_the_dispersion_of_paired_counts_is_that_within_the_pairs(rng):
+    g, x = np.divmod(np.arange(400), 2)
+    y = 4 * rng.poisson(np.exp(3 + rng.normal(size=200)[g] + 0.2 * x))
+    model = mvb.build("poisson", {"y": y, "x": x, "g": g}, formula="y ~ x + (1 | g)")
+    fixed = sm.GLM(y, np.c_[np.eye(200)[g], x], sm.families.Poisson()).fit()
+    expected = fixed.pearson_chi2 / fixed.df_resid
+    assert by_kind(model)["dispersion"].statistic == pytest.approx(expected, rel=0.1)

@@ -340,3 +340,12 @@ def test_reweighted_draws_of_grouped_counts_give_the_flat_posterior_of_a_grid():
         assert [found.flat_lower, found.flat_upper] == pytest.approx(
             exact, abs=0.05 * np.ptp(exact)
         )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_either_sd_of_a_slope_model_turns_its_correlation_round_at_zero(seed):
+    """Without that, a profile meets a kink there, and may lose an interval's end."""
+    data = simulated(seed=seed).eval("y = y > 3\nx = x + 5")
+    with fitting():
+        fit = prepare(mvb.build("logistic", data, formula="y ~ x + (x | g)"), Settings())
+        assert fit.likelihood.fold.reflections == ((2, 4), (3, 4))

@@ -340,3 +340,10 @@ def test_effects_by_another_predictor_come_with_the_test_of_their_interaction():
     said = "interaction of arm and dose, p = 0.40 and BF₁₀ = 0.20, moderate evidence for no inter"
     assert said in verdict(by_dose([1.0, 3.0], terms=terms))[1]
     assert "interaction" not in verdict(by_dose([1.0, 3.0], terms=terms[:1]))[1]
+
+
+@pytest.mark.parametrize(("lower", "hedged"), [(0.05, True), (-0.05, True), (0.5, False)])
+def test_a_flat_interval_that_ends_within_its_error_of_the_null_is_hedged(lower, hedged):
+    case = regression({"x": 3.0}, {}), None
+    case = altered(case, influence="prior matters", end_shift=0.2, flat_lower=lower, flat_upper=5)
+    assert ("too near" in text(case)) is hedged

@@ -10,7 +10,7 @@ from mle_vs_bayes.annotation import Term, annotation_of
 from mle_vs_bayes.fit.evidence import notes
 from mle_vs_bayes.fit.evidence.fitted import Fitted
 from mle_vs_bayes.fit.evidence.hypotheses.default_tests import default_test
-from mle_vs_bayes.fit.evidence.hypotheses.p_values import SEARCH_ERROR, deviance_test
+from mle_vs_bayes.fit.evidence.hypotheses.p_values import SAME_DEVIANCE, SEARCH_ERROR, deviance_test
 from mle_vs_bayes.fit.evidence.regression import Regression
 from mle_vs_bayes.numerics.log_density import Array
 from mle_vs_bayes.progress import counted
@@ -19,6 +19,7 @@ from mle_vs_bayes.results.hypotheses import PValue
 
 BOUNDED = "There is no test, since a coefficient has stated bounds."
 ALIASED = "There is no test, since the other terms already span its columns."
+SEPARATED = "There is no test, since the other terms already predict every outcome."
 SATURATED = "There is no test, since the model leaves no degree of freedom for one."
 
 
@@ -44,6 +45,8 @@ def _test(regression: Regression, term: Term, terms: tuple[Term, ...]) -> TermTe
     )
     if not (df := dropped.shape[1] - absent.shape[1]):
         return TermTest(term.name, 0, PValue(note=ALIASED))
+    if abs(regression.maximum(dropped)) < SAME_DEVIANCE:
+        return TermTest(term.name, df, PValue(note=SEPARATED))
     tested = _beside(dropped, absent, np.eye(dropped.shape[1]))
     cutoff = regression.cutoff(tested)
     if cutoff.dof == 0:

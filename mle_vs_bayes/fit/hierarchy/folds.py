@@ -36,7 +36,10 @@ def fold_of(
 def _reflections(
     integral: Integral, theta: Array, scales: Array, correlations: Array
 ) -> Iterator[tuple[int, int]]:
-    """Find by trial the correlations that a negative SD would stand for the negatives of."""
+    """Find by trial the correlations that a negative SD would stand for the negatives of.
+
+    The nearest match is taken, since an integral has an error. A wrong one would cost only speed.
+    """
     if theta.size != scales.size or not 0 < correlations.sum() <= MOST_CORRELATIONS_TRIED:
         return
 
@@ -48,5 +51,5 @@ def _reflections(
     others = np.flatnonzero(correlations).tolist()
     for scale in np.flatnonzero(scales).tolist():
         subsets = (s for count in range(scales.sum()) for s in combinations(others, count))
-        same = (s for s in subsets if np.isclose(negating(*s), negating(scale), 1e-13, 1e-10))
-        yield from ((scale, logit) for logit in next(same, ()))
+        nearest = min(subsets, key=lambda s: abs(negating(*s) - negating(scale)))
+        yield from ((scale, logit) for logit in nearest)

@@ -295,7 +295,10 @@ class MarginalLikelihood(Likelihood):
     @per_model
     def fold(self) -> Fold | None:
         assert self.integral is not None
-        trial = self.integrator.trials[0]
+        # At the priors' centres the SDs may be too large to integrate, and the correlations are 0.
+        logits = self.space.is_logit
+        x = moderate_start(self._logp, self.start, logits) * ~logits + logits
+        trial = self.theta(ordinary_points(self.space, x)[0])
         return fold_of(self.space, self.hyperparameters, self.start, self.integral, trial)
 
     @cached_property

@@ -4,10 +4,16 @@ import numpy as np
 from scipy import special
 
 from mle_vs_bayes.fit.predictive.residuals import Residuals
+from mle_vs_bayes.numerics.log_density import Array
+from mle_vs_bayes.numerics.sparse.mixed_model import Span
 from mle_vs_bayes.results.fit_checks import FitCheck
 
 # Beyond these, intervals should be 22% wider or 29% narrower.
 OVERDISPERSED, UNDERDISPERSED = 1.5, 0.5
+# With fewer degrees of freedom within groups, as where each row has an effect, all are used.
+LEAST_DOF_WITHIN = 10
+# A coefficient's unit column that keeps less than this length only compares groups.
+LEAST_WITHIN = 0.01
 # Zeros matter when their odds are off by this factor, and their number by this share of the rows.
 ZERO_ODDS, ZERO_SHARE = 1.5, 0.03
 
@@ -21,7 +27,7 @@ def dispersion(residuals: Residuals, level: float) -> FitCheck | None:
     matched = residuals.scale_slopes and bool(counts) == residuals.discrete
     if residuals.categorical or matched:
         return None
-    ratio = r @ r / residuals.dof
+    ratio = _variance_within_groups(residuals, r)
     skew, kurtosis = (counts.skew, counts.kurtosis) if counts else (0 * r, 0 * r)
     # Farrington's (1996) term takes out what the squares share with the fitted means. The weights
     # keep rows with tiny means from ruling the sum. For normal scores this is the chi-square test.
@@ -40,6 +46,18 @@ def dispersion(residuals: Residuals, level: float) -> FitCheck | None:
     large = ratio >= OVERDISPERSED if excess > 0 else ratio <= UNDERDISPERSED
     factor = np.sqrt(ratio) if counts or residuals.normal else np.nan
     return FitCheck("dispersion", float(ratio), float(p), bool(large and p < level), factor=factor)
+
+
+def _variance_within_groups(residuals: Residuals, r: Array) -> float:
+    """Between groups their SD has matched the variance, which would pull the ratio towards 1."""
+    if residuals.covariance.Z.count_nonzero():
+        groups, both = Span([residuals.covariance.Z]), np.c_[residuals.basis, r]
+        within = both - groups.project(both)
+        axes, lengths, _ = np.linalg.svd(within[:, :-1], full_matrices=False)
+        basis = axes[:, lengths > LEAST_WITHIN]
+        if (dof := len(r) - groups.rank - basis.shape[1]) >= LEAST_DOF_WITHIN:
+            return float(np.sum((within[:, -1] - basis @ (basis.T @ within[:, -1])) ** 2) / dof)
+    return float(r @ r / residuals.dof)
 
 
 def zeros(residuals: Residuals, level: float) -> FitCheck | None:

@@ -45,6 +45,7 @@ class Outcome:
     passed: bool
     diverged: bool
     r_hat: float
+    by_metropolis: bool = False
 
 
 # What can be done for chains that mix slowly, yet never diverge.
@@ -74,7 +75,12 @@ def next_attempt(
     if not history:
         return ladder[0]
     done, last = len(history), history[-1]
-    if last.passed or done == len(ladder) or (done > 1 and last.r_hat > SEPARATED_R_HAT):
+    if last.passed or done == len(ladder):
+        return None
+    if last.by_metropolis and last.attempt.after_divergences and last.r_hat > AGREEING_R_HAT:
+        # The proposal is at fault, and its chains say nothing of what a more careful NUTS can do.
+        return replace(ladder[done], metropolis=False, after_divergences=True)
+    if done > 1 and last.r_hat > SEPARATED_R_HAT:
         return None
     funnel = last.diverged and not last.attempt.stretch
     if done >= MOST_CAREFUL and (funnel or not last.r_hat < AGREEING_R_HAT):

@@ -31,6 +31,8 @@ _MULTIPLIED = {
     "hazard": "the hazard is",
     "time": "the median of {} is",
 }
+# A credible end errs by up to this share of the interval's width.
+CLOSE = 0.03
 _POINTS = " percentage points"
 NO_ESTIMATE = {
     "infinite": "The data alone give no finite estimate for {}, since the {} it is, the better "

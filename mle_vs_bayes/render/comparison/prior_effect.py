@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mle_vs_bayes.render.comparison.claims import NO_ESTIMATE, Claim, row_claim
+from mle_vs_bayes.render.comparison.claims import CLOSE, NO_ESTIMATE, Claim, row_claim
 from mle_vs_bayes.render.comparison.parameters import (
     URGENCY,
     Parameter,
@@ -49,6 +49,8 @@ def prior_effect(
         )
     if flat_ends:
         flat = claim.interval(m.flat_lower, m.flat_upper)
+        null, words = claim.tested(findings)
+        flat += f", which ends too near {words} to call" * _flat_ends_near(claim, null)
         effects.append(f"under flat priors the credible interval would be {flat}")
     how = f": {', and '.join(effects)}." if effects else "."
     if conflict:
@@ -73,7 +75,14 @@ def _same_conclusion(findings: Findings, claim: Claim) -> str:
     e, m, (null, words) = claim.row.estimate, claim.row.marginal, claim.tested(findings)
     ends = [(e.lower, e.upper), (m.lower, m.upper), (m.flat_lower, m.flat_upper)]
     same = all(low > null for low, _ in ends) or all(high < null for _, high in ends)
+    same = same and not _flat_ends_near(claim, null)
     return f", though not to whether {words} is excluded" * bool(same and null == claim.null)
+
+
+def _flat_ends_near(claim: Claim, null: float) -> bool:
+    m = claim.row.marginal
+    margin = min(abs(m.flat_lower - null), abs(m.flat_upper - null))
+    return bool(null == claim.null and margin < CLOSE * (m.flat_upper - m.flat_lower))
 
 
 def _urgency(claim: Claim) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mle_vs_bayes.render.comparison.claims import (
+    CLOSE,
     NO_ESTIMATE,
     Claim,
     claims,
@@ -34,8 +35,6 @@ from mle_vs_bayes.results.comparison import Description, Findings, Focus, Meanin
 
 MOST_CLAIMS = 3
 MOST_TESTS = 2
-# A credible end errs by up to this share of the interval's width.
-CLOSE = 0.03
 
 _UNUSABLE = {
     "improper": "The posterior is improper, so there is no Bayesian fit and no conclusion about "
