@@ -349,3 +349,11 @@ def test_either_sd_of_a_slope_model_turns_its_correlation_round_at_zero(seed):
     with fitting():
         fit = prepare(mvb.build("logistic", data, formula="y ~ x + (x | g)"), Settings())
         assert fit.likelihood.fold.reflections == ((2, 4), (3, 4))
+
+
+def test_a_group_sd_keeps_its_prior_where_the_coefficients_leave_one_group_to_spare():
+    rng, g = np.random.default_rng(0), np.arange(80) % 4
+    data = {"y": rng.normal(np.array([0, 3, 1, 9])[g]), "g": g, "f": np.array([*"abcc"])[g]}
+    result = mvb.compare(mvb.build("linear", data, formula="y ~ f + (1 | g)"))
+    kept = [m.name for m in result.findings.posterior.marginals if m.prior_kept]
+    assert kept == ["sd(Intercept | g)"]

@@ -73,6 +73,7 @@ class MarginalLikelihood(Likelihood):
             "_prior_integrand",
             "_logp",
             "_rough_logp",
+            "moderate",
             "_start",
             "_ascent",
             "_first_ascent",
@@ -229,9 +230,9 @@ class MarginalLikelihood(Likelihood):
         if self.joint.size > MOST_EFFECTS_RESTARTED:
             return iter([])
         scales = self.fold.is_scale if self.fold else self.space.is_transformed
-        ordinary = moderate_start(self._logp, self.start, self.space.is_logit)
+        ordinary, logits = self.moderate, self.space.is_logit
         vanished = scales & (peak < ordinary - VANISHED)
-        inside = np.where(vanished, ordinary - 2, np.where(self.space.is_logit, ordinary, peak))
+        inside = np.where(vanished, ordinary - 2, np.where(logits, ordinary, peak))
         lowered = inside - 4 * np.eye(peak.size)[scales & ~vanished][:4]
         return iter([inside + 2 * scales, *lowered])
 
@@ -249,10 +250,14 @@ class MarginalLikelihood(Likelihood):
         return changed
 
     @cached_property
+    def moderate(self) -> Array:
+        return moderate_start(self._rough_logp, self.start, self.space.is_logit)
+
+    @cached_property
     def _start(self) -> Array:
         """A point at which the spreads are ordinary, and no coefficient has run off."""
         assert self.integral is not None
-        x = moderate_start(self._logp, self.start, self.space.is_logit)
+        x = self.moderate
         start = feasible_near(self._logp, x, np.random.default_rng(0))
         x = x if start is None else start
         if self.integral.exact and self.space.is_transformed.any():
@@ -297,7 +302,7 @@ class MarginalLikelihood(Likelihood):
         assert self.integral is not None
         # At the priors' centres the SDs may be too large to integrate, and the correlations are 0.
         logits = self.space.is_logit
-        x = moderate_start(self._logp, self.start, logits) * ~logits + logits
+        x = self.moderate * ~logits + logits
         trial = self.theta(ordinary_points(self.space, x)[0])
         return fold_of(self.space, self.hyperparameters, self.start, self.integral, trial)
 

@@ -11,8 +11,8 @@ from mle_vs_bayes.numerics.log_density import Array, LogDensity
 from mle_vs_bayes.numerics.tails import MOST_TAILS_FOLLOWED, tail_diverges
 from mle_vs_bayes.results.comparison import Estimate
 
-# A group SD's profile must fall faster than its power -2, with a margin for the last traced points.
-LEAST_TAIL_POWER = 2.3
+# The margin on the power by which a group SD's profile falls, as read from its last traced points.
+POWER_MARGIN = 0.3
 
 # A variable's name, and an index into it in C order.
 type Element = tuple[str, int]
@@ -85,16 +85,17 @@ def diverging(
 def _few_groups(likelihood: Likelihood, mle: MLEFit) -> set[Element]:
     """Read a marginal likelihood's tails off its profiles, since far out the integral gives way.
 
-    With G groups, a group SD's profile falls like its power -G, and averaging over their mean
-    gives one power back. So a flat prior needs at least three groups (Gelman, 2006).
+    With G groups, a group SD's profile falls like its power -G, and each coefficient that compares
+    them gives one power back. So a flat prior needs two groups to spare (Gelman, 2006).
     """
-    found, coordinates = set(), _coordinates(likelihood)
+    found, coordinates, strata = set(), _coordinates(likelihood), mle.strata
+    too_few = strata.sizes[:-1][strata.dofs[:-1] == 1].max(initial=2) if strata else 2
     for quantity, estimate in _rows(likelihood, mle):
         element, curve = (quantity.variable, quantity.index), estimate.likelihood
         is_scale = element in coordinates and likelihood.space.bounds(*element) == (0, np.inf)
         if is_scale and len(curve.x) > 2:
             rise, run = (np.diff(np.log(values[-2:]))[0] for values in (curve.y, curve.x))
-            found |= {element} if rise / run > -LEAST_TAIL_POWER else set()
+            found |= {element} if rise / run > -too_few - POWER_MARGIN else set()
     return found
 
 

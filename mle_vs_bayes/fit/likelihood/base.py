@@ -128,6 +128,11 @@ class Likelihood(ModelCache):
     def start(self) -> Array:
         return self.space.unconstrain_inside(self.factors.start)
 
+    @property
+    def moderate(self) -> Array:
+        """A point from which a log or logit that has run off can start again."""
+        return self.start
+
     # The search for the maximum.
 
     @property

@@ -31,8 +31,9 @@ from mle_vs_bayes.numerics.profile.targets import Coordinate, Derived, Target
 
 # A coordinate is on an asymptote if a unit step outward changes the log density by less than this.
 ASYMPTOTE_CHANGE = ZERO_DEVIANCE / 100
-# An asymptote is followed inward until the drop is this clear of rounding.
-CLEAR_DROP = 1e-3
+# An asymptote is followed inward until the drop is this clear of rounding, and its rate this near
+# the expected one, since the rounding of huge log-gammas can pass for a drop.
+CLEAR_DROP, CLEAR_RATE = 1e-3, 0.2
 
 
 @dataclass(frozen=True)
@@ -196,9 +197,9 @@ def _fit_asymptote(
             # The drop's log has a slope of 2 for an SD and 1 for a variance, but for rounding
             # far out and curvature further in. So the point that is nearest to either is used.
             rate = -gradient[index] / drop
-            for power in np.sign(rate) * np.array([1, 2]):
+            for power in -outward[index] * np.array([1, 2]):
                 origin = x[index] - distance * outward[index] - np.log(drop) * power / 2
                 fits.append((abs(rate * power - 2), origin, power))
-        if drop > CLEAR_DROP:
+        if drop > 1 or (drop > CLEAR_DROP and min(fits)[0] < CLEAR_RATE):
             break
     return min(fits)[1:] if fits else None

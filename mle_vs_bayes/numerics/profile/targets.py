@@ -81,7 +81,9 @@ class Derived:
             )
             return self._reduced(normal, product, pivot)[free]
 
-        return LevelSet(LogDensity(evaluate, neg_hvp, logp.max_step[free]), free, lift)
+        rough_hvp = logp.rough_hvp and neg_hvp  # It is as costly as the whole.
+        held = LogDensity(evaluate, neg_hvp, logp.max_step[free], rough_hvp=rough_hvp)
+        return LevelSet(held, free, lift)
 
     @staticmethod
     def _reduced(normal: Array, vector: Array, pivot: int) -> Array:

@@ -84,7 +84,7 @@ class NullFit:
         yield self.peak.x
         yield from (space.unconstrain_inside(point) for point in self.mle.points[1:])
         if not self.mle.regular:
-            yield self.ordinary
+            yield np.where(self.ordinary == self.peak.x, self.peak.x, likelihood.moderate)
         if not isinstance(self.target, Coordinate):
             found = poles(likelihood, self.null.position, self.peak, self.mle.state)
             yield from (pole.x for pole in found)
