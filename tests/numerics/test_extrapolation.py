@@ -68,3 +68,9 @@ def test_nothing_changes_where_the_values_are_accurate():
     assert smooth.value(inside) == noisy.value(inside)
     assert extrapolated(noisy, inside) is None
     assert extrapolated(normal_sample(COUNTS, known_variance=4), np.array([5, -25.0])) is None
+
+
+def test_only_the_chosen_coordinates_are_extrapolated():
+    x = np.array([np.log(5), 28.0])
+    assert extrapolated(negative_binomial(), x, np.array([False, True])) is not None
+    assert extrapolated(negative_binomial(), x, np.array([True, False])) is None

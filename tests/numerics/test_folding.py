@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from scipy import optimize, special
 
+from mle_vs_bayes.numerics.differences import by_differences
 from mle_vs_bayes.numerics.optimise.ascent import maximise
 from mle_vs_bayes.numerics.optimise.fold import Fold
 from mle_vs_bayes.numerics.profile.folding import folded_peak
@@ -92,3 +93,20 @@ def test_a_derived_quantity_is_diagnosed_only_if_it_ignores_the_folded_coordinat
 
 def test_an_interior_maximum_is_not_folded():
     assert folded(normal_sample(3 * Y, known_variance=1)) is None
+
+
+@pytest.mark.parametrize("effect", [1.0, 1e-3])
+@pytest.mark.parametrize("end", [-1, 1])
+def test_a_correlation_at_its_limit_is_folded_as_a_sine_however_little_it_matters(effect, end):
+    def evaluate(x):
+        share = special.expit(-end * x[1])
+        # As under numerical integration, the gradient has an error that outweighs its slope.
+        slope = end * effect * share * (1 - share) * 1.6
+        return -5 - x[0] ** 2 / 2 - effect * share, np.array([-x[0], slope])
+
+    logit = np.array([False, True])
+    density = by_differences(evaluate, np.where(logit, 4, np.inf))
+    always = Fold(np.zeros(2), 2.0 * logit, logit)
+    peak = folded_peak(density, np.array([0, 28.0 * end]), logit, np.zeros(2), always)
+    assert list(peak.at_limit) == [False, True]
+    assert peak.fold.power[1] == -2 * end

@@ -304,7 +304,7 @@ class MarginalLikelihood(Likelihood):
         logits = self.space.is_logit
         x = self.moderate * ~logits + logits
         trial = self.theta(ordinary_points(self.space, x)[0])
-        return fold_of(self.space, self.hyperparameters, self.start, self.integral, trial)
+        return fold_of(self.space, self.hyperparameters, self.moderate, self.integral, trial)
 
     @cached_property
     def ridges(self) -> Ridges:

@@ -177,7 +177,9 @@ class MultiStart:
             logp = pinned(logp, start, limits != 0) if limits.any() else logp
             return LocalMaximum(logp, OptimizeResult(start, logp.value(start), True), state, limits)
         peak = maximise(logp, start)
-        if not peak.collapsed and (found := extrapolated(logp, peak.x)):
+        fold = self.likelihood.fold  # A group SD of 0 causes no rounding.
+        among = True if fold is None else fold.power == 0
+        if not peak.collapsed and (found := extrapolated(logp, peak.x, among)):
             smooth, far = found
             top = maximise(smooth, far)
             computable = np.where(far == peak.x, top.x, peak.x)

@@ -29,15 +29,19 @@ DISTANCE_TO_LIMIT = 21.0
 _LAGRANGE_BASIS = {2: Polynomial.fromroots([1, 4]) / -2, 4: Polynomial.fromroots([1, 2]) / 6}
 
 
-def extrapolated(logp: LogDensity, x: Array) -> tuple[LogDensity, Array] | None:
+def extrapolated(
+    logp: LogDensity, x: Array, among: Array | bool = True
+) -> tuple[LogDensity, Array] | None:
     """Extrapolate `logp` along any asymptotes on which rounding spoils its maximum `x`.
 
-    Returns the new log density and a point at the asymptotes' far ends, or None if there are none.
+    They are sought `among` some coordinates. Returns the new log density and a point at the
+    asymptotes' far ends, or None if there are none.
     """
-    if not logp.saturated(x).any() or logp.noise(x) < NEGLIGIBLE_NOISE:
+    suspects = logp.saturated(x) & among
+    if not suspects.any() or logp.noise(x) < NEGLIGIBLE_NOISE:
         return None
     last_accurate = np.full(x.size, np.nan)
-    for index in np.flatnonzero(logp.saturated(x)).tolist():
+    for index in np.flatnonzero(suspects).tolist():
         last_accurate[index] = _last_accurate(logp, x, index)
     if np.isnan(last_accurate).all():
         return None

@@ -160,7 +160,10 @@ def folded_peak(
     for index in np.flatnonzero(logp.is_transformed).tolist():
         if power[index] and (separated or (logit[index] and _has_no_effect(logp, x, index))):
             flat[index] = True
-        elif found := _fit_asymptote(logp, x, index, anchor[index]):
+            continue
+        # A covariance is linear in a correlation, even where that has too little effect to show it.
+        powers = [2] if power[index] and logit[index] else [1, 2]
+        if found := _fit_asymptote(logp, x, index, anchor[index], powers):
             (origin[index], power[index]), at_limit[index] = found, True
     if not power.any():
         return None
@@ -180,7 +183,7 @@ def _has_no_effect(logp: LogDensity, x: Array, index: int) -> bool:
 
 
 def _fit_asymptote(
-    logp: LogDensity, x: Array, index: int, anchor: float
+    logp: LogDensity, x: Array, index: int, anchor: float, powers: list[int]
 ) -> tuple[float, float] | None:
     """Fit exp(2 (x - origin) / power) to the drop in log density along a coordinate's asymptote.
 
@@ -197,7 +200,7 @@ def _fit_asymptote(
             # The drop's log has a slope of 2 for an SD and 1 for a variance, but for rounding
             # far out and curvature further in. So the point that is nearest to either is used.
             rate = -gradient[index] / drop
-            for power in -outward[index] * np.array([1, 2]):
+            for power in -outward[index] * np.array(powers):
                 origin = x[index] - distance * outward[index] - np.log(drop) * power / 2
                 fits.append((abs(rate * power - 2), origin, power))
         if drop > 1 or (drop > CLEAR_DROP and min(fits)[0] < CLEAR_RATE):
