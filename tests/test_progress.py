@@ -3,7 +3,9 @@ import subprocess
 import sys
 import time
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes import progress
@@ -61,3 +63,26 @@ def test_a_misspelt_row_is_refused_before_pymc_is_imported():
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert "Did you mean 'speed'?" in done.stderr
     assert done.stdout.strip() == "False"
+
+
+def test_a_notebook_shows_both_bars_in_place_and_then_erases_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    cell = nbformat.v4.new_code_cell(
+        "import time\n"
+        "from mle_vs_bayes.progress import stages\n"
+        "from mle_vs_bayes.studies.execution.progress import progress_bar\n"
+        "with stages(at_once=True) as stage, progress_bar(8, 3, '', shown=True):\n"
+        "    stage('Sampling')\n"
+        "    time.sleep(2)"
+    )
+    frames = []
+
+    class Client(NotebookClient):
+        def process_message(self, msg, *args):
+            frames.append(msg["content"].get("data", {}).get("text/html", ""))
+            return super().process_message(msg, *args)
+
+    Client(nbformat.v4.new_notebook(cells=[cell]), timeout=None).execute()
+    assert "Sampling" in "".join(frames)
+    assert "3/8" in "".join(frames)
+    assert [output.get("data") for output in cell.outputs] == [{"text/plain": ""}] * 2
