@@ -6,6 +6,7 @@ python benchmarks/fit_checks.py [REPLICATES]
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -138,14 +139,20 @@ def grouped_checks(
             yield check_fit(fit.likelihood, fit.maximise(intervals=False), seed)
 
 
+def _collected(simulate: Callable[[Any], Iterator[FitChecks]], column: object) -> list[FitChecks]:
+    return list(simulate(column))
+
+
 def tabulate(
     title: str, columns: Sequence[Any], rows: Mapping[str, Callable[[Any], Iterator[FitChecks]]]
 ) -> None:
     print(f"| {title} | {' | '.join(map(str, columns))} |")
     kinds: Counter[str] = Counter()
-    for name, simulate in rows.items():
+    with ProcessPoolExecutor() as pool:
+        found = {name: pool.map(partial(_collected, rows[name]), columns) for name in rows}
+    for name, designs in found.items():
         cells = []
-        for fits in (list(simulate(column)) for column in columns):
+        for fits in designs:
             kinds.update(check.kind for fit in fits for check in fit.flagged)
             kinds.update(why for fit in fits for why in fit.unchecked.values())
             cells.append(
