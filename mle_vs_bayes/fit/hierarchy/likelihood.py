@@ -26,7 +26,7 @@ from mle_vs_bayes.fit.hierarchy.integrals.selection import Integrator, ordinary_
 from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand
 from mle_vs_bayes.fit.hierarchy.joint import Joint
 from mle_vs_bayes.fit.hierarchy.latent import hyperparameters_of
-from mle_vs_bayes.fit.hierarchy.pilot import Ascent, moderate_start, normal_start
+from mle_vs_bayes.fit.hierarchy.pilot import Ascent, lowered_start, moderate_start, normal_start
 from mle_vs_bayes.fit.likelihood.base import Likelihood, Solution
 from mle_vs_bayes.fit.likelihood.working import WorkingModel
 from mle_vs_bayes.fit.mle.optima import SAME_LOGP
@@ -251,7 +251,10 @@ class MarginalLikelihood(Likelihood):
 
     @cached_property
     def moderate(self) -> Array:
-        return moderate_start(self._rough_logp, self.start, self.space.is_logit)
+        assert self.integral is not None
+        logp, logits = self.over_x(self.integral), self.space.is_logit
+        x = moderate_start(logp, self.start, logits)
+        return x if self.integral.exact else lowered_start(logp, x, logits)
 
     @cached_property
     def _start(self) -> Array:
@@ -311,8 +314,7 @@ class MarginalLikelihood(Likelihood):
         regression = self.structure.linear_mixed or annotation_of(self.factors.model).design.slopes
         if not (regression and self.integral):
             return super().ridges
-        logp = self.over_x(self.integral)
-        x = moderate_start(logp, self.start, self.space.is_logit)
+        logp, x = self.over_x(self.integral), self.moderate
         (value, gradient), X = logp.evaluate(x), WorkingModel(self, x, logp).X
         # The log of an SD moves no row either, but it has a slope.
         coefficients = ~logp.is_transformed & (X.any(axis=0) | (gradient == 0))

@@ -64,12 +64,15 @@ class Ascent:
 def moderate_start(logp: LogDensity, x: Array, logits: Array) -> Array:
     """A vague prior's centre is a poor start for a spread, and a hard one to integrate at.
 
-    A twentieth of it keeps the units of a slope's SD, and 0.6 suits a prior that has none. One
-    huge value of a predictor can leave its slope's SD too large still, so each is lowered further.
+    A twentieth of it keeps the units of a slope's SD, and 0.6 suits a prior that has none.
     """
-    steps = 3 * np.eye(x.size)[logp.is_transformed & ~logits]
-    x = max((x, np.where(logp.is_transformed, -0.5, x), x - steps.sum(axis=0)), key=logp.value)
-    for step in steps:
+    spreads = logp.is_transformed & ~logits
+    return max((x, np.where(logp.is_transformed, -0.5, x), x - 3 * spreads), key=logp.value)
+
+
+def lowered_start(logp: LogDensity, x: Array, logits: Array) -> Array:
+    """One huge value of a predictor can leave its slope's SD still too large to integrate at."""
+    for step in 3 * np.eye(x.size)[logp.is_transformed & ~logits]:
         while logp.value(x - step) > logp.value(x) + 1:
             x = x - step
     return x
