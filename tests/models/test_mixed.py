@@ -316,9 +316,12 @@ def test_a_predictor_that_separates_the_outcomes_keeps_its_bound_and_frees_the_g
     assert deviance == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
 
 
-def test_groups_with_thresholds_of_their_own_are_said_to_separate_the_outcomes():
-    data = pd.DataFrame({"x": np.arange(96) % 8, "g": np.arange(96) // 8})
-    data["y"] = data.x > np.array([-1, 9, 4])[data.g % 3]
+@pytest.mark.parametrize(
+    ("size", "thresholds"), [(8, [-1, 9, 4]), (8, [1, 5, 3]), (5, [-1, 9, 1]), (8, [2, 9, 4])]
+)
+def test_groups_with_thresholds_of_their_own_are_said_to_separate_the_outcomes(size, thresholds):
+    data = pd.DataFrame({"x": np.arange(12 * size) % size, "g": np.arange(12 * size) // size})
+    data["y"] = data.x > np.array(thresholds)[data.g % 3]
     fit = mvb.fit_mle(mvb.build("logistic", data, formula="y ~ x + (1 | g)"))
     assert {(e.status, e.reason) for e in fit.estimates[:3]} == {("failed", findings.SEPARATED)}
 

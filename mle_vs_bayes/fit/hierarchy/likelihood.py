@@ -52,6 +52,8 @@ INTEGRAL_COST, EFFECT_COST = 1500, 1
 RESTART_TOLERANCE = 1e-2
 # An SD this far below an ordinary one, in logs, is as good as 0.
 VANISHED = 8
+# Effects that give every outcome this chance are running off, if doubling them loses no more.
+SURE, NO_LOSS = 0.9, 0.01
 
 
 class MarginalLikelihood(Likelihood):
@@ -180,22 +182,28 @@ class MarginalLikelihood(Likelihood):
         return findings.UNSETTLED if self.integral.cannot_converge(self.theta(self._pilot)) else ""
 
     def _is_separated(self, x: Array) -> bool:
-        """Do the effects predict every outcome, so sharply that the integral is inaccurate?
+        """Do the effects predict every outcome, with no maximum short of certainty?
 
-        It then has a maximum of its own making. Coefficients that do so alone are just infinite.
+        Either twice the linear predictor fits as well, or the integral is inaccurate, and has a
+        maximum of its own making. Coefficients that predict all alone are just infinite.
         """
         assert self.integral is not None
         factors, theta = self.factors, self.theta(x)
         if not all(y.dtype.kind in "iub" for y in factors.observed_values.values()):
             return False
 
-        def predicts_all(point: Values) -> bool:
+        def least_chance(point: Values) -> float:
             terms = factors.evaluate([*factors.likelihood_terms.values()], point)
-            return all(np.all(term > np.log(0.5)) for term in terms)
+            return float(np.exp(min(term.min() for term in terms)))
 
         centred = self.point(x)
-        by_effects = predicts_all({**centred, **self.modes_at(theta)}) and not predicts_all(centred)
-        return by_effects and not self.integral.check(theta).accurate
+        by_effects = least_chance({**centred, **self.modes_at(theta)})
+        if not least_chance(centred) <= 0.5 < by_effects:
+            return False
+        logp, logs = self.over_x(self.integral), self.space.is_transformed
+        doubled = np.where(logs, x + np.log(2) * ~self.space.is_logit, 2 * x)
+        runs_off = by_effects > SURE and logp.value(doubled) > logp.value(x) - NO_LOSS
+        return runs_off or not self.integral.check(theta).accurate
 
     def solve(self, logp: LogDensity, x: Array) -> Solution:
         """Begin at the pilot's peak, unless `x` is a start of the search's own making."""
