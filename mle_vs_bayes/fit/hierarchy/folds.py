@@ -16,7 +16,7 @@ MOST_CORRELATIONS_TRIED = 6
 
 
 def fold_of(
-    space: UnconstrainedSpace, names: set[str], start: Array, integral: Integral, theta: Array
+    space: UnconstrainedSpace, names: set[str], origin: Array, integral: Integral, theta: Array
 ) -> Fold | None:
     """Fold the hyperparameters with these `names`. `theta` is an ordinary point of the integral."""
     chosen = np.zeros(space.size, dtype=bool)
@@ -30,7 +30,7 @@ def fold_of(
     if not scales.any():
         return None
     reflections = _reflections(integral, theta, scales, logits & (lower == -upper))
-    return Fold(np.where(scales, start, 0), scales + 2.0 * logits, logits, tuple(reflections))
+    return Fold(np.where(scales, origin, 0), scales + 2.0 * logits, logits, tuple(reflections))
 
 
 def _reflections(
