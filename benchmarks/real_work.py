@@ -1,6 +1,7 @@
 """Time `compare` on real data, and check its answers. Use an idle machine.
 
-    python benchmarks/real_work.py [--seed N] [--plain 100] [--mixed 100] [--bambi 20] [--out FILE]
+    python benchmarks/real_work.py [--seed N] [--plain 100] [--mixed 100] [--bambi 22]
+                                   [--limit 60] [--out FILE]
 
 Each fit runs in a process that has been warmed up on other data, so imports are not counted, and
 whatever must be compiled for a new model is. Plain models are set against our linear example, and
@@ -24,7 +25,6 @@ import pandas as pd
 from real_data import Case, draw
 from real_peers import peers
 
-STOPPED_AFTER = 60
 BAMBI_FAMILIES = {
     "linear": "gaussian",
     "logistic": "bernoulli",
@@ -72,7 +72,9 @@ def bambi(case: Case | None) -> dict[str, Any]:
     return {"bambi": time.perf_counter() - started}
 
 
-def run(job: Job, cases: Sequence[Case | None], warm_ups: Sequence[Case]) -> list[dict[str, Any]]:
+def run(
+    job: Job, cases: Sequence[Case | None], warm_ups: Sequence[Case], limit: float
+) -> list[dict[str, Any]]:
     """Run each case in turn, and begin a new process after any that had to be stopped."""
     results: list[dict[str, Any]] = []
     while len(results) < len(cases):
@@ -80,10 +82,10 @@ def run(job: Job, cases: Sequence[Case | None], warm_ups: Sequence[Case]) -> lis
             pool.map(job, warm_ups)
             for case in cases[len(results) :]:
                 try:
-                    results.append(pool.apply_async(job, [case]).get(STOPPED_AFTER))
+                    results.append(pool.apply_async(job, [case]).get(limit))
                     print(len(results), case and case.source, results[-1], file=sys.stderr)
                 except multiprocessing.TimeoutError:
-                    results.append({"seconds" if job is ours else "bambi": STOPPED_AFTER})
+                    results.append({"seconds" if job is ours else "bambi": limit})
                     break
                 except Exception as error:  # One crash must not cost the whole run.
                     results.append({"crashed": repr(error)})
@@ -97,12 +99,12 @@ def simulated(model: str) -> Case:
     return Case("simulated", model, "y ~ x + (1 | g)", pd.DataFrame(data))
 
 
-def measure(seed: int, plain: int, mixed: int, against_bambi: int) -> pd.DataFrame:
+def measure(seed: int, plain: int, mixed: int, against_bambi: int, limit: float) -> pd.DataFrame:
     cases = [*draw(seed, plain, mixed=False), *draw(seed, mixed, mixed=True)]
     warm_ups = [simulated(model) for model in BAMBI_FAMILIES]
     # The example is timed throughout the run, since the machine's speed drifts.
     jobs = [job for i, case in enumerate(cases) for job in [*[None] * (i % 20 == 0), case]]
-    results = pd.DataFrame(run(ours, jobs, warm_ups))
+    results = pd.DataFrame(run(ours, jobs, warm_ups, limit))
     example = np.array([job is None for job in jobs])
     table = (
         results[~example]
@@ -118,12 +120,12 @@ def measure(seed: int, plain: int, mixed: int, against_bambi: int) -> pd.DataFra
         table["mixed"] & table["refused"].isna() & table["model"].isin([*BAMBI_FAMILIES])
     ]
     chosen = np.sort(np.random.default_rng(seed).permutation(fitted)[:against_bambi])
-    timed = run(bambi, [cases[i] for i in chosen], warm_ups)
+    timed = run(bambi, [cases[i] for i in chosen], warm_ups, limit)
     table["bambi"] = pd.Series([result.get("bambi") for result in timed], chosen, float)
     return table
 
 
-def report(table: pd.DataFrame) -> None:
+def report(table: pd.DataFrame, limit: float) -> None:
     print(
         "| Models | Fitted | Refused | Crashed | Stopped | Median | 90% | 95% | Longest "
         "| Failed samplers | Missing ends | Log-likelihood: equal, higher, lower |"
@@ -137,7 +139,7 @@ def report(table: pd.DataFrame) -> None:
         print(
             f"| {'Mixed' if mixed else 'Plain'} | {len(fitted)} | {rows['refused'].count()} "
             f"| {rows['crashed'].count()} "
-            f"| {(fitted['seconds'] >= STOPPED_AFTER).sum()} "
+            f"| {(fitted['seconds'] >= limit).sum()} "
             f"| {times} | {(fitted['sampler'] == 'failed').sum()} "
             f"| {fitted['missing_ends'].sum():.0f} of {fitted['ends'].sum():.0f} "
             f"| {(gap == 0).sum()}, {(gap > 0).sum()}, {(gap < 0).sum()} |"
@@ -161,13 +163,14 @@ if __name__ == "__main__":
     parser.add_argument("--plain", type=int, default=100)
     parser.add_argument("--mixed", type=int, default=100)
     parser.add_argument(
-        "--bambi", type=int, default=20, help="how many mixed models Bambi fits too"
+        "--bambi", type=int, default=22, help="how many mixed models Bambi tries too"
     )
+    parser.add_argument("--limit", type=float, default=60, help="seconds before a fit is stopped")
     parser.add_argument("--out", type=Path, help="a CSV file for every case's results")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:  # An earlier run must not have compiled these.
         os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={cache}"
-        found = measure(given.seed, given.plain, given.mixed, given.bambi)
+        found = measure(given.seed, given.plain, given.mixed, given.bambi, given.limit)
     if given.out:
         found.to_csv(given.out, index=False)
-    report(found)
+    report(found, given.limit)
