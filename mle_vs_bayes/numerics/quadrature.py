@@ -1,5 +1,6 @@
 """Rules for integrating a function that is roughly a standard normal density."""
 
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 
@@ -16,6 +17,12 @@ MAX_HERMITE_NODES = 19
 BALL_RADIUS = 1.05
 # but never to one that leaves out more than a billionth of a normal density.
 LEAST_RADIUS = 6.5
+# A wall is where a log density falls from the first of these depths to the second,
+WALL_DEPTHS = (14.0, 30.0)
+# within this distance. A standard normal density takes 2.5.
+THICKEST_WALL = 2.0
+# Depths are sought this far out, in asinh(x), and to a billionth of that.
+WALL_REACH, BISECTIONS = 12.0, 30
 
 
 @cache
@@ -40,3 +47,37 @@ def rule(nodes: int, dimensions: int) -> tuple[Array, Array]:
     cells = np.array(list(product(range(nodes), repeat=dimensions)))
     cells = cells[np.linalg.norm(x[cells], axis=1) <= max(BALL_RADIUS * x.max(), LEAST_RADIUS)]
     return x[cells], log_weights[cells].sum(axis=1)
+
+
+def rule_between_walls(logp: Callable[[Array], Array], nodes: int) -> tuple[Array, Array]:
+    """Return points and log weights for densities that peak at 0, with a column for each.
+
+    A yes-or-no outcome under a large SD cuts its group's density off at a wall, which no rule
+    that is centred on the peak can resolve. Such a density gets the trapezoidal rule in
+    asinh(u + c) + asinh(u - c), whose points crowd at a wall on each side, at u = -c and c.
+    """
+    left_outer, left, right, right_outer = _at_depths(logp)
+    thickness = np.minimum(left - left_outer, right_outer - right)
+    walled = thickness < THICKEST_WALL
+    thickness = np.maximum(thickness, 1e-9 * (right - left))
+    middle, c = (left + right) / 2, (right - left) / (2 * thickness)
+    ends = (np.array([left_outer, right_outer]) - middle) / thickness
+    first, last = (np.arcsinh(ends + c) + np.arcsinh(ends - c)) / 2
+    t, step = np.linspace(first, last, nodes, retstep=True)
+    u = np.tanh(t) * np.hypot(np.cosh(t), c)
+    weights = 2 * step * thickness / (1 / np.hypot(1, u + c) + 1 / np.hypot(1, u - c))
+    x, log_weights = rule(nodes, 1)
+    return (
+        np.where(walled, middle + thickness * u, x),
+        np.where(walled, np.log(weights), log_weights[:, None]),
+    )
+
+
+def _at_depths(logp: Callable[[Array], Array]) -> Array:
+    """Find the points, from left to right, at which each density has fallen by `WALL_DEPTHS`."""
+    floors = logp(np.zeros((1, 1))) - np.array([*WALL_DEPTHS[::-1], *WALL_DEPTHS])[:, None]
+    t, step = np.zeros_like(floors), WALL_REACH * np.array([[-1], [-1], [1], [1]])
+    for _ in range(BISECTIONS):
+        step = step / 2
+        t += step * (logp(np.sinh(t + step)) > floors)
+    return np.sinh(t + step)

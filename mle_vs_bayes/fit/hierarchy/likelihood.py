@@ -174,12 +174,14 @@ class MarginalLikelihood(Likelihood):
 
     def failure(self, start: Values) -> str:
         """The ascent from the model's own start may lead to where the integral fails."""
+        own = np.array_equal(self.space.unconstrain_inside(start), self.start)
+        return self.failure_at(self._pilot) if own else ""
+
+    def failure_at(self, x: Array) -> str:
         assert self.integral is not None
-        if not np.array_equal(self.space.unconstrain_inside(start), self.start):
-            return ""
-        if self._is_separated(self._pilot):
+        if self._is_separated(x):
             return findings.SEPARATED
-        return findings.UNSETTLED if self.integral.cannot_converge(self.theta(self._pilot)) else ""
+        return findings.UNSETTLED if self.integral.cannot_converge(self.theta(x)) else ""
 
     def _is_separated(self, x: Array) -> bool:
         """Do the effects predict every outcome, with no maximum short of certainty?

@@ -148,6 +148,10 @@ class Likelihood(ModelCache):
         """Why a search from `start` is known to fail, or nothing."""
         return ""
 
+    def failure_at(self, x: Array) -> str:
+        """Why the point at which a search has ended is no maximum, or nothing."""
+        return ""
+
     @property
     def concave(self) -> bool:
         """Does the structure rule out a second peak?"""

@@ -96,12 +96,17 @@ def fit_maximum(
         while not estimator.higher and (estimate := next(rows, None)):
             estimates.append(estimate)
         if estimator.higher:  # A profile ran above the peak: climb on from there.
+            if likelihood.refine_at_ends(estimator.higher):  # It may have been an integral's error.
+                optima = multistart.climb_again(optima)
+                continue
             again = multistart.search(seed, also=estimator.higher[0])
             if again.best.peak.value > optima.best.peak.value:
+                if reason := likelihood.failure_at(again.best.x):
+                    return _no_maximum(likelihood, "failed", reason, ci_prob)
                 optima = again
                 continue
         estimates.extend(rows)
-        if refined or not (refined := likelihood.refine_at_ends(estimator.ends)):
+        if refined or not (refined := likelihood.refine_at_ends(estimator.ends + estimator.lost)):
             break
         optima = multistart.climb_again(optima)
     else:
@@ -183,6 +188,7 @@ def _profiled(estimator: Estimator, position: int, cutoff: Cutoff) -> Estimate:
     estimate = own.estimate(position)
     estimator.higher.extend(own.higher)
     estimator.ends.extend(own.ends)
+    estimator.lost.extend(own.lost)
     return replace(estimate, dof=cutoff.dof)
 
 

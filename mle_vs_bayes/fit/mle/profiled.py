@@ -30,8 +30,8 @@ MOST_DETAILED_CURVES = 30
 class Estimator:
     """Estimates rows by profiling.
 
-    `higher` collects points found above the supposed maximum, and `ends` those that end intervals.
-    `folded` gives a peak in folded coordinates, where it has them.
+    `higher` collects points found above the supposed maximum, `ends` those that end intervals, and
+    `lost` the last before a search for an end failed. `folded` gives a peak in folded coordinates, where it has them.
     """
 
     likelihood: Likelihood
@@ -44,6 +44,7 @@ class Estimator:
     def __post_init__(self) -> None:
         self.higher: list[Array] = []
         self.ends: list[Array] = []
+        self.lost: list[Array] = []
 
     def estimate(self, position: int) -> Estimate:
         quantity, best = self.likelihood.quantities[position], self.optima.best
@@ -143,6 +144,8 @@ class Estimator:
         if diagnosis.higher is not None:
             self.higher.append(diagnosis.higher)
         self.ends += diagnosis.crossings
+        if self.intervals and diagnosis.points:
+            self.lost += [diagnosis.points[i].x for i in (0, -1) if np.isnan(diagnosis.ends[i])]
         if diagnosis.shape == "unknown" and maximum is self.optima.best:
             return Estimate(name, "failed", reason=reasons.NOT_DIAGNOSED)
 

@@ -36,6 +36,8 @@ MAX_COSTLY_EVALUATIONS = 500
 ASYMPTOTE_WIDTHS = 10
 # A standard error of this many such widths is an asymptote's.
 ASYMPTOTE_ERROR = 1000
+# This many standard errors out, the peak's widths say nothing of the nuisance parameters'.
+FAR_OUT = 100
 # A step is halved until its own end is within this deviance: an ascent from further is wasted.
 MAX_PREDICTED_RISE, MAX_HALVINGS = 30, 8
 # A restart refutes an interval's end if it lowers the deviance by this many tolerances.
@@ -86,10 +88,11 @@ class FoldedProfile(Profile):
 
     def unfolded_diagnosis(self, found: ProfileDiagnosis) -> ProfileDiagnosis:
         """Carry a diagnosis back to the logs and logits."""
-        unfold, points = self.fold.unfold, found.points
+        unfold = self.fold.unfold
+        points = tuple(replace(point, x=unfold(point.x)[0]) for point in found.points)
         crossings = tuple(unfold(x)[0] for x in found.crossings)
         higher = None if found.higher is None else unfold(found.higher)[0]
-        found = replace(found, crossings=crossings, higher=higher)
+        found = replace(found, points=points, crossings=crossings, higher=higher)
         if not self.is_folded or found.shape == "unknown":
             return found
         points = tuple(replace(p, at=self._unfolded(p.at)) for p in _interpolated(points))
@@ -121,7 +124,11 @@ class FoldedProfile(Profile):
             return Point(x, at, np.inf)
         level_set = self.target.hold(self.logp, x, self.quadratic.curvature.scales)
         free = level_set.free
-        optimiser = self.optimisers.pop(free.tobytes(), None) or self._optimiser(normal, free)
+        # Far along a ray the widths grow in step, and by the peak's any gradient would seem 0.
+        distance, reach = abs(at - self.top.at), FAR_OUT * self.standard_error
+        optimiser = self.optimisers.pop(free.tobytes(), None) or self._optimiser(
+            normal, free, widened=distance / reach if 0 < reach < distance else 1
+        )
         tolerance = TRACE_TOLERANCE if stop_below > 0 and self.quadratic.regular else END_TOLERANCE
         nuisance, value, converged = self.fold.among(free).ascend(
             optimiser, level_set.logp, x[free], tolerance
@@ -179,7 +186,7 @@ class FoldedProfile(Profile):
     def budget(self) -> int:
         return MAX_COSTLY_EVALUATIONS if self.costly else super().budget
 
-    def _optimiser(self, normal: Array, free: Array, width: float = 0.0) -> Bfgs:
+    def _optimiser(self, normal: Array, free: Array, width: float = 0, widened: float = 1) -> Bfgs:
         """Begin from the covariance given the target, to within `width`."""
         curvature = self.quadratic.curvature
         factor = curvature.axes / np.sqrt(np.maximum(np.abs(curvature.values), ZERO_EIGENVALUE))
@@ -191,7 +198,7 @@ class FoldedProfile(Profile):
         covariance -= np.outer(along, along) / (along @ normal + width**2 or 1)
         longest = np.where(self.fold.logit, MAX_ANGLE_STEP, self.logp.max_step)
         return Bfgs(
-            covariance[np.ix_(free, free)],
+            covariance[np.ix_(free, free)] * widened**2,
             np.where(self.fold.power, longest, np.minimum(longest, widest))[free],
         )
 

@@ -13,7 +13,7 @@ from mle_vs_bayes.fit.hierarchy.integrals.base import ROUGH
 from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand, Mode, TermwiseIntegral
 from mle_vs_bayes.fit.hierarchy.joint import LOG_ROOT_TWO_PI
 from mle_vs_bayes.numerics.log_density import Array
-from mle_vs_bayes.numerics.quadrature import NODES, rule
+from mle_vs_bayes.numerics.quadrature import NODES, rule, rule_between_walls
 from mle_vs_bayes.results.hierarchy import Integration
 
 # The change in the log-likelihood, under the next finer rule, at which a rule has settled.
@@ -51,7 +51,8 @@ class QuadratureIntegral(TermwiseIntegral):
         if self._dimensions == 2:  # A search with any finer rule would take minutes.
             self._finest = min(self._finest, NODES.index(VERY_FINE[2]))
         self._finest_far_out = min(int(np.sum(cells <= CELLS_FAR_OUT)) - 1, self._finest)
-        self.level = int(np.clip(np.sum(cells <= FREE_CELLS) - 1, 0, self._finest))
+        free = (cells <= FREE_CELLS) & (np.array(NODES) < VERY_FINE[1])
+        self.level = int(np.clip(free.sum() - 1, 0, self._finest))
 
     def settle(
         self, thetas: Sequence[Array], tolerance: float = SETTLED, finest: int | None = None
@@ -82,10 +83,10 @@ class QuadratureIntegral(TermwiseIntegral):
         integrand, mode = self.integrand, self.integrand.mode(theta, 1e-7)
         if mode is None:
             return -np.inf, np.zeros(theta.size)
-        value, weights = self._integrate(theta, mode, self.level)
+        value, nodes, weights = self._integrate(theta, mode, self.level)
         # The gradient of a marginal log density is the conditional mean of the joint's (Fisher).
         gradient = np.zeros(theta.size)
-        for part, points in self._points(mode, self.level):
+        for part, points in self._points(mode, self._root(mode), nodes):
             share = weights[part]
             if (idle := share[:, :-1] < 1e-25).any():  # Such a node may overflow.
                 points = np.where(idle[:, integrand.block], mode.v, points)
@@ -115,24 +116,35 @@ class QuadratureIntegral(TermwiseIntegral):
         root[second, -1] = np.sqrt(variances[second] - root[second, 0] ** 2)
         return root
 
-    def _points(self, mode: Mode, level: int) -> Iterator[tuple[slice, Array]]:
-        nodes, root = rule(NODES[level], self._dimensions)[0], self._root(mode)
+    def _points(self, mode: Mode, root: Array, nodes: Array) -> Iterator[tuple[slice, Array]]:
+        """Place the nodes. In one dimension, each effect may have a column of its own."""
+        scale = np.multiply if self._dimensions == 1 else np.matmul
         for part in chunks(len(nodes), len(mode.terms), CELLS_AT_ONCE):
-            yield part, mode.v + nodes[part] @ root.T
+            yield part, mode.v + scale(nodes[part], root.T)
 
-    def _integrate(self, theta: Array, mode: Mode, level: int) -> tuple[float, Array]:
-        """Return the log of the integral, and each node's share of each block's."""
-        integrand, (nodes, log_weights) = self.integrand, rule(NODES[level], self._dimensions)
-        logs = np.empty((len(nodes), integrand.blocks + 1))
-        for part, points in self._points(mode, level):
-            terms = self._at_points(theta, points)
-            logs[part] = (integrand.by_block @ terms.T).T
-        logs[~np.isfinite(logs)] = -np.inf
-        logs[:, :-1] += log_weights[:, None]
+    def _integrate(self, theta: Array, mode: Mode, level: int) -> tuple[float, Array, Array]:
+        """Return the log of the integral, the nodes, and each node's share of each block's."""
+        integrand, root, count = self.integrand, self._root(mode), NODES[level]
+
+        def logs_at(nodes: Array) -> Array:
+            logs = np.empty((len(nodes), integrand.blocks + 1))
+            for part, points in self._points(mode, root, nodes):
+                logs[part] = (integrand.by_block @ self._at_points(theta, points).T).T
+            return np.where(np.isfinite(logs), logs, -np.inf)
+
+        if self._dimensions == 1 and count >= VERY_FINE[1]:
+            nodes, log_weights = rule_between_walls(lambda z: logs_at(z)[:, integrand.block], count)
+            log_weights = log_weights[:, self._first]
+        else:
+            nodes, log_weights = rule(count, self._dimensions)
+            log_weights = log_weights[:, None]
+        logs = logs_at(nodes)
+        logs[:, :-1] += log_weights
         if self._alone.any():  # A block of one takes a standard normal along the second axis.
             logs[:, :-1] -= np.outer(nodes[:, 1] ** 2 / 2 + LOG_ROOT_TWO_PI, self._alone)
         logs[:, -1] -= np.log(len(nodes))
         top = logs.max(axis=0)
         weights = np.exp(logs - top)
         totals = weights.sum(axis=0)
-        return float(np.sum(top + np.log(totals)) - mode.factor.log_det / 2), weights / totals
+        value = float(np.sum(top + np.log(totals)) - mode.factor.log_det / 2)
+        return value, nodes, weights / totals
