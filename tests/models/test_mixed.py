@@ -326,6 +326,37 @@ def test_groups_with_thresholds_of_their_own_are_said_to_separate_the_outcomes(s
     assert {(e.status, e.reason) for e in fit.estimates[:3]} == {("failed", findings.SEPARATED)}
 
 
+def test_one_group_with_both_outcomes_leaves_a_maximum_at_a_large_sd():
+    g = np.arange(240) // 10
+    y = np.append(1, g[1:] % 2)
+    fit = mvb.fit_mle(
+        mvb.build("logistic", {"y": y, "g": g}, formula="y ~ 1 + (1 | g)"), intervals=False
+    )
+    z, events = np.linspace(-7, 7, 8001), np.bincount(g, y)[:, None]
+
+    def deviance(p):
+        chance = stats.binom.pmf(events, 10, special.expit(np.exp(p[1]) * (p[0] + z)))
+        mass = np.trapezoid(chance / special.comb(10, events) * stats.norm.pdf(z), z)
+        return -2 * np.log(mass).sum()
+
+    best = optimize.minimize(deviance, [0, 3])
+    assert fit.log_likelihood == pytest.approx(-best.fun / 2, abs=1e-5)
+    assert fit.estimates[1].status == "ok"
+    assert fit.estimates[1].value == pytest.approx(np.exp(best.x[1]), rel=1e-3)
+
+
+def test_an_error_of_quadrature_at_a_huge_sd_is_not_taken_for_a_higher_peak():
+    x = [37, -119, -40, 32, 78, -81, -83, 52, 74, -109, 33, 134, 2, 90, 104, -75, -44, -134, -115]
+    data = pd.DataFrame({"x": np.array([*x, -20, 66, 52]) / 100})
+    data["y"] = [int(digit) for digit in "0001100110110110100011"]
+    data["g"] = np.repeat(np.arange(9), [3, 3, 2, 3, 3, 3, 2, 1, 2])
+    fit = mvb.fit_mle(mvb.build("logistic", data, formula="y ~ x + (1 | g)"))
+    # These are glmer's, with nAGQ = 50. At an infinite SD the log-likelihood is only 0.019 lower.
+    assert fit.log_likelihood == pytest.approx(-5.776867, abs=1e-5)
+    assert [e.value for e in fit.estimates[:3]] == pytest.approx([-0.1758, 7.277, 2.629], rel=1e-3)
+    assert [(e.status, e.upper) for e in fit.estimates[:3]] == [("ok", np.inf)] * 3
+
+
 def test_reweighted_draws_of_grouped_counts_give_the_flat_posterior_of_a_grid():
     rng, g = np.random.default_rng(1), np.arange(120) // 4
     y = rng.poisson(np.exp(2 + 0.5 * rng.normal(size=30)[g]))

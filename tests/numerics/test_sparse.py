@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from scipy import sparse, special
+from scipy import sparse, special, stats
 
 from mle_vs_bayes.numerics.differences import by_differences
-from mle_vs_bayes.numerics.quadrature import NODES, rule
+from mle_vs_bayes.numerics.quadrature import NODES, rule, rule_between_walls
 from mle_vs_bayes.numerics.sparse.cholesky import Elimination
 from mle_vs_bayes.numerics.sparse.patterns import TooDenseError, dependence
 
@@ -65,6 +65,25 @@ def test_fine_rules_integrate_a_long_tail():
     with np.errstate(over="ignore"):
         found = special.logsumexp(logs + 0.3 * x[:, 0] - np.exp(x[:, 0]))
     assert found == pytest.approx(special.gammaln(0.3), abs=1e-9)
+
+
+@pytest.mark.parametrize("steepness", [0.1, 3, 30, 1e3, 1e6])
+def test_a_normal_density_is_integrated_between_walls_of_any_steepness(steepness):
+    rng = np.random.default_rng(0)
+    left, right = -rng.exponential(2, 50), rng.exponential(2, 50)
+    shrunk = steepness / np.hypot(1, steepness)
+
+    def one_wall(x):
+        return stats.norm.logpdf(x) + special.log_ndtr(steepness * (right - x))
+
+    def two_walls(x):
+        inside = special.ndtr(steepness * (right - x)) - special.ndtr(steepness * (left - x))
+        return stats.norm.logpdf(x) + np.log(inside + 1e-300)
+
+    for logp, lower in ((one_wall, -np.inf), (two_walls, left)):
+        x, logs = rule_between_walls(logp, 171)
+        exact = special.ndtr(shrunk * right) - special.ndtr(shrunk * lower)
+        assert special.logsumexp(logs + logp(x), axis=0) == pytest.approx(np.log(exact), abs=3e-5)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])

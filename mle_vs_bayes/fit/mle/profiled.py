@@ -31,7 +31,8 @@ class Estimator:
     """Estimates rows by profiling.
 
     `higher` collects points found above the supposed maximum, `ends` those that end intervals, and
-    `lost` the last before a search for an end failed. `folded` gives a peak in folded coordinates, where it has them.
+    `lost` the last before a search for an end failed. `folded` gives a peak in folded coordinates,
+    where it has them.
     """
 
     likelihood: Likelihood
