@@ -1,6 +1,6 @@
 """How often the 95% interval of a hierarchy's coefficient covers the truth, and how wide it is.
 
-    python benchmarks/coverage.py [--replicates 300] [--seed 1] [--workers 2] [KIND ...]
+    python benchmarks/interval_coverage.py [--replicates 300] [--seed 1] [--workers 2] [KIND ...]
 
 Widths are set against modified Hartung–Knapp's for studies, and against lmerTest's for linear
 designs, which needs R. It exits 1 if a cell is under its floor by over two Monte Carlo errors, or
