@@ -53,7 +53,7 @@ def errors(path: Path) -> Iterator[tuple[str, str, float]]:
     if "log_likelihood" in answers:
         yield "log-likelihood", "", abs(fit.log_likelihood - answers["log_likelihood"])
     t_intervals = facts.get("satterthwaite_intervals_lmerTest", {})
-    # At an SD of 0 lmerTest takes it as known, and coverage.py judges our interval instead.
+    # At an SD of 0 lmerTest takes it as known, and interval_coverage.py judges ours.
     for name, (lower, upper) in t_intervals.items() if table["mle"].all() else ():
         row = rows[key(name)]
         yield "t interval", name, relative(row["ci_ub"] - row["ci_lb"], upper - lower)
