@@ -31,7 +31,10 @@ def by_statsmodels(case: Case) -> float:
             return sum(stats.bernoulli.logpmf(y, y.mean()).sum() for _, y in parts)
         if case.model == "gamma":  # The coefficients do not depend on the shape.
             fit = smf.glm(formula, case.data, family=families.Gamma(families.links.Log())).fit()
-            shape = stats.gamma.fit(fit.model.endog / fit.mu, floc=0)[0]
+            try:
+                shape = stats.gamma.fit(fit.model.endog / fit.mu, floc=0)[0]
+            except ValueError:  # SciPy finds no shape where the residuals all but vanish.
+                return np.nan
             return stats.gamma.logpdf(fit.model.endog, shape, scale=fit.mu / shape).sum()
         linear = smf.ols(formula, case.data).fit()
         if case.model == "linear":
