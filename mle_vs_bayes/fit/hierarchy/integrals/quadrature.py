@@ -51,6 +51,7 @@ class QuadratureIntegral(TermwiseIntegral):
         if self._dimensions == 2:  # A search with any finer rule would take minutes.
             self._finest = min(self._finest, NODES.index(VERY_FINE[2]))
         self._finest_far_out = min(int(np.sum(cells <= CELLS_FAR_OUT)) - 1, self._finest)
+        # A very fine rule searches for walls first, so it is never free.
         free = (cells <= FREE_CELLS) & (np.array(NODES) < VERY_FINE[1])
         self.level = int(np.clip(free.sum() - 1, 0, self._finest))
 
