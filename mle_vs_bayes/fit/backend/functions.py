@@ -37,8 +37,10 @@ CANNOT_BUILD = (
     AssertionError,
     IndexError,
 )
-# On longer tapes, NumPy's whole-array loops repay their overheads.
-SHORT = 150_000
+# A tape beats NumPy's whole-array loops up to this length, or this much for each node of its graph.
+SHORT, STEPS_PER_NODE = 150_000, 3000
+# Specialising for real data, whose rows repeat, often shortens a tape this many times.
+SHORTENING = 4
 
 
 class UndefinedError(ArithmeticError):
@@ -93,12 +95,18 @@ class Function:
         arrays: Sequence[np.ndarray],
         varying: int,
         data: Data = OWN_DATA,
-        longest: int = SHORT,
+        longest: int = 0,
     ) -> Tape | None:
-        """Return a tape of the first few inputs, with the others and the data held, if it can."""
+        """Return a tape of the first few inputs, with the others and the data held, if it can.
+
+        By default, the `longest` is as slow as NumPy would be.
+        """
         inputs = [*arrays, *[value_of(v, data) for v in self._shared]]
-        tape = self._tapes(inputs, longest)
-        return tape and tape.specialised(inputs, varying)
+        by_nodes = STEPS_PER_NODE * len(self._compiled.maker.fgraph.apply_nodes)
+        longest = longest or max(SHORT, by_nodes)
+        whole = self._tapes(inputs, max(longest, SHORTENING * by_nodes))
+        tape = whole and whole.specialised(inputs, varying)
+        return tape if tape and tape.length <= longest else None
 
     @cached_property
     def _tapes(self) -> Callable[[Sequence[np.ndarray], int], Tape | None]:

@@ -34,6 +34,8 @@ NO_DERIVATIVE = (NullTypeGradError, NotImplementedError, MethodNotDefined, TypeE
 MANY_ROWS = 2000
 # So many instructions take about as long as compiling a graph for a batch of points.
 BATCH_REPAID = 2e7
+# With fewer for each row, a tape has merged so many rows that NumPy never catches up.
+MERGED_STEPS_PER_ROW = 15
 
 
 class Objective:
@@ -121,7 +123,8 @@ class Objective:
         return LogDensity(evaluate, neg_hvp, self._max_step, overflows, batched=batched)
 
     def _at_many(self, compiled: Partial, fixed: Sequence[Array], x: Array) -> Array:
-        if (tape := compiled.tape(np.zeros(x.shape[1]))) and len(x) * tape.length < BATCH_REPAID:
+        tape = compiled.tape(np.zeros(x.shape[1]))
+        if tape and tape.length < max(BATCH_REPAID / max(len(x), 1), MERGED_STEPS_PER_ROW * self._cost):
             return tape.many(x)[0]
         x, found = np.ascontiguousarray(x), np.full(len(x), -np.inf)
         for part in chunks(len(x), self._cost, IN_CACHE):

@@ -6,11 +6,12 @@ then happen once, to the cells' numbers, and only arithmetic reaches the tape.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
+from cachetools import LRUCache, cached
 from numba.extending import get_cython_function_address
 from pytensor.compile.ops import DeepCopyOp, ViewOp
 from pytensor.graph import Apply, Constant, FunctionGraph
@@ -31,8 +32,9 @@ from mle_vs_bayes.fit.backend.tape import Tape
 from mle_vs_bayes.numerics.log_density import Array
 
 # Sampling by a longer tape would take as long as Numba does to compile the graph.
-LONGEST = 1_000_000
-MOST_TAPES_KEPT = 512  # For one graph, which needs another for each new set of shapes or indices.
+LONGEST = 2_000_000
+# A graph needs another tape for each new set of shapes or indices. It keeps 100 MB of them.
+MOST_STEPS_KEPT, LEAST_STEPS_COUNTED = 6_000_000, 10_000
 
 _INCREMENTS = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
 # The Ops that only move elements, and how many inputs hold those. The rest are indices or shapes.
@@ -112,7 +114,7 @@ def tapes_of(graph: FunctionGraph) -> Callable[[Sequence[Array], int], Tape | No
     if any(graph.inputs[i].dtype.startswith("float") for i in fixed):
         return lambda *_: None
 
-    @lru_cache(maxsize=MOST_TAPES_KEPT)
+    @cached(LRUCache(MOST_STEPS_KEPT, lambda t: max(t.length if t else 0, LEAST_STEPS_COUNTED)))
     def record(longest: int, shapes: tuple[tuple[int, ...], ...], *indices: bytes) -> Tape | None:
         recorder = _Recorder(longest)
         values: dict[Any, Any] = {
