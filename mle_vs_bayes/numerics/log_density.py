@@ -219,6 +219,9 @@ def curvature_at(logp: LogDensity, x: Array, gradient: Array) -> Curvature:
 
 def _diagonalise(matrix: Array) -> tuple[Array, Array]:
     bounded = np.clip(np.nan_to_num(matrix), -MAX_CURVATURE, MAX_CURVATURE)
+    # Along an asymptote the scale is so long that it magnifies one side's rounding past all else.
+    lesser = np.where(np.abs(bounded) < np.abs(bounded.T), bounded, bounded.T)
+    bounded = np.where(np.abs(bounded - bounded.T) > 1, lesser, bounded)
     return np.linalg.eigh((bounded + bounded.T) / 2)
 
 

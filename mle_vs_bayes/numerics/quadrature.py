@@ -26,27 +26,27 @@ WALL_REACH, BISECTIONS = 12.0, 30
 
 
 @cache
-def rule(nodes: int, dimensions: int) -> tuple[Array, Array]:
-    """Return points, one to a row, and the logs of their weights.
+def rule(*nodes: int) -> tuple[Array, Array]:
+    """Return points, one to a row, and the logs of their weights, with `nodes` along each axis."""
+    axes = [_along_an_axis(count) for count in nodes]
+    points, log_weights = (np.array([*product(*parts)]) for parts in zip(*axes, strict=True))
+    kept = np.linalg.norm(points, axis=1) <= max(BALL_RADIUS * points.max(), LEAST_RADIUS)
+    return points[kept], log_weights[kept].sum(axis=1)
 
-    Gauss-Hermite is best for a function close to normal. Any other is better served by the
-    trapezoidal rule in asinh(x), which converges geometrically whatever the tails (Trefethen and
-    Weideman, 2014).
+
+def _along_an_axis(nodes: int) -> tuple[Array, Array]:
+    """Gauss-Hermite is best for a function close to normal.
+
+    Any other is better served by the trapezoidal rule in asinh(x), which converges geometrically
+    whatever the tails (Trefethen and Weideman, 2014).
     """
     if nodes <= MAX_HERMITE_NODES:
         x, weights = special.roots_hermitenorm(nodes)
-        log_weights = np.log(weights) + x**2 / 2
-    else:
-        t, step = np.linspace(-1, 1, nodes, retstep=True)
-        # More nodes both widen the range and shorten the step.
-        half_range = np.arcsinh(nodes**1.5 / 40)
-        x, log_weights = (
-            2 * np.sinh(half_range * t),
-            np.log(2 * half_range * step * np.cosh(half_range * t)),
-        )
-    cells = np.array(list(product(range(nodes), repeat=dimensions)))
-    cells = cells[np.linalg.norm(x[cells], axis=1) <= max(BALL_RADIUS * x.max(), LEAST_RADIUS)]
-    return x[cells], log_weights[cells].sum(axis=1)
+        return x, np.log(weights) + x**2 / 2
+    t, step = np.linspace(-1, 1, nodes, retstep=True)
+    # More nodes both widen the range and shorten the step.
+    half_range = np.arcsinh(nodes**1.5 / 40)
+    return 2 * np.sinh(half_range * t), np.log(2 * half_range * step * np.cosh(half_range * t))
 
 
 def rule_between_walls(logp: Callable[[Array], Array], nodes: int) -> tuple[Array, Array]:
@@ -66,7 +66,7 @@ def rule_between_walls(logp: Callable[[Array], Array], nodes: int) -> tuple[Arra
     t, step = np.linspace(first, last, nodes, retstep=True)
     u = np.tanh(t) * np.hypot(np.cosh(t), c)
     weights = 2 * step * thickness / (1 / np.hypot(1, u + c) + 1 / np.hypot(1, u - c))
-    x, log_weights = rule(nodes, 1)
+    x, log_weights = rule(nodes)
     return (
         np.where(walled, middle + thickness * u, x),
         np.where(walled, np.log(weights), log_weights[:, None]),

@@ -93,7 +93,7 @@ def test_a_funnel_is_divided_out_of_a_proposal():
 
 @pytest.mark.parametrize("nodes", NODES[:4])
 def test_a_rule_in_two_dimensions_keeps_a_normal_densitys_mass(nodes):
-    points, log_weights = rule(nodes, 2)
+    points, log_weights = rule(nodes, nodes)
     total = special.logsumexp(log_weights + stats.norm.logpdf(points).sum(axis=1))
     assert total == pytest.approx(0, abs=1e-8)
 

@@ -61,7 +61,7 @@ def test_a_dense_pattern_is_refused():
 
 
 def test_fine_rules_integrate_a_long_tail():
-    x, logs = rule(NODES[-2], 1)
+    x, logs = rule(NODES[-2])
     with np.errstate(over="ignore"):
         found = special.logsumexp(logs + 0.3 * x[:, 0] - np.exp(x[:, 0]))
     assert found == pytest.approx(special.gammaln(0.3), abs=1e-9)

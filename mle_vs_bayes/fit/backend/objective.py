@@ -124,7 +124,9 @@ class Objective:
 
     def _at_many(self, compiled: Partial, fixed: Sequence[Array], x: Array) -> Array:
         tape = compiled.tape(np.zeros(x.shape[1]))
-        if tape and tape.length < max(BATCH_REPAID / max(len(x), 1), MERGED_STEPS_PER_ROW * self._cost):
+        if tape and tape.length < max(
+            BATCH_REPAID / max(len(x), 1), MERGED_STEPS_PER_ROW * self._cost
+        ):
             return tape.many(x)[0]
         x, found = np.ascontiguousarray(x), np.full(len(x), -np.inf)
         for part in chunks(len(x), self._cost, IN_CACHE):

@@ -50,6 +50,8 @@ REACH = 2.5
 INTEGRAL_COST, EFFECT_COST = 1500, 1
 # A restart need only show which peak it leads to.
 RESTART_TOLERANCE = 1e-2
+# A climb that gains this much began astray, where the integral may have needed far more nodes.
+ASTRAY = 5.0
 # An SD this far below an ordinary one, in logs, is as good as 0.
 VANISHED = 8
 # Effects that give every outcome this chance are running off, if doubling them loses no more.
@@ -288,9 +290,14 @@ class MarginalLikelihood(Likelihood):
     @cached_property
     def _first_ascent(self) -> tuple[Array, bool]:
         """A first maximum, around which the integral has been refined, and whether it is final."""
+        assert self.integral is not None
         x, converged = self._climb(self._rough_logp, self._start)
         while self.refine(x) and not self._is_separated(x):
+            before = self._logp.value(x)
             x, converged = self._climb(self._logp, x)
+            if self._logp.value(x) > before + ASTRAY and not self._is_separated(x):
+                self.integral.coarsen()
+                del self._logp
         return x, converged
 
     def _climb(self, logp: LogDensity, x: Array) -> tuple[Array, bool]:

@@ -12,7 +12,7 @@ from mle_vs_bayes.numerics.log_density import (
     curvature_at,
     pinned,
 )
-from mle_vs_bayes.numerics.optimise.fold import Fold
+from mle_vs_bayes.numerics.optimise.fold import QUARTER_TURN, Fold
 from mle_vs_bayes.numerics.optimise.quadratic import (
     QuadraticApproximation,
     is_parabolic,
@@ -171,8 +171,10 @@ def folded_peak(
     fold = Fold(np.where(logit, 0, origin), power, logit & (power != 0), reflections)
     peak = FoldedPeak(logp, x, anchor, fold, at_limit, flat)
     same = abs(peak.quadratic.value - logp.value(x)) < NEGLIGIBLE_DEVIANCE
-    # A coefficient may have run off too, but each folded coordinate must be a parabola.
-    widths = np.diag(np.where(flat, 0, peak.quadratic.curvature.scales))[(power != 0) & ~flat]
+    # A coefficient may have run off too, but each folded coordinate must be a parabola, unless its
+    # whole range is too short to show one.
+    scales = peak.quadratic.curvature.scales
+    widths = np.diag(scales)[(power != 0) & ~flat & ~(fold.logit & (scales > QUARTER_TURN))]
     regular = peak.quadratic.regular or (always and peak.has_parabolas(widths))
     return peak if same and regular else None
 

@@ -55,6 +55,9 @@ class Integral(ABC):
         """Become accurate at a peak and near the ends of its intervals. Say if anything changed."""
         return False
 
+    def coarsen(self) -> None:  # noqa: B027
+        """Undo all refinement."""
+
     def error(self, theta: Array) -> float:
         """Return the error that refining would remove from its log. NaN if it has no value."""
         return 0.0
