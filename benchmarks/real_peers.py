@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ IN_R = ("ordinal", "survival")
 
 def by_statsmodels(case: Case) -> float:
     import statsmodels.formula.api as smf
-    from scipy import stats
+    from scipy import linalg, stats
     from statsmodels.genmod import families
     from statsmodels.miscmodels.tmodel import TLinearModel
 
@@ -31,16 +32,14 @@ def by_statsmodels(case: Case) -> float:
             return sum(stats.bernoulli.logpmf(y, y.mean()).sum() for _, y in parts)
         if case.model == "gamma":  # The coefficients do not depend on the shape.
             fit = smf.glm(formula, case.data, family=families.Gamma(families.links.Log())).fit()
-            try:
-                shape = stats.gamma.fit(fit.model.endog / fit.mu, floc=0)[0]
-            except ValueError:  # SciPy finds no shape where the residuals all but vanish.
-                return np.nan
+            shape = stats.gamma.fit(fit.model.endog / fit.mu, floc=0)[0]
             return stats.gamma.logpdf(fit.model.endog, shape, scale=fit.mu / shape).sum()
         linear = smf.ols(formula, case.data).fit()
         if case.model == "linear":
             return linear.llf
         if case.model == "robust":  # In units of the least-squares fit, or its search goes astray.
-            sd, basis = linear.resid.std(), np.linalg.qr(linear.model.exog).Q
+            columns = linear.model.exog
+            sd, basis = linear.resid.std(), linalg.orth(columns / np.linalg.norm(columns, axis=0))
             start = np.append(np.zeros(basis.shape[1]), 1)
             model = TLinearModel(linear.resid / sd, basis, fix_df=4)
             *beta, scale = model.fit(start, method="bfgs", gtol=1e-8, disp=0).params
@@ -81,4 +80,7 @@ def peers(cases: Sequence[Case], integrals: Sequence[str]) -> list[float]:
         )
     ]
     found = dict(zip(alike, by_r(alike), strict=True))
-    return [found.get(c, np.nan) if c.mixed or c in found else by_statsmodels(c) for c in cases]
+    for case in (case for case in cases if not case.mixed and case not in found):
+        with suppress(ValueError):  # As where SciPy finds no gamma shape for so small a residual.
+            found[case] = by_statsmodels(case)
+    return [found.get(case, np.nan) for case in cases]

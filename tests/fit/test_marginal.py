@@ -162,6 +162,23 @@ def test_yes_or_no_with_correlated_slopes_agrees_with_brute_force():
     agrees(model, {"a": 0.3, "sd": [1.2, 0.8], "cor": -0.5}, oracle, "quadrature", 1e-6)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_block_of_two_that_the_data_see_one_way_is_a_single_integral(seed):
+    rng, group = np.random.default_rng(seed), np.arange(60) % 12
+    x, (first, second), cor = rng.normal(size=12), rng.uniform(1, 8, 2), rng.uniform(-1, 1)
+    if seed % 2:  # The predictor varies within groups, but the effects are in proportion.
+        x, cor = rng.uniform(size=60), 1 - 1e-14
+    x, y = np.resize(x, 60), (rng.logistic(size=60) < 3 * rng.normal(size=12)[group]) * 1
+    model = slopes_model(group, x, y, lambda eta, y: pm.Bernoulli("y", logit_p=eta, observed=y))
+    z, sds = (
+        np.arange(-9, 9, 0.002),
+        np.sqrt(first**2 + second * x * (2 * cor * first + second * x)),
+    )
+    logs = special.log_expit((2 * y - 1) * (0.3 + z[:, None] * sds)) @ np.eye(12)[group]
+    oracle = np.log(0.002 * stats.norm.pdf(z) @ np.exp(logs)).sum()
+    agrees(model, {"a": 0.3, "sd": [first, second], "cor": cor}, oracle, "quadrature", 1e-6)
+
+
 @pytest.mark.parametrize("slope", [0.6, 0.0])
 def test_a_correlation_of_one_has_the_intervals_of_the_general_search(slope, monkeypatch):
     rng, group = np.random.default_rng(4), np.arange(60) % 10

@@ -268,6 +268,17 @@ def test_a_specialised_tape_is_shorter_and_gives_the_same(seed):
                 np.testing.assert_allclose(ours, theirs, 1e-11)
 
 
+@pytest.mark.parametrize(("distinct", "columns", "taped"), [(10, 3, True), (5000, 40, False)])
+def test_many_rows_have_a_tape_where_they_repeat(distinct, columns, taped):
+    b, X, rng = pt.dvector("b"), pt.dmatrix("X"), np.random.default_rng(0)
+    rows = rng.normal(size=(distinct, columns))[np.arange(5000) % distinct]
+    counts = pm.NegativeBinomial.dist((X @ b).exp(), 2.0)
+    total = pm.logp(counts, rng.poisson(2, 5000)).sum()
+    with fitting():
+        compiled = function([b, X], [total, pt.grad(total, b)], mode=ONCE)
+        assert bool(compiled.tape([np.zeros(columns), rows], 1)) == taped
+
+
 def test_a_tape_does_not_depend_on_the_point_at_which_it_was_specialised():
     x, weights = pt.dvector("x"), pt.dvector("weights")
     with fitting():

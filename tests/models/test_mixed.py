@@ -391,3 +391,18 @@ def test_a_group_sd_keeps_its_prior_where_the_coefficients_leave_one_group_to_sp
     result = mvb.compare(mvb.build("linear", data, formula="y ~ f + (1 | g)"))
     kept = [m.name for m in result.findings.posterior.marginals if m.prior_kept]
     assert kept == ["sd(Intercept | g)"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_of_a_category_with_no_events_tell_nothing_about_the_rest(seed):
+    rng, g = np.random.default_rng(seed), np.arange(1500) % 15
+    x, none = rng.integers(2, size=1500), rng.random(1500) < 0.2
+    y = (rng.logistic(size=1500) < x / 2 - 1.5 + rng.normal(0, 0.3, 15)[g]) & ~none
+    data = pd.DataFrame({"y": y * 1, "x": x, "none": none * 1, "g": g})
+    whole, rest = (
+        mvb.fit_mle(mvb.build("logistic", rows, formula=f"y ~ {terms} + (1 | g)")).summary()
+        for rows, terms in ((data, "x + none"), (data[~none], "x"))
+    )
+    columns = ["mle", "ci_lb", "ci_ub"]
+    assert whole.mle["none"] == whole.ci_lb["none"] == -np.inf
+    pd.testing.assert_frame_equal(whole.drop("none")[columns], rest[columns], atol=2e-4)

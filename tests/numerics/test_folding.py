@@ -4,6 +4,7 @@ from hypothesis import given
 from scipy import optimize, special
 
 from mle_vs_bayes.numerics.differences import by_differences
+from mle_vs_bayes.numerics.log_density import curvature_at
 from mle_vs_bayes.numerics.optimise.ascent import maximise
 from mle_vs_bayes.numerics.optimise.fold import Fold
 from mle_vs_bayes.numerics.profile.folding import folded_peak
@@ -110,3 +111,13 @@ def test_a_correlation_at_its_limit_is_folded_as_a_sine_however_little_it_matter
     peak = folded_peak(density, np.array([0, 28.0 * end]), logit, np.zeros(2), always)
     assert list(peak.at_limit) == [False, True]
     assert peak.fold.power[1] == -2 * end
+
+
+def test_rounding_in_one_gradient_is_not_magnified_along_an_asymptote():
+    def evaluate(x):
+        rounding = 1e-13 * np.sin(1e3 * x[1])
+        return -(x[0] ** 2) / 2 - np.exp(x[1]), np.array([rounding - x[0], -np.exp(x[1])])
+
+    x = np.array([0.0, -300])
+    curvature = curvature_at(by_differences(evaluate, np.full(2, np.inf)), x, evaluate(x)[1])
+    assert curvature.values == pytest.approx([1, 1])

@@ -197,8 +197,7 @@ class MarginalLikelihood(Likelihood):
             return False
 
         def least_chance(point: Values) -> float:
-            terms = factors.evaluate([*factors.likelihood_terms.values()], point)
-            return float(np.exp(min(term.min() for term in terms)))
+            return float(np.exp(min(term.min() for term in factors.terms_at(point))))
 
         centred = self.point(x)
         by_effects = least_chance({**centred, **self.modes_at(theta)})

@@ -57,6 +57,8 @@ JOINT_LADDER = (
 
 # The least effective shares of a proposal for the parameters and the effects together.
 SHARE_TO_BEAT_NUTS, SHARE_AFTER_DIVERGENCES = 0.25, 0.02
+# One heavy weight can spoil a proposal's fit, and another fit costs far less than careful NUTS.
+FITS_AFTER_DIVERGENCES = 3
 
 type Carry = Callable[[Array, Array], tuple[Array, Any]]
 
@@ -149,12 +151,14 @@ class MarginalPosterior(LogPosterior):
         model, data = self.likelihood.approximating, self.likelihood.data
         if model is None or len(around.modes) > 1:
             return None
-        near = model.around(around.centre, self.integral, self._parts, data, rng)
         least = SHARE_AFTER_DIVERGENCES if attempt.after_divergences else SHARE_TO_BEAT_NUTS
-        if near is None or not (fitted := near.proposal(around, self.funnel(around), least, rng)):
-            return None
-        proposal, share = fitted
-        return by_metropolis(near.logp_many, proposal, share, attempt, request, rng), near.carry
+        for _ in range(FITS_AFTER_DIVERGENCES if attempt.after_divergences else 1):
+            near = model.around(around.centre, self.integral, self._parts, data, rng)
+            if near and (fitted := near.proposal(around, self.funnel(around), least, rng)):
+                proposal, share = fitted
+                trace = by_metropolis(near.logp_many, proposal, share, attempt, request, rng)
+                return trace, near.carry
+        return None
 
     def funnel(self, around: Preconditioner) -> Funnel | None:
         if not self.likelihood.structure.linear_mixed:

@@ -85,28 +85,28 @@ def fit_maximum(
     optima = multistart.search(seed)
     while likelihood.refine(optima.best.x):
         optima = multistart.climb_again(optima)
-    refined = False
-    for _ in range(MOST_RESTARTS):
+    refined, restarts = False, 0
+    while restarts < MOST_RESTARTS:
         cutoff = likelihood.cutoff(ci_prob, optima.best.x)
         folded = cache(partial(at_a_limit, likelihood, anchor=optima.anchor))
         estimator = Estimator(likelihood, optima, cutoff, intervals, curves and intervals, folded)
         bounded = intervals and optima.best.peak.converged and not optima.best.unbounded
         strata = strata_of(likelihood, optima.best.quadratic) if bounded else None
-        rows, estimates = _estimates(estimator, strata), []
-        while not estimator.higher and (estimate := next(rows, None)):
+        rows, estimates, visited = _estimates(estimator, strata), [], estimator.visited
+        while not visited.higher and (estimate := next(rows, None)):
             estimates.append(estimate)
-        if estimator.higher:  # A profile ran above the peak: climb on from there.
-            if likelihood.refine_at_ends(estimator.higher):  # It may have been an integral's error.
+        if visited.higher:  # A profile ran above the peak: climb on from there.
+            if likelihood.refine_at_ends(visited.higher):  # It may have been an integral's error.
                 optima = multistart.climb_again(optima)
                 continue
-            again = multistart.search(seed, also=estimator.higher[0])
+            again = multistart.search(seed, also=visited.higher[0])
             if again.best.peak.value > optima.best.peak.value:
                 if reason := likelihood.failure_at(again.best.x):
                     return _no_maximum(likelihood, "failed", reason, ci_prob)
-                optima = again
+                optima, restarts = again, restarts + 1
                 continue
         estimates.extend(rows)
-        if refined or not (refined := likelihood.refine_at_ends(estimator.ends + estimator.lost)):
+        if refined or not (refined := likelihood.refine_at_ends(visited.ends + visited.lost)):
             break
         optima = multistart.climb_again(optima)
     else:
@@ -139,7 +139,7 @@ def fit_maximum(
         unique=not optima.equivalent_maxima,
         hierarchy=hierarchy,
         strata=strata,
-        ends=tuple(estimator.ends),
+        ends=tuple(visited.ends),
     )
 
 
@@ -184,11 +184,7 @@ def _profiled(estimator: Estimator, position: int, cutoff: Cutoff) -> Estimate:
         return estimator.estimate(position)
     if cutoff.dof == 0:
         return _unidentified(estimator.likelihood, position, reasons.SATURATED)
-    own = replace(estimator, cutoff=cutoff)
-    estimate = own.estimate(position)
-    estimator.higher.extend(own.higher)
-    estimator.ends.extend(own.ends)
-    estimator.lost.extend(own.lost)
+    estimate = replace(estimator, cutoff=cutoff).estimate(position)
     return replace(estimate, dof=cutoff.dof)
 
 

@@ -1,7 +1,7 @@
 """From the peaks that the search found to one estimate, status and interval for each row."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,14 +26,19 @@ from mle_vs_bayes.results.comparison import Curve, Estimate, Status
 MOST_DETAILED_CURVES = 30
 
 
+@dataclass(frozen=True)
+class Visited:
+    """What the profiles met: points `higher` than the supposed maximum, the `ends` of intervals,
+    and the last points before a search for an end was `lost`."""
+
+    higher: list[Array] = field(default_factory=list)
+    ends: list[Array] = field(default_factory=list)
+    lost: list[Array] = field(default_factory=list)
+
+
 @dataclass
 class Estimator:
-    """Estimates rows by profiling.
-
-    `higher` collects points found above the supposed maximum, `ends` those that end intervals, and
-    `lost` the last before a search for an end failed. `folded` gives a peak in folded coordinates,
-    where it has them.
-    """
+    """Estimates rows by profiling. `folded` gives a peak in folded coordinates, if it has them."""
 
     likelihood: Likelihood
     optima: Optima
@@ -41,11 +46,7 @@ class Estimator:
     intervals: bool
     curves: bool
     folded: Callable[[LocalMaximum], FoldedPeak | None]
-
-    def __post_init__(self) -> None:
-        self.higher: list[Array] = []
-        self.ends: list[Array] = []
-        self.lost: list[Array] = []
+    visited: Visited = field(default_factory=Visited)
 
     def estimate(self, position: int) -> Estimate:
         quantity, best = self.likelihood.quantities[position], self.optima.best
@@ -143,10 +144,12 @@ class Estimator:
             step_size=step_size if maximum.quadratic.regular else 0.7,
         )
         if diagnosis.higher is not None:
-            self.higher.append(diagnosis.higher)
-        self.ends += diagnosis.crossings
+            self.visited.higher.append(diagnosis.higher)
+        self.visited.ends.extend(diagnosis.crossings)
         if self.intervals and diagnosis.points:
-            self.lost += [diagnosis.points[i].x for i in (0, -1) if np.isnan(diagnosis.ends[i])]
+            self.visited.lost.extend(
+                diagnosis.points[i].x for i in (0, -1) if np.isnan(diagnosis.ends[i])
+            )
         if diagnosis.shape == "unknown" and maximum is self.optima.best:
             return Estimate(name, "failed", reason=reasons.NOT_DIAGNOSED)
 

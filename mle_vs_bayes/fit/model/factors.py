@@ -239,12 +239,15 @@ class FactoredModel(ModelCache):
         return [name for name, value in totals if not np.isfinite(value)]
 
     def term_totals(self, point: Values) -> list[np.ndarray]:
-        return self._totals(*self.arrays(point), data=self.data)
+        return [term.sum() for term in self.terms_at(point)]
+
+    def terms_at(self, point: Values) -> list[np.ndarray]:
+        """Evaluate the `likelihood_terms`."""
+        return self._terms(*self.arrays(point), data=self.data)
 
     @per_model
-    def _totals(self) -> Any:
-        totals = [term.sum() for term in self.likelihood_terms.values()]
-        return function(list(self.values.values()), totals, mode=ONCE)
+    def _terms(self) -> Any:
+        return function([*self.values.values()], [*self.likelihood_terms.values()], mode=ONCE)
 
 
 def _shared(rv: Tensor, data: np.ndarray) -> Tensor:

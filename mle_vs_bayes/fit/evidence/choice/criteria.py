@@ -45,7 +45,7 @@ def score(name: str, fitted: Fitted, log_jacobian: Array | float, observations: 
     """Return a model's criteria but the evidence."""
     candidate = _by_likelihood(name, fitted, log_jacobian, observations)
     factors, sampling = fitted.pipeline.likelihood.factors, fitted.draws.sampling
-    terms = factors.evaluate(list(factors.likelihood_terms.values()), factors.start)
+    terms = factors.terms_at(factors.start)
     obstacles = {
         POTENTIAL: factors.has_likelihood_potential,
         TOO_FEW: observations == 1,

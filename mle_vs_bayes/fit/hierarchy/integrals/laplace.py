@@ -53,7 +53,7 @@ class LaplaceIntegral(TermwiseIntegral):
             noise = rng.standard_normal(mode.v.size)
             v = mode.v + mode.factor.correlate(noise)
             drop = integrand.values(theta, v) - mode.terms
-            row[:] = (integrand.by_block @ drop)[:-1] + np.bincount(integrand.block, noise**2) / 2
+            row[:] = integrand.block_totals(drop) + np.bincount(integrand.block, noise**2) / 2
         logs[np.isnan(logs)] = -np.inf
         if np.abs(logs).max() < NORMAL_WITHIN:  # The density is normal in the effects.
             return Integration("exact", error=0.0, accurate=True, finding=findings.EXACT_INTEGRAL)

@@ -200,6 +200,9 @@ class Integrand:
         total = self.expansion(theta, v)[1] @ direction
         return bool(abs(slopes.sum() - total) <= 1e-9 * np.abs(slopes).sum() + 1e-9)
 
+    def block_totals(self, terms: Array) -> Array:
+        return np.bincount(self.block_of_term, terms, self.blocks + 1)[:-1]
+
     def along_pairs(self, function: Repeated) -> list[Partial]:
         """Hold a function's last two inputs at the directions of each pair of colours."""
         return [function.given(*self.directions[pair], data=self.data) for pair in self.pairs]
@@ -209,8 +212,7 @@ class Integrand:
         return self.along_pairs(self.terms.derivatives)
 
     def _block_logps(self, theta: Array, v: Array) -> Array:
-        logps = self.by_block @ self.values(theta, v)
-        return np.where(np.isnan(logps), -np.inf, logps)[:-1]
+        return np.fmax(self.block_totals(self.values(theta, v)), -np.inf)
 
     def _better_start(self, theta: Array) -> Array:
         """Start each block from its last peak, unless that was for very different parameters."""
@@ -218,7 +220,7 @@ class Integrand:
         return np.where(better[self.block], self._recent, self.start)
 
     def _line_search(self, theta: Array, v: Array, step: Array, terms: Array) -> Array:
-        before, lengths = (self.by_block @ terms)[:-1], np.ones(self.blocks)
+        before, lengths = self.block_totals(terms), np.ones(self.blocks)
         for _ in range(30):
             after = self._block_logps(theta, v + lengths[self.block] * step)
             fell = after < before - 1e3 * EPS * (1 + np.abs(before))
