@@ -270,13 +270,13 @@ def test_a_specialised_tape_is_shorter_and_gives_the_same(seed):
 
 @pytest.mark.parametrize(("distinct", "columns", "taped"), [(10, 3, True), (5000, 40, False)])
 def test_many_rows_have_a_tape_where_they_repeat(distinct, columns, taped):
-    b, X, rng = pt.dvector("b"), pt.dmatrix("X"), np.random.default_rng(0)
-    rows = rng.normal(size=(distinct, columns))[np.arange(5000) % distinct]
-    counts = pm.NegativeBinomial.dist((X @ b).exp(), 2.0)
-    total = pm.logp(counts, rng.poisson(2, 5000)).sum()
+    b, rng = pt.dvector("b"), np.random.default_rng(0)
+    X = pytensor.shared(rng.normal(size=(distinct, columns))[np.arange(5000) % distinct])
+    total = pm.logp(pm.NegativeBinomial.dist((X @ b).exp(), 2.0), rng.poisson(2, 5000)).sum()
     with fitting():
-        compiled = function([b, X], [total, pt.grad(total, b)], mode=ONCE)
-        assert bool(compiled.tape([np.zeros(columns), rows], 1)) == taped
+        objective = Objective(total, b, [], max_step=np.full(columns, np.inf))
+        held = objective.value_and_gradient.given(*objective.hoisted({}))
+        assert bool(held.tape(np.zeros(columns))) == taped
 
 
 def test_a_tape_does_not_depend_on_the_point_at_which_it_was_specialised():

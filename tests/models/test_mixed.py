@@ -403,6 +403,8 @@ def test_rows_of_a_category_with_no_events_tell_nothing_about_the_rest(seed):
         mvb.fit_mle(mvb.build("logistic", rows, formula=f"y ~ {terms} + (1 | g)")).summary()
         for rows, terms in ((data, "x + none"), (data[~none], "x"))
     )
-    columns = ["mle", "ci_lb", "ci_ub"]
     assert whole.mle["none"] == whole.ci_lb["none"] == -np.inf
-    pd.testing.assert_frame_equal(whole.drop("none")[columns], rest[columns], atol=2e-4)
+    assert whole.mle["Intercept"] == pytest.approx(rest.mle["Intercept"], abs=2e-4)
+    # The intercept's cutoff has degrees of freedom that count all the rows.
+    same = ["x", "sd(Intercept | g)"], ["mle", "ci_lb", "ci_ub"]
+    pd.testing.assert_frame_equal(whole.loc[same], rest.loc[same], atol=2e-4)
