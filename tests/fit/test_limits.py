@@ -14,10 +14,13 @@ from scipy import optimize, special, stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.backend import linearity
+from mle_vs_bayes.fit.context import fitting
 from mle_vs_bayes.fit.likelihood import gaussian
 from mle_vs_bayes.fit.mle import multistart
+from mle_vs_bayes.fit.pipeline import likelihood_of
 from mle_vs_bayes.numerics.optimise.ascent import OptimizeResult
 from mle_vs_bayes.numerics.profile import tracing
+from mle_vs_bayes.results.settings import Settings
 
 CUTOFF = stats.chi2.ppf(0.95, 1)
 
@@ -297,3 +300,19 @@ def test_a_sigmoid_that_underflows_is_no_edge(events, extreme):
     b, limit = mvb.fit_mle(model).estimates[1], np.inf if extreme else -np.inf
     assert (b.status, b.value, b.upper if extreme else b.lower) == ("infinite", limit, limit)
     assert 1 < abs(b.lower if extreme else b.upper) < 4
+
+
+@pytest.mark.parametrize("alpha", [1e-3, 0.7, 40, 9999, 10_001, 1e7, 1e12, 1e200])
+def test_the_negative_binomial_density_keeps_its_digits(alpha):
+    y, means = np.array([0, 0, 0, 1, 3, 250, 9000]), np.array([0, 1e-9, 5, 1e-9, 2, 1e6, 9100])
+    with pm.Model() as model:
+        pm.NegativeBinomial("y", mu=means, alpha=pm.HalfNormal("alpha"), observed=y)
+    with fitting():
+        (ours,) = likelihood_of(model, Settings()).factors.terms_at({"alpha": alpha})
+    rising = np.array([np.log1p(np.arange(count) / alpha).sum() for count in y])
+    poisson = special.xlogy(y, means) - special.gammaln(y + 1)
+    exact = poisson + rising - (y + alpha) * np.log1p(means / alpha)
+    assert ours == pytest.approx(exact, rel=1e-9, abs=1e-10)
+    if alpha < 100:
+        by_scipy = stats.nbinom.logpmf(y, alpha, alpha / (alpha + means))
+        assert ours == pytest.approx(by_scipy, rel=1e-6, abs=1e-9)

@@ -77,6 +77,9 @@ def function(
 class Function:
     """A compiled graph, whose last inputs are the `shared` variables."""
 
+    # The identities of what last gave too long a tape, which is slow to find, and those things.
+    _refused: tuple[object, object] = (None, None)
+
     def __init__(self, compiled: Any, shared: Sequence[Tensor]) -> None:
         self._compiled, self._shared = compiled, shared
 
@@ -105,8 +108,14 @@ class Function:
         by_nodes = STEPS_PER_NODE * len(self._compiled.maker.fgraph.apply_nodes)
         longest = longest or max(SHORT, by_nodes)
         whole = self._tapes(inputs, max(longest, SHORTENING * by_nodes))
-        tape = whole and whole.specialised(inputs, varying)
-        return tape if tape and tape.length <= longest else None
+        held = [array for array in inputs[varying:] if array.size > 1]
+        key = (id(whole), longest, *map(id, held))
+        if whole is None or key == self._refused[0]:
+            return None
+        if (tape := whole.specialised(inputs, varying)).length <= longest:
+            return tape
+        self._refused = key, (whole, held)
+        return None
 
     @cached_property
     def _tapes(self) -> Callable[[Sequence[np.ndarray], int], Tape | None]:
@@ -114,7 +123,7 @@ class Function:
 
     def __getstate__(self) -> dict[str, object]:
         """A tape holds addresses, which mean nothing to another process."""
-        return {name: value for name, value in vars(self).items() if name != "_tapes"}
+        return {"_compiled": self._compiled, "_shared": self._shared}
 
 
 def value_of(shared: Tensor, data: Data) -> np.ndarray:

@@ -26,6 +26,7 @@ from mle_vs_bayes.fit.backend.functions import (
 )
 from mle_vs_bayes.fit.backend.graphs import inputs_of, stabilised, substitute, total
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
+from mle_vs_bayes.fit.model import negative_binomial
 from mle_vs_bayes.fit.model.families import parameters
 from mle_vs_bayes.fit.model.surgery import starting_values
 
@@ -77,6 +78,9 @@ class FactoredModel(ModelCache):
         except NotImplementedError as error:
             raise InputError(f"PyMC cannot derive this model's density: {error}") from error
         terms = {rv.name: densities[value] for rv, value in self._by_rv.items()}
+        for name, y in self.observed.items():
+            if found := negative_binomial.alpha_and_log_odds(model[name]):
+                terms[name] = negative_binomial.logp(y, *map(self.rvs_to_values, found))
         terms |= {potential.name: self.rvs_to_values(potential) for potential in model.potentials}
 
         self.imputed = [name for name in inputs if self._is_imputed(name)]

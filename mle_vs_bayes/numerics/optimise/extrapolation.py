@@ -1,6 +1,6 @@
 """Extrapolate a log density to a limit that rounding error hides.
 
-A negative binomial with a huge `alpha`, or a t with a huge `nu`, subtracts log-gammas of millions,
+A beta-binomial with huge shapes, or a t with a huge `nu`, subtracts log-gammas of millions,
 and the rounding error then swamps every other parameter's profile. But near its limit such a log
 density is a power series in h = 1 / alpha. So beyond the last accurate point it is replaced by the
 quadratic in h through that point, 2h and 4h. At h = 0 this is Richardson extrapolation.
