@@ -185,6 +185,15 @@ def test_a_varying_slope_has_the_t_interval_of_the_groups_slopes(origin, unit):
     )
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_slope_that_varies_on_a_predictor_of_the_groups_still_compares_them(seed):
+    rng, g = np.random.default_rng(seed), np.arange(120) // 6
+    x, (u, w) = np.linspace(-1, 1, 20) ** 3 + rng.normal(0, 0.01, 20), rng.normal(size=(2, 20))
+    data = pd.DataFrame({"x": x[g], "g": g, "y": rng.normal((u + w * x)[g])})
+    rows = Fit("linear", data, "y ~ x + (1 + x | g)").rows
+    assert [rows[name].dof for name in ("Intercept", "x")] == pytest.approx([18, 18])
+
+
 def test_a_new_groups_mean_has_the_t_interval_of_the_groups_lines():
     data = growth(4).assign(y=lambda d: d["y"] + d["g"] * (3 + d["t"]))
     lines = np.polyfit(range(5), data["y"].to_numpy().reshape(-1, 5).T, 1)

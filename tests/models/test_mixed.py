@@ -408,3 +408,28 @@ def test_rows_of_a_category_with_no_events_tell_nothing_about_the_rest(seed):
     # The intercept's cutoff has degrees of freedom that count all the rows.
     same = ["x", "sd(Intercept | g)"], ["mle", "ci_lb", "ci_ub"]
     pd.testing.assert_frame_equal(whole.loc[same], rest.loc[same], atol=2e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_correlated_effects_written_by_hand_have_the_formulas_intervals(seed):
+    rng, g = np.random.default_rng(seed), np.arange(72) // 6
+    x, u = rng.normal(size=72), rng.normal(size=12)[g]
+    data = pd.DataFrame({"x": x, "g": g, "y": rng.normal(u * (0.4 + x / 2), 0.8)})
+    with pm.Model() as model:
+        a, b, z = pm.Normal("a"), pm.Normal("b"), pm.Normal("z", shape=(2, 12))
+        s0, s1, rho = pm.HalfNormal("s0"), pm.HalfNormal("s1"), pm.Uniform("rho", -1, 1)
+        slopes = b + s1 * (rho * z[0] + pm.math.sqrt(1 - rho**2) * z[1])
+        pm.Normal("y", a + (s0 * z[0])[g] + slopes[g] * x, pm.HalfNormal("sigma"), observed=data.y)
+    by_hand, by_formula = (
+        mvb.fit_mle(one).summary().query("mle_status != 'latent'")[["mle", "ci_lb", "ci_ub"]]
+        for one in (model, mvb.build("linear", data, formula="y ~ x + (1 + x | g)"))
+    )
+    np.testing.assert_allclose(by_hand, by_formula, atol=1e-4)
+
+
+def test_a_likelihood_with_no_gradient_is_not_said_to_be_zero():
+    with pm.Model() as model:
+        alpha, mu = pm.HalfNormal("alpha"), pm.HalfNormal("rate") * np.array([0, 1, 2, 3])
+        pm.NegativeBinomial("y", n=alpha, p=alpha / (alpha + mu), observed=[0, 2, 1, 9])
+    with pytest.raises(mvb.InputError, match=r"its gradient.*exposure of 0"):
+        mvb.fit_mle(model)

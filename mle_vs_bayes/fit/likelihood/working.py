@@ -176,7 +176,15 @@ class WorkingModel:
 
 
 def _is_rescaled(before: Sparse, after: Sparse) -> Array:
-    """Mark the columns that have been multiplied by a factor other than 1."""
+    """Mark the columns that have been multiplied by a common factor other than 1.
+
+    Where a predictor is constant within a group, a correlation gives it a factor of its own.
+    """
     factors = after.sum(axis=0) / before.sum(axis=0)
     errors = abs(after - before * np.nan_to_num(factors)).sum(axis=0)
-    return (np.abs(factors - 1) > 0.01) & (errors < 1e-4 * after.sum(axis=0))
+    rescaled = (np.abs(factors - 1) > 0.01) & (errors < 1e-4 * after.sum(axis=0))
+    _, which, counts = np.unique(
+        factors[rescaled].round(4), return_inverse=True, return_counts=True
+    )
+    rescaled[rescaled] = 2 * counts[which] >= which.size
+    return rescaled

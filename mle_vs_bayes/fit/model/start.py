@@ -39,9 +39,14 @@ def starting_point(space: UnconstrainedSpace, start: Mapping[str, Any] | None) -
 
 def impossible(factors: FactoredModel, start: Values) -> InputError:
     """Return the error for data that no value of the parameters could have produced."""
-    names = factors.impossible_terms(start)
+    if not (names := factors.impossible_terms(start)):
+        return InputError(
+            "The likelihood or its gradient is undefined at the start and at every point tried "
+            "around it. Look for rows whose mean or chance is exactly 0 or 1 whatever the "
+            "parameters are, as with an exposure of 0, or give start values."
+        )
     return InputError(
-        f"The likelihood{f' of {names[0]!r}' if names else ''} is zero or undefined at the "
+        f"The likelihood of {names[0]!r} is zero or undefined at the "
         "start and at every point tried around it. Look for missing or infinite values in the "
         "data and for observations that the distribution cannot produce, or give start values."
     )

@@ -71,9 +71,12 @@ def has_sign_symmetry(
 ) -> bool:
     """Is negation a symmetry, if need be with `signed` variables negated or `phases` shifted?"""
     pairs = combinations(signed[:MOST_PAIRED], 2)
-    groups = [(), *combinations(signed[:MOST_PARTNERS], 1), *pairs, signed]
+    groups: list[Sequence[str]] = [(), *combinations(signed[:MOST_PARTNERS], 1), *pairs, signed]
     # Two SDs may scale different columns of one array of effects, and so change sign together.
-    groups += [(*group, *_scales(probe, group)) for group in groups[1:]]
+    # A correlation multiplies them too, but it keeps its sign when both do.
+    for group in groups[1:]:
+        scales = _scales(probe, group)
+        groups += [(*group, *scales), (*group, *(s for s in scales if s not in signed))]
     shifts = [{}, *({other: period / 2} for other, period in (phases or {}).items())]
 
     def is_symmetry(flipped: Sequence[str], shift: Mapping[str, Array]) -> bool:
