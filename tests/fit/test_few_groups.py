@@ -115,7 +115,7 @@ def test_every_route_gives_the_t_test_of_the_cage_means():
 
 
 @pytest.mark.parametrize(
-    "form", ["log-normal", "potential", "scalars", "censored", "truncated", "vectors"]
+    "form", ["log-normal", "potential", "scalars", "censored", "truncated", "far ends", "vectors"]
 )
 def test_other_ways_to_write_the_cages_agree(form):
     with pm.Model() as model:
@@ -134,6 +134,8 @@ def test_other_ways_to_write_the_cages_agree(form):
             pm.Censored("y", pm.Normal.dist(mean, sigma), None, 30, observed=y)
         elif form == "truncated":
             pm.TruncatedNormal("y", mean, sigma, lower=0, upper=30, observed=y)
+        elif form == "far ends":
+            pm.TruncatedNormal("y", mean, sigma, lower=-100, upper=300, observed=y)
         elif form == "vectors":
             pm.MvNormal("y", mean.reshape((6, 4)), sigma**2 * np.eye(4), observed=y.reshape(6, 4))
         else:

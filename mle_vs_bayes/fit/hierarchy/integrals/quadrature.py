@@ -56,9 +56,9 @@ class QuadratureIntegral(TermwiseIntegral):
             *np.broadcast_arrays(pairs[:, None], pairs[:, :, None])
         )
         self._alone = np.bincount(block) < self._dimensions
-        # A very fine rule searches for walls first, so one that it would check is never free.
+        # A very fine rule searches for walls first, so it is never free.
         free = [self._cells((i,) * self._dimensions) <= FREE_CELLS for i in range(len(NODES))]
-        self._coarsest = min(max(sum(free) - 1, 0), NODES.index(VERY_FINE[1]) - 2)
+        self._coarsest = min(max(sum(free) - 1, 0), NODES.index(VERY_FINE[1]) - 1)
         # However many terms there are, the coarsest rule can be refined once.
         self._most_cells = max(MOST_CELLS, self._cells((1,) * self._dimensions))
         self.coarsen()
@@ -168,7 +168,8 @@ class QuadratureIntegral(TermwiseIntegral):
                 logs[part] = (integrand.by_block @ self._at_points(theta, points).T).T
             return np.where(np.isfinite(logs), logs, -np.inf)
 
-        if self._dimensions == 1 and counts[0] >= VERY_FINE[1]:
+        # A rule is checked by a finer one of its own kind.
+        if self._dimensions == 1 and NODES[self._levels[0]] >= VERY_FINE[1]:
             nodes, log_weights = rule_between_walls(
                 lambda z: logs_at(z)[:, integrand.block], *counts
             )

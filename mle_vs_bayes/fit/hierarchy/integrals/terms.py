@@ -5,15 +5,18 @@ colours then hold every second derivative, however many effects there are.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.gradient import pushforward
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from mle_vs_bayes.fit.backend.dependence import dependents
 from mle_vs_bayes.fit.backend.functions import Data, Tensor, function
+from mle_vs_bayes.fit.backend.linearity import scalar_op
 from mle_vs_bayes.fit.backend.numpy_mode import ONCE
 from mle_vs_bayes.fit.backend.repeated import Partial, Repeated
 from mle_vs_bayes.fit.hierarchy.integrals.base import Integral
@@ -38,6 +41,8 @@ class Terms:
         self._inputs = [joint.theta, joint.v]
         self._one, self._other = pt.dvector("one"), pt.dvector("other")
         self._points = pt.dmatrix("points")
+        # A branch that is not taken may overflow, and only simplifying keeps it out of a gradient.
+        self._function = partial(Repeated, simplified=_branches_on(self.graph, joint.v))
         self.values = Repeated(self._inputs, self.graph)
         self.start = function(self._inputs, joint.start, mode=ONCE)
 
@@ -45,20 +50,20 @@ class Terms:
     def derivatives(self) -> Repeated:
         """Gives the terms, their derivatives along one direction, and theirs along another."""
         outputs = [self.graph, self._first_derivatives, self._second_derivatives]
-        return Repeated([*self._inputs, self._one, self._other], outputs)
+        return self._function([*self._inputs, self._one, self._other], outputs)
 
     @cached_property
     def hessian_gradients(self) -> Repeated:
         """Gives the gradients by `theta` and `v` of a weighted sum of second derivatives."""
         weights = pt.dvector("weights")
         gradients = _gradient(pt.sum(weights * self._second_derivatives), self._inputs)
-        return Repeated([*self._inputs, weights, self._one, self._other], gradients)
+        return self._function([*self._inputs, weights, self._one, self._other], gradients)
 
     @cached_property
     def shifted_gradient(self) -> Repeated:
         """Gives the gradient by `theta` of the total, plus that of its slope along a direction."""
         gradient = _gradient(pt.sum(self.graph + self._first_derivatives), self.joint.theta)
-        return Repeated([*self._inputs, self._one], gradient)
+        return self._function([*self._inputs, self._one], gradient)
 
     @cached_property
     def at_points(self) -> Repeated:
@@ -70,7 +75,7 @@ class Terms:
         """Gives the gradient by `theta` of a weighted sum of what `at_points` gives."""
         weights = pt.dmatrix("weights")
         gradient = _gradient(pt.sum(weights * self._batch), self.joint.theta)
-        return Repeated([self.joint.theta, self._points, weights], gradient)
+        return self._function([self.joint.theta, self._points, weights], gradient)
 
     @cached_property
     def _batch(self) -> Tensor:
@@ -256,6 +261,13 @@ class TermwiseIntegral(Integral):
         found = self.conditional(theta)
         assert found is not None
         return self.integrand.draw(theta, *found, rng)
+
+
+def _branches_on(graph: Tensor, v: Tensor) -> bool:
+    """Does `v` choose between two formulas, as it does in a truncated normal's tails?"""
+    moving = dependents([graph], [v])
+    switches = (tensor for tensor in moving if isinstance(scalar_op(tensor), ps.Switch))
+    return any(moving.issuperset(switch.owner.inputs) for switch in switches)
 
 
 def _gradient(output: Tensor, inputs: Tensor) -> Tensor:
