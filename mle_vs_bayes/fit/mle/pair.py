@@ -65,8 +65,7 @@ def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
 
     # Laplace's approximation can be too rough for splines, which need not be more exact than it.
     error = np.nan_to_num(mle.hierarchy.integration.error) if mle.hierarchy else 0.0
-    error = float(np.clip(abs(error), SPLINE_ERROR, MOST_SPLINE_ERROR))
-    grid = _filled(profiled, steps, error, costly=likelihood.costly)
+    grid = _filled(profiled, steps, float(np.clip(abs(error), SPLINE_ERROR, MOST_SPLINE_ERROR)))
     grid[..., 2] = np.minimum(np.exp(grid[..., 2]), 1.0)
     x, y, relative = (tuple(map(tuple, layer.tolist())) for layer in np.moveaxis(grid, 2, 0))
     names = [likelihood.quantities[position].name for position in positions]
@@ -74,16 +73,9 @@ def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
 
 
 def _filled(
-    profiled: Callable[[int, int], tuple[float, float, float]],
-    steps: Array,
-    error: float,
-    *,
-    costly: bool,
+    profiled: Callable[[int, int], tuple[float, float, float]], steps: Array, error: float
 ) -> Array:
-    """Fill the grid from every fourth or second line, where splines fit it, as on many rows.
-
-    Where they do not, a `costly` likelihood is drawn from every second line alone.
-    """
+    """Fill the grid from every fourth or second line, where splines fit it, as on many rows."""
 
     def lines(every: int) -> Array:
         chosen = range(0, len(steps), every)
@@ -97,4 +89,4 @@ def _filled(
         tolerance = np.append(SPLINE_ERROR * np.ptp(coarse[..., :2], axis=(0, 1)), error)
         if all(np.all(np.abs(guess[cell] - profiled(*cell)) < tolerance) for cell in CHECKED):
             return guess
-    return lines(2 if costly else 1)
+    return lines(1)
