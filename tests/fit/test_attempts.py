@@ -6,9 +6,10 @@ import pytest
 
 from mle_vs_bayes.fit.sampling.attempts import STRETCHED, USUAL, Outcome, next_attempt
 
-PASSED, SLOW, DIVERGED = (True, False, 1.0), (False, False, 1.02), (False, True, 1.02)
-DISAGREED, SEPARATED = (False, False, 1.1), (False, False, 2.0)
-STUCK = (False, False, 1.4, True)
+PASSED, DIVERGED = (True, False, 1.0, 900), (False, True, 1.02, 50)
+SLOW, SLOWER, CRAWLED = ((False, False, 1.02, ess) for ess in (600, 300, 20))
+DISAGREED, SEPARATED = (False, False, 1.1, 600), (False, False, 2.0, 600)
+STUCK = (False, False, 1.4, 5, True)
 
 
 def played(results, remedy, ladder=USUAL):
@@ -31,6 +32,11 @@ def played(results, remedy, ladder=USUAL):
             "none",
             replace(USUAL[2], target_accept=0.95, after_divergences=True),
         ),
+        ([DIVERGED, DIVERGED, SLOW], "none", replace(USUAL[3], after_divergences=True)),
+        ([SLOWER], "none", replace(USUAL[1], thin=3)),
+        ([CRAWLED], "none", replace(USUAL[1], thin=4)),
+        ([CRAWLED, CRAWLED, CRAWLED], "none", replace(USUAL[3], target_accept=0.95)),
+        ([STUCK], "none", USUAL[1]),
         ([SLOW], "stretch", STRETCHED[1]),
         ([SLOW, SLOW], "stretch", STRETCHED[2]),
         ([SLOW, SLOW, SLOW], "stretch", STRETCHED[3]),

@@ -7,8 +7,10 @@ from scipy import special, stats
 
 import mle_vs_bayes as mvb
 from mle_vs_bayes.fit.context import fitting
+from mle_vs_bayes.fit.hierarchy.joint_sampler import JointSampler
 from mle_vs_bayes.fit.pipeline import prepare
 from mle_vs_bayes.fit.sampling.convergence import mean_error
+from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
 from mle_vs_bayes.numerics.montecarlo.adaptation import fit_proposal
 from mle_vs_bayes.numerics.montecarlo.metropolis import run_chains
 from mle_vs_bayes.numerics.montecarlo.proposal import Proposal, StudentT
@@ -150,8 +152,9 @@ def test_nested_effects_get_coordinates_in_which_they_are_uncorrelated():
         pm.Poisson("y", pm.math.exp(lower), observed=rng.poisson(np.exp(4 + rng.normal(size=12))))
     with fitting():
         density = prepare(model, Settings()).density
-        joint, x = density.with_effects(np.zeros(2), 0.3 * np.eye(2)), np.array([0.3, -0.4])
-        v, log_jacobian = joint.carry(np.tile(x, (17, 1)), np.eye(17, 16, k=-1))
+        around, x = Preconditioner.scaled(np.zeros(2), np.full(2, 0.3)), np.array([0.3, -0.4])
+        transport = JointSampler(density, around, rng).transport()
+        v, log_jacobian = transport.carry(np.tile(x, (17, 1)), np.eye(17, 16, k=-1))
         mode, factor = density.likelihood.integral.conditional(density.theta(x))
     steps, covariance = v[1:] - v[0], np.array([factor.solve(axis) for axis in np.eye(16)])
     assert log_jacobian == pytest.approx(np.linalg.slogdet(steps)[1])

@@ -154,6 +154,8 @@ def test_indexing_sums_and_products_agree_with_their_gradients_as_shapes_and_ind
         pt.linalg.cholesky(lower @ lower.T) + pt.linalg.cholesky(lower.T @ lower, lower=False),
         pt.linalg.solve_triangular(lower, m[:, :3], lower=True, b_ndim=1),
         pt.linalg.solve_triangular(lower.T, m[:3], lower=False, unit_diagonal=True),
+        pt.linalg.cho_solve((lower, True), m[0, :3])
+        + pt.linalg.cho_solve((lower.T, False), m[:3, :3]),
     ]
     gradient = pt.grad(sum(pt.sum(pt.sin(v)) for v in values[:3] + values[4:]), m)
     outputs = [

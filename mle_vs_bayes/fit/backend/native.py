@@ -38,21 +38,23 @@ class NativeDensity:
         stretch: float = 0.0,
     ) -> Any:
         """Return what `nutpie.sample` takes, in the coordinates of `machine_code.whitened`."""
-        objective, held = self._objective, self._objective.hoisted(data)
+        if (packed := self.taped(data)) is not None:
+            density = machine_code.taped_density()
+        else:
+            held = dict(zip(self._objective.slots, self._objective.hoisted(data), strict=True))
+            density, packed = self._compiled, _pack(self._slots, held)
+        numbers = machine_code.whitened(centre, factor, stretch, packed)
+        return nutpie_model(self._size, density, machine_code.identity(), start, numbers)
+
+    def taped(self, data: Data) -> Array | None:
+        """Lay out the tape for these data, or return None if Numba must compile the graph."""
+        objective = self._objective
         settings = [
             np.ones(()) if s is self._weight else np.zeros(0, s.dtype) for s in objective.settings
         ]
-        inputs = [np.zeros(self._size), *settings, *held]
-        if tape := objective.value_and_gradient.recorded.tape(inputs, 1, longest=LONGEST):
-            density, packed = (
-                machine_code.taped_density(),
-                machine_code.taped(tape.code, tape.cells(inputs[:1])),
-            )
-        else:
-            density = self._compiled
-            packed = _pack(self._slots, dict(zip(objective.slots, held, strict=True)))
-        numbers = machine_code.whitened(centre, factor, stretch, packed)
-        return nutpie_model(self._size, density, machine_code.identity(), start, numbers)
+        inputs = [np.zeros(self._size), *settings, *objective.hoisted(data)]
+        tape = objective.value_and_gradient.recorded.tape(inputs, 1, longest=LONGEST)
+        return machine_code.taped(tape.code, tape.cells(inputs[:1])) if tape else None
 
     @cached_property
     def _compiled(self) -> Any:

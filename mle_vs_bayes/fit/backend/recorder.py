@@ -22,6 +22,7 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
+from pytensor.tensor.linalg.solvers.psd import CholeskySolve
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
@@ -257,6 +258,11 @@ class _Recorder:
             return [self._pairwise(Step.ADD, products.at)]
         if isinstance(core, SolveTriangular):
             return [self._solve(core, *map(self.cells, inputs))]
+        if isinstance(core, CholeskySolve):
+            root, right = map(self.cells, inputs)
+            root = root if core.lower else root.mT
+            forward, back = (SolveTriangular(lower=s, b_ndim=core.b_ndim) for s in (True, False))
+            return [self._solve(back, root.mT, self._solve(forward, root, right).at)]
         if isinstance(core, Cholesky):
             matrix = inputs[0].at
             return [

@@ -1,9 +1,9 @@
 """Everything that is particular to a model with latent variables, such as group effects.
 
 `latent` finds them, and `joint` gives them coordinates in which `integrals` can integrate them out.
-`likelihood` and `posterior` offer the result through the interfaces of any other model. The rest
-report on it: `effects` and `summary` on each group, `reml` on the variances, `groupings` to the
-checks, and `predictions` on new rows.
+`likelihood` and `posterior` offer the result through the interfaces of any other model, the latter
+with the `joint_sampler`. The rest report on it: `effects` and `summary` on each group, `reml` on
+the variances, `groupings` to the checks, and `predictions` on new rows.
 
 Throughout, `x` holds the parameters unconstrained and `theta` the same on their own scales. `v`
 holds the effects' coordinates, `z` those whitened for the sampler, and `u` is `x` folded.

@@ -170,8 +170,12 @@ class ApproximatingModel:
         parts: Partial,
         data: Data,
         rng: np.random.Generator,
+        trust: float = 1.0,
     ) -> "Approximation | None":
-        """Fit the parabolas where the rows' predictors lie, given the parameters' `centre`."""
+        """Fit the parabolas where the rows' predictors lie, given the parameters' `centre`.
+
+        Each gets the share `trust` of its weight.
+        """
         theta = parts(centre)[0]
         if integral.conditional(theta) is None:
             return None
@@ -187,7 +191,7 @@ class ApproximatingModel:
         bends = (2 * mid - low - high) / step**2
         weights = np.maximum(bends, LEAST_WEIGHT * bends.mean())
         weights *= bends.mean() / weights.mean()
-        y, sd = middle + (high - low) / (2 * step * weights), weights**-0.5
+        y, sd = middle + (high - low) / (2 * step * weights), (trust * weights) ** -0.5
         if not np.isfinite(y + sd).all():
             return None
         normal = NormalIntegral(self._normal, {**data, self._y: y, self._sd: sd})

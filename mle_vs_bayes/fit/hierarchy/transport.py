@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from mle_vs_bayes.fit.hierarchy.integrals.terms import Integrand
 from mle_vs_bayes.numerics.log_density import Array
@@ -50,6 +51,13 @@ class Transport(NamedTuple):
         v = mean + z / module.sqrt(precision)
         explained = follow(module.exp(along(self.log_sharpness) / 2) * v)
         return v - root * explained / precision, module.log(precision)
+
+    def carry(self, x: Array, z: Array) -> tuple[Array, Array]:
+        """Turn rows of `x` and `z` into effects, with the log Jacobian of that map."""
+        offsets = np.insert(x - self.centre, 0, 1.0, axis=1)
+        ties = sparse.csr_array((self.overlaps, (self.leaders, self.followers)), (z.shape[1],) * 2)
+        v, log_precisions = self.apply(offsets.dot, lambda rows: rows @ ties, z, np)
+        return v, -log_precisions.sum(axis=1) / 2
 
 
 def fit_transport(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Literal
 
 # Past this R-hat the chains are in different modes, and smaller steps cannot join them.
@@ -10,6 +11,8 @@ SEPARATED_R_HAT = 1.3
 AGREEING_R_HAT = 1.05
 # From this attempt on there is no more care to take, and a rare divergence is not fatal.
 MOST_CAREFUL = 3
+# With about this many effective draws, R-hat seldom fails by chance.
+AMPLE_ESS = 800
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Outcome:
     passed: bool
     diverged: bool
     r_hat: float
+    ess: float
     by_metropolis: bool = False
 
 
@@ -85,11 +89,18 @@ def next_attempt(
     funnel = last.diverged and not last.attempt.stretch
     if done >= MOST_CAREFUL and (funnel or not last.r_hat < AGREEING_R_HAT):
         return None
+    diverged = any(outcome.diverged for outcome in history)
+    careful = replace(ladder[done], after_divergences=diverged, rewhiten=remedy == "rewhiten")
     if last.diverged:
-        return replace(ladder[done], after_divergences=True, rewhiten=remedy == "rewhiten")
+        return careful
     if remedy == "stretch":
         return STRETCHED[done]
+    if last.by_metropolis:
+        return careful if diverged else replace(careful, target_accept=USUAL[1].target_accept)
     # Smaller steps would only cost more: these chains need to be longer.
-    target_accept = USUAL[1].target_accept if done > 1 else ladder[done].target_accept
-    longer = replace(ladder[done], target_accept=target_accept, rewhiten=remedy == "rewhiten")
-    return replace(longer, after_divergences=any(outcome.diverged for outcome in history))
+    enough = ceil(last.attempt.thin * AMPLE_ESS / max(last.ess, 1))
+    return replace(
+        careful,
+        target_accept=max(last.attempt.target_accept, USUAL[1].target_accept),
+        thin=min(max(enough, careful.thin), 2 * careful.thin, ladder[-1].thin),
+    )

@@ -26,6 +26,11 @@ class Diagnostics:
     divergences: int
     stuck: bool
 
+    @property
+    def ess(self) -> Array:
+        """The lesser of the two, and huge for a quantity that never varies."""
+        return np.nan_to_num(np.fmin(self.ess_bulk, self.ess_tail), nan=np.inf)
+
     def faults(self, *, tolerated_divergences: float = 0) -> list[str]:
         """List what is wrong with the draws, as phrases."""
         faults = ["the chains never moved"] if self.stuck else []
@@ -35,9 +40,8 @@ class Diagnostics:
         if r_hat.max() > MOST_R_HAT:
             name = self.names[r_hat.argmax()]
             faults.append(f"the chains disagree about {name} (r_hat {r_hat.max():.3f})")
-        ess = np.nan_to_num(np.fmin(self.ess_bulk, self.ess_tail), nan=np.inf)
-        if ess.min() < LEAST_ESS:
-            name = self.names[ess.argmin()]
+        if (ess := self.ess).min() < LEAST_ESS:
+            name = self.names[int(ess.argmin())]
             faults.append(f"{name} has {ess.min():.0f} effective draws, of {LEAST_ESS} needed")
         return faults
 

@@ -39,8 +39,6 @@ ROWS_PER_PARAMETER = 50
 METROPOLIS_ROWS = 1000
 # In more dimensions, no proposal comes near a posterior that is far from normal.
 FEW_COORDINATES = 12
-# A proposal with a smaller effective share would need more thinning than NUTS costs.
-LEAST_SHARE = 0.06
 
 
 def posterior_space(priors: Priors, integrated: Sequence[str] = ()) -> UnconstrainedSpace:
@@ -86,9 +84,12 @@ class LogPosterior(ModelCache):
         The variables that `space` leaves out.
     ladder
         The attempts at sampling, from the quickest to the most careful.
+    least_share
+        A proposal with a smaller effective share would need more thinning than NUTS costs.
     """
 
     ladder: Sequence[Attempt] = USUAL
+    least_share = 0.06
 
     def __init__(
         self, likelihood: Likelihood, priors: Priors, space: UnconstrainedSpace | None = None
@@ -191,9 +192,9 @@ class LogPosterior(ModelCache):
     def _trace(
         self, attempt: Attempt, around: Preconditioner, request: Request, rng: np.random.Generator
     ) -> tuple[Method, Trace]:
-        nuts = self._nuts(attempt, around, request, rng)
+        nuts = self.nuts(attempt, around, request, rng)
         fitted = self._proposal(attempt, around, rng) if attempt.metropolis else None
-        if fitted is None or fitted[1] < LEAST_SHARE:
+        if fitted is None or fitted[1] < self.least_share:
             return "nuts", self._run(nuts, attempt)
         many = self.sum_over_states().logp_many
         return "metropolis", by_metropolis(many, *fitted, attempt, request, rng)
@@ -235,7 +236,7 @@ class LogPosterior(ModelCache):
     def _run(self, nuts: Nuts, attempt: Attempt) -> Trace:
         return nuts.native(self.native, self.likelihood.data, attempt.stretch)
 
-    def _nuts(
+    def nuts(
         self,
         attempt: Attempt,
         around: Preconditioner,

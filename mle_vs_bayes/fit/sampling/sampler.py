@@ -98,8 +98,8 @@ class Sampler:
             tolerated = TOLERATED_DIVERGENCES * request.total * (len(history) + 1 >= MOST_CAREFUL)
             faults = [] if draws.exact else diagnostics.faults(tolerated_divergences=tolerated)
             r_hat = np.nanmax(diagnostics.r_hat, initial=1)
-            diverged, method = diagnostics.divergences > 0, draws.sampling.method
-            history.append(Outcome(attempt, not faults, diverged, r_hat, method == "metropolis"))
+            found = not faults, diagnostics.divergences > 0, r_hat, diagnostics.ess.min()
+            history.append(Outcome(attempt, *found, draws.sampling.method == "metropolis"))
         problem = f"After {len(history)} attempts, each more careful: {'; '.join(faults)}."
         by_nuts = draws.sampling.method in ("nuts", "compound")
         report = replace(

@@ -145,7 +145,10 @@ def _slopes(linear: Callable[[Array], Array], offset: Array, size: int) -> Spars
 
 
 class NormalModel:
-    """The compiled parts. `trials` are two ordinary values of `theta`."""
+    """The compiled parts. `trials` are two ordinary values of `theta`.
+
+    `batch` is e for each row of effects. Its `inputs` are `theta`, those rows, and the centres.
+    """
 
     def __init__(self, joint: Joint, trials: Array, responses: Responses) -> None:
         self.joint, self.trials, self.responses = joint, trials, []
@@ -171,6 +174,7 @@ class NormalModel:
         batch = joint.by_rows(e, steps)
         inputs = [joint.theta, steps, *(c for response in self.responses for c in response.centres)]
         gradient = pt.grad(constant + pt.sum(batch * pull), joint.theta)
+        self.inputs, self.batch = inputs, batch
         self.forward = Repeated(inputs, [batch, constant])
         self.backward = Repeated([joint.theta, pull, *inputs[1:]], gradient)
 
@@ -189,16 +193,20 @@ type _Solved = tuple[Any, Array, Array, _Factored]
 
 
 class NormalIntegral(Integral):
-    """The integral for one data set."""
+    """The integral for one data set.
+
+    `products` is C. Lambda's slopes lie at `rows` and `columns`, and show in e at the `steps`.
+    Each entry of the precision sums `weights` times the slopes numbered `first` and `second`.
+    """
 
     exact = True
 
     def __init__(self, model: NormalModel, data: Data) -> None:
-        size = model.joint.size
+        self.model, self.data, size = model, data, model.joint.size
         reduced = [response.reduce(data) for response in model.responses]
-        self._centres = [centre for _, centres, _ in reduced for centre in centres]
+        self.centres = [centre for _, centres, _ in reduced for centre in centres]
         self._offset = sum(offset for _, _, offset in reduced)
-        self._at_steps = model.forward.given(*self._centres, data=data)
+        self._at_steps = model.forward.given(*self.centres, data=data)
         uneven = LONG * np.random.default_rng(0).uniform(1, 2, size)
 
         def changed(moved: Array) -> Array:
@@ -206,30 +214,29 @@ class NormalIntegral(Integral):
             return before != after
 
         pattern, colours = dependence(changed, model.joint.families, MOST_PARAMETERS)
-        self._steps = LONG * (colours == np.arange(-1, colours.max() + 1)[:, None])
+        self.steps = LONG * (colours == np.arange(-1, colours.max() + 1)[:, None])
         self._forward, self._backward = (
-            part.given(self._steps, *self._centres, data=data)
+            part.given(self.steps, *self.centres, data=data)
             for part in (model.forward, model.backward)
         )
         self._length = length = pattern.shape[0]
         blocks = [products for products, _, _ in reduced]
         rest = sparse.eye_array(length - sum(block.shape[0] for block in blocks))
-        self._products = sparse.block_diag([*blocks, rest], format="csr")
-        self._diagonal = self._products.diagonal()
-        self._rows, self._columns = (part.astype("int64") for part in pattern.tocoo().coords)
-        self._cells = (colours[self._columns] + 1) * length + self._rows
+        self.products = sparse.block_diag([*blocks, rest], format="csr")
+        self._diagonal = self.products.diagonal()
+        self.rows, self.columns = (part.astype("int64") for part in pattern.tocoo().coords)
+        self._colours = colours[self.columns]
 
-        # Each entry of Lambda' C Lambda is a sum of products of two slopes and a cross-product.
-        entries = self._products.tocoo()
+        entries = self.products.tocoo()
         which, first, second = joined(entries.row, entries.col, pattern.indptr)
-        lower = self._columns[first] >= self._columns[second]
-        self._first, self._second, self._weights = (
+        lower = self.columns[first] >= self.columns[second]
+        self.first, self.second, self.weights = (
             first[lower],
             second[lower],
             entries.data[which[lower]],
         )
-        i, j = self._columns[self._first], self._columns[self._second]
-        self._both_sides = self._weights * np.where(i == j, 1, 2)
+        i, j = self.columns[self.first], self.columns[self.second]
+        self._both_sides = self.weights * np.where(i == j, 1, 2)
         self._plan = Elimination(size, i, j)
         self._last: _Factored | None = None
 
@@ -238,9 +245,9 @@ class NormalIntegral(Integral):
         if solved is None:
             return -np.inf, np.zeros(theta.size)
         value, mode, weighted, factored = solved
-        by_slope = -(weighted[self._rows] * mode[self._columns] + self._by_slope(factored)) / LONG
-        pull = np.zeros((len(self._steps), self._length))
-        pull.ravel()[self._cells] = by_slope
+        by_slope = -(weighted[self.rows] * mode[self.columns] + self._by_slope(factored)) / LONG
+        pull = np.zeros((len(self.steps), self._length))
+        pull[self._colours + 1, self.rows] = by_slope
         pull[0] = -weighted - pull.sum(axis=0)
         return value, self._backward(theta, pull)
 
@@ -269,7 +276,7 @@ class NormalIntegral(Integral):
 
     @property
     def is_batched(self) -> bool:
-        return self._batch_plan is not None
+        return self.batch_plan is not None
 
     def conditional(self, theta: Array) -> tuple[Array, Factor] | None:
         solved = self._solve(theta)
@@ -278,16 +285,20 @@ class NormalIntegral(Integral):
     def check(self, theta: Array) -> Integration:
         return Integration("exact", error=0.0, accurate=True, finding=findings.EXACT_INTEGRAL)
 
+    def residuals(self, theta: Array) -> Array:
+        """Return e with the effects at 0."""
+        return self._forward(theta)[0][0]
+
     def log_density(self, theta: Array, v: Array) -> float:
         """The log density of the data and the effects, as this class understands it."""
         (e,), constant = self._at_steps(theta, v[None])
         constant = constant + self._offset - v.size * LOG_ROOT_TWO_PI
-        return float(constant - e @ (self._products @ e) / 2)
+        return float(constant - e @ (self.products @ e) / 2)
 
     def _solve(self, theta: Array) -> _Solved | None:
         """Return the log of the integral, the mode, C e at the mode, and the precision."""
         steps, constant = self._forward(theta)
-        offset, slopes = self._linearised(steps)
+        offset, slopes = self.linearised(steps)
         last = self._last
         if last is None or np.any(np.abs(slopes - last.slopes) > 32 * EPS * np.abs(slopes)):
             last = self._last = self._factored(self._plan, slopes)
@@ -296,40 +307,39 @@ class NormalIntegral(Integral):
 
     def _solve_many(self, thetas: Array) -> Iterator[tuple[slice | int, _Solved | None]]:
         """The same for runs of rows, along a second axis, where a call is mostly overhead."""
-        if len(thetas) < LEAST_BATCH or self._batch_plan is None:
+        if len(thetas) < LEAST_BATCH or self.batch_plan is None:
             yield from enumerate(map(self._solve, thetas))
             return
-        for rows in chunks(len(thetas), self._first.size + self._batch_plan.length, IN_CACHE * 2):
+        for rows in chunks(len(thetas), self.first.size + self.batch_plan.length, IN_CACHE * 2):
             steps, constants = self._forward.many(thetas[rows])
-            offset, slopes = self._linearised(np.moveaxis(steps, 0, -1))
-            factored = self._factored(self._batch_plan, slopes)
+            offset, slopes = self.linearised(np.moveaxis(steps, 0, -1))
+            factored = self._factored(self.batch_plan, slopes)
             yield rows, self._at_mode(offset, slopes, constants, factored) if factored else None
 
     @cached_property
-    def _batch_plan(self) -> Elimination | None:
-        if self._first.size > MOST_PRODUCTS_BATCHED:
+    def batch_plan(self) -> Elimination | None:
+        if self.first.size > MOST_PRODUCTS_BATCHED:
             return None
         plan = Elimination(self._plan.size, self._plan.rows, self._plan.columns, batch=True)
         return None if plan.tail.size else plan
 
-    def _linearised(self, steps: Array) -> tuple[Array, Array]:
-        """Turn e at the origin and along each colour into its offset and slopes."""
-        offset = np.ascontiguousarray(steps[0])
-        slopes = (steps.reshape(-1, *steps.shape[2:])[self._cells] - offset[self._rows]) / LONG
-        return offset, slopes
+    def linearised(self, steps: Any) -> tuple[Any, Any]:
+        """Turn e at the origin and along each colour, or a tensor of it, into offset and slopes."""
+        offset = steps[0].copy()
+        return offset, (steps[self._colours + 1, self.rows] - offset[self.rows]) / LONG
 
     def _factored(self, plan: Elimination, slopes: Array) -> _Factored | None:
-        products = (self._weights * (slopes[self._first] * slopes[self._second]).T).T
+        products = (self.weights * (slopes[self.first] * slopes[self.second]).T).T
         factor = plan.factor(plan.assemble(products))
         return _Factored(slopes, factor, []) if factor else None
 
     def _at_mode(
         self, offset: Array, slopes: Array, constant: Array, factored: _Factored
     ) -> _Solved:
-        pulls = slopes * (self._products @ offset)[self._rows]
-        mode = -factored.factor.solve(sums(self._columns, pulls, self._plan.size))
-        e = offset + sums(self._rows, slopes * mode[self._columns], self._length)
-        weighted = self._products @ e
+        pulls = slopes * (self.products @ offset)[self.rows]
+        mode = -factored.factor.solve(sums(self.columns, pulls, self._plan.size))
+        e = offset + sums(self.rows, slopes * mode[self.columns], self._length)
+        weighted = self.products @ e
         value = constant + self._offset - ((e * weighted).sum(axis=0) + factored.factor.log_det) / 2
         exact = EPS * (self._diagonal @ e**2) < MOST_ROUNDING
         return np.where(exact, value, -np.inf)[()], mode, weighted, factored
@@ -340,7 +350,7 @@ class NormalIntegral(Integral):
             slopes, count = factored.slopes, len(factored.slopes)
             shares = self._both_sides * factored.factor.inverse[self._plan.places] / 2
             factored.log_det_gradient.append(
-                np.bincount(self._first, shares * slopes[self._second], count)
-                + np.bincount(self._second, shares * slopes[self._first], count)
+                np.bincount(self.first, shares * slopes[self.second], count)
+                + np.bincount(self.second, shares * slopes[self.first], count)
             )
         return factored.log_det_gradient[0]
