@@ -46,6 +46,7 @@ def played(results, remedy, ladder=USUAL):
         ([SLOW, SLOW], "none", replace(USUAL[2], target_accept=0.95)),
         ([SLOW, SLOW, DISAGREED], "none", None),
         ([DIVERGED, STUCK], "none", replace(USUAL[2], metropolis=False, after_divergences=True)),
+        ([STUCK, STUCK], "none", replace(USUAL[2], metropolis=False, after_divergences=True)),
         ([SEPARATED], "none", USUAL[1]),
         ([SEPARATED, SEPARATED], "none", None),
     ],

@@ -53,12 +53,18 @@ def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
         np.sinh(np.linspace(-1.5, 1.5, PAIR_GRID)) / np.sinh(1.5) * min(2.6 * mle.cutoff.wald, 12)
     )
 
+    # How far each cell's maximum lay from the straight guess, which its neighbours then start with.
+    bends = np.full((PAIR_GRID, PAIR_GRID, np.count_nonzero(free)), np.nan)
+
     @cache
     def profiled(i: int, j: int) -> tuple[float, float, float]:
         start = peak.x + plane @ steps[[i, j]]
         held, lift = restricted(logp, start, free)
-        part, value, converged = quasi_newton(held, start[free], rest[free], DRAWN_SLOPE)
-        if not converged:
+        guess = start[free] + _between(bends, i, j)
+        part, value, converged = quasi_newton(held, guess, rest[free], DRAWN_SLOPE)
+        if converged:
+            bends[i, j] = part - start[free]
+        else:
             value = held.value(newton(held, part)[0])
         first, second = likelihood.quantity_values(lift(part), mle.state)[positions]
         return first, second, value - peak.value
@@ -70,6 +76,13 @@ def pair_view(likelihood: Likelihood, mle: MLEFit) -> PairView | None:
     x, y, relative = (tuple(map(tuple, layer.tolist())) for layer in np.moveaxis(grid, 2, 0))
     names = [likelihood.quantities[position].name for position in positions]
     return PairView((names[0], names[1]), x, y, relative)
+
+
+def _between(known: Array, i: int, j: int) -> Array:
+    """Average a cell's nearest neighbours on the lines already filled, or else give 0."""
+    every = 2 if i % 2 or j % 2 else 4
+    near = known[np.ix_(*([k - k % every, k + -k % every] for k in (i, j)))]
+    return np.nan_to_num(near.mean(axis=(0, 1)))
 
 
 def _filled(

@@ -81,7 +81,7 @@ def next_attempt(
     done, last = len(history), history[-1]
     if last.passed or done == len(ladder):
         return None
-    if last.by_metropolis and last.attempt.after_divergences and last.r_hat > AGREEING_R_HAT:
+    if done > 1 and last.by_metropolis and last.r_hat > AGREEING_R_HAT:
         # The proposal is at fault, and its chains say nothing of what a more careful NUTS can do.
         return replace(ladder[done], metropolis=False, after_divergences=True)
     if done > 1 and last.r_hat > SEPARATED_R_HAT:
