@@ -111,3 +111,24 @@ def test_data_sets_of_one_design_share_a_graph(by_nuts):
                 np.log(y.mean()), abs=0.15
             )
     assert len(whitenings(pipeline.density)) == 1
+
+
+def test_the_upper_tail_of_an_sd_is_reached_where_most_groups_are_separated():
+    counts = np.array([4, 4, 4, 4, 4, 4, 4, 3, 2, 2])
+    with pm.Model() as model:
+        u = pm.Normal("u", 0, pm.Exponential("tau", 0.5), shape=10)
+        pm.Binomial("y", 4, logit_p=pm.Normal("mu", 0, 2) + u, observed=counts)
+    mu, tau = np.meshgrid(np.linspace(-5, 9, 57), np.arange(0.025, 16, 0.05))
+    z = np.linspace(-6, 6, 241)
+    chances = special.expit(mu[..., None] + tau[..., None] * z)
+    groups = [stats.binom.pmf(count, 4, chances) @ stats.norm.pdf(z) for count in counts]
+    weights = np.prod(groups, axis=0) * stats.norm.pdf(mu, 0, 2) * np.exp(-tau / 2)
+    with fitting():
+        pipeline = prepare(model, Settings(draws=1000, chains=4))
+        mle = pipeline.maximise(intervals=False)
+        runs = [pipeline.with_data({}, seed=seed).sample(mle) for seed in range(6)]
+    far = np.array([run.parameters["tau"] for run in runs]) > 4.5
+    assert {run.sampling.method for run in runs} == {"nuts"}
+    assert far.mean() == pytest.approx(
+        np.average(tau > 4.5, weights=weights), abs=4 * mean_error(far * 1.0)
+    )

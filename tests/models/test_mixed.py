@@ -433,3 +433,31 @@ def test_a_likelihood_with_no_gradient_is_not_said_to_be_zero():
         pm.NegativeBinomial("y", n=alpha, p=alpha / (alpha + mu), observed=[0, 2, 1, 9])
     with pytest.raises(mvb.InputError, match=r"its gradient.*exposure of 0"):
         mvb.fit_mle(model)
+
+
+@pytest.mark.parametrize("intervals", [True, False])
+def test_a_correlated_slope_on_two_kinds_of_group_is_unidentified(intervals):
+    """Three parameters describe only the two kinds' variances."""
+    rng, g = np.random.default_rng(0), np.arange(108) // 4
+    x = (g < 16) * 1
+    y = (2 - 0.5 * x) * rng.normal(size=27)[g] + rng.normal(size=108)
+    with pm.Model() as model:
+        first, second = (pm.Normal(name, shape=27) for name in ("first", "second"))
+        rho = pm.Uniform("rho", -1, 1)
+        slope = pm.HalfNormal("sd_slope") * (rho * first + pm.math.sqrt(1 - rho**2) * second)
+        level = pm.Normal("a") + pm.HalfNormal("sd") * first
+        pm.Normal("y", level[g] + x * (pm.Normal("b") + slope[g]), pm.HalfNormal("s"), observed=y)
+    statuses = {e.name: e.status for e in mvb.fit_mle(model, intervals=intervals).estimates}
+    assert [statuses[name] for name in ("sd", "sd_slope", "rho")] == ["ok", *["unidentified"] * 2]
+
+
+def test_rows_that_a_slopes_effects_do_not_reach_are_not_one_more_group():
+    rng, (g, age) = np.random.default_rng(0), np.divmod(np.arange(120), 4)
+    x = (g < 18) * 1
+    y = rng.normal(size=30)[g] + age * (1 + 0.5 * x) + rng.normal(size=120) / 2
+    with pm.Model() as model:
+        b = pm.Normal("b", 0, 5, shape=3)
+        u, v = (pm.Normal(name, 0, pm.HalfNormal(f"sd_{name}"), shape=30) for name in "uv")
+        pm.Normal("y", b[0] + b[1] * age + (b[2] + v[g]) * x + u[g], pm.HalfNormal("s"), observed=y)
+    flagged = mvb.compare(model).findings.fit_checks.flagged
+    assert ("slopes", ("v",)) not in [(check.kind, check.groups) for check in flagged]

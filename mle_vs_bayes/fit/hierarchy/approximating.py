@@ -5,6 +5,7 @@ normal given any parameters, however those scale and correlate them. The paramet
 are proposed together and weighed by the true density, so the approximation costs only speed.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +39,9 @@ NODE = np.sqrt(3)
 LEAST_WEIGHT = 1e-3
 # So many draws of the effects show where the predictors lie, and so many how near the fit comes.
 DRAWS_TO_FIT, DRAWS_TO_TRY = 10, 400
+# This far down each tail, in log density, the effects must keep this much of their effective share.
+# A chain would seldom reach a tail that is fitted worse, and nothing in its draws would show that.
+TAIL_FALL, SHARE_KEPT = 4.0, 0.4
 # The errors of the effects add up, and with more than this no proposal is accepted.
 MOST_EFFECTS = 1000
 
@@ -101,6 +105,7 @@ class Approximation:
     def proposal(
         self,
         around: Preconditioner,
+        logs: Array,
         funnel: Funnel | None,
         least_share: float,
         rng: np.random.Generator,
@@ -112,10 +117,24 @@ class Approximation:
             z = self.noise.draw(len(x), rng)
             return self.logp_many(np.hstack([x, z])) - self.noise.logpdf(z)
 
-        if effective_share(estimate(np.tile(around.centre, (DRAWS_TO_TRY, 1)))) < least_share:
+        def share_at(x: Array) -> float:
+            return effective_share(estimate(np.tile(x, (DRAWS_TO_TRY, 1))))
+
+        if (middle := share_at(around.centre)) < least_share:
+            return None
+        if not all(share_at(x) > SHARE_KEPT * middle for x in self._tails(around, logs)):
             return None
         proposal, share = fit_in_funnel(funnel, estimate, around.centre, around.factor, rng)
         return (JointProposal(proposal, self.noise), share) if share >= least_share else None
+
+    def _tails(self, around: Preconditioner, logs: Array) -> Iterator[Array]:
+        """Yield a point far out on each side of each of the `logs`, along its ridge."""
+        covariance = around.factor @ around.factor.T
+        ridges = (covariance / np.sqrt(np.diag(covariance))[:, None])[logs]
+        for ridge in (*ridges, *-ridges):
+            x = around.centre + np.linspace(0, 4, 17)[:, None] * ridge
+            logps = self.logp_many(np.pad(x, [(0, 0), (0, self.noise.count)]))
+            yield x[logps >= logps[0] - TAIL_FALL][-1]
 
 
 class ApproximatingModel:

@@ -21,7 +21,10 @@ LEAST_INFORMATION = 1e-12
 
 @dataclass(frozen=True)
 class Grouping:
-    """Each row's group, some `levels` that the groups might have, and all the effects' `span`."""
+    """Each row's group, some `levels` that the groups might have, and all the effects' `span`.
+
+    A row that these effects do not reach has the `index` -1.
+    """
 
     name: str
     index: Array
@@ -46,7 +49,7 @@ def groupings_of(model: WorkingModel) -> list[Grouping]:
         Z, count = component.Z.tocsr(), component.positions.size
         Z.eliminate_zeros()
         if count >= LEAST_GROUPS and np.diff(Z.indptr).max() == 1:
-            index = np.full(Z.shape[0], count)
+            index = np.full(Z.shape[0], -1)
             index[np.diff(Z.indptr) > 0] = Z.indices
             name = _name(model, component).rpartition("|")[2].strip()
             levels = Z @ np.random.default_rng(0).normal(size=count)

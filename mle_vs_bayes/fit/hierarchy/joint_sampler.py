@@ -64,13 +64,15 @@ class JointSampler:
     def trace(self, attempt: Attempt, request: Request) -> tuple[Method, Trace, Carry]:
         marginal, around, rng = self.marginal, self.around, self.rng
         near = self._approximation() if attempt.metropolis else None
-        fitted = near and near.proposal(around, marginal.funnel(around), SHARE_TO_BEAT_NUTS, rng)
+        space, funnel = marginal.space, marginal.funnel(around) if near else None
+        logs = space.is_transformed & ~space.is_logit
+        fitted = near and near.proposal(around, logs, funnel, SHARE_TO_BEAT_NUTS, rng)
         if near and fitted:
             trace = by_metropolis(near.logp_many, *fitted, attempt, request, rng)
             return "metropolis", trace, near.carry
         effects = marginal.likelihood.joint.size
         nuts = marginal.nuts(attempt, around, request, rng, effects)
-        simple = attempt.metropolis and effects > MANY_EFFECTS and not marginal.space.is_logit.any()
+        simple = attempt.metropolis and effects > MANY_EFFECTS and not space.is_logit.any()
         trust = TRUST_AFTER_DIVERGENCES if attempt.after_divergences else TRUST
         if not simple and (whitened := self._whitened(nuts, trust)):
             return "nuts", whitened, as_they_are

@@ -59,8 +59,9 @@ class Dependence:
         """Let each predictor's slope vary between each grouping's groups, unless it does."""
         results = []
         for grouping, covariate, values in islice(self._slopes_to_try(groupings), MOST_TRIED):
-            groups = pd.factorize(grouping.index[self._positions])[0]
+            groups = pd.factorize(index := grouping.index[self._positions])[0]
             within = values - (np.bincount(groups, values) / np.bincount(groups))[groups]
+            within[index < 0] = 0
             if np.std(within) > 1e-6 * np.std(values):
                 check = self._with_effects("slopes", groups, within)
                 results.append(replace(check, against=covariate.name, groups=(grouping.name,)))

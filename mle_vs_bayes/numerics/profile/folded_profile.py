@@ -16,6 +16,7 @@ from mle_vs_bayes.numerics.optimise.bfgs import Bfgs
 from mle_vs_bayes.numerics.optimise.fold import QUARTER_TURN, Fold
 from mle_vs_bayes.numerics.profile.diagnosis import (
     BRACKET_MARGIN,
+    SLIVER_SHARE,
     ProfileDiagnosis,
     end_value,
     interval_end,
@@ -44,6 +45,8 @@ MAX_PREDICTED_RISE, MAX_HALVINGS = 30, 8
 REFUTING_TOLERANCES = 10
 # Points interpolated towards a fold, as shares of the first step: evenly in the log, to 0.001.
 FILL_SHARES = 0.7 ** np.arange(1, 20)
+# On a curved ridge, the standard error is this many times the range traced, and the deviance this.
+FLAT_ERROR, LEVEL_DEVIANCE = 100, 1e-7
 
 
 @dataclass(frozen=True)
@@ -64,21 +67,24 @@ class FoldedProfile(Profile):
         """Trace around a peak, or on the one side of a limit."""
         found = ProfileDiagnosis("peak", self.top.at, self.standard_error)
         found = ProfileDiagnosis("limit", -np.inf) if at_limit else found
-        if cutoff is None:
+        doubtful = not (at_limit or self.quadratic.regular)
+        if cutoff is None and not doubtful:
             return found
-        root_deviance = max(root_deviance, np.sqrt(cutoff) + BRACKET_MARGIN)
+        root_deviance = max(root_deviance, np.sqrt(cutoff or 1.0) + BRACKET_MARGIN)
         ends: list[Point | float] = [-np.inf] if at_limit else []
         points = [self.top]
         for sign in (1,) if at_limit else (-1, 1):
             side = self.trace(sign, root_deviance=root_deviance, step_size=step_size)
             if self.costly and side.ending == "higher" and side.max_deviance <= self.tolerance:
                 return ProfileDiagnosis("unknown", higher=side.points[-1].x)
-            if (end := self._end(side, cutoff)) is None:
+            if (end := self._end(side, cutoff) if cutoff else np.nan) is None:
                 return None
             ends.append(end)
             points += side.points[1:]
             if isinstance(end, Point) and all(end.at != point.at for point in points):
                 points.append(end)
+        if doubtful and _is_plateau(points, self.standard_error):
+            found = ProfileDiagnosis("plateau")
         return replace(
             found,
             ends=(end_value(ends[0]), end_value(ends[1])),
@@ -243,6 +249,13 @@ class FoldedProfile(Profile):
         if not np.isfinite(at):
             return at * self._own(self.fold.power)
         return self._own(self.fold.unfold(np.full(self.anchor.size, at))[0])
+
+
+def _is_plateau(points: Sequence[Point], error: float) -> bool:
+    """Does the first point have no curvature to speak of, and others that are as high?"""
+    at, deviances = np.array([(point.at, point.deviance) for point in points]).T
+    away = np.abs(at - at[0]) > SLIVER_SHARE * np.ptp(at)
+    return bool(error > FLAT_ERROR * np.ptp(at) and np.any(deviances[away] < LEVEL_DEVIANCE))
 
 
 def _interpolated(points: Sequence[Point]) -> list[Point]:
