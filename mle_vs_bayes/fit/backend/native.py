@@ -17,8 +17,10 @@ from mle_vs_bayes.fit.backend.functions import Data, Tensor, compile_graph
 from mle_vs_bayes.fit.backend.graphs import substitute
 from mle_vs_bayes.fit.backend.internals import numba_function, nutpie_model
 from mle_vs_bayes.fit.backend.objective import Objective
-from mle_vs_bayes.fit.backend.recorder import LONGEST
 from mle_vs_bayes.numerics.log_density import Array
+
+# Sampling by a longer tape would take longer than Numba does to compile the graph and sample it.
+LONGEST_SAMPLED = 500_000
 
 
 class NativeDensity:
@@ -53,7 +55,7 @@ class NativeDensity:
             np.ones(()) if s is self._weight else np.zeros(0, s.dtype) for s in objective.settings
         ]
         inputs = [np.zeros(self._size), *settings, *objective.hoisted(data)]
-        tape = objective.value_and_gradient.recorded.tape(inputs, 1, longest=LONGEST)
+        tape = objective.value_and_gradient.recorded.tape(inputs, 1, longest=LONGEST_SAMPLED)
         return machine_code.taped(tape.code, tape.cells(inputs[:1])) if tape else None
 
     @cached_property

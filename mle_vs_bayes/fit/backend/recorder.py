@@ -32,7 +32,7 @@ from mle_vs_bayes.fit.backend.numpy_mode import Direct
 from mle_vs_bayes.fit.backend.tape import Tape
 from mle_vs_bayes.numerics.log_density import Array
 
-# Sampling by a longer tape would take as long as Numba does to compile the graph.
+# A longer tape would take seconds to record, even where specialising then merges most of it.
 LONGEST = 2_000_000
 # A graph needs another tape for each new set of shapes or indices. It keeps 100 MB of them.
 MOST_STEPS_KEPT, LEAST_STEPS_COUNTED = 6_000_000, 10_000
