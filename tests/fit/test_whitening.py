@@ -41,6 +41,7 @@ def test_a_funnel_with_separated_groups_has_the_posterior_of_a_grid(by_nuts):
     own = draws.parameters
     assert (draws.sampling.status, draws.sampling.method) == ("ok", "nuts")
     assert whitenings(pipeline.density)
+    assert draws.sampling.target_accept >= 0.95
     for found, exact in (
         (own["mu"], mu),
         (own["mu"] ** 2, mu**2),

@@ -61,7 +61,8 @@ class JointSampler:
     def compiled(self) -> dict[Any, Any]:
         return self.marginal.compiled
 
-    def trace(self, attempt: Attempt, request: Request) -> tuple[Method, Trace, Carry]:
+    def trace(self, attempt: Attempt, request: Request) -> tuple[Method, Trace, Carry, float]:
+        """Make one attempt. The number is the acceptance that NUTS aimed at."""
         marginal, around, rng = self.marginal, self.around, self.rng
         near = self._approximation() if attempt.metropolis else None
         space, funnel = marginal.space, marginal.funnel(around) if near else None
@@ -69,16 +70,17 @@ class JointSampler:
         fitted = near and near.proposal(around, logs, funnel, SHARE_TO_BEAT_NUTS, rng)
         if near and fitted:
             trace = by_metropolis(near.logp_many, *fitted, attempt, request, rng)
-            return "metropolis", trace, near.carry
+            return "metropolis", trace, near.carry, np.nan
         effects = marginal.likelihood.joint.size
         nuts = marginal.nuts(attempt, around, request, rng, effects)
         simple = attempt.metropolis and effects > MANY_EFFECTS and not space.is_logit.any()
         trust = TRUST_AFTER_DIVERGENCES if attempt.after_divergences else TRUST
-        if not simple and (whitened := self._whitened(nuts, trust)):
-            return "nuts", whitened, as_they_are
+        careful = replace(nuts, target_accept=max(nuts.target_accept, LEAST_ACCEPTANCE))
+        if not simple and (whitened := self._whitened(careful, trust)):
+            return "nuts", whitened, as_they_are, careful.target_accept
         transport = self.transport()
         data = {**marginal.likelihood.data, **dict(zip(self._slots, transport, strict=True))}
-        return "nuts", nuts.native(self._transported, data), transport.carry
+        return "nuts", nuts.native(self._transported, data), transport.carry, nuts.target_accept
 
     def transport(self) -> Transport:
         marginal, integral = self.marginal, self.marginal.integral
@@ -113,7 +115,8 @@ class JointSampler:
             return None
         whitened = whitening.map.given(data=data)
         nuts = pulled_back(nuts, whitened, found.places, near.noise.count)
-        nuts = replace(nuts, target_accept=max(nuts.target_accept, LEAST_ACCEPTANCE))
+        if not np.isfinite(nuts.factor).all():  # Rounding left the coefficients no precision.
+            return None
         whole, stats = nuts.native(density, data)
         x, v, log_jacobian = whitened.many(whole)
         logp = stats["logp"] - log_jacobian.reshape(nuts.chains, -1)

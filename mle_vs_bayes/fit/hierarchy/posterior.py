@@ -109,17 +109,20 @@ class MarginalPosterior(LogPosterior):
     def draw(
         self, attempt: Attempt, around: Preconditioner, request: Request, rng: np.random.Generator
     ) -> Draws:
+        aim = np.nan
         if self.integral.exact:
             method, (x, stats) = self._trace(attempt, around, request, rng)
             rows = {name for quantity in self.likelihood.quantities for name in quantity.inputs}
             wanted = request.effects or not rows.isdisjoint(self.integrated)
             effects, effects_logp = self._effects_given(x, rng) if wanted else {}, np.zeros(len(x))
         else:
-            method, (whole, stats), carry = JointSampler(self, around, rng).trace(attempt, request)
+            sampler = JointSampler(self, around, rng)
+            method, (whole, stats), carry, aim = sampler.trace(attempt, request)
             x = whole[:, : self.space.size].copy()
             effects, effects_logp = self.effects(x, whole[:, self.space.size :], carry)
         draws = self.as_draws(method, {**self.space.constrain_draws(x), **effects}, stats, x=x)
-        return replace(draws, logp=stats["logp"].ravel() - effects_logp)
+        report = replace(draws.sampling, target_accept=aim)
+        return replace(draws, sampling=report, logp=stats["logp"].ravel() - effects_logp)
 
     def funnel(self, around: Preconditioner) -> Funnel | None:
         if not self.likelihood.structure.linear_mixed:

@@ -102,12 +102,13 @@ class Sampler:
             history.append(Outcome(attempt, *found, draws.sampling.method == "metropolis"))
         problem = f"After {len(history)} attempts, each more careful: {'; '.join(faults)}."
         by_nuts = draws.sampling.method in ("nuts", "compound")
+        aim = np.fmax(draws.sampling.target_accept, history[-1].attempt.target_accept)
         report = replace(
             draws.sampling,
             status="failed" if faults else "ok",
             divergences=diagnostics.divergences,
             attempts=len(history),
-            target_accept=history[-1].attempt.target_accept if by_nuts else np.nan,
+            target_accept=float(aim) if by_nuts else np.nan,
             problem=f"{problem} {self._hint(around, diagnostics)}".strip() if faults else "",
         )
         return replace(draws, sampling=report, diagnostics=diagnostics)
