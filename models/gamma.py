@@ -57,7 +57,7 @@ def build(data: pd.DataFrame, *, formula: str | None = None) -> pm.Model:
         "those cells."
     )
     y = modelling.amounts(design.response, hint=hint)
-    design.require_repeats("the noise that the shape stands for", measured=np.log(y))
+    design.require_repeats("the noise that the shape stands for", measured=y)
     return design.annotate(
         gamma(design, y),
         observed=y,

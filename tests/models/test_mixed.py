@@ -213,18 +213,6 @@ def test_studies_get_distinct_names_and_incomplete_ones_are_left_out():
             {"formula": "y ~ x + (1 | g)"},
             "y never varies within a group of g",
         ),
-        (
-            "linear",
-            DATA.assign(y=DATA.groupby("g")["y"].transform("max") * (DATA["x"] + 300)),
-            {"formula": "y ~ x + (1 + x | g)"},
-            "each group of g, the predictors give y exactly",
-        ),
-        (
-            "gamma",
-            DATA.assign(y=np.exp(DATA.groupby("g")["y"].transform("max") + DATA["x"] / 3)),
-            {"formula": "y ~ x + (1 | g)"},
-            "the predictors give y exactly",
-        ),
         ("errors-in-variables", DATA, {"formula": "y ~ x + (1 | g)"}, "takes no group term"),
         ("classifier", DATA, {"formula": "h ~ x + (1 | g)"}, "takes no group term"),
         ("curve", DATA, {"formula": "y ~ a*x + (1 | g)", "start": {"a": 1}}, "a group term"),

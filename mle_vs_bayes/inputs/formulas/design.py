@@ -103,8 +103,7 @@ class ModelMatrices:
     def require_repeats(self, noise: str, measured: np.ndarray | None = None) -> None:
         """Refuse group intercepts that leave nothing to show each row's own `noise`.
 
-        A response that is `measured`, and not counted, must also vary within the groups, by more
-        than the predictors explain. It is given on the scale of the link.
+        A response that is `measured`, and not counted, must also vary within the groups.
         """
         for group in (group for group in self.groups if group.intercepts.any()):
             name = group.grouping.name
@@ -119,13 +118,6 @@ class ModelMatrices:
                 raise InputError(
                     f"{self.response.name} never varies within a group of {name}, so nothing shows "
                     f"{noise}. Keep one row for each group, and leave that group term out."
-                )
-            offset = 0 if self.offset is None else self.offset
-            if measured is not None and group.fits_exactly(measured - offset, self.X):
-                raise InputError(
-                    f"Within each group of {name}, the predictors give {self.response.name} "
-                    f"exactly, so nothing shows {noise}. Leave out the predictor that it was "
-                    "worked out from."
                 )
 
     def annotate(

@@ -13,7 +13,6 @@ from mle_vs_bayes.errors import InputError
 from mle_vs_bayes.inputs.columns import categories, select
 from mle_vs_bayes.inputs.limits import MOST_TERMS
 from mle_vs_bayes.numerics.least_squares import factorise
-from mle_vs_bayes.numerics.sparse.cholesky import sums
 
 GROUP_SUM = "group_effects"  # The Deterministic that holds the sum of each row's effects.
 NEW = -1  # The index of a group that the fitted rows do not have.
@@ -21,9 +20,6 @@ NEW = -1  # The index of a group that the fitted rows do not have.
 FAR_FROM_ZERO = 20
 # And this far, sums of squares of the column keep too few digits to find a slope.
 TOO_FAR_FROM_ZERO = 50_000
-# A residual under this share of its column is rounding, and with this share of the rows to spare
-# an exact fit is no accident.
-ROUNDING, SPARE_ROWS = 1e-11, 0.25
 
 
 @dataclass(frozen=True)
@@ -101,22 +97,6 @@ class GroupTerm:
         places = " and ".join(f"{self.terms[i]} = {origin[i]:.15g}" for i in np.flatnonzero(far))
         terms = [f"Intercept at {places}", *self.terms[1:]]
         return replace(self, Z=self.Z - origin, terms=terms, origin=origin)
-
-    def fits_exactly(self, y: np.ndarray, X: np.ndarray) -> bool:
-        """Do these effects and `X` give every `y`, though a good share of the rows are to spare?"""
-        count, width = len(self.grouping.levels), self.Z.shape[1]
-        if count * width + X.shape[1] > (1 - SPARE_ROWS) * len(y):
-            return False
-        columns = np.column_stack([self.Z, X, y])
-        columns = columns / np.abs(columns).max(axis=0).clip(min=np.finfo(float).tiny)
-        spread = np.std(columns[:, -1])
-        for i in range(width):  # Gram-Schmidt, in all the groups at once.
-            axis = columns[:, [i]] * (np.abs(columns[:, [i]]) > ROUNDING)
-            totals = sums(self.index, axis * columns, count)
-            columns -= axis * (totals / np.where(totals[:, [i]] > 0, totals[:, [i]], 1))[self.index]
-        others = columns[:, width:-1][:, np.abs(columns[:, width:-1]).max(axis=0) > ROUNDING]
-        rest = columns[:, -1] - others @ np.linalg.lstsq(others, columns[:, -1])[0]
-        return bool(np.std(rest) < ROUNDING * spread)
 
     def check_against(self, X: np.ndarray, names: Sequence[str]) -> None:
         """Refuse fixed terms that leave the groups nothing to explain, or rounding everything."""
