@@ -29,6 +29,7 @@ from mle_vs_bayes.fit.hierarchy.integrals.normal import (
 from mle_vs_bayes.fit.hierarchy.joint import Joint
 from mle_vs_bayes.fit.sampling.preconditioner import Preconditioner
 from mle_vs_bayes.numerics.log_density import Array, LogpMany
+from mle_vs_bayes.numerics.montecarlo.adaptation import ridges_of
 from mle_vs_bayes.numerics.montecarlo.funnel import Funnel, fit_in_funnel
 from mle_vs_bayes.numerics.montecarlo.importance import effective_share
 from mle_vs_bayes.numerics.montecarlo.metropolis import Independent
@@ -129,8 +130,7 @@ class Approximation:
 
     def _tails(self, around: Preconditioner, logs: Array) -> Iterator[Array]:
         """Yield a point far out on each side of each of the `logs`, along its ridge."""
-        covariance = around.factor @ around.factor.T
-        ridges = (covariance / np.sqrt(np.diag(covariance))[:, None])[logs]
+        ridges = ridges_of(around.factor)[logs]
         for ridge in (*ridges, *-ridges):
             x = around.centre + np.linspace(0, 4, 17)[:, None] * ridge
             logps = self.logp_many(np.pad(x, [(0, 0), (0, self.noise.count)]))

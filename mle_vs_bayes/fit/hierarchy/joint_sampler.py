@@ -63,14 +63,12 @@ class JointSampler:
 
     def trace(self, attempt: Attempt, request: Request) -> tuple[Method, Trace, Carry, float]:
         """Make one attempt. The number is the acceptance that NUTS aimed at."""
-        marginal, around, rng = self.marginal, self.around, self.rng
-        near = self._approximation() if attempt.metropolis else None
-        space, funnel = marginal.space, marginal.funnel(around) if near else None
-        logs = space.is_transformed & ~space.is_logit
-        fitted = near and near.proposal(around, logs, funnel, SHARE_TO_BEAT_NUTS, rng)
-        if near and fitted:
-            trace = by_metropolis(near.logp_many, *fitted, attempt, request, rng)
-            return "metropolis", trace, near.carry, np.nan
+        marginal, space, around, rng = self.marginal, self.marginal.space, self.around, self.rng
+        if attempt.metropolis and (near := self._approximation()):
+            funnel = marginal.funnel(around)
+            if fitted := near.proposal(around, space.is_log, funnel, SHARE_TO_BEAT_NUTS, rng):
+                trace = by_metropolis(near.logp_many, *fitted, attempt, request, rng)
+                return "metropolis", trace, near.carry, np.nan
         effects = marginal.likelihood.joint.size
         nuts = marginal.nuts(attempt, around, request, rng, effects)
         simple = attempt.metropolis and effects > MANY_EFFECTS and not space.is_logit.any()

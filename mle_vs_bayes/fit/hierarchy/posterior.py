@@ -127,8 +127,7 @@ class MarginalPosterior(LogPosterior):
     def funnel(self, around: Preconditioner) -> Funnel | None:
         if not self.likelihood.structure.linear_mixed:
             return None
-        logs = self.space.is_transformed & ~self.space.is_logit
-        return Funnel.of(self.sum_over_states(), around.centre, around.factor, logs)
+        return Funnel.of(self.sum_over_states(), around.centre, around.factor, self.space.is_log)
 
     def _suits_metropolis(self, attempt: Attempt) -> bool:
         return True

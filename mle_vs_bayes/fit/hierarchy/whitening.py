@@ -7,7 +7,7 @@ true one with the map's Jacobian, so the approximation costs only speed.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pytensor
@@ -33,14 +33,14 @@ class Coefficients(NamedTuple):
     """The places in `x` of the parameters that move the residuals e, and are not transformed.
 
     `pulls` is C times their slopes in e. Their `precision` and their prior's `score` are those at
-    `centre`, with the effects held. The numbers may be tensors.
+    `centre`, with the effects held.
     """
 
     places: Array
-    centre: Any
-    pulls: Any
-    precision: Any
-    score: Any
+    centre: Array
+    pulls: Array
+    precision: Array
+    score: Array
 
     @classmethod
     def of(cls, near: Approximation, around: Preconditioner, free: Array) -> "Coefficients | None":

@@ -162,6 +162,11 @@ class UnconstrainedSpace:
         return np.reshape(ends, (-1, 2)).T
 
     @property
+    def is_log(self) -> Array:
+        """Mark the transformed coordinates that are no logit."""
+        return self.is_transformed & ~self.is_logit
+
+    @property
     def is_logit(self) -> Array:
         return self.is_transformed & np.isfinite(self.ranges).all(axis=0)
 

@@ -102,11 +102,15 @@ def along_ridge(
     return proposal, share
 
 
+def ridges_of(factor: Array) -> Array:
+    """Return, for each coordinate, the step of one SD in it with the others following."""
+    covariance = factor @ factor.T
+    return covariance / np.sqrt(np.diag(covariance))[:, None]
+
+
 def has_heavy_tail(target: LogpMany, centre: Array, factor: Array) -> bool:
     """Is there a tail like a Cauchy's, along an axis or a ridge? No proposal would cover it."""
-    covariance = factor @ factor.T
-    sds = np.sqrt(np.diag(covariance))
-    steps = VERY_FAR * np.vstack([np.diag(sds), covariance / sds[:, None]])
+    steps = VERY_FAR * np.vstack([np.diag(np.linalg.norm(factor, axis=1)), ridges_of(factor)])
     logps = target(centre + np.vstack([0 * centre, steps, -steps]))
     return bool(np.any(np.isfinite(logps[1:]) & (logps[1:] > logps[0] - LEAST_FALL)))
 
@@ -133,8 +137,7 @@ def _long_tails(target: LogpMany, centre: Array, factor: Array) -> Proposal | No
     The other side gets one too: a group SD has its long tail towards 0, and a funnel's mouth
     the other way.
     """
-    covariance = factor @ factor.T
-    ridges = covariance / np.sqrt(np.diag(covariance))[:, None]
+    ridges = ridges_of(factor)
     logps = target(centre + FAR * np.vstack([0 * centre, ridges, -ridges]))
     falls = logps[0] - logps[1:].reshape(2, -1).max(axis=0)
     if not (long := np.isfinite(falls) & (falls < FALL * FAR**2 / 2)).any():
